@@ -1,0 +1,128 @@
+/* context.h - a thread's registers, and the ways into and out of the runtime.
+ *
+ * The program's registers are saved in its context on the way in, and the runtime runs on the
+ * kernel thread's own stack. The runtime is built without vector registers, so those stay live
+ * until the thread is switched out.
+ *
+ * The GS base finds the kernel thread. Unlike the FS base it differs for a child that shares its
+ * parent's memory and TLS, and it stays valid when a thread's TLS is unmapped. */
+#pragma once
+
+#include <ucontext.h>
+
+#include "arch/offsets.h"
+#include "base/sys.h"
+
+struct context {
+	long args[6]; /* rdi, rsi, rdx, r10, r8, r9 */
+	long result; /* rax: the syscall's number on the way in */
+	uintptr_t ip, sp;
+	uint64_t flags, rbx, rbp, r12, r13, r14, r15;
+	uint64_t rcx, r11; /* meaningful only for ENTRY_INTERRUPTED */
+	uintptr_t tls;
+	_Atomic uint8_t attention; /* non-zero: do not return to the program yet */
+	uint8_t entry;
+	bool saved_wide; /* the vectors are in an XSAVE area, not in xmm */
+	uint32_t mxcsr;
+	_Alignas(16) uint64_t xmm[32];
+};
+
+/* What GS points at. */
+struct cpu {
+	struct cpu *self;
+	/* Set only while the program's own code runs. Otherwise patched sites go to the kernel. */
+	struct context *_Atomic program;
+	void *stack;
+};
+
+#define ASSERT_OFFSET(type, member, offset) \
+	_Static_assert(offsetof(struct type, member) == (offset), #offset)
+ASSERT_OFFSET(context, result, CONTEXT_RAX);
+ASSERT_OFFSET(context, ip, CONTEXT_RIP);
+ASSERT_OFFSET(context, flags, CONTEXT_FLAGS);
+ASSERT_OFFSET(context, r15, CONTEXT_R15);
+ASSERT_OFFSET(context, r11, CONTEXT_R11);
+ASSERT_OFFSET(context, attention, CONTEXT_ATTENTION);
+ASSERT_OFFSET(context, entry, CONTEXT_ENTRY);
+ASSERT_OFFSET(context, xmm, CONTEXT_XMM);
+ASSERT_OFFSET(cpu, program, CPU_PROGRAM);
+ASSERT_OFFSET(cpu, stack, CPU_STACK);
+_Static_assert(sizeof(struct context) == CONTEXT_BYTES, "CONTEXT_BYTES");
+
+/* Calls upward. The first two return the context to run next. */
+extern struct arch_hooks {
+	struct context *(*syscall)(struct context *caller);
+	struct context *(*attention)(struct context *context);
+	/* A clone while dormant, on the caller's stack. If it returns, the kernel gets the call. */
+	void (*dormant_clone)(struct context *caller);
+} arch_hooks;
+
+/* While this is zero, patched sites go to the kernel and GS is not looked at. */
+extern uint32_t arch_active;
+
+/* Jump here with the return address in r11. */
+void arch_entry_narrow(void);
+void arch_entry_wide(void);
+/* A syscall from the runtime's own code while it runs as part of the program. */
+long arch_program_syscall(long number, long a, long b, long c, long d, long e);
+__attribute__((noreturn)) void arch_run_program(struct context *context);
+
+/* Saves the callee's registers and stack in `from`. Returns the `value` of whoever comes back. */
+long arch_switch_stack(void **from, void *to, long value);
+/* Calls function(argument) on another stack; returns its result, or a value switched back. */
+long arch_call_on_stack(void **from, void *top, long (*function)(void *), void *argument);
+/* Calls function(argument) on another stack, for good. */
+__attribute__((noreturn)) void arch_move_to_stack(void *top, void (*function)(void *),
+						  void *argument);
+
+/* Makes a clone or clone3 call whose child runs child(argument), on `stack` if not NULL. */
+long arch_clone(long number, const long args[6], void (*child)(void *), void *argument,
+		void *stack);
+/* Ends this kernel thread and unmaps the stack that it is on. Signals must be blocked. */
+__attribute__((noreturn)) void arch_exit_unmapping(void *stack, size_t size);
+
+/* A syscall that gives up if any of `mask` is set in `flag`, or if arch_cut_syscall() finds it.
+ * Then it returns -ERESTARTNOINTR if it had not begun, and otherwise what the kernel says. */
+long arch_syscall_interruptible(long number, const long args[6], _Atomic uint8_t *flag,
+				uint8_t mask);
+
+static inline struct cpu *cpu_self(void)
+{
+	struct cpu *cpu;
+
+	__asm__ volatile("mov %%gs:0, %0" : "=r"(cpu));
+	return cpu;
+}
+
+static inline void cpu_install(const struct cpu *cpu)
+{
+	__asm__ volatile("wrgsbase %0" : : "r"(cpu) : "memory");
+}
+
+static inline uintptr_t tls_read(void)
+{
+	uintptr_t base;
+
+	__asm__ volatile("rdfsbase %0" : "=r"(base));
+	return base;
+}
+
+static inline void tls_write(uintptr_t base)
+{
+	__asm__ volatile("wrfsbase %0" : : "r"(base) : "memory");
+}
+
+/* Points FS at a blank block, for calls into libraries that read their stack canary there. */
+void tls_use_blank(void);
+
+/* Makes the thread repeat its syscall when it next runs. */
+static inline void context_restart(struct context *context, long number)
+{
+	context->ip -= 2;
+	context->result = number;
+}
+
+/* Why this CPU or process cannot run virtual threads, or NULL. */
+const char *arch_obstacle(void);
+/* Turns syscall dispatch on or off for this kernel thread. */
+long arch_dispatch_syscalls(bool on);

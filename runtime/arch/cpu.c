@@ -1,0 +1,49 @@
+/* cpu.c - what the CPU and the kernel must offer, and the switch for syscall dispatch. */
+#include <asm/hwcap2.h>
+#include <cpuid.h>
+#include <sys/auxv.h>
+#include <sys/prctl.h>
+
+#include "arch/context.h"
+
+enum { ARCH_SHADOW_STACK_STATUS = 0x5005 };
+
+/* From the linker: the runtime's own code lies between these. */
+extern const char runtime_start[] __asm__("__ehdr_start") __attribute__((visibility("hidden")));
+extern const char runtime_end[] __asm__("__etext") __attribute__((visibility("hidden")));
+
+struct arch_hooks arch_hooks;
+PER_ACTIVATION uint32_t arch_active;
+
+void tls_use_blank(void)
+{
+	static const uintptr_t blank[16];
+
+	tls_write((uintptr_t)blank);
+}
+
+const char *arch_obstacle(void)
+{
+	unsigned eax, ebx, features, edx;
+	uint64_t shadow_stack = 0, gs_base;
+
+	if (!(getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE))
+		return "the CPU or the kernel lacks FSGSBASE";
+	__cpuid(1, eax, ebx, features, edx);
+	if (!(features & bit_OSXSAVE))
+		return "the CPU or the kernel lacks XSAVE";
+	sys(SYS_arch_prctl, ARCH_SHADOW_STACK_STATUS, &shadow_stack);
+	if (shadow_stack)
+		return "shadow stacks are on";
+	__asm__ volatile("rdgsbase %0" : "=r"(gs_base));
+	return gs_base ? "the program uses the GS register" : NULL;
+}
+
+long arch_dispatch_syscalls(bool on)
+{
+	/* Without a selector, every syscall outside the range is dispatched. */
+	if (on)
+		return sys(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON,
+			   runtime_start, runtime_end - runtime_start, NULL);
+	return sys(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_OFF);
+}

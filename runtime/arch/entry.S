@@ -1,0 +1,233 @@
+/* entry.S - between the program and the runtime. See context.h. */
+#include <asm/unistd.h>
+
+#include "arch/macros.inc"
+#include "arch/offsets.h"
+
+#define HOOK_SYSCALL 0
+#define HOOK_ATTENTION 8
+#define HOOK_DORMANT_CLONE 16
+#define SYSCALL_BYTES 0x050f
+/* Trap, direction and alignment check: flags that sahf cannot restore. */
+#define UNUSUAL_FLAGS 0x40500
+
+/* The caller continues at r11, with the stack as it is. */
+.macro cfi_at_site
+	.cfi_def_cfa %rsp, 0
+	.cfi_register %rip, %r11
+.endm
+
+/* The caller's registers are in the context at rbx (DW_CFA_expression, DW_OP_breg3). */
+.macro cfi_saved dwarf_register, offset
+	.cfi_escape 0x10, \dwarf_register, 3, 0x73, (\offset & 0x7f) | 0x80, \offset >> 7
+.endm
+.macro cfi_in_context
+	.cfi_escape 0x0f, 4, 0x73, CONTEXT_RSP | 0x80, 0, 0x06
+	cfi_saved 16, CONTEXT_RIP
+	cfi_saved 3, CONTEXT_RBX
+	cfi_saved 6, CONTEXT_RBP
+	cfi_saved 12, CONTEXT_R12
+	cfi_saved 13, CONTEXT_R13
+	cfi_saved 14, CONTEXT_R14
+	cfi_saved 15, CONTEXT_R15
+.endm
+
+.macro save_registers to
+	mov %rdi, CONTEXT_RDI(\to)
+	mov %rsi, CONTEXT_RSI(\to)
+	mov %rdx, CONTEXT_RDX(\to)
+	mov %r10, CONTEXT_R10(\to)
+	mov %r8, CONTEXT_R8(\to)
+	mov %r9, CONTEXT_R9(\to)
+	mov %rax, CONTEXT_RAX(\to)
+	mov %r11, CONTEXT_RIP(\to)
+	mov %rbx, CONTEXT_RBX(\to)
+	mov %rbp, CONTEXT_RBP(\to)
+	mov %r12, CONTEXT_R12(\to)
+	mov %r13, CONTEXT_R13(\to)
+	mov %r14, CONTEXT_R14(\to)
+	mov %r15, CONTEXT_R15(\to)
+.endm
+
+.macro load_registers from
+	mov CONTEXT_RDI(\from), %rdi
+	mov CONTEXT_RSI(\from), %rsi
+	mov CONTEXT_RDX(\from), %rdx
+	mov CONTEXT_R10(\from), %r10
+	mov CONTEXT_R8(\from), %r8
+	mov CONTEXT_R9(\from), %r9
+	mov CONTEXT_RAX(\from), %rax
+	mov CONTEXT_RBX(\from), %rbx
+	mov CONTEXT_RBP(\from), %rbp
+	mov CONTEXT_R12(\from), %r12
+	mov CONTEXT_R13(\from), %r13
+	mov CONTEXT_R14(\from), %r14
+	mov CONTEXT_R15(\from), %r15
+.endm
+
+/* Only rcx is free here, and the flags are the program's: hence lea and jrcxz. */
+.macro choose_mode entry
+	mov arch_active(%rip), %ecx
+	jrcxz dormant
+	mov %gs:CPU_PROGRAM, %rcx
+	jrcxz to_kernel
+	movb $\entry, CONTEXT_ENTRY(%rcx)
+	movq $0, %gs:CPU_PROGRAM
+.endm
+
+	.text
+
+/* A signal that finds the program here, before CPU_PROGRAM is cleared, moves it back to its site. */
+function arch_entry_wide
+	cfi_at_site
+	choose_mode ENTRY_WIDE
+	jmp enter
+
+dormant:
+	lea -__NR_clone(%rax), %ecx
+	jrcxz 1f
+	lea -__NR_clone3(%rax), %ecx
+	jrcxz 1f
+to_kernel:
+	jmp pass_through
+1:	jmp dormant_clone
+
+label arch_entry_narrow
+	choose_mode ENTRY_NARROW
+label arch_entry_end
+enter:
+	save_registers %rcx
+	mov %rsp, CONTEXT_RSP(%rcx)
+	mov %rcx, %rbx
+	cfi_in_context
+	mov %gs:CPU_STACK, %rsp
+	pushfq
+	pop %rax
+	mov %rax, CONTEXT_FLAGS(%rbx)
+	test $UNUSUAL_FLAGS, %eax
+	jnz clear_flags
+1:	mov %rbx, %rdi
+	call *arch_hooks + HOOK_SYSCALL(%rip)
+leave:
+	mov %rax, %r11
+	.cfi_undefined %rip
+
+/* A signal that finds the runtime in here restarts it at arch_attend: the context is intact. */
+label arch_exit_begin
+	mov %r11, %gs:CPU_PROGRAM
+	cmpb $0, CONTEXT_ATTENTION(%r11)
+	jne 3f
+	cmpb $ENTRY_INTERRUPTED, CONTEXT_ENTRY(%r11)
+	je 2f
+	mov CONTEXT_FLAGS(%r11), %eax
+	test $UNUSUAL_FLAGS, %eax
+	jnz 2f
+	/* Far cheaper than popf. The addition overflows just if the overflow flag was set. */
+	xchg %al, %ah
+	and $8, %al
+	add $0x7f, %al
+	sahf
+	load_registers %r11
+	mov CONTEXT_RIP(%r11), %rcx
+	mov CONTEXT_RSP(%r11), %rsp
+	jmp *%rcx
+
+	/* iretq needs no free register, and leaves the red zone alone. */
+2:	mov %ss, %eax
+	push %rax
+	push CONTEXT_RSP(%r11)
+	push CONTEXT_FLAGS(%r11)
+	mov %cs, %eax
+	push %rax
+	push CONTEXT_RIP(%r11)
+	load_registers %r11
+	mov CONTEXT_RCX(%r11), %rcx
+	mov CONTEXT_R11(%r11), %r11
+	iretq
+
+3:	mov %r11, %rbx
+	movq $0, %gs:CPU_PROGRAM
+label arch_exit_end
+
+/* The context is in rbx, and CPU_PROGRAM is clear. */
+label arch_attend
+	cfi_in_context
+	mov %gs:CPU_STACK, %rsp
+	mov %rbx, %rdi
+	call *arch_hooks + HOOK_ATTENTION(%rip)
+	jmp leave
+
+clear_flags:
+	push $0
+	popfq
+	jmp 1b
+
+label arch_run_program
+	mov %rdi, %rax
+	mov %gs:CPU_STACK, %rsp
+	jmp leave
+end arch_entry_wide
+
+/* Uses the site's own instruction if it is still there, as it is wherever a stack may change. */
+function pass_through
+	cfi_at_site
+	movzwl -2(%r11), %ecx
+	lea -SYSCALL_BYTES(%rcx), %ecx
+	jrcxz 1f
+	.cfi_remember_state
+	lea -RED_ZONE(%rsp), %rsp
+	.cfi_adjust_cfa_offset RED_ZONE
+	push %r11
+	.cfi_adjust_cfa_offset 8
+	.cfi_rel_offset %rip, 0
+	syscall
+	pop %r11
+	.cfi_adjust_cfa_offset -8
+	.cfi_register %rip, %r11
+	lea RED_ZONE(%rsp), %rsp
+	.cfi_restore_state
+	jmp *%r11
+1:	lea -2(%r11), %rcx
+	jmp *%rcx
+end pass_through
+
+function dormant_clone
+	cfi_at_site
+	mov %rsp, %rcx
+	.cfi_def_cfa_register %rcx
+	lea -RED_ZONE(%rsp), %rsp
+	pushfq
+	sub $CONTEXT_BYTES, %rsp
+	and $-16, %rsp
+	save_registers %rsp
+	mov %rcx, CONTEXT_RSP(%rsp)
+	mov -(RED_ZONE + 8)(%rcx), %rax
+	mov %rax, CONTEXT_FLAGS(%rsp)
+	mov %rsp, %rbx
+	cfi_in_context
+	cld
+	mov %rbx, %rdi
+	call *arch_hooks + HOOK_DORMANT_CLONE(%rip)
+	.cfi_undefined %rip
+	load_registers %rsp
+	mov CONTEXT_RIP(%rsp), %r11
+	push CONTEXT_FLAGS(%rsp)
+	popfq
+	mov CONTEXT_RSP(%rsp), %rsp
+	jmp pass_through
+end dormant_clone
+
+function arch_program_syscall
+	mov %rdi, %rax
+	mov %rsi, %rdi
+	mov %rdx, %rsi
+	mov %rcx, %rdx
+	mov %r8, %r10
+	mov %r9, %r8
+1:	lea 2f(%rip), %r11
+	jmp arch_entry_narrow
+	jmp 1b /* two bytes, where a restarted call resumes */
+2:	ret
+end arch_program_syscall
+
+	.section .note.GNU-stack, "", @progbits

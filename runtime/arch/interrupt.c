@@ -1,0 +1,99 @@
+#include "arch/interrupt.h"
+
+#include "arch/patch.h"
+
+enum { PROGRAM_FLAGS = 0x50dd5, ALWAYS_SET_FLAGS = 0x202 };
+
+extern const char arch_entry_end[], arch_exit_begin[], arch_exit_end[], arch_attend[];
+extern const char arch_interruptible_begin[], arch_interruptible_end[];
+extern const char arch_user_begin[], arch_user_end[];
+
+/* For each word of a context, in order, its place in the kernel's frame. */
+static const uint8_t machine_index[] = {
+	REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8,  REG_R9,  REG_RAX, REG_RIP, REG_RSP,
+	REG_EFL, REG_RBX, REG_RBP, REG_R12, REG_R13, REG_R14, REG_R15, REG_RCX, REG_R11,
+};
+_Static_assert(sizeof(machine_index) * 8 == offsetof(struct context, tls), "every register");
+
+typedef greg_t __attribute__((may_alias)) register_word;
+
+void context_from_machine(struct context *context, const mcontext_t *machine)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(machine_index); i++)
+		((register_word *)context)[i] = machine->gregs[machine_index[i]];
+	context->flags = (context->flags & PROGRAM_FLAGS) | ALWAYS_SET_FLAGS;
+	context->entry = ENTRY_INTERRUPTED;
+}
+
+void context_to_machine(const struct context *context, mcontext_t *machine)
+{
+	uint16_t code_segment, stack_segment;
+
+	for (size_t i = 0; i < ARRAY_SIZE(machine_index); i++)
+		machine->gregs[machine_index[i]] = ((const register_word *)context)[i];
+	__asm__("mov %%cs, %0; mov %%ss, %1" : "=r"(code_segment), "=r"(stack_segment));
+	machine->gregs[REG_CSGSFS] = (greg_t)((uint64_t)stack_segment << 48 | code_segment);
+}
+
+static bool is_within(const ucontext_t *interrupted, const void *begin, const void *end)
+{
+	uintptr_t ip = interrupted->uc_mcontext.gregs[REG_RIP];
+
+	return ip >= (uintptr_t)begin && ip < (uintptr_t)end;
+}
+
+void arch_interrupt_program(ucontext_t *interrupted)
+{
+	struct cpu *cpu = cpu_self();
+	struct context *context = LOAD(&cpu->program, relaxed);
+	greg_t *registers = interrupted->uc_mcontext.gregs;
+
+	if (!context)
+		return;
+	if (is_within(interrupted, arch_entry_wide, arch_entry_end))
+		registers[REG_RIP] = registers[REG_R11] - 2;
+	if (!is_within(interrupted, arch_exit_begin, arch_exit_end))
+		context_from_machine(context, &interrupted->uc_mcontext);
+	STORE(&cpu->program, NULL, relaxed);
+	registers[REG_RBX] = (greg_t)context;
+	registers[REG_RSP] = (greg_t)cpu->stack;
+	registers[REG_RIP] = (greg_t)arch_attend;
+	registers[REG_EFL] = ALWAYS_SET_FLAGS;
+}
+
+void arch_cut_syscall(ucontext_t *interrupted)
+{
+	greg_t *registers = interrupted->uc_mcontext.gregs;
+
+	if (!is_within(interrupted, arch_interruptible_begin, arch_interruptible_end))
+		return;
+	/* The handlers have SA_RESTART, so the kernel has rewound a call that may be restarted. */
+	bool had_begun = registers[REG_RCX] == (greg_t)arch_interruptible_end;
+
+	registers[REG_RAX] = had_begun ? -ERESTARTSYS : -ERESTARTNOINTR;
+	registers[REG_RIP] = (greg_t)arch_interruptible_end;
+}
+
+bool arch_recover_fault(ucontext_t *interrupted)
+{
+	if (!is_within(interrupted, arch_user_begin, arch_user_end))
+		return false;
+	interrupted->uc_mcontext.gregs[REG_RAX] = -EFAULT;
+	interrupted->uc_mcontext.gregs[REG_RIP] = (greg_t)arch_user_end;
+	return true;
+}
+
+void arch_handle_trap(ucontext_t *interrupted)
+{
+	greg_t *r = interrupted->uc_mcontext.gregs;
+
+	if (!LOAD(&cpu_self()->program, relaxed)) {
+		/* The runtime called the vDSO, which fell back on the kernel. */
+		r[REG_RAX] = sys(r[REG_RAX], r[REG_RDI], r[REG_RSI], r[REG_RDX], r[REG_R10],
+				 r[REG_R8], r[REG_R9]);
+		return;
+	}
+	patch_trapped_site(r[REG_RIP] - 2, r[REG_RAX]);
+	r[REG_R11] = r[REG_RIP];
+	r[REG_RIP] = (greg_t)arch_entry_wide;
+}

@@ -1,0 +1,19 @@
+/* interrupt.h - what a kernel signal handler can do to the code that it interrupted. */
+#pragma once
+
+#include "arch/context.h"
+
+/* The restorer of the runtime's kernel signal handlers. */
+void arch_signal_return(void);
+
+/* If the program was running, arranges that the attention hook runs when the handler returns. */
+void arch_interrupt_program(ucontext_t *interrupted);
+/* Ends a call of arch_syscall_interruptible(), if that is what was running. */
+void arch_cut_syscall(ucontext_t *interrupted);
+/* Turns a fault in one of user.h's functions into -EFAULT. False if it was elsewhere. */
+bool arch_recover_fault(ucontext_t *interrupted);
+/* Sends a syscall that dispatch has trapped to the entry stub, and tries to patch its site. */
+void arch_handle_trap(ucontext_t *interrupted);
+
+void context_from_machine(struct context *context, const mcontext_t *machine);
+void context_to_machine(const struct context *context, mcontext_t *machine);

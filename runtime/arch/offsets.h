@@ -1,0 +1,36 @@
+/* offsets.h - the layout that entry.S shares with C. context.h asserts each number. */
+#pragma once
+
+#define CONTEXT_RDI 0
+#define CONTEXT_RSI 8
+#define CONTEXT_RDX 16
+#define CONTEXT_R10 24
+#define CONTEXT_R8 32
+#define CONTEXT_R9 40
+#define CONTEXT_RAX 48
+#define CONTEXT_RIP 56
+#define CONTEXT_RSP 64
+#define CONTEXT_FLAGS 72
+#define CONTEXT_RBX 80
+#define CONTEXT_RBP 88
+#define CONTEXT_R12 96
+#define CONTEXT_R13 104
+#define CONTEXT_R14 112
+#define CONTEXT_R15 120
+#define CONTEXT_RCX 128
+#define CONTEXT_R11 136
+#define CONTEXT_ATTENTION 152
+#define CONTEXT_ENTRY 153
+#define CONTEXT_XMM 160
+#define CONTEXT_BYTES 416
+
+#define CPU_SELF 0
+#define CPU_PROGRAM 8
+#define CPU_STACK 16
+
+/* How a thread came into the runtime, which says how much of its state may be live. */
+#define ENTRY_NARROW 0 /* a syscall in code that has only SSE registers */
+#define ENTRY_WIDE 1 /* any other syscall */
+#define ENTRY_INTERRUPTED 2 /* between two instructions: rcx and r11 count too */
+
+#define RED_ZONE 128

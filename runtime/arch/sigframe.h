@@ -1,0 +1,33 @@
+/* sigframe.h - signal frames as the kernel builds them. The thread's vectors must be live. */
+#pragma once
+
+#include "arch/context.h"
+
+/* What the CPU said about a fault, for the frame's machine context. */
+struct fault_detail {
+	greg_t error, trap, address;
+};
+
+/* The thread state, other than registers, that a frame carries and a return restores. */
+struct frame_state {
+	sigbits mask;
+	stack_t altstack;
+};
+
+struct frame_request {
+	const siginfo_t *info;
+	const struct kernel_sigaction *action;
+	struct fault_detail fault;
+	struct frame_state state;
+	uintptr_t top; /* the frame goes below this, */
+	uintptr_t bottom; /* and not below this */
+};
+
+struct fault_detail sigframe_fault_detail(const ucontext_t *interrupted);
+/* Builds a frame and points the context at the handler. Returns 0 or -EFAULT. */
+int sigframe_push(struct context *context, const struct frame_request *request);
+/* Does rt_sigreturn's work on the context. Returns 0 or -EFAULT. */
+int sigframe_pop(struct context *context, struct frame_state *state);
+/* Leaves the runtime for good: the kernel installs the registers and the state in one step. */
+__attribute__((noreturn)) void sigframe_resume_natively(const struct context *context,
+							const struct frame_state *state);

@@ -1,0 +1,55 @@
+/* base.h - what every file of the runtime needs: types, small macros and fatal errors. */
+#pragma once
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h> /* declarations only: base/string.c has the runtime's own copies */
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define ALIGN_DOWN(value, unit) ((value) / (unit) * (unit))
+#define ALIGN_UP(value, unit) ALIGN_DOWN((value) + (unit)-1, unit)
+#undef MIN
+#undef MAX
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+#define LOAD(object, order) atomic_load_explicit(object, memory_order_##order)
+#define STORE(object, value, order) atomic_store_explicit(object, value, memory_order_##order)
+#define EXCHANGE(object, value, order) atomic_exchange_explicit(object, value, memory_order_##order)
+#define FETCH(op, object, value, order) \
+	atomic_fetch_##op##_explicit(object, value, memory_order_##order)
+/* Always sequentially consistent, which costs nothing more on x86-64. */
+#define CAS(object, expected, value) atomic_compare_exchange_strong(object, expected, value)
+
+#define EXPORTED __attribute__((visibility("default")))
+#define CACHE_ALIGNED __attribute__((aligned(64)))
+
+/* State of one activation. A forked child zeroes all of it and is dormant again, so zero must be
+ * a valid start for every variable marked so. */
+#define PER_ACTIVATION __attribute__((section("weft_activation,\"aw\",@nobits#")))
+
+#define PAGE_BYTES 4096UL
+#define KIB 1024UL
+#define MIB (1024 * KIB)
+
+/* The kernel's own codes for an interrupted call. The program never sees them. */
+enum {
+	ERESTARTSYS = 512, /* starts again if the handler has SA_RESTART, else EINTR */
+	ERESTARTNOINTR = 513, /* always starts again */
+	ERESTARTNOHAND = 514, /* EINTR if a handler runs */
+};
+
+/* Prints one line and aborts, without allocating. */
+__attribute__((noreturn, cold, format(printf, 1, 2))) void fatal(const char *format, ...);
+
+#define WEFT_CHECK(condition, message)                                    \
+	do {                                                              \
+		if (unlikely(!(condition)))                               \
+			fatal("%s:%d: %s", __FILE__, __LINE__, message); \
+	} while (0)

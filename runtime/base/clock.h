@@ -1,0 +1,51 @@
+/* clock.h - time in nanoseconds, and a cheaper count of CPU ticks for the switch path. */
+#pragma once
+
+#include <time.h>
+
+#include "base/base.h"
+
+#define MICROSECOND 1000L
+#define MILLISECOND 1000000L
+#define SECOND 1000000000L
+#define NEVER INT64_MAX
+
+/* The vDSO's clock_gettime, or the plain syscall. Returns 0 or a negative errno. */
+extern int (*clock_function)(clockid_t clock, struct timespec *time);
+
+/* Marks the start of the span over which ticks are measured against time. */
+void clock_calibrate(void);
+int64_t clock_ticks_to_ns(uint64_t ticks);
+
+static inline uint64_t clock_ticks(void)
+{
+	return __builtin_ia32_rdtsc();
+}
+
+static inline int64_t time_add(int64_t time, int64_t span)
+{
+	return __builtin_add_overflow(time, span, &time) ? NEVER : time;
+}
+
+static inline int64_t time_from_timespec(struct timespec time)
+{
+	return time.tv_sec >= NEVER / SECOND ? NEVER : time.tv_sec * SECOND + time.tv_nsec;
+}
+
+static inline struct timespec time_to_timespec(int64_t time)
+{
+	return (struct timespec){ time / SECOND, time % SECOND };
+}
+
+static inline int64_t clock_read(clockid_t clock)
+{
+	struct timespec time = { 0, 0 };
+
+	clock_function(clock, &time);
+	return time.tv_sec * SECOND + time.tv_nsec;
+}
+
+static inline int64_t clock_now(void)
+{
+	return clock_read(CLOCK_MONOTONIC);
+}

@@ -1,0 +1,49 @@
+/* counters.h - the always-on counters. Each kernel thread writes only its own set. */
+#pragma once
+
+#include "base/base.h"
+
+/* X(name, group, key): --stats prints a line for each group. */
+#define COUNTERS(X)                                      \
+	X(THREADS_CREATED, "threads", "created")         \
+	X(THREADS_EXITED, "threads", "exited")           \
+	X(SWITCHES, "scheduler", "switches")             \
+	X(STEALS, "scheduler", "steals")                 \
+	X(PREEMPTIONS, "scheduler", "preemptions")       \
+	X(HANDOFFS, "scheduler", "handoffs")             \
+	X(PROMOTED_PROCESS, "promotions", "process")     \
+	X(PROMOTED_NAMESPACE, "promotions", "namespace") \
+	X(PROMOTED_SECURITY, "promotions", "security")   \
+	X(PROMOTED_PRIORITY, "promotions", "priority")   \
+	X(PROMOTED_AFFINITY, "promotions", "affinity")   \
+	X(PROMOTED_TRACING, "promotions", "tracing")     \
+	X(PROMOTED_RING, "promotions", "io_uring")       \
+	X(PROMOTED_LOCK, "promotions", "shared_lock")    \
+	X(PROMOTED_INHERITED, "promotions", "inherited") \
+	X(CALLS_DIRECT, "calls", "direct")               \
+	X(CALLS_EMULATED, "calls", "emulated")           \
+	X(CALLS_IO, "calls", "io")                       \
+	X(CALLS_POOL, "calls", "pool")                   \
+	X(CALLS_PROMOTE, "calls", "promote")             \
+	X(IO_WAITS, "io", "waits")                       \
+	X(RING_OPERATIONS, "io", "ring_operations")      \
+	X(RING_BATCHES, "io", "ring_batches")            \
+	X(POOL_JOBS, "io", "pool_jobs")                  \
+	X(POOL_THREADS, "io", "pool_threads")
+
+enum counter {
+#define X(name, group, key) COUNT_##name,
+	COUNTERS(X)
+#undef X
+		COUNTER_TOTAL
+};
+
+struct counters {
+	_Atomic uint64_t values[COUNTER_TOTAL];
+};
+
+static inline void counters_add(struct counters *set, enum counter counter, uint64_t amount)
+{
+	/* There is one writer, so this needs no locked instruction. */
+	STORE(&set->values[counter], LOAD(&set->values[counter], relaxed) + amount, relaxed);
+}

@@ -1,0 +1,50 @@
+/* list.h - an intrusive first-in, first-out list. Zero is empty, and the head is one word. */
+#pragma once
+
+#include "base/base.h"
+
+struct link {
+	struct link *next; /* NULL at the end */
+	struct link *previous; /* the first link's is the last link */
+};
+
+struct list {
+	struct link *first;
+};
+
+static inline void list_append(struct list *list, struct link *link)
+{
+	link->next = NULL;
+	if (list->first) {
+		link->previous = list->first->previous;
+		link->previous->next = link;
+	} else {
+		list->first = link;
+	}
+	list->first->previous = link;
+}
+
+static inline void list_remove(struct list *list, struct link *link)
+{
+	if (link == list->first)
+		list->first = link->next;
+	else
+		link->previous->next = link->next;
+	if (link->next)
+		link->next->previous = link->previous;
+	else if (list->first)
+		list->first->previous = link->previous;
+}
+
+static inline void *list_entry_at(struct link *link, size_t offset)
+{
+	return link ? (char *)link - offset : NULL;
+}
+
+#define LIST_ENTRY(link, type, member) ((type *)list_entry_at(link, offsetof(type, member)))
+
+/* The body may remove `item`. */
+#define LIST_FOR_EACH(item, list, type, member)                                         \
+	for (type *item = LIST_ENTRY((list)->first, type, member), *item##_next;        \
+	     (item) && (item##_next = LIST_ENTRY((item)->member.next, type, member), 1); \
+	     (item) = item##_next)

@@ -1,0 +1,129 @@
+#include "base/options.h"
+
+#include "base/text.h"
+
+enum { LONGEST_VALUE = 1024 };
+
+struct options options;
+
+static bool equal(const char *text, const char *word)
+{
+	const char *rest = text_after(text, word);
+
+	return rest && !*rest;
+}
+
+static bool parse_switch(const char *value, bool *into)
+{
+	static const char *const words[] = { "0", "1", "no", "yes", "off", "on", "false", "true" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+		if (equal(value, words[i])) {
+			*into = i % 2;
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool parse_carriers(const char *value, struct options *into)
+{
+	uint64_t count = 0;
+
+	if (!equal(value, "auto") &&
+	    (!text_number(&value, 10, &count) || *value || count < 1 || count > MAX_CARRIERS))
+		return false;
+	into->carriers = count;
+	return true;
+}
+
+static bool parse_io(const char *value, struct options *into)
+{
+	if (equal(value, "uring") || equal(value, "io_uring") || equal(value, "io-uring"))
+		into->io = IO_URING;
+	else if (equal(value, "epoll"))
+		into->io = IO_EPOLL;
+	else if (equal(value, "auto"))
+		into->io = IO_AUTOMATIC;
+	else
+		return false;
+	return true;
+}
+
+static bool parse_require(const char *value, struct options *into)
+{
+	return parse_switch(value, &into->require);
+}
+
+static bool parse_stats(const char *value, struct options *into)
+{
+	return parse_switch(value, &into->stats);
+}
+
+static bool parse_verbose(const char *value, struct options *into)
+{
+	return parse_switch(value, &into->verbose);
+}
+
+#define SWITCH_VALUES "1 or 0 (or yes, no, on, off, true, false)"
+
+const struct option_spec option_specs[] = {
+	{ "carriers", 0, "WEFT_CARRIERS", "N",
+	  "kernel threads that run the program's threads (default: one per usable CPU)",
+	  "a number from 1 to 1024, or auto", parse_carriers },
+	{ "io", 0, "WEFT_IO", "uring|epoll",
+	  "I/O back end (default: uring, or epoll where io_uring is refused)",
+	  "uring, epoll or auto", parse_io },
+	{ "require", 0, "WEFT_REQUIRE", NULL, "fail rather than run on kernel threads",
+	  SWITCH_VALUES, parse_require },
+	{ "stats", 0, "WEFT_STATS", NULL, "print counters on stderr at exit", SWITCH_VALUES,
+	  parse_stats },
+	{ "verbose", 'v', "WEFT_VERBOSE", NULL, "say on stderr what weft decides", SWITCH_VALUES,
+	  parse_verbose },
+};
+const size_t option_count = ARRAY_SIZE(option_specs);
+
+static bool is_blank(char c)
+{
+	return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
+bool option_parse(const struct option_spec *spec, const char *value, struct options *into)
+{
+	char plain[LONGEST_VALUE];
+
+	while (is_blank(*value))
+		value++;
+	size_t length = strlen(value);
+
+	while (length && is_blank(value[length - 1]))
+		length--;
+	if (length >= sizeof(plain))
+		return false;
+	for (size_t i = 0; i < length; i++)
+		plain[i] = (char)(value[i] >= 'A' && value[i] <= 'Z' ? value[i] - 'A' + 'a' : value[i]);
+	plain[length] = '\0';
+	return spec->parse(plain, into);
+}
+
+const char *environment_find(char **environment, const char *name)
+{
+	for (; environment && *environment; environment++) {
+		const char *rest = text_after(*environment, name);
+
+		if (rest && *rest == '=')
+			return rest + 1;
+	}
+	return NULL;
+}
+
+void options_import(char **environment)
+{
+	for (const struct option_spec *spec = option_specs; spec < option_specs + option_count;
+	     spec++) {
+		const char *value = environment_find(environment, spec->variable);
+
+		if (value && *value && !option_parse(spec, value, &options))
+			say("ignoring %s='%s': expected %s", spec->variable, value, spec->expected);
+	}
+}

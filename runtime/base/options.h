@@ -1,0 +1,39 @@
+/* options.h - the one table of settings, behind the WEFT_* variables and `weft run`'s flags. */
+#pragma once
+
+#include "base/base.h"
+
+enum { MAX_CARRIERS = 1024 };
+
+enum io_backend { IO_AUTOMATIC, IO_URING, IO_EPOLL };
+
+struct options {
+	unsigned carriers; /* 0: one for each usable CPU */
+	enum io_backend io;
+	bool require;
+	bool stats;
+	bool verbose;
+};
+
+struct option_spec {
+	const char *name;
+	char letter; /* 0 if there is no short form */
+	const char *variable;
+	const char *argument; /* NULL for a switch */
+	const char *help;
+	const char *expected; /* completes "expected ..." in an error */
+	/* Takes the value in lower case, without surrounding blanks. */
+	bool (*parse)(const char *value, struct options *into);
+};
+
+extern const struct option_spec option_specs[];
+extern const size_t option_count;
+/* The settings of this process, fixed before its main() starts. */
+extern struct options options;
+
+/* Leaves `into` alone if the value is wrong. */
+bool option_parse(const struct option_spec *spec, const char *value, struct options *into);
+/* Reads the WEFT_* variables. A wrong value gets a warning and keeps its default. */
+void options_import(char **environment);
+/* The value of a variable, or NULL. */
+const char *environment_find(char **environment, const char *name);

@@ -1,0 +1,79 @@
+/* sys.h - real syscalls, which return a negative errno and leave the program's errno alone.
+ * They reach the kernel because syscall dispatch exempts the runtime's own code. */
+#pragma once
+
+#include <linux/futex.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#include "base/base.h"
+
+static inline long sys6(long number, long a, long b, long c, long d, long e, long f)
+{
+	register long r10 __asm__("r10") = d;
+	register long r8 __asm__("r8") = e;
+	register long r9 __asm__("r9") = f;
+
+	__asm__ volatile("syscall"
+			 : "+a"(number)
+			 : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+			 : "rcx", "r11", "memory");
+	return number;
+}
+
+#define SYS_PADDED(number, a, b, c, d, e, f, ...) \
+	sys6(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+/* sys(SYS_name, up to six arguments) */
+#define sys(...) SYS_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+
+static inline long sys_with(long number, const long args[6])
+{
+	return sys6(number, args[0], args[1], args[2], args[3], args[4], args[5]);
+}
+
+static inline bool sys_failed(long result)
+{
+	return (unsigned long)result > -4096UL;
+}
+
+/* The deadline is absolute, on CLOCK_MONOTONIC; NULL waits for ever. */
+static inline long sys_futex_wait(_Atomic uint32_t *word, uint32_t value,
+				  const struct timespec *deadline)
+{
+	return sys(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, value, deadline, 0,
+		   FUTEX_BITSET_MATCH_ANY);
+}
+
+static inline void sys_futex_wake(_Atomic uint32_t *word)
+{
+	sys(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT32_MAX);
+}
+
+/* A set of signals as the kernel has it. */
+typedef uint64_t sigbits;
+#define SIGBIT(signal) ((sigbits)1 << ((signal)-1))
+#define ALL_SIGNALS (~(sigbits)0)
+enum { LAST_SIGNAL = 64, SIGNAL_HAS_RESTORER = 0x04000000 };
+
+struct kernel_sigaction {
+	void *handler;
+	unsigned long flags;
+	void *restorer;
+	sigbits mask;
+};
+
+/* Returns the mask that was in force. */
+static inline sigbits sys_sigmask(int how, sigbits set)
+{
+	sigbits old = 0;
+
+	sys(SYS_rt_sigprocmask, how, &set, &old, sizeof(set));
+	return old;
+}
+
+static inline long sys_sigaction(int signal, const struct kernel_sigaction *action,
+				 struct kernel_sigaction *old)
+{
+	return sys(SYS_rt_sigaction, signal, action, old, sizeof(sigbits));
+}
