@@ -1,0 +1,14 @@
+project('weft', 'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 1.0.0',
+  default_options: ['c_std=gnu11', 'buildtype=debugoptimized', 'warning_level=2'])
+
+if host_machine.system() != 'linux' or host_machine.cpu_family() != 'x86_64'
+  error('weft runs on x86-64 Linux only')
+endif
+
+cc = meson.get_compiler('c')
+add_project_arguments('-D_GNU_SOURCE', language: 'c')
+
+subdir('runtime')

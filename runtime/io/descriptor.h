@@ -1,0 +1,88 @@
+/* descriptor.h - what the runtime knows about each of the program's descriptors.
+ * An entry is filled in on first use and reset when its number is closed or handed out anew. */
+#pragma once
+
+#include "base/list.h"
+#include "base/lock.h"
+
+enum file_kind {
+	KIND_UNKNOWN,
+	KIND_TCP, /* a stream where a short read shows that nothing is left */
+	KIND_STREAM,
+	KIND_MESSAGE,
+	KIND_PIPE,
+	KIND_EVENT, /* eventfd, timerfd, epoll and the like */
+	KIND_FILE,
+	KIND_SYNCHRONOUS_FILE, /* O_DIRECT or O_SYNC */
+	KIND_INSTANT, /* never waits: /dev/null, a directory */
+	KIND_OTHER, /* can only block: a terminal, a named FIFO */
+	KIND_HIDDEN, /* the runtime's own */
+};
+
+enum direction { READING, WRITING };
+
+struct descriptor {
+	struct lock lock;
+	_Atomic uint8_t kind;
+	_Atomic bool disturbed; /* has shown a hang-up, an error or urgent data */
+	_Atomic bool refuses_nowait;
+	_Atomic bool accepting;
+	uint8_t known_modes;
+	bool nonblocking;
+	uint32_t generation; /* tells this file's events from an earlier one's */
+	uint32_t watched; /* the events that the poller has been asked for */
+	uint32_t private_in; /* the sharing epoch in which the file was made, or 0 */
+	uint32_t mode_changes;
+	/* Edges count events. While `drained_at` equals them, a transfer would have to wait. */
+	_Atomic uint32_t edges[2], drained_at[2];
+	int64_t timeouts[2];
+	struct list waiters;
+	struct hidden *hidden;
+};
+
+/* NULL for a negative number, or if there is no memory. */
+struct descriptor *descriptor_at(int fd);
+/* NULL too if nothing near this number was ever used. */
+struct descriptor *descriptor_peek(int fd);
+/* The lowest number from `fd` on that has an entry, or -1. */
+int descriptor_next(unsigned fd);
+
+/* Asks the kernel. KIND_UNKNOWN if the number is not open. */
+enum file_kind descriptor_classify(struct descriptor *d, int fd);
+void descriptor_reset_locked(struct descriptor *d);
+/* The number has just been given to a new file that nothing else refers to. */
+void descriptor_created(int fd, enum file_kind kind);
+/* The number is closed, or stands for another file, or its file may be of another kind. */
+void descriptor_forget(int fd);
+
+/* Blocking mode and timeouts belong to the open file, and whoever shares it can change them. So they
+ * are remembered only while the file has one number in one process. */
+void descriptor_shared(int fd);
+void descriptors_all_shared(void);
+void descriptor_modes_changed(int fd);
+bool descriptor_known_to_block(struct descriptor *d);
+bool descriptor_is_nonblocking(struct descriptor *d, int fd);
+/* A socket's timeout, or NEVER. */
+int64_t descriptor_timeout(struct descriptor *d, int fd, enum direction direction);
+
+static inline enum file_kind descriptor_kind(struct descriptor *d, int fd)
+{
+	enum file_kind kind = d ? LOAD(&d->kind, relaxed) : KIND_UNKNOWN;
+
+	return likely(kind != KIND_UNKNOWN) || !d ? kind : descriptor_classify(d, fd);
+}
+
+static inline bool kind_is_socket(enum file_kind kind)
+{
+	return kind == KIND_TCP || kind == KIND_STREAM || kind == KIND_MESSAGE;
+}
+
+enum file_kind kind_of_socket(int domain, int type, int protocol);
+/* An integer option at SOL_SOCKET, or 0. */
+int socket_option(int fd, int option);
+
+static inline bool descriptor_is_drained(struct descriptor *d, enum direction direction,
+					 uint32_t edges)
+{
+	return LOAD(&d->drained_at[direction], relaxed) == edges && !LOAD(&d->disturbed, relaxed);
+}

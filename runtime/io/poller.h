@@ -1,0 +1,14 @@
+/* poller.h - the one edge-triggered epoll set, which any carrier may drain.
+ * Unlike a request pending in a ring, it keeps no file open. */
+#pragma once
+
+#include "io/hidden.h"
+
+long poller_open(void);
+/* The poll and kick hooks. */
+bool poller_poll(int64_t deadline);
+void poller_kick(void);
+/* Makes sure that these events are reported. A state that holds already counts as an edge. */
+long poller_watch_locked(struct descriptor *d, int fd, uint32_t events);
+/* Calls ring_reap() whenever this ring has completions. */
+long poller_watch_ring(int fd);

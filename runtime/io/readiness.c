@@ -1,0 +1,152 @@
+#include "io/readiness.h"
+
+#include "io/poller.h"
+#include "sched/wait.h"
+
+enum { ALWAYS_REPORTED = EPOLLERR | EPOLLHUP };
+
+static struct descriptor *lock_descriptor_of(struct io_waiter *w)
+{
+	for (;;) {
+		struct descriptor *d = LOAD(&w->descriptor, acquire);
+
+		lock(&d->lock);
+		if (likely(LOAD(&w->descriptor, relaxed) == d))
+			return d;
+		unlock(&d->lock);
+	}
+}
+
+static void count_edge(struct descriptor *d, enum direction direction)
+{
+	/* Release pairs with readiness_read_edges(), and carries `disturbed` along. */
+	STORE(&d->edges[direction], LOAD(&d->edges[direction], relaxed) + 1, release);
+}
+
+void readiness_announce_locked(struct descriptor *d, uint32_t events)
+{
+	bool exclusive_woken = false;
+
+	if (events & READ_EVENTS)
+		count_edge(d, READING);
+	if (events & (WRITE_EVENTS | ALWAYS_REPORTED))
+		count_edge(d, WRITING);
+	LIST_FOR_EACH(w, &d->waiters, struct io_waiter, link) {
+		if (!(w->wanted & events) || (w->exclusive && exclusive_woken))
+			continue;
+		exclusive_woken |= w->exclusive && events != EVERY_EVENT;
+		w->wanted = 0;
+		STORE(&w->fired, events, release);
+		thread_wake_in_turn(w->thread);
+	}
+}
+
+void readiness_join(struct io_waiter *w, struct thread *self, struct descriptor *d, int fd)
+{
+	*w = (struct io_waiter){ .thread = self, .descriptor = d, .fd = fd, .busy = true };
+	lock(&d->lock);
+	list_append(&d->waiters, &w->link);
+	unlock(&d->lock);
+}
+
+static void end_busy_locked(struct io_waiter *w)
+{
+	w->busy = false;
+	if (unlikely(w->closer)) {
+		FETCH(sub, w->closer, 1, release);
+		w->closer = NULL;
+	}
+}
+
+void readiness_set_busy(struct io_waiter *w, bool busy)
+{
+	struct descriptor *d = lock_descriptor_of(w);
+
+	w->wanted = 0;
+	if (busy)
+		w->busy = true;
+	else
+		end_busy_locked(w);
+	unlock(&d->lock);
+}
+
+static bool has_exclusive_waiter(struct descriptor *d)
+{
+	LIST_FOR_EACH(w, &d->waiters, struct io_waiter, link)
+		if (w->exclusive)
+			return true;
+	return false;
+}
+
+void readiness_leave(struct io_waiter *w)
+{
+	struct descriptor *d = lock_descriptor_of(w);
+
+	end_busy_locked(w);
+	list_remove(&d->waiters, &w->link);
+	/* The edge that woke this one may have brought enough for the next. */
+	if (w->exclusive && has_exclusive_waiter(d))
+		readiness_announce_locked(d, EPOLLIN);
+	bool was_last = !d->waiters.first && LOAD(&d->kind, relaxed) == KIND_HIDDEN && !d->hidden;
+
+	unlock(&d->lock);
+	if (unlikely(was_last))
+		hidden_close(LOAD(&w->fd, relaxed));
+}
+
+long readiness_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2])
+{
+	struct descriptor *d = lock_descriptor_of(w);
+	long result = poller_watch_locked(d, LOAD(&w->fd, relaxed), events);
+	bool missed = w->closer ||
+		      (events & WRITE_EVENTS && LOAD(&d->edges[WRITING], relaxed) != edges[WRITING]) ||
+		      (events != (events & WRITE_EVENTS) &&
+		       LOAD(&d->edges[READING], relaxed) != edges[READING]);
+
+	end_busy_locked(w);
+	w->wanted = missed ? 0 : events | ALWAYS_REPORTED;
+	STORE(&w->fired, missed ? EVERY_EVENT : 0, relaxed);
+	unlock(&d->lock);
+	return result;
+}
+
+/* Lock order: the program's descriptor, then the hidden one. */
+static void move_waiters_locked(struct descriptor *d, int fd, _Atomic unsigned *busy)
+{
+	long copy = hidden_duplicate(fd, NULL);
+
+	if (copy < 0)
+		return;
+	struct descriptor *refuge = descriptor_peek((int)copy);
+
+	lock(&refuge->lock);
+	LIST_FOR_EACH(w, &d->waiters, struct io_waiter, link) {
+		list_remove(&d->waiters, &w->link);
+		list_append(&refuge->waiters, &w->link);
+		STORE(&w->fd, (int)copy, relaxed);
+		STORE(&w->descriptor, refuge, release);
+		if (w->busy && !w->closer) {
+			w->closer = busy;
+			FETCH(add, busy, 1, relaxed);
+		}
+	}
+	/* Each wakes, and asks the poller for the new number. */
+	readiness_announce_locked(refuge, EVERY_EVENT);
+	unlock(&refuge->lock);
+}
+
+void readiness_vacate(struct thread *self, int fd)
+{
+	struct descriptor *d = descriptor_peek(fd);
+	_Atomic unsigned busy = 0;
+
+	if (!d)
+		return;
+	lock(&d->lock);
+	if (d->waiters.first)
+		move_waiters_locked(d, fd, &busy);
+	descriptor_reset_locked(d);
+	unlock(&d->lock);
+	while (LOAD(&busy, acquire))
+		thread_suspend(self, STEP_YIELD);
+}

@@ -1,0 +1,231 @@
+#include "preload/activate.h"
+
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+#include "arch/code.h"
+#include "arch/vectors.h"
+#include "base/text.h"
+#include "io/poller.h"
+#include "io/ring.h"
+#include "sched/cputime.h"
+#include "sched/keeper.h"
+#include "sched/monitor.h"
+#include "sched/promote.h"
+#include "sched/topology.h"
+#include "syscall/calls.h"
+#include "syscall/clone.h"
+#include "syscall/futex.h"
+#include "syscall/signals.h"
+
+enum { EXIT_CANNOT_RUN = 125 };
+
+static bool declined;
+
+bool has_declined(void)
+{
+	return declined;
+}
+
+void stay_dormant(const char *reason, long error)
+{
+	char detail[32] = "";
+
+	if (error)
+		text_format(detail, sizeof(detail), " (errno %ld)", -error);
+	say("%s: %s%s", options.require ? "cannot run virtual threads" : "using kernel threads", reason,
+	    detail);
+	if (options.require)
+		sys(SYS_exit_group, EXIT_CANNOT_RUN);
+	declined = true;
+}
+
+static bool has_other_threads(void)
+{
+	enum { LINKS_WITH_ONE_THREAD = 3 };
+	struct stat tasks = { 0 };
+
+	return sys(SYS_gettid) != sys(SYS_getpid) ||
+	       (!sys(SYS_stat, "/proc/self/task", &tasks) && tasks.st_nlink > LINKS_WITH_ONE_THREAD);
+}
+
+static const char *find_obstacle(void)
+{
+	const char *obstacle = arch_obstacle();
+
+	if (obstacle)
+		return obstacle;
+	if (has_other_threads())
+		return "the process has other threads already";
+	if (arch_dispatch_syscalls(true))
+		return "syscall dispatch is refused";
+	arch_dispatch_syscalls(false);
+	return NULL;
+}
+
+static void connect_layers(void)
+{
+	arch_hooks.syscall = syscall_enter;
+	arch_hooks.attention = sched_attend;
+	sched_hooks = (struct sched_hooks){
+		.poll = poller_poll,
+		.kick = poller_kick,
+		.prepare_carrier = ring_prepare_carrier,
+		.flush = ring_flush,
+		.abandon_batch = ring_abandon_batch,
+		.interrupted = signal_claim,
+		.deliver_signals = signals_deliver,
+		.route_signals = signals_route,
+	};
+}
+
+static struct thread *import_main_thread(const struct context *caller,
+					 const struct frame_state *state)
+{
+	struct thread *t = thread_new();
+	size_t size;
+
+	if (!t)
+		return NULL;
+	memcpy(&t->context, caller, offsetof(struct context, rcx));
+	t->context.entry = ENTRY_WIDE;
+	t->context.tls = tls_read();
+	t->home = topology_node_for_carrier(0);
+	t->resume = syscall_dispatch;
+	sys(SYS_prctl, PR_GET_NAME, t->name);
+	sys(SYS_get_robust_list, 0, &t->robust_list, &size);
+	sys(SYS_prctl, PR_GET_TID_ADDRESS, &t->clear_id_at);
+	STORE(&t->signals.mask, state->mask, relaxed);
+	if (!(state->altstack.ss_flags & SS_DISABLE) && thread_extras(t))
+		thread_extras(t)->altstack = state->altstack;
+	cputime_import();
+	STORE(&t->id, process_id, release);
+	return t;
+}
+
+/* What is pending for this kernel thread alone would be out of every other one's sight. */
+static void import_pending_line(const char *line, void *unused __attribute__((unused)))
+{
+	const char *digits = text_after(line, "SigPnd:\t");
+	const struct timespec now = { 0, 0 };
+	sigbits pending = 0;
+	siginfo_t full;
+
+	if (!digits || !text_number(&digits, 16, &pending))
+		return;
+	for (; pending; pending &= pending - 1) {
+		sigbits one = SIGBIT(lowest_signal(pending));
+
+		if (sys(SYS_rt_sigtimedwait, &one, &full, &now, sizeof(one)) > 0) {
+			struct signal_info info = signal_info_from(&full);
+
+			signal_post_locked(main_thread, &info);
+		}
+	}
+}
+
+static void import_pending(void)
+{
+	sigbits pending = 0;
+
+	sys(SYS_rt_sigpending, &pending, sizeof(pending));
+	if (pending)
+		text_read_lines("/proc/thread-self/status", import_pending_line, NULL);
+	thread_flag(main_thread, ATTENTION_SIGNAL);
+}
+
+static long open_io(void)
+{
+	hidden_begin_setup();
+	long result = poller_open();
+	long refusal = result || options.io == IO_EPOLL ? 0 : ring_open();
+
+	hidden_end_setup();
+	if (refusal && options.io == IO_URING && options.require)
+		stay_dormant("io_uring is refused", refusal);
+	if (refusal && (options.verbose || options.io == IO_URING))
+		say("io_uring is refused (errno %ld): using epoll", -refusal);
+	return result;
+}
+
+static void undo(const struct frame_state *state)
+{
+	unsigned attempts = 0;
+
+	carriers_open_gate(false);
+	monitor_stop();
+	keeper_stop();
+	for (struct kthread *k = kthread_first(); k; k = k->next)
+		while (k != kthread_self() && LOAD(&k->tid, acquire))
+			backoff(&attempts);
+	signal_actions_export(false);
+	hidden_close_all();
+	sys(SYS_sigaltstack, &state->altstack, NULL);
+	process_become_dormant();
+}
+
+static void run_leader(void *leader)
+{
+	import_pending();
+	thread_save_vectors(main_thread);
+	STORE((_Atomic uint32_t *)&arch_active, true, release);
+	thread_make_runnable(main_thread, false);
+	carriers_open_gate(true);
+	keeper_nudge();
+	sys_sigmask(SIG_SETMASK, ~OPEN_SIGNALS);
+	carrier_run(leader);
+}
+
+/* Returns what failed. */
+static const char *start(const struct context *caller, const struct frame_state *state, long *error)
+{
+	*error = -ENOMEM;
+	signal_actions_import();
+	if (!promote_adopt_leader() || !(main_thread = import_main_thread(caller, state)))
+		return "there is no memory for the scheduler";
+	mappings_import();
+	if ((*error = open_io()))
+		return "the poller cannot be opened";
+	if ((*error = keeper_start()) || (*error = monitor_start()) || (*error = carriers_start()))
+		return "kernel threads cannot be started";
+	if (options.verbose)
+		say("active in process %d: %u carriers, %s", process_id, topology.carrier_count,
+		    ring_is_open() ? "io_uring" : "epoll");
+	arch_move_to_stack(promote_leader()->kthread.cpu.stack, run_leader, promote_leader());
+}
+
+/* No handler catches a fault yet; glibc's own arguments are sound. */
+static int read_trusted(void *to, const void *from, size_t size)
+{
+	memcpy(to, from, size);
+	return 0;
+}
+
+void activate_at_clone(struct context *caller)
+{
+	struct clone_request request;
+	struct frame_state state;
+	long error = 0;
+
+	if (declined || clone_parse(caller, caller->result, &request, read_trusted) ||
+	    !(request.flags & CLONE_THREAD))
+		return;
+	state.mask = sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
+	sys(SYS_sigaltstack, NULL, &state.altstack);
+
+	const char *obstacle = find_obstacle();
+
+	if (!obstacle) {
+		process_id = (pid_t)sys(SYS_getpid);
+		connect_layers();
+		clock_calibrate();
+		vectors_init();
+		threads_init();
+		topology_init();
+		code_prepare_for_threads();
+		obstacle = start(caller, &state, &error);
+		undo(&state);
+	}
+	stay_dormant(obstacle, error);
+	sys_sigmask(SIG_SETMASK, state.mask);
+}

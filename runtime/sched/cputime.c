@@ -1,0 +1,80 @@
+#include "sched/cputime.h"
+
+enum { SAMPLE_TICKS = 1 << 20, THREAD_CLOCK = 6, CLOCK_ID_SHIFT = 3 };
+
+static PER_ACTIVATION int64_t main_thread_earlier_time;
+
+static int64_t kernel_time(struct carrier *c)
+{
+	clockid_t clock = (clockid_t)(~(unsigned)LOAD(&c->kthread.tid, relaxed) << CLOCK_ID_SHIFT);
+	struct timespec time = { 0, 0 };
+
+	sys(SYS_clock_gettime, clock | THREAD_CLOCK, &time);
+	return time_from_timespec(time);
+}
+
+static uint64_t ns_to_ticks(int64_t ns)
+{
+	uint64_t sample = MAX(clock_ticks_to_ns(SAMPLE_TICKS), 1);
+
+	return ns / sample * SAMPLE_TICKS + ns % sample * SAMPLE_TICKS / sample;
+}
+
+void cputime_start(struct carrier *self)
+{
+	self->cpu_mark.ticks = clock_ticks();
+	self->cpu_mark.time = kernel_time(self);
+}
+
+static uint64_t lost_since_mark(struct carrier *c, uint64_t now, int64_t time)
+{
+	int64_t lost = (int64_t)(now - c->cpu_mark.ticks - ns_to_ticks(MAX(time - c->cpu_mark.time, 0)));
+
+	return MAX(lost, 0);
+}
+
+uint64_t cputime_lost(struct carrier *self, uint64_t now)
+{
+	int64_t time = kernel_time(self);
+	uint64_t lost = lost_since_mark(self, now, time);
+
+	self->cpu_mark.ticks = now;
+	self->cpu_mark.time = time;
+	return lost;
+}
+
+static uint64_t ticks_of_current_run(struct thread *t)
+{
+	struct carrier *c = LOAD(&t->carrier, relaxed);
+
+	if (!c || LOAD(&c->kthread.current, relaxed) != t)
+		return 0;
+	uint64_t now = clock_ticks();
+	int64_t ran = (int64_t)(now - LOAD(&c->switched_at, relaxed));
+
+	if (ran > LONG_RUN_TICKS)
+		ran -= (int64_t)lost_since_mark(c, now, kernel_time(c));
+	return MAX(ran, 0);
+}
+
+int64_t cputime_read(struct thread *t)
+{
+	uint64_t ticks = LOAD(&t->cpu_ticks, relaxed);
+	struct thread_extras *extras = thread_extras(t);
+	uint64_t time = clock_ticks_to_ns(ticks + ticks_of_current_run(t));
+
+	if (t == main_thread)
+		time += main_thread_earlier_time;
+	/* The corrections are estimates, but a clock must not go back. */
+	if (extras)
+		time = extras->cpu_reported = MAX(time, extras->cpu_reported + 1);
+	return (int64_t)time;
+}
+
+void cputime_import(void)
+{
+	struct timespec time = { 0, 0 };
+
+	sys(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, &time);
+	main_thread_earlier_time = time_from_timespec(time);
+}

@@ -1,0 +1,26 @@
+/* cputime.h - each thread's CPU time. A switch counts CPU ticks; after a long run the kernel's
+ * clock says how much of it the carrier spent waiting. */
+#pragma once
+
+#include "sched/carrier.h"
+
+enum { LONG_RUN_TICKS = 1 << 21 };
+
+void cputime_start(struct carrier *self);
+uint64_t cputime_lost(struct carrier *self, uint64_t now);
+/* In nanoseconds. The thread must be locked, or the caller. */
+int64_t cputime_read(struct thread *t);
+/* Counts the time that the main thread used before it became virtual. */
+void cputime_import(void);
+
+static inline void cputime_charge(struct carrier *self, struct thread *t, uint64_t now)
+{
+	uint64_t ran = now - LOAD(&self->switched_at, relaxed);
+
+	if (unlikely(ran > LONG_RUN_TICKS)) {
+		uint64_t lost = cputime_lost(self, now);
+
+		ran = (int64_t)ran < 0 ? 0 : ran - MIN(lost, ran);
+	}
+	STORE(&t->cpu_ticks, LOAD(&t->cpu_ticks, relaxed) + ran, relaxed);
+}

@@ -1,0 +1,235 @@
+#include "sched/idle.h"
+
+#include "sched/monitor.h"
+#include "sched/pick.h"
+#include "sched/wait.h"
+
+#define SHORTEST_WATCH (100 * MICROSECOND)
+#define LONGEST_WATCH MILLISECOND
+/* Waking a watcher costs more than keeping one over a short lull. */
+#define WATCH_LINGERS (2 * MILLISECOND)
+/* A busy carrier that polls this often needs no help: a sleeper would only pull its threads away. */
+#define RECENT_POLL (100 * MICROSECOND)
+
+static PER_ACTIVATION struct {
+	_Atomic unsigned sleepers;
+	_Atomic bool has_poller;
+	_Atomic int64_t polled_at;
+	_Atomic int64_t worked_at;
+} shared CACHE_ALIGNED;
+
+bool idle_any_awake(void)
+{
+	return LOAD(&shared.sleepers, seq_cst) < LOAD(&carriers.in_service, seq_cst);
+}
+
+/* Writes a shared time only when it has aged, which keeps its cache line shared. */
+static void note_time(_Atomic int64_t *time, int64_t now)
+{
+	if (now - LOAD(time, relaxed) > RECENT_POLL / 4)
+		STORE(time, now, relaxed);
+}
+
+void idle_poll_if_older(int64_t now, int64_t span)
+{
+	enum { MOST_ROUNDS = 64 };
+
+	if (now - LOAD(&shared.polled_at, relaxed) < span || LOAD(&shared.has_poller, relaxed))
+		return;
+	STORE(&shared.polled_at, now, relaxed);
+	for (unsigned round = 0; round < MOST_ROUNDS && sched_hooks.poll(0); round++)
+		continue;
+}
+
+/* A carrier leaves the sleepers as a searcher, so that nobody wakes another for the same work. */
+static enum carrier_rest rouse_locked(struct carrier *c)
+{
+	struct node *node = c->node;
+
+	list_remove(&node->idle.sleepers, &c->idle.link);
+	c->idle.searching = true;
+	FETCH(add, &node->idle.searcher_count, 1, seq_cst);
+	FETCH(sub, &node->idle.sleeper_count, 1, seq_cst);
+	FETCH(sub, &shared.sleepers, 1, seq_cst);
+	if (LOAD(&node->idle.watcher, relaxed) == c)
+		STORE(&node->idle.watcher, NULL, relaxed);
+	return EXCHANGE(&c->idle.rest, REST_NONE, release);
+}
+
+void idle_wake_one(struct node *node)
+{
+	enum carrier_rest rest = REST_NONE;
+	struct carrier *chosen = NULL;
+
+	lock(&node->idle.lock);
+	struct link *first = node->idle.sleepers.first;
+
+	if (first && !LOAD(&node->idle.searcher_count, relaxed)) {
+		/* The last to fall asleep has the warmest cache; the poller is best left polling. */
+		chosen = LIST_ENTRY(first->previous, struct carrier, idle.link);
+		if (LOAD(&chosen->idle.rest, relaxed) == REST_IN_POLL)
+			chosen = LIST_ENTRY(chosen->idle.link.previous, struct carrier, idle.link);
+		rest = rouse_locked(chosen);
+	}
+	unlock(&node->idle.lock);
+	if (rest == REST_ON_DOORBELL)
+		kthread_ring(&chosen->kthread);
+	else if (rest == REST_IN_POLL && &chosen->kthread != kthread_self())
+		sched_hooks.kick();
+}
+
+void idle_stop_searching(struct carrier *self)
+{
+	if (self->idle.searching) {
+		self->idle.searching = false;
+		FETCH(sub, &self->node->idle.searcher_count, 1, seq_cst);
+	}
+}
+
+static bool node_has_work(struct node *node)
+{
+	if (shared_queue_length(&node->ready) || shared_queue_length(&node->hogs))
+		return true;
+	for (unsigned i = 0; i < carrier_count(); i++)
+		if (runq_length(&carriers.all[i]->queue))
+			return true;
+	return false;
+}
+
+/* Takes what a carrier has left waiting while it runs one thread for long. */
+static struct thread *relieve(struct carrier *victim, int64_t now)
+{
+	struct thread *running = LOAD(&victim->kthread.current, relaxed);
+
+	if (!running ||
+	    (int64_t)(clock_ticks() - LOAD(&victim->switched_at, relaxed)) < CHORE_TICKS)
+		return NULL;
+	wheel_advance(&victim->timers, now, timer_wake_thread);
+	if (LOAD(&victim->batch, relaxed))
+		sched_hooks.abandon_batch(victim);
+	if (!LOAD(&victim->run_next, relaxed))
+		return NULL;
+	running->keeps_running = true; /* only a hint, so a race does no harm */
+	return EXCHANGE(&victim->run_next, NULL, acquire);
+}
+
+static struct thread *steal(struct carrier *self, int64_t now)
+{
+	unsigned total = carrier_count();
+
+	for (unsigned i = 1; i < total; i++) {
+		struct carrier *victim = carriers.all[(self->index + i) % total];
+		struct thread *t = NULL;
+
+		if (runq_steal(&self->queue, &victim->queue))
+			t = runq_pop(&self->queue);
+		if (!t)
+			t = relieve(victim, now);
+		if (t)
+			count(COUNT_STEALS);
+		if (t || carrier_has_work(self))
+			return t ? t : pick_local(self);
+	}
+	return NULL;
+}
+
+static struct thread *search(struct carrier *self, int64_t now, bool may_poll)
+{
+	wheel_advance(&self->timers, now, timer_wake_thread);
+	pick_from_node(self, self->node);
+	if (may_poll && !carrier_has_work(self)) {
+		note_time(&shared.polled_at, now);
+		sched_hooks.poll(0);
+	}
+	struct thread *t = pick_local(self);
+
+	if (!t)
+		t = shared_queue_take(&self->node->hogs, 1);
+	return t ? t : steal(self, now);
+}
+
+static bool take_poller_role(int64_t now)
+{
+	bool taken = false;
+
+	return (!idle_any_awake() || now - LOAD(&shared.polled_at, relaxed) > RECENT_POLL) &&
+	       CAS(&shared.has_poller, &taken, true);
+}
+
+/* Joins the sleepers. Returns how, and may bring the deadline forward. */
+static enum carrier_rest lie_down(struct carrier *self, int64_t now, int64_t *deadline)
+{
+	struct node *node = self->node;
+
+	lock(&node->idle.lock);
+	list_append(&node->idle.sleepers, &self->idle.link);
+	FETCH(add, &node->idle.sleeper_count, 1, seq_cst);
+	FETCH(add, &shared.sleepers, 1, seq_cst);
+	idle_stop_searching(self);
+
+	enum carrier_rest rest = take_poller_role(now) ? REST_IN_POLL : REST_ON_DOORBELL;
+	bool lull = rest == REST_ON_DOORBELL && now - LOAD(&shared.worked_at, relaxed) < WATCH_LINGERS;
+
+	STORE(&self->idle.rest, rest, relaxed);
+	if (!LOAD(&node->idle.watcher, relaxed) && (lull || idle_any_awake())) {
+		STORE(&node->idle.watcher, self, relaxed);
+		self->idle.watch_span = MIN(MAX(2 * self->idle.watch_span, SHORTEST_WATCH), LONGEST_WATCH);
+		*deadline = MIN(*deadline, now + self->idle.watch_span);
+	}
+	unlock(&node->idle.lock);
+	return rest;
+}
+
+static void rest(struct carrier *self, int64_t now)
+{
+	int64_t deadline = wheel_due(&self->timers);
+	uint64_t began = clock_ticks();
+	enum carrier_rest how = lie_down(self, now, &deadline);
+
+	/* Work that came before the count of sleepers went up has woken nobody. */
+	if (!node_has_work(self->node)) {
+		if (how == REST_IN_POLL)
+			sched_hooks.poll(deadline);
+		else
+			kthread_sleep(&self->kthread, deadline);
+	}
+	if (how == REST_IN_POLL) {
+		STORE(&shared.polled_at, clock_now(), relaxed);
+		STORE(&shared.has_poller, false, seq_cst);
+	}
+	lock(&self->node->idle.lock);
+	if (LOAD(&self->idle.rest, relaxed) != REST_NONE)
+		rouse_locked(self);
+	unlock(&self->node->idle.lock);
+	self->cpu_mark.ticks += clock_ticks() - began;
+}
+
+static void get_up(struct carrier *self, int64_t now)
+{
+	struct node *node = self->node;
+
+	idle_stop_searching(self);
+	self->idle.watch_span = 0;
+	note_time(&shared.worked_at, now);
+	monitor_notify();
+	/* A carrier woken for nothing becomes the watcher. */
+	if (LOAD(&node->idle.sleeper_count, seq_cst) &&
+	    (!LOAD(&node->idle.watcher, relaxed) || node_has_work(node)))
+		idle_notify(node);
+}
+
+struct thread *idle_find_work(struct carrier *self)
+{
+	for (bool rested = false;; rested = true) {
+		int64_t now = clock_now();
+		struct thread *t = search(self, now, !rested);
+
+		if (t) {
+			if (rested)
+				get_up(self, now);
+			return t;
+		}
+		carrier_retire_if_surplus(self);
+		rest(self, now);
+	}
+}

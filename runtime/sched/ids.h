@@ -1,0 +1,21 @@
+/* ids.h - thread ids: clear of the kernel's, small enough for a CPU clock id, and unique across
+ * processes, since glibc compares owner ids in shared locks. They are claimed in blocks. */
+#pragma once
+
+#include "sched/thread.h"
+
+enum { FIRST_VIRTUAL_ID = 1 << 22, ID_LIMIT = 1 << 28, IDS_PER_BLOCK = 1 << 15 };
+
+/* Gives the thread an id, which makes it visible. False if none is left. */
+bool id_assign(struct thread *t);
+void id_release(struct thread *t);
+/* The live thread with this id, which may exit at any moment; or NULL. */
+struct thread *thread_find(pid_t id);
+/* Likewise, but locked, which keeps it from exiting. */
+struct thread *thread_find_locked(pid_t id);
+
+/* False for the ids that only the kernel can know. */
+static inline bool id_is_virtual(pid_t id)
+{
+	return id == process_id || (id >= FIRST_VIRTUAL_ID && id < ID_LIMIT);
+}

@@ -1,0 +1,82 @@
+/* kthread.h - the runtime's kernel threads, which glibc does not know about.
+ * A record is reused only in the same role and never unmapped, so a stale pointer may be read. */
+#pragma once
+
+#include "arch/sigframe.h"
+#include "base/counters.h"
+#include "base/slab.h"
+
+enum kthread_role { KTHREAD_CARRIER, KTHREAD_PRIVATE, KTHREAD_POOL, KTHREAD_SERVICE, KTHREAD_ROLES };
+
+/* A polite poke must not break into a syscall of the program's: whoever is first takes the phase. */
+enum kthread_phase { PHASE_FREE, PHASE_IN_KERNEL, PHASE_POKED };
+
+/* Not SIGSYS: a pending one would swallow a dispatch trap. */
+#define POKE_SIGNAL SIGURG
+#define FAULT_SIGNALS                                                                        \
+	(SIGBIT(SIGSEGV) | SIGBIT(SIGBUS) | SIGBIT(SIGFPE) | SIGBIT(SIGILL) | SIGBIT(SIGTRAP) | \
+	 SIGBIT(SIGSYS))
+/* The signals that belong to the kernel thread on which they arise. All others stay blocked. */
+#define OPEN_SIGNALS                                                                           \
+	(FAULT_SIGNALS | SIGBIT(POKE_SIGNAL) | SIGBIT(SIGPIPE) | SIGBIT(SIGXFSZ) | SIGBIT(SIGPROF) | \
+	 SIGBIT(SIGVTALRM))
+
+struct kthread {
+	struct cpu cpu;
+	struct thread *_Atomic current; /* the thread that it runs, or makes a call for */
+	enum kthread_role role;
+	_Atomic pid_t tid; /* the kernel clears it at exit */
+	_Atomic uint32_t doorbell;
+	_Atomic uint8_t phase;
+	_Atomic uint8_t cancelled; /* a pool worker is to give up its call */
+	_Atomic uint32_t signals_seen;
+	struct kthread_errand *_Atomic errand;
+	bool alive; /* under the roster's lock */
+	void (*main)(struct kthread *self);
+	struct kthread *next, *next_unused;
+	siginfo_t fault;
+	struct fault_detail fault_detail;
+	struct slab_cache thread_cache, stack_cache;
+	struct counters counters;
+};
+
+extern pid_t process_id;
+
+/* A record of `size` bytes that starts with a kthread: zeroed, or as its last user left it. */
+struct kthread *kthread_new(enum kthread_role role, size_t size);
+/* Starts main(k), and ends the kernel thread when that returns. On failure `k` is given back. */
+long kthread_start(struct kthread *k, void (*main)(struct kthread *self));
+/* Makes the calling kernel thread `k`. It stays on its stack, with its signals as they are. */
+void kthread_adopt(struct kthread *k);
+__attribute__((noreturn)) void kthread_exit(void);
+void kthread_set_name(const char *name);
+/* The newest record; the rest follow by `next`. */
+struct kthread *kthread_first(void);
+
+/* Sleeps until rung or until the deadline. A ring is remembered, and early returns happen. */
+void kthread_sleep(struct kthread *self, int64_t deadline);
+void kthread_ring(struct kthread *k);
+
+/* Makes `k` look at its thread's attention flags, even inside a syscall. */
+void kthread_poke(struct kthread *k);
+/* Likewise, but not inside a syscall, and never with another poke outstanding. */
+bool kthread_poke_politely(struct kthread *k);
+/* The poke signal's handler calls this. */
+void kthread_answer_poke(struct kthread *self);
+
+/* Runs a function in the signal handler of a live kernel thread, and waits for its result. */
+long kthread_run_on(struct kthread *k, long (*function)(void *data), void *data);
+/* Runs it on the caller and, if that gives no error, on every other kernel thread. */
+long kthread_run_on_all(long (*function)(void *data), void *data);
+
+static inline struct kthread *kthread_self(void)
+{
+	return (struct kthread *)cpu_self();
+}
+
+static inline void count(enum counter counter)
+{
+	counters_add(&kthread_self()->counters, counter, 1);
+}
+
+uint64_t counter_total(enum counter counter);

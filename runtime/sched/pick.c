@@ -1,0 +1,122 @@
+#include "sched/pick.h"
+
+#include "sched/idle.h"
+#include "sched/promote.h"
+#include "sched/topology.h"
+#include "sched/wait.h"
+
+enum { MOST_FROM_NODE = 64, SHORT_QUEUE = 16 };
+
+/* How long a busy carrier leaves I/O events waiting. Behind a long queue they would wait anyway. */
+#define POLL_SPAN_SHORT_QUEUE (200 * MICROSECOND)
+#define POLL_SPAN (2 * MILLISECOND)
+#define HOG_PAUSE (3 * MILLISECOND)
+
+static void push(struct carrier *self, struct thread *t)
+{
+	/* While the node's queue is long, going past it would starve those in it. */
+	if (unlikely(LOAD(&self->node->ready.length, relaxed) > RUNQ_CAPACITY ||
+		     !runq_push(&self->queue, t)))
+		shared_queue_push(&self->node->ready, t);
+}
+
+void pick_enqueue(struct carrier *self, struct thread *t, bool next)
+{
+	struct thread *waker = LOAD(&self->kthread.current, relaxed);
+
+	if (unlikely(waker && waker->keeps_running)) {
+		self->woke_others_at = clock_ticks();
+		next = false;
+	}
+	if (next && !LOAD(&self->run_next, relaxed)) {
+		STORE(&self->run_next, t, release); /* only the owner fills the slot */
+		return;
+	}
+	push(self, t);
+	if (waker || runq_length(&self->queue) > 1)
+		idle_notify(self->node);
+}
+
+void pick_requeue(struct carrier *self, struct thread *t, bool preempted)
+{
+	struct node *node = self->node;
+
+	if (preempted)
+		self->hog_turn_at = clock_now() + HOG_PAUSE;
+	/* A thread that yields is often waiting for one that was preempted. */
+	if (preempted || LOAD(&node->hogs.length, relaxed)) {
+		shared_queue_push(&node->hogs, t);
+		self->chores_at = 0;
+	} else {
+		push(self, t);
+	}
+	if (runq_length(&self->queue) + LOAD(&node->hogs.length, relaxed) > 1)
+		idle_notify(node);
+}
+
+void pick_from_node(struct carrier *self, struct node *node)
+{
+	uint32_t share = shared_queue_length(&node->ready) / topology.carrier_count + 1;
+	uint32_t room = RUNQ_CAPACITY - runq_length(&self->queue);
+	struct thread *t = shared_queue_take(&node->ready, MIN(MIN(share, room), MOST_FROM_NODE));
+
+	for (struct thread *next; t; t = next) {
+		next = t->next;
+		runq_push(&self->queue, t);
+	}
+}
+
+bool pick_others_wait(struct carrier *c)
+{
+	return carrier_has_work(c) || LOAD(&c->batch, relaxed) ||
+	       LOAD(&c->node->ready.length, relaxed) || LOAD(&c->node->hogs.length, relaxed);
+}
+
+static void do_chores(struct carrier *self)
+{
+	int64_t now = clock_now();
+	bool short_queue = runq_length(&self->queue) < SHORT_QUEUE;
+
+	self->chores_at = clock_ticks();
+	if (unlikely(LOAD(&self->stuck, relaxed)) && EXCHANGE(&self->stuck, false, relaxed))
+		FETCH(add, &carriers.in_service, 1, seq_cst);
+	carrier_retire_if_surplus(self);
+	if (LOAD(&self->batch, relaxed))
+		sched_hooks.flush(self);
+	wheel_advance(&self->timers, now, timer_wake_thread);
+	if (carrier_has_work(self) || LOAD(&self->node->hogs.length, relaxed))
+		idle_poll_if_older(now, short_queue ? POLL_SPAN_SHORT_QUEUE : POLL_SPAN);
+	pick_from_node(self, self->node);
+	if (runq_length(&self->queue) && LOAD(&self->run_next, relaxed)) {
+		struct thread *t = EXCHANGE(&self->run_next, NULL, acquire);
+
+		if (t)
+			push(self, t);
+	}
+}
+
+static struct thread *take_hog_in_turn(struct carrier *self)
+{
+	if (!LOAD(&self->node->hogs.length, relaxed) || clock_now() < self->hog_turn_at)
+		return NULL;
+	return shared_queue_take(&self->node->hogs, 1);
+}
+
+struct thread *pick_slowly(struct carrier *self)
+{
+	struct thread *t = NULL;
+
+	if (carrier_is_private(self))
+		return promoted_thread_await(self);
+	if (clock_ticks() - self->chores_at >= CHORE_TICKS) {
+		do_chores(self);
+		t = take_hog_in_turn(self);
+	}
+	if (!t)
+		t = pick_local(self);
+	if (!t && LOAD(&self->batch, relaxed)) {
+		sched_hooks.flush(self);
+		t = pick_local(self);
+	}
+	return t ? t : idle_find_work(self);
+}

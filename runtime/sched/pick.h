@@ -1,0 +1,36 @@
+/* pick.h - which thread a carrier runs next.
+ * A thread woken by the running one goes to the run-next slot, and wakes no other carrier: the waker
+ * is mostly about to wait. Chores keep that slot, and the queue, from starving everything else. */
+#pragma once
+
+#include "sched/carrier.h"
+
+void pick_enqueue(struct carrier *self, struct thread *t, bool next);
+/* For a thread that gave way. */
+void pick_requeue(struct carrier *self, struct thread *t, bool preempted);
+/* Moves threads from the node's queue to the carrier's. */
+void pick_from_node(struct carrier *self, struct node *node);
+/* Could another thread use this carrier now? */
+bool pick_others_wait(struct carrier *c);
+struct thread *pick_slowly(struct carrier *self);
+
+static inline struct thread *pick_local(struct carrier *self)
+{
+	struct thread *t = NULL;
+
+	if (LOAD(&self->run_next, relaxed))
+		t = EXCHANGE(&self->run_next, NULL, acquire);
+	return t ? t : runq_pop(&self->queue);
+}
+
+/* Waits as long as it takes, and keeps `now`, in CPU ticks, up to date. */
+static inline struct thread *pick_next(struct carrier *self, uint64_t *now)
+{
+	struct thread *t = likely(*now - self->chores_at < CHORE_TICKS) ? pick_local(self) : NULL;
+
+	if (likely(t))
+		return t;
+	t = pick_slowly(self);
+	*now = clock_ticks();
+	return t;
+}

@@ -1,0 +1,173 @@
+#include "sched/switch.h"
+
+#include "arch/vectors.h"
+#include "sched/cputime.h"
+#include "sched/hooks.h"
+#include "sched/pick.h"
+#include "sched/promote.h"
+#include "sched/wait.h"
+
+static inline void save_vectors(struct thread *t)
+{
+	if (likely(vectors_fit_narrow(&t->context))) {
+		vectors_save_narrow(&t->context);
+		return;
+	}
+	thread_borrow_stack(t);
+	vectors_store(thread_vector_area(t));
+	t->context.saved_wide = true;
+	vectors_reset();
+}
+
+static inline void load_vectors(struct thread *t)
+{
+	if (likely(!t->context.saved_wide)) {
+		vectors_load_narrow(&t->context);
+		return;
+	}
+	WEFT_CHECK(!vectors_restore(thread_vector_area(t)), "a thread's vector state is damaged");
+	if (!t->in_coroutine)
+		thread_return_stack(t);
+}
+
+void thread_save_vectors(struct thread *t)
+{
+	save_vectors(t);
+}
+
+void thread_inherit_vectors(struct thread *child)
+{
+	child->context.saved_wide = !vectors_fit_narrow(&child->context);
+	if (child->context.saved_wide) {
+		thread_borrow_stack(child);
+		vectors_store(thread_vector_area(child));
+	} else {
+		vectors_save_narrow(&child->context);
+	}
+}
+
+static inline long after_coroutine(struct thread *t, long step)
+{
+	if (step == STEP_RETURN || step > STEP_EXITED) {
+		t->in_coroutine = false;
+		thread_return_stack(t);
+	}
+	return step;
+}
+
+static long resume_coroutine(struct thread *t)
+{
+	return after_coroutine(t, arch_switch_stack(&t->caller, t->coroutine, 0));
+}
+
+long thread_call_blocking(struct thread *self, long (*call)(struct thread *))
+{
+	thread_borrow_stack(self);
+	self->in_coroutine = true;
+	return after_coroutine(self, arch_call_on_stack(&self->caller, thread_stack_top(self),
+							(long (*)(void *))call, self));
+}
+
+void thread_suspend(struct thread *self, enum step step)
+{
+	arch_switch_stack(&self->coroutine, self->caller, step_then(self, step, resume_coroutine));
+}
+
+long thread_finish(struct thread *self)
+{
+	if (!vectors_fit_narrow(&self->context))
+		vectors_reset();
+	timer_cancel(&self->timer);
+	STORE(&kthread_self()->current, NULL, relaxed);
+	if (LOAD(&self->private_carrier, relaxed))
+		promoted_thread_ended(LOAD(&self->private_carrier, relaxed));
+	if (self != main_thread) /* the main thread's record is never reused */
+		thread_free(self);
+	return STEP_EXITED;
+}
+
+/* After this another carrier may be running the thread. False if it was notified, and stays. */
+static inline bool publish(struct carrier *c, struct thread *t, enum step step)
+{
+	uint8_t awake = THREAD_AWAKE;
+
+	if (likely(step == STEP_PARK)) {
+		/* Hands the saved state to the waker, whose exchange pairs with this one. */
+		if (likely(CAS(&t->state, &awake, THREAD_PARKED)))
+			return true;
+		EXCHANGE(&t->state, THREAD_AWAKE, seq_cst);
+		return false;
+	}
+	if (step == STEP_MOVE || carrier_is_private(c))
+		thread_make_runnable(t, false);
+	else
+		pick_requeue(c, t, step == STEP_PREEMPTED);
+	return true;
+}
+
+static inline void switch_in(struct carrier *c, struct thread *t, uint64_t now)
+{
+	STORE(&c->switched_at, now, relaxed);
+	STORE(&t->carrier, c, relaxed);
+	STORE(&c->kthread.current, t, relaxed);
+	/* An alert that misses both this and the thread's flags is repeated by the monitor, which
+	 * does not watch private carriers. */
+	if (unlikely(carrier_is_private(c)))
+		atomic_thread_fence(memory_order_seq_cst);
+	thread_unflag(t, ATTENTION_PREEMPT);
+	tls_write(t->context.tls);
+	load_vectors(t);
+}
+
+static inline struct thread *reschedule(struct thread *t, enum step step)
+{
+	struct carrier *c = carrier_self();
+	uint64_t now = clock_ticks();
+
+	if (likely(step != STEP_EXITED)) {
+		if (unlikely(t->keeps_running) && now - c->woke_others_at < BRIEF_TICKS)
+			t->keeps_running = false;
+		cputime_charge(c, t, now);
+		save_vectors(t);
+		STORE(&c->kthread.current, NULL, relaxed);
+		if (unlikely(!publish(c, t, step))) {
+			switch_in(c, t, now);
+			return t;
+		}
+	}
+	t = pick_next(c, &now);
+	counters_add(&c->kthread.counters, COUNT_SWITCHES, 1);
+	switch_in(c, t, now);
+	return t;
+}
+
+struct context *sched_proceed(struct thread *t, long step)
+{
+	while (step <= STEP_EXITED) {
+		if (step == STEP_RETURN)
+			return &t->context;
+		t = reschedule(t, step);
+		step = t->resume ? t->resume(t) : STEP_RETURN;
+	}
+	if (unlikely(step <= -ERESTARTSYS && step >= -ERESTARTNOHAND)) {
+		t->restart = -step;
+		thread_flag(t, ATTENTION_SIGNAL);
+		step = -EINTR;
+	}
+	t->context.result = step;
+	return &t->context;
+}
+
+struct context *sched_attend(struct context *context)
+{
+	struct thread *t = CONTAINER_OF(context, struct thread, context);
+
+	if (thread_attention(t) & (ATTENTION_SIGNALS | ATTENTION_FAULT))
+		sched_hooks.deliver_signals(t);
+	if (thread_unflag(t, ATTENTION_MOVE) && !carrier_is_private(carrier_self()))
+		return sched_proceed(t, step_then(t, STEP_MOVE, NULL));
+	if (!thread_unflag(t, ATTENTION_PREEMPT))
+		return context;
+	count(COUNT_PREEMPTIONS);
+	return sched_proceed(t, step_then(t, STEP_PREEMPTED, NULL));
+}

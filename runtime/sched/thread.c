@@ -1,0 +1,122 @@
+#include "sched/thread.h"
+
+#include "arch/vectors.h"
+#include "base/memory.h"
+
+enum { RUNTIME_STACK_BYTES = 16 * KIB, STACK_COLOURS = 16, STACK_COLOUR_BYTES = 128 };
+
+_Static_assert(sizeof(struct thread) <= 768, "a million of these must be cheap");
+
+PER_ACTIVATION struct thread *main_thread;
+static PER_ACTIVATION struct slab records, stacks;
+static PER_ACTIVATION _Atomic unsigned live_count CACHE_ALIGNED;
+
+void threads_init(void)
+{
+	records.object_size = sizeof(struct thread);
+	stacks.object_size = ALIGN_UP(RUNTIME_STACK_BYTES + vector_format.largest_size, PAGE_BYTES);
+}
+
+struct thread *thread_new(void)
+{
+	unsigned threads = FETCH(add, &live_count, 1, relaxed) + 1;
+	uint32_t number = SLAB_NONE;
+
+	/* Address space for a stack is set aside now, while failing is still possible. */
+	if (slab_reserve(&stacks, threads + SLAB_CHUNK_OBJECTS / 2))
+		number = slab_take(&records, &kthread_self()->thread_cache);
+	if (number == SLAB_NONE) {
+		FETCH(sub, &live_count, 1, relaxed);
+		return NULL;
+	}
+	struct thread *t = slab_object(&records, number);
+	size_t after_lock = offsetof(struct thread, lock) + sizeof(t->lock);
+
+	/* Somebody with a stale pointer may hold the lock. */
+	memset((char *)t + after_lock, 0, sizeof(*t) - after_lock);
+	STORE(&t->context.attention, 0, relaxed);
+	t->number = number;
+	t->stack_number = SLAB_NONE;
+	STORE(&t->state, THREAD_AWAKE, relaxed);
+	return t;
+}
+
+void thread_free(struct thread *t)
+{
+	memory_free(EXCHANGE(&t->extras, NULL, relaxed), sizeof(struct thread_extras));
+	STORE(&t->state, THREAD_FREE, relaxed);
+	slab_give(&records, &kthread_self()->thread_cache, t->number);
+	FETCH(sub, &live_count, 1, relaxed);
+}
+
+unsigned thread_count(void)
+{
+	return LOAD(&live_count, relaxed);
+}
+
+struct thread_extras *thread_extras(struct thread *t)
+{
+	struct thread_extras *extras = LOAD(&t->extras, acquire), *fresh;
+
+	if (extras)
+		return extras;
+	fresh = memory_alloc(sizeof(*fresh));
+	if (!fresh || CAS(&t->extras, &extras, fresh))
+		return fresh;
+	memory_free(fresh, sizeof(*fresh));
+	return extras;
+}
+
+struct thread *thread_search(bool (*visit)(struct thread *, void *), void *data)
+{
+	for (uint32_t i = 0; i < LOAD(&records.chunk_count, acquire) * SLAB_CHUNK_OBJECTS; i++) {
+		struct thread *t = slab_object(&records, i);
+
+		if (LOAD(&t->id, seq_cst) && visit(t, data))
+			return t;
+	}
+	return NULL;
+}
+
+void threads_trim(void)
+{
+	slab_trim(&records);
+	slab_trim(&stacks);
+}
+
+bool threads_worth_trimming(void)
+{
+	return LOAD(&records.worth_trimming, relaxed) || LOAD(&stacks.worth_trimming, relaxed);
+}
+
+void threads_drain_caches(void)
+{
+	slab_drain(&records, &kthread_self()->thread_cache, 0);
+	slab_drain(&stacks, &kthread_self()->stack_cache, 0);
+}
+
+void thread_borrow_stack(struct thread *t)
+{
+	if (t->stack_number != SLAB_NONE)
+		return;
+	t->stack_number = slab_take(&stacks, &kthread_self()->stack_cache);
+	WEFT_CHECK(t->stack_number != SLAB_NONE, "no address space is left for a runtime stack");
+}
+
+void thread_return_stack(struct thread *t)
+{
+	slab_give(&stacks, &kthread_self()->stack_cache, t->stack_number);
+	t->stack_number = SLAB_NONE;
+}
+
+void *thread_stack_top(const struct thread *t)
+{
+	/* The offset keeps the stacks' tops out of each other's cache sets. */
+	return (char *)slab_object(&stacks, t->stack_number) + stacks.object_size -
+	       (size_t)t->stack_number % STACK_COLOURS * STACK_COLOUR_BYTES;
+}
+
+void *thread_vector_area(const struct thread *t)
+{
+	return slab_object(&stacks, t->stack_number);
+}

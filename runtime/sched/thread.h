@@ -1,0 +1,143 @@
+/* thread.h - a virtual thread. Records stay mapped for good, so a stale pointer may be read, locked
+ * and woken; check `id` under the lock before trusting one. */
+#pragma once
+
+#include "sched/kthread.h"
+#include "sched/wheel.h"
+
+enum thread_state {
+	THREAD_FREE,
+	THREAD_AWAKE, /* running, or in a run queue */
+	THREAD_NOTIFIED, /* awake, and its next park returns at once */
+	THREAD_PARKED,
+};
+
+/* Reasons not to return to the program yet, in context.attention. */
+enum {
+	ATTENTION_PREEMPT = 1,
+	ATTENTION_SIGNAL = 2,
+	ATTENTION_PROCESS_SIGNAL = 4, /* chosen to take a signal sent to the process */
+	ATTENTION_FAULT = 8,
+	ATTENTION_MOVE = 16, /* it has been given a private carrier */
+	ATTENTION_SIGNALS = ATTENTION_SIGNAL | ATTENTION_PROCESS_SIGNAL,
+};
+
+enum wait_reason {
+	WAIT_FUTEX,
+	WAIT_SLEEP,
+	WAIT_READ,
+	WAIT_WRITE,
+	WAIT_POLL,
+	WAIT_RING,
+	WAIT_POOL,
+	WAIT_SIGNAL,
+	WAIT_PROMOTION,
+};
+
+struct futex_waiter {
+	struct link link;
+	uint32_t *_Atomic word; /* NULL once woken; changes under the lock of its part of the table */
+	uint32_t bitset;
+	uint8_t kind;
+};
+
+/* The part of a siginfo_t that the kernel keeps. */
+struct signal_info {
+	int signal, error, code;
+	_Alignas(8) char fields[32];
+};
+
+struct thread_signals {
+	_Atomic sigbits mask;
+	_Atomic sigbits pending; /* changes under the thread's lock, with the queue */
+	_Atomic sigbits caught; /* raised by the kernel on its carrier, and not yet in the queue */
+	_Atomic sigbits awaited; /* by sigtimedwait */
+	sigbits saved_mask;
+	struct list queue;
+};
+
+/* What few threads need. Once made, it stays until the thread ends. */
+struct thread_extras {
+	struct signal_info claimed; /* the signal that has interrupted a wait */
+	stack_t altstack;
+	uint64_t cpu_reported;
+};
+
+enum { THREAD_NAME_BYTES = 16 };
+
+struct thread {
+	struct context context;
+	_Atomic uint8_t state;
+	struct lock lock;
+	uint8_t wait_reason;
+	uint8_t wait_clock;
+	bool in_coroutine;
+	bool keeps_running; /* after waking others, so they should go to idle carriers */
+	bool restores_mask; /* to saved_mask, when a handler returns or the call does */
+	bool repeats_credentials; /* glibc has told it to repeat another thread's set*id call */
+	uint16_t call; /* the syscall in progress */
+	uint16_t restart; /* the ERESTART code that ended it */
+	_Atomic pid_t id; /* 0 once it has exited */
+	uint32_t number, stack_number;
+	long (*resume)(struct thread *self); /* continues the call; NULL returns to the program */
+	void *coroutine, *caller; /* saved stack pointers */
+	struct thread *next; /* in a node's queue */
+	struct carrier *_Atomic carrier; /* where it runs, or last ran */
+	struct carrier *_Atomic private_carrier;
+	struct node *home;
+	int64_t deadline; /* on wait_clock */
+	struct timer timer;
+	struct futex_waiter futex;
+	struct thread_signals signals;
+	_Atomic uint64_t cpu_ticks;
+	uint32_t *clear_id_at;
+	void *robust_list;
+	struct thread_extras *_Atomic extras;
+	char name[THREAD_NAME_BYTES];
+} CACHE_ALIGNED;
+
+extern struct thread *main_thread;
+
+void threads_init(void);
+/* A zeroed, awake thread that has no id yet. NULL at a limit. */
+struct thread *thread_new(void);
+/* The thread must have no id, timer or runtime stack. */
+void thread_free(struct thread *t);
+unsigned thread_count(void);
+/* NULL if there is no memory. */
+struct thread_extras *thread_extras(struct thread *t);
+/* Returns the first live thread for which `visit` is true. Threads may come and go meanwhile. */
+struct thread *thread_search(bool (*visit)(struct thread *t, void *data), void *data);
+void threads_trim(void);
+bool threads_worth_trimming(void);
+/* Gives up what the calling kernel thread has cached. */
+void threads_drain_caches(void);
+
+/* A thread borrows a runtime stack for a call that may park, and for its wide vector state. */
+void thread_borrow_stack(struct thread *t);
+void thread_return_stack(struct thread *t);
+void *thread_stack_top(const struct thread *t);
+void *thread_vector_area(const struct thread *t);
+
+static inline struct thread *thread_self(void)
+{
+	return LOAD(&kthread_self()->current, relaxed);
+}
+
+static inline uint8_t thread_attention(struct thread *t)
+{
+	return LOAD(&t->context.attention, relaxed);
+}
+
+static inline void thread_flag(struct thread *t, uint8_t attention)
+{
+	FETCH(or, &t->context.attention, attention, seq_cst);
+}
+
+/* Clears attention flags, and returns those of them that were set. */
+static inline uint8_t thread_unflag(struct thread *t, uint8_t attention)
+{
+	if (!(thread_attention(t) & attention))
+		return 0;
+	return FETCH(and, &t->context.attention, ~attention, seq_cst) & attention;
+}

@@ -1,0 +1,19 @@
+/* topology.h - the CPUs and nodes that the process may use. */
+#pragma once
+
+#include "sched/node.h"
+
+enum { MAX_CPUS = 4096 };
+
+struct cpu_mask {
+	uint64_t words[MAX_CPUS / 64];
+};
+
+extern struct topology {
+	struct cpu_mask allowed; /* the program's affinity at activation */
+	size_t mask_bytes; /* of the kernel's masks */
+	unsigned carrier_count;
+} topology;
+
+void topology_init(void);
+struct node *topology_node_for_carrier(unsigned index);

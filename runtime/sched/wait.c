@@ -1,0 +1,124 @@
+#include "sched/wait.h"
+
+#include "sched/idle.h"
+#include "sched/pick.h"
+
+void thread_make_runnable(struct thread *t, bool next)
+{
+	struct carrier *private = LOAD(&t->private_carrier, relaxed);
+
+	if (unlikely(private)) {
+		STORE(&private->run_next, t, release);
+		kthread_ring(&private->kthread);
+	} else if (likely(kthread_self()->role == KTHREAD_CARRIER)) {
+		pick_enqueue(carrier_self(), t, next);
+	} else {
+		shared_queue_push(&t->home->ready, t);
+		idle_notify(t->home);
+	}
+}
+
+static inline void wake(struct thread *t, bool next)
+{
+	uint8_t state = LOAD(&t->state, relaxed);
+
+	/* The exchange is needed even if the thread is notified already: it orders the waker's
+	 * writes before the thread's next look at its condition. */
+	do {
+		if (unlikely(state == THREAD_FREE))
+			return;
+	} while (!CAS(&t->state, &state, state == THREAD_PARKED ? THREAD_AWAKE : THREAD_NOTIFIED));
+	if (state == THREAD_PARKED)
+		thread_make_runnable(t, next);
+}
+
+void thread_wake(struct thread *t)
+{
+	wake(t, true);
+}
+
+void thread_wake_in_turn(struct thread *t)
+{
+	wake(t, false);
+}
+
+void timer_wake_thread(struct timer *timer)
+{
+	wake(CONTAINER_OF(timer, struct thread, timer), false);
+}
+
+void thread_alert(struct thread *t, uint8_t attention)
+{
+	thread_flag(t, attention);
+	if (t == thread_self())
+		return;
+	thread_wake_in_turn(t);
+
+	struct carrier *c = LOAD(&t->carrier, relaxed);
+
+	if (c && LOAD(&c->kthread.current, relaxed) == t)
+		kthread_poke(&c->kthread);
+}
+
+long wait_check_deadline(struct thread *self)
+{
+	int64_t now = clock_read(self->wait_clock), expiry = self->deadline;
+
+	if (now >= self->deadline)
+		return -ETIMEDOUT;
+	if (self->wait_clock != CLOCK_MONOTONIC)
+		expiry = time_add(clock_now(), self->deadline - now);
+	/* If the timer fires just after this look, its wake makes the park return. */
+	if (!LOAD(&self->timer.wheel, acquire) || self->timer.expiry > expiry) {
+		timer_cancel(&self->timer);
+		wheel_add(&carrier_self()->timers, &self->timer, expiry);
+	}
+	return 0;
+}
+
+void wait_for_flag(struct thread *self, enum wait_reason reason, _Atomic bool *flag)
+{
+	self->wait_reason = reason;
+	while (!LOAD(flag, acquire))
+		thread_suspend(self, STEP_PARK);
+}
+
+static inline void enter_kernel(struct kthread *k)
+{
+	unsigned attempts = 0;
+
+	for (uint8_t phase = PHASE_FREE; !CAS(&k->phase, &phase, PHASE_IN_KERNEL); phase = PHASE_FREE)
+		backoff(&attempts); /* until the poke that is on its way has arrived */
+}
+
+long thread_syscall(struct thread *self, long number, const long args[6])
+{
+	struct kthread *k = kthread_self();
+
+	for (;;) {
+		uint32_t signals_seen = LOAD(&k->signals_seen, relaxed);
+
+		enter_kernel(k);
+		long result = arch_syscall_interruptible(number, args, &self->context.attention,
+							 ATTENTION_SIGNALS);
+
+		STORE(&k->phase, PHASE_FREE, release);
+		bool cut = result == -ERESTARTNOINTR ||
+			   ((result == -EINTR || result == -ERESTARTSYS) &&
+			    LOAD(&k->signals_seen, relaxed) != signals_seen);
+
+		if (likely(!cut) || thread_interrupted(self))
+			return result;
+	}
+}
+
+long thread_syscall_to_end(long number, const long args[6])
+{
+	struct kthread *k = kthread_self();
+
+	enter_kernel(k);
+	long result = sys_with(number, args);
+
+	STORE(&k->phase, PHASE_FREE, release);
+	return result;
+}

@@ -1,0 +1,60 @@
+/* wait.h - the one way to wait and to wake.
+ *
+ * A wake is a permit: if the thread is not parked, its next park returns at once. Parks also return
+ * for no reason, so a waiter publishes itself, then loops on its own condition. A timer is only such
+ * a wake, and is left armed when the wait ends: the next wait mostly has a later deadline. */
+#pragma once
+
+#include "sched/hooks.h"
+#include "sched/switch.h"
+
+void thread_wake(struct thread *t);
+/* Puts it behind the threads that are runnable already, where thread_wake() runs it next. */
+void thread_wake_in_turn(struct thread *t);
+/* For an awake thread that is in no queue: a new one, or one that moves. */
+void thread_make_runnable(struct thread *t, bool next);
+/* Sets attention flags, and makes the thread see them soon wherever it is. */
+void thread_alert(struct thread *t, uint8_t attention);
+void timer_wake_thread(struct timer *timer);
+
+static inline void wait_begin(struct thread *self, enum wait_reason reason, clockid_t clock,
+			      int64_t deadline)
+{
+	self->wait_reason = reason;
+	self->wait_clock = clock;
+	self->deadline = deadline;
+}
+
+static inline bool thread_interrupted(struct thread *self)
+{
+	return unlikely(thread_attention(self) & ATTENTION_SIGNALS) && sched_hooks.interrupted(self);
+}
+
+/* Returns -ETIMEDOUT, or arms the timer and returns 0. */
+long wait_check_deadline(struct thread *self);
+
+/* Returns -EINTR or -ETIMEDOUT if the wait is over, or 0 if the thread may park. */
+static inline long wait_check(struct thread *self)
+{
+	if (thread_interrupted(self))
+		return -EINTR;
+	return self->deadline == NEVER ? 0 : wait_check_deadline(self);
+}
+
+/* From a coroutine: wait_check(), then one park. */
+static inline long wait_park(struct thread *self)
+{
+	long over = wait_check(self);
+
+	if (!over)
+		thread_suspend(self, STEP_PARK);
+	return over;
+}
+
+/* From a coroutine: waits for a flag that is set with release, whatever signals come. */
+void wait_for_flag(struct thread *self, enum wait_reason reason, _Atomic bool *flag);
+
+/* A syscall on the carrier itself, under the monitor's eye. Only the thread's signals end it. */
+long thread_syscall(struct thread *self, long number, const long args[6]);
+/* Likewise, but made exactly once, whatever signals are pending. */
+long thread_syscall_to_end(long number, const long args[6]);

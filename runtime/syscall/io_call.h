@@ -1,0 +1,39 @@
+/* io_call.h - turns attempts that never wait into a call that blocks as the kernel's would. */
+#pragma once
+
+#include "io/readiness.h"
+
+struct io_call {
+	struct io_waiter waiter;
+	enum file_kind kind;
+	enum direction direction;
+	bool dont_wait; /* MSG_DONTWAIT */
+	bool may_skip; /* an attempt that is known to fail */
+	bool may_batch;
+	bool emptied; /* set by an attempt that succeeded and knows that it left nothing */
+	bool timed;
+	int64_t deadline; /* 0 until the first wait */
+};
+
+/* An attempt returns this if the call can only be made by blocking. */
+enum { ATTEMPT_IMPOSSIBLE = -EOPNOTSUPP - 4096 };
+
+void io_call_begin(struct io_call *call, struct thread *self, struct descriptor *d, int fd);
+void io_call_end(struct io_call *call);
+/* Repeats `attempt` while it returns -EAGAIN and the file's mode says to wait. Returns its result,
+ * the error that ended the wait, or ATTEMPT_IMPOSSIBLE. */
+long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *call));
+/* Makes a call that may block, with the file's present number as its first argument. */
+long io_call_block(struct io_call *call, long number, const long args[6]);
+/* Would a read return at once? */
+bool io_call_is_readable(const struct io_call *call);
+
+static inline int io_call_fd(const struct io_call *call)
+{
+	return LOAD(&call->waiter.fd, relaxed);
+}
+
+static inline struct descriptor *io_call_descriptor(const struct io_call *call)
+{
+	return LOAD(&call->waiter.descriptor, acquire);
+}

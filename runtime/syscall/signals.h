@@ -1,0 +1,101 @@
+/* signals.h - signals, which are per virtual thread and so live in user space.
+ *
+ * A signal sent to a thread waits in that thread's queue. One sent to the process stays with the
+ * kernel, blocked on every kernel thread, until the thread chosen for it dequeues it; so it counts
+ * against the same limits, and a signalfd sees it. OPEN_SIGNALS cannot be blocked, and wait in slots. */
+#pragma once
+
+#include "sched/thread.h"
+
+#define UNBLOCKABLE_SIGNALS (SIGBIT(SIGKILL) | SIGBIT(SIGSTOP))
+
+/* glibc's own: the first cancels a thread, the second makes it repeat a set*id call. */
+enum { SIGNAL_CANCEL = 32, SIGNAL_SET_IDS = 33 };
+
+enum disposition { DISPOSITION_HANDLE, DISPOSITION_IGNORE, DISPOSITION_STOP, DISPOSITION_DIE };
+
+/* signal_actions.c */
+extern struct lock signal_actions_lock;
+/* Reads the kernel's actions, and takes over those that need it. */
+void signal_actions_import(void);
+/* Gives the kernel the program's own actions, or only those that ignore. Takes no lock. */
+void signal_actions_export(bool only_ignored);
+enum disposition signal_disposition(int signal);
+sigbits signals_handled(void);
+/* The action for one delivery. */
+struct kernel_sigaction signal_action_use(int signal);
+
+/* signal_catch.c: the handler that the kernel calls. */
+void signal_catch(int signal, siginfo_t *info, void *interrupted);
+
+/* signal_queue.c */
+/* The thread must be locked. Follow with signal_announce(), after unlocking it. */
+long signal_post_locked(struct thread *t, const struct signal_info *info);
+void signal_announce(struct thread *t, int signal);
+/* Keeps a signal for the process that the kernel has delivered. Safe in a signal handler. */
+void signal_keep_for_process(const struct signal_info *info);
+/* Dequeues a signal in `set`: the thread's own first, then the process's. */
+bool signal_take(struct thread *self, sigbits set, struct signal_info *info);
+/* Finds out what is pending for the process, and alerts a thread that will take it. */
+void signals_route(void);
+/* Likewise, but only if something was pending when last looked at. */
+void signals_reroute(void);
+sigbits signals_pending(struct thread *self);
+void signals_discard(int signal);
+void signal_set_mask(struct thread *self, sigbits mask);
+void signals_thread_exits(struct thread *self);
+
+/* signal_delivery.c: the scheduler's hooks, and the state that a frame carries. */
+bool signal_claim(struct thread *self);
+void signals_deliver(struct thread *self);
+struct frame_state signal_frame_state(struct thread *self);
+long signal_set_altstack(struct thread *self, const stack_t *stack);
+
+/* signal_calls.c: for calls that wait under another mask. A NULL mask changes nothing. */
+long signal_swap_mask(struct thread *self, const sigbits *mask, size_t size);
+void signal_restore_mask(struct thread *self);
+
+static inline sigbits signal_mask(struct thread *t)
+{
+	return LOAD(&t->signals.mask, relaxed);
+}
+
+static inline bool signal_is_claimed(struct thread *self)
+{
+	struct thread_extras *extras = LOAD(&self->extras, relaxed);
+
+	return extras && extras->claimed.signal;
+}
+
+static inline int lowest_signal(sigbits set)
+{
+	return __builtin_ctzl(set) + 1;
+}
+
+static inline struct signal_info signal_info_from(const siginfo_t *full)
+{
+	struct signal_info info;
+
+	memcpy(&info, full, sizeof(info));
+	return info;
+}
+
+static inline siginfo_t signal_info_expand(const struct signal_info *info)
+{
+	siginfo_t full = { 0 };
+
+	memcpy(&full, info, sizeof(*info));
+	return full;
+}
+
+/* As if this process had sent it. */
+static inline struct signal_info signal_info_own(int signal, int code)
+{
+	siginfo_t full = { .si_signo = signal, .si_code = code };
+
+	if (code != SI_KERNEL) {
+		full.si_pid = process_id;
+		full.si_uid = sys(SYS_getuid);
+	}
+	return signal_info_from(&full);
+}

@@ -1,0 +1,235 @@
+/* table.c - the route of every syscall. One that is not listed goes to the kernel, on the carrier. */
+#include "sched/promote.h"
+#include "syscall/calls.h"
+
+/* Newer than the oldest supported kernel headers. */
+enum { SYS_FUTEX_WAKE = 454, SYS_FUTEX_WAIT, SYS_FUTEX_REQUEUE, TABLE_SIZE };
+
+struct route {
+	long (*handler)(struct thread *self);
+	uint8_t counter;
+	uint8_t promotion;
+	bool may_block; /* so the handler runs as a coroutine */
+};
+
+static long promote_as_listed(struct thread *self);
+
+static long refuse(struct thread *self __attribute__((unused)))
+{
+	return -ENOSYS;
+}
+
+/* clang-format off */
+#define EMULATED(handler) { handler, COUNT_CALLS_EMULATED, 0, false }
+#define EMULATED_BLOCKING(handler) { handler, COUNT_CALLS_EMULATED, 0, true }
+#define WATCHED(handler) { handler, COUNT_CALLS_DIRECT, 0, false }
+#define IO(handler) { handler, COUNT_CALLS_IO, 0, true }
+#define POOL_IF_SLOW(handler) { handler, COUNT_CALLS_POOL, 0, true }
+#define POOL POOL_IF_SLOW(call_on_pool)
+#define PROMOTING(handler) { handler, COUNT_CALLS_PROMOTE, 0, true }
+#define PROMOTE(reason) { promote_as_listed, COUNT_CALLS_PROMOTE, COUNT_PROMOTED_##reason, true }
+
+static const struct route routes[TABLE_SIZE] = {
+	/* Threads */
+	[SYS_clone]			= EMULATED(call_clone),
+	[SYS_clone3]			= EMULATED(call_clone),
+	[SYS_exit]			= EMULATED(call_exit),
+	[SYS_gettid]			= EMULATED(call_gettid),
+	[SYS_set_tid_address]		= EMULATED(call_set_tid_address),
+	[SYS_sched_yield]		= EMULATED(call_sched_yield),
+	[SYS_arch_prctl]		= EMULATED(call_arch_prctl),
+	[SYS_pkey_alloc]		= WATCHED(call_pkey_alloc),
+	[SYS_rseq]			= EMULATED(refuse),
+
+	/* Futexes, and the mappings that say which are shared */
+	[SYS_futex]			= EMULATED(call_futex),
+	[SYS_futex_waitv]		= EMULATED(refuse),
+	[SYS_FUTEX_WAKE]		= EMULATED(refuse),
+	[SYS_FUTEX_WAIT]		= EMULATED(refuse),
+	[SYS_FUTEX_REQUEUE]		= EMULATED(refuse),
+	[SYS_set_robust_list]		= EMULATED(call_set_robust_list),
+	[SYS_get_robust_list]		= EMULATED(call_get_robust_list),
+	[SYS_mmap]			= WATCHED(call_mmap),
+	[SYS_munmap]			= WATCHED(call_munmap),
+	[SYS_mremap]			= WATCHED(call_mremap),
+	[SYS_shmat]			= WATCHED(call_shmat),
+
+	/* Time */
+	[SYS_nanosleep]			= EMULATED(call_nanosleep),
+	[SYS_clock_nanosleep]		= EMULATED(call_clock_nanosleep),
+	[SYS_clock_gettime]		= EMULATED(call_clock_gettime),
+	[SYS_clock_getres]		= EMULATED(call_clock_getres),
+	[SYS_getrusage]			= EMULATED(call_getrusage),
+
+	/* Signals */
+	[SYS_rt_sigaction]		= EMULATED(call_rt_sigaction),
+	[SYS_rt_sigprocmask]		= EMULATED(call_rt_sigprocmask),
+	[SYS_rt_sigpending]		= EMULATED(call_rt_sigpending),
+	[SYS_rt_sigreturn]		= EMULATED(call_rt_sigreturn),
+	[SYS_sigaltstack]		= EMULATED(call_sigaltstack),
+	[SYS_rt_sigsuspend]		= EMULATED(call_rt_sigsuspend),
+	[SYS_rt_sigtimedwait]		= EMULATED_BLOCKING(call_rt_sigtimedwait),
+	[SYS_pause]			= EMULATED(call_pause),
+	[SYS_kill]			= WATCHED(call_kill),
+	[SYS_rt_sigqueueinfo]		= WATCHED(call_kill),
+	[SYS_pidfd_send_signal]		= WATCHED(call_kill),
+	[SYS_tkill]			= EMULATED(call_tkill),
+	[SYS_tgkill]			= EMULATED(call_tgkill),
+	[SYS_rt_tgsigqueueinfo]		= EMULATED(call_rt_tgsigqueueinfo),
+
+	/* Processes */
+	[SYS_fork]			= PROMOTING(call_fork),
+	[SYS_vfork]			= PROMOTING(call_fork),
+	[SYS_execve]			= PROMOTING(call_execve),
+	[SYS_execveat]			= PROMOTING(call_execve),
+	[SYS_exit_group]		= EMULATED(call_exit_group),
+	[SYS_wait4]			= POOL_IF_SLOW(call_wait),
+	[SYS_waitid]			= POOL_IF_SLOW(call_wait),
+
+	/* Identity and scheduling */
+	[SYS_prctl]			= EMULATED_BLOCKING(call_prctl),
+	[SYS_sched_getaffinity]		= EMULATED(call_get_scheduling),
+	[SYS_sched_setaffinity]		= EMULATED_BLOCKING(call_set_scheduling),
+	[SYS_sched_getparam]		= EMULATED(call_get_scheduling),
+	[SYS_sched_getscheduler]	= EMULATED(call_get_scheduling),
+	[SYS_sched_getattr]		= EMULATED(call_get_scheduling),
+	[SYS_sched_rr_get_interval]	= EMULATED(call_get_scheduling),
+	[SYS_getpriority]		= EMULATED(call_get_scheduling),
+	[SYS_ioprio_get]		= EMULATED(call_get_scheduling),
+	[SYS_sched_setparam]		= EMULATED_BLOCKING(call_set_scheduling),
+	[SYS_sched_setscheduler]	= EMULATED_BLOCKING(call_set_scheduling),
+	[SYS_sched_setattr]		= EMULATED_BLOCKING(call_set_scheduling),
+	[SYS_setpriority]		= EMULATED_BLOCKING(call_set_scheduling),
+	[SYS_ioprio_set]		= EMULATED_BLOCKING(call_set_scheduling),
+
+	/* Credentials */
+	[SYS_setuid]			= EMULATED_BLOCKING(call_set_credentials),
+	[SYS_setgid]			= EMULATED_BLOCKING(call_set_credentials),
+	[SYS_setreuid]			= EMULATED_BLOCKING(call_set_credentials),
+	[SYS_setregid]			= EMULATED_BLOCKING(call_set_credentials),
+	[SYS_setresuid]			= EMULATED_BLOCKING(call_set_credentials),
+	[SYS_setresgid]			= EMULATED_BLOCKING(call_set_credentials),
+	[SYS_setgroups]			= EMULATED_BLOCKING(call_set_credentials),
+
+	/* State that only a kernel thread can hold */
+	[SYS_unshare]			= PROMOTE(NAMESPACE),
+	[SYS_setns]			= PROMOTE(NAMESPACE),
+	[SYS_setfsuid]			= PROMOTE(SECURITY),
+	[SYS_setfsgid]			= PROMOTE(SECURITY),
+	[SYS_capset]			= PROMOTE(SECURITY),
+	[SYS_seccomp]			= PROMOTE(SECURITY),
+	[SYS_landlock_restrict_self]	= PROMOTE(SECURITY),
+	[SYS_iopl]			= PROMOTE(SECURITY),
+	[SYS_ioperm]			= PROMOTE(SECURITY),
+	[SYS_set_mempolicy]		= PROMOTE(AFFINITY),
+	[SYS_ptrace]			= PROMOTE(TRACING),
+	[SYS_perf_event_open]		= PROMOTE(TRACING),
+	[SYS_io_uring_enter]		= PROMOTE(RING),
+
+	/* Transfers */
+	[SYS_read]			= IO(call_read_write),
+	[SYS_write]			= IO(call_read_write),
+	[SYS_readv]			= IO(call_read_write),
+	[SYS_writev]			= IO(call_read_write),
+	[SYS_recvfrom]			= IO(call_send_receive),
+	[SYS_sendto]			= IO(call_send_receive),
+	[SYS_recvmsg]			= IO(call_send_receive),
+	[SYS_sendmsg]			= IO(call_send_receive),
+	[SYS_pread64]			= IO(call_positioned),
+	[SYS_pwrite64]			= IO(call_positioned),
+	[SYS_preadv]			= IO(call_positioned),
+	[SYS_pwritev]			= IO(call_positioned),
+	[SYS_preadv2]			= IO(call_positioned),
+	[SYS_pwritev2]			= IO(call_positioned),
+	[SYS_fsync]			= IO(call_sync),
+	[SYS_fdatasync]			= IO(call_sync),
+	[SYS_sendfile]			= POOL_IF_SLOW(call_unless_nonblocking),
+	[SYS_splice]			= POOL,
+	[SYS_tee]			= POOL,
+	[SYS_vmsplice]			= POOL,
+	[SYS_copy_file_range]		= POOL,
+	[SYS_recvmmsg]			= POOL_IF_SLOW(call_unless_nonblocking),
+	[SYS_sendmmsg]			= POOL_IF_SLOW(call_unless_nonblocking),
+
+	/* Waiting for many */
+	[SYS_poll]			= IO(call_poll),
+	[SYS_ppoll]			= IO(call_poll),
+	[SYS_select]			= IO(call_select),
+	[SYS_pselect6]			= IO(call_select),
+	[SYS_epoll_wait]		= IO(call_epoll_wait),
+	[SYS_epoll_pwait]		= IO(call_epoll_wait),
+	[SYS_epoll_pwait2]		= IO(call_epoll_wait),
+
+	/* Descriptors */
+	[SYS_socket]			= WATCHED(call_socket),
+	[SYS_socketpair]		= WATCHED(call_socketpair),
+	[SYS_accept]			= IO(call_accept),
+	[SYS_accept4]			= IO(call_accept),
+	[SYS_connect]			= POOL_IF_SLOW(call_unless_nonblocking),
+	[SYS_setsockopt]		= WATCHED(call_setsockopt),
+	[SYS_pipe]			= WATCHED(call_pipe),
+	[SYS_pipe2]			= WATCHED(call_pipe),
+	[SYS_eventfd]			= WATCHED(call_eventfd),
+	[SYS_eventfd2]			= WATCHED(call_eventfd),
+	[SYS_close]			= IO(call_close),
+	[SYS_close_range]		= IO(call_close_range),
+	[SYS_dup]			= WATCHED(call_dup),
+	[SYS_dup2]			= IO(call_dup2),
+	[SYS_dup3]			= IO(call_dup2),
+	[SYS_fcntl]			= IO(call_fcntl),
+	[SYS_ioctl]			= IO(call_ioctl),
+	[SYS_flock]			= POOL_IF_SLOW(call_flock),
+
+	/* Calls that can only block */
+	[SYS_msgsnd]			= POOL,
+	[SYS_msgrcv]			= POOL,
+	[SYS_semop]			= POOL,
+	[SYS_semtimedop]		= POOL,
+	[SYS_mq_timedsend]		= POOL,
+	[SYS_mq_timedreceive]		= POOL,
+	[SYS_io_getevents]		= POOL,
+	[SYS_io_destroy]		= POOL,
+	[SYS_msync]			= POOL,
+	[SYS_sync]			= POOL,
+	[SYS_syncfs]			= POOL,
+	[SYS_sync_file_range]		= POOL,
+	[SYS_fallocate]			= POOL,
+	[SYS_syslog]			= POOL,
+};
+/* clang-format on */
+
+long call_promoted(struct thread *self, enum counter reason)
+{
+	long result = thread_promote(self, reason);
+
+	return result ? result : call_directly(self);
+}
+
+static long promote_as_listed(struct thread *self)
+{
+	return call_promoted(self, routes[self->call].promotion);
+}
+
+long syscall_dispatch(struct thread *self)
+{
+	unsigned number = (unsigned)self->context.result;
+
+	if (unlikely(number > UINT16_MAX)) /* x32 calls among them */
+		return -ENOSYS;
+	self->call = number;
+	if (number >= TABLE_SIZE || !routes[number].handler) {
+		count(COUNT_CALLS_DIRECT);
+		return call_directly(self);
+	}
+	const struct route *route = &routes[number];
+
+	count(route->counter);
+	return route->may_block ? thread_call_blocking(self, route->handler) : route->handler(self);
+}
+
+struct context *syscall_enter(struct context *caller)
+{
+	struct thread *self = CONTAINER_OF(caller, struct thread, context);
+
+	return sched_proceed(self, syscall_dispatch(self));
+}
