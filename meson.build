@@ -12,3 +12,7 @@ cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', language: 'c')
 
 subdir('runtime')
+subdir('include')
+subdir('tools')
+subdir('examples')
+subdir('tests')

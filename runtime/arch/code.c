@@ -42,8 +42,9 @@ static bool is_near(uintptr_t a, uintptr_t b)
 static uintptr_t map_area_near(uintptr_t address)
 {
 	for (uintptr_t gap = 0; gap < NEAR && gap < address; gap = gap ? gap * 2 : AREA_BYTES) {
-		long area = sys(SYS_mmap, gap ? ALIGN_DOWN(address - gap, PAGE_BYTES) : 0, AREA_BYTES,
-				PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		long area =
+			sys(SYS_mmap, gap ? ALIGN_DOWN(address - gap, PAGE_BYTES) : 0, AREA_BYTES,
+			    PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 		if (sys_failed(area))
 			break;

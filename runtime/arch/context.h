@@ -15,7 +15,7 @@
 
 struct context {
 	long args[6]; /* rdi, rsi, rdx, r10, r8, r9 */
-	long result; /* rax: the syscall's number on the way in */
+	long result;  /* rax: the syscall's number on the way in */
 	uintptr_t ip, sp;
 	uint64_t flags, rbx, rbp, r12, r13, r14, r15;
 	uint64_t rcx, r11; /* meaningful only for ENTRY_INTERRUPTED */

@@ -15,7 +15,8 @@ static bool notes_ask_for_avx(const uint32_t *notes, size_t size)
 {
 	enum { NOTE_HEADER_WORDS = 4 };
 
-	for (size_t i = NOTE_HEADER_WORDS; i + 3 <= size / 4; i += 2 + ALIGN_UP(notes[i + 1], 8) / 4)
+	for (size_t i = NOTE_HEADER_WORDS; i + 3 <= size / 4;
+	     i += 2 + ALIGN_UP(notes[i + 1], 8) / 4)
 		if (notes[i] == GNU_PROPERTY_X86_ISA_1_NEEDED)
 			return notes[i + 2] >= GNU_PROPERTY_X86_ISA_1_V3;
 	return false;
@@ -64,7 +65,8 @@ bool object_find(uintptr_t address, struct object *object)
 			base = map.l_addr;
 	return base && base != getauxval(AT_SYSINFO_EHDR) && !USER_READ(&header, base) &&
 	       memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
-	       describe(base, (const void *)(base + header.e_phoff), header.e_phnum, address, object);
+	       describe(base, (const void *)(base + header.e_phoff), header.e_phnum, address,
+			object);
 }
 
 static uintptr_t function_start(const struct object *object, uint32_t index)
@@ -107,7 +109,8 @@ void *object_vdso_function(const char *name)
 	for (const Elf64_Shdr *s = sections; s < sections + header->e_shnum; s++) {
 		const Elf64_Sym *symbols = (const void *)(image + s->sh_offset);
 
-		for (size_t i = 0; s->sh_type == SHT_DYNSYM && i < s->sh_size / s->sh_entsize; i++) {
+		for (size_t i = 0; s->sh_type == SHT_DYNSYM && i < s->sh_size / s->sh_entsize;
+		     i++) {
 			const char *rest = text_after(
 				image + sections[s->sh_link].sh_offset + symbols[i].st_name, name);
 

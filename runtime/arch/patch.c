@@ -10,13 +10,14 @@
 enum {
 	MOST_SITES = 2048,
 	BUCKETS = 2 * MOST_SITES,
-	/* A patched site may still trap now and then: a signal can resume a thread past a detour. */
+	/* A patched site may still trap now and then: a signal can resume a thread past a detour.
+	 */
 	STRAY_TRAPS = 100,
 };
 
 struct site {
 	uintptr_t address;
-	uintptr_t jump; /* the long jump, on the island or at the detour's start */
+	uintptr_t jump;		      /* the long jump, on the island or at the detour's start */
 	_Atomic uintptr_t trampoline; /* 0 if the site is not patched */
 	struct detour detour;
 	uint8_t offsets[MOST_MOVED + 1];

@@ -75,7 +75,8 @@ int sigframe_push(struct context *context, const struct frame_request *request)
 	size_t vectors_size = store_marked_vectors(vectors);
 	uintptr_t vectors_at = ALIGN_DOWN(request->top - vectors_size, 64);
 	uintptr_t frame_at = ALIGN_DOWN(vectors_at - sizeof(struct frame), 16) - 8;
-	struct frame frame = { .return_address = request->action->restorer, .info = *request->info };
+	struct frame frame = { .return_address = request->action->restorer,
+			       .info = *request->info };
 
 	/* An unwinder knows nothing of trampolines, so show it the code they stand for. */
 	context->ip = patch_original_address(context->ip);

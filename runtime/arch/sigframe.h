@@ -19,7 +19,7 @@ struct frame_request {
 	const struct kernel_sigaction *action;
 	struct fault_detail fault;
 	struct frame_state state;
-	uintptr_t top; /* the frame goes below this, */
+	uintptr_t top;	  /* the frame goes below this, */
 	uintptr_t bottom; /* and not below this */
 };
 

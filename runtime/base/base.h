@@ -40,7 +40,7 @@
 
 /* The kernel's own codes for an interrupted call. The program never sees them. */
 enum {
-	ERESTARTSYS = 512, /* starts again if the handler has SA_RESTART, else EINTR */
+	ERESTARTSYS = 512,    /* starts again if the handler has SA_RESTART, else EINTR */
 	ERESTARTNOINTR = 513, /* always starts again */
 	ERESTARTNOHAND = 514, /* EINTR if a handler runs */
 };
@@ -48,8 +48,8 @@ enum {
 /* Prints one line and aborts, without allocating. */
 __attribute__((noreturn, cold, format(printf, 1, 2))) void fatal(const char *format, ...);
 
-#define WEFT_CHECK(condition, message)                                    \
-	do {                                                              \
-		if (unlikely(!(condition)))                               \
+#define WEFT_CHECK(condition, message)                                   \
+	do {                                                             \
+		if (unlikely(!(condition)))                              \
 			fatal("%s:%d: %s", __FILE__, __LINE__, message); \
 	} while (0)

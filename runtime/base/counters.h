@@ -9,6 +9,8 @@
 	X(THREADS_EXITED, "threads", "exited")           \
 	X(SWITCHES, "scheduler", "switches")             \
 	X(STEALS, "scheduler", "steals")                 \
+	X(REMOTE_STEALS, "scheduler", "remote_steals")   \
+	X(REHOMED, "scheduler", "rehomed")               \
 	X(PREEMPTIONS, "scheduler", "preemptions")       \
 	X(HANDOFFS, "scheduler", "handoffs")             \
 	X(PROMOTED_PROCESS, "promotions", "process")     \

@@ -4,7 +4,7 @@
 #include "base/base.h"
 
 struct link {
-	struct link *next; /* NULL at the end */
+	struct link *next;     /* NULL at the end */
 	struct link *previous; /* the first link's is the last link */
 };
 
@@ -44,7 +44,7 @@ static inline void *list_entry_at(struct link *link, size_t offset)
 #define LIST_ENTRY(link, type, member) ((type *)list_entry_at(link, offsetof(type, member)))
 
 /* The body may remove `item`. */
-#define LIST_FOR_EACH(item, list, type, member)                                         \
-	for (type *item = LIST_ENTRY((list)->first, type, member), *item##_next;        \
+#define LIST_FOR_EACH(item, list, type, member)                                          \
+	for (type *item = LIST_ENTRY((list)->first, type, member), *item##_next;         \
 	     (item) && (item##_next = LIST_ENTRY((item)->member.next, type, member), 1); \
 	     (item) = item##_next)

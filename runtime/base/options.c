@@ -101,7 +101,8 @@ bool option_parse(const struct option_spec *spec, const char *value, struct opti
 	if (length >= sizeof(plain))
 		return false;
 	for (size_t i = 0; i < length; i++)
-		plain[i] = (char)(value[i] >= 'A' && value[i] <= 'Z' ? value[i] - 'A' + 'a' : value[i]);
+		plain[i] = (char)(value[i] >= 'A' && value[i] <= 'Z' ? value[i] - 'A' + 'a' :
+								       value[i]);
 	plain[length] = '\0';
 	return spec->parse(plain, into);
 }

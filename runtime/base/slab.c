@@ -44,7 +44,8 @@ static void take_from_chunk(struct slab *slab, uint32_t index, struct slab_cache
 
 			chunk->taken[word] |= 1UL << bit;
 			chunk->touched[word] |= 1UL << bit;
-			cache->numbers[cache->count++] = index * SLAB_CHUNK_OBJECTS + word * 64 + bit;
+			cache->numbers[cache->count++] =
+				index * SLAB_CHUNK_OBJECTS + word * 64 + bit;
 		}
 	}
 }

@@ -14,9 +14,9 @@ enum file_kind {
 	KIND_EVENT, /* eventfd, timerfd, epoll and the like */
 	KIND_FILE,
 	KIND_SYNCHRONOUS_FILE, /* O_DIRECT or O_SYNC */
-	KIND_INSTANT, /* never waits: /dev/null, a directory */
-	KIND_OTHER, /* can only block: a terminal, a named FIFO */
-	KIND_HIDDEN, /* the runtime's own */
+	KIND_INSTANT,	       /* never waits: /dev/null, a directory */
+	KIND_OTHER,	       /* can only block: a terminal, a named FIFO */
+	KIND_HIDDEN,	       /* the runtime's own */
 };
 
 enum direction { READING, WRITING };
@@ -30,7 +30,7 @@ struct descriptor {
 	uint8_t known_modes;
 	bool nonblocking;
 	uint32_t generation; /* tells this file's events from an earlier one's */
-	uint32_t watched; /* the events that the poller has been asked for */
+	uint32_t watched;    /* the events that the poller has been asked for */
 	uint32_t private_in; /* the sharing epoch in which the file was made, or 0 */
 	uint32_t mode_changes;
 	/* Edges count events. While `drained_at` equals them, a transfer would have to wait. */
@@ -55,8 +55,8 @@ void descriptor_created(int fd, enum file_kind kind);
 /* The number is closed, or stands for another file, or its file may be of another kind. */
 void descriptor_forget(int fd);
 
-/* Blocking mode and timeouts belong to the open file, and whoever shares it can change them. So they
- * are remembered only while the file has one number in one process. */
+/* Blocking mode and timeouts belong to the open file, and whoever shares it can change them. So
+ * they are remembered only while the file has one number in one process. */
 void descriptor_shared(int fd);
 void descriptors_all_shared(void);
 void descriptor_modes_changed(int fd);

@@ -110,7 +110,8 @@ static void dismiss(struct worker *worker)
 long pool_syscall(struct thread *self, long number, const long args[6])
 {
 	struct job job = { .thread = self, .number = number, .args = args };
-	/* A promoted thread has a kernel thread to block, and its call may need that one's state. */
+	/* A promoted thread has a kernel thread to block, and its call may need that one's state.
+	 */
 	struct worker *worker = carrier_is_private(carrier_self()) ? NULL : hire();
 
 	if (!worker)

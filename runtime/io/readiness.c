@@ -98,10 +98,11 @@ long readiness_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2]
 {
 	struct descriptor *d = lock_descriptor_of(w);
 	long result = poller_watch_locked(d, LOAD(&w->fd, relaxed), events);
-	bool missed = w->closer ||
-		      (events & WRITE_EVENTS && LOAD(&d->edges[WRITING], relaxed) != edges[WRITING]) ||
-		      (events != (events & WRITE_EVENTS) &&
-		       LOAD(&d->edges[READING], relaxed) != edges[READING]);
+	bool missed =
+		w->closer ||
+		(events & WRITE_EVENTS && LOAD(&d->edges[WRITING], relaxed) != edges[WRITING]) ||
+		(events != (events & WRITE_EVENTS) &&
+		 LOAD(&d->edges[READING], relaxed) != edges[READING]);
 
 	end_busy_locked(w);
 	w->wanted = missed ? 0 : events | ALWAYS_REPORTED;

@@ -23,8 +23,9 @@ struct io_waiter {
 	_Atomic int fd;
 	uint32_t wanted; /* 0 unless it is waiting */
 	_Atomic uint32_t fired;
-	bool exclusive; /* an edge wakes only the first of these, which passes it on when it leaves */
-	bool busy; /* it is using the number, which must not be closed meanwhile */
+	bool exclusive; /* an edge wakes only the first of these, which passes it on when it leaves
+			 */
+	bool busy;	/* it is using the number, which must not be closed meanwhile */
 	_Atomic unsigned *closer; /* counts the busy waiters that a close is waiting for */
 };
 

@@ -99,8 +99,10 @@ long ring_file_operation(struct thread *self, struct operation *operation)
 	if (FETCH(add, &files.in_flight, 1, relaxed) < FILE_COMPLETIONS)
 		result = enqueue_and_wait(self, operation);
 	FETCH(sub, &files.in_flight, 1, relaxed);
-	/* The kernel drops a request whose submitter exits, and will not wait on an O_NONBLOCK file. */
-	return result == -ECANCELED || result == -EAGAIN || result == -EINTR ? RING_DECLINED : result;
+	/* The kernel drops a request whose submitter exits, and will not wait on an O_NONBLOCK
+	 * file. */
+	return result == -ECANCELED || result == -EAGAIN || result == -EINTR ? RING_DECLINED :
+									       result;
 }
 
 static void complete(struct operation *operation, long result)
@@ -117,7 +119,8 @@ static unsigned reap(struct io_uring *ring)
 	struct io_uring_cqe *completion;
 	unsigned head, reaped = 0;
 
-	io_uring_for_each_cqe(ring, head, completion) {
+	io_uring_for_each_cqe(ring, head, completion)
+	{
 		struct operation *operation = io_uring_cqe_get_data(completion);
 		long result = completion->res;
 

@@ -1,5 +1,6 @@
 /* ring.h - io_uring, in two roles. Each carrier has a ring for batches of socket transfers, which
- * never stay pending. One shared ring takes file operations, and the poller hears of its completions. */
+ * never stay pending. One shared ring takes file operations, and the poller hears of its
+ * completions. */
 #pragma once
 
 #include <linux/io_uring.h>

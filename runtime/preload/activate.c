@@ -33,8 +33,8 @@ void stay_dormant(const char *reason, long error)
 
 	if (error)
 		text_format(detail, sizeof(detail), " (errno %ld)", -error);
-	say("%s: %s%s", options.require ? "cannot run virtual threads" : "using kernel threads", reason,
-	    detail);
+	say("%s: %s%s", options.require ? "cannot run virtual threads" : "using kernel threads",
+	    reason, detail);
 	if (options.require)
 		sys(SYS_exit_group, EXIT_CANNOT_RUN);
 	declined = true;
@@ -45,8 +45,8 @@ static bool has_other_threads(void)
 	enum { LINKS_WITH_ONE_THREAD = 3 };
 	struct stat tasks = { 0 };
 
-	return sys(SYS_gettid) != sys(SYS_getpid) ||
-	       (!sys(SYS_stat, "/proc/self/task", &tasks) && tasks.st_nlink > LINKS_WITH_ONE_THREAD);
+	return sys(SYS_gettid) != sys(SYS_getpid) || (!sys(SYS_stat, "/proc/self/task", &tasks) &&
+						      tasks.st_nlink > LINKS_WITH_ONE_THREAD);
 }
 
 static const char *find_obstacle(void)

@@ -14,8 +14,8 @@ void clocks_init(void)
 
 EXPORTED int clock_gettime(clockid_t clock, struct timespec *time)
 {
-	bool measures_cpu = clock < 0 || clock == CLOCK_THREAD_CPUTIME_ID ||
-			    clock == CLOCK_PROCESS_CPUTIME_ID;
+	bool measures_cpu =
+		clock < 0 || clock == CLOCK_THREAD_CPUTIME_ID || clock == CLOCK_PROCESS_CPUTIME_ID;
 
 	if (likely(next_clock_gettime && !(measures_cpu && arch_active)))
 		return next_clock_gettime(clock, time);

@@ -17,7 +17,8 @@ extern const unsigned rseq_size __asm__("__rseq_size") __attribute__((weak));
 
 static bool launched; /* by `weft run`, as this very process */
 
-/* An rseq area belongs to a kernel thread. glibc gives one to a new thread only if its creator has one. */
+/* An rseq area belongs to a kernel thread. glibc gives one to a new thread only if its creator has
+ * one. */
 static void unregister_rseq(void)
 {
 	if (&rseq_size && rseq_size)
@@ -33,8 +34,8 @@ static void note_launch(char **environment)
 	launched = digits && text_number(&digits, 10, &pid) && (long)pid == sys(SYS_getpid);
 }
 
-__attribute__((constructor)) static void start(int argc __attribute__((unused)),
-					       char **argv __attribute__((unused)), char **environment)
+__attribute__((constructor)) static void
+start(int argc __attribute__((unused)), char **argv __attribute__((unused)), char **environment)
 {
 	void *vdso_clock = object_vdso_function("__vdso_clock_gettime");
 

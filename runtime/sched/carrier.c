@@ -105,7 +105,8 @@ static bool recall(struct carrier *c, struct node *node)
 {
 	lock(&spare_lock);
 	/* A spare on its way out has no `main`. */
-	bool recalled = LOAD(&c->retired, relaxed) && c->kthread.main && LOAD(&c->kthread.tid, relaxed);
+	bool recalled =
+		LOAD(&c->retired, relaxed) && c->kthread.main && LOAD(&c->kthread.tid, relaxed);
 
 	if (recalled) {
 		c->node = node;

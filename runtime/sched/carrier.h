@@ -47,7 +47,7 @@ struct carrier {
 };
 
 extern struct carriers {
-	_Atomic unsigned count; /* spares that have retired keep their place */
+	_Atomic unsigned count;	     /* spares that have retired keep their place */
 	_Atomic unsigned in_service; /* neither stuck nor retired */
 	struct carrier *all[MAX_SHARED_CARRIERS];
 } carriers;

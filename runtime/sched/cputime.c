@@ -28,7 +28,8 @@ void cputime_start(struct carrier *self)
 
 static uint64_t lost_since_mark(struct carrier *c, uint64_t now, int64_t time)
 {
-	int64_t lost = (int64_t)(now - c->cpu_mark.ticks - ns_to_ticks(MAX(time - c->cpu_mark.time, 0)));
+	int64_t lost =
+		(int64_t)(now - c->cpu_mark.ticks - ns_to_ticks(MAX(time - c->cpu_mark.time, 0)));
 
 	return MAX(lost, 0);
 }

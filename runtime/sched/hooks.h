@@ -18,7 +18,8 @@ extern struct sched_hooks {
 	/* Hands a stuck carrier's batch back to its threads. */
 	void (*abandon_batch)(struct carrier *stuck);
 
-	/* Claims a signal for the calling thread. True if one will run a handler or end the process. */
+	/* Claims a signal for the calling thread. True if one will run a handler or end the
+	 * process. */
 	bool (*interrupted)(struct thread *self);
 	/* On the way back to the program. */
 	void (*deliver_signals)(struct thread *self);

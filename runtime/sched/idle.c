@@ -8,7 +8,8 @@
 #define LONGEST_WATCH MILLISECOND
 /* Waking a watcher costs more than keeping one over a short lull. */
 #define WATCH_LINGERS (2 * MILLISECOND)
-/* A busy carrier that polls this often needs no help: a sleeper would only pull its threads away. */
+/* A busy carrier that polls this often needs no help: a sleeper would only pull its threads away.
+ */
 #define RECENT_POLL (100 * MICROSECOND)
 
 static PER_ACTIVATION struct {
@@ -65,7 +66,8 @@ void idle_wake_one(struct node *node)
 	struct link *first = node->idle.sleepers.first;
 
 	if (first && !LOAD(&node->idle.searcher_count, relaxed)) {
-		/* The last to fall asleep has the warmest cache; the poller is best left polling. */
+		/* The last to fall asleep has the warmest cache; the poller is best left polling.
+		 */
 		chosen = LIST_ENTRY(first->previous, struct carrier, idle.link);
 		if (LOAD(&chosen->idle.rest, relaxed) == REST_IN_POLL)
 			chosen = LIST_ENTRY(chosen->idle.link.previous, struct carrier, idle.link);
@@ -168,12 +170,14 @@ static enum carrier_rest lie_down(struct carrier *self, int64_t now, int64_t *de
 	idle_stop_searching(self);
 
 	enum carrier_rest rest = take_poller_role(now) ? REST_IN_POLL : REST_ON_DOORBELL;
-	bool lull = rest == REST_ON_DOORBELL && now - LOAD(&shared.worked_at, relaxed) < WATCH_LINGERS;
+	bool lull =
+		rest == REST_ON_DOORBELL && now - LOAD(&shared.worked_at, relaxed) < WATCH_LINGERS;
 
 	STORE(&self->idle.rest, rest, relaxed);
 	if (!LOAD(&node->idle.watcher, relaxed) && (lull || idle_any_awake())) {
 		STORE(&node->idle.watcher, self, relaxed);
-		self->idle.watch_span = MIN(MAX(2 * self->idle.watch_span, SHORTEST_WATCH), LONGEST_WATCH);
+		self->idle.watch_span =
+			MIN(MAX(2 * self->idle.watch_span, SHORTEST_WATCH), LONGEST_WATCH);
 		*deadline = MIN(*deadline, now + self->idle.watch_span);
 	}
 	unlock(&node->idle.lock);

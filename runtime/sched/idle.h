@@ -1,7 +1,7 @@
 /* idle.h - what a carrier does with an empty queue: poll, steal, then sleep.
  *
- * Of the sleepers, one may wait in the poller, and one per node is the watcher: while others run, it
- * wakes on a short timer and takes what a busy carrier has left waiting. */
+ * Of the sleepers, one may wait in the poller, and one per node is the watcher: while others run,
+ * it wakes on a short timer and takes what a busy carrier has left waiting. */
 #pragma once
 
 #include "sched/carrier.h"

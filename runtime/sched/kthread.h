@@ -6,20 +6,27 @@
 #include "base/counters.h"
 #include "base/slab.h"
 
-enum kthread_role { KTHREAD_CARRIER, KTHREAD_PRIVATE, KTHREAD_POOL, KTHREAD_SERVICE, KTHREAD_ROLES };
+enum kthread_role {
+	KTHREAD_CARRIER,
+	KTHREAD_PRIVATE,
+	KTHREAD_POOL,
+	KTHREAD_SERVICE,
+	KTHREAD_ROLES
+};
 
-/* A polite poke must not break into a syscall of the program's: whoever is first takes the phase. */
+/* A polite poke must not break into a syscall of the program's: whoever is first takes the phase.
+ */
 enum kthread_phase { PHASE_FREE, PHASE_IN_KERNEL, PHASE_POKED };
 
 /* Not SIGSYS: a pending one would swallow a dispatch trap. */
 #define POKE_SIGNAL SIGURG
-#define FAULT_SIGNALS                                                                        \
+#define FAULT_SIGNALS                                                                           \
 	(SIGBIT(SIGSEGV) | SIGBIT(SIGBUS) | SIGBIT(SIGFPE) | SIGBIT(SIGILL) | SIGBIT(SIGTRAP) | \
 	 SIGBIT(SIGSYS))
 /* The signals that belong to the kernel thread on which they arise. All others stay blocked. */
-#define OPEN_SIGNALS                                                                           \
-	(FAULT_SIGNALS | SIGBIT(POKE_SIGNAL) | SIGBIT(SIGPIPE) | SIGBIT(SIGXFSZ) | SIGBIT(SIGPROF) | \
-	 SIGBIT(SIGVTALRM))
+#define OPEN_SIGNALS                                                               \
+	(FAULT_SIGNALS | SIGBIT(POKE_SIGNAL) | SIGBIT(SIGPIPE) | SIGBIT(SIGXFSZ) | \
+	 SIGBIT(SIGPROF) | SIGBIT(SIGVTALRM))
 
 struct kthread {
 	struct cpu cpu;

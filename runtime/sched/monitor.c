@@ -68,7 +68,8 @@ static void hand_off(struct carrier *c, struct thread *t)
 		STORE(&c->stuck, true, seq_cst);
 		count(COUNT_HANDOFFS);
 	}
-	/* When the call returns, the carrier must pass through its chores to come back in service. */
+	/* When the call returns, the carrier must pass through its chores to come back in service.
+	 */
 	thread_flag(t, ATTENTION_PREEMPT);
 	carrier_shed_work(c);
 }

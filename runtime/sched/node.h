@@ -11,7 +11,7 @@ struct shared_queue {
 
 struct node {
 	struct shared_queue ready; /* woken from outside a carrier, or spilled from one */
-	struct shared_queue hogs; /* preempted: they get at most half of a busy carrier */
+	struct shared_queue hogs;  /* preempted: they get at most half of a busy carrier */
 	struct {
 		struct lock lock;
 		struct list sleepers;
@@ -32,7 +32,8 @@ static inline void shared_queue_push(struct shared_queue *queue, struct thread *
 	lock(&queue->lock);
 	*(queue->first ? &queue->last->next : &queue->first) = t;
 	queue->last = t;
-	/* A full barrier: either a carrier going to sleep sees this, or the caller sees it asleep. */
+	/* A full barrier: either a carrier going to sleep sees this, or the caller sees it asleep.
+	 */
 	FETCH(add, &queue->length, 1, seq_cst);
 	unlock(&queue->lock);
 }

@@ -1,6 +1,7 @@
 /* pick.h - which thread a carrier runs next.
- * A thread woken by the running one goes to the run-next slot, and wakes no other carrier: the waker
- * is mostly about to wait. Chores keep that slot, and the queue, from starving everything else. */
+ * A thread woken by the running one goes to the run-next slot, and wakes no other carrier: the
+ * waker is mostly about to wait. Chores keep that slot, and the queue, from starving everything
+ * else. */
 #pragma once
 
 #include "sched/carrier.h"

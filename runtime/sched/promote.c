@@ -72,7 +72,9 @@ static long bind_private_carrier(struct thread *self, pid_t id, enum counter rea
 long thread_promote_by_id(struct thread *self, pid_t id, enum counter reason)
 {
 	struct thread *t = thread_find(id);
-	long result = t && LOAD(&t->private_carrier, relaxed) ? 0 : bind_private_carrier(self, id, reason);
+	long result = t && LOAD(&t->private_carrier, relaxed) ?
+			      0 :
+			      bind_private_carrier(self, id, reason);
 
 	t = result ? NULL : thread_find_locked(id);
 	if (!t)
@@ -80,8 +82,9 @@ long thread_promote_by_id(struct thread *self, pid_t id, enum counter reason)
 	struct private_carrier *p = (struct private_carrier *)LOAD(&t->private_carrier, acquire);
 
 	/* These change state that clone hands on. */
-	p->has_heritage |= reason == COUNT_PROMOTED_NAMESPACE || reason == COUNT_PROMOTED_SECURITY ||
-			   reason == COUNT_PROMOTED_PRIORITY || reason == COUNT_PROMOTED_AFFINITY;
+	p->has_heritage |= reason == COUNT_PROMOTED_NAMESPACE ||
+			   reason == COUNT_PROMOTED_SECURITY || reason == COUNT_PROMOTED_PRIORITY ||
+			   reason == COUNT_PROMOTED_AFFINITY;
 	result = LOAD(&p->carrier.kthread.tid, relaxed);
 	unlock(&t->lock);
 	if (t == self && &p->carrier != carrier_self())

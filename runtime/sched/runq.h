@@ -57,7 +57,8 @@ static inline uint32_t runq_steal(struct runq *own, struct runq *victim)
 	do {
 		head = LOAD(&victim->head, acquire);
 		count = LOAD(&victim->tail, acquire) - head;
-		/* More than the capacity means that head has moved on, and the exchange will fail. */
+		/* More than the capacity means that head has moved on, and the exchange will fail.
+		 */
 		count = MIN(count - count / 2, RUNQ_CAPACITY / 2);
 		if (!count)
 			return 0;

@@ -3,11 +3,12 @@
 #pragma once
 
 #include "sched/kthread.h"
+#include "sched/thread_state.h"
 #include "sched/wheel.h"
 
 enum thread_state {
 	THREAD_FREE,
-	THREAD_AWAKE, /* running, or in a run queue */
+	THREAD_AWAKE,	 /* running, or in a run queue */
 	THREAD_NOTIFIED, /* awake, and its next park returns at once */
 	THREAD_PARKED,
 };
@@ -32,35 +33,18 @@ enum wait_reason {
 	WAIT_POOL,
 	WAIT_SIGNAL,
 	WAIT_PROMOTION,
+	WAIT_CHANNEL,
+	WAIT_SELECT,
+	WAIT_TASK,
+	WAIT_IDLE_WORKER,
 };
 
 struct futex_waiter {
 	struct link link;
-	uint32_t *_Atomic word; /* NULL once woken; changes under the lock of its part of the table */
+	uint32_t *_Atomic
+		word; /* NULL once woken; changes under the lock of its part of the table */
 	uint32_t bitset;
 	uint8_t kind;
-};
-
-/* The part of a siginfo_t that the kernel keeps. */
-struct signal_info {
-	int signal, error, code;
-	_Alignas(8) char fields[32];
-};
-
-struct thread_signals {
-	_Atomic sigbits mask;
-	_Atomic sigbits pending; /* changes under the thread's lock, with the queue */
-	_Atomic sigbits caught; /* raised by the kernel on its carrier, and not yet in the queue */
-	_Atomic sigbits awaited; /* by sigtimedwait */
-	sigbits saved_mask;
-	struct list queue;
-};
-
-/* What few threads need. Once made, it stays until the thread ends. */
-struct thread_extras {
-	struct signal_info claimed; /* the signal that has interrupted a wait */
-	stack_t altstack;
-	uint64_t cpu_reported;
 };
 
 enum { THREAD_NAME_BYTES = 16 };
@@ -72,17 +56,17 @@ struct thread {
 	uint8_t wait_reason;
 	uint8_t wait_clock;
 	bool in_coroutine;
-	bool keeps_running; /* after waking others, so they should go to idle carriers */
-	bool restores_mask; /* to saved_mask, when a handler returns or the call does */
+	bool keeps_running;	  /* after waking others, so they should go to idle carriers */
+	bool restores_mask;	  /* to saved_mask, when a handler returns or the call does */
 	bool repeats_credentials; /* glibc has told it to repeat another thread's set*id call */
-	uint16_t call; /* the syscall in progress */
-	uint16_t restart; /* the ERESTART code that ended it */
-	_Atomic pid_t id; /* 0 once it has exited */
+	uint16_t call;		  /* the syscall in progress */
+	uint16_t restart;	  /* the ERESTART code that ended it */
+	_Atomic pid_t id;	  /* 0 once it has exited */
 	uint32_t number, stack_number;
 	long (*resume)(struct thread *self); /* continues the call; NULL returns to the program */
-	void *coroutine, *caller; /* saved stack pointers */
-	struct thread *next; /* in a node's queue */
-	struct carrier *_Atomic carrier; /* where it runs, or last ran */
+	void *coroutine, *caller;	     /* saved stack pointers */
+	struct thread *next;		     /* in a node's queue */
+	struct carrier *_Atomic carrier;     /* where it runs, or last ran */
 	struct carrier *_Atomic private_carrier;
 	struct node *home;
 	int64_t deadline; /* on wait_clock */

@@ -21,8 +21,8 @@ void topology_init(void)
 	unsigned cpus = count_cpus(&topology.allowed);
 
 	topology.mask_bytes = MAX(bytes, 0);
-	topology.carrier_count = options.carriers ? options.carriers :
-						    MIN(MAX(cpus, 1), MAX_CARRIERS);
+	topology.carrier_count =
+		options.carriers ? options.carriers : MIN(MAX(cpus, 1), MAX_CARRIERS);
 }
 
 struct node *topology_node_for_carrier(unsigned index __attribute__((unused)))

@@ -11,7 +11,7 @@ struct cpu_mask {
 
 extern struct topology {
 	struct cpu_mask allowed; /* the program's affinity at activation */
-	size_t mask_bytes; /* of the kernel's masks */
+	size_t mask_bytes;	 /* of the kernel's masks */
 	unsigned carrier_count;
 } topology;
 

@@ -87,7 +87,8 @@ static inline void enter_kernel(struct kthread *k)
 {
 	unsigned attempts = 0;
 
-	for (uint8_t phase = PHASE_FREE; !CAS(&k->phase, &phase, PHASE_IN_KERNEL); phase = PHASE_FREE)
+	for (uint8_t phase = PHASE_FREE; !CAS(&k->phase, &phase, PHASE_IN_KERNEL);
+	     phase = PHASE_FREE)
 		backoff(&attempts); /* until the poke that is on its way has arrived */
 }
 

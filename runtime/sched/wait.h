@@ -1,8 +1,8 @@
 /* wait.h - the one way to wait and to wake.
  *
  * A wake is a permit: if the thread is not parked, its next park returns at once. Parks also return
- * for no reason, so a waiter publishes itself, then loops on its own condition. A timer is only such
- * a wake, and is left armed when the wait ends: the next wait mostly has a later deadline. */
+ * for no reason, so a waiter publishes itself, then loops on its own condition. A timer is only
+ * such a wake, and is left armed when the wait ends: the next wait mostly has a later deadline. */
 #pragma once
 
 #include "sched/hooks.h"
@@ -27,7 +27,8 @@ static inline void wait_begin(struct thread *self, enum wait_reason reason, cloc
 
 static inline bool thread_interrupted(struct thread *self)
 {
-	return unlikely(thread_attention(self) & ATTENTION_SIGNALS) && sched_hooks.interrupted(self);
+	return unlikely(thread_attention(self) & ATTENTION_SIGNALS) &&
+	       sched_hooks.interrupted(self);
 }
 
 /* Returns -ETIMEDOUT, or arms the timer and returns 0. */

@@ -80,7 +80,8 @@ void wheel_add(struct wheel *wheel, struct timer *timer, int64_t expiry)
 
 void timer_cancel(struct timer *timer)
 {
-	/* Acquire pairs with the release in take_first(): after it the wheel leaves the link alone. */
+	/* Acquire pairs with the release in take_first(): after it the wheel leaves the link alone.
+	 */
 	struct wheel *wheel = LOAD(&timer->wheel, acquire);
 
 	if (!wheel)

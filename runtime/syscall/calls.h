@@ -46,6 +46,8 @@ long call_get_robust_list(struct thread *self);
 /* mappings.c */
 long call_mmap(struct thread *self);
 long call_munmap(struct thread *self);
+long call_mprotect(struct thread *self);
+long call_madvise(struct thread *self);
 long call_mremap(struct thread *self);
 long call_shmat(struct thread *self);
 

@@ -39,7 +39,8 @@ long call_close(struct thread *self)
 static void close_span(unsigned first, unsigned last)
 {
 	sys(SYS_close_range, first, last, 0);
-	for (int fd = descriptor_next(first); (unsigned)fd <= last && fd >= 0; fd = descriptor_next(fd + 1))
+	for (int fd = descriptor_next(first); (unsigned)fd <= last && fd >= 0;
+	     fd = descriptor_next(fd + 1))
 		forget_unless_reused(fd);
 }
 
@@ -58,10 +59,12 @@ long call_close_range(struct thread *self)
 		return call_promoted(self, COUNT_PROMOTED_NAMESPACE);
 	if (flags || first > last)
 		return call_directly(self);
-	for (int fd = descriptor_next(first); (unsigned)fd <= last && fd >= 0; fd = descriptor_next(fd + 1))
+	for (int fd = descriptor_next(first); (unsigned)fd <= last && fd >= 0;
+	     fd = descriptor_next(fd + 1))
 		if (is_in_use(fd) && !descriptor_is_hidden(fd))
 			readiness_vacate(self, fd);
-	for (int fd = descriptor_next(first); (unsigned)fd <= last && fd >= 0; fd = descriptor_next(fd + 1)) {
+	for (int fd = descriptor_next(first); (unsigned)fd <= last && fd >= 0;
+	     fd = descriptor_next(fd + 1)) {
 		if (!descriptor_is_hidden(fd))
 			continue;
 		if ((unsigned)fd > first)

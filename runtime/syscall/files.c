@@ -41,7 +41,8 @@ static long read_cached(struct thread *self, struct descriptor *d)
 
 	do {
 		struct iovec rest = { (char *)POINTER_ARG(self, 1) + done, ARG(self, 2) - done };
-		const long args[6] = { ARG(self, 0), (long)&rest, 1, ARG(self, 3) + done, 0, RWF_NOWAIT };
+		const long args[6] = { ARG(self, 0),	    (long)&rest, 1,
+				       ARG(self, 3) + done, 0,		 RWF_NOWAIT };
 
 		got = thread_syscall(self, SYS_preadv2, args);
 		done += MAX(got, 0);
@@ -59,8 +60,8 @@ long call_positioned(struct thread *self)
 {
 	struct descriptor *d = descriptor_at(INT_ARG(self, 0));
 	enum file_kind kind = descriptor_kind(d, INT_ARG(self, 0));
-	bool plain = (self->call == SYS_pread64 || self->call == SYS_pwrite64) && ARG(self, 3) >= 0 &&
-		     ARG(self, 2) > 0 && ARG(self, 2) <= INT32_MAX;
+	bool plain = (self->call == SYS_pread64 || self->call == SYS_pwrite64) &&
+		     ARG(self, 3) >= 0 && ARG(self, 2) > 0 && ARG(self, 2) <= INT32_MAX;
 
 	if (plain && kind == KIND_SYNCHRONOUS_FILE)
 		return transfer_slowly(self, 0);

@@ -21,7 +21,8 @@ static long wake_locked(struct futex_part *part, uint32_t *word, int most, uint3
 {
 	long woken = 0;
 
-	for (struct futex_waiter *waiter = futex_next(part, word, NULL), *next; waiter; waiter = next) {
+	for (struct futex_waiter *waiter = futex_next(part, word, NULL), *next; waiter;
+	     waiter = next) {
 		bool matches = waiter->bitset & bitset;
 
 		if (waiter->kind != FUTEX_KIND_PLAIN)
@@ -150,7 +151,7 @@ static long operate(uint32_t *word, uint32_t encoded)
 		seen = user_compare_exchange32(word, was, results[operation]);
 	} while (seen != old);
 	int32_t was = (int32_t)old;
-	const bool holds[] = { was == against, was != against, (was < against),
+	const bool holds[] = { was == against, was != against,	(was < against),
 			       was <= against, (was > against), was >= against };
 
 	return comparison < ARRAY_SIZE(holds) ? holds[comparison] : -ENOSYS;
@@ -183,8 +184,9 @@ static bool takes_timeout(int command)
 
 static bool takes_second_word(int command)
 {
-	return command == FUTEX_REQUEUE || command == FUTEX_CMP_REQUEUE || command == FUTEX_WAKE_OP ||
-	       command == FUTEX_WAIT_REQUEUE_PI || command == FUTEX_CMP_REQUEUE_PI;
+	return command == FUTEX_REQUEUE || command == FUTEX_CMP_REQUEUE ||
+	       command == FUTEX_WAKE_OP || command == FUTEX_WAIT_REQUEUE_PI ||
+	       command == FUTEX_CMP_REQUEUE_PI;
 }
 
 static long begin_wait(struct thread *self, int command)
@@ -207,7 +209,8 @@ static bool is_clear_id_word(const uint32_t *word, pid_t id)
 
 static bool needs_kernel(struct thread *self, int command)
 {
-	if (ARG(self, 1) & FUTEX_PRIVATE_FLAG || command == FUTEX_WAKE || command == FUTEX_WAKE_BITSET)
+	if (ARG(self, 1) & FUTEX_PRIVATE_FLAG || command == FUTEX_WAKE ||
+	    command == FUTEX_WAKE_BITSET)
 		return false;
 	if (takes_timeout(command) && is_clear_id_word(POINTER_ARG(self, 0), INT_ARG(self, 2)))
 		return false;
@@ -240,7 +243,8 @@ static long perform(struct thread *self, int command)
 		return wait(self, word, bitset, FUTEX_KIND_PLAIN);
 	case FUTEX_WAKE:
 	case FUTEX_WAKE_BITSET:
-		return futex_wake(word, INT_ARG(self, 2), bitset, !(ARG(self, 1) & FUTEX_PRIVATE_FLAG));
+		return futex_wake(word, INT_ARG(self, 2), bitset,
+				  !(ARG(self, 1) & FUTEX_PRIVATE_FLAG));
 	case FUTEX_WAKE_OP:
 		return wake_and_operate(self);
 	case FUTEX_LOCK_PI:
@@ -250,8 +254,9 @@ static long perform(struct thread *self, int command)
 	case FUTEX_UNLOCK_PI:
 		return futex_unlock_pi(self, word);
 	case FUTEX_WAIT_REQUEUE_PI:
-		return word == POINTER_ARG(self, 4) ? -EINVAL :
-						      wait(self, word, bitset, FUTEX_KIND_TO_REQUEUE);
+		return word == POINTER_ARG(self, 4) ?
+			       -EINVAL :
+			       wait(self, word, bitset, FUTEX_KIND_TO_REQUEUE);
 	default:
 		return requeue(self, command);
 	}

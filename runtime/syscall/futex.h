@@ -5,7 +5,7 @@
 
 enum futex_kind {
 	FUTEX_KIND_PLAIN,
-	FUTEX_KIND_LOCK, /* is woken as the owner of a priority-inheriting lock */
+	FUTEX_KIND_LOCK,       /* is woken as the owner of a priority-inheriting lock */
 	FUTEX_KIND_TO_REQUEUE, /* is to be moved to such a lock */
 };
 

@@ -25,8 +25,9 @@ static long acquire_or_mark(struct futex_part *part, uint32_t *word, uint32_t id
 
 		if (value < 0 || owner == id)
 			return value < 0 ? value : -EDEADLK;
-		long seen = user_compare_exchange32(
-			word, value, is_free ? (value & FUTEX_OWNER_DIED) | id : value | FUTEX_WAITERS);
+		long seen = user_compare_exchange32(word, value,
+						    is_free ? (value & FUTEX_OWNER_DIED) | id :
+							      value | FUTEX_WAITERS);
 
 		if (seen < 0)
 			return seen;
@@ -34,7 +35,8 @@ static long acquire_or_mark(struct futex_part *part, uint32_t *word, uint32_t id
 			return ACQUIRED;
 		if (seen == value && (first || thread_find((pid_t)owner)))
 			return CONTENDED;
-		/* An owner releases its robust locks before its id, so look at the word once more. */
+		/* An owner releases its robust locks before its id, so look at the word once more.
+		 */
 		if (seen == value && user_load32(word) == (value | FUTEX_WAITERS))
 			return -ESRCH;
 	}

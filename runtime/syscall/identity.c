@@ -123,7 +123,8 @@ static bool changes_anything(struct thread *self)
 	if (self->call == SYS_sched_setaffinity)
 		return narrows_affinity(self);
 	if (self->call == SYS_setpriority)
-		return NICE_BIAS - sys(SYS_getpriority, PRIO_PROCESS, keeper_tid()) != INT_ARG(self, 2);
+		return NICE_BIAS - sys(SYS_getpriority, PRIO_PROCESS, keeper_tid()) !=
+		       INT_ARG(self, 2);
 	if (self->call == SYS_sched_setparam)
 		USER_READ(&priority, ARG(self, 1));
 	if (self->call == SYS_sched_setscheduler && INT_ARG(self, 1) == SCHED_OTHER)
@@ -140,9 +141,10 @@ long call_set_scheduling(struct thread *self)
 		return id ? -ESRCH : call_directly(self);
 	if (!LOAD(&t->private_carrier, relaxed) && !changes_anything(self))
 		return 0;
-	long tid = thread_promote_by_id(self, id,
-					self->call == SYS_sched_setaffinity ? COUNT_PROMOTED_AFFINITY :
-									      COUNT_PROMOTED_PRIORITY);
+	long tid =
+		thread_promote_by_id(self, id,
+				     self->call == SYS_sched_setaffinity ? COUNT_PROMOTED_AFFINITY :
+									   COUNT_PROMOTED_PRIORITY);
 
 	return tid < 0 ? tid : call_about(self, (pid_t)tid);
 }

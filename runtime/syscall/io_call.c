@@ -57,7 +57,8 @@ long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *))
 
 		/* A wait that is over ends with a real attempt: data comes before errors. */
 		if (over || call->dont_wait || !call->may_skip ||
-		    !descriptor_is_drained(d, call->direction, seen) || !descriptor_known_to_block(d)) {
+		    !descriptor_is_drained(d, call->direction, seen) ||
+		    !descriptor_known_to_block(d)) {
 			long result = attempt(call);
 
 			if (call->may_skip && (result == -EAGAIN || call->emptied))
@@ -65,7 +66,8 @@ long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *))
 			if (result != -EAGAIN || over)
 				return result == -EAGAIN ? over : result;
 		}
-		blocks = blocks || !(call->dont_wait || descriptor_is_nonblocking(d, io_call_fd(call)));
+		blocks = blocks ||
+			 !(call->dont_wait || descriptor_is_nonblocking(d, io_call_fd(call)));
 		if (!blocks)
 			return -EAGAIN;
 		over = await(call, edges);

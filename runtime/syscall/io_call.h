@@ -8,7 +8,7 @@ struct io_call {
 	enum file_kind kind;
 	enum direction direction;
 	bool dont_wait; /* MSG_DONTWAIT */
-	bool may_skip; /* an attempt that is known to fail */
+	bool may_skip;	/* an attempt that is known to fail */
 	bool may_batch;
 	bool emptied; /* set by an attempt that succeeded and knows that it left nothing */
 	bool timed;

@@ -1,5 +1,6 @@
 /* mappings.c - where memory may be shared with other processes. A futex anywhere else stays in user
- * space even without the private flag, as glibc's robust mutexes are. Listing too much only costs time. */
+ * space even without the private flag, as glibc's robust mutexes are. Listing too much only costs
+ * time. */
 #include <sys/mman.h>
 #include <sys/shm.h>
 
@@ -41,7 +42,8 @@ static void replace_locked(size_t first, size_t end, size_t kept)
 {
 	size_t count = LOAD(&shared.count, relaxed);
 
-	memmove(&shared.ranges[first + kept], &shared.ranges[end], (count - end) * sizeof(struct range));
+	memmove(&shared.ranges[first + kept], &shared.ranges[end],
+		(count - end) * sizeof(struct range));
 	STORE(&shared.count, count - (end - first) + kept, relaxed);
 }
 
@@ -87,7 +89,8 @@ bool mapping_is_shared(const void *address)
 		return false;
 	lock(&shared.lock);
 	size_t i = find_locked((uintptr_t)address);
-	bool found = i < LOAD(&shared.count, relaxed) && shared.ranges[i].start <= (uintptr_t)address;
+	bool found =
+		i < LOAD(&shared.count, relaxed) && shared.ranges[i].start <= (uintptr_t)address;
 
 	unlock(&shared.lock);
 	return found;
@@ -123,6 +126,16 @@ long call_munmap(struct thread *self)
 	if (ARG(self, 0) % PAGE_BYTES == 0 && ARG(self, 1) > 0 && ARG(self, 1) < 1L << 46)
 		remove_within(ARG(self, 0), ARG(self, 1));
 	return thread_syscall_to_end(self->call, self->context.args);
+}
+
+long call_mprotect(struct thread *self)
+{
+	return call_directly(self);
+}
+
+long call_madvise(struct thread *self)
+{
+	return call_directly(self);
 }
 
 long call_mremap(struct thread *self)

@@ -35,7 +35,8 @@ struct polling {
 static long reserve_watches(struct polling *p, size_t capacity)
 {
 	p->capacity = capacity;
-	p->watches = capacity <= FEW_WATCHES ? p->few : memory_alloc(capacity * sizeof(*p->watches));
+	p->watches =
+		capacity <= FEW_WATCHES ? p->few : memory_alloc(capacity * sizeof(*p->watches));
 	return p->watches ? 0 : -ENOMEM;
 }
 
@@ -44,7 +45,8 @@ static void add_watch(struct polling *p, int fd, uint32_t events)
 	struct descriptor *d = descriptor_at(fd);
 
 	if (p->count < p->capacity && fd >= 0)
-		p->watches[p->count++] = (struct watch){ .descriptor = d, .fd = fd, .events = events };
+		p->watches[p->count++] =
+			(struct watch){ .descriptor = d, .fd = fd, .events = events };
 }
 
 static void release_watches(struct polling *p)
@@ -247,7 +249,8 @@ static long select_in_memory(struct selection *s)
 	struct thread *self = s->polling.thread;
 
 	s->limit = INT_ARG(self, 0);
-	/* Programs pass their whole limit with a small set, as the kernel stops at its table's end. */
+	/* Programs pass their whole limit with a small set, as the kernel stops at its table's end.
+	 */
 	if (s->limit < 0 || s->limit > FEW_SET_WORDS * 64) {
 		struct timespec left = deadline_remaining(s->polling.deadline);
 		const long args[6] = { s->limit, ARG(self, 1), ARG(self, 2), ARG(self, 3),

@@ -22,8 +22,10 @@ struct child {
 	uint64_t flags;
 };
 
-extern char activation_start[] __asm__("__start_weft_activation") __attribute__((visibility("hidden")));
-extern char activation_end[] __asm__("__stop_weft_activation") __attribute__((visibility("hidden")));
+extern char activation_start[] __asm__("__start_weft_activation")
+	__attribute__((visibility("hidden")));
+extern char activation_end[] __asm__("__stop_weft_activation")
+	__attribute__((visibility("hidden")));
 
 void process_become_dormant(void)
 {

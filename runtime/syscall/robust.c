@@ -17,7 +17,8 @@ static void release(uintptr_t entry, long offset, pid_t id, bool in_progress)
 		value = seen;
 		if (value < 0 || (value & FUTEX_TID_MASK) != id)
 			return;
-		seen = user_compare_exchange32(word, value, (value & FUTEX_WAITERS) | FUTEX_OWNER_DIED);
+		seen = user_compare_exchange32(word, value,
+					       (value & FUTEX_WAITERS) | FUTEX_OWNER_DIED);
 	} while (seen != value);
 	if (entry & ENTRY_IS_PI)
 		futex_pi_owner_died(word);
@@ -31,7 +32,8 @@ void robust_list_release(struct thread *self, pid_t id)
 
 	if (!self->robust_list || USER_READ(&head, self->robust_list))
 		return;
-	uintptr_t entry = (uintptr_t)head.list.next, pending = (uintptr_t)head.list_op_pending, next;
+	uintptr_t entry = (uintptr_t)head.list.next, pending = (uintptr_t)head.list_op_pending,
+		  next;
 
 	for (unsigned i = 0; i < ROBUST_LIST_LIMIT && entry != (uintptr_t)self->robust_list; i++) {
 		if (USER_READ(&next, entry & ~(uintptr_t)ENTRY_IS_PI))

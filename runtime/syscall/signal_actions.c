@@ -9,8 +9,8 @@
 
 enum { SIGNAL_EXPOSES_TAG_BITS = 0x800 };
 #define CHILD_FLAGS (SA_NOCLDSTOP | SA_NOCLDWAIT)
-#define KNOWN_FLAGS                                                                            \
-	(CHILD_FLAGS | SA_SIGINFO | SA_ONSTACK | SA_RESTART | SA_NODEFER | SA_RESETHAND |      \
+#define KNOWN_FLAGS                                                                       \
+	(CHILD_FLAGS | SA_SIGINFO | SA_ONSTACK | SA_RESTART | SA_NODEFER | SA_RESETHAND | \
 	 SIGNAL_HAS_RESTORER | SIGNAL_EXPOSES_TAG_BITS)
 
 PER_ACTIVATION struct lock signal_actions_lock;
@@ -99,7 +99,8 @@ long call_rt_sigaction(struct thread *self)
 		return -EINVAL;
 	if (ARG(self, 1) && USER_READ(&action, ARG(self, 1)))
 		return -EFAULT;
-	if (signal < 1 || signal > LAST_SIGNAL || (ARG(self, 1) && SIGBIT(signal) & UNBLOCKABLE_SIGNALS))
+	if (signal < 1 || signal > LAST_SIGNAL ||
+	    (ARG(self, 1) && SIGBIT(signal) & UNBLOCKABLE_SIGNALS))
 		return -EINVAL;
 	lock(&signal_actions_lock);
 	old = actions[signal];

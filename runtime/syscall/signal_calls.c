@@ -24,7 +24,8 @@ long signal_swap_mask(struct thread *self, const sigbits *mask, size_t size)
 
 void signal_restore_mask(struct thread *self)
 {
-	/* A claimed signal's handler runs under the temporary mask, and its frame has the old one. */
+	/* A claimed signal's handler runs under the temporary mask, and its frame has the old one.
+	 */
 	if (!self->restores_mask || signal_is_claimed(self))
 		return;
 	self->restores_mask = false;
@@ -68,8 +69,8 @@ long call_pause(struct thread *self)
 
 long call_rt_sigsuspend(struct thread *self)
 {
-	long result = ARG(self, 0) ? signal_swap_mask(self, POINTER_ARG(self, 0), ARG(self, 1)) :
-				     -EFAULT;
+	long result =
+		ARG(self, 0) ? signal_swap_mask(self, POINTER_ARG(self, 0), ARG(self, 1)) : -EFAULT;
 
 	return result ? result : call_pause(self);
 }
@@ -169,7 +170,8 @@ long call_rt_tgsigqueueinfo(struct thread *self)
 		return call_directly(self);
 	if (USER_READ(&info, ARG(self, 3)))
 		return -EFAULT;
-	if ((info.code >= 0 || info.code == SI_TKILL) && INT_ARG(self, 1) != LOAD(&self->id, relaxed))
+	if ((info.code >= 0 || info.code == SI_TKILL) &&
+	    INT_ARG(self, 1) != LOAD(&self->id, relaxed))
 		return -EPERM;
 	info.signal = INT_ARG(self, 2);
 	return send_to_thread(INT_ARG(self, 1), &info);

@@ -26,8 +26,8 @@ static bool arose_in(struct thread *t, const siginfo_t *info)
 	if (!t)
 		return false;
 	if (info->si_signo == SIGPIPE || info->si_signo == SIGXFSZ)
-		return info->si_code == SI_USER && info->si_pid == process_id && t->call != SYS_kill &&
-		       !LOAD(&cpu_self()->program, relaxed);
+		return info->si_code == SI_USER && info->si_pid == process_id &&
+		       t->call != SYS_kill && !LOAD(&cpu_self()->program, relaxed);
 	return (info->si_signo == SIGPROF || info->si_signo == SIGVTALRM) &&
 	       info->si_code == SI_KERNEL && !(signal_mask(t) & SIGBIT(info->si_signo));
 }

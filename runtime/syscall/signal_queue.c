@@ -15,8 +15,8 @@ struct queued_signal {
 };
 
 static PER_ACTIVATION struct {
-	/* A superset, but for a moment, of what the process has pending. A router sets a bit and then
-	 * reads masks; a thread writes its mask and then reads this; so one sees the other. */
+	/* A superset, but for a moment, of what the process has pending. A router sets a bit and
+	 * then reads masks; a thread writes its mask and then reads this; so one sees the other. */
 	_Atomic sigbits maybe_pending;
 	_Atomic sigbits ever_posted;
 	struct thread *_Atomic last_chosen;
@@ -45,7 +45,8 @@ long signal_post_locked(struct thread *t, const struct signal_info *info)
 
 	if (!wanted || (pending & bit && !real_time))
 		return 0;
-	struct queued_signal *entry = real_time && queue_is_full() ? NULL : memory_alloc(sizeof(*entry));
+	struct queued_signal *entry =
+		real_time && queue_is_full() ? NULL : memory_alloc(sizeof(*entry));
 
 	if (entry) {
 		entry->info = *info;
@@ -97,7 +98,8 @@ static void queue_caught(struct thread *self)
 {
 	if (!LOAD(&self->signals.caught, relaxed))
 		return;
-	for (sigbits caught = EXCHANGE(&self->signals.caught, 0, acquire); caught; caught &= caught - 1) {
+	for (sigbits caught = EXCHANGE(&self->signals.caught, 0, acquire); caught;
+	     caught &= caught - 1) {
 		int signal = lowest_signal(caught);
 		struct signal_info info = signal_info_own(
 			signal, signal == SIGPIPE || signal == SIGXFSZ ? SI_USER : SI_KERNEL);
@@ -116,7 +118,8 @@ static bool take_own(struct thread *self, sigbits set, struct signal_info *info)
 	lock(&self->lock);
 	set &= LOAD(&self->signals.pending, relaxed);
 	if (set)
-		dequeue_locked(self, lowest_signal(set & FAULT_SIGNALS ? set & FAULT_SIGNALS : set), info);
+		dequeue_locked(self, lowest_signal(set & FAULT_SIGNALS ? set & FAULT_SIGNALS : set),
+			       info);
 	unlock(&self->lock);
 	return set;
 }
@@ -210,7 +213,8 @@ void signals_route(void)
 
 		if (!t)
 			continue;
-		/* The kernel can carry out a default action, even if the thread is stuck in a call. */
+		/* The kernel can carry out a default action, even if the thread is stuck in a call.
+		 */
 		if (!(bit & (signals_handled() | OPEN_SIGNALS | LOAD(&t->signals.awaited, seq_cst) |
 			     LOAD(&t->signals.mask, seq_cst) | LOAD(&process.in_slots, relaxed))))
 			sys_sigmask(SIG_SETMASK, sys_sigmask(SIG_UNBLOCK, bit));
@@ -258,7 +262,8 @@ void signal_set_mask(struct thread *self, sigbits mask)
 	/* The keeper may not have heard yet of a signal that the program knows was sent. */
 	if (opened & signals_handled() & ~(SIGBIT(SIGNAL_CANCEL) | SIGBIT(SIGNAL_SET_IDS)))
 		look_at_process();
-	if (opened & (LOAD(&self->signals.pending, seq_cst) | LOAD(&process.maybe_pending, seq_cst)))
+	if (opened &
+	    (LOAD(&self->signals.pending, seq_cst) | LOAD(&process.maybe_pending, seq_cst)))
 		thread_flag(self, ATTENTION_SIGNAL);
 }
 

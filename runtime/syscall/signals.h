@@ -2,7 +2,8 @@
  *
  * A signal sent to a thread waits in that thread's queue. One sent to the process stays with the
  * kernel, blocked on every kernel thread, until the thread chosen for it dequeues it; so it counts
- * against the same limits, and a signalfd sees it. OPEN_SIGNALS cannot be blocked, and wait in slots. */
+ * against the same limits, and a signalfd sees it. OPEN_SIGNALS cannot be blocked, and wait in
+ * slots. */
 #pragma once
 
 #include "sched/thread.h"

@@ -12,8 +12,8 @@ long call_socket(struct thread *self)
 	long fd = call_directly(self);
 
 	if (fd >= 0)
-		descriptor_created((int)fd,
-				   kind_of_socket(INT_ARG(self, 0), INT_ARG(self, 1), INT_ARG(self, 2)));
+		descriptor_created((int)fd, kind_of_socket(INT_ARG(self, 0), INT_ARG(self, 1),
+							   INT_ARG(self, 2)));
 	return fd;
 }
 
@@ -97,7 +97,8 @@ long call_setsockopt(struct thread *self)
 	int level = INT_ARG(self, 1), option = INT_ARG(self, 2);
 	long result = call_directly(self);
 
-	if ((level == SOL_SOCKET && option == SO_RCVLOWAT) || (level == SOL_TCP && option == TCP_ULP))
+	if ((level == SOL_SOCKET && option == SO_RCVLOWAT) ||
+	    (level == SOL_TCP && option == TCP_ULP))
 		descriptor_forget(INT_ARG(self, 0));
 	else if (level == SOL_SOCKET && (option == SO_RCVTIMEO_OLD || option == SO_SNDTIMEO_OLD ||
 					 option == SO_RCVTIMEO_NEW || option == SO_SNDTIMEO_NEW))

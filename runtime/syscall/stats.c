@@ -23,7 +23,8 @@ static bool same_group(size_t a, size_t b)
 static void print_site(const struct site_report *site, void *trapping)
 {
 	++*(unsigned *)trapping;
-	say("trapping address=0x%lx syscall=%ld traps=%lu", site->address, site->number, site->traps);
+	say("trapping address=0x%lx syscall=%ld traps=%lu", site->address, site->number,
+	    site->traps);
 }
 
 void stats_print(void)

@@ -1,4 +1,5 @@
-/* table.c - the route of every syscall. One that is not listed goes to the kernel, on the carrier. */
+/* table.c - the route of every syscall. One that is not listed goes to the kernel, on the carrier.
+ */
 #include "sched/promote.h"
 #include "syscall/calls.h"
 
@@ -51,6 +52,8 @@ static const struct route routes[TABLE_SIZE] = {
 	[SYS_get_robust_list]		= EMULATED(call_get_robust_list),
 	[SYS_mmap]			= WATCHED(call_mmap),
 	[SYS_munmap]			= WATCHED(call_munmap),
+	[SYS_mprotect]			= WATCHED(call_mprotect),
+	[SYS_madvise]			= WATCHED(call_madvise),
 	[SYS_mremap]			= WATCHED(call_mremap),
 	[SYS_shmat]			= WATCHED(call_shmat),
 

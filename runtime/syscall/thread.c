@@ -14,8 +14,8 @@
 enum { REQUEST_STATE_PERMISSION = 0x1023 };
 
 #define SHARED_BY_THREADS (CLONE_VM | CLONE_SIGHAND | CLONE_THREAD | CLONE_FS | CLONE_FILES)
-#define THREAD_OPTIONS                                                                          \
-	(CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_SETTID |              \
+#define THREAD_OPTIONS                                                                    \
+	(CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_SETTID |        \
 	 CLONE_CHILD_CLEARTID | CLONE_DETACHED | CLONE_PARENT | CLONE_IO | CLONE_PTRACE | \
 	 CLONE_UNTRACED | CSIGNAL)
 
@@ -28,8 +28,11 @@ long clone_parse(const struct context *caller, long number, struct clone_request
 	struct clone_args full = { .flags = number == SYS_vfork ? CLONE_VM | CLONE_VFORK : 0 };
 
 	if (number == SYS_clone)
-		full = (struct clone_args){ .flags = (uint32_t)args[0], .stack = args[1],
-					    .parent_tid = args[2], .child_tid = args[3], .tls = args[4] };
+		full = (struct clone_args){ .flags = (uint32_t)args[0],
+					    .stack = args[1],
+					    .parent_tid = args[2],
+					    .child_tid = args[3],
+					    .tls = args[4] };
 	if (number == SYS_clone3 && (size_t)args[1] < CLONE_ARGS_SIZE_VER0)
 		return -EINVAL;
 	if (number == SYS_clone3 && read(&full, (void *)args[0], CLONE_ARGS_SIZE_VER0))
@@ -44,7 +47,8 @@ long clone_parse(const struct context *caller, long number, struct clone_request
 	return 0;
 }
 
-static void inherit(struct thread *child, struct thread *parent, const struct clone_request *request)
+static void inherit(struct thread *child, struct thread *parent,
+		    const struct clone_request *request)
 {
 	memcpy(&child->context, &parent->context, offsetof(struct context, tls));
 	child->context.entry = parent->context.entry;

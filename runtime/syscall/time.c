@@ -26,8 +26,9 @@ static long keep_sleeping(struct thread *self)
 
 	if (left <= 0)
 		return 0;
-	return remainder_address(self) && USER_WRITE(remainder_address(self), &remainder) ? -EFAULT :
-											    -EINTR;
+	return remainder_address(self) && USER_WRITE(remainder_address(self), &remainder) ?
+		       -EFAULT :
+		       -EINTR;
 }
 
 static long sleep_on(struct thread *self, clockid_t clock, bool absolute, const void *request)
@@ -66,7 +67,8 @@ static pid_t measured_thread(struct thread *self, clockid_t clock)
 {
 	if (clock == CLOCK_THREAD_CPUTIME_ID)
 		return LOAD(&self->id, relaxed);
-	if (clock >= 0 || !(clock & CLOCK_OF_THREAD) || (clock & CLOCK_KIND_MASK) == CLOCK_OF_DESCRIPTOR)
+	if (clock >= 0 || !(clock & CLOCK_OF_THREAD) ||
+	    (clock & CLOCK_KIND_MASK) == CLOCK_OF_DESCRIPTOR)
 		return 0;
 	pid_t id = ~(clock >> CLOCK_ID_SHIFT);
 

@@ -22,7 +22,8 @@ struct transfer {
 
 static long finish_receive(struct transfer *t, long result)
 {
-	t->call.emptied = t->call.kind == KIND_TCP && result > 0 && (size_t)result < t->piece.iov_len;
+	t->call.emptied =
+		t->call.kind == KIND_TCP && result > 0 && (size_t)result < t->piece.iov_len;
 	return result;
 }
 
@@ -43,8 +44,8 @@ static long attempt_on_socket(struct io_call *call)
 		result = ring_transfer(t->thread, &operation);
 	/* The ring raises no SIGPIPE. */
 	if (result == RING_DECLINED || result == -EPIPE)
-		result = sys(reading ? SYS_recvfrom : SYS_sendto, io_call_fd(call), operation.buffer,
-			     t->piece.iov_len, operation.flags);
+		result = sys(reading ? SYS_recvfrom : SYS_sendto, io_call_fd(call),
+			     operation.buffer, t->piece.iov_len, operation.flags);
 	return reading ? finish_receive(t, result) : result;
 }
 
@@ -99,7 +100,8 @@ static bool find_piece(struct transfer *t, struct iovec whole, size_t done)
 		if (t->vector && USER_READ(&whole, &t->vector[i]))
 			return false;
 		if (done < whole.iov_len) {
-			t->piece = (struct iovec){ (char *)whole.iov_base + done, whole.iov_len - done };
+			t->piece = (struct iovec){ (char *)whole.iov_base + done,
+						   whole.iov_len - done };
 			return true;
 		}
 		done -= whole.iov_len;
@@ -120,8 +122,9 @@ static long move_the_rest(struct transfer *t, struct iovec whole, long done)
 		long moved = io_call_retry(call, attempt_piece);
 
 		if (moved == ATTEMPT_IMPOSSIBLE)
-			moved = io_call_block(call, call->direction == READING ? SYS_read : SYS_write,
-					      (long[6]){ 0, (long)t->piece.iov_base, (long)t->piece.iov_len });
+			moved = io_call_block(
+				call, call->direction == READING ? SYS_read : SYS_write,
+				(long[6]){ 0, (long)t->piece.iov_base, (long)t->piece.iov_len });
 		if (moved <= 0)
 			break;
 		done += moved;
@@ -134,8 +137,8 @@ static long run(struct transfer *t, struct descriptor *d, long (*attempt)(struct
 	struct thread *self = t->thread;
 	struct io_call *call = &t->call;
 	struct iovec whole = t->piece;
-	bool moves_all = call->kind != KIND_MESSAGE && call->kind != KIND_EVENT && !call->dont_wait &&
-			 (call->direction == WRITING || t->flags & MSG_WAITALL);
+	bool moves_all = call->kind != KIND_MESSAGE && call->kind != KIND_EVENT &&
+			 !call->dont_wait && (call->direction == WRITING || t->flags & MSG_WAITALL);
 
 	io_call_begin(call, self, d, INT_ARG(self, 0));
 	long result = io_call_retry(call, attempt);
@@ -155,7 +158,9 @@ long call_read_write(struct thread *self)
 	bool reading = self->call == SYS_read || self->call == SYS_readv;
 	bool vectored = self->call == SYS_readv || self->call == SYS_writev;
 	struct transfer t = {
-		.call = { .kind = kind, .direction = reading ? READING : WRITING, .may_batch = true },
+		.call = { .kind = kind,
+			  .direction = reading ? READING : WRITING,
+			  .may_batch = true },
 		.thread = self,
 	};
 
@@ -197,7 +202,8 @@ long call_send_receive(struct thread *self)
 	struct transfer t = {
 		.call = { .kind = kind,
 			  .direction = reading ? READING : WRITING,
-			  .dont_wait = flags & MSG_DONTWAIT || (reading && flags & (MSG_ERRQUEUE | MSG_OOB)),
+			  .dont_wait = flags & MSG_DONTWAIT ||
+				       (reading && flags & (MSG_ERRQUEUE | MSG_OOB)),
 			  .may_batch = true },
 		.thread = self,
 		.flags = flags,

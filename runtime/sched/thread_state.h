@@ -1,0 +1,27 @@
+/* thread_state.h - what Linux keeps for each thread, and the syscall layer keeps in its place. */
+#pragma once
+
+#include "base/list.h"
+#include "base/sys.h"
+
+/* The part of a siginfo_t that the kernel keeps. */
+struct signal_info {
+	int signal, error, code;
+	_Alignas(8) char fields[32];
+};
+
+struct thread_signals {
+	_Atomic sigbits mask;
+	_Atomic sigbits pending; /* changes under the thread's lock, with the queue */
+	_Atomic sigbits caught;	 /* raised by the kernel on its carrier, and not yet in the queue */
+	_Atomic sigbits awaited; /* by sigtimedwait */
+	sigbits saved_mask;
+	struct list queue;
+};
+
+/* What few threads need. Once made, it stays until the thread ends. */
+struct thread_extras {
+	struct signal_info claimed; /* the signal that has interrupted a wait */
+	stack_t altstack;
+	uint64_t cpu_reported;
+};
