@@ -1,0 +1,52 @@
+add_languages('cpp', native: false)
+
+# For this folder and later ones: see run_case.py.
+compat_runner = find_program('run_case.py')
+compat_case = {
+  'dependencies': [dependency('threads'), cc.find_library('m')],
+  'include_directories': include_directories('.'),
+}
+
+# Each case, and the reasons for which it may promote a thread.
+compat_cases = {
+  'asm_syscall.c': '',
+  'backtrace_thread.c': '',
+  'cancel_blocked.c': '',
+  'close_while_reading.c': '',
+  'crowd_file_locks.c': '',
+  'crowd_waitpid.c': '',
+  'eintr_restart.c': '',
+  'every_signal_usable.c': '',
+  'file_offset.c': '',
+  'fork_from_thread.c': 'process',
+  'large_write.c': '',
+  'mutex_owner.c': '',
+  'no_stray_signals.c': '',
+  'nonblock_shared.c': 'process',
+  'poll_results.c': '',
+  'process_exit.c': '',
+  'process_shared.c': '',
+  'raw_futex.c': '',
+  'setuid_all_threads.c': '',
+  'shared_lock_owner.c': '',
+  'siglongjmp_read.c': '',
+  'signal_routing.c': '',
+  'sigpipe.c': 'process',
+  'socket_timeouts.c': '',
+  'spawn_from_thread.c': 'process',
+  'spin_wait.c': '',
+  'stack_overflow.c': '',
+  'stack_sizes.c': '',
+  'stdio_blocking.c': '',
+  'thread_kernel_state.c': 'process,priority,namespace,inherited',
+  'tls_errno.c': '',
+  'cxx_exceptions.cc': '',
+}
+
+foreach source, reasons : compat_cases
+  name = source.split('.')[0]
+  test(name, compat_runner,
+    args: [libweft, executable(name, source, kwargs: compat_case), '--promotes=' + reasons],
+    suite: 'compat',
+    timeout: 0)
+endforeach
