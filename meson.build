@@ -9,6 +9,7 @@ if host_machine.system() != 'linux' or host_machine.cpu_family() != 'x86_64'
 endif
 
 cc = meson.get_compiler('c')
+fs = import('fs')
 add_project_arguments('-D_GNU_SOURCE', language: 'c')
 
 subdir('runtime')

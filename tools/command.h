@@ -1,5 +1,5 @@
-/* command.h - a subcommand of `weft`. Each registers itself, so the set depends on what is built.
- */
+/* command.h - a subcommand of `weft`.
+ * Each registers itself, so the set depends on what is built. */
 #pragma once
 
 enum { EXIT_USAGE = 2 };
@@ -7,7 +7,8 @@ enum { EXIT_USAGE = 2 };
 struct command {
 	const char *name;
 	const char *summary;
-	/* argv[0] is "weft NAME". Returns the exit status. */
+	/* argv[0] is "weft NAME". Returns the exit status. argp exits with EXIT_USAGE, and error()
+	 * prefixes "weft NAME". */
 	int (*main)(int argc, char **argv);
 };
 
