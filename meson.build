@@ -16,4 +16,9 @@ subdir('runtime')
 subdir('include')
 subdir('tools')
 subdir('examples')
-subdir('tests')
+alias_target('product', libweft, weft, example_server)
+
+cmocka = dependency('cmocka', required: get_option('tests'))
+if cmocka.found() and add_languages('cpp', native: false, required: get_option('tests'))
+  subdir('tests')
+endif

@@ -1,1 +1,3 @@
+example_server = executable('server', 'server.c', dependencies: dependency('threads'))
+
 subdir('api')
