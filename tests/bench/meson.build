@@ -3,3 +3,4 @@ bench_pthread = executable('pthread', 'pthread.c', dependencies: dependency('thr
 executable('epoll', 'epoll.c')
 executable('compute', 'compute.c', c_args: '-fopenmp', link_args: '-fopenmp',
   dependencies: dependency('threads'))
+executable('memcached_load', 'memcached_load.c', dependencies: dependency('threads'))
