@@ -8,12 +8,13 @@ enum { RUNTIME_STACK_BYTES = 16 * KIB, STACK_COLOURS = 16, STACK_COLOUR_BYTES = 
 _Static_assert(sizeof(struct thread) <= 768, "a million of these must be cheap");
 
 PER_ACTIVATION struct thread *main_thread;
-static PER_ACTIVATION struct slab records, stacks;
+PER_ACTIVATION struct slab thread_records;
+static PER_ACTIVATION struct slab stacks;
 static PER_ACTIVATION _Atomic unsigned live_count CACHE_ALIGNED;
 
 void threads_init(void)
 {
-	records.object_size = sizeof(struct thread);
+	thread_records.object_size = sizeof(struct thread);
 	stacks.object_size = ALIGN_UP(RUNTIME_STACK_BYTES + vector_format.largest_size, PAGE_BYTES);
 }
 
@@ -24,12 +25,12 @@ struct thread *thread_new(void)
 
 	/* Address space for a stack is set aside now, while failing is still possible. */
 	if (slab_reserve(&stacks, threads + SLAB_CHUNK_OBJECTS / 2))
-		number = slab_take(&records, &kthread_self()->thread_cache);
+		number = slab_take(&thread_records, &kthread_self()->thread_cache);
 	if (number == SLAB_NONE) {
 		FETCH(sub, &live_count, 1, relaxed);
 		return NULL;
 	}
-	struct thread *t = slab_object(&records, number);
+	struct thread *t = slab_object(&thread_records, number);
 	size_t after_lock = offsetof(struct thread, lock) + sizeof(t->lock);
 
 	/* Somebody with a stale pointer may hold the lock. */
@@ -45,7 +46,7 @@ void thread_free(struct thread *t)
 {
 	memory_free(EXCHANGE(&t->extras, NULL, relaxed), sizeof(struct thread_extras));
 	STORE(&t->state, THREAD_FREE, relaxed);
-	slab_give(&records, &kthread_self()->thread_cache, t->number);
+	slab_give(&thread_records, &kthread_self()->thread_cache, t->number);
 	FETCH(sub, &live_count, 1, relaxed);
 }
 
@@ -69,8 +70,9 @@ struct thread_extras *thread_extras(struct thread *t)
 
 struct thread *thread_search(bool (*visit)(struct thread *, void *), void *data)
 {
-	for (uint32_t i = 0; i < LOAD(&records.chunk_count, acquire) * SLAB_CHUNK_OBJECTS; i++) {
-		struct thread *t = slab_object(&records, i);
+	for (uint32_t i = 0; i < LOAD(&thread_records.chunk_count, acquire) * SLAB_CHUNK_OBJECTS;
+	     i++) {
+		struct thread *t = slab_object(&thread_records, i);
 
 		if (LOAD(&t->id, seq_cst) && visit(t, data))
 			return t;
@@ -80,18 +82,19 @@ struct thread *thread_search(bool (*visit)(struct thread *, void *), void *data)
 
 void threads_trim(void)
 {
-	slab_trim(&records);
+	slab_trim(&thread_records);
 	slab_trim(&stacks);
 }
 
 bool threads_worth_trimming(void)
 {
-	return LOAD(&records.worth_trimming, relaxed) || LOAD(&stacks.worth_trimming, relaxed);
+	return LOAD(&thread_records.worth_trimming, relaxed) ||
+	       LOAD(&stacks.worth_trimming, relaxed);
 }
 
 void threads_drain_caches(void)
 {
-	slab_drain(&records, &kthread_self()->thread_cache, 0);
+	slab_drain(&thread_records, &kthread_self()->thread_cache, 0);
 	slab_drain(&stacks, &kthread_self()->stack_cache, 0);
 }
 

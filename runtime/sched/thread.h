@@ -23,6 +23,7 @@ enum {
 	ATTENTION_SIGNALS = ATTENTION_SIGNAL | ATTENTION_PROCESS_SIGNAL,
 };
 
+/* Probes publish these numbers: add at the end, with a name in preload/description.c. */
 enum wait_reason {
 	WAIT_FUTEX,
 	WAIT_SLEEP,
@@ -47,6 +48,14 @@ struct futex_waiter {
 	uint8_t kind;
 };
 
+/* See trace.h. Times are in CPU ticks. */
+struct thread_trace {
+	uint64_t left_at;  /* 0 until it has run */
+	uint64_t ready_at; /* 0 unless this wait for a carrier is being timed */
+	uint16_t weight;   /* how many such waits the timed one stands for */
+	uint8_t reason;	   /* why it last left a carrier */
+};
+
 enum { THREAD_NAME_BYTES = 16 };
 
 struct thread {
@@ -69,6 +78,7 @@ struct thread {
 	struct carrier *_Atomic carrier;     /* where it runs, or last ran */
 	struct carrier *_Atomic private_carrier;
 	struct node *home;
+	struct thread_trace trace;
 	int64_t deadline; /* on wait_clock */
 	struct timer timer;
 	struct futex_waiter futex;
@@ -81,6 +91,7 @@ struct thread {
 } CACHE_ALIGNED;
 
 extern struct thread *main_thread;
+extern struct slab thread_records;
 
 void threads_init(void);
 /* A zeroed, awake thread that has no id yet. NULL at a limit. */
