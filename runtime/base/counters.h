@@ -22,6 +22,7 @@
 	X(PROMOTED_RING, "promotions", "io_uring")       \
 	X(PROMOTED_LOCK, "promotions", "shared_lock")    \
 	X(PROMOTED_INHERITED, "promotions", "inherited") \
+	X(PROMOTED_BLOCKING, "promotions", "blocking")   \
 	X(CALLS_DIRECT, "calls", "direct")               \
 	X(CALLS_EMULATED, "calls", "emulated")           \
 	X(CALLS_IO, "calls", "io")                       \

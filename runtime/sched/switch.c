@@ -149,6 +149,8 @@ struct context *sched_proceed(struct thread *t, long step)
 		t = reschedule(t, step);
 		step = t->resume ? t->resume(t) : STEP_RETURN;
 	}
+	if (cancel_explains(t, step))
+		step = -ECANCELED;
 	if (unlikely(step <= -ERESTARTSYS && step >= -ERESTARTNOHAND)) {
 		t->restart = -step;
 		thread_flag(t, ATTENTION_SIGNAL);

@@ -5,6 +5,7 @@
  * such a wake, and is left armed when the wait ends: the next wait mostly has a later deadline. */
 #pragma once
 
+#include "sched/cancel.h"
 #include "sched/hooks.h"
 #include "sched/switch.h"
 
@@ -37,7 +38,7 @@ long wait_check_deadline(struct thread *self);
 /* Returns -EINTR or -ETIMEDOUT if the wait is over, or 0 if the thread may park. */
 static inline long wait_check(struct thread *self)
 {
-	if (thread_interrupted(self))
+	if (thread_interrupted(self) || thread_cancelled(self))
 		return -EINTR;
 	return self->deadline == NEVER ? 0 : wait_check_deadline(self);
 }

@@ -2,6 +2,7 @@
  */
 #include "sched/promote.h"
 #include "syscall/calls.h"
+#include "syscall/private_call.h"
 
 /* Newer than the oldest supported kernel headers. */
 enum { SYS_FUTEX_WAKE = 454, SYS_FUTEX_WAIT, SYS_FUTEX_REQUEUE, TABLE_SIZE };
@@ -218,7 +219,7 @@ long syscall_dispatch(struct thread *self)
 	unsigned number = (unsigned)self->context.result;
 
 	if (unlikely(number > UINT16_MAX)) /* x32 calls among them */
-		return -ENOSYS;
+		return private_call_dispatch(self);
 	self->call = number;
 	if (number >= TABLE_SIZE || !routes[number].handler) {
 		count(COUNT_CALLS_DIRECT);

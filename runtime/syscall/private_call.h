@@ -1,0 +1,25 @@
+/* private_call.h - how the library's program-side code runs a function inside the runtime, where it
+ * cannot be preempted. The function is a plain call, as in sched/switch.h, and finds its own
+ * arguments from the second on. */
+#pragma once
+
+#include "sched/switch.h"
+
+/* Matched in all 64 bits, so that no probe for a syscall meets it. */
+#define PRIVATE_CALL 0x776566747fffffffL
+
+typedef long private_function(struct thread *self);
+
+/* Only while weft is active. */
+static inline long private_call(private_function *function, long a, long b, long c)
+{
+	return arch_program_syscall(PRIVATE_CALL, (long)function, a, b, c, 0);
+}
+
+static inline long private_call_dispatch(struct thread *self)
+{
+	if (self->context.result != PRIVATE_CALL)
+		return -ENOSYS;
+	self->call = UINT16_MAX;
+	return ((private_function *)self->context.args[0])(self);
+}
