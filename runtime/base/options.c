@@ -65,6 +65,11 @@ static bool parse_verbose(const char *value, struct options *into)
 	return parse_switch(value, &into->verbose);
 }
 
+static bool parse_chaos(const char *value, struct options *into)
+{
+	return parse_switch(value, &into->chaos);
+}
+
 #define SWITCH_VALUES "1 or 0 (or yes, no, on, off, true, false)"
 
 const struct option_spec option_specs[] = {
@@ -80,6 +85,8 @@ const struct option_spec option_specs[] = {
 	  parse_stats },
 	{ "verbose", 'v', "WEFT_VERBOSE", NULL, "say on stderr what weft decides", SWITCH_VALUES,
 	  parse_verbose },
+	{ "chaos", 0, "WEFT_CHAOS", NULL, "preempt and steal as often as possible, to find races",
+	  SWITCH_VALUES, parse_chaos },
 };
 const size_t option_count = ARRAY_SIZE(option_specs);
 

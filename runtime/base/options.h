@@ -13,6 +13,7 @@ struct options {
 	bool require;
 	bool stats;
 	bool verbose;
+	bool chaos;
 };
 
 struct option_spec {

@@ -8,6 +8,7 @@
 #define TICK (2 * MILLISECOND)
 /* Stuck carriers come in crowds: the next thread often makes the same call. */
 #define TICK_AFTER_HANDOFF (200 * MICROSECOND)
+#define TICK_IN_CHAOS (20 * MICROSECOND)
 #define TRIM_SPAN SECOND
 
 /* A carrier that ignores a poke for this many ticks is taken to be stuck in a page fault. */
@@ -82,6 +83,10 @@ static bool inspect(struct carrier *c, int64_t now)
 
 	c->seen.stalls = t && switched_at == c->seen.switched_at ? c->seen.stalls + 1 : 0;
 	c->seen.switched_at = switched_at;
+	if (options.chaos && t) {
+		thread_flag(t, ATTENTION_PREEMPT);
+		kthread_poke_politely(&c->kthread);
+	}
 	if (!c->seen.stalls) {
 		/* It was flagged just as its call returned, and may be asleep by now. */
 		if (LOAD(&c->stuck, relaxed) && EXCHANGE(&c->stuck, false, relaxed))
@@ -124,6 +129,8 @@ static int64_t look(int64_t now)
 		    LOAD(&carriers.in_service, seq_cst) < topology.carrier_count)
 			carrier_add_spare(c->node);
 	}
+	if (options.chaos && active)
+		return TICK_IN_CHAOS;
 	if (handed_off)
 		return TICK_AFTER_HANDOFF;
 	return active ? TICK : NEVER;

@@ -24,7 +24,7 @@ void pick_enqueue(struct carrier *self, struct thread *t, bool next)
 {
 	struct thread *waker = LOAD(&self->kthread.current, relaxed);
 
-	if (unlikely(waker && waker->keeps_running)) {
+	if (unlikely(options.chaos || (waker && waker->keeps_running))) {
 		self->woke_others_at = clock_ticks();
 		next = false;
 	}
@@ -41,7 +41,7 @@ void pick_requeue(struct carrier *self, struct thread *t, bool preempted)
 {
 	struct node *node = self->node;
 
-	if (preempted)
+	if (preempted && !options.chaos)
 		self->hog_turn_at = clock_now() + HOG_PAUSE;
 	/* A thread that yields is often waiting for one that was preempted. */
 	if (preempted || LOAD(&node->hogs.length, relaxed)) {

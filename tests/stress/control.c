@@ -82,7 +82,7 @@ static void note_cleanup(void *victims)
 static void *block_for_good(void *argument)
 {
 	struct victims *v = argument;
-	int way = v->arrivals++ % VICTIMS;
+	volatile int way = v->arrivals++ % VICTIMS;
 	char byte;
 
 	pthread_cleanup_push(note_cleanup, v);
