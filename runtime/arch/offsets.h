@@ -29,8 +29,8 @@
 #define CPU_STACK 16
 
 /* How a thread came into the runtime, which says how much of its state may be live. */
-#define ENTRY_NARROW 0 /* a syscall in code that has only SSE registers */
-#define ENTRY_WIDE 1 /* any other syscall */
+#define ENTRY_NARROW 0	    /* a syscall in code that has only SSE registers */
+#define ENTRY_WIDE 1	    /* any other syscall */
 #define ENTRY_INTERRUPTED 2 /* between two instructions: rcx and r11 count too */
 
 #define RED_ZONE 128

@@ -44,7 +44,9 @@ static inline void *list_entry_at(struct link *link, size_t offset)
 #define LIST_ENTRY(link, type, member) ((type *)list_entry_at(link, offsetof(type, member)))
 
 /* The body may remove `item`. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): declarators take none */
 #define LIST_FOR_EACH(item, list, type, member)                                          \
 	for (type *item = LIST_ENTRY((list)->first, type, member), *item##_next;         \
 	     (item) && (item##_next = LIST_ENTRY((item)->member.next, type, member), 1); \
 	     (item) = item##_next)
+/* NOLINTEND(bugprone-macro-parentheses) */

@@ -9,6 +9,9 @@
 
 #include "base/base.h"
 
+#ifdef __clang_analyzer__ /* it cannot see that the instruction writes through its arguments */
+long sys6(long number, long a, long b, long c, long d, long e, long f);
+#else
 static inline long sys6(long number, long a, long b, long c, long d, long e, long f)
 {
 	register long r10 __asm__("r10") = d;
@@ -21,6 +24,7 @@ static inline long sys6(long number, long a, long b, long c, long d, long e, lon
 			 : "rcx", "r11", "memory");
 	return number;
 }
+#endif
 
 #define SYS_PADDED(number, a, b, c, d, e, f, ...) \
 	sys6(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
