@@ -45,8 +45,13 @@ struct counters {
 	_Atomic uint64_t values[COUNTER_TOTAL];
 };
 
-static inline void counters_add(struct counters *set, enum counter counter, uint64_t amount)
+static inline void counter_add(_Atomic uint64_t *counter, uint64_t amount)
 {
 	/* There is one writer, so this needs no locked instruction. */
-	STORE(&set->values[counter], LOAD(&set->values[counter], relaxed) + amount, relaxed);
+	STORE(counter, LOAD(counter, relaxed) + amount, relaxed);
+}
+
+static inline void counters_add(struct counters *set, enum counter counter, uint64_t amount)
+{
+	counter_add(&set->values[counter], amount);
 }

@@ -1,5 +1,6 @@
 #include "sched/kthread.h"
 
+#include <asm/prctl.h>
 #include <sched.h>
 #include <sys/prctl.h>
 
@@ -17,11 +18,11 @@ struct kthread_errand {
 };
 
 PER_ACTIVATION pid_t process_id;
+PER_ACTIVATION struct kthread *_Atomic kthread_roster;
 
 /* The lock is held over clone and over errands, so that an errand misses no kernel thread. */
 static PER_ACTIVATION struct {
 	struct lock lock;
-	struct kthread *_Atomic first;
 	struct kthread *unused[KTHREAD_ROLES];
 } roster;
 
@@ -36,8 +37,8 @@ static struct kthread *map_record(enum kthread_role role, size_t size)
 	k->cpu = (struct cpu){ .self = &k->cpu, .stack = k };
 	k->role = role;
 	lock(&roster.lock);
-	k->next = LOAD(&roster.first, relaxed);
-	STORE(&roster.first, k, release);
+	k->next = LOAD(&kthread_roster, relaxed);
+	STORE(&kthread_roster, k, release);
 	unlock(&roster.lock);
 	return k;
 }
@@ -74,6 +75,9 @@ static void settle_in(struct kthread *k)
 	};
 
 	cpu_install(&k->cpu);
+	/* eBPF programs find the record by the kernel's copy of the base, which only this updates.
+	 */
+	sys(SYS_arch_prctl, ARCH_SET_GS, &k->cpu);
 	sys(SYS_sigaltstack, &signal_stack, NULL);
 }
 
@@ -140,7 +144,7 @@ void kthread_set_name(const char *name)
 
 struct kthread *kthread_first(void)
 {
-	return LOAD(&roster.first, acquire);
+	return LOAD(&kthread_roster, acquire);
 }
 
 void kthread_sleep(struct kthread *self, int64_t deadline)

@@ -4,6 +4,7 @@
 
 #include "arch/sigframe.h"
 #include "base/counters.h"
+#include "base/histogram.h"
 #include "base/slab.h"
 
 enum kthread_role {
@@ -28,6 +29,21 @@ enum kthread_phase { PHASE_FREE, PHASE_IN_KERNEL, PHASE_POKED };
 	(FAULT_SIGNALS | SIGBIT(POKE_SIGNAL) | SIGBIT(SIGPIPE) | SIGBIT(SIGXFSZ) | \
 	 SIGBIT(SIGPROF) | SIGBIT(SIGVTALRM))
 
+enum { MAX_SWITCH_REASONS = 32 };
+
+/* Chooses the wakes to time. See trace.h. */
+struct sampler {
+	int32_t countdown;
+	uint16_t gap;
+	uint64_t sampled_at;
+};
+
+/* Estimates, from those samples, of how long all threads waited for this carrier. */
+struct latency_record {
+	_Atomic uint64_t total_ns;
+	_Atomic uint64_t buckets[HISTOGRAM_BUCKETS];
+};
+
 struct kthread {
 	struct cpu cpu;
 	struct thread *_Atomic current; /* the thread that it runs, or makes a call for */
@@ -44,10 +60,15 @@ struct kthread {
 	siginfo_t fault;
 	struct fault_detail fault_detail;
 	struct slab_cache thread_cache, stack_cache;
+	struct sampler sampler;
+	pid_t traced_id; /* of the last thread that it was seen to run */
 	struct counters counters;
+	_Atomic uint64_t switches[MAX_SWITCH_REASONS]; /* by enum trace_reason */
+	struct latency_record latency;
 };
 
 extern pid_t process_id;
+extern struct kthread *_Atomic kthread_roster; /* read it with kthread_first() */
 
 /* A record of `size` bytes that starts with a kthread: zeroed, or as its last user left it. */
 struct kthread *kthread_new(enum kthread_role role, size_t size);

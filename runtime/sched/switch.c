@@ -5,6 +5,7 @@
 #include "sched/hooks.h"
 #include "sched/pick.h"
 #include "sched/promote.h"
+#include "sched/trace.h"
 #include "sched/wait.h"
 
 static inline void save_vectors(struct thread *t)
@@ -78,6 +79,8 @@ long thread_finish(struct thread *self)
 	if (!vectors_fit_narrow(&self->context))
 		vectors_reset();
 	timer_cancel(&self->timer);
+	if (unlikely(trace_semaphores.any))
+		trace_leave(carrier_self(), self, REASON_EXIT, clock_ticks());
 	STORE(&kthread_self()->current, NULL, relaxed);
 	if (LOAD(&self->private_carrier, relaxed))
 		promoted_thread_ended(LOAD(&self->private_carrier, relaxed));
@@ -98,11 +101,22 @@ static inline bool publish(struct carrier *c, struct thread *t, enum step step)
 		EXCHANGE(&t->state, THREAD_AWAKE, seq_cst);
 		return false;
 	}
-	if (step == STEP_MOVE || carrier_is_private(c))
+	if (step == STEP_MOVE || carrier_is_private(c)) {
 		thread_make_runnable(t, false);
-	else
+	} else {
+		trace_ready(&c->kthread, t);
 		pick_requeue(c, t, step == STEP_PREEMPTED);
+	}
 	return true;
+}
+
+static inline unsigned reason_for(const struct thread *t, enum step step)
+{
+	_Static_assert(STEP_YIELD - STEP_PARK == REASON_YIELD &&
+			       STEP_PREEMPTED - STEP_PARK == REASON_PREEMPTED &&
+			       STEP_MOVE - STEP_PARK == REASON_MOVE,
+		       "steps and reasons are in one order");
+	return step == STEP_PARK ? REASON_PARKED + t->wait_reason : step - STEP_PARK;
 }
 
 static inline void switch_in(struct carrier *c, struct thread *t, uint64_t now)
@@ -128,6 +142,7 @@ static inline struct thread *reschedule(struct thread *t, enum step step)
 		if (unlikely(t->keeps_running) && now - c->woke_others_at < BRIEF_TICKS)
 			t->keeps_running = false;
 		cputime_charge(c, t, now);
+		trace_leave(c, t, reason_for(t, step), now);
 		save_vectors(t);
 		STORE(&c->kthread.current, NULL, relaxed);
 		if (unlikely(!publish(c, t, step))) {
@@ -137,6 +152,7 @@ static inline struct thread *reschedule(struct thread *t, enum step step)
 	}
 	t = pick_next(c, &now);
 	counters_add(&c->kthread.counters, COUNT_SWITCHES, 1);
+	trace_run(c, t, now);
 	switch_in(c, t, now);
 	return t;
 }

@@ -2,8 +2,9 @@
 
 #include "sched/idle.h"
 #include "sched/pick.h"
+#include "sched/trace.h"
 
-void thread_make_runnable(struct thread *t, bool next)
+static void enqueue(struct thread *t, bool next)
 {
 	struct carrier *private = LOAD(&t->private_carrier, relaxed);
 
@@ -18,7 +19,14 @@ void thread_make_runnable(struct thread *t, bool next)
 	}
 }
 
-static inline void wake(struct thread *t, bool next)
+void thread_make_runnable(struct thread *t, bool next)
+{
+	trace_ready(kthread_self(), t);
+	enqueue(t, next);
+}
+
+/* True if the thread was parked: then the caller must make it runnable. */
+static inline bool notify(struct thread *t)
 {
 	uint8_t state = LOAD(&t->state, relaxed);
 
@@ -26,25 +34,32 @@ static inline void wake(struct thread *t, bool next)
 	 * writes before the thread's next look at its condition. */
 	do {
 		if (unlikely(state == THREAD_FREE))
-			return;
+			return false;
 	} while (!CAS(&t->state, &state, state == THREAD_PARKED ? THREAD_AWAKE : THREAD_NOTIFIED));
-	if (state == THREAD_PARKED)
-		thread_make_runnable(t, next);
+	return state == THREAD_PARKED;
 }
 
 void thread_wake(struct thread *t)
 {
-	wake(t, true);
+	if (notify(t))
+		thread_make_runnable(t, true);
 }
 
 void thread_wake_in_turn(struct thread *t)
 {
-	wake(t, false);
+	if (notify(t))
+		thread_make_runnable(t, false);
 }
 
 void timer_wake_thread(struct timer *timer)
 {
-	wake(CONTAINER_OF(timer, struct thread, timer), false);
+	struct thread *t = CONTAINER_OF(timer, struct thread, timer);
+
+	if (!notify(t))
+		return;
+	trace_ready(kthread_self(), t);
+	trace_backdate(t, timer->expiry);
+	enqueue(t, false);
 }
 
 void thread_alert(struct thread *t, uint8_t attention)

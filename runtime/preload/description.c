@@ -1,0 +1,110 @@
+#include "preload/description.h"
+
+#include "sched/trace.h"
+
+#define ADDRESS(name, object)                        \
+	{                                            \
+		"address." name, (uintptr_t)(object) \
+	}
+#define FIELD(name, type, member)                   \
+	{                                           \
+		name, offsetof(struct type, member) \
+	}
+#define REGISTER(name, member) FIELD("register." name, thread, context.member)
+#define PARKED(name, reason)                             \
+	{                                                \
+		"reason." name, REASON_PARKED + (reason) \
+	}
+
+EXPORTED const struct description_entry weft_description[] = {
+	{ DESCRIPTION_MAGIC, DESCRIPTION_VERSION },
+	ADDRESS("active", &arch_active),
+	ADDRESS("first_kthread", &kthread_roster),
+	ADDRESS("chunk_count", &thread_records.chunk_count),
+	ADDRESS("chunks", &thread_records.chunks[0].objects),
+
+	/* Threads lie in chunks, whose addresses are `chunk.stride` apart. A free one has id 0. */
+	{ "chunk.stride", sizeof(struct slab_chunk) },
+	{ "chunk.threads", SLAB_CHUNK_OBJECTS },
+	{ "thread.size", sizeof(struct thread) },
+	FIELD("thread.id", thread, id),
+	FIELD("thread.name", thread, name),
+	FIELD("thread.state", thread, state),
+	FIELD("thread.call", thread, call),
+	FIELD("thread.entry", thread, context.entry),
+	FIELD("thread.carrier", thread, carrier),
+	FIELD("thread.private_carrier", thread, private_carrier),
+	FIELD("thread.cpu_ticks", thread, cpu_ticks),
+	FIELD("thread.clear_id_at", thread, clear_id_at),
+	FIELD("thread.left_at", thread, trace.left_at),
+	FIELD("thread.reason", thread, trace.reason),
+	{ "state.parked", THREAD_PARKED },
+	{ "entry.interrupted", ENTRY_INTERRUPTED },
+
+	/* The program's registers, valid unless `kthread.program` is set on the thread's carrier.
+	 */
+	REGISTER("rax", result),
+	REGISTER("rdx", args[2]),
+	REGISTER("rcx", rcx),
+	REGISTER("rbx", rbx),
+	REGISTER("rsi", args[1]),
+	REGISTER("rdi", args[0]),
+	REGISTER("rbp", rbp),
+	REGISTER("rsp", sp),
+	REGISTER("r8", args[4]),
+	REGISTER("r9", args[5]),
+	REGISTER("r10", args[3]),
+	REGISTER("r11", r11),
+	REGISTER("r12", r12),
+	REGISTER("r13", r13),
+	REGISTER("r14", r14),
+	REGISTER("r15", r15),
+	REGISTER("rip", ip),
+	REGISTER("fs_base", tls),
+
+	/* A kernel thread's GS base is its record, which for a carrier goes on with more fields. */
+	FIELD("kthread.next", kthread, next),
+	FIELD("kthread.tid", kthread, tid),
+	FIELD("kthread.role", kthread, role),
+	FIELD("kthread.current", kthread, current),
+	FIELD("kthread.program", kthread, cpu.program),
+	FIELD("kthread.switches", kthread, switches),
+	FIELD("kthread.latency_buckets", kthread, latency.buckets),
+	FIELD("kthread.latency_total_ns", kthread, latency.total_ns),
+	{ "kthread.size", sizeof(struct kthread) },
+	{ "role.carrier", KTHREAD_CARRIER },
+	{ "role.private", KTHREAD_PRIVATE },
+	{ "role.pool", KTHREAD_POOL },
+	FIELD("carrier.index", carrier, index),
+	FIELD("carrier.node", carrier, node),
+	FIELD("carrier.switched_at", carrier, switched_at),
+	FIELD("carrier.run_next", carrier, run_next),
+	FIELD("carrier.queue_head", carrier, queue.head),
+	FIELD("carrier.queue_tail", carrier, queue.tail),
+	FIELD("node.ready_length", node, ready.length),
+	FIELD("node.hogs_length", node, hogs.length),
+
+	{ "reason.new", REASON_NEW },
+	{ "reason.yield", REASON_YIELD },
+	{ "reason.preempted", REASON_PREEMPTED },
+	{ "reason.move", REASON_MOVE },
+	{ "reason.exit", REASON_EXIT },
+	PARKED("futex", WAIT_FUTEX),
+	PARKED("sleep", WAIT_SLEEP),
+	PARKED("read", WAIT_READ),
+	PARKED("write", WAIT_WRITE),
+	PARKED("poll", WAIT_POLL),
+	PARKED("ring", WAIT_RING),
+	PARKED("pool", WAIT_POOL),
+	PARKED("signal", WAIT_SIGNAL),
+	PARKED("promotion", WAIT_PROMOTION),
+	PARKED("channel", WAIT_CHANNEL),
+	PARKED("select", WAIT_SELECT),
+	PARKED("task", WAIT_TASK),
+	PARKED("idle_worker", WAIT_IDLE_WORKER),
+
+#define X(name, group, key) FIELD("counter." group "." key, kthread, counters.values[COUNT_##name]),
+	COUNTERS(X)
+#undef X
+		{ "", 0 },
+};
