@@ -131,7 +131,15 @@ static bool can_move(const struct cursor *c)
 	}
 }
 
-bool plan_detour(struct span function, uintptr_t site, struct detour *detour)
+static bool jumps_towards(const struct cursor *c, uintptr_t site)
+{
+	return c->instruction.mnemonic == ZYDIS_MNEMONIC_JMP && is_direct_branch(c) &&
+	       branch_target(c) >= c->next && branch_target(c) <= site &&
+	       branch_target(c) - c->at <= UINT8_MAX;
+}
+
+static bool find_detour(struct span function, uintptr_t site, bool through_jumps,
+			struct detour *detour)
 {
 	struct cursor c;
 
@@ -141,6 +149,12 @@ bool plan_detour(struct span function, uintptr_t site, struct detour *detour)
 		bool can_start = c.instruction.length >= JUMP_LENGTH &&
 				 c.instruction.mnemonic != ZYDIS_MNEMONIC_NOP;
 
+		if (through_jumps && detour->count && detour->count < MOST_MOVED &&
+		    jumps_towards(&c, site)) {
+			c.next = branch_target(&c);
+			detour->lengths[detour->count++] = c.next - c.at;
+			continue;
+		}
 		if (can_start || !can_move(&c) || detour->count == MOST_MOVED)
 			detour->count = 0;
 		if (can_start)
@@ -149,6 +163,13 @@ bool plan_detour(struct span function, uintptr_t site, struct detour *detour)
 			detour->lengths[detour->count++] = c.instruction.length;
 	}
 	return c.at == site && detour->count;
+}
+
+bool plan_detour(struct span function, uintptr_t site, struct detour *detour)
+{
+	/* A loop of short instructions is often entered by a jump into its middle. */
+	return find_detour(function, site, false, detour) ||
+	       find_detour(function, site, true, detour);
 }
 
 /* Stores the distance to `target` from the end of an instruction, at `next`. */
@@ -192,7 +213,11 @@ bool plan_trampoline(const struct detour *detour, uintptr_t site, uintptr_t stub
 	cursor_open(&c, (struct span){ detour->start, site });
 	for (unsigned i = 0; i < detour->count; i++) {
 		t->offsets[i] = t->length;
-		if (!cursor_step(&c) || !can_move(&c) || !move_instruction(&c, at, t))
+		if (!cursor_step(&c))
+			return false;
+		if (jumps_towards(&c, site))
+			c.next = branch_target(&c);
+		else if (!can_move(&c) || !move_instruction(&c, at, t))
 			return false;
 	}
 	uint8_t offset = t->offsets[detour->count] = t->length;

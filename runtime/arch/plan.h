@@ -25,7 +25,7 @@ struct span {
 struct detour {
 	uintptr_t start; /* of the instruction to replace */
 	uint8_t count;
-	uint8_t lengths[MOST_MOVED];
+	uint8_t lengths[MOST_MOVED]; /* that of a jump on the way includes what it skips */
 };
 
 struct trampoline {
