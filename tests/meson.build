@@ -1,3 +1,5 @@
+system_python = find_program('/usr/bin/python3', 'python3')
+
 subdir('bench')
 subdir('unit')
 subdir('compat')

@@ -1,0 +1,105 @@
+"""MariaDB with a thread per connection."""
+import getpass
+import re
+import subprocess
+
+from harness import PATIENCE, Program, bind, check, free_port, main, run
+
+CONNECTIONS, ROWS, TRANSACTIONS = 256, 50000, 2000
+KILLS, WRITERS, COMMITS_BEFORE_KILL = 10, 8, 25
+
+
+class Database:
+    def __init__(self, settings):
+        self.settings = settings
+        self.port = free_port()
+        self.options = ["--no-defaults", f"--datadir={settings.scratch}/data",
+                        f"--tmpdir={settings.scratch}", f"--user={getpass.getuser()}",
+                        "--skip-name-resolve", "--innodb-log-file-size=32M"]
+        self.client = ["mariadb", "--no-defaults", "--host=127.0.0.1", f"--port={self.port}",
+                       "--user=root", "--batch", "--skip-column-names", "--unbuffered"]
+        run("mariadb-install-db", *self.options, "--auth-root-authentication-method=normal",
+            "--skip-test-db")
+
+    def start(self):
+        return Program(self.settings, "mariadbd", *self.options, "--bind-address=127.0.0.1",
+                       f"--port={self.port}", f"--socket={self.settings.scratch}/socket",
+                       f"--max-connections={CONNECTIONS + 32}", "--back-log=1024",
+                       "--connect-timeout=120", "--thread-handling=one-thread-per-connection")
+
+    @staticmethod
+    def await_ready(server):
+        server.wait_until(lambda: "ready for connections" in server.stderr.read_text(),
+                          "MariaDB is ready")
+
+    def query(self, statement):
+        return run(*self.client, "--execute", statement).split()
+
+    def sysbench(self, *arguments):
+        return run("sysbench", "oltp_read_write", "--db-driver=mysql", "--mysql-host=127.0.0.1",
+                   f"--mysql-port={self.port}", "--mysql-user=root", f"--table-size={ROWS}",
+                   "--rand-type=uniform", *arguments)
+
+
+def mariadb(settings):
+    database = Database(settings)
+    with database.start() as server:
+        database.await_ready(server)
+        database.query("CREATE DATABASE sbtest")
+        database.sysbench("prepare")
+        report = database.sysbench(f"--threads={CONNECTIONS}", f"--events={TRANSACTIONS}",
+                                   "--time=0", "run")
+        check(re.search(rf"transactions: +{TRANSACTIONS} ", report), report)
+        check(re.search(r"reconnects: +0 ", report), report)
+        status = database.query("SHOW GLOBAL STATUS WHERE variable_name IN "
+                                "('Com_commit', 'Max_used_connections')")
+        check(int(status[1]) == TRANSACTIONS and int(status[3]) >= CONNECTIONS, status)
+        # Each transaction deletes a row and inserts it again.
+        rows = database.query("SELECT COUNT(*), SUM(id) FROM sbtest.sbtest1")
+        check(rows == [str(ROWS), str(ROWS * (ROWS + 1) // 2)], f"the table has changed: {rows}")
+        verdict = database.query("CHECK TABLE sbtest.sbtest1 EXTENDED")
+        check(verdict[-2:] == ["status", "OK"], verdict)
+        server.finish(threads=CONNECTIONS, most_kernel_threads=40, stop=True)
+        check("Shutdown complete" in server.stderr.read_text(), "the shutdown was not clean")
+
+
+def write_until_killed(database, server, first_id):
+    """Returns the ids whose commits a client saw succeed."""
+    script = database.settings.scratch / "writer.sql"
+    writers = []
+    for writer in range(WRITERS):
+        script.unlink(missing_ok=True)
+        ids = range(first_id + writer, first_id + 100000, WRITERS)
+        script.write_text("".join(f"INSERT INTO d.t VALUES ({i}); SELECT {i};\n" for i in ids))
+        with script.open() as statements:
+            writers.append(subprocess.Popen(database.client, stdin=statements, text=True,
+                                            stdout=subprocess.PIPE, stderr=subprocess.DEVNULL))
+    acknowledged = [writer.stdout.readline() for writer in writers
+                    for _ in range(COMMITS_BEFORE_KILL)]
+    server.process.kill()
+    server.process.wait()
+    bind(database.port)
+    for writer in writers:
+        acknowledged += writer.stdout.readlines()
+        check(writer.wait(PATIENCE) != 0, "a writer had finished before the kill")
+    return {int(line) for line in acknowledged}
+
+
+def durability(settings):
+    database = Database(settings)
+    acknowledged = set()
+    for kills in range(KILLS + 1):
+        with database.start() as server:
+            database.await_ready(server)
+            if not kills:
+                database.query("CREATE DATABASE d; CREATE TABLE d.t (id INT PRIMARY KEY)")
+            lost = acknowledged - set(map(int, database.query("SELECT id FROM d.t")))
+            check(not lost, f"{len(lost)} commits were lost by kill {kills}")
+            if kills < KILLS:
+                acknowledged |= write_until_killed(database, server, kills * 100000)
+            else:
+                server.finish(threads=1, most_kernel_threads=40, stop=True)
+    print(f"all {len(acknowledged)} acknowledged commits outlived {KILLS} kills")
+
+
+main(mariadb, durability)

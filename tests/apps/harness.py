@@ -1,0 +1,148 @@
+"""Starts a real program under weft, and watches it from outside."""
+import argparse
+import os
+import re
+import resource
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+SKIPPED = 77
+PATIENCE = 120  # seconds for any one step, on a busy machine
+# Beside the carriers: the first thread, the monitor, the keeper, and spares for stuck carriers.
+OTHER_KERNEL_THREADS = 12
+# A site that cannot be patched may serve start-up and shutdown, but no load.
+MOST_TRAPS_AT_A_SITE = 5
+
+
+def check(condition, message):
+    if not condition:
+        raise AssertionError(message)
+
+
+def run(*command, **options):
+    """The output of a command that must succeed."""
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True,
+                            timeout=PATIENCE, **options)
+    check(result.returncode == 0, f"{command} failed:\n{result.stdout}{result.stderr}")
+    return result.stdout
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        check(time.monotonic() < deadline, f"gave up waiting until {what}")
+        time.sleep(0.02)
+
+
+def bind(port):
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        probe.bind(("127.0.0.1", port))
+        probe.listen()
+
+
+def free_port():
+    """Below the ephemeral range, where no other test's client can take it meanwhile."""
+    for port in range(20000 + os.getpid() % 10000, 32000):
+        try:
+            bind(port)
+            return port
+        except OSError:
+            continue
+    raise AssertionError("no port is free")
+
+
+class Program:
+    """A context that runs a command under weft. Its stdout and stderr go to files."""
+
+    def __init__(self, settings, *command):
+        self.settings = settings
+        self.peak_kernel_threads = 0
+        self.stdout = settings.scratch / "stdout"
+        self.stderr = settings.scratch / "stderr"
+        launcher = [settings.weft, "run", "--require", "--stats", f"--io={settings.io}",
+                    f"--carriers={settings.carriers}", "--"]
+        with self.stdout.open("wb") as stdout, self.stderr.open("wb") as stderr:
+            self.process = subprocess.Popen([*launcher, *map(str, command)],
+                                            stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr)
+        self.watcher = threading.Thread(target=self._count_kernel_threads, daemon=True)
+        self.watcher.start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, failure, *_):
+        self.process.kill()
+        self.process.wait()
+        if failure:
+            print(self.stderr.read_text(errors="replace")[-4000:], file=sys.stderr)
+
+    def _count_kernel_threads(self):
+        while self.process.returncode is None:
+            try:
+                count = len(os.listdir(f"/proc/{self.process.pid}/task"))
+            except OSError:
+                return
+            self.peak_kernel_threads = max(self.peak_kernel_threads, count)
+            time.sleep(0.005)
+
+    def wait_until(self, condition, what):
+        def holds():
+            check(self.process.poll() is None, f"ended with {self.process.returncode} early")
+            return condition()
+        wait_until(holds, what)
+
+    def statistics(self, group):
+        lines = re.findall(rf"(?m)^weft: {group} (.*)", self.stderr.read_text(errors="replace"))
+        return [dict(pair.split("=", 1) for pair in line.split()) for line in lines]
+
+    def finish(self, threads, most_kernel_threads=None, stop=False):
+        """Checks a clean exit, after at least so many threads ran on few kernel threads."""
+        if stop:
+            self.process.send_signal(signal.SIGTERM)
+        check(self.process.wait(PATIENCE) == 0, f"ended with {self.process.returncode}")
+        self.watcher.join()
+        [process], [counts] = self.statistics("process"), self.statistics("threads")
+        check(process["io"] == self.settings.io, f"ran on {process['io']}")
+        check(self.settings.carriers in ("auto", process["carriers"]), f"ran with {process}")
+        print(f"{counts['created']} threads on at most {self.peak_kernel_threads} kernel threads, "
+              f"{process['carriers']} carriers; sites: {self.statistics('sites')}")
+        check(int(counts["created"]) >= threads, f"made fewer than {threads} virtual threads")
+        limit = most_kernel_threads or int(process["carriers"]) + OTHER_KERNEL_THREADS
+        check(0 < self.peak_kernel_threads <= limit, f"needed over {limit} kernel threads")
+        check(int(self.statistics("sites")[0]["patched"]) > 0, "patched no site")
+        for site in self.statistics("trapping"):
+            check(int(site["traps"]) <= MOST_TRAPS_AT_A_SITE, f"a site keeps trapping: {site}")
+
+
+def skip(reason):
+    print(f"skipped: {reason}")
+    sys.exit(SKIPPED)
+
+
+def main(*tests):
+    """Runs the test that the command line names, in the configuration that it gives."""
+    by_name = {test.__name__: test for test in tests}
+    parser = argparse.ArgumentParser()
+    parser.add_argument("test", choices=by_name)
+    for name in ("weft", "bench", "io", "carriers"):
+        parser.add_argument(name)
+    settings = parser.parse_args()
+    descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
+    os.environ["PATH"] += ":/usr/sbin"
+    # Leaving by an exception, on the runner's time limit, still ends what the test started.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
+    if settings.io == "uring" and "io_uring is refused" in subprocess.run(
+            [settings.weft, "run", "--io=uring", settings.bench, "skynet", "10"],
+            capture_output=True, text=True, timeout=PATIENCE).stderr:
+        skip("io_uring is refused here")
+    with tempfile.TemporaryDirectory() as scratch:
+        settings.scratch = Path(scratch)
+        by_name[settings.test](settings)
