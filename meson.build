@@ -16,6 +16,7 @@ subdir('runtime')
 subdir('include')
 subdir('tools')
 subdir('examples')
+subdir('packaging')
 alias_target('product', libweft, weft, example_server)
 
 cmocka = dependency('cmocka', required: get_option('tests'))

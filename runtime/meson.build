@@ -21,4 +21,8 @@ libweft = shared_library('weft', runtime_sources,
     '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
   ],
   link_depends: 'exports.map',
+  soversion: 0,
   install: true)
+
+# Makes the name that people preload a target that ninja knows.
+custom_target(output: 'libweft.so', input: libweft, command: ['ln', '-sf', '@PLAINNAME@', '@OUTPUT@'])

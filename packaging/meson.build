@@ -1,0 +1,24 @@
+import('pkgconfig').generate(
+  name: 'weft',
+  description: 'Virtual threads for Linux',
+  libraries: ['-L${libdir}', '-lweft', '-pthread'],
+  install_dir: get_option('libdir') / 'pkgconfig')
+
+install_data('completion.bash', rename: 'weft',
+  install_dir: get_option('datadir') / 'bash-completion/completions')
+
+manual = get_option('datadir') / 'doc/weft'
+install_data('../README.md', '../LICENSE', install_dir: manual)
+install_subdir('../docs', install_dir: manual)
+install_data('../examples/server.c', install_dir: manual / 'examples')
+
+install_man('weft.1')
+command_pages = disabler()
+help2man = find_program('help2man', required: get_option('man'))
+if help2man.found()
+  command_pages = custom_target('man1',
+    output: 'man1',
+    command: [find_program('make-man-pages'), help2man, weft, '@OUTPUT@'],
+    install: true,
+    install_dir: get_option('mandir'))
+endif
