@@ -1,0 +1,64 @@
+runtime_folder = meson.project_source_root() / 'runtime'
+unit_sources = []
+foreach source : ['base/lock.c', 'base/memory.c', 'base/options.c', 'base/text.c',
+                  'arch/plan.c', 'sched/wheel.c', 'syscall/futex_table.c']
+  unit_sources += files(runtime_folder / source)
+endforeach
+unit_dependencies = [cmocka, zydis, dependency('threads')]
+
+# The sanitizers' shadow memory needs addresses that newer kernels may randomise into.
+setarch = find_program('setarch')
+sanitizers = {
+  'asan': [['-fsanitize=address,undefined', '-fno-sanitize-recover=all'],
+           ['runq', 'wheel', 'futex_table', 'options', 'plan']],
+  'tsan': [['-fsanitize=thread'], ['runq', 'futex_table']],
+}
+foreach kind, variant : sanitizers
+  flags = variant[0]
+  units = static_library('units_' + kind, unit_sources,
+    c_args: flags, include_directories: runtime_includes)
+  foreach name : variant[1]
+    unit = executable(name + '_' + kind, name + '.c',
+      c_args: flags, link_args: flags, link_with: units,
+      include_directories: runtime_includes, dependencies: unit_dependencies)
+    test(name + '-' + kind, setarch, args: ['-R', unit], suite: 'unit', timeout: 120)
+  endforeach
+endforeach
+
+patcher_sources = files('counting_entry.S')
+foreach source : ['arch/code.c', 'arch/guarded.S', 'arch/object.c', 'arch/patch.c', 'arch/plan.c',
+                  'base/lock.c', 'base/text.c']
+  patcher_sources += files(runtime_folder / source)
+endforeach
+patcher = static_library('patcher', patcher_sources, include_directories: runtime_includes)
+
+test('patch',
+  executable('patch', 'patch.c', 'patch_sites.S', link_with: patcher,
+    include_directories: runtime_includes, dependencies: unit_dependencies),
+  suite: 'unit', timeout: 120)
+
+patcher_module = shared_module('patcher_module', link_whole: patcher, dependencies: zydis)
+foreach library : ['libc.so.6', 'ld-linux-x86-64.so.2', 'libgomp.so.1', 'liburing.so.2']
+  test('patch-' + library, system_python,
+    args: [files('patch_libraries.py'), patcher_module, library], suite: 'unit', timeout: 120)
+endforeach
+
+fuzzing_compiler = find_program('clang', required: get_option('tests'), disabler: true)
+plan_fuzzer = custom_target('plan_fuzz',
+  input: ['plan_fuzz.c', runtime_folder / 'arch/plan.c'],
+  output: 'plan_fuzz',
+  depend_files: runtime_folder / 'arch/plan.h',
+  command: [fuzzing_compiler, '-g', '-O1', '-fsanitize=fuzzer,address,undefined',
+    '-fno-sanitize-recover=all', '-I', runtime_folder, '@INPUT@', '-lZydis', '-o', '@OUTPUT@'],
+  build_by_default: get_option('tests').enabled())
+test('plan-fuzz', setarch,
+  args: ['-R', plan_fuzzer, '-seed=1', '-runs=300000', '-max_len=200', '-verbosity=0',
+    '-error_exitcode=1', # its usual status would count as a skip
+    '-dict=' + meson.current_source_dir() / 'plan_fuzz.dict'],
+  suite: 'unit', timeout: 120)
+
+test('command', system_python, args: [files('command.py'), weft, libweft, bench_pthread],
+  suite: 'unit', timeout: 120)
+test('structure', system_python, args: [files('structure.py'), libweft], suite: 'unit')
+test('installed', system_python, args: [files('installed.py'), meson.project_build_root()],
+  depends: [weft, libweft, command_pages], suite: 'unit', timeout: 120)

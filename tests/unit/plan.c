@@ -1,0 +1,128 @@
+/* The patcher's decisions, on machine code that is never run. */
+#include "arch/plan.h"
+#include "unit.h"
+
+#define SYSCALL "\x0f\x05"
+#define RET "\xc3"
+#define NOP5 "\x0f\x1f\x44\x00\x00"
+#define MOV_EAX "\xb8\x27\x00\x00\x00"
+#define XOR_EAX "\x31\xc0"
+
+static uint8_t memory[512] __attribute__((aligned(64)));
+#define AT(offset) ((uintptr_t)memory + (offset))
+
+static struct span load(const char *code, size_t length)
+{
+	memcpy(memory, code, length);
+	return (struct span){ AT(0), AT(length) };
+}
+#define CODE(bytes) load(bytes, sizeof(bytes) - 1)
+
+static bool nowhere(uintptr_t address __attribute__((unused)))
+{
+	return false;
+}
+
+static bool everywhere(uintptr_t address __attribute__((unused)))
+{
+	return true;
+}
+
+TEST(only_a_whole_syscall_instruction_is_a_site)
+{
+	assert_true(plan_is_site(CODE(MOV_EAX SYSCALL RET), AT(5)));
+	assert_false(plan_is_site(CODE("\xb8" SYSCALL "\x00\x00" RET), AT(1)));
+	assert_false(plan_is_site(CODE("\x66" SYSCALL RET), AT(0)));
+	assert_false(plan_is_site(CODE("\xcc" MOV_EAX SYSCALL), AT(6)));
+	assert_false(plan_is_site(CODE(MOV_EAX "\x0f"), AT(5)));
+}
+
+TEST(an_island_is_dead_padding)
+{
+	struct span island;
+
+	assert_true(plan_island(CODE(SYSCALL RET NOP5), AT(0), nowhere, &island));
+	assert_int_equal(island.start, AT(3));
+	assert_int_equal(island.end, AT(8));
+	assert_true(plan_island(CODE("\xeb\x06" RET NOP5 SYSCALL), AT(8), nowhere, &island));
+}
+
+TEST(padding_that_may_run_is_no_island)
+{
+	struct span island;
+
+	/* Fallen into; branched into; perhaps in a jump table; after a syscall that is now a jump.
+	 */
+	assert_false(plan_island(CODE(SYSCALL "\x50" NOP5), AT(0), nowhere, &island));
+	assert_false(plan_island(CODE("\x74\x01" RET NOP5 SYSCALL), AT(8), nowhere, &island));
+	assert_false(plan_island(CODE("\x50\xff\xe0" NOP5 SYSCALL), AT(8), nowhere, &island));
+	assert_true(plan_island(CODE("\x50\xeb\x40" NOP5 SYSCALL), AT(8), nowhere, &island));
+	assert_false(plan_island(CODE("\x50\xeb\x40" NOP5 SYSCALL), AT(8), everywhere, &island));
+}
+
+TEST(an_island_has_room_for_a_jump_and_is_in_reach)
+{
+	struct span island;
+
+	assert_false(
+		plan_island(CODE(SYSCALL "\x50" RET "\x0f\x1f\x40\x00"), AT(0), nowhere, &island));
+	assert_true(plan_island(CODE(XOR_EAX RET NOP5), AT(128), nowhere, &island));
+	assert_false(plan_island(CODE(XOR_EAX RET NOP5), AT(130), nowhere, &island));
+}
+
+TEST(a_detour_starts_at_the_nearest_long_instruction)
+{
+	struct detour detour;
+
+	assert_true(plan_detour(CODE(MOV_EAX MOV_EAX XOR_EAX SYSCALL), AT(12), &detour));
+	assert_int_equal(detour.start, AT(5));
+	assert_int_equal(detour.count, 2);
+	assert_memory_equal(detour.lengths, "\x05\x02", 2);
+}
+
+TEST(a_detour_moves_no_call_jump_or_padding)
+{
+	struct detour detour;
+
+	assert_false(plan_detour(CODE(XOR_EAX SYSCALL), AT(2), &detour));
+	assert_false(plan_detour(CODE(MOV_EAX "\xff\xd0" SYSCALL), AT(7), &detour));
+	assert_false(plan_detour(CODE(MOV_EAX RET SYSCALL), AT(6), &detour));
+	assert_false(plan_detour(CODE(MOV_EAX "\xe2\x10" SYSCALL), AT(7), &detour)); /* loop */
+	assert_false(plan_detour(CODE(NOP5 SYSCALL), AT(5), &detour));
+	assert_false(plan_detour(CODE(MOV_EAX "PPPPPPPPPP" SYSCALL), AT(15), &detour)); /* pushes */
+}
+
+TEST(moved_instructions_keep_their_targets)
+{
+	/* cmpb $0, 0x1000(%rip); jne +0x10; syscall */
+	struct span code = CODE("\x80\x3d\x00\x10\x00\x00\x00\x75\x10" SYSCALL);
+	static const char expected[] = "\x80\x3d\x00\x0f\x00\x00\x00"
+				       "\x0f\x85\x0c\xff\xff\xff"
+				       "\x4c\x8d\x1d\xf7\xfe\xff\xff"
+				       "\xff\x25\x00\x00\x00\x00"
+				       "\x88\x77\x66\x55\x44\x33\x22\x11";
+	struct trampoline trampoline;
+	struct detour detour;
+
+	assert_true(plan_detour(code, AT(9), &detour));
+	assert_true(plan_trampoline(&detour, AT(9), 0x1122334455667788, AT(0x100), &trampoline));
+	assert_int_equal(trampoline.length, sizeof(expected) - 1);
+	assert_memory_equal(trampoline.code, expected, sizeof(expected) - 1);
+	assert_memory_equal(trampoline.offsets, "\x00\x07\x0d", 3);
+	assert_false(plan_trampoline(&detour, AT(9), 0, AT(1UL << 32), &trampoline));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(only_a_whole_syscall_instruction_is_a_site),
+		cmocka_unit_test(an_island_is_dead_padding),
+		cmocka_unit_test(padding_that_may_run_is_no_island),
+		cmocka_unit_test(an_island_has_room_for_a_jump_and_is_in_reach),
+		cmocka_unit_test(a_detour_starts_at_the_nearest_long_instruction),
+		cmocka_unit_test(a_detour_moves_no_call_jump_or_padding),
+		cmocka_unit_test(moved_instructions_keep_their_targets),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
