@@ -119,13 +119,12 @@ static bool recall(struct carrier *c, struct node *node)
 	return recalled;
 }
 
-void carrier_add_spare(struct node *node)
+bool carrier_add_spare(struct node *node)
 {
 	for (unsigned i = topology.carrier_count; i < carrier_count(); i++)
 		if (recall(carriers.all[i], node))
-			return;
-	if (carrier_count() < MAX_SHARED_CARRIERS)
-		start_carrier(node, true);
+			return true;
+	return carrier_count() < MAX_SHARED_CARRIERS && !start_carrier(node, true);
 }
 
 void carrier_shed_work(struct carrier *c)

@@ -112,6 +112,17 @@ static bool inspect(struct carrier *c, int64_t now)
 	return false;
 }
 
+/* If no spare can be had, the threads take turns in their calls: slow, but not a deadlock. */
+static void replace(struct carrier *stuck)
+{
+	struct thread *t = LOAD(&stuck->kthread.current, relaxed);
+
+	if (!carrier_add_spare(stuck->node) && t && pick_others_wait(stuck)) {
+		thread_flag(t, ATTENTION_EVICT);
+		kthread_poke(&stuck->kthread);
+	}
+}
+
 /* Returns how long to wait before the next look, or NEVER if there is nothing to watch. */
 static int64_t look(int64_t now)
 {
@@ -127,7 +138,7 @@ static int64_t look(int64_t now)
 		active |= LOAD(&c->stuck, relaxed);
 		if (LOAD(&c->stuck, relaxed) &&
 		    LOAD(&carriers.in_service, seq_cst) < topology.carrier_count)
-			carrier_add_spare(c->node);
+			replace(c);
 	}
 	if (options.chaos && active)
 		return TICK_IN_CHAOS;

@@ -41,13 +41,16 @@ void pick_requeue(struct carrier *self, struct thread *t, bool preempted)
 {
 	struct node *node = self->node;
 
-	if (preempted && !options.chaos)
+	if (unlikely(preempted)) {
 		self->hog_turn_at = clock_now() + HOG_PAUSE;
-	/* A thread that yields is often waiting for one that was preempted. */
-	if (preempted || LOAD(&node->hogs.length, relaxed)) {
-		shared_queue_push(&node->hogs, t);
 		self->chores_at = 0;
+		shared_queue_push(options.chaos ? &node->ready : &node->hogs, t);
 	} else {
+		/* A thread that yields is often waiting for one that was preempted. */
+		struct thread *hog = shared_queue_take(&node->hogs, 1);
+
+		if (unlikely(hog))
+			push(self, hog);
 		push(self, t);
 	}
 	if (runq_length(&self->queue) + LOAD(&node->hogs.length, relaxed) > 1)

@@ -184,7 +184,7 @@ struct context *sched_attend(struct context *context)
 		sched_hooks.deliver_signals(t);
 	if (thread_unflag(t, ATTENTION_MOVE) && !carrier_is_private(carrier_self()))
 		return sched_proceed(t, step_then(t, STEP_MOVE, NULL));
-	if (!thread_unflag(t, ATTENTION_PREEMPT))
+	if (!thread_unflag(t, ATTENTION_PREEMPT | ATTENTION_EVICT))
 		return context;
 	count(COUNT_PREEMPTIONS);
 	return sched_proceed(t, step_then(t, STEP_PREEMPTED, NULL));

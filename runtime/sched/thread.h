@@ -20,6 +20,7 @@ enum {
 	ATTENTION_PROCESS_SIGNAL = 4, /* chosen to take a signal sent to the process */
 	ATTENTION_FAULT = 8,
 	ATTENTION_MOVE = 16, /* it has been given a private carrier */
+	ATTENTION_EVICT = 32, /* its call holds a carrier that nothing can replace */
 	ATTENTION_SIGNALS = ATTENTION_SIGNAL | ATTENTION_PROCESS_SIGNAL,
 };
 

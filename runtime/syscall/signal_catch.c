@@ -67,7 +67,7 @@ void signal_catch(int signal, siginfo_t *info, void *interrupted)
 	struct thread *t = LOAD(&k->current, relaxed);
 	uint8_t attention = t ? thread_attention(t) : 0;
 
-	if (k->role == KTHREAD_POOL ? LOAD(&k->cancelled, relaxed) : attention & ATTENTION_SIGNALS)
+	if (k->role == KTHREAD_POOL ? LOAD(&k->cancelled, relaxed) : attention & (ATTENTION_SIGNALS | ATTENTION_EVICT))
 		arch_cut_syscall(interrupted);
 	if (attention)
 		arch_interrupt_program(interrupted);

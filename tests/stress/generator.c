@@ -1,10 +1,11 @@
-/* generator.c - runs random mixes of scenarios. Usage: stress SEED SECONDS.
+/* generator.c - runs random mixes of scenarios. Usage: stress SEED SECONDS [stops].
  * Round N of a seed is round 0 of the seed plus N, so a failure names the seed that repeats its
  * mix. */
 #include <dirent.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -18,6 +19,7 @@ static void (*const scenarios[])(struct random *) = {
 	scenario_signals, scenario_cancel,	scenario_fork,
 };
 static unsigned long round_seed;
+static bool may_be_stopped;
 
 void fail(const char *file, int line, const char *what)
 {
@@ -66,7 +68,11 @@ struct timespec soon(clockid_t clock, struct random *random)
 
 static void *run_scenario(void *random)
 {
-	scenarios[random_below(random, sizeof(scenarios) / sizeof(scenarios[0]))](random);
+	int choice = random_below(random, sizeof(scenarios) / sizeof(scenarios[0]));
+
+	/* On Linux, stopping a process ends MSG_WAITALL early, and that scenario rests on it. */
+	if (!may_be_stopped || scenarios[choice] != scenario_close)
+		scenarios[choice](random);
 	return NULL;
 }
 
@@ -118,8 +124,9 @@ int main(int argc, char **argv)
 	const struct sigaction action = { .sa_handler = on_signal };
 	long rounds = 0, warm_pages = 0;
 
-	if (argc != 3) {
-		fputs("usage: stress SEED SECONDS\n", stderr);
+	may_be_stopped = argc == 4 && !strcmp(argv[3], "stops");
+	if (argc != 3 && !may_be_stopped) {
+		fputs("usage: stress SEED SECONDS [stops]\n", stderr);
 		return 2;
 	}
 	round_seed = strtoul(argv[1], NULL, 10);

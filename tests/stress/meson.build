@@ -4,3 +4,19 @@ stress = executable('stress', 'generator.c', 'threads.c', 'transfers.c', 'contro
 
 test('soak', find_program('soak'), args: [meson.project_build_root(), '21', '1'],
   depends: [stress, weft, libweft], suite: 'stress', timeout: 300)
+
+fault_programs = [
+  stress,
+  executable('hobble', 'hobble.c', dependencies: dependency('libseccomp')),
+  executable('scarcity', 'scarcity.c', dependencies: dependency('threads')),
+]
+
+foreach fault : [
+  'io_uring-refused', 'no-locked-memory', 'patching-forbidden', 'dispatch-forbidden',
+  'no-descriptors-at-first', 'no-descriptors', 'no-memory', 'no-pids', 'full-ring',
+  'stop-and-continue', 'cpus-shrink', 'tracer-killed',
+]
+  test(fault, find_program('/usr/bin/python3'),
+    args: [files('faults.py'), meson.project_build_root(), fault],
+    depends: [fault_programs, weft, libweft], suite: 'stress', timeout: 300)
+endforeach
