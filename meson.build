@@ -14,6 +14,7 @@ add_project_arguments('-D_GNU_SOURCE', language: 'c')
 
 subdir('runtime')
 subdir('include')
+subdir('bpf')
 subdir('tools')
 subdir('examples')
 subdir('packaging')
