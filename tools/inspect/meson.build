@@ -1,0 +1,54 @@
+inspect_sources = files(
+  'advise.c',
+  'common/arguments.c',
+  'common/distribution.c',
+  'common/output.c',
+  'deadlock.c',
+  'dump.c',
+  'main.c',
+  'process/layout.c',
+  'process/proc.c',
+  'process/stack.c',
+  'process/target.c',
+  'stat.c',
+  'top/survey.c',
+  'top/top.c',
+)
+inspect_dependencies = [cc.find_library('stdc++')] # for its demangler
+foreach name : ['glib-2.0', 'jansson', 'libdw', 'libelf', 'libseccomp', 'ncursesw']
+  inspect_dependencies += dependency(name, include_type: 'system')
+endforeach
+
+if has_bpf
+  inspect_sources += files(
+    'trace/offcpu.c',
+    'trace/session.c',
+    'trace/stalls.c',
+    'trace/tallies.c',
+    'trace/timeline.c',
+    'trace/trace.c',
+  )
+  inspect_dependencies += trace_skeleton
+endif
+
+inspect_folder = get_option('libexecdir') / 'weft'
+weft_inspect = executable('weft-inspect', inspect_sources,
+  c_args: has_bpf ? ['-DWEFT_HAS_BPF'] : [],
+  include_directories: runtime_includes,
+  dependencies: inspect_dependencies,
+  install: true,
+  install_dir: inspect_folder)
+
+library_name = fs.name(libweft.full_path())
+inspect_paths = configuration_data()
+inspect_paths.set_quoted('INSPECT_BUILT', 'inspect/weft-inspect')
+inspect_paths.set_quoted('LIBRARY_BUILT', '../runtime' / library_name)
+foreach name, path : {
+  'INSPECT_INSTALLED': inspect_folder / 'weft-inspect',
+  'LIBRARY_INSTALLED': get_option('libdir') / library_name,
+}
+  inspect_paths.set_quoted(name, run_command('realpath', '--canonicalize-missing', '--no-symlinks',
+    '--relative-to', get_option('prefix') / get_option('bindir'), get_option('prefix') / path,
+    check: true).stdout().strip())
+endforeach
+tool_sources += [files('forward.c'), configure_file(output: 'paths.h', configuration: inspect_paths)]

@@ -1,0 +1,217 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* stacks.bpf.h - the `offcpu` and `stalls` views. Few libraries keep frame pointers, so a stack is
+ * copied out for the tool to unwind. */
+#pragma once
+
+#include "follow.bpf.h"
+
+/* By the carrier's id. A hold that is listed is still going on, unless its carrier has exited. */
+HASH_MAP(holds, __u32, struct hold, 1 << 13);
+
+static inline void read_saved_registers(struct stack_event *out, __u64 thread)
+{
+	for (unsigned i = 0; i < TRACE_REGISTERS; i++)
+		out->registers[i] = read_user(thread + settings.thread.registers[i], 8);
+}
+
+static inline void read_live_registers(struct stack_event *out)
+{
+	/* Where each of DWARF's registers is in the kernel's entry frame. */
+#define AT(name) offsetof(struct pt_regs, name)
+	const __u8 places[TRACE_REGISTERS] = { AT(rax), AT(rdx), AT(rcx), AT(rbx), AT(rsi), AT(rdi),
+					       AT(rbp), AT(rsp), AT(r8),  AT(r9),  AT(r10), AT(r11),
+					       AT(r12), AT(r13), AT(r14), AT(r15), AT(rip) };
+#undef AT
+	const char *frame = (const char *)bpf_task_pt_regs(bpf_get_current_task_btf());
+
+#pragma unroll
+	for (unsigned i = 0; i < TRACE_REGISTERS; i++)
+		bpf_probe_read_kernel(&out->registers[i], 8, frame + places[i]);
+}
+
+static inline void send_with_stack(const struct event *event, __u64 thread, bool runs_program)
+{
+	struct stack_event *out = bpf_ringbuf_reserve(&events, sizeof(*out), 0);
+	/* glibc puts a thread's TLS at the top of its stack. */
+	__u64 top = read_user(thread + settings.thread.fs_base, 8);
+
+	if (!out) {
+		count_lost();
+		return;
+	}
+	out->event = *event;
+	if (runs_program)
+		read_live_registers(out);
+	else
+		read_saved_registers(out, thread);
+	__u64 start = out->registers[TRACE_RSP] & ~(TRACE_PAGE_BYTES - 1UL);
+
+	out->stack_start = start;
+	out->stack_bytes = 0;
+	for (__u64 i = 0; i < TRACE_STACK_PAGES; i++) {
+		__u64 page = start + i * TRACE_PAGE_BYTES;
+
+		if ((start <= top && top < page) ||
+		    bpf_probe_read_user(out->stack[i], TRACE_PAGE_BYTES, (void *)page))
+			break;
+		out->stack_bytes += TRACE_PAGE_BYTES;
+	}
+	bpf_ringbuf_submit(out, BPF_RB_NO_WAKEUP);
+}
+
+/* When a thread comes back, its stack is still as it left it. */
+SEC("usdt")
+int BPF_USDT(wait_ended, int id, const char *name, __u8 reason, __s64 latency_ns, __s64 away_ns,
+	     __u64 thread)
+{
+	struct event event = {
+		.id = id, .reason = reason, .span_ns = away_ns, .weight = run_weight(ctx)
+	};
+	__u32 pid = (__u64)away_ns < settings.threshold_ns ? 0 : followed_pid(current_task());
+
+	if (!pid)
+		return 0;
+	describe_carrier(&event, EVENT_WAIT, pid, current_task());
+	bpf_probe_read_user(event.name, sizeof(event.name), name);
+	send_with_stack(&event, thread, false);
+	return 0;
+}
+
+/* The record of the calling kernel thread, if it is a shared carrier. A forked child keeps the
+ * base. */
+static inline __u64 current_carrier(void)
+{
+	struct task_struct *task = current_task();
+	__u64 record = BPF_CORE_READ(task, thread.gsbase);
+
+	return record && read_user(record + settings.carrier.tid, 4) == own_id(task) &&
+			       read_user(record + settings.carrier.role, 4) ==
+				       settings.carrier.shared_role ?
+		       record :
+		       0;
+}
+
+/* Starts or continues the hold of the calling carrier. NULL if it runs no thread. */
+static inline struct hold *notice_hold(__u32 pid, __u64 carrier, __u64 thread)
+{
+	__u32 tid = thread_id(current_task());
+	__u64 run = read_user(carrier + settings.carrier.switched_at, 8);
+	struct hold *hold = bpf_map_lookup_elem(&holds, &tid);
+
+	if (!thread) {
+		bpf_map_delete_elem(&holds, &tid);
+		return NULL;
+	}
+	if (hold && hold->event.run == run) {
+		hold->event.span_ns = bpf_ktime_get_ns() - hold->event.time_ns;
+		return hold;
+	}
+	struct hold fresh = { .event = { .id = read_user(thread + settings.thread.id, 4),
+					 .run = run } };
+
+	describe_carrier(&fresh.event, EVENT_STALL, pid, current_task());
+	bpf_probe_read_user(fresh.event.name, TRACE_NAME_BYTES,
+			    (void *)(thread + settings.thread.name));
+	if (bpf_map_update_elem(&holds, &tid, &fresh, BPF_ANY))
+		count_lost();
+	return bpf_map_lookup_elem(&holds, &tid);
+}
+
+static inline void sample_hold(struct hold *hold, enum event_kind kind, __u64 carrier, __u64 thread)
+{
+	bool runs_program = read_user(carrier + settings.carrier.program, 8);
+
+	hold->event.kind = kind;
+	hold->event.call =
+		runs_program ? NOT_IN_CALL : (__s32)read_user(thread + settings.thread.call, 2);
+	send_with_stack(&hold->event, thread, runs_program);
+}
+
+/* Runs on every CPU, a few times within the threshold. */
+SEC("perf_event")
+int hold_tick(void *context)
+{
+	__u32 pid = followed_pid(current_task());
+	__u64 carrier = pid ? current_carrier() : 0;
+
+	if (!carrier)
+		return 0;
+	__u64 thread = read_user(carrier + settings.carrier.current, 8);
+	struct hold *hold = notice_hold(pid, carrier, thread);
+
+	if (!hold || !hold->event.span_ns)
+		return 0;
+	/* Sampling again at each doubling leaves a stack from the later half of the hold. */
+	__u64 busy_ns = hold->event.span_ns - hold->event.blocked_ns - hold->event.preempted_ns;
+
+	if (busy_ns >= 2 * hold->sampled_busy_ns) {
+		hold->sampled_busy_ns = busy_ns;
+		sample_hold(hold, EVENT_BUSY, carrier, thread);
+	}
+	return 0;
+}
+
+static inline void hold_resumes(struct hold *hold)
+{
+	__u64 now = bpf_ktime_get_ns(), away = now - hold->off_cpu_since;
+
+	hold->event.span_ns = now - hold->event.time_ns;
+	hold->off_cpu_since = 0;
+	if (!hold->is_blocked) {
+		hold->event.preempted_ns += away;
+		return;
+	}
+	hold->event.blocked_ns += away;
+	if (away > hold->longest_block_ns)
+		hold->longest_block_ns = away;
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(hold_switch, bool preempt, struct task_struct *prev, struct task_struct *next,
+	     unsigned prev_state)
+{
+	__u32 coming = followed_pid(next) ? thread_id(next) : 0, pid = followed_pid(prev);
+	struct hold *hold = bpf_map_lookup_elem(&holds, &coming);
+	__u64 carrier = pid && !(prev->flags & TASK_IS_EXITING) ? current_carrier() : 0;
+
+	if (hold && hold->off_cpu_since)
+		hold_resumes(hold);
+	if (!carrier)
+		return 0;
+	__u64 thread = read_user(carrier + settings.carrier.current, 8);
+
+	hold = notice_hold(pid, carrier, thread);
+	if (!hold)
+		return 0;
+	hold->off_cpu_since = bpf_ktime_get_ns();
+	hold->is_blocked = !preempt && prev_state;
+	/* The stack of a long sleep is the one to keep. */
+	if (hold->is_blocked && hold->longest_block_ns < settings.threshold_ns / 2)
+		sample_hold(hold, EVENT_BLOCKED, carrier, thread);
+	return 0;
+}
+
+SEC("usdt")
+int BPF_USDT(hold_ended, int id, const char *name, __u8 reason, __u64 ran_ns, __u64 thread,
+	     __u64 carrier)
+{
+	struct event event = { .id = id, .reason = reason, .span_ns = ran_ns };
+	__u32 pid = followed_pid(current_task());
+
+	if (!pid)
+		return 0;
+	describe_carrier(&event, EVENT_STALL, pid, current_task());
+	event.run = read_user(carrier + settings.carrier.switched_at, 8);
+	struct hold *hold = bpf_map_lookup_elem(&holds, &event.tid);
+
+	if (hold && hold->event.run == event.run) {
+		event.blocked_ns = hold->event.blocked_ns;
+		event.preempted_ns = hold->event.preempted_ns;
+	}
+	bpf_map_delete_elem(&holds, &event.tid);
+	if (ran_ns < settings.threshold_ns)
+		return 0;
+	bpf_probe_read_user(event.name, sizeof(event.name), name);
+	send(&event);
+	return 0;
+}

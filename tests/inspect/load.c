@@ -1,0 +1,329 @@
+/* load.c - loads whose truth is known. Each says "ready PID" once its threads are set up, starts on
+ * a line from stdin or at its end, prints what it measured as JSON, and exits at the end of stdin.
+ */
+#include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "preload/description.h"
+
+/* Keeps a function in the stack under its own name. */
+#define LANDMARK __attribute__((noinline, noclone))
+#define KEEP_FRAME() __asm__ volatile("" ::: "memory")
+
+#pragma weak weft_description
+
+enum { MICROSECOND = 1000, MILLISECOND = 1000000, SECOND = 1000000000 };
+
+static long amount;
+static sem_t turns[2], never;
+
+static void check(bool ok, const char *what)
+{
+	if (!ok) {
+		perror(what);
+		exit(1);
+	}
+}
+
+static long now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return time.tv_sec * SECOND + time.tv_nsec;
+}
+
+static pthread_t start(void *(*function)(void *), void *argument)
+{
+	pthread_attr_t small;
+	pthread_t thread;
+
+	pthread_attr_init(&small);
+	pthread_attr_setstacksize(&small, 64UL * 1024);
+	check(!pthread_create(&thread, &small, function, argument), "pthread_create");
+	pthread_attr_destroy(&small);
+	return thread;
+}
+
+static void await_line(void)
+{
+	for (int c = 0; c != EOF && c != '\n';)
+		c = getchar();
+}
+
+static void ready(void)
+{
+	printf("ready %d\n", getpid());
+	await_line();
+}
+
+static LANDMARK void wait_forever(void)
+{
+	for (;;)
+		sem_wait(&never);
+}
+
+static void *sleeper(void *name)
+{
+	prctl(PR_SET_NAME, name);
+	sem_post(&turns[0]);
+	wait_forever();
+	return NULL;
+}
+
+static void start_sleepers(long count, const char *name)
+{
+	for (long i = 0; i < count; i++) {
+		start(sleeper, (void *)name);
+		sem_wait(&turns[0]);
+	}
+}
+
+static void *answer(void *unused)
+{
+	prctl(PR_SET_NAME, "answer");
+	for (long i = 0; i < amount / 2; i++) {
+		sem_wait(&turns[0]);
+		sem_post(&turns[1]);
+	}
+	return unused;
+}
+
+static void hand_offs(void)
+{
+	pthread_t partner = start(answer, NULL);
+	struct rusage before, after;
+
+	ready();
+	getrusage(RUSAGE_SELF, &before);
+	for (long i = 0; i < amount / 2; i++) {
+		sem_post(&turns[0]);
+		sem_wait(&turns[1]);
+	}
+	pthread_join(partner, NULL);
+	getrusage(RUSAGE_SELF, &after);
+	printf("{\"voluntary\": %ld, \"involuntary\": %ld}\n", after.ru_nvcsw - before.ru_nvcsw,
+	       after.ru_nivcsw - before.ru_nivcsw);
+}
+
+static void in_child(void)
+{
+	ready();
+	pid_t child = fork();
+
+	check(child >= 0, "fork");
+	if (!child)
+		hand_offs();
+	else
+		check(waitpid(child, NULL, 0) == child, "waitpid");
+}
+
+static LANDMARK void burn(long span)
+{
+	for (long end = now() + span; now() < end;)
+		for (int i = 0; i < 200; i++)
+			KEEP_FRAME();
+}
+
+static long woken_at, *delays;
+
+static void *victim(void *unused)
+{
+	prctl(PR_SET_NAME, "victim");
+	for (long i = 0; i < amount; i++) {
+		sem_post(&turns[1]);
+		sem_wait(&turns[0]);
+		delays[i] = now() - woken_at;
+	}
+	return unused;
+}
+
+static int compare_longs(const void *a, const void *b)
+{
+	return (*(const long *)a > *(const long *)b) - (*(const long *)a < *(const long *)b);
+}
+
+/* On one carrier, a thread is woken and then kept waiting for 600 microseconds. */
+static void delay(void)
+{
+	delays = calloc(amount, sizeof(*delays));
+	pthread_t thread = start(victim, NULL);
+
+	ready();
+	for (long i = 0; i < amount; i++) {
+		sem_wait(&turns[1]);
+		sem_post(&turns[0]);
+		woken_at = now();
+		burn(600L * MICROSECOND);
+	}
+	pthread_join(thread, NULL);
+	qsort(delays, amount, sizeof(*delays), compare_longs);
+	printf("{\"p50_ns\": %ld}\n", delays[amount / 2]);
+}
+
+static LANDMARK void *hog(void *unused)
+{
+	prctl(PR_SET_NAME, "hog");
+	sem_post(&turns[0]);
+	burn(amount * MILLISECOND);
+	KEEP_FRAME();
+	return unused;
+}
+
+/* A call that the runtime does not know to block: it waits for a timer on the carrier itself. */
+static LANDMARK void *blocker(void *unused)
+{
+	struct {
+		unsigned long value, address;
+		unsigned flags, reserved;
+	} word = { .address = (unsigned long)&word.reserved, .flags = 2 };
+
+	prctl(PR_SET_NAME, "blocker");
+	long end = now() + amount * MILLISECOND;
+	struct timespec until = { end / SECOND, end % SECOND };
+
+	syscall(SYS_futex_waitv, &word, 1, 0, &until, CLOCK_MONOTONIC);
+	KEEP_FRAME();
+	return unused;
+}
+
+static void stalls(void)
+{
+	start_sleepers(1, "bystander");
+	ready();
+	pthread_join(start(hog, NULL), NULL);
+	pthread_join(start(blocker, NULL), NULL);
+	puts("{}");
+}
+
+static void spin(void)
+{
+	start(hog, NULL);
+	sem_wait(&turns[0]);
+	ready();
+}
+
+static LANDMARK void nap(void)
+{
+	usleep(10000);
+	KEEP_FRAME();
+}
+
+static LANDMARK void *napper(void *unused)
+{
+	prctl(PR_SET_NAME, "nap;\n\"per\\\033");
+	long began = now();
+
+	for (long i = 0; i < amount; i++)
+		nap();
+	printf("{\"slept_ns\": %ld}\n", now() - began);
+	return unused;
+}
+
+static void naps(void)
+{
+	start_sleepers(1, "bystander");
+	ready();
+	pthread_join(start(napper, NULL), NULL);
+}
+
+static pthread_mutex_t forks[3];
+static pthread_barrier_t seated;
+
+static LANDMARK void *philosopher(void *seat)
+{
+	prctl(PR_SET_NAME, "philosopher");
+	pthread_mutex_lock(&forks[(long)seat]);
+	pthread_barrier_wait(&seated);
+	pthread_mutex_lock(&forks[((long)seat + 1) % 3]);
+	return NULL;
+}
+
+static LANDMARK void *onlooker(void *unused)
+{
+	prctl(PR_SET_NAME, "onlooker");
+	pthread_mutex_lock(&forks[0]);
+	return unused;
+}
+
+/* Three threads in a cycle through three kinds of mutex, one more behind it, and many idle ones. */
+static void deadlock(void)
+{
+	pthread_mutexattr_t kind;
+
+	pthread_mutexattr_init(&kind);
+	pthread_mutexattr_settype(&kind, PTHREAD_MUTEX_RECURSIVE);
+	pthread_mutex_init(&forks[1], &kind);
+	pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
+	pthread_mutex_init(&forks[2], &kind);
+	pthread_barrier_init(&seated, NULL, 4);
+	for (long seat = 0; seat < 3; seat++)
+		start(philosopher, (void *)seat);
+	pthread_barrier_wait(&seated);
+	start(onlooker, NULL);
+	start_sleepers(amount, "sleeper");
+	ready();
+}
+
+static void crowd(void)
+{
+	start_sleepers(amount, "a\"b\\\n\033[2J;\xff");
+	prctl(PR_SET_NAME, "x\"y\\\n\033");
+	ready();
+}
+
+/* Changes one number in the runtime's description, named by $ENTRY, as if memory were corrupt. */
+static void damage(void)
+{
+	const char *name = getenv("ENTRY") ?: "";
+	struct description_entry *entry = (struct description_entry *)weft_description;
+
+	start_sleepers(1, "sleeper");
+	while (*entry->name && strcmp(entry->name, name) != 0)
+		entry++;
+	check(*entry->name, name);
+	check(!mprotect((void *)((unsigned long)&entry->value & -4096UL), 4096,
+			PROT_READ | PROT_WRITE),
+	      "mprotect");
+	entry->value = amount;
+	ready();
+}
+
+int main(int argc, char **argv)
+{
+	static const struct {
+		const char *name;
+		void (*run)(void);
+	} loads[] = { { "hand-offs", hand_offs }, { "in-child", in_child }, { "delay", delay },
+		      { "stalls", stalls },	  { "spin", spin },	    { "naps", naps },
+		      { "deadlock", deadlock },	  { "crowd", crowd },	    { "damage", damage },
+		      { "alone", ready } };
+
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	setvbuf(stdin, NULL, _IONBF, 0);
+	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); /* for Yama: the tools are not its parents */
+	for (size_t i = 0; argc == 3 && i < sizeof(loads) / sizeof(*loads); i++) {
+		if (strcmp(argv[1], loads[i].name) != 0)
+			continue;
+		amount = strtol(argv[2], NULL, 10);
+		loads[i].run();
+		while (getchar() != EOF)
+			continue;
+		return 0;
+	}
+	fputs("usage: load NAME AMOUNT\n", stderr);
+	return 2;
+}

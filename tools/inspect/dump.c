@@ -1,0 +1,244 @@
+/* dump.c - `weft dump`: every thread's stack, with equal stacks grouped, and deadlocks. */
+#include <sys/ptrace.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+
+#include "commands.h"
+#include "deadlock.h"
+
+struct group {
+	GPtrArray *frames, *threads;
+};
+
+struct dump {
+	struct target *target;
+	GPtrArray *threads, *groups, *deadlocks;
+	GHashTable *group_by_frames;
+};
+
+/* Stops a carrier for as long as it takes to unwind. NULL if that fails, or the thread has gone. */
+static GPtrArray *unwind_on_carrier(struct target *target, const struct thread_view *t)
+{
+	const struct layout *layout = &target->layout;
+	pid_t tid = t->carrier->tid;
+	struct user_regs_struct r;
+	GPtrArray *frames = NULL;
+	uint64_t current = 0;
+	int status = 0;
+
+	/* The id comes from the target's memory, so it must be shown to be one of its threads. */
+	if (tgkill(target->pid, tid, 0) || ptrace(PTRACE_SEIZE, tid, NULL, NULL))
+		return NULL;
+	if (!ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) && waitpid(tid, &status, __WALL) == tid &&
+	    !ptrace(PTRACE_GETREGS, tid, NULL, &r) &&
+	    process_read(target->pid, t->carrier->address + layout->kthread.current, &current, 8) &&
+	    current == t->address) {
+		struct stack stack = { .registers = { r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi,
+						      r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12,
+						      r.r13, r.r14, r.r15, r.rip } };
+
+		frames = unwind(target->unwinder, &stack);
+	}
+	/* If a signal stopped it first, the signal goes on its way. */
+	long signal = WIFSTOPPED(status) && status >> 16 == 0 ? WSTOPSIG(status) : 0;
+
+	ptrace(PTRACE_DETACH, tid, NULL, signal);
+	return frames;
+}
+
+static GPtrArray *unwind_saved(struct target *target, const struct thread_view *t)
+{
+	g_autofree char *record = g_malloc(target->layout.thread.size);
+	struct stack stack = { 0 };
+
+	memcpy(stack.registers, t->registers, sizeof(stack.registers));
+	/* One that was running has been switched out since, with newer registers. */
+	if (t->activity == RUNNING &&
+	    process_read(target->pid, t->address, record, target->layout.thread.size))
+		for (unsigned i = 0; i < REGISTER_COUNT; i++)
+			memcpy(&stack.registers[i], record + target->layout.thread.registers[i], 8);
+	return unwind(target->unwinder, &stack);
+}
+
+static void add_thread(const struct thread_view *view, void *data)
+{
+	struct dump *dump = data;
+	struct dumped_thread *t = g_new0(struct dumped_thread, 1);
+	GPtrArray *frames =
+		view->activity == RUNNING ? unwind_on_carrier(dump->target, view) : NULL;
+
+	if (!frames)
+		frames = unwind_saved(dump->target, view);
+	struct group *group = g_hash_table_lookup(dump->group_by_frames, frames);
+
+	if (group) {
+		g_ptr_array_unref(frames);
+	} else {
+		group = g_new(struct group, 1);
+		*group = (struct group){ frames, g_ptr_array_new() };
+		g_hash_table_insert(dump->group_by_frames, frames, group);
+		g_ptr_array_add(dump->groups, group);
+	}
+	t->view = *view;
+	g_ptr_array_add(group->threads, t);
+	g_ptr_array_add(dump->threads, t);
+}
+
+static struct label wait_of(const struct dump *dump, const struct dumped_thread *t)
+{
+	const struct thread_view *v = &t->view;
+	struct label label;
+
+	if (!t->waits_for)
+		return wait_text(&dump->target->layout, v->activity, v->reason, v->call,
+				 v->registers[RDI]);
+	if (t->joins)
+		g_snprintf(label.text, sizeof(label.text), "the end of thread %d",
+			   t->waits_for->view.id);
+	else
+		g_snprintf(label.text, sizeof(label.text), "mutex 0x%lx held by thread %d",
+			   v->registers[RDI], t->waits_for->view.id);
+	return label;
+}
+
+static void print_thread(const struct dump *dump, const struct dumped_thread *t)
+{
+	struct label wait = wait_of(dump, t);
+
+	printf("  %d \"%s\" %s%s for %s%s%s\n", t->view.id, name_text(t->view.name).text,
+	       t->view.promoted ? "promoted, " : "", activity_name(t->view.activity),
+	       duration_text((double)t->view.for_ns).text, *wait.text ? ": " : "", wait.text);
+}
+
+static void print_text(const struct dump *dump)
+{
+	printf("process %d: %u threads, %u distinct stacks, %u deadlocks\n", dump->target->pid,
+	       dump->threads->len, dump->groups->len, dump->deadlocks->len);
+	for (unsigned i = 0; i < dump->deadlocks->len; i++) {
+		const struct dumped_thread *t = dump->deadlocks->pdata[i];
+
+		puts("\ndeadlock:");
+		do
+			print_thread(dump, t);
+		while ((t = t->waits_for) != dump->deadlocks->pdata[i]);
+	}
+	for (unsigned i = 0; i < dump->groups->len; i++) {
+		const struct group *group = dump->groups->pdata[i];
+
+		printf("\n%u thread%s:\n", group->threads->len,
+		       group->threads->len == 1 ? "" : "s");
+		for (unsigned k = 0; k < group->threads->len; k++)
+			print_thread(dump, group->threads->pdata[k]);
+		frames_print(group->frames);
+	}
+}
+
+static json_t *thread_json(const struct dump *dump, const struct dumped_thread *t, unsigned stack)
+{
+	const struct thread_view *v = &t->view;
+	const char *reason = layout_reason(&dump->target->layout, v->reason);
+
+	return json_pack("{si so ss ss? ss so so so sb si}", "id", v->id, "name",
+			 name_json(v->name), "state", activity_name(v->activity), "reason",
+			 v->carrier ? NULL : reason, "wait", wait_of(dump, t).text,
+			 "waits_for_thread",
+			 t->waits_for ? json_integer(t->waits_for->view.id) : json_null(), "for_ns",
+			 count_json(v->for_ns), "cpu_ns", count_json(v->cpu_ns), "promoted",
+			 v->promoted, "stack", stack);
+}
+
+static json_t *deadlocks_json(const struct dump *dump)
+{
+	json_t *cycles = json_array();
+
+	for (unsigned i = 0; i < dump->deadlocks->len; i++) {
+		const struct dumped_thread *t = dump->deadlocks->pdata[i];
+		json_t *ids = json_array();
+
+		do
+			json_array_append_new(ids, json_integer(t->view.id));
+		while ((t = t->waits_for) != dump->deadlocks->pdata[i]);
+		json_array_append_new(cycles, ids);
+	}
+	return cycles;
+}
+
+static void print_member(const char *before, json_t *value)
+{
+	fputs(before, stdout);
+	json_dumpf(value, stdout, JSON_ENSURE_ASCII);
+	json_decref(value);
+}
+
+/* A thread at a time, since a tree of a million would take gigabytes. */
+static void print_as_json(const struct dump *dump)
+{
+	json_t *stacks = json_array();
+
+	printf("{\"pid\": %d, \"threads\": [", dump->target->pid);
+	for (unsigned i = 0; i < dump->groups->len; i++) {
+		const struct group *group = dump->groups->pdata[i];
+
+		for (unsigned k = 0; k < group->threads->len; k++)
+			print_member(i || k ? ", " : "",
+				     thread_json(dump, group->threads->pdata[k], i));
+		json_array_append_new(stacks, json_pack("{si so}", "threads", group->threads->len,
+							"frames", frames_json(group->frames)));
+	}
+	print_member("], \"stacks\": ", stacks);
+	print_member(", \"deadlocks\": ", deadlocks_json(dump));
+	puts("}");
+}
+
+/* The rare stacks are mostly the ones that matter, so they come first. */
+static int compare_groups(const void *a, const void *b)
+{
+	const struct group *const *one = a, *const *other = b;
+
+	return (int)(*one)->threads->len - (int)(*other)->threads->len;
+}
+
+static error_t parse(int key, char *word, struct argp_state *state)
+{
+	return key == ARGP_KEY_ARG ? ARGP_ERR_UNKNOWN :
+				     arguments_parse(state->input, key, word, state);
+}
+
+static const struct argp parser = {
+	.options = (const struct argp_option[]){ PID_OPTION, JSON_OPTION, { 0 } },
+	.parser = parse,
+	.args_doc = "-p PID",
+	.doc = "Prints every virtual thread of a process: its stack, what it waits for and for how "
+	       "long. Equal stacks are grouped, and cycles of mutexes and joins are named. The process "
+	       "keeps running.\v"
+	       "Examples:\n"
+	       "  weft dump -p 1234 | less\n"
+	       "  weft dump -p 1234 --json | jq .deadlocks",
+};
+
+int dump_main(int argc, char **argv)
+{
+	struct arguments arguments = { 0 };
+
+	argp_parse(&parser, argc, argv, 0, NULL, &arguments);
+	struct dump dump = {
+		.target = target_open(arguments.pid),
+		.threads = g_ptr_array_new(),
+		.groups = g_ptr_array_new(),
+		.group_by_frames = g_hash_table_new(frames_hash, frames_equal),
+	};
+	struct snapshot *snapshot = snapshot_take(dump.target);
+
+	if (!snapshot || !target_visit_threads(dump.target, snapshot, add_thread, &dump))
+		target_lost(dump.target);
+	if (!snapshot->active)
+		die("weft is loaded in process %d, but runs no virtual threads there",
+		    arguments.pid);
+	dump.deadlocks = deadlocks_find(dump.target, dump.threads);
+	g_ptr_array_sort(dump.groups, compare_groups);
+	if (arguments.json)
+		print_as_json(&dump);
+	else
+		print_text(&dump);
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,193 @@
+#include "process/layout.h"
+
+#include <gelf.h>
+
+#include "base/histogram.h"
+
+enum { WORD = sizeof(uint64_t) };
+
+__attribute__((noreturn)) static void damaged(const char *name)
+{
+	die("the runtime's description is damaged at '%s'", printable(name));
+}
+
+static uint64_t value_of(GHashTable *entries, const char *name, uint64_t most)
+{
+	const uint64_t *value = g_hash_table_lookup(entries, name);
+
+	if (!value || *value > most)
+		damaged(name);
+	return *value;
+}
+
+static uint64_t size_of(GHashTable *entries, const char *name, uint64_t least)
+{
+	uint64_t size = value_of(entries, name, MAX_RECORD_BYTES);
+
+	if (size < least)
+		damaged(name);
+	return size;
+}
+
+static void parse_thread(struct layout *layout, GHashTable *entries)
+{
+	static const char *const registers[REGISTER_COUNT] = {
+		"rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8",
+		"r9",  "r10", "r11", "r12", "r13", "r14", "r15", "rip",
+	};
+	uint64_t size = layout->thread.size = size_of(entries, "thread.size", NAME_BYTES);
+
+#define FIELD(name, bytes) layout->thread.name = value_of(entries, "thread." #name, size - (bytes))
+	FIELD(id, sizeof(pid_t));
+	FIELD(name, NAME_BYTES);
+	FIELD(state, 1);
+	FIELD(call, sizeof(uint16_t));
+	FIELD(carrier, WORD);
+	FIELD(private_carrier, WORD);
+	FIELD(cpu_ticks, WORD);
+	FIELD(clear_id_at, WORD);
+	FIELD(left_at, WORD);
+	FIELD(reason, 1);
+#undef FIELD
+	layout->thread.fs_base = value_of(entries, "register.fs_base", size - WORD);
+	for (unsigned i = 0; i < REGISTER_COUNT; i++) {
+		g_autofree char *name = g_strconcat("register.", registers[i], NULL);
+
+		layout->thread.registers[i] = value_of(entries, name, size - WORD);
+	}
+	layout->chunk_stride = size_of(entries, "chunk.stride", WORD);
+	layout->chunk_threads = value_of(entries, "chunk.threads", 4096);
+	layout->state_parked = value_of(entries, "state.parked", UINT8_MAX);
+}
+
+static void parse_kthread(struct layout *layout, GHashTable *entries)
+{
+	const uint64_t histogram = (uint64_t)HISTOGRAM_BUCKETS * WORD;
+	uint64_t size = layout->kthread.size = size_of(entries, "kthread.size", histogram);
+
+#define FIELD(record, name, most) layout->record.name = value_of(entries, #record "." #name, most)
+	FIELD(kthread, next, size - WORD);
+	FIELD(kthread, tid, size - WORD);
+	FIELD(kthread, role, size - WORD);
+	FIELD(kthread, current, size - WORD);
+	FIELD(kthread, program, size - WORD);
+	FIELD(kthread, switches, size - (uint64_t)MAX_REASONS * WORD);
+	FIELD(carrier, index, UINT32_MAX);
+	FIELD(carrier, node, UINT32_MAX);
+	FIELD(carrier, switched_at, UINT32_MAX);
+	FIELD(carrier, run_next, UINT32_MAX);
+	FIELD(carrier, queue_head, UINT32_MAX);
+	FIELD(carrier, queue_tail, UINT32_MAX);
+	FIELD(node, ready_length, UINT32_MAX);
+	FIELD(node, hogs_length, UINT32_MAX);
+#undef FIELD
+	layout->kthread.buckets = value_of(entries, "kthread.latency_buckets", size - histogram);
+	layout->kthread.total_ns = value_of(entries, "kthread.latency_total_ns", size - WORD);
+	layout->role_carrier = value_of(entries, "role.carrier", UINT32_MAX);
+	layout->role_private = value_of(entries, "role.private", UINT32_MAX);
+	layout->role_pool = value_of(entries, "role.pool", UINT32_MAX);
+}
+
+/* The entries that come in families: "reason.NAME" and "counter.GROUP.KEY". */
+static void parse_member(struct layout *layout, const struct description_entry *entry)
+{
+	g_auto(GStrv) parts = g_strsplit(entry->name, ".", 3);
+	guint length = g_strv_length(parts);
+
+	if (length == 2 && !strcmp(parts[0], "reason")) {
+		if (entry->value >= MAX_REASONS)
+			damaged(entry->name);
+		g_strlcpy(layout->reasons[entry->value], parts[1], DESCRIPTION_NAME_BYTES);
+	} else if (length == 3 && !strcmp(parts[0], "counter")) {
+		if (layout->counter_count == MAX_COUNTERS ||
+		    entry->value > layout->kthread.size - WORD)
+			damaged(entry->name);
+		struct counter_place *counter = &layout->counters[layout->counter_count++];
+
+		g_strlcpy(counter->group, parts[1], sizeof(counter->group));
+		g_strlcpy(counter->key, parts[2], sizeof(counter->key));
+		counter->offset = entry->value;
+	}
+}
+
+/* Names end up in JSON keys and metric names, so they are held to plain characters. */
+static void check_name(const char name[DESCRIPTION_NAME_BYTES])
+{
+	if (name[DESCRIPTION_NAME_BYTES - 1] || name[strspn(name, G_CSET_a_2_z G_CSET_DIGITS "_.")])
+		damaged("a name");
+}
+
+void layout_parse(struct layout *layout, const struct description_entry *entries, size_t count)
+{
+	g_autoptr(GHashTable) named = g_hash_table_new(g_str_hash, g_str_equal);
+	size_t used = 1;
+
+	if (!count || strncmp(entries->name, DESCRIPTION_MAGIC, DESCRIPTION_NAME_BYTES) != 0)
+		damaged("its start");
+	if (entries->value != DESCRIPTION_VERSION)
+		die("the runtime describes itself in version %lu, and this tool reads version %d: "
+		    "use the weft command that came with it",
+		    entries->value, DESCRIPTION_VERSION);
+	for (; used < count && entries[used].name[0]; used++) {
+		check_name(entries[used].name);
+		g_hash_table_insert(named, (void *)entries[used].name,
+				    (void *)&entries[used].value);
+	}
+	*layout = (struct layout){
+		.active_at = value_of(named, "address.active", UINT64_MAX),
+		.first_kthread_at = value_of(named, "address.first_kthread", UINT64_MAX),
+		.chunk_count_at = value_of(named, "address.chunk_count", UINT64_MAX),
+		.chunks_at = value_of(named, "address.chunks", UINT64_MAX),
+	};
+	parse_thread(layout, named);
+	parse_kthread(layout, named);
+	for (size_t i = 1; i < used; i++)
+		parse_member(layout, &entries[i]);
+}
+
+static bool find_symbol(Elf *elf, GElf_Sym *symbol)
+{
+	GElf_Shdr header;
+
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		if (!gelf_getshdr(section, &header) || header.sh_type != SHT_DYNSYM)
+			continue;
+		for (int i = 0; gelf_getsym(elf_getdata(section, NULL), i, symbol); i++)
+			if (!g_strcmp0(elf_strptr(elf, header.sh_link, symbol->st_name),
+				       DESCRIPTION_SYMBOL))
+				return true;
+	}
+	return false;
+}
+
+void layout_read_file(struct layout *layout, int fd)
+{
+	g_autofree struct description_entry *entries = g_new(struct description_entry, MAX_ENTRIES);
+	GElf_Shdr header;
+	GElf_Sym symbol;
+
+	elf_version(EV_CURRENT);
+	Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+
+	if (!find_symbol(elf, &symbol) || !gelf_getshdr(elf_getscn(elf, symbol.st_shndx), &header))
+		die("the runtime's library has no description");
+	ssize_t length = pread(fd, entries, MIN(symbol.st_size, MAX_ENTRIES * sizeof(*entries)),
+			       (off_t)(symbol.st_value - header.sh_addr + header.sh_offset));
+
+	elf_end(elf);
+	layout_parse(layout, entries, MAX(length, 0) / sizeof(*entries));
+}
+
+const char *layout_reason(const struct layout *layout, unsigned reason)
+{
+	return reason < MAX_REASONS && *layout->reasons[reason] ? layout->reasons[reason] : "other";
+}
+
+unsigned layout_counter(const struct layout *layout, const char *group, const char *key)
+{
+	for (unsigned i = 0; i < layout->counter_count; i++)
+		if (!strcmp(layout->counters[i].group, group) &&
+		    !strcmp(layout->counters[i].key, key))
+			return i;
+	damaged(key);
+}

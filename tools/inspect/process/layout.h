@@ -1,0 +1,44 @@
+/* layout.h - the runtime's description of itself (preload/description.h), checked and sorted out.
+ * Every offset is known to lie within its record, so a record that has been read can be indexed. */
+#pragma once
+
+#include "common/output.h"
+#include "preload/description.h"
+
+/* In DWARF's order. */
+enum { RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, RIP = 16, REGISTER_COUNT };
+enum { MAX_REASONS = 32, MAX_COUNTERS = 256, MAX_ENTRIES = 1024, MAX_RECORD_BYTES = 1 << 16 };
+
+struct counter_place {
+	char group[DESCRIPTION_NAME_BYTES], key[DESCRIPTION_NAME_BYTES];
+	uint64_t offset;
+};
+
+struct layout {
+	uint64_t active_at, first_kthread_at, chunk_count_at, chunks_at;
+	uint64_t chunk_stride, chunk_threads, state_parked, role_carrier, role_private, role_pool;
+	struct {
+		uint64_t size, id, name, state, call, carrier, private_carrier, cpu_ticks;
+		uint64_t clear_id_at, left_at, reason, fs_base, registers[REGISTER_COUNT];
+	} thread;
+	struct {
+		uint64_t size, next, tid, role, current, program, switches, buckets, total_ns;
+	} kthread;
+	struct {
+		uint64_t index, node, switched_at, run_next, queue_head, queue_tail;
+	} carrier;
+	struct {
+		uint64_t ready_length, hogs_length;
+	} node;
+	char reasons[MAX_REASONS][DESCRIPTION_NAME_BYTES]; /* empty where there is none */
+	unsigned counter_count;
+	struct counter_place counters[MAX_COUNTERS];
+};
+
+/* Dies if the description is damaged or of another version. */
+void layout_parse(struct layout *layout, const struct description_entry *entries, size_t count);
+/* From the library's file, where the addresses mean nothing. */
+void layout_read_file(struct layout *layout, int fd);
+const char *layout_reason(const struct layout *layout, unsigned reason);
+/* The index in `counters`. Dies if there is none. */
+unsigned layout_counter(const struct layout *layout, const char *group, const char *key);

@@ -1,0 +1,141 @@
+#include "process/proc.h"
+
+#include <poll.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+enum { PROCESSOR_FIELD = 39 };
+
+int process_open(pid_t pid)
+{
+	int handle = (int)syscall(SYS_pidfd_open, pid, 0);
+
+	if (handle < 0 && (errno == EINVAL || errno == ENOENT))
+		die("%d is a thread, not a process", pid);
+	if (handle < 0)
+		die("process %d: %s", pid, g_strerror(errno));
+	if (!process_outlives(handle, 0))
+		die("process %d has exited", pid);
+	return handle;
+}
+
+bool process_outlives(int handle, int64_t deadline)
+{
+	struct pollfd end = { .fd = handle, .events = POLLIN };
+	int ended;
+
+	do {
+		int64_t left = deadline - monotonic_ns();
+		struct timespec span = time_to_timespec(MAX(left, 0));
+
+		ended = ppoll(&end, 1, &span, NULL);
+	} while (ended < 0 && errno == EINTR);
+	return !ended;
+}
+
+bool process_read(pid_t pid, uint64_t address, void *to, size_t size)
+{
+	struct iovec here = { to, size }, there = { (void *)address, size };
+
+	return process_vm_readv(pid, &here, 1, &there, 1, 0) == (ssize_t)size;
+}
+
+char *process_find_runtime(pid_t pid, char **path)
+{
+	g_autofree char *name = g_strdup_printf("/proc/%d/maps", pid);
+	g_autofree char *maps = NULL;
+	g_autoptr(GError) failure = NULL;
+
+	if (!g_file_get_contents(name, &maps, NULL, &failure))
+		die("cannot read process %d: %s", pid,
+		    failure->code == G_FILE_ERROR_NOENT ?
+			    "it has exited" :
+			    "that takes its own user, or CAP_SYS_PTRACE");
+	for (char *rest = maps, *line; (line = strsep(&rest, "\n"));) {
+		const char *file = strrchr(line, '/');
+
+		if (file && g_str_has_prefix(file, "/libweft.so")) {
+			*path = g_strdup(strchr(line, '/'));
+			return g_strndup(line, strcspn(line, " "));
+		}
+	}
+	return NULL;
+}
+
+GArray *list_ids(const char *folder)
+{
+	GArray *ids = g_array_new(false, false, sizeof(pid_t));
+	g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
+
+	for (const char *name; entries && (name = g_dir_read_name(entries));) {
+		pid_t id = (pid_t)g_ascii_strtoll(name, NULL, 10);
+
+		if (id)
+			g_array_append_val(ids, id);
+	}
+	return ids;
+}
+
+static char *read_task_file(pid_t pid, pid_t tid, const char *file)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/task/%d/%s", pid, tid, file);
+	char *text = NULL;
+
+	g_file_get_contents(path, &text, NULL, NULL);
+	return g_steal_pointer(&text);
+}
+
+long kernel_thread_field(pid_t pid, pid_t tid, unsigned field)
+{
+	g_autofree char *line = read_task_file(pid, tid, "stat");
+	const char *at = line ? strrchr(line, ')') : NULL; /* the end of the second field */
+
+	for (unsigned i = 2; at && i < field; i++)
+		at = strchr(at + 1, ' ');
+	return at ? g_ascii_strtoll(at, NULL, 10) : -1;
+}
+
+static uint64_t number_after(const char *text, const char *key)
+{
+	const char *at = strstr(text, key);
+
+	return at ? g_ascii_strtoull(at + strlen(key), NULL, 10) : 0;
+}
+
+bool kernel_thread_read(pid_t pid, pid_t tid, struct kernel_thread *into)
+{
+	g_autofree char *times = read_task_file(pid, tid, "schedstat");
+	g_autofree char *status = read_task_file(pid, tid, "status");
+
+	if (!times || !status)
+		return false;
+	*into = (struct kernel_thread){
+		.cpu_ns = number_after(times, ""),
+		.queued_ns = number_after(times, " "),
+		.voluntary = number_after(status, "\nvoluntary_ctxt_switches:"),
+		.involuntary = number_after(status, "\nnonvoluntary_ctxt_switches:"),
+	};
+	return true;
+}
+
+int kernel_thread_node(pid_t pid, pid_t tid)
+{
+	g_autofree char *folder = g_strdup_printf("/sys/devices/system/cpu/cpu%ld",
+						  kernel_thread_field(pid, tid, PROCESSOR_FIELD));
+	g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
+
+	for (const char *name; entries && (name = g_dir_read_name(entries));)
+		if (g_str_has_prefix(name, "node"))
+			return (int)number_after(name, "node");
+	return 0;
+}
+
+bool process_is_alive(pid_t pid)
+{
+	int handle = (int)syscall(SYS_pidfd_open, pid, 0);
+	bool alive = handle >= 0 && process_outlives(handle, 0);
+
+	if (handle >= 0)
+		close(handle);
+	return alive;
+}

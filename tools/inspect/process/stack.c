@@ -1,0 +1,279 @@
+#include "process/stack.h"
+
+#include <elfutils/libdwfl.h>
+#include <fcntl.h>
+
+#include "process/proc.h"
+
+char *demangle(const char *name, char *buffer, size_t *size, int *status) __asm__("__cxa_demangle");
+
+struct unwinder {
+	Dwfl *modules;
+	pid_t pid;
+	bool attached;
+	int64_t listed_at;
+	GHashTable *frames; /* by address, since finding a symbol is a linear search */
+	const struct stack *stack;
+	GPtrArray *found;
+	uint64_t page_start;
+	char page[PAGE_BYTES];
+};
+
+/* Prefers the file as the process sees it, which may be in another mount namespace. */
+static int find_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
+		     char **path, Elf **elf)
+{
+	const struct unwinder *unwinder = *data;
+	g_autofree char *inside = g_strdup_printf("/proc/%d/root%s", unwinder->pid, name);
+	int fd = g_file_test(inside, G_FILE_TEST_IS_REGULAR) ?
+			 open(inside, O_RDONLY | O_CLOEXEC | O_NONBLOCK) :
+			 -1;
+
+	if (fd < 0)
+		return dwfl_linux_proc_find_elf(module, data, name, base, path, elf);
+	*path = strdup(name);
+	return fd;
+}
+
+static pid_t no_next_thread(Dwfl *modules G_GNUC_UNUSED, void *unwinder G_GNUC_UNUSED,
+			    void **thread G_GNUC_UNUSED)
+{
+	return 0;
+}
+
+static bool get_thread(Dwfl *modules G_GNUC_UNUSED, pid_t id G_GNUC_UNUSED, void *unwinder,
+		       void **thread)
+{
+	*thread = unwinder;
+	return true;
+}
+
+static bool read_word(Dwfl *modules G_GNUC_UNUSED, Dwarf_Addr address, Dwarf_Word *word, void *data)
+{
+	struct unwinder *unwinder = data;
+	const struct stack *stack = unwinder->stack;
+	uint64_t page = ALIGN_DOWN(address, PAGE_BYTES), offset = address - stack->copy_start;
+
+	if (address % sizeof(*word))
+		return false;
+	if (stack->copy) {
+		if (offset < stack->copy_size)
+			memcpy(word, (const char *)stack->copy + offset, sizeof(*word));
+		return offset < stack->copy_size;
+	}
+	if (page != unwinder->page_start &&
+	    !process_read(unwinder->pid, page, unwinder->page, PAGE_BYTES))
+		return false;
+	unwinder->page_start = page;
+	memcpy(word, unwinder->page + (address - page), sizeof(*word));
+	return true;
+}
+
+static bool set_registers(Dwfl_Thread *thread, void *data)
+{
+	const struct unwinder *unwinder = data;
+
+	return dwfl_thread_state_registers(thread, 0, REGISTER_COUNT, unwinder->stack->registers);
+}
+
+static int adopt_module(Dwfl_Module *module G_GNUC_UNUSED, void **data,
+			const char *name G_GNUC_UNUSED, Dwarf_Addr base G_GNUC_UNUSED,
+			void *unwinder)
+{
+	*data = unwinder;
+	return DWARF_CB_OK;
+}
+
+static void list_modules(struct unwinder *unwinder)
+{
+	static const Dwfl_Thread_Callbacks callbacks = {
+		.next_thread = no_next_thread,
+		.get_thread = get_thread,
+		.memory_read = read_word,
+		.set_initial_registers = set_registers,
+	};
+
+	/* Adding keeps what is known of a process that has exited meanwhile. */
+	dwfl_report_begin_add(unwinder->modules);
+	dwfl_linux_proc_report(unwinder->modules, unwinder->pid);
+	dwfl_report_end(unwinder->modules, NULL, NULL);
+	dwfl_getmodules(unwinder->modules, adopt_module, unwinder, 0);
+	if (!unwinder->attached)
+		unwinder->attached = dwfl_attach_state(unwinder->modules, NULL, unwinder->pid,
+						       &callbacks, unwinder);
+	unwinder->listed_at = monotonic_ns();
+}
+
+static void free_frame(void *data)
+{
+	struct frame *frame = data;
+
+	g_free(frame->function);
+	g_free(frame->module);
+	g_free(frame);
+}
+
+struct unwinder *unwinder_new(pid_t pid)
+{
+	static const Dwfl_Callbacks callbacks = { .find_elf = find_file,
+						  .find_debuginfo = dwfl_standard_find_debuginfo };
+	struct unwinder *unwinder = g_new0(struct unwinder, 1);
+
+	unwinder->pid = pid;
+	unwinder->frames = g_hash_table_new_full(NULL, NULL, NULL, free_frame);
+	unwinder->modules = dwfl_begin(&callbacks);
+	if (!unwinder->modules)
+		die("libdw: %s", dwfl_errmsg(-1));
+	list_modules(unwinder);
+	return unwinder;
+}
+
+void unwinder_free(struct unwinder *unwinder)
+{
+	dwfl_end(unwinder->modules);
+	g_hash_table_destroy(unwinder->frames);
+	g_free(unwinder);
+}
+
+struct symbol_search {
+	const char *name;
+	GElf_Addr address;
+};
+
+static int search_module(Dwfl_Module *module, void **data G_GNUC_UNUSED, const char *path,
+			 Dwarf_Addr base G_GNUC_UNUSED, void *wanted)
+{
+	struct symbol_search *search = wanted;
+	int count = strstr(path, "/libweft.so") ? dwfl_module_getsymtab(module) : 0;
+	GElf_Addr address;
+	GElf_Sym symbol;
+
+	for (int i = 0; i < count && !search->address; i++)
+		if (!g_strcmp0(search->name, dwfl_module_getsym_info(module, i, &symbol, &address,
+								     NULL, NULL, NULL)))
+			search->address = address;
+	return search->address ? DWARF_CB_ABORT : DWARF_CB_OK;
+}
+
+uint64_t unwinder_find_in_runtime(struct unwinder *unwinder, const char *symbol)
+{
+	struct symbol_search search = { .name = symbol };
+
+	dwfl_getmodules(unwinder->modules, search_module, &search, 0);
+	return search.address;
+}
+
+static char *function_name(const char *symbol)
+{
+	g_autofree char *unversioned = g_strndup(symbol, strcspn(symbol, "@"));
+	int status;
+	char *plain =
+		g_str_has_prefix(symbol, "_Z") ? demangle(unversioned, NULL, NULL, &status) : NULL;
+	char *name = printable(plain ?: unversioned);
+
+	free(plain);
+	return name;
+}
+
+static struct frame *name_frame(struct unwinder *unwinder, uint64_t address)
+{
+	Dwfl_Module *module = dwfl_addrmodule(unwinder->modules, address);
+	struct frame *frame = g_new0(struct frame, 1);
+	Dwarf_Addr start = 0, end = 0;
+	const char *path = dwfl_module_info(module, NULL, &start, &end, NULL, NULL, NULL, NULL);
+	GElf_Off offset;
+	GElf_Sym symbol;
+	const char *name =
+		dwfl_module_addrinfo(module, address, &offset, &symbol, NULL, NULL, NULL);
+
+	frame->address = address;
+	frame->module = printable(path && address < end ? basename(path) : "[unknown]");
+	if (name && offset < symbol.st_size)
+		frame->function = function_name(name);
+	else
+		frame->function = g_strdup_printf("%s+0x%lx", frame->module,
+						  address < end ? address - start : address);
+	return frame;
+}
+
+static void add_frame(struct unwinder *unwinder, uint64_t address)
+{
+	struct frame *frame = g_hash_table_lookup(unwinder->frames, (void *)address);
+
+	if (!frame) {
+		frame = name_frame(unwinder, address);
+		g_hash_table_insert(unwinder->frames, (void *)address, frame);
+	}
+	g_ptr_array_add(unwinder->found, frame);
+}
+
+static int visit_frame(Dwfl_Frame *state, void *data)
+{
+	struct unwinder *unwinder = data;
+	Dwarf_Addr address;
+	bool interrupted;
+
+	if (!dwfl_frame_pc(state, &address, &interrupted))
+		return DWARF_CB_ABORT;
+	add_frame(unwinder, address - !interrupted); /* a return address may be past the function */
+	return unwinder->found->len < MAX_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
+}
+
+GPtrArray *unwind(struct unwinder *unwinder, const struct stack *stack)
+{
+	/* The process may have loaded libraries since. */
+	if (stack->copy && monotonic_ns() - unwinder->listed_at > SECOND)
+		list_modules(unwinder);
+	unwinder->stack = stack;
+	unwinder->page_start = 1;
+	unwinder->found = g_ptr_array_new();
+	dwfl_getthread_frames(unwinder->modules, unwinder->pid, visit_frame, unwinder);
+	if (!unwinder->found->len)
+		add_frame(unwinder, stack->registers[RIP]);
+	return unwinder->found;
+}
+
+void frames_print(const GPtrArray *frames)
+{
+	for (unsigned i = 0; i < frames->len; i++) {
+		const struct frame *frame = frames->pdata[i];
+
+		if (g_str_has_prefix(frame->function, frame->module) &&
+		    frame->function[strlen(frame->module)] == '+')
+			printf("    #%-2u %s\n", i, frame->function);
+		else
+			printf("    #%-2u %s (%s)\n", i, frame->function, frame->module);
+	}
+}
+
+json_t *frames_json(const GPtrArray *frames)
+{
+	json_t *array = json_array();
+
+	for (unsigned i = 0; i < frames->len; i++) {
+		const struct frame *frame = frames->pdata[i];
+
+		json_array_append_new(array, json_pack("{ss ss so}", "function", frame->function,
+						       "module", frame->module, "address",
+						       json_sprintf("0x%lx", frame->address)));
+	}
+	return array;
+}
+
+guint frames_hash(const void *frames)
+{
+	const GPtrArray *array = frames;
+	guint hash = 0;
+
+	for (unsigned i = 0; i < array->len; i++)
+		hash = hash * 31 + g_direct_hash(array->pdata[i]);
+	return hash;
+}
+
+gboolean frames_equal(const void *a, const void *b)
+{
+	const GPtrArray *one = a, *other = b;
+
+	return one->len == other->len &&
+	       (!one->len || !memcmp(one->pdata, other->pdata, one->len * sizeof(void *)));
+}

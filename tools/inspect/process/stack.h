@@ -1,0 +1,36 @@
+/* stack.h - unwinds and names the stacks of a process, from its libraries' call frame information.
+ */
+#pragma once
+
+#include "process/layout.h"
+
+enum { MAX_FRAMES = 256 };
+
+struct stack {
+	uint64_t registers[REGISTER_COUNT];
+	/* A copy of the stack from `copy_start` up. Without one, the process's memory is read. */
+	const void *copy;
+	uint64_t copy_start, copy_size;
+};
+
+/* Lives as long as its unwinder. The text is safe to print. */
+struct frame {
+	uint64_t address;
+	char *function; /* or, if it has no symbol, "MODULE+0xOFFSET" */
+	char *module;
+};
+
+struct unwinder;
+
+struct unwinder *unwinder_new(pid_t pid);
+void unwinder_free(struct unwinder *unwinder);
+/* The address of a symbol of the runtime's, or 0. */
+uint64_t unwinder_find_in_runtime(struct unwinder *unwinder, const char *symbol);
+/* Returns the frames, innermost first. */
+GPtrArray *unwind(struct unwinder *unwinder, const struct stack *stack);
+
+void frames_print(const GPtrArray *frames);
+json_t *frames_json(const GPtrArray *frames);
+/* For a GHashTable whose keys are arrays of frames. */
+guint frames_hash(const void *frames);
+gboolean frames_equal(const void *a, const void *b);

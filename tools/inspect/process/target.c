@@ -1,0 +1,318 @@
+#include "process/target.h"
+
+#include <sys/syscall.h>
+
+enum { MAX_KTHREADS = 1 << 18, MAX_CHUNKS = 1 << 16 };
+
+static uint64_t field(const char *record, uint64_t offset, size_t size)
+{
+	uint64_t value = 0;
+
+	memcpy(&value, record + offset, size);
+	return value;
+}
+
+/* Unreadable memory reads as zero. still_there() tells whether that was because the process went.
+ */
+static uint64_t peek(const struct target *target, uint64_t address, size_t size)
+{
+	uint64_t value = 0;
+
+	return process_read(target->pid, address, &value, size) ? value : 0;
+}
+
+static bool still_there(const struct target *target)
+{
+	char magic[sizeof(DESCRIPTION_MAGIC)];
+
+	return process_read(target->pid, target->description_at, magic, sizeof(magic)) &&
+	       !memcmp(magic, DESCRIPTION_MAGIC, sizeof(magic)) &&
+	       process_outlives(target->handle, 0);
+}
+
+void target_lost(const struct target *target)
+{
+	die("process %d has exited, or has started another program", target->pid);
+}
+
+static void read_description(struct target *target)
+{
+	g_autofree struct description_entry *entries = g_new(struct description_entry, MAX_ENTRIES);
+	size_t count = 0;
+
+	while (count < MAX_ENTRIES &&
+	       process_read(target->pid, target->description_at + count * sizeof(*entries),
+			    &entries[count], sizeof(*entries)) &&
+	       entries[count].name[0])
+		count++;
+	if (!count && errno == EPERM)
+		die("cannot read process %d: that takes the right to ptrace it (CAP_SYS_PTRACE, or its "
+		    "own user if kernel.yama.ptrace_scope is 0)",
+		    target->pid);
+	if (!process_outlives(target->handle, 0))
+		target_lost(target);
+	layout_parse(&target->layout, entries, count);
+}
+
+bool process_has_runtime(pid_t pid)
+{
+	g_autofree char *path = NULL;
+	g_autofree char *range = process_find_runtime(pid, &path);
+
+	return range;
+}
+
+struct target *target_open(pid_t pid)
+{
+	struct target *target = g_new0(struct target, 1);
+
+	target->pid = pid;
+	target->opened_at = monotonic_ns();
+	target->opened_at_ticks = clock_ticks();
+	target->handle = process_open(pid);
+	if (!process_has_runtime(pid))
+		die("process %d is not under weft", pid);
+	target->unwinder = unwinder_new(pid);
+	target->description_at = unwinder_find_in_runtime(target->unwinder, DESCRIPTION_SYMBOL);
+	if (!target->description_at)
+		die("the runtime in process %d has no description that can be read", pid);
+	read_description(target);
+	return target;
+}
+
+bool process_is_multiplexed(pid_t pid)
+{
+	if (!process_has_runtime(pid))
+		return false;
+	g_autofree struct target *target = target_open(pid);
+	bool active = peek(target, target->layout.active_at, sizeof(uint32_t));
+
+	unwinder_free(target->unwinder);
+	close(target->handle);
+	return active;
+}
+
+static void add_counts(const struct layout *layout, const char *record, struct snapshot *snapshot)
+{
+	for (unsigned i = 0; i < layout->counter_count; i++)
+		snapshot->counters[i] += field(record, layout->counters[i].offset, 8);
+	for (size_t i = 0; i < MAX_REASONS; i++)
+		snapshot->switches[i] += field(record, layout->kthread.switches + 8 * i, 8);
+	for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++)
+		snapshot->latency.buckets[i] += field(record, layout->kthread.buckets + 8 * i, 8);
+	snapshot->latency.total_ns += field(record, layout->kthread.total_ns, 8);
+}
+
+static void add_queues(const struct target *target, struct carrier_view *carrier,
+		       struct snapshot *snapshot, GHashTable *nodes)
+{
+	const struct layout *layout = &target->layout;
+	uint64_t node = peek(target, carrier->address + layout->carrier.node, 8);
+	uint32_t head = peek(target, carrier->address + layout->carrier.queue_head, 4);
+	uint32_t tail = peek(target, carrier->address + layout->carrier.queue_tail, 4);
+
+	carrier->index = peek(target, carrier->address + layout->carrier.index, 4);
+	carrier->queued =
+		tail - head + !!peek(target, carrier->address + layout->carrier.run_next, 8);
+	snapshot->queued += carrier->queued;
+	if (node && g_hash_table_add(nodes, (void *)node))
+		snapshot->queued += peek(target, node + layout->node.ready_length, 4) +
+				    peek(target, node + layout->node.hogs_length, 4);
+}
+
+static void add_kthread(const struct target *target, uint64_t address, const char *record,
+			struct snapshot *snapshot, GHashTable *nodes)
+{
+	const struct layout *layout = &target->layout;
+	uint64_t role = field(record, layout->kthread.role, 4);
+	struct carrier_view carrier = {
+		.address = address,
+		.current = field(record, layout->kthread.current, 8),
+		.tid = (pid_t)field(record, layout->kthread.tid, 4),
+		.is_private = role == layout->role_private,
+		.runs_program = field(record, layout->kthread.program, 8),
+	};
+
+	add_counts(layout, record, snapshot);
+	snapshot->pool_threads += carrier.tid && role == layout->role_pool;
+	if (!carrier.tid || (role != layout->role_carrier && !carrier.is_private))
+		return;
+	carrier.switched_at = peek(target, address + layout->carrier.switched_at, 8);
+	if (!carrier.is_private)
+		add_queues(target, &carrier, snapshot, nodes);
+	snapshot->shared_carriers += !carrier.is_private;
+	/* The first kernel thread is a private carrier from the start, perhaps never used. */
+	snapshot->promoted +=
+		carrier.is_private && (carrier.tid != target->pid || carrier.switched_at);
+	g_array_append_val(snapshot->carriers, carrier);
+}
+
+static int compare_carriers(const void *a, const void *b)
+{
+	const struct carrier_view *one = a, *other = b;
+
+	if (one->is_private != other->is_private)
+		return one->is_private - other->is_private;
+	return (one->index > other->index) - (one->index < other->index);
+}
+
+static void read_kthreads(const struct target *target, struct snapshot *snapshot)
+{
+	const struct layout *layout = &target->layout;
+	g_autofree char *record = g_malloc(layout->kthread.size);
+	g_autoptr(GHashTable) nodes = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+	uint64_t address = peek(target, layout->first_kthread_at, 8);
+
+	for (; address && process_read(target->pid, address, record, layout->kthread.size);
+	     address = field(record, layout->kthread.next, 8)) {
+		if (!g_hash_table_add(seen, (void *)address) ||
+		    g_hash_table_size(seen) > MAX_KTHREADS)
+			die("the list of kernel threads in process %d is damaged", target->pid);
+		add_kthread(target, address, record, snapshot, nodes);
+	}
+	g_array_sort(snapshot->carriers, compare_carriers);
+	for (unsigned i = 0; i < snapshot->carriers->len; i++) {
+		struct carrier_view *c = &g_array_index(snapshot->carriers, struct carrier_view, i);
+
+		g_hash_table_insert(snapshot->running, (void *)c->current, c);
+	}
+}
+
+struct snapshot *snapshot_take(struct target *target)
+{
+	const struct layout *layout = &target->layout;
+	struct snapshot *snapshot = g_new0(struct snapshot, 1);
+
+	/* Ticks are measured against time since the target was opened, which needs a moment. */
+	process_outlives(target->handle, target->opened_at + 10 * MILLISECOND);
+	snapshot->carriers = g_array_new(false, false, sizeof(struct carrier_view));
+	snapshot->running = g_hash_table_new(NULL, NULL);
+	snapshot->active = peek(target, layout->active_at, sizeof(uint32_t));
+	if (snapshot->active)
+		read_kthreads(target, snapshot);
+	snapshot->time = monotonic_ns();
+	snapshot->ticks = clock_ticks();
+	snapshot->ns_per_tick = (double)(snapshot->time - target->opened_at) /
+				(double)(snapshot->ticks - target->opened_at_ticks);
+	uint64_t made = snapshot->counters[layout_counter(layout, "threads", "created")] + 1;
+	uint64_t ended = snapshot->counters[layout_counter(layout, "threads", "exited")];
+
+	snapshot->threads = snapshot->active && made > ended ? made - ended : 0;
+	if (still_there(target))
+		return snapshot;
+	snapshot_free(snapshot);
+	return NULL;
+}
+
+void snapshot_free(struct snapshot *snapshot)
+{
+	g_array_unref(snapshot->carriers);
+	g_hash_table_destroy(snapshot->running);
+	g_free(snapshot);
+}
+
+static uint64_t ns_since(const struct snapshot *snapshot, uint64_t ticks)
+{
+	uint64_t span = ticks && ticks < snapshot->ticks ? snapshot->ticks - ticks : 0;
+
+	return (uint64_t)((double)span * snapshot->ns_per_tick);
+}
+
+static void decode_thread(const struct layout *layout, const struct snapshot *snapshot,
+			  const char *record, struct thread_view *t)
+{
+	const struct carrier_view *c = g_hash_table_lookup(snapshot->running, (void *)t->address);
+	uint64_t cpu_ticks = MIN(field(record, layout->thread.cpu_ticks, 8), snapshot->ticks);
+
+	memcpy(t->name, record + layout->thread.name, NAME_BYTES);
+	t->reason = field(record, layout->thread.reason, 1);
+	t->call = field(record, layout->thread.call, 2);
+	t->promoted = field(record, layout->thread.private_carrier, 8);
+	t->left_at = field(record, layout->thread.left_at, 8);
+	t->clear_id_at = field(record, layout->thread.clear_id_at, 8);
+	t->cpu_ns = (uint64_t)((double)cpu_ticks * snapshot->ns_per_tick);
+	for (unsigned i = 0; i < REGISTER_COUNT; i++)
+		t->registers[i] = field(record, layout->thread.registers[i], 8);
+	t->activity =
+		field(record, layout->thread.state, 1) == layout->state_parked ? PARKED : READY;
+	t->for_ns = ns_since(snapshot, t->left_at);
+	/* It may have left the carrier since the snapshot. */
+	if (t->activity == PARKED || !c || t->left_at > c->switched_at)
+		return;
+	t->carrier = c;
+	t->activity = c->runs_program ? RUNNING : IN_SYSCALL;
+	t->for_ns = ns_since(snapshot, c->switched_at);
+	if (c->runs_program)
+		t->cpu_ns += t->for_ns;
+}
+
+bool target_visit_threads(struct target *target, const struct snapshot *snapshot,
+			  thread_visitor *visit, void *data)
+{
+	const struct layout *layout = &target->layout;
+	uint64_t chunks = snapshot->active ? peek(target, layout->chunk_count_at, 4) : 0;
+	size_t bytes = layout->chunk_threads * layout->thread.size;
+	g_autofree char *records = g_malloc(bytes);
+
+	if (chunks > MAX_CHUNKS)
+		die("the table of threads in process %d is damaged", target->pid);
+	for (uint64_t i = 0; i < chunks; i++) {
+		uint64_t chunk = peek(target, layout->chunks_at + i * layout->chunk_stride, 8);
+
+		if (!process_read(target->pid, chunk, records, bytes))
+			continue;
+		for (size_t at = 0; at < bytes; at += layout->thread.size) {
+			struct thread_view thread = {
+				.address = chunk + at,
+				.place = i * layout->chunk_threads + at / layout->thread.size,
+				.id = (pid_t)field(records + at, layout->thread.id, 4),
+			};
+
+			if (!thread.id)
+				continue;
+			decode_thread(layout, snapshot, records + at, &thread);
+			visit(&thread, data);
+		}
+	}
+	return still_there(target);
+}
+
+bool thread_is_unchanged(const struct target *target, const struct thread_view *thread)
+{
+	const struct layout *layout = &target->layout;
+	uint64_t carrier = peek(target, thread->address + layout->thread.carrier, 8);
+
+	/* In this order, a thread that has run is seen either on its carrier or to have left it. */
+	return peek(target, carrier + layout->kthread.current, 8) != thread->address &&
+	       peek(target, thread->address + layout->thread.left_at, 8) == thread->left_at;
+}
+
+const char *activity_name(enum thread_activity activity)
+{
+	static const char *const names[] = { "running", "syscall", "ready", "parked" };
+
+	return names[activity];
+}
+
+struct label wait_text(const struct layout *layout, enum thread_activity activity, unsigned reason,
+		       unsigned call, uint64_t first_argument)
+{
+	const char *why = layout_reason(layout, reason);
+	struct label label = { "" };
+
+	if (activity == IN_SYSCALL)
+		return syscall_text(call);
+	if (activity != PARKED)
+		return label;
+	if (call == SYS_futex)
+		g_snprintf(label.text, sizeof(label.text), "futex 0x%lx", first_argument);
+	else if (!strcmp(why, "read") || !strcmp(why, "write"))
+		g_snprintf(label.text, sizeof(label.text), "%s fd %d", syscall_text(call).text,
+			   (int)first_argument);
+	else if (!strcmp(why, "pool") || !strcmp(why, "ring"))
+		g_snprintf(label.text, sizeof(label.text), "%s (%s)", syscall_text(call).text, why);
+	else
+		g_strlcpy(label.text, why, sizeof(label.text));
+	return label;
+}

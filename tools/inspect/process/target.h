@@ -1,0 +1,76 @@
+/* target.h - reads a process under weft from outside, without stopping it.
+ * Nothing read is trusted: lists are bounded, and a record may change while it is being copied. */
+#pragma once
+
+#include "common/distribution.h"
+#include "process/proc.h"
+#include "process/stack.h"
+
+struct target {
+	pid_t pid;
+	int handle;
+	struct unwinder *unwinder;
+	uint64_t description_at;
+	struct layout layout;
+	int64_t opened_at;
+	uint64_t opened_at_ticks;
+};
+
+struct carrier_view {
+	uint64_t address, current, switched_at;
+	pid_t tid;
+	bool is_private, runs_program;
+	uint32_t index, queued;
+};
+
+/* Everything but the threads. */
+struct snapshot {
+	int64_t time;
+	uint64_t ticks;
+	double ns_per_tick;
+	bool active; /* false until the process starts a thread */
+	uint64_t counters[MAX_COUNTERS], switches[MAX_REASONS];
+	struct distribution latency;
+	uint64_t threads, shared_carriers, promoted, pool_threads;
+	uint64_t queued;     /* in the queues of carriers and nodes */
+	GArray *carriers;    /* of struct carrier_view: the shared ones first, by index */
+	GHashTable *running; /* from a thread's address to its carrier_view */
+};
+
+enum thread_activity { RUNNING, IN_SYSCALL, READY, PARKED };
+
+struct thread_view {
+	uint64_t address;
+	pid_t id;
+	uint32_t place; /* of its record; threads are visited in this order */
+	char name[NAME_BYTES];
+	enum thread_activity activity;
+	unsigned reason, call;
+	bool promoted;
+	uint64_t left_at, clear_id_at;
+	uint64_t cpu_ns, for_ns;	    /* the time since it last took or left a carrier */
+	const struct carrier_view *carrier; /* NULL unless it is on one */
+	uint64_t registers[REGISTER_COUNT]; /* out of date while it is RUNNING */
+};
+
+/* Dies unless the process may be read and has the runtime loaded. */
+struct target *target_open(pid_t pid);
+bool process_has_runtime(pid_t pid);
+/* Has it also started a thread under it? */
+bool process_is_multiplexed(pid_t pid);
+/* NULL if the process has exited or has run another program. */
+struct snapshot *snapshot_take(struct target *target);
+void snapshot_free(struct snapshot *snapshot);
+__attribute__((noreturn)) void target_lost(const struct target *target);
+
+typedef void thread_visitor(const struct thread_view *thread, void *data);
+/* False if the process has gone. */
+bool target_visit_threads(struct target *target, const struct snapshot *snapshot,
+			  thread_visitor *visit, void *data);
+/* Has the thread stayed off every carrier since it was read? */
+bool thread_is_unchanged(const struct target *target, const struct thread_view *thread);
+
+const char *activity_name(enum thread_activity activity);
+/* As in "futex 0x7f3a10" or "read fd 7"; empty if it waits for nothing. */
+struct label wait_text(const struct layout *layout, enum thread_activity activity, unsigned reason,
+		       unsigned call, uint64_t first_argument);

@@ -1,0 +1,194 @@
+/* stalls.c - the `stalls` view. The kernel sends stacks while a thread holds a carrier; they are
+ * kept raw, and one is unwound only if the hold turns out to be long. */
+#include <bpf/bpf.h>
+
+#include "trace/session.h"
+
+#include <trace.skel.h>
+
+enum { MOST_PER_INTERVAL = 20000 };
+
+/* A stall that goes on for this long is reported without waiting for its end. */
+#define PATIENCE SECOND
+
+struct carrier_samples {
+	struct stack_event *busy, *blocked;
+	uint64_t reported_run;
+};
+
+static struct {
+	GHashTable *carriers; /* from a carrier's id to its carrier_samples */
+	json_t *stalls;
+	GPtrArray *last_printed;
+	uint64_t count;
+	int64_t looked_at;
+} state;
+
+static struct carrier_samples *samples_of(const struct event *event)
+{
+	void *key = GUINT_TO_POINTER(event->tid);
+
+	if (!g_hash_table_contains(state.carriers, key))
+		g_hash_table_insert(state.carriers, key, g_new0(struct carrier_samples, 1));
+	return g_hash_table_lookup(state.carriers, key);
+}
+
+struct finding {
+	const char *cause;
+	struct label call; /* empty unless it was in one */
+	GPtrArray *frames;
+};
+
+/* Puts a stall down to whatever took the most of it. */
+static struct finding explain(struct session *session, const struct event *stall)
+{
+	const struct carrier_samples *samples = samples_of(stall);
+	uint64_t off_cpu = MIN(stall->blocked_ns + stall->preempted_ns, stall->span_ns);
+	uint64_t busy_ns = stall->span_ns - off_cpu;
+	bool blocked = stall->blocked_ns > MAX(busy_ns, stall->preempted_ns);
+	const struct stack_event *sample = blocked ? samples->blocked : samples->busy;
+	struct finding finding = { .cause = blocked ? "page_fault" : "computing" };
+
+	if (sample && sample->event.run != stall->run)
+		sample = NULL;
+	finding.frames = sample ? session_unwind(session, sample) : g_ptr_array_new();
+	if (!blocked && stall->preempted_ns > busy_ns) {
+		finding.cause = "kernel_preempted";
+	} else if (sample && sample->event.call != NOT_IN_CALL) {
+		finding.cause = "syscall";
+		finding.call = syscall_text(sample->event.call);
+	} else if (!sample) {
+		finding.cause = "unknown";
+	}
+	return finding;
+}
+
+static void print_stall(const struct event *stall, const struct finding *finding, bool ongoing)
+{
+	printf("thread %u \"%s\" %s %s for %s: %s%s%s\n", stall->id, name_text(stall->name).text,
+	       ongoing ? "has been holding" : "held", name_text(stall->carrier_name).text,
+	       duration_text((double)stall->span_ns).text, finding->cause,
+	       *finding->call.text ? " " : "", finding->call.text);
+	if (finding->frames->len && state.last_printed &&
+	    frames_equal(finding->frames, state.last_printed))
+		puts("    (the same stack)");
+	else
+		frames_print(finding->frames);
+	g_clear_pointer(&state.last_printed, g_ptr_array_unref);
+	state.last_printed = g_ptr_array_ref(finding->frames);
+}
+
+static void add_stall(struct session *session, const struct event *stall, bool ongoing)
+{
+	state.count++;
+	if (json_array_size(state.stalls) == MOST_PER_INTERVAL) {
+		session->dropped++;
+		return;
+	}
+	struct finding finding = explain(session, stall);
+
+	if (session->options->common.json)
+		json_array_append_new(
+			state.stalls,
+			json_pack("{si si so si so so so sb ss ss? so}", "pid", stall->pid, "id",
+				  stall->id, "name", name_json(stall->name), "carrier", stall->tid,
+				  "duration_ns", count_json(stall->span_ns), "blocked_ns",
+				  count_json(stall->blocked_ns), "preempted_ns",
+				  count_json(stall->preempted_ns), "ongoing", ongoing, "cause",
+				  finding.cause, "syscall",
+				  *finding.call.text ? finding.call.text : NULL, "frames",
+				  frames_json(finding.frames)));
+	else
+		print_stall(stall, &finding, ongoing);
+	g_ptr_array_unref(finding.frames);
+}
+
+static void take(struct session *session, const struct event *event)
+{
+	const struct stack_event *sample = (const struct stack_event *)event;
+
+	if (event->kind == EVENT_STALL) {
+		add_stall(session, event, false);
+		return;
+	}
+	struct carrier_samples *samples = samples_of(event);
+	struct stack_event **kept = event->kind == EVENT_BUSY ? &samples->busy : &samples->blocked;
+
+	g_free(*kept);
+	*kept = g_memdup2(sample, offsetof(struct stack_event, stack) + sample->stack_bytes);
+	session_unwinder(session, (pid_t)event->pid);
+}
+
+static void add_ongoing(struct session *session, int64_t least)
+{
+	int holds = bpf_map__fd(session->programs->maps.holds);
+	struct hold hold;
+	uint32_t tid;
+
+	for (void *at = NULL; !bpf_map_get_next_key(holds, at, &tid); at = &tid) {
+		if (bpf_map_lookup_elem(holds, &tid, &hold))
+			continue;
+		struct event *stall = &hold.event;
+		uint64_t now = session->stopped_at ?: monotonic_ns();
+
+		if (hold.off_cpu_since && hold.off_cpu_since < now) {
+			*(hold.is_blocked ? &stall->blocked_ns : &stall->preempted_ns) +=
+				now - hold.off_cpu_since;
+			stall->span_ns = now - stall->time_ns;
+		}
+		if ((int64_t)stall->span_ns >= least &&
+		    samples_of(stall)->reported_run != stall->run) {
+			samples_of(stall)->reported_run = stall->run;
+			add_stall(session, stall, true);
+		}
+	}
+}
+
+static void begin(struct session *session G_GNUC_UNUSED)
+{
+	state.carriers = g_hash_table_new(NULL, NULL);
+	state.stalls = json_array();
+}
+
+static void tick(struct session *session)
+{
+	if (monotonic_ns() - state.looked_at > PATIENCE / 10) {
+		state.looked_at = monotonic_ns();
+		add_ongoing(session, MAX(PATIENCE, session->options->threshold));
+	}
+	flush_output();
+}
+
+static void end(struct session *session)
+{
+	add_ongoing(session, session->options->threshold);
+}
+
+static void report(struct session *session, json_t *json)
+{
+	if (json) {
+		put(json, "count", count_json(state.count));
+		put(json, "stalls", state.stalls);
+		state.stalls = json_array();
+	} else {
+		printf("%lu stalls of %s or more\n", state.count,
+		       duration_text((double)session->options->threshold).text);
+	}
+	state.count = 0;
+}
+
+const struct view stalls_view = {
+	.name = "stalls",
+	.probe = "stall",
+	.probe_program = "hold_ended",
+	.kernel_programs = { "hold_tick", "hold_switch" },
+	.takes = TAKES_THRESHOLD,
+	.default_threshold = MILLISECOND,
+	.least_threshold = 200 * MICROSECOND,
+	.ring_bytes = 64 * MIB,
+	.begin = begin,
+	.take = take,
+	.report = report,
+	.tick = tick,
+	.end = end,
+};
