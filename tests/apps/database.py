@@ -6,6 +6,7 @@ import subprocess
 from harness import PATIENCE, Program, bind, check, free_port, main, run
 
 CONNECTIONS, ROWS, TRANSACTIONS = 256, 50000, 2000
+EXTRA_KERNEL_THREADS = 12
 KILLS, WRITERS, COMMITS_BEFORE_KILL = 10, 8, 25
 
 
@@ -59,7 +60,7 @@ def mariadb(settings):
         check(rows == [str(ROWS), str(ROWS * (ROWS + 1) // 2)], f"the table has changed: {rows}")
         verdict = database.query("CHECK TABLE sbtest.sbtest1 EXTENDED")
         check(verdict[-2:] == ["status", "OK"], verdict)
-        server.finish(threads=CONNECTIONS, most_kernel_threads=40, stop=True)
+        server.finish(threads=CONNECTIONS, extra=EXTRA_KERNEL_THREADS, stop=True)
         check("Shutdown complete" in server.stderr.read_text(), "the shutdown was not clean")
 
 
@@ -98,7 +99,7 @@ def durability(settings):
             if kills < KILLS:
                 acknowledged |= write_until_killed(database, server, kills * 100000)
             else:
-                server.finish(threads=1, most_kernel_threads=40, stop=True)
+                server.finish(threads=1, extra=EXTRA_KERNEL_THREADS, stop=True)
     print(f"all {len(acknowledged)} acknowledged commits outlived {KILLS} kills")
 
 

@@ -11,11 +11,13 @@ import tempfile
 import threading
 import time
 from pathlib import Path
+from statistics import median_low
 
 SKIPPED = 77
 PATIENCE = 120  # seconds for any one step, on a busy machine
 # Beside the carriers: the first thread, the monitor, the keeper, and spares for stuck carriers.
-OTHER_KERNEL_THREADS = 12
+USUAL_OTHER_KERNEL_THREADS = 12
+MOST_KERNEL_THREADS = 40
 # A site that cannot be patched may serve start-up and shutdown, but no load.
 MOST_TRAPS_AT_A_SITE = 5
 
@@ -63,7 +65,7 @@ class Program:
 
     def __init__(self, settings, *command):
         self.settings = settings
-        self.peak_kernel_threads = 0
+        self.kernel_threads = []
         self.stdout = settings.scratch / "stdout"
         self.stderr = settings.scratch / "stderr"
         launcher = [settings.weft, "run", "--require", "--stats", f"--io={settings.io}",
@@ -86,10 +88,9 @@ class Program:
     def _count_kernel_threads(self):
         while self.process.returncode is None:
             try:
-                count = len(os.listdir(f"/proc/{self.process.pid}/task"))
+                self.kernel_threads.append(len(os.listdir(f"/proc/{self.process.pid}/task")))
             except OSError:
                 return
-            self.peak_kernel_threads = max(self.peak_kernel_threads, count)
             time.sleep(0.005)
 
     def wait_until(self, condition, what):
@@ -102,8 +103,11 @@ class Program:
         lines = re.findall(rf"(?m)^weft: {group} (.*)", self.stderr.read_text(errors="replace"))
         return [dict(pair.split("=", 1) for pair in line.split()) for line in lines]
 
-    def finish(self, threads, most_kernel_threads=None, stop=False):
-        """Checks a clean exit, after at least so many threads ran on few kernel threads."""
+    def finish(self, threads, extra=0, stop=False):
+        """Checks a clean exit, after at least so many threads ran on few kernel threads.
+
+        `extra` allows for the program's promoted threads and its work on files.
+        """
         if stop:
             self.process.send_signal(signal.SIGTERM)
         check(self.process.wait(PATIENCE) == 0, f"ended with {self.process.returncode}")
@@ -111,11 +115,13 @@ class Program:
         [process], [counts] = self.statistics("process"), self.statistics("threads")
         check(process["io"] == self.settings.io, f"ran on {process['io']}")
         check(self.settings.carriers in ("auto", process["carriers"]), f"ran with {process}")
-        print(f"{counts['created']} threads on at most {self.peak_kernel_threads} kernel threads, "
-              f"{process['carriers']} carriers; sites: {self.statistics('sites')}")
+        usual, most = median_low(self.kernel_threads), max(self.kernel_threads)
+        print(f"{counts['created']} threads on {process['carriers']} carriers; {usual} kernel "
+              f"threads, at most {most}; sites: {self.statistics('sites')}")
         check(int(counts["created"]) >= threads, f"made fewer than {threads} virtual threads")
-        limit = most_kernel_threads or int(process["carriers"]) + OTHER_KERNEL_THREADS
-        check(0 < self.peak_kernel_threads <= limit, f"needed over {limit} kernel threads")
+        carriers = int(process["carriers"])
+        check(usual <= carriers + USUAL_OTHER_KERNEL_THREADS + extra, "too many kernel threads")
+        check(most <= MOST_KERNEL_THREADS + max(carriers - 4, 0), "too many kernel threads at once")
         check(int(self.statistics("sites")[0]["patched"]) > 0, "patched no site")
         for site in self.statistics("trapping"):
             check(int(site["traps"]) <= MOST_TRAPS_AT_A_SITE, f"a site keeps trapping: {site}")

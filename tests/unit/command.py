@@ -109,7 +109,8 @@ class BadInput(Case):
 class OutOfReach(Case):
     def build(self, *flags):
         source, program = self.scratch / "program.c", self.scratch / "program"
-        source.write_text('#include <stdlib.h>\nint main() { return getenv("LD_PRELOAD") ? 1 : 7; }')
+        source.write_text('#include <stdlib.h>\n'
+                          'int main() { return getenv("LD_PRELOAD") ? 1 : 7; }')
         subprocess.run(["cc", *flags, source, "-o", program], check=True)
         return program
 

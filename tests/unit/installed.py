@@ -53,7 +53,8 @@ class Installed(unittest.TestCase):
 
     def test_pkg_config_links_a_program_to_the_runtime(self):
         flags = output("pkg-config", "--cflags", "--libs", "weft",
-                       PKG_CONFIG_PATH=self.find("weft.pc").parent, PKG_CONFIG_SYSROOT_DIR=self.root)
+                       PKG_CONFIG_PATH=self.find("weft.pc").parent,
+                       PKG_CONFIG_SYSROOT_DIR=self.root)
         program = self.scratch / "server"
         output("cc", "-D_GNU_SOURCE", self.find("server.c"), "-Wl,--no-as-needed", *flags.split(),
                "-o", program)
