@@ -20,3 +20,5 @@ foreach fault : [
     args: [files('faults.py'), meson.project_build_root(), fault],
     depends: [fault_programs, weft, libweft], suite: 'stress', timeout: 300)
 endforeach
+
+subdir('interleavings')

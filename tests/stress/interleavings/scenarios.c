@@ -1,0 +1,201 @@
+/* scenarios.c - the real run queue, scheduler and futex code, under every schedule.
+ * Usage: interleavings SCENARIO. */
+#include <stdio.h>
+
+#include "arch/vectors.h"
+#include "sched/carrier.h"
+#include "sched/topology.h"
+#include "syscall/calls.h"
+#include "syscall/futex.h"
+#include "world.h"
+
+enum { ITEMS = 4, TAKERS = 3 };
+
+#define TIMEOUT (50 * MICROSECOND)
+
+static struct runq queues[TAKERS];
+static struct thread items[ITEMS];
+static unsigned times_taken[ITEMS];
+
+static void drain(struct runq *queue)
+{
+	for (struct thread *t; (t = runq_pop(queue));)
+		times_taken[t - items]++;
+}
+
+static void own_queue(void *queue)
+{
+	for (int i = 0; i < ITEMS; i++)
+		while (!runq_push(queue, &items[i]))
+			drain(queue);
+	drain(queue);
+}
+
+static void steal_twice(void *queue)
+{
+	for (int i = 0; i < 2; i++) {
+		runq_steal(queue, &queues[0]);
+		drain(queue);
+	}
+}
+
+static void set_up_queue(void)
+{
+	memset(queues, 0, sizeof(queues));
+	memset(times_taken, 0, sizeof(times_taken));
+	for (int i = 0; i < TAKERS; i++)
+		explore_add(i ? steal_twice : own_queue, &queues[i]);
+}
+
+static void check_queue(void)
+{
+	for (int i = 0; i < ITEMS; i++)
+		explore_require(times_taken[i] == 1, "a thread was lost, or taken twice");
+}
+
+static _Atomic bool flags[2];
+static bool finished[2];
+static struct thread *waiters[2];
+
+static long await_flag(struct thread *self)
+{
+	int which = self == waiters[1];
+
+	if (!LOAD(&flags[which], acquire))
+		return STEP_PARK;
+	explore_require(!finished[which], "a thread ran twice");
+	finished[which] = true;
+	return STEP_EXITED;
+}
+
+static void raise_flag(int which)
+{
+	STORE(&flags[which], true, release);
+	thread_wake(waiters[which]);
+}
+
+static long await_flag_and_pass_on(struct thread *self)
+{
+	long step = await_flag(self);
+
+	if (step == STEP_EXITED)
+		raise_flag(1);
+	return step;
+}
+
+static void raise_first(void *unused __attribute__((unused)))
+{
+	raise_flag(0);
+}
+
+static void raise_both(void *unused __attribute__((unused)))
+{
+	raise_flag(0);
+	raise_flag(1);
+}
+
+static void reset_waiters(unsigned carrier_total)
+{
+	world_reset(carrier_total);
+	flags[0] = flags[1] = finished[0] = finished[1] = false;
+}
+
+/* The threads are on their way to park while the wakes come. */
+static void set_up_handshake(void)
+{
+	reset_waiters(1);
+	waiters[0] = world_add_thread(await_flag_and_pass_on, THREAD_AWAKE);
+	waiters[1] = world_add_thread(await_flag, THREAD_AWAKE);
+	world_add_outsider(raise_first);
+}
+
+/* The carriers are on their way to sleep while the wakes come. No timer rescues them. */
+static void set_up_sleep(void)
+{
+	reset_waiters(2);
+	waiters[0] = world_add_thread(await_flag, THREAD_PARKED);
+	waiters[1] = world_add_thread(await_flag, THREAD_PARKED);
+	world_add_outsider(raise_both);
+}
+
+static void check_waiters(void)
+{
+	explore_require(finished[0] && finished[1], "a wake-up was lost");
+}
+
+static uint32_t word;
+static long wait_result, wake_result;
+
+static long wait_on_word(struct thread *self)
+{
+	static const struct timespec span = { 0, TIMEOUT };
+	const long args[6] = { (long)&word, FUTEX_WAIT_PRIVATE, 0, (long)&span };
+	bool begun = self->call == SYS_futex;
+
+	memcpy(self->context.args, args, sizeof(args));
+	self->call = SYS_futex;
+	long step = begun ? futex_keep_waiting(self) : call_futex(self);
+
+	if (step == STEP_PARK)
+		return step_then(self, step, wait_on_word);
+	wait_result = step;
+	return STEP_EXITED;
+}
+
+static void wake_word(void *unused __attribute__((unused)))
+{
+	wake_result = futex_wake(&word, 1, FUTEX_BITSET_MATCH_ANY, false);
+}
+
+static void send_signal(void *unused __attribute__((unused)))
+{
+	thread_alert(waiters[0], ATTENTION_SIGNAL);
+}
+
+static void pass_time(void *unused __attribute__((unused)))
+{
+	explore_pass_time(2 * TIMEOUT);
+}
+
+static void set_up_timeout(void)
+{
+	world_reset(1);
+	wait_result = wake_result = 1;
+	waiters[0] = world_add_thread(wait_on_word, THREAD_AWAKE);
+	world_add_outsider(wake_word);
+	world_add_outsider(pass_time);
+}
+
+static void set_up_signal(void)
+{
+	set_up_timeout();
+	world_add_outsider(send_signal);
+}
+
+static void check_wait(void)
+{
+	explore_require(wait_result <= 0, "a wake-up was lost");
+	explore_require(!wait_result || wait_result == -ETIMEDOUT || wait_result == -EINTR,
+			"the wait gave a strange result");
+	explore_require(wake_result == !wait_result, "the waker and the waiter disagree");
+}
+
+static const struct scenario scenarios[] = {
+	{ "queue", 3, set_up_queue, check_queue, 0 },
+	{ "handshake", 4, set_up_handshake, check_waiters, 0 },
+	{ "sleep", 2, set_up_sleep, check_waiters, 0 },
+	{ "timeout", 3, set_up_timeout, check_wait, SECOND },
+	{ "signal", 2, set_up_signal, check_wait, SECOND },
+};
+
+int main(int argc, char **argv)
+{
+	for (size_t i = 0; argc == 2 && i < ARRAY_SIZE(scenarios); i++) {
+		if (!strcmp(argv[1], scenarios[i].name)) {
+			printf("%lu schedules\n", explore(&scenarios[i]));
+			return 0;
+		}
+	}
+	fputs("usage: interleavings queue|handshake|sleep|timeout|signal\n", stderr);
+	return 2;
+}
