@@ -26,3 +26,10 @@ libweft = shared_library('weft', runtime_sources,
 
 # Makes the name that people preload a target that ninja knows.
 custom_target(output: 'libweft.so', input: libweft, command: ['ln', '-sf', '@PLAINNAME@', '@OUTPUT@'])
+
+# gdb loads this with the library: from its own folder under /usr, and elsewhere from beside it.
+library_folder = get_option('prefix') / get_option('libdir')
+configure_file(input: '../tools/gdb/weft-gdb.py',
+  output: fs.name(libweft.full_path()) + '-gdb.py',
+  copy: true,
+  install_dir: get_option('prefix') == '/usr' ? 'share/gdb/auto-load' + library_folder : library_folder)
