@@ -18,6 +18,7 @@ help2man = find_program('help2man', required: get_option('man'))
 if help2man.found()
   command_pages = custom_target('man1',
     output: 'man1',
+    depends: weft_inspect,
     command: [find_program('make-man-pages'), help2man, weft, '@OUTPUT@'],
     install: true,
     install_dir: get_option('mandir'))
