@@ -19,6 +19,7 @@ if help2man.found()
   command_pages = custom_target('man1',
     output: 'man1',
     depends: weft_inspect,
+    depends: weft_inspect,
     command: [find_program('make-man-pages'), help2man, weft, '@OUTPUT@'],
     install: true,
     install_dir: get_option('mandir'))

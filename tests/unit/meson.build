@@ -58,7 +58,7 @@ test('plan-fuzz', setarch,
   suite: 'unit', timeout: 120)
 
 test('command', system_python, args: [files('command.py'), weft, libweft, bench_pthread],
-  suite: 'unit', timeout: 120)
+  depends: weft_inspect, suite: 'unit', timeout: 120)
 test('structure', system_python, args: [files('structure.py'), libweft], suite: 'unit')
 test('installed', system_python, args: [files('installed.py'), meson.project_build_root()],
   depends: [weft, libweft, command_pages], suite: 'unit', timeout: 120)
