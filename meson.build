@@ -18,7 +18,7 @@ subdir('bpf')
 subdir('tools')
 subdir('examples')
 subdir('packaging')
-alias_target('product', libweft, weft, weft_inspect, weft_inspect, example_server)
+alias_target('product', libweft, gdb_script, weft, weft_inspect, example_server)
 
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found() and add_languages('cpp', native: false, required: get_option('tests'))

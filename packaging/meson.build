@@ -10,7 +10,7 @@ install_data('completion.bash', rename: 'weft',
 manual = get_option('datadir') / 'doc/weft'
 install_data('../README.md', '../LICENSE', install_dir: manual)
 install_subdir('../docs', install_dir: manual)
-install_data('../examples/server.c', install_dir: manual / 'examples')
+install_data('../examples/server.c', 'mariadb-weft.conf', install_dir: manual / 'examples')
 
 install_man('weft.1')
 command_pages = disabler()
@@ -18,7 +18,6 @@ help2man = find_program('help2man', required: get_option('man'))
 if help2man.found()
   command_pages = custom_target('man1',
     output: 'man1',
-    depends: weft_inspect,
     depends: weft_inspect,
     command: [find_program('make-man-pages'), help2man, weft, '@OUTPUT@'],
     install: true,

@@ -29,7 +29,6 @@ custom_target(output: 'libweft.so', input: libweft, command: ['ln', '-sf', '@PLA
 
 # gdb loads this with the library: from its own folder under /usr, and elsewhere from beside it.
 library_folder = get_option('prefix') / get_option('libdir')
-configure_file(input: '../tools/gdb/weft-gdb.py',
-  output: fs.name(libweft.full_path()) + '-gdb.py',
-  copy: true,
+gdb_script = fs.copyfile('../tools/gdb/weft-gdb.py', fs.name(libweft.full_path()) + '-gdb.py',
+  install: true,
   install_dir: get_option('prefix') == '/usr' ? 'share/gdb/auto-load' + library_folder : library_folder)
