@@ -4,6 +4,7 @@
 #include <linux/magic.h>
 #include <linux/major.h>
 #include <netinet/in.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -18,6 +19,7 @@ enum { KNOWS_TIMEOUT = 1 /* shifted by the direction */, KNOWS_BLOCKING = 4 };
 
 static PER_ACTIVATION struct descriptor *_Atomic chunks[CHUNKS];
 static PER_ACTIVATION _Atomic uint32_t sharings;
+PER_ACTIVATION _Atomic bool sockets_may_linger;
 
 struct descriptor *descriptor_peek(int fd)
 {
@@ -69,6 +71,8 @@ int socket_option(int fd, int option)
 
 static enum file_kind examine_socket(int fd)
 {
+	if (socket_option(fd, SO_LINGER))
+		STORE(&sockets_may_linger, true, relaxed);
 	/* With a low-water mark a blocking read waits for more than a non-blocking one takes. */
 	if (socket_option(fd, SO_RCVLOWAT) > 1)
 		return KIND_OTHER;
@@ -90,6 +94,16 @@ static bool is_memory_device(dev_t device)
 	return device >> MINOR_BITS == MEM_MAJOR && device % (1 << MINOR_BITS) < KERNEL_LOG_MINOR;
 }
 
+/* By number, since an ioctl that a driver does not expect may do anything. */
+static bool is_terminal(dev_t device)
+{
+	enum { MINOR_BITS = 8, MAJOR_MASK = 0xfff };
+	unsigned major = device >> MINOR_BITS & MAJOR_MASK;
+
+	return major == TTY_MAJOR || major == TTYAUX_MAJOR ||
+	       major - UNIX98_PTY_SLAVE_MAJOR < UNIX98_PTY_MAJOR_COUNT;
+}
+
 static enum file_kind examine(int fd)
 {
 	struct stat status = { 0 };
@@ -102,7 +116,9 @@ static enum file_kind examine(int fd)
 	case S_IFIFO:
 		return is_on(fd, PIPEFS_MAGIC) ? KIND_PIPE : KIND_OTHER;
 	case S_IFCHR:
-		return is_memory_device(status.st_rdev) ? KIND_INSTANT : KIND_OTHER;
+		if (is_memory_device(status.st_rdev))
+			return KIND_INSTANT;
+		return is_terminal(status.st_rdev) ? KIND_TERMINAL : KIND_OTHER;
 	case S_IFREG:
 	case S_IFBLK:
 		if (!status.st_size && is_on(fd, ANON_INODE_FS_MAGIC))
@@ -143,6 +159,10 @@ void descriptor_reset_locked(struct descriptor *d)
 	d->known_modes = 0;
 	d->watched = d->private_in = 0;
 	d->hidden = NULL;
+	STORE(&d->place, 0, relaxed);
+	if (unlikely(d->snapshot))
+		memory_free(d->snapshot, SNAPSHOT_BYTES);
+	d->snapshot = NULL;
 	d->generation++;
 	d->mode_changes++;
 	/* Whoever waits here must ask the poller again. */
@@ -185,9 +205,11 @@ void descriptor_shared(int fd)
 
 	if (!d)
 		return;
+	lock(&d->mode_lock);
 	lock(&d->lock);
 	d->private_in = 0;
 	unlock(&d->lock);
+	unlock(&d->mode_lock);
 }
 
 void descriptors_all_shared(void)
@@ -224,7 +246,10 @@ bool descriptor_is_nonblocking(struct descriptor *d, int fd)
 	if (knows(d, KNOWS_BLOCKING))
 		return d->nonblocking;
 	/* A closed descriptor counts as non-blocking: the call fails at once. */
+	lock(&d->mode_lock);
 	long flags = sys(SYS_fcntl, fd, F_GETFL);
+
+	unlock(&d->mode_lock);
 	bool nonblocking = flags < 0 || flags & O_NONBLOCK;
 
 	lock(&d->lock);
@@ -234,6 +259,25 @@ bool descriptor_is_nonblocking(struct descriptor *d, int fd)
 	}
 	unlock(&d->lock);
 	return nonblocking;
+}
+
+bool descriptor_begin_nonblocking(struct descriptor *d, int fd)
+{
+	const int on = 1;
+
+	lock(&d->mode_lock);
+	if (descriptor_known_to_block(d) && !sys(SYS_ioctl, fd, FIONBIO, &on))
+		return true;
+	unlock(&d->mode_lock);
+	return false;
+}
+
+void descriptor_end_nonblocking(struct descriptor *d, int fd)
+{
+	const int off = 0;
+
+	sys(SYS_ioctl, fd, FIONBIO, &off);
+	unlock(&d->mode_lock);
 }
 
 int64_t descriptor_timeout(struct descriptor *d, int fd, enum direction direction)

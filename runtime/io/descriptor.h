@@ -15,14 +15,17 @@ enum file_kind {
 	KIND_FILE,
 	KIND_SYNCHRONOUS_FILE, /* O_DIRECT or O_SYNC */
 	KIND_INSTANT,	       /* never waits: /dev/null, a directory */
-	KIND_OTHER,	       /* can only block: a terminal, a named FIFO */
-	KIND_HIDDEN,	       /* the runtime's own */
+	KIND_TERMINAL,
+	KIND_OTHER,	  /* can only block: a device, a named FIFO */
+	KIND_THREAD_FILE, /* in /proc, about a virtual thread */
+	KIND_HIDDEN,	  /* the runtime's own */
 };
 
 enum direction { READING, WRITING };
 
 struct descriptor {
 	struct lock lock;
+	struct lock mode_lock; /* held while O_NONBLOCK is not as the program set it */
 	_Atomic uint8_t kind;
 	_Atomic bool disturbed; /* has shown a hang-up, an error or urgent data */
 	_Atomic bool refuses_nowait;
@@ -38,7 +41,14 @@ struct descriptor {
 	int64_t timeouts[2];
 	struct list waiters;
 	struct hidden *hidden;
+	_Atomic uint64_t place; /* in /proc, for the syscall layer; 0 if not known */
+	char *snapshot;		/* the text of a thread file, in SNAPSHOT_BYTES */
 };
+
+enum { SNAPSHOT_BYTES = 16 * KIB };
+
+/* Set for good once a socket is seen that makes close() wait. */
+extern _Atomic bool sockets_may_linger;
 
 /* NULL for a negative number, or if there is no memory. */
 struct descriptor *descriptor_at(int fd);
@@ -62,6 +72,11 @@ void descriptors_all_shared(void);
 void descriptor_modes_changed(int fd);
 bool descriptor_known_to_block(struct descriptor *d);
 bool descriptor_is_nonblocking(struct descriptor *d, int fd);
+/* Makes a file that nothing shares non-blocking, for one call that has no flag for that. Nobody can
+ * see the change. False if the file is shared; otherwise follow with descriptor_end_nonblocking().
+ */
+bool descriptor_begin_nonblocking(struct descriptor *d, int fd);
+void descriptor_end_nonblocking(struct descriptor *d, int fd);
 /* A socket's timeout, or NEVER. */
 int64_t descriptor_timeout(struct descriptor *d, int fd, enum direction direction);
 

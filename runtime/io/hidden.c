@@ -4,15 +4,34 @@
 #include <sys/resource.h>
 
 #include "base/sys.h"
+#include "base/text.h"
 #include "io/poller.h"
 
 /* The kernel's table is as long as the highest number in it, and fork copies it. */
 enum { HIGHEST_FLOOR = 1 << 16, RESERVED = 16 };
 
 static PER_ACTIVATION struct rlimit program_limit;
+static PER_ACTIVATION uint64_t first_table_size;
+static PER_ACTIVATION struct lock floor_lock;
+PER_ACTIVATION _Atomic int hidden_floor;
+
+static void read_table_size(const char *line, void *size)
+{
+	const char *digits = text_after(line, "FDSize:\t");
+
+	if (digits)
+		text_number(&digits, 10, size);
+}
+
+int hidden_first_table_size(void)
+{
+	return (int)first_table_size;
+}
 
 void hidden_begin_setup(void)
 {
+	text_read_lines("/proc/self/status", read_table_size, &first_table_size);
+	STORE(&hidden_floor, INT32_MAX, relaxed);
 	sys(SYS_getrlimit, RLIMIT_NOFILE, &program_limit);
 
 	struct rlimit raised = program_limit;
@@ -32,7 +51,7 @@ static long duplicate_high(int fd)
 	long copy = -EMFILE;
 
 	sys(SYS_getrlimit, RLIMIT_NOFILE, &limit);
-	long top = (long)MIN(limit.rlim_cur, HIGHEST_FLOOR + RESERVED);
+	long top = (long)MIN(limit.rlim_cur, (rlim_t)MAX(HIGHEST_FLOOR, 2L * fd) + RESERVED);
 
 	for (long depth = RESERVED; copy == -EMFILE && depth < 2 * top + RESERVED; depth *= 2)
 		copy = sys(SYS_fcntl, fd, F_DUPFD_CLOEXEC, MAX(top - depth, 0));
@@ -56,6 +75,10 @@ long hidden_duplicate(int fd, struct hidden *owner)
 	d->hidden = owner;
 	STORE(&d->kind, KIND_HIDDEN, relaxed);
 	unlock(&d->lock);
+	lock(&floor_lock);
+	if (copy < LOAD(&hidden_floor, relaxed))
+		STORE(&hidden_floor, (int)copy, relaxed);
+	unlock(&floor_lock);
 	if (owner)
 		STORE(&owner->fd, (int)copy, seq_cst);
 	return copy;
@@ -71,19 +94,16 @@ long hidden_adopt(long fd, struct hidden *owner)
 	return copy;
 }
 
-static void reveal(int fd)
+/* Waits until nobody can still have the number that the owner had. */
+static void reveal(struct hidden *owner, int old)
 {
-	struct descriptor *d = descriptor_peek(fd);
+	struct descriptor *d = descriptor_peek(old);
 
+	for (unsigned attempts = 0; LOAD(&owner->users, seq_cst); backoff(&attempts))
+		poller_kick();
 	lock(&d->lock);
 	descriptor_reset_locked(d);
 	unlock(&d->lock);
-}
-
-void hidden_close(int fd)
-{
-	reveal(fd);
-	sys(SYS_close, fd);
 }
 
 long hidden_move(struct hidden *owner)
@@ -93,15 +113,42 @@ long hidden_move(struct hidden *owner)
 
 	if (copy < 0)
 		return copy;
-	for (unsigned attempts = 0; LOAD(&owner->users, seq_cst); backoff(&attempts))
-		poller_kick();
-	reveal(old);
+	reveal(owner, old);
 	return 0;
+}
+
+void hidden_close(struct hidden *owner)
+{
+	int old = EXCHANGE(&owner->fd, -1, seq_cst);
+
+	if (old < 0)
+		return;
+	reveal(owner, old);
+	sys(SYS_close, old);
 }
 
 void hidden_close_all(void)
 {
-	for (int fd = descriptor_next(0); fd >= 0; fd = descriptor_next(fd + 1))
+	for (int fd = descriptor_next(LOAD(&hidden_floor, relaxed)); fd >= 0;
+	     fd = descriptor_next(fd + 1))
 		if (descriptor_is_hidden(fd))
 			sys(SYS_close, fd);
+}
+
+static int scan(int first, int end)
+{
+	for (int fd = descriptor_next(first); fd >= 0 && fd < end; fd = descriptor_next(fd + 1))
+		if (descriptor_is_hidden(fd))
+			return fd;
+	return -1;
+}
+
+int hidden_find(int first, int end)
+{
+	lock(&floor_lock);
+	int lowest = scan(LOAD(&hidden_floor, relaxed), INT32_MAX);
+
+	STORE(&hidden_floor, lowest < 0 ? INT32_MAX : lowest, relaxed);
+	unlock(&floor_lock);
+	return lowest < 0 ? -1 : scan(MAX(first, lowest), end);
 }

@@ -1,29 +1,40 @@
 /* hidden.h - the runtime's descriptors in the program's table. They sit at its top, above the limit
- * if they can, and move when the program wants their number. */
+ * if they can; room.h gets them out of the program's way. One without an owner is an orphan: the
+ * duplicate on which calls go on after their number was closed. */
 #pragma once
 
 #include "io/descriptor.h"
 
 struct hidden {
-	_Atomic int fd;
+	_Atomic int fd; /* -1 while it is given up */
 	_Atomic unsigned users;
 };
+
+/* No hidden descriptor has a lower number. */
+extern _Atomic int hidden_floor;
 
 /* While the process has one thread: finds room for the descriptors made between these two. */
 void hidden_begin_setup(void);
 void hidden_end_setup(void);
+/* The length of the kernel's table before that. */
+int hidden_first_table_size(void);
 /* A hidden duplicate of `fd`, which `owner`, if any, keeps track of. */
 long hidden_duplicate(int fd, struct hidden *owner);
 /* Hides the result of a call that makes a descriptor, and closes the original. */
 long hidden_adopt(long fd, struct hidden *owner);
-void hidden_close(int fd);
 /* Points the owner at another number. The old one stays open, for the caller to replace. */
 long hidden_move(struct hidden *owner);
+/* Closes the owner's descriptor, if it has one, once nobody is using it. */
+void hidden_close(struct hidden *owner);
 /* In a forked child, or when activation fails. */
 void hidden_close_all(void);
+/* The lowest hidden number in [first, end), or -1. */
+int hidden_find(int first, int end);
 
 static inline bool descriptor_is_hidden(int fd)
 {
+	if (likely(fd < LOAD(&hidden_floor, relaxed)))
+		return false;
 	struct descriptor *d = descriptor_peek(fd);
 
 	return d && LOAD(&d->kind, relaxed) == KIND_HIDDEN;

@@ -14,6 +14,8 @@ enum { EVENTS_AT_ONCE = 64, GENERATION_SHIFT = 32 };
 #define TAG_RING (UINT64_MAX - 1)
 
 static PER_ACTIVATION struct hidden epoll CACHE_ALIGNED, doorbell;
+/* Stands in for the doorbell while that is given up. */
+static PER_ACTIVATION _Atomic uint32_t kicked;
 
 static long control(int operation, int fd, uint32_t events, uint64_t tag)
 {
@@ -26,12 +28,22 @@ static long control(int operation, int fd, uint32_t events, uint64_t tag)
 
 long poller_open(void)
 {
-	long fd = hidden_adopt(sys(SYS_epoll_create1, EPOLL_CLOEXEC), &epoll);
-
-	if (fd >= 0)
-		fd = hidden_adopt(sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK), &doorbell);
+	STORE(&epoll.fd, -1, relaxed);
+	STORE(&doorbell.fd, -1, relaxed);
 	/* Level-triggered, so that a carrier which polls in passing cannot use up a kick. */
-	return fd < 0 ? fd : control(EPOLL_CTL_ADD, (int)fd, EPOLLIN, TAG_KICK);
+	struct epoll_event kick = { EPOLLIN, { .u64 = TAG_KICK } };
+	long bell = hidden_adopt(sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK), &doorbell);
+	long fd = bell < 0 ? bell : sys(SYS_epoll_create1, EPOLL_CLOEXEC);
+
+	if (fd < 0)
+		return fd;
+	/* A carrier may wait in the set as soon as it is published, so it needs its doorbell. */
+	long result = sys(SYS_epoll_ctl, fd, EPOLL_CTL_ADD, bell, &kick);
+
+	if (!result)
+		result = hidden_duplicate((int)fd, &epoll);
+	sys(SYS_close, fd);
+	return MIN(result, 0);
 }
 
 long poller_watch_ring(int fd)
@@ -56,12 +68,51 @@ long poller_watch_locked(struct descriptor *d, int fd, uint32_t events)
 	return result;
 }
 
+static void kick_without_doorbell(void)
+{
+	STORE(&kicked, true, seq_cst);
+	sys_futex_wake(&kicked);
+}
+
 void poller_kick(void)
 {
 	const uint64_t one = 1;
+	long result = sys(SYS_write, hidden_hold(&doorbell), &one, sizeof(one));
 
-	sys(SYS_write, hidden_hold(&doorbell), &one, sizeof(one));
 	hidden_release(&doorbell);
+	if (unlikely(result < 0))
+		kick_without_doorbell();
+}
+
+void poller_close(void)
+{
+	hidden_close(&epoll);
+	hidden_close(&doorbell);
+	kick_without_doorbell();
+	for (int fd = descriptor_next(0); fd >= 0; fd = descriptor_next(fd + 1)) {
+		struct descriptor *d = descriptor_peek(fd);
+
+		lock(&d->lock);
+		if (d->watched)
+			readiness_announce_locked(d, EVERY_EVENT);
+		d->watched = 0;
+		unlock(&d->lock);
+	}
+}
+
+/* A kick may have gone one way while its carrier fell asleep the other way. */
+void poller_resume(void)
+{
+	poller_kick();
+	kick_without_doorbell();
+}
+
+static void await_kick(int64_t deadline)
+{
+	struct timespec until = time_to_timespec(deadline);
+
+	sys_futex_wait(&kicked, false, deadline == NEVER ? NULL : &until);
+	EXCHANGE(&kicked, false, seq_cst);
 }
 
 static void quiet_doorbell(void)
@@ -99,6 +150,8 @@ static long collect(struct epoll_event *events, int64_t deadline)
 		ready = sys(SYS_epoll_pwait2, fd, events, EVENTS_AT_ONCE, &span);
 	}
 	hidden_release(&epoll);
+	if (unlikely(fd < 0) && deadline)
+		await_kick(deadline);
 	return ready;
 }
 

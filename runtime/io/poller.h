@@ -5,6 +5,10 @@
 #include "io/hidden.h"
 
 long poller_open(void);
+/* Gives up the descriptors, and wakes every waiter to find that nothing can be watched. */
+void poller_close(void);
+/* After opening it again. */
+void poller_resume(void);
 /* The poll and kick hooks. */
 bool poller_poll(int64_t deadline);
 void poller_kick(void);

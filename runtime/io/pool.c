@@ -7,6 +7,7 @@
 
 struct job {
 	struct thread *thread;
+	void (*function)(void); /* in place of a call */
 	long number;
 	const long *args;
 	long result;
@@ -25,22 +26,30 @@ static PER_ACTIVATION struct {
 	struct list idle;
 } pool CACHE_ALIGNED;
 
+static long make_call(struct kthread *self, const struct job *job)
+{
+	for (;;) {
+		uint32_t signals_seen = LOAD(&self->signals_seen, relaxed);
+		long result =
+			arch_syscall_interruptible(job->number, job->args, &self->cancelled, true);
+		bool cut = result == -ERESTARTNOINTR || result == -ERESTARTSYS ||
+			   (result == -EINTR && LOAD(&self->signals_seen, relaxed) != signals_seen);
+
+		if (!cut || LOAD(&self->cancelled, relaxed))
+			return result;
+	}
+}
+
 static void run(struct kthread *self, struct job *job)
 {
 	struct thread *t = job->thread;
-	long result;
-	bool cut;
 
 	STORE(&self->current, t, relaxed);
-	do {
-		uint32_t signals_seen = LOAD(&self->signals_seen, relaxed);
-
-		result = arch_syscall_interruptible(job->number, job->args, &self->cancelled, true);
-		cut = result == -ERESTARTNOINTR || result == -ERESTARTSYS ||
-		      (result == -EINTR && LOAD(&self->signals_seen, relaxed) != signals_seen);
-	} while (cut && !LOAD(&self->cancelled, relaxed));
+	if (job->function)
+		job->function();
+	else
+		job->result = make_call(self, job);
 	STORE(&self->current, NULL, relaxed);
-	job->result = result;
 	STORE(&job->done, true, release);
 	thread_wake(t);
 }
@@ -129,4 +138,17 @@ long pool_syscall(struct thread *self, long number, const long args[6])
 	}
 	dismiss(worker);
 	return job.result;
+}
+
+void pool_run(struct thread *self, void (*function)(void))
+{
+	struct job job = { .thread = self, .function = function };
+	struct worker *worker = carrier_is_private(carrier_self()) ? NULL : hire();
+
+	if (!worker)
+		return;
+	STORE(&worker->job, &job, release);
+	kthread_ring(&worker->kthread);
+	wait_for_flag(self, WAIT_POOL, &job.done);
+	dismiss(worker);
 }

@@ -5,6 +5,9 @@
 
 enum { ALWAYS_REPORTED = EPOLLERR | EPOLLHUP };
 
+/* Holds the calls for whose file there was no number left. They fail with EBADF. */
+static PER_ACTIVATION struct descriptor nowhere;
+
 static struct descriptor *lock_descriptor_of(struct io_waiter *w)
 {
 	for (;;) {
@@ -78,6 +81,11 @@ static bool has_exclusive_waiter(struct descriptor *d)
 	return false;
 }
 
+static bool is_orphan(struct descriptor *d)
+{
+	return LOAD(&d->kind, relaxed) == KIND_HIDDEN && !d->hidden;
+}
+
 void readiness_leave(struct io_waiter *w)
 {
 	struct descriptor *d = lock_descriptor_of(w);
@@ -87,11 +95,12 @@ void readiness_leave(struct io_waiter *w)
 	/* The edge that woke this one may have brought enough for the next. */
 	if (w->exclusive && has_exclusive_waiter(d))
 		readiness_announce_locked(d, EPOLLIN);
-	bool was_last = !d->waiters.first && LOAD(&d->kind, relaxed) == KIND_HIDDEN && !d->hidden;
-
+	if (unlikely(is_orphan(d)) && !d->waiters.first) {
+		/* Under the lock, so that whoever wants the number finds it either open or free. */
+		descriptor_reset_locked(d);
+		sys(SYS_close, LOAD(&w->fd, relaxed));
+	}
 	unlock(&d->lock);
-	if (unlikely(was_last))
-		hidden_close(LOAD(&w->fd, relaxed));
 }
 
 long readiness_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2])
@@ -99,12 +108,13 @@ long readiness_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2]
 	struct descriptor *d = lock_descriptor_of(w);
 	long result = poller_watch_locked(d, LOAD(&w->fd, relaxed), events);
 	bool missed =
-		w->closer ||
+		w->moved ||
 		(events & WRITE_EVENTS && LOAD(&d->edges[WRITING], relaxed) != edges[WRITING]) ||
 		(events != (events & WRITE_EVENTS) &&
 		 LOAD(&d->edges[READING], relaxed) != edges[READING]);
 
 	end_busy_locked(w);
+	w->moved = false;
 	w->wanted = missed ? 0 : events | ALWAYS_REPORTED;
 	STORE(&w->fired, missed ? EVERY_EVENT : 0, relaxed);
 	unlock(&d->lock);
@@ -115,39 +125,52 @@ long readiness_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2]
 static void move_waiters_locked(struct descriptor *d, int fd, _Atomic unsigned *busy)
 {
 	long copy = hidden_duplicate(fd, NULL);
-
-	if (copy < 0)
-		return;
-	struct descriptor *refuge = descriptor_peek((int)copy);
+	struct descriptor *refuge = copy < 0 ? &nowhere : descriptor_peek((int)copy);
 
 	lock(&refuge->lock);
 	LIST_FOR_EACH(w, &d->waiters, struct io_waiter, link) {
 		list_remove(&d->waiters, &w->link);
 		list_append(&refuge->waiters, &w->link);
-		STORE(&w->fd, (int)copy, relaxed);
+		STORE(&w->fd, (int)MAX(copy, -1), relaxed);
 		STORE(&w->descriptor, refuge, release);
+		w->moved = true;
 		if (w->busy && !w->closer) {
 			w->closer = busy;
 			FETCH(add, busy, 1, relaxed);
 		}
 	}
-	/* Each wakes, and asks the poller for the new number. */
-	readiness_announce_locked(refuge, EVERY_EVENT);
+	/* They sleep on, as in the kernel, where a close does not wake a poll. */
+	if (copy < 0 || poller_watch_locked(refuge, (int)copy, d->watched))
+		readiness_announce_locked(refuge, EVERY_EVENT);
 	unlock(&refuge->lock);
 }
 
-void readiness_vacate(struct thread *self, int fd)
+static bool vacate(struct thread *self, int fd, bool orphan)
 {
 	struct descriptor *d = descriptor_peek(fd);
 	_Atomic unsigned busy = 0;
 
 	if (!d)
-		return;
+		return false;
 	lock(&d->lock);
-	if (d->waiters.first)
+	bool found = orphan ? is_orphan(d) : LOAD(&d->kind, relaxed) != KIND_HIDDEN;
+
+	if (found && d->waiters.first)
 		move_waiters_locked(d, fd, &busy);
-	descriptor_reset_locked(d);
+	if (found)
+		descriptor_reset_locked(d);
 	unlock(&d->lock);
 	while (LOAD(&busy, acquire))
 		thread_suspend(self, STEP_YIELD);
+	return found;
+}
+
+void readiness_vacate(struct thread *self, int fd)
+{
+	vacate(self, fd, false);
+}
+
+bool readiness_vacate_orphan(struct thread *self, int fd)
+{
+	return vacate(self, fd, true);
 }

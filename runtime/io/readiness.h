@@ -26,6 +26,7 @@ struct io_waiter {
 	bool exclusive; /* an edge wakes only the first of these, which passes it on when it leaves
 			 */
 	bool busy;	/* it is using the number, which must not be closed meanwhile */
+	bool moved;	/* since it was last armed, so the edges that it read mean nothing */
 	_Atomic unsigned *closer; /* counts the busy waiters that a close is waiting for */
 };
 
@@ -39,6 +40,8 @@ long readiness_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2]
 void readiness_announce_locked(struct descriptor *d, uint32_t events);
 /* From a coroutine, before the number is closed or replaced: moves the calls on it elsewhere. */
 void readiness_vacate(struct thread *self, int fd);
+/* Likewise for an orphan. False if its last waiter has closed it already. */
+bool readiness_vacate_orphan(struct thread *self, int fd);
 
 static inline void readiness_read_edges(struct descriptor *d, uint32_t edges[2])
 {

@@ -21,7 +21,8 @@ static PER_ACTIVATION struct {
 	struct hidden hidden;
 	struct lock submit_lock, reap_lock;
 	_Atomic unsigned in_flight;
-	bool open;
+	_Atomic bool open;
+	bool mapped, ever_open;
 } files;
 
 long ring_open(void)
@@ -30,21 +31,43 @@ long ring_open(void)
 		.flags = IORING_SETUP_CQSIZE | IORING_SETUP_SUBMIT_ALL | IORING_SETUP_COOP_TASKRUN,
 		.cq_entries = FILE_COMPLETIONS,
 	};
+
+	lock(&files.reap_lock);
+	if (files.mapped)
+		io_uring_queue_exit(&files.ring);
 	long result = io_uring_queue_init_params(FILE_ENTRIES, &files.ring, &parameters);
 
+	files.mapped = !result;
+	unlock(&files.reap_lock);
+	STORE(&files.hidden.fd, -1, relaxed);
 	if (result)
 		return result;
 	io_uring_ring_dontfork(&files.ring);
 	result = hidden_adopt(files.ring.ring_fd, &files.hidden);
+	files.ring.ring_fd = -1;
 	if (result >= 0)
 		result = poller_watch_ring((int)result);
-	files.open = !result;
+	if (result)
+		hidden_close(&files.hidden);
+	files.ever_open |= !result;
+	STORE(&files.open, !result, release);
 	return result;
+}
+
+/* The memory goes only when the ring is next opened, where liburing may be called. */
+void ring_close(struct thread *self)
+{
+	/* Either an operation sees the ring closed, or this sees the operation. */
+	if (!EXCHANGE(&files.open, false, seq_cst))
+		return;
+	while (LOAD(&files.in_flight, seq_cst))
+		thread_suspend(self, STEP_YIELD);
+	hidden_close(&files.hidden);
 }
 
 bool ring_is_open(void)
 {
-	return files.open;
+	return files.ever_open;
 }
 
 void ring_prepare_carrier(struct carrier *self)
@@ -53,7 +76,8 @@ void ring_prepare_carrier(struct carrier *self)
 		.flags = IORING_SETUP_SUBMIT_ALL | IORING_SETUP_SINGLE_ISSUER |
 			 IORING_SETUP_COOP_TASKRUN,
 	};
-	struct carrier_io *io = files.open ? memory_alloc(sizeof(*io)) : NULL;
+	/* A spare starts while the program runs, which would see the ring take a number. */
+	struct carrier_io *io = ring_is_open() && !self->spare ? memory_alloc(sizeof(*io)) : NULL;
 
 	/* A carrier that gets no ring makes its transfers directly. */
 	if (!io || io_uring_queue_init_params(BATCH_ENTRIES, &io->ring, &parameters))
@@ -94,11 +118,12 @@ long ring_file_operation(struct thread *self, struct operation *operation)
 {
 	long result = RING_DECLINED;
 
-	if (!files.open || carrier_is_private(carrier_self()))
+	if (!LOAD(&files.open, relaxed) || carrier_is_private(carrier_self()))
 		return result;
-	if (FETCH(add, &files.in_flight, 1, relaxed) < FILE_COMPLETIONS)
+	if (FETCH(add, &files.in_flight, 1, seq_cst) < FILE_COMPLETIONS &&
+	    LOAD(&files.open, seq_cst))
 		result = enqueue_and_wait(self, operation);
-	FETCH(sub, &files.in_flight, 1, relaxed);
+	FETCH(sub, &files.in_flight, 1, release);
 	/* The kernel drops a request whose submitter exits, and will not wait on an O_NONBLOCK
 	 * file. */
 	return result == -ECANCELED || result == -EAGAIN || result == -EINTR ? RING_DECLINED :
@@ -136,7 +161,8 @@ static unsigned reap(struct io_uring *ring)
 void ring_reap(void)
 {
 	lock(&files.reap_lock);
-	reap(&files.ring);
+	if (files.mapped)
+		reap(&files.ring);
 	unlock(&files.reap_lock);
 }
 

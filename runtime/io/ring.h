@@ -25,7 +25,10 @@ struct operation {
 
 /* Returns why io_uring cannot be used, as a negative errno. The caller's vectors may be lost. */
 long ring_open(void);
+/* Stays true while the file ring is given up. */
 bool ring_is_open(void);
+/* From a coroutine: lets the file ring's operations finish, and gives it up. */
+void ring_close(struct thread *self);
 /* From a coroutine: a send or receive that does not wait. Declined unless a batch would pay. */
 long ring_transfer(struct thread *self, struct operation *operation);
 /* From a coroutine: a read, write or sync of a file. */

@@ -3,10 +3,16 @@
 #include <linux/close_range.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 
 #include "io/hidden.h"
 #include "io/readiness.h"
+#include "io/room.h"
 #include "syscall/calls.h"
+#include "syscall/descriptor_calls.h"
+#include "syscall/files.h"
+#include "syscall/numbers.h"
+#include "syscall/proc.h"
 
 /* Another thread may have looked at the number while it was being closed. */
 static void forget_unless_reused(int fd)
@@ -17,10 +23,27 @@ static void forget_unless_reused(int fd)
 		descriptor_forget(fd);
 }
 
-/* Never repeated, and never given up: the number is gone whatever the result. */
-static long close_for_good(struct thread *self)
+static bool close_would_wait(int fd)
 {
-	return thread_syscall_to_end(self->call, self->context.args);
+	struct linger linger = { 0, 0 };
+	socklen_t size = sizeof(linger);
+	int unsent = 0;
+
+	if (likely(!LOAD(&sockets_may_linger, relaxed)))
+		return false;
+	sys(SYS_getsockopt, fd, SOL_SOCKET, SO_LINGER, &linger, &size);
+	return linger.l_onoff && linger.l_linger && !sys(SYS_ioctl, fd, TIOCOUTQ, &unsent) &&
+	       unsent;
+}
+
+/* Never repeated, and never given up: the number is gone whatever the result. */
+static long close_for_good(struct thread *self, int fd)
+{
+	long result = close_would_wait(fd) ? call_on_pool(self) : -ERESTARTNOINTR;
+
+	if (result == -ERESTARTNOINTR) /* it has not begun */
+		result = thread_syscall_to_end(self->call, self->context.args);
+	return result;
 }
 
 long call_close(struct thread *self)
@@ -30,9 +53,10 @@ long call_close(struct thread *self)
 	if (descriptor_is_hidden(fd))
 		return -EBADF;
 	readiness_vacate(self, fd);
-	long result = close_for_good(self);
+	long result = close_for_good(self, fd);
 
 	forget_unless_reused(fd);
+	room_note_closed(self, !result);
 	return result;
 }
 
@@ -73,71 +97,87 @@ long call_close_range(struct thread *self)
 	}
 	if (first <= last)
 		close_span(first, last);
+	room_note_closed(self, last - (unsigned)ARG(self, 0));
 	return 0;
 }
 
 long call_dup(struct thread *self)
 {
-	if (descriptor_is_hidden(INT_ARG(self, 0)))
-		return -EBADF;
 	descriptor_shared(INT_ARG(self, 0));
-	return call_directly(self);
+	long fd = create_from(self, self->call == SYS_fcntl ? INT_ARG(self, 2) : 0);
+
+	if (fd >= 0)
+		proc_copy_place(INT_ARG(self, 0), (int)fd);
+	return fd;
 }
 
 long call_dup2(struct thread *self)
 {
 	int from = INT_ARG(self, 0), to = INT_ARG(self, 1);
 
-	if (descriptor_is_hidden(from))
-		return -EBADF;
-	if (from == to || sys(SYS_fcntl, from, F_GETFD) < 0)
+	if (from == to || sys(SYS_fcntl, from, F_GETFD) < 0 ||
+	    (self->call == SYS_dup3 && INT_ARG(self, 2) & ~O_CLOEXEC))
 		return call_directly(self);
 	descriptor_shared(from);
-	if (descriptor_is_hidden(to) && descriptor_peek(to)->hidden) {
-		long moved = hidden_move(descriptor_peek(to)->hidden);
-
-		if (moved)
-			return -EBUSY;
-	}
+	if (descriptor_is_hidden(to) && to >= descriptor_limit())
+		return -EBADF;
+	if (descriptor_is_hidden(to))
+		room_take(self, to);
 	readiness_vacate(self, to);
-	long result = close_for_good(self);
+	long result = close_for_good(self, to);
 
 	descriptor_forget(to);
+	if (result >= 0) {
+		room_note_use(to);
+		proc_copy_place(from, to);
+	}
 	return result;
 }
 
 long call_pipe(struct thread *self)
 {
-	long result = call_directly(self);
-	int ends[2];
-
-	if (!result && !USER_READ(&ends, ARG(self, 0))) {
-		descriptor_created(ends[0], KIND_PIPE);
-		descriptor_created(ends[1], KIND_PIPE);
-	}
-	return result;
+	return create_pair(self, POINTER_ARG(self, 0), KIND_PIPE);
 }
 
 long call_eventfd(struct thread *self)
 {
-	long fd = call_directly(self);
+	long fd = call_creating(self);
 
 	if (fd >= 0)
 		descriptor_created((int)fd, KIND_EVENT);
 	return fd;
 }
 
+static long get_flags(struct thread *self)
+{
+	struct descriptor *d = descriptor_peek(INT_ARG(self, 0));
+
+	if (!d)
+		return call_directly(self);
+	lock(&d->mode_lock);
+	long flags = sys_with(self->call, self->context.args);
+
+	unlock(&d->mode_lock);
+	return flags;
+}
+
 static long set_flags(struct thread *self)
 {
 	int fd = INT_ARG(self, 0);
 	struct descriptor *d = descriptor_peek(fd);
-	enum file_kind kind = d ? LOAD(&d->kind, relaxed) : KIND_UNKNOWN;
-	long result = call_directly(self);
+
+	if (!d)
+		return call_directly(self);
+	enum file_kind kind = LOAD(&d->kind, relaxed);
+
+	lock(&d->mode_lock);
+	long result = sys_with(self->call, self->context.args);
 
 	if (kind == KIND_FILE || kind == KIND_SYNCHRONOUS_FILE) /* O_DIRECT may have changed */
 		descriptor_forget(fd);
 	else
 		descriptor_modes_changed(fd);
+	unlock(&d->mode_lock);
 	return result;
 }
 
@@ -151,12 +191,12 @@ static long lock_record(struct thread *self, int without_waiting)
 
 long call_fcntl(struct thread *self)
 {
-	if (descriptor_is_hidden(INT_ARG(self, 0)))
-		return -EBADF;
 	switch (INT_ARG(self, 1)) {
 	case F_DUPFD:
 	case F_DUPFD_CLOEXEC:
 		return call_dup(self);
+	case F_GETFL:
+		return get_flags(self);
 	case F_SETFL:
 		return set_flags(self);
 	case F_SETLKW:
@@ -178,15 +218,21 @@ long call_flock(struct thread *self)
 
 long call_ioctl(struct thread *self)
 {
-	if (descriptor_is_hidden(INT_ARG(self, 0)))
-		return -EBADF;
 	switch ((unsigned)ARG(self, 1)) {
 	case FIONBIO:
 		return set_flags(self);
 	case TCSBRK:
 	case TCSETSW:
 	case TCSETSF:
-		return call_on_pool(self);
+	case TCSBRKP:
+		return terminal_is_behind(self, SIGTTOU) ? call_from_behind(self, SIGTTOU) :
+							   call_on_pool(self);
+	case TCSETS:
+	case TCFLSH:
+	case TCXONC:
+	case TIOCSPGRP:
+		return terminal_is_behind(self, SIGTTOU) ? call_from_behind(self, SIGTTOU) :
+							   call_directly(self);
 	default:
 		return call_directly(self);
 	}

@@ -1,18 +1,120 @@
 #include "syscall/files.h"
 
+#include <sys/ioctl.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include "io/ring.h"
 #include "syscall/calls.h"
+#include "syscall/proc.h"
+#include "syscall/signals.h"
+
+/* Some 200 microseconds, and more than copying a byte takes. */
+enum { DISK_TICKS = 1 << 19, TICKS_PER_BYTE = 2, WARY_READS = 64 };
+
+/* How many more reads are checked against the page cache first. */
+static PER_ACTIVATION _Atomic int wary_reads;
+static PER_ACTIVATION _Atomic bool counters_may_fill;
+
+static bool is_reading(const struct thread *self)
+{
+	return self->call == SYS_read || self->call == SYS_readv || self->call == SYS_preadv2;
+}
+
+bool terminal_is_behind(struct thread *self, int signal)
+{
+	pid_t foreground = 0;
+
+	if (signal_mask(self) & SIGBIT(signal) || signal_disposition(signal) == DISPOSITION_IGNORE)
+		return false;
+	return !sys(SYS_ioctl, INT_ARG(self, 0), TIOCGPGRP, &foreground) && foreground > 0 &&
+	       foreground != sys(SYS_getpgrp);
+}
+
+long call_from_behind(struct thread *self, int signal)
+{
+	sigbits mask = sys_sigmask(SIG_UNBLOCK, SIGBIT(signal));
+	long result = call_directly(self);
+
+	sys_sigmask(SIG_SETMASK, mask);
+	return result;
+}
+
+static bool is_cached(int fd, off_t offset)
+{
+	char byte;
+	struct iovec probe = { &byte, 1 };
+
+	return sys(SYS_preadv2, fd, &probe, 1, offset, 0, RWF_NOWAIT) != -EAGAIN;
+}
+
+/* A read at the file's own offset must be one call, so it cannot take what is cached and leave the
+ * rest. Looking first costs three calls, and is done only after a read was slow. */
+static long read_file(struct thread *self)
+{
+	int fd = INT_ARG(self, 0);
+
+	if (unlikely(LOAD(&wary_reads, relaxed) > 0)) {
+		off_t offset = sys(SYS_lseek, fd, 0, SEEK_CUR);
+		off_t length = self->call == SYS_read ? ARG(self, 2) : 1;
+
+		if (!is_cached(fd, offset) || !is_cached(fd, time_add(offset, length - 1))) {
+			STORE(&wary_reads, WARY_READS, relaxed);
+			return call_on_pool(self);
+		}
+		FETCH(sub, &wary_reads, 1, relaxed);
+	}
+	uint64_t began = clock_ticks();
+	long result = call_directly(self);
+
+	if (unlikely((int64_t)(clock_ticks() - began) > DISK_TICKS + result * TICKS_PER_BYTE))
+		STORE(&wary_reads, WARY_READS, relaxed);
+	return result;
+}
+
+/* A write to an eventfd waits only if the counter would overflow, which takes a huge value. */
+static bool may_fill_counter(struct thread *self)
+{
+	struct iovec value = { POINTER_ARG(self, 1), ARG(self, 2) };
+	uint64_t amount = 0;
+
+	if (self->call == SYS_writev && USER_READ(&value, ARG(self, 1)))
+		return false;
+	if (value.iov_len >= sizeof(amount) && !USER_READ(&amount, value.iov_base) &&
+	    amount > UINT32_MAX)
+		STORE(&counters_may_fill, true, relaxed);
+	return LOAD(&counters_may_fill, relaxed);
+}
+
+static long use_terminal(struct thread *self)
+{
+	int signal = is_reading(self) ? SIGTTIN : SIGTTOU;
+
+	return terminal_is_behind(self, signal) ? call_from_behind(self, signal) :
+						  call_unless_nonblocking(self);
+}
 
 long file_read_write(struct thread *self, struct descriptor *d, enum file_kind kind)
 {
-	if (kind == KIND_HIDDEN)
+	switch (kind) {
+	case KIND_HIDDEN:
 		return -EBADF;
-	if (kind == KIND_SYNCHRONOUS_FILE ||
-	    (kind == KIND_OTHER && !descriptor_is_nonblocking(d, INT_ARG(self, 0))))
+	case KIND_FILE:
+		return self->call == SYS_read || self->call == SYS_readv ? read_file(self) :
+									   call_directly(self);
+	case KIND_SYNCHRONOUS_FILE:
 		return call_on_pool(self);
-	return call_directly(self);
+	case KIND_THREAD_FILE:
+		return thread_file_transfer(self, d);
+	case KIND_EVENT:
+		return may_fill_counter(self) ? call_unless_nonblocking(self) : call_directly(self);
+	case KIND_TERMINAL:
+		return use_terminal(self);
+	case KIND_OTHER:
+		return call_unless_nonblocking(self);
+	default:
+		return call_directly(self);
+	}
 }
 
 static long transfer_slowly(struct thread *self, long done)

@@ -6,3 +6,8 @@
 
 /* Makes the thread's call on the carrier or on the pool, as the kind of file suggests. */
 long file_read_write(struct thread *self, struct descriptor *d, enum file_kind kind);
+
+/* Job control. The kernel lets a background call through if its kernel thread blocks SIGTTIN or
+ * SIGTTOU, as all of the runtime's do. The terminal is the call's first argument. */
+bool terminal_is_behind(struct thread *self, int signal);
+long call_from_behind(struct thread *self, int signal);

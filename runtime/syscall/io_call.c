@@ -1,7 +1,5 @@
 #include "syscall/io_call.h"
 
-#include <poll.h>
-
 #include "syscall/calls.h"
 
 void io_call_begin(struct io_call *call, struct thread *self, struct descriptor *d, int fd)
@@ -44,6 +42,20 @@ static long await(struct io_call *call, const uint32_t edges[2])
 	return over == -ETIMEDOUT ? -EAGAIN : over;
 }
 
+/* After an attempt that would have had to wait: false if no event would end that wait. */
+static bool can_await(struct io_call *call)
+{
+	if (call->kind != KIND_MESSAGE || call->dont_wait)
+		return true;
+	/* After a shutdown only a blocking read returns 0. */
+	if (call->direction == READING)
+		return !LOAD(&io_call_descriptor(call)->disturbed, relaxed) ||
+		       !(io_call_poll(call, POLLRDHUP) & POLLRDHUP);
+	/* It is the receiver that is full, and a socket hears only of the one it is connected to.
+	 */
+	return !(io_call_poll(call, POLLOUT) & POLLOUT);
+}
+
 long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *))
 {
 	bool blocks = false;
@@ -63,8 +75,10 @@ long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *))
 
 			if (call->may_skip && (result == -EAGAIN || call->emptied))
 				STORE(&d->drained_at[call->direction], seen, relaxed);
-			if (result != -EAGAIN || over)
-				return result == -EAGAIN ? over : result;
+			if (result != -EAGAIN)
+				return result;
+			if (over || !can_await(call))
+				return over ? over : ATTEMPT_IMPOSSIBLE;
 		}
 		blocks = blocks ||
 			 !(call->dont_wait || descriptor_is_nonblocking(d, io_call_fd(call)));
@@ -74,6 +88,12 @@ long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *))
 	}
 }
 
+long io_call_on_pool(struct thread *self, int fd)
+{
+	descriptor_shared(fd);
+	return call_on_pool(self);
+}
+
 long io_call_block(struct io_call *call, long number, const long args[6])
 {
 	struct thread *self = call->waiter.thread;
@@ -81,13 +101,30 @@ long io_call_block(struct io_call *call, long number, const long args[6])
 		       descriptor_is_nonblocking(io_call_descriptor(call), io_call_fd(call));
 	const long moved[6] = { io_call_fd(call), args[1], args[2], args[3], args[4], args[5] };
 
+	if (!instant && kind_is_socket(call->kind))
+		descriptor_shared(io_call_fd(call));
 	readiness_set_busy(&call->waiter, false);
 	return instant ? thread_syscall(self, number, moved) : pool_syscall(self, number, moved);
 }
 
-bool io_call_is_readable(const struct io_call *call)
+int io_call_poll(const struct io_call *call, int events)
 {
-	struct pollfd file = { io_call_fd(call), POLLIN, 0 };
+	struct pollfd file = { io_call_fd(call), (short)events, 0 };
 
-	return sys(SYS_poll, &file, 1, 0) > 0;
+	while (sys(SYS_poll, &file, 1, 0) == -EINTR) /* a poke */
+		continue;
+	return file.fd < 0 ? POLLNVAL : file.revents;
+}
+
+long io_call_nonblocking(struct io_call *call, long number, const long args[6])
+{
+	struct descriptor *d = io_call_descriptor(call);
+	int fd = io_call_fd(call);
+
+	if (!descriptor_begin_nonblocking(d, fd))
+		return ATTEMPT_IMPOSSIBLE;
+	long result = thread_syscall(call->waiter.thread, number, args);
+
+	descriptor_end_nonblocking(d, fd);
+	return result;
 }

@@ -1,6 +1,8 @@
 /* io_call.h - turns attempts that never wait into a call that blocks as the kernel's would. */
 #pragma once
 
+#include <poll.h>
+
 #include "io/readiness.h"
 
 struct io_call {
@@ -23,10 +25,14 @@ void io_call_end(struct io_call *call);
 /* Repeats `attempt` while it returns -EAGAIN and the file's mode says to wait. Returns its result,
  * the error that ended the wait, or ATTEMPT_IMPOSSIBLE. */
 long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *call));
+/* Makes the call on the pool. On a socket, that needs the blocking mode to stay as it is. */
+long io_call_on_pool(struct thread *self, int fd);
 /* Makes a call that may block, with the file's present number as its first argument. */
 long io_call_block(struct io_call *call, long number, const long args[6]);
-/* Would a read return at once? */
-bool io_call_is_readable(const struct io_call *call);
+/* Which of these poll events hold now, with errors and hang-ups. */
+int io_call_poll(const struct io_call *call, int events);
+/* An attempt at a call that has no flag against waiting, on a file that is known to block. */
+long io_call_nonblocking(struct io_call *call, long number, const long args[6]);
 
 static inline int io_call_fd(const struct io_call *call)
 {

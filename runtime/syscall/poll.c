@@ -1,5 +1,5 @@
-/* poll.c - poll, select and epoll_wait. The kernel gives every answer, asked with no timeout; the
- * runtime only knows when to ask again. */
+#include "syscall/poll.h"
+
 #include <poll.h>
 
 #include "base/memory.h"
@@ -9,30 +9,11 @@
 #include "syscall/signals.h"
 #include "syscall/timeout.h"
 
-enum { FEW_WATCHES = 8, SETS = 3, FEW_SET_WORDS = 16 };
+enum { ENTRIES_AT_ONCE = 64 };
 
-/* Stands in for the poller where that cannot watch a file. */
 #define BLIND_SPAN MILLISECOND
 
-struct watch {
-	struct io_waiter waiter;
-	struct descriptor *descriptor;
-	int fd;
-	uint32_t events, edges[2];
-};
-
-struct polling {
-	struct thread *thread;
-	long (*ask)(struct polling *polling);
-	int64_t deadline;
-	bool exclusive;
-	bool joined;
-	size_t count, capacity;
-	struct watch *watches;
-	struct watch few[FEW_WATCHES];
-};
-
-static long reserve_watches(struct polling *p, size_t capacity)
+long polling_reserve(struct polling *p, size_t capacity)
 {
 	p->capacity = capacity;
 	p->watches =
@@ -40,7 +21,7 @@ static long reserve_watches(struct polling *p, size_t capacity)
 	return p->watches ? 0 : -ENOMEM;
 }
 
-static void add_watch(struct polling *p, int fd, uint32_t events)
+void polling_add(struct polling *p, int fd, uint32_t events)
 {
 	struct descriptor *d = descriptor_at(fd);
 
@@ -108,6 +89,28 @@ static bool any_fired(struct polling *p)
 	return false;
 }
 
+/* Without the poller, a worker waits. The pause before that bounds the cost of a wait that the
+ * kernel ends at once, as for a hang-up that select does not report. */
+static long await_on_pool(struct polling *p)
+{
+	struct pollfd *list = memory_alloc(p->count * sizeof(*list));
+	struct timespec left = deadline_remaining(p->deadline);
+	const long args[6] = { (long)list, (long)p->count, p->deadline == NEVER ? 0 : (long)&left };
+
+	if (!list)
+		return 0;
+	for (size_t i = 0; i < p->count; i++) {
+		struct watch *w = &p->watches[i];
+
+		list[i].fd = w->descriptor ? LOAD(&w->waiter.fd, relaxed) : w->fd;
+		list[i].events = (short)w->events;
+	}
+	long result = pool_syscall(p->thread, SYS_ppoll, args);
+
+	memory_free(list, p->count * sizeof(*list));
+	return result == -EINTR || result == -ERESTARTNOINTR ? -EINTR : 0;
+}
+
 static long await(struct polling *p)
 {
 	int64_t deadline = arm(p) ? p->deadline : MIN(p->deadline, clock_now() + BLIND_SPAN);
@@ -118,11 +121,10 @@ static long await(struct polling *p)
 
 	while (!over && !any_fired(p))
 		over = wait_park(p->thread);
-	return over == -ETIMEDOUT && deadline != p->deadline ? 0 : over;
+	return over == -ETIMEDOUT && deadline != p->deadline ? await_on_pool(p) : over;
 }
 
-/* Returns the kernel's answer, 0 at the deadline, or -EINTR. */
-static long poll_until_ready(struct polling *p)
+long poll_until_ready(struct polling *p)
 {
 	long result = 0, over = p->deadline ? 0 : -ETIMEDOUT;
 
@@ -141,28 +143,73 @@ static long poll_until_ready(struct polling *p)
 	return result;
 }
 
+/* Makes the kernel's answer say that hidden descriptors are not open. */
+static long deny_hidden(struct pollfd *list, unsigned length, long ready)
+{
+	const short invalid = POLLNVAL;
+	struct pollfd entry;
+
+	for (unsigned i = 0; i < length && !USER_READ(&entry, &list[i]); i++) {
+		if (descriptor_is_hidden(entry.fd)) {
+			ready += !entry.revents;
+			USER_WRITE(&list[i].revents, &invalid);
+		}
+	}
+	return ready;
+}
+
 static long ask_poll(struct polling *p)
 {
 	return sys(SYS_poll, ARG(p->thread, 0), ARG(p->thread, 1), 0);
 }
 
-static long watch_poll_list(struct polling *p, const struct pollfd *list, unsigned length)
+/* Adds as many watches as there is room for. Returns 1 if the list has a hidden number. */
+static long read_poll_list(struct polling *p, const struct pollfd *list, unsigned length)
 {
-	/* A long list is checked by the kernel before memory is spent on it. */
-	long result = length > FEW_WATCHES ? ask_poll(p) : 0;
+	struct pollfd entries[ENTRIES_AT_ONCE];
 
-	if ((result && result != -EINTR) || (result = reserve_watches(p, length)))
-		return result;
-	for (unsigned i = 0; i < length; i++) {
-		struct pollfd entry;
+	for (unsigned at = 0; at < length; at += ENTRIES_AT_ONCE) {
+		unsigned some = MIN(length - at, ENTRIES_AT_ONCE);
 
-		if (USER_READ(&entry, &list[i])) {
-			release_watches(p);
+		if (user_copy(entries, list + at, some * sizeof(*entries)))
 			return -EFAULT;
+		for (unsigned i = 0; i < some; i++) {
+			if (unlikely(descriptor_is_hidden(entries[i].fd)))
+				return 1;
+			if (p->capacity)
+				polling_add(p, entries[i].fd, (uint16_t)entries[i].events);
 		}
-		add_watch(p, entry.fd, (uint16_t)entry.events);
 	}
-	return poll_until_ready(p);
+	return 0;
+}
+
+static long ask_poll_to_end(struct polling *p)
+{
+	long result;
+
+	do
+		result = ask_poll(p);
+	while (result == -EINTR); /* a poke */
+	return result;
+}
+
+static long watch_poll_list(struct polling *p, struct pollfd *list, unsigned length)
+{
+	/* A long list is put to the kernel before memory is spent on it. */
+	long ready = length > FEW_WATCHES ? ask_poll_to_end(p) : 0;
+	bool answered = ready || (length > FEW_WATCHES && !p->deadline);
+
+	if (ready < 0 || (!answered && polling_reserve(p, length)))
+		return ready ? ready : -ENOMEM;
+	long flaw = read_poll_list(p, list, length);
+
+	if (likely(!flaw) && !answered)
+		return poll_until_ready(p);
+	release_watches(p);
+	if (!flaw)
+		return !ready && thread_interrupted(p->thread) ? -EINTR : ready;
+	ready = ask_poll_to_end(p);
+	return ready < 0 ? ready : deny_hidden(list, length, ready);
 }
 
 long call_poll(struct thread *self)
@@ -190,112 +237,6 @@ long call_poll(struct thread *self)
 	return result;
 }
 
-struct selection {
-	struct polling polling;
-	int limit;
-	size_t words;
-	uint64_t *asked, *answer; /* SETS sets of `words` words each */
-};
-
-static long ask_select(struct polling *p)
-{
-	struct selection *s = (struct selection *)p;
-	struct timeval now = { 0, 0 };
-
-	memcpy(s->answer, s->asked, SETS * s->words * sizeof(uint64_t));
-	return sys(SYS_select, s->limit, s->answer, s->answer + s->words, s->answer + 2 * s->words,
-		   &now);
-}
-
-static uint32_t selected_events(const struct selection *s, int fd)
-{
-	static const uint32_t events[SETS] = { EPOLLIN, EPOLLOUT, EPOLLPRI };
-	uint32_t selected = 0;
-
-	for (size_t set = 0; set < SETS; set++)
-		if (s->asked[set * s->words + fd / 64] >> fd % 64 & 1)
-			selected |= events[set];
-	return selected;
-}
-
-static long select_with_sets(struct selection *s)
-{
-	struct thread *self = s->polling.thread;
-	size_t bytes = s->words * sizeof(uint64_t), wanted = 0;
-
-	for (int set = 0; set < SETS; set++)
-		if (ARG(self, 1 + set) &&
-		    user_copy(s->asked + set * s->words, POINTER_ARG(self, 1 + set), bytes))
-			return -EFAULT;
-	for (int fd = 0; fd < s->limit; fd++)
-		wanted += selected_events(s, fd) != 0;
-	if (reserve_watches(&s->polling, wanted))
-		return -ENOMEM;
-	for (int fd = 0; fd < s->limit; fd++)
-		if (selected_events(s, fd))
-			add_watch(&s->polling, fd, selected_events(s, fd));
-	long result = poll_until_ready(&s->polling);
-
-	for (int set = 0; set < SETS && result >= 0; set++)
-		if (ARG(self, 1 + set) &&
-		    user_copy(POINTER_ARG(self, 1 + set), s->answer + set * s->words, bytes))
-			return -EFAULT;
-	return result;
-}
-
-static long select_in_memory(struct selection *s)
-{
-	uint64_t few[2 * SETS * FEW_SET_WORDS];
-	struct thread *self = s->polling.thread;
-
-	s->limit = INT_ARG(self, 0);
-	/* Programs pass their whole limit with a small set, as the kernel stops at its table's end.
-	 */
-	if (s->limit < 0 || s->limit > FEW_SET_WORDS * 64) {
-		struct timespec left = deadline_remaining(s->polling.deadline);
-		const long args[6] = { s->limit, ARG(self, 1), ARG(self, 2), ARG(self, 3),
-				       s->polling.deadline == NEVER ? 0 : (long)&left };
-
-		return pool_syscall(self, SYS_pselect6, args);
-	}
-	s->words = ALIGN_UP(s->limit, 64) / 64;
-	s->asked = memset(few, 0, SETS * s->words * sizeof(uint64_t));
-	s->answer = few + SETS * s->words;
-	return select_with_sets(s);
-}
-
-static long swap_select_mask(struct thread *self)
-{
-	struct {
-		const sigbits *mask;
-		size_t size;
-	} pack = { NULL, 0 };
-
-	if (ARG(self, 5) && USER_READ(&pack, ARG(self, 5)))
-		return -EFAULT;
-	return signal_swap_mask(self, pack.mask, pack.size);
-}
-
-long call_select(struct thread *self)
-{
-	struct selection s = { .polling = { .thread = self, .ask = ask_select } };
-	bool precise = self->call == SYS_pselect6;
-	long result = precise ? deadline_from_timespec(POINTER_ARG(self, 4), &s.polling.deadline) :
-				deadline_from_timeval(POINTER_ARG(self, 4), &s.polling.deadline);
-
-	if (precise && !result)
-		result = swap_select_mask(self);
-	if (result)
-		return result;
-	result = select_in_memory(&s);
-	if (precise)
-		deadline_report_timespec(POINTER_ARG(self, 4), s.polling.deadline);
-	else
-		deadline_report_timeval(POINTER_ARG(self, 4), s.polling.deadline);
-	signal_restore_mask(self);
-	return result;
-}
-
 static long ask_epoll(struct polling *p)
 {
 	struct watch *w = p->watches;
@@ -317,14 +258,12 @@ long call_epoll_wait(struct thread *self)
 		result = deadline_from_timespec(POINTER_ARG(self, 3), &p.deadline);
 	else
 		p.deadline = deadline_from_milliseconds(INT_ARG(self, 3));
-	if (descriptor_is_hidden(INT_ARG(self, 0)))
-		result = -EBADF;
 	if (self->call != SYS_epoll_wait && !result)
 		result = signal_swap_mask(self, POINTER_ARG(self, 4), ARG(self, 5));
 	if (result)
 		return result;
-	reserve_watches(&p, 1);
-	add_watch(&p, INT_ARG(self, 0), EPOLLIN);
+	polling_reserve(&p, 1);
+	polling_add(&p, INT_ARG(self, 0), EPOLLIN);
 	result = p.deadline ? poll_until_ready(&p) : ask_epoll(&p);
 	signal_restore_mask(self);
 	return result;

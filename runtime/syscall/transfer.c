@@ -1,6 +1,7 @@
 /* transfer.c - reads and writes on sockets, pipes and whatever else can be polled.
  * The first attempt is the program's own call, told not to wait. If that moves only part of what a
  * blocking call would, the rest follows piece by piece. */
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
@@ -8,6 +9,7 @@
 #include "syscall/calls.h"
 #include "syscall/files.h"
 #include "syscall/io_call.h"
+#include "syscall/messages.h"
 
 enum { LARGEST_TRANSFER = 0x7ffff000, BATCHED_FLAGS = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE };
 
@@ -63,7 +65,7 @@ static long attempt_vector(struct io_call *call, const struct iovec *vector, siz
 	if (call->kind != KIND_PIPE || call->direction != READING)
 		return ATTEMPT_IMPOSSIBLE;
 	/* Before Linux 6.4. If another reader is quicker, the monitor rescues the carrier. */
-	if (!io_call_is_readable(call))
+	if (!io_call_poll(call, POLLIN))
 		return -EAGAIN;
 	const long args[6] = { io_call_fd(call), (long)vector, (long)length };
 
@@ -109,6 +111,28 @@ static bool find_piece(struct transfer *t, struct iovec whole, size_t done)
 	return false;
 }
 
+/* A call that has moved some bytes leaves the connection's error for the next call to report. */
+static long attempt_further_piece(struct io_call *call)
+{
+	int unread = 0;
+
+	if (call->kind != KIND_TCP || !(io_call_poll(call, 0) & POLLHUP))
+		return attempt_piece(call);
+	if (call->direction == READING)
+		sys(SYS_ioctl, io_call_fd(call), FIONREAD, &unread);
+	return unread ? attempt_piece(call) : 0;
+}
+
+static long block_for_piece(struct transfer *t)
+{
+	const long args[6] = { 0, (long)t->piece.iov_base, (long)t->piece.iov_len, t->flags };
+	bool reading = t->call.direction == READING;
+
+	if (t->call.kind == KIND_PIPE)
+		return io_call_block(&t->call, SYS_write, args);
+	return io_call_block(&t->call, reading ? SYS_recvfrom : SYS_sendto, args);
+}
+
 static long move_the_rest(struct transfer *t, struct iovec whole, long done)
 {
 	struct io_call *call = &t->call;
@@ -119,12 +143,10 @@ static long move_the_rest(struct transfer *t, struct iovec whole, long done)
 	while (done < LARGEST_TRANSFER && find_piece(t, whole, done) &&
 	       !descriptor_is_nonblocking(io_call_descriptor(call), io_call_fd(call))) {
 		t->piece.iov_len = MIN(t->piece.iov_len, (size_t)(LARGEST_TRANSFER - done));
-		long moved = io_call_retry(call, attempt_piece);
+		long moved = io_call_retry(call, attempt_further_piece);
 
 		if (moved == ATTEMPT_IMPOSSIBLE)
-			moved = io_call_block(
-				call, call->direction == READING ? SYS_read : SYS_write,
-				(long[6]){ 0, (long)t->piece.iov_base, (long)t->piece.iov_len });
+			moved = block_for_piece(t);
 		if (moved <= 0)
 			break;
 		done += moved;
@@ -172,8 +194,9 @@ long call_read_write(struct thread *self)
 		return run(&t, d, attempt_own_call);
 	}
 	t.piece = (struct iovec){ POINTER_ARG(self, 1), ARG(self, 2) };
-	if (ARG(self, 2) <= 0)
-		return call_directly(self);
+	if (ARG(self, 2) <= 0) /* an empty datagram needs room too */
+		return kind == KIND_MESSAGE && !reading ? call_unless_nonblocking(self) :
+							  call_directly(self);
 	t.call.may_skip = reading && kind != KIND_EVENT;
 	return run(&t, d, attempt_piece);
 }
@@ -184,9 +207,11 @@ static long transfer_message(struct transfer *t, struct descriptor *d)
 
 	if (USER_READ(&message, ARG(t->thread, 1)))
 		return -EFAULT;
-	/* It may carry descriptors. */
-	if (t->call.direction == WRITING && message.msg_controllen)
-		descriptors_all_shared();
+	if (t->call.direction == WRITING)
+		message_share_descriptors(&message);
+	else if (message.msg_controllen && t->flags & MSG_WAITALL && !t->call.dont_wait &&
+		 t->call.kind != KIND_MESSAGE)
+		return call_unless_nonblocking(t->thread); /* any piece may bring control data */
 	t->vector = message.msg_iov;
 	t->vector_length = message.msg_iovlen;
 	return run(t, d, attempt_own_call);
@@ -202,8 +227,7 @@ long call_send_receive(struct thread *self)
 	struct transfer t = {
 		.call = { .kind = kind,
 			  .direction = reading ? READING : WRITING,
-			  .dont_wait = flags & MSG_DONTWAIT ||
-				       (reading && flags & (MSG_ERRQUEUE | MSG_OOB)),
+			  .dont_wait = flags & MSG_DONTWAIT,
 			  .may_batch = true },
 		.thread = self,
 		.flags = flags,
@@ -211,9 +235,12 @@ long call_send_receive(struct thread *self)
 
 	if (!kind_is_socket(kind))
 		return file_read_write(self, d, kind);
+	/* Whether these wait depends on the protocol, and mostly they do not. */
+	if (reading && flags & (MSG_ERRQUEUE | MSG_OOB))
+		return call_directly(self);
 	/* These cannot be put together from pieces. */
 	if (kind != KIND_MESSAGE && !t.call.dont_wait &&
-	    (reading ? flags & MSG_WAITALL && (message || flags & MSG_PEEK) : flags & MSG_FASTOPEN))
+	    (reading ? flags & MSG_WAITALL && flags & MSG_PEEK : flags & MSG_FASTOPEN))
 		return call_unless_nonblocking(self);
 	if (message)
 		return transfer_message(&t, d);

@@ -1,0 +1,31 @@
+/* poll.h - waiting for many descriptors. The kernel gives every answer, asked with no timeout; the
+ * runtime only knows when to ask again. */
+#pragma once
+
+#include "io/readiness.h"
+
+enum { FEW_WATCHES = 8 };
+
+struct watch {
+	struct io_waiter waiter;
+	struct descriptor *descriptor;
+	int fd;
+	uint32_t events, edges[2];
+};
+
+struct polling {
+	struct thread *thread;
+	long (*ask)(struct polling *polling);
+	int64_t deadline;
+	bool exclusive;
+	bool joined;
+	size_t count, capacity;
+	struct watch *watches;
+	struct watch few[FEW_WATCHES];
+};
+
+/* Makes room for watches. Follow with polling_add() for each, then poll_until_ready(). */
+long polling_reserve(struct polling *p, size_t capacity);
+void polling_add(struct polling *p, int fd, uint32_t events);
+/* Returns the kernel's answer, 0 at the deadline, or -EINTR. Frees the watches. */
+long poll_until_ready(struct polling *p);
