@@ -1,0 +1,114 @@
+#include "api/program.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "sched/wait.h"
+#include "syscall/private_call.h"
+
+enum { SPINS = 64, YIELDS = 256 };
+
+void mutex_contended(struct mutex *mutex)
+{
+	/* Yielding alone would never let a holder of lower priority run. */
+	static const struct timespec nap = { 0, 50 * MICROSECOND };
+
+	for (unsigned attempts = 0;
+	     LOAD(&mutex->held, relaxed) || EXCHANGE(&mutex->held, true, acquire); attempts++) {
+		if (attempts < SPINS)
+			__builtin_ia32_pause();
+		else if (attempts % YIELDS)
+			weft_yield();
+		else
+			arch_program_syscall(SYS_nanosleep, (long)&nap, 0, 0, 0, 0);
+	}
+}
+
+void *program_alloc(size_t size)
+{
+	/* Volatile, as the compiler may assume that malloc and free leave errno alone. */
+	volatile int *error = &errno;
+	int saved = *error;
+	void *memory = malloc(size);
+
+	*error = saved;
+	return memory;
+}
+
+void program_free(void *memory)
+{
+	volatile int *error = &errno;
+	int saved = *error;
+
+	free(memory);
+	*error = saved;
+}
+
+int program_start_thread(void *(*function)(void *), void *argument, size_t stack_size)
+{
+	pthread_attr_t attributes;
+	pthread_t thread;
+	int saved = errno;
+
+	pthread_attr_init(&attributes);
+	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+	pthread_attr_setstacksize(&attributes, stack_size);
+	int error = pthread_create(&thread, &attributes, function, argument);
+
+	pthread_attr_destroy(&attributes);
+	/* The program's thread-locals come out of the stack, and may not have fitted. */
+	if (error == EINVAL)
+		error = pthread_create(&thread, NULL, function, argument) ?: pthread_detach(thread);
+	errno = saved;
+	return -error;
+}
+
+static void *do_nothing(void *unused)
+{
+	return unused;
+}
+
+/* The first thread activates weft. If it cannot, the runtime has said why. */
+int program_activate(void)
+{
+	static _Atomic bool refused;
+	int error = LOAD(&refused, relaxed) ?
+			    0 :
+			    program_start_thread(do_nothing, NULL, DEFAULT_STACK_BYTES);
+
+	if (arch_active)
+		return 0;
+	STORE(&refused, !error, relaxed);
+	return error ? error : -ENOTSUP;
+}
+
+static long call_wake(struct thread *self)
+{
+	thread_wake((struct thread *)self->context.args[1]);
+	return 0;
+}
+
+void program_wake(struct thread *t)
+{
+	private_call(call_wake, (long)t, 0, 0);
+}
+
+void program_set_name(const char name[THREAD_NAME_BYTES])
+{
+	__builtin_memcpy(program_thread()->name, name, THREAD_NAME_BYTES);
+}
+
+int64_t weft_now(void)
+{
+	return clock_now();
+}
+
+int64_t weft_after(int64_t span)
+{
+	return time_add(clock_now(), span);
+}
+
+void weft_yield(void)
+{
+	arch_program_syscall(SYS_sched_yield, 0, 0, 0, 0, 0);
+}
