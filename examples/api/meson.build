@@ -1,1 +1,27 @@
-# Programs that use the native API.
+# Programs that use the native API. Outside this tree: cc NAME.c $(pkg-config --cflags --libs weft)
+api_program = {
+  'include_directories': include_directories('../../include'),
+  'link_with': libweft,
+}
+
+api_examples = {}
+foreach name : [
+  'bounded_fan_out',
+  'cancel_with_timeout',
+  'deep_recursion',
+  'drop_when_full',
+  'fan_out',
+  'fan_out_semaphore',
+  'hog_and_timer',
+  'tree_generator',
+  'wait_for_result',
+  'worker_pool',
+]
+  api_examples += {name: executable(name, name + '.c', kwargs: api_program)}
+endforeach
+
+libcurl = dependency('libcurl', required: get_option('tests'))
+if libcurl.found()
+  curl_server = executable('curl_server', 'curl_server.c', dependencies: libcurl,
+    kwargs: api_program)
+endif

@@ -84,8 +84,9 @@ static void *ring_alarms(void *unused)
 
 static int make_room_locked(void)
 {
-	int error = alarms.has_thread ? 0 :
-					program_start_thread(ring_alarms, NULL, DEFAULT_STACK_BYTES);
+	int error = alarms.has_thread ?
+			    0 :
+			    program_start_thread(ring_alarms, NULL, DEFAULT_STACK_BYTES);
 
 	if (error)
 		return error;

@@ -4,7 +4,8 @@
 #include "api/program.h"
 
 struct alarm {
-	/* Runs under the alarms' lock, so it is over when alarm_cancel() returns. NULL until set. */
+	/* Runs under the alarms' lock, so it is over when alarm_cancel() returns. NULL until set.
+	 */
 	void (*ring)(struct alarm *alarm);
 	size_t place; /* in the heap, from 1; 0 once it is out */
 };

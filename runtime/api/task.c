@@ -51,7 +51,8 @@ int task_start(weft_task *task)
 	struct job_needs *needs = &task->needs;
 	int error;
 
-	if (unlikely(needs->kernel_thread || needs->node || needs->stack_size > DEFAULT_STACK_BYTES))
+	if (unlikely(needs->kernel_thread || needs->node ||
+		     needs->stack_size > DEFAULT_STACK_BYTES))
 		error = workers_dedicate(&task->job, *needs);
 	else if (!(error = workers_prepare()))
 		workers_submit(&task->job);

@@ -31,7 +31,8 @@ struct queue {
 static PER_ACTIVATION struct {
 	struct queue queues[MAX_QUEUES];
 	struct bench kernel_threads;
-	_Atomic bool staffed CACHE_ALIGNED; /* no worker has left, or failed to start, since one came */
+	_Atomic bool staffed
+		CACHE_ALIGNED; /* no worker has left, or failed to start, since one came */
 	_Atomic bool has_warned;
 } workers;
 
@@ -116,7 +117,8 @@ static void queue_unlock(struct queue *queue)
 	mutex_lock(&queue->lock);
 	queue->has_scout = false;
 	mutex_unlock(&queue->lock);
-	/* A worker that sat down meanwhile has missed these jobs, but looks again before it leaves. */
+	/* A worker that sat down meanwhile has missed these jobs, but looks again before it leaves.
+	 */
 }
 
 static void queue_add(struct queue *queue, struct chain jobs)
