@@ -1,6 +1,7 @@
 /* load.c - loads whose truth is known. Each says "ready PID" once its threads are set up, starts on
  * a line from stdin or at its end, prints what it measured as JSON, and exits at the end of stdin.
  */
+#include <linux/userfaultfd.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -9,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -183,29 +185,53 @@ static LANDMARK void *hog(void *unused)
 	return unused;
 }
 
-/* A call that the runtime does not know to block: it waits for a timer on the carrier itself. */
-static LANDMARK void *blocker(void *unused)
-{
-	struct {
-		unsigned long value, address;
-		unsigned flags, reserved;
-	} word = { .address = (unsigned long)&word.reserved, .flags = 2 };
-
-	prctl(PR_SET_NAME, "blocker");
-	long end = now() + amount * MILLISECOND;
-	struct timespec until = { end / SECOND, end % SECOND };
-
-	syscall(SYS_futex_waitv, &word, 1, 0, &until, CLOCK_MONOTONIC);
-	KEEP_FRAME();
-	return unused;
-}
-
 static void stalls(void)
 {
 	start_sleepers(1, "bystander");
 	ready();
 	pthread_join(start(hog, NULL), NULL);
-	pthread_join(start(blocker, NULL), NULL);
+	puts("{}");
+}
+
+/* A page whose first use sleeps in the kernel, until a child process lets go of it. */
+static char *slow_page(void)
+{
+	int faults = (int)syscall(SYS_userfaultfd, 0);
+	char *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct uffdio_api api = { .api = UFFD_API };
+	struct uffdio_register range = { .range = { (unsigned long)page, 4096 },
+					 .mode = UFFDIO_REGISTER_MODE_MISSING };
+	struct uffd_msg fault;
+
+	check(!ioctl(faults, UFFDIO_API, &api) && !ioctl(faults, UFFDIO_REGISTER, &range),
+	      "userfaultfd");
+	if (!fork())
+		_exit(read(faults, &fault, sizeof(fault)) < 0 || usleep(amount * 1000));
+	close(faults);
+	return page;
+}
+
+static LANDMARK void *call_slowly(void *page)
+{
+	prctl(PR_SET_NAME, "caller");
+	check(syscall(SYS_uname, page) == 0, "uname");
+	return NULL;
+}
+
+static LANDMARK void *touch_slowly(void *page)
+{
+	prctl(PR_SET_NAME, "toucher");
+	*(volatile char *)page = 1;
+	return NULL;
+}
+
+static void block(void)
+{
+	char *pages[] = { slow_page(), slow_page() };
+
+	ready();
+	pthread_join(start(call_slowly, pages[0]), NULL);
+	pthread_join(start(touch_slowly, pages[1]), NULL);
 	puts("{}");
 }
 
@@ -278,6 +304,33 @@ static void deadlock(void)
 	ready();
 }
 
+static void *contender(void *unused)
+{
+	for (;;) {
+		pthread_mutex_lock(&forks[0]);
+		pthread_mutex_lock(&forks[1]);
+		sched_yield();
+		pthread_mutex_unlock(&forks[0]);
+		sched_yield();
+		pthread_mutex_unlock(&forks[1]);
+	}
+	return unused;
+}
+
+/* Owners and waiters change all the time, but the order of the locks rules out a deadlock. */
+static void contend(void)
+{
+	for (long i = 0; i < amount; i++)
+		start(contender, NULL);
+	ready();
+}
+
+static void undumpable(void)
+{
+	prctl(PR_SET_DUMPABLE, 0);
+	ready();
+}
+
 static void crowd(void)
 {
 	start_sleepers(amount, "a\"b\\\n\033[2J;\xff");
@@ -307,9 +360,12 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} loads[] = { { "hand-offs", hand_offs }, { "in-child", in_child }, { "delay", delay },
-		      { "stalls", stalls },	  { "spin", spin },	    { "naps", naps },
-		      { "deadlock", deadlock },	  { "crowd", crowd },	    { "damage", damage },
+	} loads[] = { { "hand-offs", hand_offs }, { "in-child", in_child },
+		      { "delay", delay },	  { "stalls", stalls },
+		      { "spin", spin },		  { "naps", naps },
+		      { "deadlock", deadlock },	  { "crowd", crowd },
+		      { "damage", damage },	  { "block", block },
+		      { "contend", contend },	  { "undumpable", undumpable },
 		      { "alone", ready } };
 
 	setvbuf(stdout, NULL, _IOLBF, 0);

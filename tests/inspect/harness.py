@@ -1,0 +1,77 @@
+"""Starts loads and tools for the tests. $WEFT and $LOAD name the programs."""
+import json
+import os
+import subprocess
+import sys
+import time
+import unittest
+from subprocess import PIPE
+
+WEFT, LOAD = os.path.abspath(os.environ["WEFT"]), os.path.abspath(os.environ["LOAD"])
+PATIENCE = 120
+SKIPPED = 77
+# Root without its capabilities is an ordinary user who can still reach the build folder.
+UNPRIVILEGED = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+CROWD_NAME = 'a"b\\\n\x1b[2J;\ufffd'
+
+
+def weft(*words, prefix=(), **environment):
+    return subprocess.run([*prefix, WEFT, *map(str, words)], stdin=subprocess.DEVNULL,
+                          capture_output=True, text=True, timeout=PATIENCE, check=False,
+                          env={**os.environ, **environment})
+
+
+def functions(frames):
+    return [frame["function"] for frame in frames]
+
+
+class Case(unittest.TestCase):
+    def spawn(self, command, **options):
+        process = self.enterContext(subprocess.Popen(list(map(str, command)), text=True, **options))
+        self.addCleanup(process.kill)
+        return process
+
+    def start(self, name, amount, native=False, carriers=2, prefix=(), **environment):
+        """A load that is ready, and waits for go()."""
+        launcher = [] if native else [WEFT, "run", "--require", f"--carriers={carriers}", "--"]
+        load = self.spawn([*prefix, *launcher, LOAD, name, amount], stdin=PIPE, stdout=PIPE,
+                          env={**os.environ, **environment})
+        self.assertEqual(load.stdout.readline(), f"ready {load.pid}\n")
+        return load
+
+    def go(self, load):
+        """Runs the load, and returns what it measured."""
+        print(file=load.stdin, flush=True)
+        return json.loads(load.stdout.readline())
+
+    def output(self, *words, **options):
+        result = weft(*words, **options)
+        self.assertEqual(result.returncode, 0, result.stderr)
+        return result.stdout
+
+    def json(self, command, *words, **options):
+        return json.loads(self.output(command, "--json", *words, **options).splitlines()[-1])
+
+    def refused(self, status, message, *words, **options):
+        result = weft(*words, **options)
+        self.assertEqual((result.returncode, result.stdout), (status, ""), result.stderr)
+        self.assertIn(message, result.stderr)
+
+    def eventually(self, look, holds):
+        """Waits for a process to settle into a state that then lasts."""
+        deadline = time.monotonic() + PATIENCE / 4
+        while not holds(seen := look()):
+            self.assertLess(time.monotonic(), deadline, seen)
+            time.sleep(0.02)
+        return seen
+
+    def settled_dump(self, load, **options):
+        return self.eventually(lambda: self.json("dump", "-p", load.pid, **options),
+                               lambda dump: all(t["state"] == "parked" for t in dump["threads"]))
+
+
+def main(needs_root=False):
+    if needs_root and os.geteuid() != 0:
+        print("skipped: loading eBPF programs takes root")
+        sys.exit(SKIPPED)
+    unittest.main(verbosity=2)

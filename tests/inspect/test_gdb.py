@@ -1,0 +1,43 @@
+"""The gdb script, which must load by itself with the library."""
+import os
+import subprocess
+import tempfile
+
+from harness import LOAD, PATIENCE, WEFT, Case, main
+
+BUILD = os.path.dirname(os.path.dirname(WEFT))
+
+
+class Debugger(Case):
+    def gdb(self, commands, *target):
+        script = [word for command in commands for word in ("-ex", command)]
+        return subprocess.run(
+            ["gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off",
+             "-iex", f"add-auto-load-safe-path {BUILD}", *script, *map(str, target)],
+            stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
+            timeout=PATIENCE, check=True).stdout
+
+    def test_parked_threads_live_and_in_a_core(self):
+        load = self.start("deadlock", 2)
+        self.settled_dump(load)
+        core = os.path.join(self.enterContext(tempfile.TemporaryDirectory()), "core")
+        commands = ["weft threads", "weft bt onlooker", "weft thread sleeper",
+                    "frame function wait_forever", "weft thread"]
+        for text in (self.gdb([*commands, f"gcore {core}"], "-p", load.pid),
+                     self.gdb(commands, LOAD, core)):
+            self.assertRegex(text, r"(\d+  philosopher +parked: futex\n(.|\n)*){3}")
+            self.assertRegex(text, r'"onlooker" \(parked: futex\)\n#0 (.*\n)+#\d.* in onlooker ')
+            self.assertRegex(text, r'"sleeper" \(parked: futex\)\n(.*\n)+#\d.* in wait_forever ')
+        self.assertEqual(len(self.settled_dump(load)["threads"]), 7)
+
+    def test_the_runtime_does_not_stop_the_debugger(self):
+        text = self.gdb(["set breakpoint pending on", "tbreak burn", "run", "weft backtrace",
+                         "continue"], "--args", WEFT, "run", "--require", "--", LOAD, "stalls", 20)
+        self.assertRegex(text, r'"hog" \(running on LWP \d+\)\n(#.*\n)*#\d.* in hog ')
+        self.assertRegex(text, r'"bystander" (.*\n)+#\d.* in wait_forever ')
+        self.assertNotIn("received signal", text)
+        self.assertIn("exited normally", text)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,182 @@
+"""stat, dump, top and advise, which need no privilege."""
+import json
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from subprocess import PIPE
+
+from harness import CROWD_NAME, PATIENCE, UNPRIVILEGED, WEFT, Case, functions, main
+
+
+class Stat(Case):
+    def test_counts_are_those_of_the_load(self):
+        load = self.start("hand-offs", 200_000, carriers=1, prefix=UNPRIVILEGED)
+        self.go(load)
+        report = self.json("stat", "-p", f" {load.pid} ", prefix=UNPRIVILEGED)
+        counters = report["counters"]
+        self.assertEqual(counters["threads"], {"created": 1, "exited": 1})
+        self.assertEqual((report["now"]["threads"], report["now"]["carriers"]), (1, 1))
+        for count in (counters["scheduler"]["switches"], sum(counters["switches"].values()),
+                      report["latency"]["count"]):
+            self.assertAlmostEqual(count, 200_000, delta=2000)
+
+    def test_a_planted_delay_shows_in_the_sampled_histogram(self):
+        load = self.start("delay", 300, carriers=1)
+        self.go(load)
+        latency = self.json("stat", "-p", load.pid)["latency"]
+        delayed = sum(b["count"] for b in latency["histogram"] if b["below_ns"] > 550_000)
+        self.assertAlmostEqual(delayed, 300, delta=60)
+
+    def test_intervals_count_what_they_added(self):
+        load = self.start("crowd", 50)
+        lines = self.output("stat", "--json", "-p", load.pid, "20ms", 3).splitlines()
+        reports = [json.loads(line) for line in lines]
+        self.assertEqual([r["counters"]["threads"]["created"] for r in reports], [0, 0, 0])
+        self.assertEqual([r["now"]["threads"] for r in reports], [51, 51, 51])
+
+    def test_prometheus_labels_stay_text(self):
+        load = self.start("crowd", 5)
+        text = self.output("stat", "--prometheus", "-p", load.pid)
+        self.assertIn(f'weft_threads{{pid="{load.pid}",name="x\\"y\\\\??"}} 6\n', text)
+        label = r'\w+="([^"\\\n]|\\["\\])*"'
+        for line in text.splitlines():
+            self.assertRegex(line, rf"^(# (TYPE|HELP) .*|weft_\w+\{{({label},?)+\}} [\d.]+)$")
+
+    def test_the_end_of_the_process_is_reported(self):
+        load = self.start("crowd", 1)
+        stat = self.spawn([WEFT, "stat", "-p", load.pid, "20ms"], stdout=PIPE, stderr=PIPE)
+        self.assertIn("threads=2", stat.stdout.readline())
+        load.kill()
+        self.assertIn("has exited", stat.communicate(timeout=PATIENCE)[1])
+        self.assertEqual(stat.returncode, 1)
+
+
+class Dump(Case):
+    def test_a_planted_deadlock_is_named(self):
+        load = self.start("deadlock", 100, prefix=UNPRIVILEGED)
+        dump = self.settled_dump(load, prefix=UNPRIVILEGED)
+        threads = {thread["id"]: thread for thread in dump["threads"]}
+        self.assertEqual(len(threads), 105)
+        (cycle,) = dump["deadlocks"]
+        self.assertEqual([threads[i]["name"] for i in cycle], ["philosopher"] * 3)
+        for waiter, owner in zip(cycle, cycle[1:] + cycle[:1]):
+            self.assertEqual(threads[waiter]["waits_for_thread"], owner)
+            self.assertIn("philosopher",
+                          functions(dump["stacks"][threads[waiter]["stack"]]["frames"]))
+        self.assertEqual(threads[load.pid]["wait"], "read fd 0")
+        self.assertEqual(dump["stacks"][-1]["threads"], 100)
+        self.assertIn("wait_forever", functions(dump["stacks"][-1]["frames"]))
+        self.assertRegex(self.output("dump", "-p", load.pid),
+                         r'deadlock:\n(  \d+ "philosopher" parked for .* held by thread \d+\n){3}\n')
+
+    def test_busy_threads_are_no_deadlock(self):
+        load = self.start("contend", 8)
+        for _ in range(10):
+            self.assertEqual(self.json("dump", "-p", load.pid)["deadlocks"], [])
+
+    def test_a_running_thread_has_its_present_stack(self):
+        load = self.start("spin", 1_000_000)
+        dump = self.eventually(lambda: self.json("dump", "-p", load.pid),
+                               lambda d: any(t["state"] == "running" for t in d["threads"]))
+        hog = next(t for t in dump["threads"] if t["name"] == "hog")
+        self.assertIn("burn", functions(dump["stacks"][hog["stack"]]["frames"]))
+        self.assertIsNone(load.poll())
+
+    def test_names_stay_text(self):
+        load = self.start("crowd", 2)
+        self.assertIn(CROWD_NAME, {t["name"] for t in self.settled_dump(load)["threads"]})
+        text = self.output("dump", "-p", load.pid)
+        self.assertIn('"a"b\\??[2J;\ufffd"', text)
+        self.assertNotIn("\x1b", text)
+
+
+class Refusals(Case):
+    def test_wrong_processes(self):
+        native = self.start("crowd", 1, native=True)
+        thread = next(t for t in os.listdir(f"/proc/{native.pid}/task") if int(t) != native.pid)
+        for tool in ("stat", "dump", "top"):
+            self.refused(1, "not under weft", tool, "-p", native.pid)
+        for tool in ("stat", "dump", "top", "advise"):
+            self.refused(1, "No such process", tool, "-p", 2**22 + 1)
+            self.refused(1, "is a thread", tool, "-p", thread)
+            self.refused(2, "Give -p PID", tool)
+            for word in ("12x", "-1", "0", "", "99999999999"):
+                self.refused(2, "bad pid", tool, "-p", word)
+        self.refused(2, "bad time", "stat", "-p", native.pid, "nan")
+        self.refused(1, "no virtual threads", "dump", "-p", self.start("alone", 0).pid)
+
+    def test_it_takes_the_right_to_ptrace(self):
+        load = self.start("undumpable", 0, prefix=UNPRIVILEGED)
+        for tool in ("stat", "dump", "top"):
+            self.refused(1, "CAP_SYS_PTRACE", tool, "-p", load.pid, prefix=UNPRIVILEGED)
+
+    def test_a_description_is_not_trusted(self):
+        for entry, value, message in (("weftdesc", 2, "in version 2"),
+                                      ("thread.name", 1 << 40, "damaged at 'thread.name'"),
+                                      ("thread.size", 0, "damaged at 'thread.size'"),
+                                      ("reason.futex", 999, "damaged at 'reason.futex'"),
+                                      ("kthread.next", 0, "kernel threads in process")):
+            self.refused(1, message, "dump", "-p", self.start("damage", value, ENTRY=entry).pid)
+
+
+class Top(Case):
+    def open(self, load):
+        folder = self.enterContext(tempfile.TemporaryDirectory())
+        self.tmux = ["tmux", "-u", "-f", os.devnull, "-S", f"{folder}/socket"]
+        command = shlex.join([WEFT, "top", "-p", str(load.pid), "0.1"])
+        self.terminal("new-session", "-d", "-x100", "-y24", f"{command}; echo status=$?; cat")
+        self.addCleanup(self.terminal, "kill-server")
+
+    def terminal(self, *words):
+        return subprocess.check_output([*self.tmux, *words], text=True, timeout=PATIENCE)
+
+    def expect(self, pattern):
+        self.eventually(lambda: self.terminal("capture-pane", "-p"),
+                        lambda screen: re.search(pattern, screen))
+
+    def test_the_busiest_thread_leads_until_the_order_changes(self):
+        load = self.start("spin", 1_000_000)
+        self.open(load)
+        self.expect(r"2 threads, 1 running(.|\n)*WAITS FOR\n +\d+ hog +running +[1-9]")
+        self.terminal("send-keys", "i")
+        self.expect(rf"WAITS FOR\n +{load.pid} load +parked .* read fd 0")
+        self.terminal("send-keys", "r")
+        self.expect(r"WAITS FOR\n +\d+ hog(.|\n)*by id, reversed")
+        self.terminal("send-keys", "q")
+        self.expect("status=0")
+
+    def test_names_stay_text_and_the_end_is_reported(self):
+        load = self.start("crowd", 2000)
+        self.open(load)
+        self.expect(r'2001 threads(.|\n)*a"b\\\?\?\[2J;')
+        load.kill()
+        self.expect(r"has exited.*\nstatus=1")
+
+
+class Advise(Case):
+    def test_yes_to_a_process_that_only_switches(self):
+        load = self.start("hand-offs", 1 << 40, native=True)
+        print(file=load.stdin, flush=True)
+        advice = self.json("advise", "-p", load.pid, 1)
+        self.assertEqual((advice["verdict"], advice["threads"]), ("yes", 2), advice)
+
+    def test_no_to_one_that_computes_or_idles(self):
+        for name, amount in (("spin", 1_000_000), ("crowd", 10), ("alone", 0)):
+            load = self.start(name, amount, native=True)
+            self.assertIn("Would weft help? no.", self.output("advise", "-p", load.pid, 0.3))
+
+    def test_the_mean_wait_is_the_nap(self):
+        load = self.start("naps", 100_000, native=True)
+        print(file=load.stdin, flush=True)
+        advice = self.json("advise", "-p", load.pid, 1)
+        self.assertEqual(advice["verdict"], "no")
+        self.assertTrue(7e6 < advice["mean_wait_ns"] < 30e6, advice)
+
+    def test_a_process_under_weft_is_refused(self):
+        self.refused(1, "under weft already", "advise", "-p", self.start("crowd", 1).pid)
+
+
+if __name__ == "__main__":
+    main()
