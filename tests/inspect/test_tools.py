@@ -139,11 +139,11 @@ class Top(Case):
     def test_the_busiest_thread_leads_until_the_order_changes(self):
         load = self.start("spin", 1_000_000)
         self.open(load)
-        self.expect(r"2 threads, 1 running(.|\n)*WAITS FOR\n +\d+ hog +running +[1-9]")
+        self.expect(r"2 threads, 1 running(.|\n)*WAITS FOR\n *\d+ hog +running +[1-9]")
         self.terminal("send-keys", "i")
-        self.expect(rf"WAITS FOR\n +{load.pid} load +parked .* read fd 0")
+        self.expect(rf"WAITS FOR\n *{load.pid} load +parked .* read fd 0")
         self.terminal("send-keys", "r")
-        self.expect(r"WAITS FOR\n +\d+ hog(.|\n)*by id, reversed")
+        self.expect(r"WAITS FOR\n *\d+ hog(.|\n)*by id, reversed")
         self.terminal("send-keys", "q")
         self.expect("status=0")
 

@@ -69,13 +69,18 @@ static void add_thread(const struct thread_view *t, void *data)
 	};
 
 	memcpy(row.name, t->name, NAME_BYTES);
-	g_array_append_val(survey->threads, row);
-	survey->by_activity[t->activity]++;
 	if (t->carrier && !t->carrier->is_private) {
 		size_t at = t->carrier - (struct carrier_view *)survey->snapshot->carriers->data;
+		struct carrier_row *carrier =
+			&g_array_index(survey->carriers, struct carrier_row, at);
 
-		g_array_index(survey->carriers, struct carrier_row, at).running = t->id;
+		carrier->running = t->id;
+		/* Until a run ends, its ticks include the time that the carrier had no CPU. */
+		if ((double)t->for_ns >= progress->span_ns)
+			row.cpu_share = (float)carrier->load;
 	}
+	g_array_append_val(survey->threads, row);
+	survey->by_activity[t->activity]++;
 }
 
 struct survey *survey_take(struct target *target, const struct survey *before)
