@@ -16,7 +16,7 @@ trace_object = custom_target('trace.bpf.o',
   depfile: 'trace.bpf.d',
   command: [
     bpf_clang, '-target', 'bpf', '-mcpu=v3', '-std=gnu11', '-O2', '-g', '-D__TARGET_ARCH_x86',
-    '-Wall', '-Wextra', '-Wno-unused-parameter', get_option('werror') ? ['-Werror'] : [],
+    '-Wall', '-Wextra', get_option('werror') ? ['-Werror'] : [],
     '-I' + meson.project_source_root() / 'runtime',
     '-idirafter', '/usr/include' / multiarch,
     '-idirafter', libbpf.get_variable('includedir'),

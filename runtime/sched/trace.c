@@ -1,6 +1,5 @@
 #include "sched/trace.h"
 
-/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): sdt.h's own switch */
 #define _SDT_HAS_SEMAPHORES 1
 #include <sys/sdt.h>
 

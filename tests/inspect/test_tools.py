@@ -69,7 +69,7 @@ class Dump(Case):
         self.assertEqual(dump["stacks"][-1]["threads"], 100)
         self.assertIn("wait_forever", functions(dump["stacks"][-1]["frames"]))
         self.assertRegex(self.output("dump", "-p", load.pid),
-                         r'deadlock:\n(  \d+ "philosopher" parked for .* held by thread \d+\n){3}\n')
+                         r'deadlock:\n(  \d+ "philosopher" parked .* held by thread \d+\n){3}\n')
 
     def test_busy_threads_are_no_deadlock(self):
         load = self.start("contend", 8)

@@ -48,7 +48,7 @@ static GPtrArray *unwind_on_carrier(struct target *target, const struct thread_v
 
 static GPtrArray *unwind_saved(struct target *target, const struct thread_view *t)
 {
-	g_autofree char *record = g_malloc(target->layout.thread.size);
+	g_autofree char *record = g_malloc_n(target->layout.thread.size, 1);
 	struct stack stack = { 0 };
 
 	memcpy(stack.registers, t->registers, sizeof(stack.registers));

@@ -159,7 +159,7 @@ static int compare_carriers(const void *a, const void *b)
 static void read_kthreads(const struct target *target, struct snapshot *snapshot)
 {
 	const struct layout *layout = &target->layout;
-	g_autofree char *record = g_malloc(layout->kthread.size);
+	g_autofree char *record = g_malloc_n(layout->kthread.size, 1);
 	g_autoptr(GHashTable) nodes = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 	uint64_t address = peek(target, layout->first_kthread_at, 8);
@@ -253,7 +253,7 @@ bool target_visit_threads(struct target *target, const struct snapshot *snapshot
 	const struct layout *layout = &target->layout;
 	uint64_t chunks = snapshot->active ? peek(target, layout->chunk_count_at, 4) : 0;
 	size_t bytes = layout->chunk_threads * layout->thread.size;
-	g_autofree char *records = g_malloc(bytes);
+	g_autofree char *records = g_malloc_n(bytes, 1);
 
 	if (chunks > MAX_CHUNKS)
 		die("the table of threads in process %d is damaged", target->pid);
