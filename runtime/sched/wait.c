@@ -125,9 +125,9 @@ long thread_syscall(struct thread *self, long number, const long args[6])
 
 		if (likely(!cut) || thread_interrupted(self))
 			return result;
+		/* It is preempted on the way out, and calls again. */
 		if (thread_unflag(self, ATTENTION_EVICT))
-			return -ERESTARTNOINTR; /* it is preempted on the way out, and calls again
-						 */
+			return -ERESTARTNOINTR;
 	}
 }
 
