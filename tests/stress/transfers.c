@@ -89,7 +89,7 @@ static long transfer_somehow(struct end *end, bool reading, char *buffer, size_t
 
 static void move_stream(struct end *end, bool reading)
 {
-	char buffer[LARGEST_CHUNK];
+	char buffer[LARGEST_CHUNK] = { 0 };
 
 	for (long offset = 0; offset < end->total;) {
 		long size = 1 + random_below(&end->random,
