@@ -2,6 +2,8 @@
  */
 #include "sched/promote.h"
 #include "syscall/calls.h"
+#include "syscall/descriptor_calls.h"
+#include "syscall/numbers.h"
 #include "syscall/private_call.h"
 
 /* Newer than the oldest supported kernel headers. */
@@ -147,13 +149,13 @@ static const struct route routes[TABLE_SIZE] = {
 	[SYS_pwritev2]			= IO(call_positioned),
 	[SYS_fsync]			= IO(call_sync),
 	[SYS_fdatasync]			= IO(call_sync),
-	[SYS_sendfile]			= POOL_IF_SLOW(call_unless_nonblocking),
-	[SYS_splice]			= POOL,
-	[SYS_tee]			= POOL,
-	[SYS_vmsplice]			= POOL,
+	[SYS_sendfile]			= IO(call_sendfile),
+	[SYS_splice]			= IO(call_splice),
+	[SYS_tee]			= IO(call_splice),
+	[SYS_vmsplice]			= IO(call_vmsplice),
 	[SYS_copy_file_range]		= POOL,
-	[SYS_recvmmsg]			= POOL_IF_SLOW(call_unless_nonblocking),
-	[SYS_sendmmsg]			= POOL_IF_SLOW(call_unless_nonblocking),
+	[SYS_recvmmsg]			= IO(call_mmsg),
+	[SYS_sendmmsg]			= IO(call_mmsg),
 
 	/* Waiting for many */
 	[SYS_poll]			= IO(call_poll),
@@ -165,24 +167,65 @@ static const struct route routes[TABLE_SIZE] = {
 	[SYS_epoll_pwait2]		= IO(call_epoll_wait),
 
 	/* Descriptors */
-	[SYS_socket]			= WATCHED(call_socket),
-	[SYS_socketpair]		= WATCHED(call_socketpair),
+	[SYS_socket]			= IO(call_socket),
+	[SYS_socketpair]		= IO(call_socketpair),
 	[SYS_accept]			= IO(call_accept),
 	[SYS_accept4]			= IO(call_accept),
-	[SYS_connect]			= POOL_IF_SLOW(call_unless_nonblocking),
+	[SYS_connect]			= IO(call_connect),
 	[SYS_setsockopt]		= WATCHED(call_setsockopt),
-	[SYS_pipe]			= WATCHED(call_pipe),
-	[SYS_pipe2]			= WATCHED(call_pipe),
-	[SYS_eventfd]			= WATCHED(call_eventfd),
-	[SYS_eventfd2]			= WATCHED(call_eventfd),
+	[SYS_pipe]			= IO(call_pipe),
+	[SYS_pipe2]			= IO(call_pipe),
+	[SYS_eventfd]			= IO(call_eventfd),
+	[SYS_eventfd2]			= IO(call_eventfd),
 	[SYS_close]			= IO(call_close),
 	[SYS_close_range]		= IO(call_close_range),
-	[SYS_dup]			= WATCHED(call_dup),
+	[SYS_dup]			= IO(call_dup),
 	[SYS_dup2]			= IO(call_dup2),
 	[SYS_dup3]			= IO(call_dup2),
 	[SYS_fcntl]			= IO(call_fcntl),
 	[SYS_ioctl]			= IO(call_ioctl),
 	[SYS_flock]			= POOL_IF_SLOW(call_flock),
+
+	/* Other calls that make a descriptor */
+	[SYS_epoll_create]		= IO(call_creating),
+	[SYS_epoll_create1]		= IO(call_creating),
+	[SYS_timerfd_create]		= IO(call_creating),
+	[SYS_signalfd]			= IO(call_creating),
+	[SYS_signalfd4]			= IO(call_creating),
+	[SYS_inotify_init]		= IO(call_creating),
+	[SYS_inotify_init1]		= IO(call_creating),
+	[SYS_fanotify_init]		= IO(call_creating),
+	[SYS_memfd_create]		= IO(call_creating),
+	[SYS_memfd_secret]		= IO(call_creating),
+	[SYS_userfaultfd]		= IO(call_creating),
+	[SYS_pidfd_open]		= IO(call_creating),
+	[SYS_pidfd_getfd]		= IO(call_creating),
+	[SYS_mq_open]			= IO(call_creating),
+	[SYS_io_uring_setup]		= IO(call_creating),
+	[SYS_open_by_handle_at]		= IO(call_creating),
+	[SYS_open_tree]			= IO(call_creating),
+	[SYS_fsopen]			= IO(call_creating),
+	[SYS_fsmount]			= IO(call_creating),
+	[SYS_fspick]			= IO(call_creating),
+
+	/* Paths */
+	[SYS_open]			= IO(call_open),
+	[SYS_openat]			= IO(call_open),
+	[SYS_openat2]			= IO(call_open),
+	[SYS_creat]			= IO(call_open),
+	[SYS_stat]			= IO(call_stat),
+	[SYS_lstat]			= IO(call_stat),
+	[SYS_newfstatat]		= IO(call_stat),
+	[SYS_statx]			= IO(call_stat),
+	[SYS_access]			= IO(call_access),
+	[SYS_faccessat]			= IO(call_access),
+	[SYS_faccessat2]		= IO(call_access),
+	[SYS_readlink]			= IO(call_readlink),
+	[SYS_readlinkat]		= IO(call_readlink),
+	[SYS_chdir]			= IO(call_chdir),
+	[SYS_fchdir]			= IO(call_chdir),
+	[SYS_getdents]			= IO(call_getdents),
+	[SYS_getdents64]		= IO(call_getdents),
 
 	/* Calls that can only block */
 	[SYS_msgsnd]			= POOL,
@@ -221,6 +264,8 @@ long syscall_dispatch(struct thread *self)
 	if (unlikely(number > UINT16_MAX)) /* x32 calls among them */
 		return private_call_dispatch(self);
 	self->call = number;
+	if (call_names_hidden(self))
+		return -EBADF;
 	if (number >= TABLE_SIZE || !routes[number].handler) {
 		count(COUNT_CALLS_DIRECT);
 		return call_directly(self);
