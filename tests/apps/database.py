@@ -103,4 +103,5 @@ def durability(settings):
     print(f"all {len(acknowledged)} acknowledged commits outlived {KILLS} kills")
 
 
-main(mariadb, durability)
+if __name__ == "__main__":
+    main(mariadb, durability)
