@@ -18,6 +18,7 @@ struct carrier {
 	struct node *node;
 	unsigned index;
 	bool spare;
+	_Atomic uint16_t cache; /* the last-level cache of the CPU where it was last seen */
 	uint64_t chores_at, woke_others_at;
 	int64_t hog_turn_at;
 	struct carrier_io *io;

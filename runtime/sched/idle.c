@@ -2,6 +2,7 @@
 
 #include "sched/monitor.h"
 #include "sched/pick.h"
+#include "sched/steal.h"
 #include "sched/wait.h"
 
 #define SHORTEST_WATCH (100 * MICROSECOND)
@@ -88,53 +89,6 @@ void idle_stop_searching(struct carrier *self)
 	}
 }
 
-static bool node_has_work(struct node *node)
-{
-	if (shared_queue_length(&node->ready) || shared_queue_length(&node->hogs))
-		return true;
-	for (unsigned i = 0; i < carrier_count(); i++)
-		if (runq_length(&carriers.all[i]->queue))
-			return true;
-	return false;
-}
-
-/* Takes what a carrier has left waiting while it runs one thread for long. */
-static struct thread *relieve(struct carrier *victim, int64_t now)
-{
-	struct thread *running = LOAD(&victim->kthread.current, relaxed);
-
-	if (!running ||
-	    (int64_t)(clock_ticks() - LOAD(&victim->switched_at, relaxed)) < CHORE_TICKS)
-		return NULL;
-	wheel_advance(&victim->timers, now, timer_wake_thread);
-	if (LOAD(&victim->batch, relaxed))
-		sched_hooks.abandon_batch(victim);
-	if (!LOAD(&victim->run_next, relaxed))
-		return NULL;
-	running->keeps_running = true; /* only a hint, so a race does no harm */
-	return EXCHANGE(&victim->run_next, NULL, acquire);
-}
-
-static struct thread *steal(struct carrier *self, int64_t now)
-{
-	unsigned total = carrier_count();
-
-	for (unsigned i = 1; i < total; i++) {
-		struct carrier *victim = carriers.all[(self->index + i) % total];
-		struct thread *t = NULL;
-
-		if (runq_steal(&self->queue, &victim->queue))
-			t = runq_pop(&self->queue);
-		if (!t)
-			t = relieve(victim, now);
-		if (t)
-			count(COUNT_STEALS);
-		if (t || carrier_has_work(self))
-			return t ? t : pick_local(self);
-	}
-	return NULL;
-}
-
 static struct thread *search(struct carrier *self, int64_t now, bool may_poll)
 {
 	wheel_advance(&self->timers, now, timer_wake_thread);
@@ -191,7 +145,7 @@ static void rest(struct carrier *self, int64_t now)
 	enum carrier_rest how = lie_down(self, now, &deadline);
 
 	/* Work that came before the count of sleepers went up has woken nobody. */
-	if (!node_has_work(self->node)) {
+	if (!steal_could_find(self->node)) {
 		if (how == REST_IN_POLL)
 			sched_hooks.poll(deadline);
 		else
@@ -218,7 +172,7 @@ static void get_up(struct carrier *self, int64_t now)
 	monitor_notify();
 	/* A carrier woken for nothing becomes the watcher. */
 	if (LOAD(&node->idle.sleeper_count, seq_cst) &&
-	    (!LOAD(&node->idle.watcher, relaxed) || node_has_work(node)))
+	    (!LOAD(&node->idle.watcher, relaxed) || steal_could_find(node)))
 		idle_notify(node);
 }
 

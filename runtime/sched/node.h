@@ -3,6 +3,8 @@
 
 #include "sched/thread.h"
 
+enum { MAX_NODES = 64 };
+
 struct shared_queue {
 	struct lock lock;
 	_Atomic uint32_t length;
@@ -10,8 +12,14 @@ struct shared_queue {
 } CACHE_ALIGNED;
 
 struct node {
-	struct shared_queue ready; /* woken from outside a carrier, or spilled from one */
-	struct shared_queue hogs;  /* preempted: they get at most half of a busy carrier */
+	unsigned index;		/* in topology.nodes */
+	int memory_id;		/* the kernel's node for its memory; -1 leaves that to the kernel */
+	unsigned first_carrier; /* its carriers are neighbours in carriers.all, but for spares */
+	unsigned carrier_count;
+	bool has_caches;		/* its CPUs do not all share one last-level cache */
+	uint8_t by_distance[MAX_NODES]; /* all nodes, starting with this one */
+	struct shared_queue ready;	/* woken from outside a carrier, or spilled from one */
+	struct shared_queue hogs;	/* preempted: they get at most half of a busy carrier */
 	struct {
 		struct lock lock;
 		struct list sleepers;
@@ -19,6 +27,12 @@ struct node {
 		_Atomic uint32_t searcher_count;
 		struct carrier *_Atomic watcher;
 	} idle CACHE_ALIGNED;
+	struct {
+		_Atomic int64_t since; /* 0 if one of its carriers has been idle since */
+		_Atomic int64_t called_at;
+	} backlog CACHE_ALIGNED;
+	_Atomic int residents
+		CACHE_ALIGNED; /* threads whose home it is, if there are other nodes */
 };
 
 static inline uint32_t shared_queue_length(struct shared_queue *queue)

@@ -1,12 +1,14 @@
-/* mappings.c - where memory may be shared with other processes. A futex anywhere else stays in user
- * space even without the private flag, as glibc's robust mutexes are. Listing too much only costs
- * time. */
+/* mappings.c - the calls that change the address space, and where memory may be shared with other
+ * processes. A futex anywhere else stays in user space even without the private flag, as glibc's
+ * robust mutexes are. Listing too much only costs time. */
 #include <sys/mman.h>
 #include <sys/shm.h>
 
 #include "base/text.h"
+#include "sched/stacks.h"
 #include "syscall/calls.h"
 #include "syscall/futex.h"
+#include "syscall/stack_calls.h"
 
 enum { MOST_RANGES = 1024 };
 
@@ -111,10 +113,23 @@ void mappings_import(void)
 		add(PAGE_BYTES, INT64_MAX);
 }
 
-long call_mmap(struct thread *self)
+/* Idle stacks give way when the program is short of address space or of mappings. */
+static long call_making_room(struct thread *self)
 {
 	long result = call_directly(self);
 
+	return unlikely(result == -ENOMEM) && stacks_flush() ? call_directly(self) : result;
+}
+
+long call_mmap(struct thread *self)
+{
+	long result = stack_calls_map(self);
+
+	if (result)
+		return result;
+	if (ARG(self, 3) & MAP_FIXED)
+		stacks_alter(ARG(self, 0), ARG(self, 1), false);
+	result = call_making_room(self);
 	if (!sys_failed(result) && ARG(self, 3) & MAP_SHARED)
 		add(result, ARG(self, 1));
 	return result;
@@ -125,22 +140,40 @@ long call_munmap(struct thread *self)
 	/* Afterwards another thread may have mapped something new there. */
 	if (ARG(self, 0) % PAGE_BYTES == 0 && ARG(self, 1) > 0 && ARG(self, 1) < 1L << 46)
 		remove_within(ARG(self, 0), ARG(self, 1));
+	if (stack_calls_unmap(self))
+		return 0;
+	stacks_alter(ARG(self, 0), ARG(self, 1), false);
 	return thread_syscall_to_end(self->call, self->context.args);
 }
 
 long call_mprotect(struct thread *self)
 {
-	return call_directly(self);
+	if (stack_calls_protect(self))
+		return 0;
+	stacks_alter(ARG(self, 0), ARG(self, 1), INT_ARG(self, 2) != PROT_NONE);
+	return call_making_room(self);
 }
 
 long call_madvise(struct thread *self)
 {
+	if (INT_ARG(self, 2) != MADV_DONTNEED)
+		return call_on_range(self);
+	return stack_calls_skip_advice(self) ? 0 : call_directly(self);
+}
+
+long call_on_range(struct thread *self)
+{
+	stacks_alter(ARG(self, 0), ARG(self, 1), false);
 	return call_directly(self);
 }
 
 long call_mremap(struct thread *self)
 {
 	bool was_shared = mapping_is_shared(POINTER_ARG(self, 0));
+
+	stacks_alter(ARG(self, 0), ARG(self, 1), false);
+	if (ARG(self, 3) & MREMAP_FIXED)
+		stacks_alter(ARG(self, 4), ARG(self, 2), false);
 	long result = call_directly(self);
 
 	if (!sys_failed(result) && was_shared)

@@ -1,0 +1,16 @@
+/* home.h - a thread's home: the node that holds its stack and TLS, where it is made ready.
+ * Whoever may queue a thread may change its home. With one node none of this costs anything. */
+#pragma once
+
+#include "sched/carrier.h"
+#include "sched/topology.h"
+
+/* Where the stack of a thread that `parent` is about to make should be. */
+struct node *home_choose(struct thread *parent);
+/* Gives a new thread, whose TLS is set, its home. */
+void home_enter(struct thread *t, struct thread *parent);
+void home_leave(struct thread *t);
+/* A carrier has woken a thread of another node. False if the thread has moved in with it. */
+bool home_send(struct carrier *self, struct thread *t, bool hand_off);
+/* A carrier has taken or keeps a thread of another node. `for_long`: it will use a whole slice. */
+void home_note_away(struct carrier *self, struct thread *t, bool for_long);

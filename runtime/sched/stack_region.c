@@ -1,0 +1,220 @@
+#include "sched/stack_region.h"
+
+#include <sys/mman.h>
+
+#include "base/memory.h"
+#include "sched/topology.h"
+
+enum { ADVICE_GUARD_INSTALL = 102, ADVICE_GUARD_REMOVE, MOST_SEPARATE_STACKS = 4096 };
+
+#define REGION_FLAGS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK)
+
+PER_ACTIVATION struct stack_region stack_regions[MOST_REGIONS];
+
+static PER_ACTIVATION struct {
+	struct lock lock;
+	_Atomic uint32_t version; /* odd while `sorted` changes */
+	_Atomic uint32_t count;
+	_Atomic uint32_t separate_stacks;
+	_Atomic uint16_t sorted[MOST_REGIONS];
+} table CACHE_ALIGNED;
+
+static struct stack_region *region_at(uint32_t rank)
+{
+	return &stack_regions[LOAD(&table.sorted[rank], relaxed)];
+}
+
+/* The rank of the first region that ends after the address. */
+static uint32_t rank_of(uintptr_t address, uint32_t count)
+{
+	uint32_t low = 0, high = count;
+
+	while (low < high) {
+		uint32_t middle = (low + high) / 2;
+
+		if (LOAD(&region_at(middle)->end, relaxed) > address)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return low;
+}
+
+static struct stack_region *first_overlap(uintptr_t start, uintptr_t end)
+{
+	for (unsigned attempts = 0;; backoff(&attempts)) {
+		/* Acquire pairs with the release in end_change(), the fence with begin_change(). */
+		uint32_t version = LOAD(&table.version, acquire);
+		uint32_t count = LOAD(&table.count, relaxed), rank = rank_of(start, count);
+		struct stack_region *region = rank < count ? region_at(rank) : NULL;
+
+		if (region && LOAD(&region->start, relaxed) >= end)
+			region = NULL;
+		atomic_thread_fence(memory_order_acquire);
+		if (version % 2 == 0 && LOAD(&table.version, relaxed) == version)
+			return region;
+	}
+}
+
+struct stack_region *region_find(uintptr_t address)
+{
+	return first_overlap(address, address + 1);
+}
+
+void regions_visit(uintptr_t start, uintptr_t end,
+		   void (*each)(struct stack_region *, uintptr_t, uintptr_t))
+{
+	if (likely(!first_overlap(start, end)))
+		return;
+	lock(&table.lock);
+	uint32_t count = LOAD(&table.count, relaxed);
+
+	for (uint32_t rank = rank_of(start, count); rank < count; rank++) {
+		struct stack_region *region = region_at(rank);
+		uintptr_t first = LOAD(&region->start, relaxed), last = LOAD(&region->end, relaxed);
+
+		if (first >= end)
+			break;
+		each(region, MAX(start, first), MIN(end, last));
+	}
+	unlock(&table.lock);
+}
+
+static uint32_t begin_change(void)
+{
+	lock(&table.lock);
+	FETCH(add, &table.version, 1, seq_cst);
+	return LOAD(&table.count, relaxed);
+}
+
+static void end_change(uint32_t count)
+{
+	STORE(&table.count, count, relaxed);
+	FETCH(add, &table.version, 1, release);
+	unlock(&table.lock);
+}
+
+static struct stack_region *enter(const struct stack_region *model)
+{
+	uint32_t count = begin_change(), index = 0;
+
+	if (count == MOST_REGIONS) {
+		end_change(count);
+		return NULL;
+	}
+	uint32_t rank = rank_of(LOAD(&model->start, relaxed), count);
+
+	while (LOAD(&stack_regions[index].end, relaxed))
+		index++;
+	stack_regions[index] = *model;
+	for (uint32_t i = count; i > rank; i--)
+		STORE(&table.sorted[i], LOAD(&table.sorted[i - 1], relaxed), relaxed);
+	STORE(&table.sorted[rank], index, relaxed);
+	end_change(count + 1);
+	return &stack_regions[index];
+}
+
+static void leave(struct stack_region *region)
+{
+	uint32_t count = begin_change() - 1;
+
+	for (uint32_t i = rank_of(LOAD(&region->start, relaxed), count); i < count; i++)
+		STORE(&table.sorted[i], LOAD(&table.sorted[i + 1], relaxed), relaxed);
+	STORE(&region->pool, NULL, relaxed);
+	STORE(&region->end, 0, relaxed);
+	end_change(count);
+}
+
+long region_reset(struct stack_region *region, uintptr_t start, size_t size)
+{
+	long result = sys(SYS_mmap, start, size, region->dense ? PROT_READ | PROT_WRITE : PROT_NONE,
+			  REGION_FLAGS | MAP_FIXED, -1, 0);
+
+	if (sys_failed(result))
+		return result;
+	/* Before Linux 6.7, MAP_STACK does not keep huge pages away. */
+	if (!region->dense)
+		sys(SYS_madvise, start, size, MADV_NOHUGEPAGE);
+	topology_bind(region->node, (void *)start, size);
+	return 0;
+}
+
+/* Returns the address, and may lower `count`. */
+static uintptr_t reserve(size_t slot_size, uint32_t *count)
+{
+	for (; *count; *count /= 2) {
+		long start =
+			sys(SYS_mmap, NULL, *count * slot_size, PROT_NONE, REGION_FLAGS, -1, 0);
+
+		if (sys_failed(start))
+			continue;
+		/* This fails after mlockall(MCL_FUTURE), when unused slots would be resident. */
+		if (!sys(SYS_madvise, start, PAGE_BYTES, MADV_DONTNEED))
+			return start;
+		sys(SYS_munmap, start, *count * slot_size);
+		break;
+	}
+	return 0;
+}
+
+struct stack_region *region_create(struct node *node, size_t slot_size, uint32_t count)
+{
+	uintptr_t start = reserve(slot_size, &count);
+
+	if (!start)
+		return NULL;
+	struct stack_region *region = NULL;
+	struct stack_region model = {
+		.start = start,
+		.end = start + count * slot_size,
+		.slot_size = slot_size,
+		.slots = memory_alloc(count * sizeof(struct stack_slot)),
+		.node = node,
+		.count = count,
+		.dense = LOAD(&table.separate_stacks, relaxed) >= MOST_SEPARATE_STACKS &&
+			 !sys(SYS_madvise, start, 0, ADVICE_GUARD_INSTALL),
+	};
+
+	if (model.slots && !region_reset(&model, start, count * slot_size))
+		region = enter(&model);
+	if (!region) {
+		memory_free(model.slots, count * sizeof(struct stack_slot));
+		sys(SYS_munmap, start, count * slot_size);
+	} else if (!region->dense) {
+		FETCH(add, &table.separate_stacks, count, relaxed);
+	}
+	return region;
+}
+
+void region_destroy(struct stack_region *region)
+{
+	const struct stack_region gone = *region;
+
+	/* First, since the kernel may give the addresses to somebody else at once. */
+	leave(region);
+	sys(SYS_munmap, gone.start, gone.count * gone.slot_size);
+	memory_free(gone.slots, gone.count * sizeof(struct stack_slot));
+	if (!gone.dense)
+		FETCH(sub, &table.separate_stacks, gone.count, relaxed);
+}
+
+long region_guard(struct stack_region *region, uintptr_t start, size_t size)
+{
+	/* Markers are refused in locked memory. */
+	if (region->dense && !sys(SYS_madvise, start, size, ADVICE_GUARD_INSTALL))
+		return 0;
+	return sys(SYS_mprotect, start, size, PROT_NONE);
+}
+
+void region_unguard(struct stack_region *region, uintptr_t start, uintptr_t end)
+{
+	if (region->dense)
+		sys(SYS_madvise, start, end - start, ADVICE_GUARD_REMOVE);
+}
+
+long region_open(struct stack_region *region, uintptr_t base, size_t guard)
+{
+	if (region->dense)
+		return guard ? region_guard(region, base, guard) : 0;
+	return sys(SYS_mprotect, base + guard, region->slot_size - guard, PROT_READ | PROT_WRITE);
+}

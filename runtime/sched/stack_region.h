@@ -1,0 +1,51 @@
+/* stack_region.h - one mapping of the stack arena, cut into equal slots, and the table that finds
+ * it by address without a lock.
+ *
+ * The first regions give each stack a mapping of its own, as glibc does, so /proc/PID/maps and
+ * debuggers see nothing new. Later ones are one mapping with guard markers in it (Linux 6.13),
+ * which vm.max_map_count does not limit. */
+#pragma once
+
+#include "sched/node.h"
+
+enum { MOST_REGIONS = 2048, MOST_REGION_SLOTS = 8192 };
+
+enum slot_state { SLOT_COLD, SLOT_MAPPED, SLOT_OWNED, SLOT_WARM, SLOT_TRIMMING };
+
+struct stack_slot {
+	struct link link; /* among its pool's cold or warm slots */
+	uint16_t region;
+	uint16_t control_bytes; /* from its thread's TLS pointer to the top */
+	_Atomic uint8_t state;
+	_Atomic bool altered;
+	uint8_t node;  /* where its pages are */
+	uint8_t epoch; /* when it became warm */
+};
+
+struct stack_region {
+	_Atomic uintptr_t start, end;
+	size_t slot_size;
+	struct stack_slot *slots;
+	struct stack_pool *_Atomic pool; /* NULL until the slots are ready */
+	struct node *node;
+	uint32_t count, cold_count;
+	bool dense; /* one readable mapping, rather than one for each stack */
+};
+
+extern struct stack_region stack_regions[MOST_REGIONS];
+
+/* Maps up to `count` cold slots. NULL if that fails, or if the process locks its memory. */
+struct stack_region *region_create(struct node *node, size_t slot_size, uint32_t count);
+void region_destroy(struct stack_region *region);
+struct stack_region *region_find(uintptr_t address);
+/* Calls `each` on the part of every region that lies in the range. The region stays meanwhile. */
+void regions_visit(uintptr_t start, uintptr_t end,
+		   void (*each)(struct stack_region *region, uintptr_t start, uintptr_t end));
+
+/* Makes a cold slot usable above its first `guard` bytes. */
+long region_open(struct stack_region *region, uintptr_t base, size_t guard);
+long region_guard(struct stack_region *region, uintptr_t start, size_t size);
+/* Takes away guard markers, which mprotect does not do. */
+void region_unguard(struct stack_region *region, uintptr_t start, uintptr_t end);
+/* Makes slots cold: frees their pages and page tables, and undoes whatever was done to them. */
+long region_reset(struct stack_region *region, uintptr_t start, size_t size);

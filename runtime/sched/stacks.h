@@ -1,0 +1,37 @@
+/* stacks.h - the arena that serves glibc's thread stacks. A stack that glibc unmaps stays ready for
+ * a second or two, so that a steady stream of threads costs no syscall and no page fault.
+ *
+ * A slot goes COLD -> MAPPED -> OWNED -> WARM, and from there to MAPPED again or, once it has been
+ * idle, to COLD. A slot that the program has changed in any way is mapped afresh before reuse.
+ * Lock order: a pool's lock, then the table of regions. */
+#pragma once
+
+#include "sched/node.h"
+
+struct stack_slot;
+
+/* A stack of `size` bytes on the node, whose lowest page is a guard if `guarded`. Its thread
+ * control block is zero, as glibc expects. Returns 0 if the kernel should serve it instead. */
+uintptr_t stack_take(struct node *node, size_t size, bool guarded);
+/* The slot in use that holds the address, or NULL. */
+struct stack_slot *stack_find(uintptr_t address);
+uintptr_t stack_base(const struct stack_slot *slot);
+size_t stack_size(const struct stack_slot *slot);
+/* Is it a guarded stack on which no thread has started yet? */
+bool stack_awaits_guard(const struct stack_slot *slot);
+/* Makes the guard of such a stack `size` bytes long. */
+long stack_set_guard(struct stack_slot *slot, size_t size);
+void stack_give(struct stack_slot *slot);
+
+/* A thread starts with this TLS. Returns the node of its stack, or NULL if that is not from here.
+ */
+struct node *stack_adopt(uintptr_t tls);
+/* The pages of the thread with this TLS have moved to another node. */
+void stack_note_move(uintptr_t tls, struct node *node);
+/* The program is about to change this range. `opens`: it will be readable or writable. */
+void stacks_alter(uintptr_t start, size_t size, bool opens);
+
+/* For the monitor: gives idle stacks back to the kernel. Returns when to call again, or NEVER. */
+int64_t stacks_trim(int64_t now);
+/* Gives back all that is not in use, at once. False if there was nothing. */
+bool stacks_flush(void);

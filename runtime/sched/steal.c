@@ -1,0 +1,151 @@
+#include "sched/steal.h"
+
+#include "sched/home.h"
+#include "sched/idle.h"
+#include "sched/pick.h"
+#include "sched/wait.h"
+
+/* How long threads wait for their own node before another one takes them. */
+#define REMOTE_DELAY (500 * MICROSECOND)
+
+enum reach { SAME_CACHE, OTHER_CACHES, WHOLE_NODE };
+
+/* Takes what a carrier has left waiting while it runs one thread for long. */
+static struct thread *relieve(struct carrier *victim, int64_t now)
+{
+	struct thread *running = LOAD(&victim->kthread.current, relaxed);
+
+	if (!running ||
+	    (int64_t)(clock_ticks() - LOAD(&victim->switched_at, relaxed)) < CHORE_TICKS)
+		return NULL;
+	wheel_advance(&victim->timers, now, timer_wake_thread);
+	if (LOAD(&victim->batch, relaxed))
+		sched_hooks.abandon_batch(victim);
+	if (!LOAD(&victim->run_next, relaxed))
+		return NULL;
+	running->keeps_running = true; /* only a hint, so a race does no harm */
+	return EXCHANGE(&victim->run_next, NULL, acquire);
+}
+
+/* A node's own carriers, and then every spare, which may be serving any node. */
+static unsigned candidate_count(const struct node *node)
+{
+	return node->carrier_count + carrier_count() - topology.carrier_count;
+}
+
+static struct carrier *candidate(const struct node *node, unsigned rank)
+{
+	if (rank < node->carrier_count)
+		return carriers.all[node->first_carrier + rank];
+	struct carrier *spare = carriers.all[topology.carrier_count + rank - node->carrier_count];
+
+	return spare->node == node ? spare : NULL;
+}
+
+static bool within(enum reach reach, struct carrier *self, struct carrier *victim)
+{
+	return reach == WHOLE_NODE || (LOAD(&victim->cache, relaxed) ==
+				       LOAD(&self->cache, relaxed)) == (reach == SAME_CACHE);
+}
+
+static struct thread *steal_from_carriers(struct carrier *self, struct node *node, enum reach reach,
+					  int64_t now)
+{
+	unsigned total = candidate_count(node);
+
+	/* Each thief starts at another place, so they do not all fall on one victim. */
+	for (unsigned i = 1; i <= total && !carrier_has_work(self); i++) {
+		struct carrier *victim = candidate(node, (self->index + i) % total);
+		struct thread *t = NULL;
+
+		if (!victim || victim == self || !within(reach, self, victim))
+			continue;
+		/* One at a time from afar: the rest may yet run next to their memory. */
+		if (node != self->node)
+			t = runq_pop(&victim->queue);
+		else if (runq_steal(&self->queue, &victim->queue))
+			t = runq_pop(&self->queue);
+		if (t || (t = relieve(victim, now)))
+			return t;
+	}
+	return NULL;
+}
+
+static struct thread *steal_from_afar(struct carrier *self, struct node *node, int64_t now)
+{
+	int64_t since = LOAD(&node->backlog.since, relaxed);
+
+	if (!since || now - since < REMOTE_DELAY)
+		return NULL;
+	struct thread *hog = shared_queue_take(&node->hogs, 1);
+	struct thread *t = hog ? hog : shared_queue_take(&node->ready, 1);
+
+	if (!t)
+		t = steal_from_carriers(self, node, WHOLE_NODE, now);
+	if (!t) {
+		STORE(&node->backlog.since, 0, relaxed);
+		return NULL;
+	}
+	count(COUNT_REMOTE_STEALS);
+	home_note_away(self, t, hog);
+	return t;
+}
+
+struct thread *steal(struct carrier *self, int64_t now)
+{
+	struct node *own = self->node;
+	struct thread *t =
+		steal_from_carriers(self, own, own->has_caches ? SAME_CACHE : WHOLE_NODE, now);
+
+	if (!t && own->has_caches)
+		t = steal_from_carriers(self, own, OTHER_CACHES, now);
+	if (!t && LOAD(&own->backlog.since, relaxed))
+		STORE(&own->backlog.since, 0, relaxed);
+	for (unsigned i = 1; i < topology.node_count && !t && !carrier_has_work(self); i++)
+		t = steal_from_afar(self, topology.nodes[own->by_distance[i]], now);
+	if (!t)
+		return pick_local(self); /* a victim's timers may have woken some */
+	count(COUNT_STEALS);
+	return t;
+}
+
+bool steal_could_find(struct node *node)
+{
+	if (shared_queue_length(&node->ready) || shared_queue_length(&node->hogs))
+		return true;
+	for (unsigned i = 0, total = candidate_count(node); i < total; i++) {
+		struct carrier *c = candidate(node, i);
+
+		if (c && runq_length(&c->queue))
+			return true;
+	}
+	return false;
+}
+
+void steal_note_backlog(struct carrier *c, int64_t now)
+{
+	struct node *node = c->node;
+
+	if (topology.node_count == 1 || LOAD(&node->idle.sleeper_count, relaxed))
+		return;
+	/* The carrier is about to run one of its threads itself, unless it is busy with one. */
+	unsigned waiting = runq_length(&c->queue) + !!LOAD(&c->run_next, relaxed) +
+			   LOAD(&node->ready.length, relaxed) + LOAD(&node->hogs.length, relaxed);
+	int64_t since = LOAD(&node->backlog.since, relaxed);
+
+	if (waiting <= !LOAD(&c->kthread.current, relaxed))
+		return;
+	if (!since)
+		STORE(&node->backlog.since, now, relaxed);
+	if (!since || now - MAX(since, LOAD(&node->backlog.called_at, relaxed)) < REMOTE_DELAY)
+		return;
+	STORE(&node->backlog.called_at, now, relaxed);
+	for (unsigned i = 1; i < topology.node_count; i++) {
+		struct node *other = topology.nodes[node->by_distance[i]];
+
+		if (LOAD(&other->idle.sleeper_count, relaxed)) {
+			idle_notify(other);
+			return;
+		}
+	}
+}
