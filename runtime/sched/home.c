@@ -2,6 +2,7 @@
 
 #include "sched/idle.h"
 #include "sched/stacks.h"
+#include "sched/switch.h"
 
 /* Each run away from home adds to a thread's score, and each wake from elsewhere takes one off. */
 enum { AWAY_RUN = 4, MOST_AWAY = 32, MOST_PULLS = 64, MOST_MOVED_PAGES = 64 };
@@ -50,11 +51,68 @@ void home_leave(struct thread *t)
 		FETCH(sub, &t->home->residents, 1, relaxed);
 }
 
+/* The thread's control block, and as much of the stack below it as is in use. */
+static void move_pages_of(struct thread *t, int memory_id)
+{
+	uintptr_t pages[MOST_MOVED_PAGES], top = ALIGN_DOWN(t->context.tls, PAGE_BYTES);
+	uintptr_t bottom = ALIGN_DOWN(t->context.sp, PAGE_BYTES);
+	int targets[MOST_MOVED_PAGES], results[MOST_MOVED_PAGES];
+	size_t count = 0;
+
+	pages[count++] = top;
+	for (uintptr_t page = bottom; page != top && count < MOST_MOVED_PAGES; page += PAGE_BYTES) {
+		pages[count++] = page;
+		if (top - bottom > 1024 * MIB) /* not a stack of glibc's: its end is unknown */
+			break;
+	}
+	for (size_t i = 0; i < count; i++)
+		targets[i] = memory_id;
+	sys(SYS_move_pages, 0, count, pages, targets, results, 0);
+}
+
+static void rehome(struct thread *t, struct node *node)
+{
+	home_leave(t);
+	t->home = node;
+	t->away_score = t->pulls = 0;
+	FETCH(add, &node->residents, 1, relaxed);
+	count(COUNT_REHOMED);
+	stack_note_move(t->context.tls, node);
+	if (node->memory_id >= 0)
+		move_pages_of(t, node->memory_id);
+}
+
+bool home_send(struct carrier *self, struct thread *t, bool hand_off)
+{
+	t->away_score -= t->away_score > 0;
+	/* A hand-off between nodes costs a kernel wake, so a steady partner draws a thread over. */
+	t->pulls = hand_off && t->pulled_to == self->node->index ? t->pulls + 1 : 0;
+	t->pulled_to = self->node->index;
+	if (t->pulls == MOST_PULLS && !t->settled) {
+		t->pulls = 0;
+		if (load_of(self->node) < load_of(t->home) + SLACK_FOR_PULLED * 16) {
+			rehome(t, self->node);
+			return false;
+		}
+	}
+	struct node *home = t->home;
+
+	shared_queue_push(&home->ready, t);
+	idle_notify(home);
+	return true;
+}
+
 void home_note_away(struct carrier *self, struct thread *t, bool for_long)
 {
-	if (!for_long)
-		return;
-	home_leave(t);
-	t->home = self->node;
-	FETCH(add, &t->home->residents, 1, relaxed);
+	t->away_score += AWAY_RUN;
+	if (for_long || t->away_score >= MOST_AWAY)
+		rehome(t, self->node);
+}
+
+long thread_settle_on_node(struct thread *self, struct node *node)
+{
+	self->settled = true;
+	if (self->home != node)
+		rehome(self, node);
+	return carrier_self()->node == node ? STEP_RETURN : step_then(self, STEP_MOVE, NULL);
 }

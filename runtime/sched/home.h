@@ -14,3 +14,5 @@ void home_leave(struct thread *t);
 bool home_send(struct carrier *self, struct thread *t, bool hand_off);
 /* A carrier has taken or keeps a thread of another node. `for_long`: it will use a whole slice. */
 void home_note_away(struct carrier *self, struct thread *t, bool for_long);
+/* A plain call that moves the thread to a node for good. Returns a step. */
+long thread_settle_on_node(struct thread *self, struct node *node);

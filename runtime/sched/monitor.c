@@ -2,7 +2,8 @@
 
 #include "sched/idle.h"
 #include "sched/pick.h"
-#include "sched/topology.h"
+#include "sched/stacks.h"
+#include "sched/steal.h"
 #include "sched/wait.h"
 
 #define TICK (2 * MILLISECOND)
@@ -97,7 +98,10 @@ static bool inspect(struct carrier *c, int64_t now)
 	sched_hooks.abandon_batch(c);
 	if (thread_attention(t) & ATTENTION_SIGNALS)
 		kthread_poke(&c->kthread);
-	if (LOAD(&c->stuck, relaxed) ? !carrier_has_work(c) : !pick_others_wait(c))
+	steal_note_backlog(c, now);
+	/* A preemption also rehomes a thread that runs for long on another node. */
+	if (LOAD(&c->stuck, relaxed) ? !carrier_has_work(c) :
+				       !pick_others_wait(c) && t->home == c->node)
 		return false;
 	uint8_t phase = LOAD(&c->kthread.phase, relaxed);
 
@@ -168,16 +172,18 @@ static void watch(struct kthread *self)
 
 		serve_requests();
 		int64_t span = look(now), trim_at = trim_when_due(now);
+		int64_t stacks_at = stacks_trim(now);
 
 		if (span == NEVER) {
 			/* Either a carrier that gets up sees the flag, or this sees it awake. */
 			STORE(&monitor.asleep, true, seq_cst);
 			if (idle_any_awake())
 				span = TICK;
+			stacks_at = stacks_trim(now); /* likewise for a stack given back just now */
 		}
 		if (span != NEVER)
 			STORE(&monitor.asleep, false, relaxed);
-		kthread_sleep(self, MIN(time_add(clock_now(), span), trim_at));
+		kthread_sleep(self, MIN(time_add(clock_now(), span), MIN(trim_at, stacks_at)));
 	}
 }
 

@@ -1,8 +1,9 @@
 #include "sched/pick.h"
 
+#include "sched/home.h"
 #include "sched/idle.h"
 #include "sched/promote.h"
-#include "sched/topology.h"
+#include "sched/steal.h"
 #include "sched/wait.h"
 
 enum { MOST_FROM_NODE = 64, SHORT_QUEUE = 16 };
@@ -24,6 +25,8 @@ void pick_enqueue(struct carrier *self, struct thread *t, bool next)
 {
 	struct thread *waker = LOAD(&self->kthread.current, relaxed);
 
+	if (unlikely(t->home != self->node) && home_send(self, t, next && waker))
+		return;
 	if (unlikely(options.chaos || (waker && waker->keeps_running))) {
 		self->woke_others_at = clock_ticks();
 		next = false;
@@ -41,6 +44,8 @@ void pick_requeue(struct carrier *self, struct thread *t, bool preempted)
 {
 	struct node *node = self->node;
 
+	if (unlikely(t->home != node))
+		home_note_away(self, t, preempted);
 	if (unlikely(preempted)) {
 		self->hog_turn_at = clock_now() + HOG_PAUSE;
 		self->chores_at = 0;
@@ -59,7 +64,7 @@ void pick_requeue(struct carrier *self, struct thread *t, bool preempted)
 
 void pick_from_node(struct carrier *self, struct node *node)
 {
-	uint32_t share = shared_queue_length(&node->ready) / topology.carrier_count + 1;
+	uint32_t share = shared_queue_length(&node->ready) / node->carrier_count + 1;
 	uint32_t room = RUNQ_CAPACITY - runq_length(&self->queue);
 	struct thread *t = shared_queue_take(&node->ready, MIN(MIN(share, room), MOST_FROM_NODE));
 
@@ -90,6 +95,7 @@ static void do_chores(struct carrier *self)
 	if (carrier_has_work(self) || LOAD(&self->node->hogs.length, relaxed))
 		idle_poll_if_older(now, short_queue ? POLL_SPAN_SHORT_QUEUE : POLL_SPAN);
 	pick_from_node(self, self->node);
+	steal_note_backlog(self, now);
 	if (runq_length(&self->queue) && LOAD(&self->run_next, relaxed)) {
 		struct thread *t = EXCHANGE(&self->run_next, NULL, acquire);
 

@@ -86,6 +86,11 @@ static struct thread *steal_from_afar(struct carrier *self, struct node *node, i
 		STORE(&node->backlog.since, 0, relaxed);
 		return NULL;
 	}
+	if (t->settled) {
+		shared_queue_push(&node->ready, t);
+		idle_notify(node);
+		return NULL;
+	}
 	count(COUNT_REMOTE_STEALS);
 	home_note_away(self, t, hog);
 	return t;

@@ -2,6 +2,7 @@
 
 #include "arch/vectors.h"
 #include "base/memory.h"
+#include "sched/home.h"
 
 enum { RUNTIME_STACK_BYTES = 16 * KIB, STACK_COLOURS = 16, STACK_COLOUR_BYTES = 128 };
 
@@ -44,6 +45,7 @@ struct thread *thread_new(void)
 
 void thread_free(struct thread *t)
 {
+	home_leave(t);
 	memory_free(EXCHANGE(&t->extras, NULL, relaxed), sizeof(struct thread_extras));
 	STORE(&t->state, THREAD_FREE, relaxed);
 	slab_give(&thread_records, &kthread_self()->thread_cache, t->number);

@@ -70,6 +70,8 @@ struct thread {
 	bool restores_mask;	  /* to saved_mask, when a handler returns or the call does */
 	bool repeats_credentials; /* glibc has told it to repeat another thread's set*id call */
 	_Atomic bool cancelled;	  /* by the native API; see cancel.h */
+	uint8_t away_score, pulls, pulled_to; /* see home.c */
+	bool settled;			      /* it has asked for its home, and stays there */
 	uint16_t call;		  /* the syscall in progress */
 	uint16_t restart;	  /* the ERESTART code that ended it */
 	_Atomic pid_t id;	  /* 0 once it has exited */

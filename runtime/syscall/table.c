@@ -5,6 +5,7 @@
 #include "syscall/descriptor_calls.h"
 #include "syscall/numbers.h"
 #include "syscall/private_call.h"
+#include "syscall/stack_calls.h"
 
 /* Newer than the oldest supported kernel headers. */
 enum { SYS_FUTEX_WAKE = 454, SYS_FUTEX_WAIT, SYS_FUTEX_REQUEUE, TABLE_SIZE };
@@ -57,6 +58,10 @@ static const struct route routes[TABLE_SIZE] = {
 	[SYS_munmap]			= WATCHED(call_munmap),
 	[SYS_mprotect]			= WATCHED(call_mprotect),
 	[SYS_madvise]			= WATCHED(call_madvise),
+	[SYS_pkey_mprotect]		= WATCHED(call_on_range),
+	[SYS_mlock]			= WATCHED(call_on_range),
+	[SYS_mlock2]			= WATCHED(call_on_range),
+	[SYS_mbind]			= WATCHED(call_on_range),
 	[SYS_mremap]			= WATCHED(call_mremap),
 	[SYS_shmat]			= WATCHED(call_shmat),
 

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "arch/vectors.h"
+#include "sched/home.h"
 #include "sched/ids.h"
 #include "sched/pick.h"
 #include "sched/promote.h"
@@ -55,7 +56,7 @@ static void inherit(struct thread *child, struct thread *parent,
 	child->context.result = 0;
 	child->context.sp = request->sp;
 	child->context.tls = request->tls;
-	child->home = parent->home;
+	home_enter(child, parent);
 	memcpy(child->name, parent->name, sizeof(child->name));
 	STORE(&child->signals.mask, signal_mask(parent), relaxed);
 	if (request->flags & CLONE_CHILD_CLEARTID)
