@@ -2,7 +2,7 @@ checked = {}
 foreach name : [
   'arch/guarded.S', 'arch/stacks.S', 'arch/vectors.c', 'base/clock.c', 'base/options.c',
   'sched/idle.c', 'sched/kthread.c', 'sched/pick.c', 'sched/switch.c', 'sched/trace.c',
-  'sched/topology.c', 'sched/wait.c', 'sched/wheel.c', 'syscall/futex.c', 'syscall/futex_table.c',
+  'sched/steal.c', 'sched/topology.c', 'sched/wait.c', 'sched/wheel.c', 'syscall/futex.c', 'syscall/futex_table.c',
 ]
   checked += {name: files(meson.project_source_root() / 'runtime' / name)}
 endforeach
@@ -11,7 +11,7 @@ endforeach
 variants = {
   'interleavings': ['', '', ''],
   'forgets-permit': ['sched/wait.c', 's/: THREAD_NOTIFIED/: state/', 'handshake'],
-  'sleeps-blindly': ['sched/idle.c', 's/if (!node_has_work(/if (true || !node_has_work(/', 'sleep'],
+  'sleeps-blindly': ['sched/idle.c', 's/if (!steal_could_find(/if (true || !steal_could_find(/', 'sleep'],
 }
 
 foreach name, variant : variants

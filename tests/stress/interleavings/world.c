@@ -66,7 +66,9 @@ void world_reset(unsigned carrier_total)
 	sched_hooks = (struct sched_hooks){ .poll = poll_for_kick,
 					    .kick = kick,
 					    .interrupted = claim_signal };
-	topology.carrier_count = carrier_total;
+	topology.carrier_count = world.node.carrier_count = carrier_total;
+	topology.node_count = 1;
+	topology.nodes[0] = &world.node;
 	carriers.count = carrier_total;
 	carriers.in_service = carrier_total;
 	for (unsigned i = 0; i < carrier_total; i++) {
