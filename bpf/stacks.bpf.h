@@ -120,10 +120,12 @@ static inline struct hold *notice_hold(__u32 pid, __u64 carrier, __u64 thread)
 static inline void sample_hold(struct hold *hold, enum event_kind kind, __u64 carrier, __u64 thread)
 {
 	bool runs_program = read_user(carrier + settings.carrier.program, 8);
+	bool in_call = !runs_program && read_user(thread + settings.thread.entry, 1) !=
+						settings.thread.interrupted_entry;
 
 	hold->event.kind = kind;
 	hold->event.call =
-		runs_program ? NOT_IN_CALL : (__s32)read_user(thread + settings.thread.call, 2);
+		in_call ? (__s32)read_user(thread + settings.thread.call, 2) : NOT_IN_CALL;
 	send_with_stack(&hold->event, thread, runs_program);
 }
 
@@ -188,6 +190,8 @@ int BPF_PROG(hold_switch, bool preempt, struct task_struct *prev, struct task_st
 	/* The stack of a long sleep is the one to keep. */
 	if (hold->is_blocked && hold->longest_block_ns < settings.threshold_ns / 2)
 		sample_hold(hold, EVENT_BLOCKED, carrier, thread);
+	if (!hold->is_blocked && !hold->sampled_busy_ns)
+		sample_hold(hold, EVENT_BUSY, carrier, thread);
 	return 0;
 }
 

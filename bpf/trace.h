@@ -18,7 +18,8 @@ struct trace_settings {
 	__u32 wants_latency; /* else switches are counted */
 	/* From the runtime's description. */
 	struct {
-		__u32 id, name, call, carrier, fs_base, registers[TRACE_REGISTERS];
+		__u32 id, name, call, entry, interrupted_entry, carrier, fs_base,
+			registers[TRACE_REGISTERS];
 	} thread;
 	struct {
 		__u32 tid, role, current, program, steals, node, switched_at, shared_role;

@@ -306,6 +306,7 @@ static void deadlock(void)
 
 static void *contender(void *unused)
 {
+	sem_post(&turns[0]);
 	for (;;) {
 		pthread_mutex_lock(&forks[0]);
 		pthread_mutex_lock(&forks[1]);
@@ -320,8 +321,10 @@ static void *contender(void *unused)
 /* Owners and waiters change all the time, but the order of the locks rules out a deadlock. */
 static void contend(void)
 {
-	for (long i = 0; i < amount; i++)
+	for (long i = 0; i < amount; i++) {
 		start(contender, NULL);
+		sem_wait(&turns[0]);
+	}
 	ready();
 }
 

@@ -71,10 +71,17 @@ class Dump(Case):
         self.assertRegex(self.output("dump", "-p", load.pid),
                          r'deadlock:\n(  \d+ "philosopher" parked .* held by thread \d+\n){3}\n')
 
-    def test_busy_threads_are_no_deadlock(self):
-        load = self.start("contend", 8)
+    def test_busy_threads_have_whole_stacks_and_no_deadlock(self):
+        load, whole = self.start("contend", 8), 0
         for _ in range(10):
-            self.assertEqual(self.json("dump", "-p", load.pid)["deadlocks"], [])
+            dump = self.json("dump", "-p", load.pid)
+            self.assertEqual(dump["deadlocks"], [])
+            stacks = [functions(dump["stacks"][t["stack"]]["frames"])
+                      for t in dump["threads"] if t["id"] != load.pid]
+            for stack in filter(None, stacks):
+                self.assertIn("contender", stack)
+            whole += sum(map(bool, stacks))
+        self.assertGreater(whole, 0)
 
     def test_a_running_thread_has_its_present_stack(self):
         load = self.start("spin", 1_000_000)

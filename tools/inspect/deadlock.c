@@ -51,6 +51,11 @@ static void link_threads(const struct target *target, const GPtrArray *threads)
 		if (!t->joins)
 			t->waits_for = g_hash_table_lookup(
 				by_id, GINT_TO_POINTER(mutex_owner(target, &t->view)));
+		/* If the thread has run since it was read, that may not be the owner that it waited
+		 * for. */
+		if (t->waits_for && t->view.activity == PARKED &&
+		    !thread_is_unchanged(target, &t->view))
+			t->waits_for = NULL;
 	}
 }
 

@@ -6,12 +6,15 @@
 #include "commands.h"
 #include "deadlock.h"
 
+enum { MOST_ATTEMPTS = 100, MOST_DOUBTS = 20 };
+
 struct group {
 	GPtrArray *frames, *threads;
 };
 
 struct dump {
 	struct target *target;
+	struct snapshot *snapshot;
 	GPtrArray *threads, *groups, *deadlocks;
 	GHashTable *group_by_frames;
 };
@@ -46,29 +49,67 @@ static GPtrArray *unwind_on_carrier(struct target *target, const struct thread_v
 	return frames;
 }
 
-static GPtrArray *unwind_saved(struct target *target, const struct thread_view *t)
+/* NULL if the thread ran meanwhile, which leaves a stack torn. */
+static GPtrArray *unwind_saved(struct dump *dump, const struct thread_view *t)
 {
-	g_autofree char *record = g_malloc_n(target->layout.thread.size, 1);
+	struct thread_view after = *t;
 	struct stack stack = { 0 };
 
 	memcpy(stack.registers, t->registers, sizeof(stack.registers));
-	/* One that was running has been switched out since, with newer registers. */
-	if (t->activity == RUNNING &&
-	    process_read(target->pid, t->address, record, target->layout.thread.size))
-		for (unsigned i = 0; i < REGISTER_COUNT; i++)
-			memcpy(&stack.registers[i], record + target->layout.thread.registers[i], 8);
-	return unwind(target->unwinder, &stack);
+	GPtrArray *frames = unwind(dump->target->unwinder, &stack);
+	bool whole = t->activity != IN_SYSCALL ?
+			     thread_is_unchanged(dump->target, t) :
+			     thread_refresh(dump->target, dump->snapshot, &after) &&
+				     after.activity == IN_SYSCALL && after.left_at == t->left_at &&
+				     !memcmp(after.registers, t->registers, sizeof(t->registers));
+
+	if (!whole)
+		g_clear_pointer(&frames, g_ptr_array_unref);
+	return frames;
+}
+
+/* The few instructions between a syscall's site and the runtime have no way back to the program. */
+static bool may_be_in_transit(const GPtrArray *frames)
+{
+	const struct frame *innermost = frames->pdata[0],
+			   *outermost = frames->pdata[frames->len - 1];
+
+	return !strcmp(innermost->module, UNKNOWN_MODULE) ||
+	       g_str_has_prefix(innermost->module, "libweft.so") ||
+	       g_str_has_prefix(outermost->module, "libweft.so");
+}
+
+/* Brings the view up to the moment of its stack. NULL if the thread has exited. */
+static GPtrArray *capture(struct dump *dump, struct thread_view *t)
+{
+	unsigned doubts = 0;
+
+	for (unsigned attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
+		/* Stopping a carrier can interrupt a call, so that is for threads that are in none,
+		 * or that never keep still. */
+		bool stop = t->activity == RUNNING || (t->carrier && attempt >= MOST_ATTEMPTS / 2);
+		GPtrArray *frames =
+			stop ? unwind_on_carrier(dump->target, t) : unwind_saved(dump, t);
+
+		if (frames && stop && may_be_in_transit(frames) && ++doubts < MOST_DOUBTS)
+			g_clear_pointer(&frames, g_ptr_array_unref);
+		if (frames)
+			return frames;
+		if (!thread_refresh(dump->target, dump->snapshot, t))
+			return NULL;
+	}
+	return g_ptr_array_new();
 }
 
 static void add_thread(const struct thread_view *view, void *data)
 {
 	struct dump *dump = data;
-	struct dumped_thread *t = g_new0(struct dumped_thread, 1);
-	GPtrArray *frames =
-		view->activity == RUNNING ? unwind_on_carrier(dump->target, view) : NULL;
+	struct thread_view latest = *view;
+	GPtrArray *frames = capture(dump, &latest);
 
 	if (!frames)
-		frames = unwind_saved(dump->target, view);
+		return;
+	struct dumped_thread *t = g_new0(struct dumped_thread, 1);
 	struct group *group = g_hash_table_lookup(dump->group_by_frames, frames);
 
 	if (group) {
@@ -79,7 +120,7 @@ static void add_thread(const struct thread_view *view, void *data)
 		g_hash_table_insert(dump->group_by_frames, frames, group);
 		g_ptr_array_add(dump->groups, group);
 	}
-	t->view = *view;
+	t->view = latest;
 	g_ptr_array_add(group->threads, t);
 	g_ptr_array_add(dump->threads, t);
 }
@@ -130,6 +171,8 @@ static void print_text(const struct dump *dump)
 		for (unsigned k = 0; k < group->threads->len; k++)
 			print_thread(dump, group->threads->pdata[k]);
 		frames_print(group->frames);
+		if (!group->frames->len)
+			puts("    (no stack: it never kept still, or its carrier has another tracer)");
 	}
 }
 
@@ -227,11 +270,11 @@ int dump_main(int argc, char **argv)
 		.groups = g_ptr_array_new(),
 		.group_by_frames = g_hash_table_new(frames_hash, frames_equal),
 	};
-	struct snapshot *snapshot = snapshot_take(dump.target);
 
-	if (!snapshot || !target_visit_threads(dump.target, snapshot, add_thread, &dump))
+	dump.snapshot = snapshot_take(dump.target);
+	if (!dump.snapshot || !target_visit_threads(dump.target, dump.snapshot, add_thread, &dump))
 		target_lost(dump.target);
-	if (!snapshot->active)
+	if (!dump.snapshot->active)
 		die("weft is loaded in process %d, but runs no virtual threads there",
 		    arguments.pid);
 	dump.deadlocks = deadlocks_find(dump.target, dump.threads);

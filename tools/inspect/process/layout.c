@@ -41,6 +41,7 @@ static void parse_thread(struct layout *layout, GHashTable *entries)
 	FIELD(id, sizeof(pid_t));
 	FIELD(name, NAME_BYTES);
 	FIELD(state, 1);
+	FIELD(entry, 1);
 	FIELD(call, sizeof(uint16_t));
 	FIELD(carrier, WORD);
 	FIELD(private_carrier, WORD);
@@ -58,6 +59,7 @@ static void parse_thread(struct layout *layout, GHashTable *entries)
 	layout->chunk_stride = size_of(entries, "chunk.stride", WORD);
 	layout->chunk_threads = value_of(entries, "chunk.threads", 4096);
 	layout->state_parked = value_of(entries, "state.parked", UINT8_MAX);
+	layout->entry_interrupted = value_of(entries, "entry.interrupted", UINT8_MAX);
 }
 
 static void parse_kthread(struct layout *layout, GHashTable *entries)

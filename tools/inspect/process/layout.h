@@ -17,8 +17,9 @@ struct counter_place {
 struct layout {
 	uint64_t active_at, first_kthread_at, chunk_count_at, chunks_at;
 	uint64_t chunk_stride, chunk_threads, state_parked, role_carrier, role_private, role_pool;
+	uint64_t entry_interrupted;
 	struct {
-		uint64_t size, id, name, state, call, carrier, private_carrier, cpu_ticks;
+		uint64_t size, id, name, state, call, entry, carrier, private_carrier, cpu_ticks;
 		uint64_t clear_id_at, left_at, reason, fs_base, registers[REGISTER_COUNT];
 	} thread;
 	struct {

@@ -187,7 +187,7 @@ static struct frame *name_frame(struct unwinder *unwinder, uint64_t address)
 		dwfl_module_addrinfo(module, address, &offset, &symbol, NULL, NULL, NULL);
 
 	frame->address = address;
-	frame->module = printable(path && address < end ? basename(path) : "[unknown]");
+	frame->module = printable(path && address < end ? basename(path) : UNKNOWN_MODULE);
 	if (name && offset < symbol.st_size)
 		frame->function = function_name(name);
 	else

@@ -5,6 +5,7 @@
 #include "process/layout.h"
 
 enum { MAX_FRAMES = 256 };
+#define UNKNOWN_MODULE "[unknown]"
 
 struct stack {
 	uint64_t registers[REGISTER_COUNT];

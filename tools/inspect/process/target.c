@@ -214,17 +214,18 @@ void snapshot_free(struct snapshot *snapshot)
 
 static uint64_t ns_since(const struct snapshot *snapshot, uint64_t ticks)
 {
-	uint64_t span = ticks && ticks < snapshot->ticks ? snapshot->ticks - ticks : 0;
+	uint64_t now = clock_ticks(), span = ticks && ticks < now ? now - ticks : 0;
 
 	return (uint64_t)((double)span * snapshot->ns_per_tick);
 }
 
+/* `c` is the carrier that was last seen to run the thread, or NULL. */
 static void decode_thread(const struct layout *layout, const struct snapshot *snapshot,
-			  const char *record, struct thread_view *t)
+			  const char *record, const struct carrier_view *c, struct thread_view *t)
 {
-	const struct carrier_view *c = g_hash_table_lookup(snapshot->running, (void *)t->address);
 	uint64_t cpu_ticks = MIN(field(record, layout->thread.cpu_ticks, 8), snapshot->ticks);
 
+	t->carrier = NULL;
 	memcpy(t->name, record + layout->thread.name, NAME_BYTES);
 	t->reason = field(record, layout->thread.reason, 1);
 	t->call = field(record, layout->thread.call, 2);
@@ -239,6 +240,9 @@ static void decode_thread(const struct layout *layout, const struct snapshot *sn
 	t->for_ns = ns_since(snapshot, t->left_at);
 	/* It may have left the carrier since the snapshot. */
 	if (t->activity == PARKED || !c || t->left_at > c->switched_at)
+		return;
+	/* One that came into the runtime by no call is being preempted. */
+	if (!c->runs_program && field(record, layout->thread.entry, 1) == layout->entry_interrupted)
 		return;
 	t->carrier = c;
 	t->activity = c->runs_program ? RUNNING : IN_SYSCALL;
@@ -271,11 +275,48 @@ bool target_visit_threads(struct target *target, const struct snapshot *snapshot
 
 			if (!thread.id)
 				continue;
-			decode_thread(layout, snapshot, records + at, &thread);
+			decode_thread(
+				layout, snapshot, records + at,
+				g_hash_table_lookup(snapshot->running, (void *)thread.address),
+				&thread);
 			visit(&thread, data);
 		}
 	}
 	return still_there(target);
+}
+
+static struct carrier_view *refresh_carrier(const struct target *target, struct snapshot *snapshot,
+					    uint64_t address)
+{
+	const struct layout *layout = &target->layout;
+
+	for (unsigned i = 0; i < snapshot->carriers->len; i++) {
+		struct carrier_view *c = &g_array_index(snapshot->carriers, struct carrier_view, i);
+
+		if (c->address == address) {
+			c->runs_program = peek(target, address + layout->kthread.program, 8);
+			c->switched_at = peek(target, address + layout->carrier.switched_at, 8);
+			return c;
+		}
+	}
+	return NULL;
+}
+
+bool thread_refresh(const struct target *target, struct snapshot *snapshot,
+		    struct thread_view *thread)
+{
+	const struct layout *layout = &target->layout;
+	g_autofree char *record = g_malloc_n(layout->thread.size, 1);
+
+	if (!process_read(target->pid, thread->address, record, layout->thread.size) ||
+	    (pid_t)field(record, layout->thread.id, 4) != thread->id)
+		return false;
+	uint64_t carrier = field(record, layout->thread.carrier, 8);
+	bool is_on_it = peek(target, carrier + layout->kthread.current, 8) == thread->address;
+
+	decode_thread(layout, snapshot, record,
+		      is_on_it ? refresh_carrier(target, snapshot, carrier) : NULL, thread);
+	return true;
 }
 
 bool thread_is_unchanged(const struct target *target, const struct thread_view *thread)

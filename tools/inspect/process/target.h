@@ -67,6 +67,9 @@ typedef void thread_visitor(const struct thread_view *thread, void *data);
 /* False if the process has gone. */
 bool target_visit_threads(struct target *target, const struct snapshot *snapshot,
 			  thread_visitor *visit, void *data);
+/* Reads a thread again, and its carrier. False if it has exited. */
+bool thread_refresh(const struct target *target, struct snapshot *snapshot,
+		    struct thread_view *thread);
 /* Has the thread stayed off every carrier since it was read? */
 bool thread_is_unchanged(const struct target *target, const struct thread_view *thread);
 

@@ -58,6 +58,8 @@ static void fill_settings(const struct session *session, struct trace_settings *
 		.thread = { .id = layout->thread.id,
 			    .name = layout->thread.name,
 			    .call = layout->thread.call,
+			    .entry = layout->thread.entry,
+			    .interrupted_entry = layout->entry_interrupted,
 			    .carrier = layout->thread.carrier,
 			    .fs_base = layout->thread.fs_base },
 		.carrier = { .tid = layout->kthread.tid,
