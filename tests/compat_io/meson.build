@@ -1,0 +1,22 @@
+# Each case, and the reasons for which it may promote a thread.
+compat_io_cases = {
+  'all_descriptors': '',
+  'connections': '',
+  'crowd_pool': '',
+  'crowd_ready': '',
+  'datagrams': '',
+  'full_table': '',
+  'hidden_numbers': '',
+  'proc_threads': '',
+  'streams': '',
+  'terminals': '',
+  'thread_identity': 'affinity',
+  'uncached': '',
+}
+
+foreach name, reasons : compat_io_cases
+  test(name, compat_runner,
+    args: [libweft, executable(name, name + '.c', kwargs: compat_case), '--promotes=' + reasons],
+    suite: 'compat_io',
+    timeout: 0)
+endforeach
