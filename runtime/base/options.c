@@ -50,6 +50,62 @@ static bool parse_io(const char *value, struct options *into)
 	return true;
 }
 
+static bool parse_list(const char *value, struct id_list *into)
+{
+	struct id_list list = { .given = !equal(value, "all") };
+
+	list.inverted = *value == '!';
+	value += list.inverted;
+	list.relative = *value == '+';
+	value += list.relative;
+	if (list.given && !mask_parse(value, &list.ids))
+		return false;
+	*into = list;
+	return true;
+}
+
+static bool parse_cpus(const char *value, struct options *into)
+{
+	return parse_list(value, &into->cpus);
+}
+
+static bool parse_nodes(const char *value, struct options *into)
+{
+	return parse_list(value, &into->nodes);
+}
+
+static bool parse_pin(const char *value, struct options *into)
+{
+	static const char *const words[] = {
+		[PIN_NODE] = "node", [PIN_CPU] = "cpu", [PIN_NONE] = "none"
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+		if (equal(value, words[i])) {
+			into->pin = i;
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool parse_max_threads(const char *value, struct options *into)
+{
+	enum { MOST = 1000000000 };
+	uint64_t count = 0;
+
+	if (!equal(value, "unlimited")) {
+		if (!text_number(&value, 10, &count) || count < 1 || count > MOST)
+			return false;
+		value = mask_skip_blanks(value);
+		count *= equal(value, "k") ? 1000 : equal(value, "m") ? 1000000 : !*value;
+		if (count < 1 || count > MOST)
+			return false;
+	}
+	into->max_threads = count;
+	return true;
+}
+
 static bool parse_require(const char *value, struct options *into)
 {
 	return parse_switch(value, &into->require);
@@ -70,12 +126,22 @@ static bool parse_chaos(const char *value, struct options *into)
 	return parse_switch(value, &into->chaos);
 }
 
+#define LIST_VALUES "a list of numbers below 4096, such as 0-3,8 or !4 or +0-1, or all"
 #define SWITCH_VALUES "1 or 0 (or yes, no, on, off, true, false)"
 
 const struct option_spec option_specs[] = {
 	{ "carriers", 0, "WEFT_CARRIERS", "N",
 	  "kernel threads that run the program's threads (default: one per usable CPU)",
 	  "a number from 1 to 1024, or auto", parse_carriers },
+	{ "cpus", 0, "WEFT_CPUS", "LIST", "run only on these CPUs, such as 0-3,8", LIST_VALUES,
+	  parse_cpus },
+	{ "nodes", 0, "WEFT_NODES", "LIST", "run only on the CPUs of these NUMA nodes", LIST_VALUES,
+	  parse_nodes },
+	{ "pin", 0, "WEFT_PIN", "node|cpu|none", "what each carrier is pinned to (default: node)",
+	  "node, cpu or none", parse_pin },
+	{ "max-threads", 0, "WEFT_MAX_THREADS", "N",
+	  "most threads at a time, the main one included; then pthread_create fails with EAGAIN",
+	  "a number from 1 to 1000m (k is 1000, m is 1000k), or unlimited", parse_max_threads },
 	{ "io", 0, "WEFT_IO", "uring|epoll",
 	  "I/O back end (default: uring, or epoll where io_uring is refused)",
 	  "uring, epoll or auto", parse_io },

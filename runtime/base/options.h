@@ -1,15 +1,26 @@
 /* options.h - the one table of settings, behind the WEFT_* variables and `weft run`'s flags. */
 #pragma once
 
-#include "base/base.h"
+#include "base/mask.h"
 
 enum { MAX_CARRIERS = 1024 };
 
 enum io_backend { IO_AUTOMATIC, IO_URING, IO_EPOLL };
 
+enum pinning { PIN_NODE, PIN_CPU, PIN_NONE };
+
+/* CPUs or nodes as numactl takes them: "0-3,8", "!4" for all but 4, "+0" for the first allowed. */
+struct id_list {
+	bool given, inverted, relative;
+	struct cpu_mask ids;
+};
+
 struct options {
 	unsigned carriers; /* 0: one for each usable CPU */
 	enum io_backend io;
+	enum pinning pin;
+	unsigned max_threads; /* 0: no limit */
+	struct id_list cpus, nodes;
 	bool require;
 	bool stats;
 	bool verbose;

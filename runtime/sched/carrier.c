@@ -51,8 +51,11 @@ static void start_at_gate(struct kthread *k)
 
 static void start_spare(struct kthread *k)
 {
-	name_self((struct carrier *)k);
-	carrier_run((struct carrier *)k);
+	struct carrier *self = (struct carrier *)k;
+
+	name_self(self);
+	topology_pin(self->node, self->index);
+	carrier_run(self);
 }
 
 static long start_carrier(struct node *node, bool spare)
@@ -83,13 +86,17 @@ static long start_carrier(struct node *node, bool spare)
 long carriers_start(void)
 {
 	uint32_t arrived;
+	long result = 0;
 
-	for (unsigned i = 0; i < topology.carrier_count; i++) {
-		long result = start_carrier(topology_node_for_carrier(i), false);
-
-		if (result)
-			return result;
+	/* Made from where it will run, a carrier has its record and stacks there, and inherits the
+	 * pinning. */
+	for (unsigned i = 0; i < topology.carrier_count && !result; i++) {
+		topology_pin(topology_node_for_carrier(i), i);
+		result = start_carrier(topology_node_for_carrier(i), false);
 	}
+	topology_unpin(0);
+	if (result)
+		return result;
 	while ((arrived = LOAD(&arrivals, acquire)) < topology.carrier_count)
 		sys_futex_wait(&arrivals, arrived, NULL);
 	return 0;
@@ -150,6 +157,7 @@ static void await_recall(struct carrier *self)
 	unlock(&spare_lock);
 	if (leaves)
 		kthread_exit();
+	topology_pin(self->node, self->index);
 	cputime_start(self);
 }
 

@@ -4,6 +4,7 @@
 #include <sys/un.h>
 
 #include "base/memory.h"
+#include "base/options.h"
 #include "base/text.h"
 #include "sched/keeper.h"
 
@@ -76,6 +77,8 @@ bool id_assign(struct thread *t)
 {
 	pid_t id = 0;
 
+	if (options.max_threads && thread_count() > options.max_threads)
+		return false;
 	lock(&ids.lock);
 	/* A quarter stays free, which bounds the mean length of the search. */
 	if (thread_count() < ids.block_count * (IDS_PER_BLOCK / 4 * 3) || grow_locked()) {

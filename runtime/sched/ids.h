@@ -6,7 +6,7 @@
 
 enum { FIRST_VIRTUAL_ID = 1 << 22, ID_LIMIT = 1 << 28, IDS_PER_BLOCK = 1 << 15 };
 
-/* Gives the thread an id, which makes it visible. False if none is left. */
+/* Gives the thread an id, which makes it visible. False if none is left, or at --max-threads. */
 bool id_assign(struct thread *t);
 void id_release(struct thread *t);
 /* The live thread with this id, which may exit at any moment; or NULL. */

@@ -1,9 +1,8 @@
 /* node.h - what the carriers of one NUMA node share: two queues, and the list of idle ones. */
 #pragma once
 
+#include "sched/machine.h"
 #include "sched/thread.h"
-
-enum { MAX_NODES = 64 };
 
 struct shared_queue {
 	struct lock lock;

@@ -96,9 +96,21 @@ static struct thread *steal_from_afar(struct carrier *self, struct node *node, i
 	return t;
 }
 
+static void note_cache(struct carrier *self)
+{
+	if (!self->node->has_caches)
+		return;
+	uint16_t cache = topology_current_cache();
+
+	if (LOAD(&self->cache, relaxed) != cache)
+		STORE(&self->cache, cache, relaxed);
+}
+
 struct thread *steal(struct carrier *self, int64_t now)
 {
 	struct node *own = self->node;
+
+	note_cache(self);
 	struct thread *t =
 		steal_from_carriers(self, own, own->has_caches ? SAME_CACHE : WHOLE_NODE, now);
 
@@ -131,6 +143,8 @@ void steal_note_backlog(struct carrier *c, int64_t now)
 {
 	struct node *node = c->node;
 
+	if (&c->kthread == kthread_self())
+		note_cache(c);
 	if (topology.node_count == 1 || LOAD(&node->idle.sleeper_count, relaxed))
 		return;
 	/* The carrier is about to run one of its threads itself, unless it is busy with one. */

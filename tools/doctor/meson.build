@@ -1,0 +1,9 @@
+tool_sources += files(
+  'checks.c',
+  'doctor.c',
+  '../../runtime/base/lock.c',
+  '../../runtime/base/memory.c',
+  '../../runtime/sched/machine.c',
+  '../../runtime/sched/placement.c',
+)
+tool_dependencies += [dependency('numa'), dependency('threads')]
