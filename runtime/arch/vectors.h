@@ -45,11 +45,8 @@ static inline void vectors_save_narrow(struct context *context)
 
 static inline void vectors_load_narrow(const struct context *context)
 {
-	uint32_t live;
-
-	__asm__ volatile(EACH_XMM "movaps 16*\\i(%2), %%xmm\\i\n.endr\nstmxcsr %0"
-			 : "=m"(live)
-			 : "m"(context->xmm), "r"(context->xmm));
-	if (unlikely(live != context->mxcsr))
-		__asm__ volatile("ldmxcsr %0" : : "m"(context->mxcsr));
+	/* Loading an unchanged MXCSR is cheaper than reading it to compare. */
+	__asm__ volatile(EACH_XMM "movaps 16*\\i(%2), %%xmm\\i\n.endr\nldmxcsr %0"
+			 :
+			 : "m"(context->mxcsr), "m"(context->xmm), "r"(context->xmm));
 }
