@@ -7,6 +7,8 @@
 #include "sched/wait.h"
 
 enum { MOST_FROM_NODE = 64, SHORT_QUEUE = 16 };
+/* What a thread touches as it resumes. glibc has that word of its thread block in every wait. */
+enum { CACHE_LINE = 64, STACK_LINES = 2, COROUTINE_LINES = 8, CANCELLATION_WORD = 0x308 };
 
 /* How long a busy carrier leaves I/O events waiting. Behind a long queue they would wait anyway. */
 #define POLL_SPAN_SHORT_QUEUE (200 * MICROSECOND)
@@ -72,6 +74,26 @@ void pick_from_node(struct carrier *self, struct node *node)
 		next = t->next;
 		runq_push(&self->queue, t);
 	}
+}
+
+static inline void prefetch_lines(uintptr_t start, unsigned lines)
+{
+	for (unsigned i = 0; i < lines; i++)
+		__builtin_prefetch((const char *)start + (size_t)i * CACHE_LINE, 1);
+}
+
+void pick_prefetch(struct carrier *self)
+{
+	struct thread *soon = runq_peek(&self->queue, 1), *later = runq_peek(&self->queue, 2);
+
+	prefetch_lines((uintptr_t)later, sizeof(*later) / CACHE_LINE);
+	if (!soon)
+		return;
+	prefetch_lines(soon->context.sp, STACK_LINES);
+	prefetch_lines(soon->context.tls, 1);
+	prefetch_lines(soon->context.tls + CANCELLATION_WORD, 1);
+	if (soon->in_coroutine)
+		prefetch_lines((uintptr_t)soon->coroutine, COROUTINE_LINES);
 }
 
 bool pick_others_wait(struct carrier *c)

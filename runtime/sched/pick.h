@@ -14,6 +14,8 @@ void pick_from_node(struct carrier *self, struct node *node);
 /* Could another thread use this carrier now? */
 bool pick_others_wait(struct carrier *c);
 struct thread *pick_slowly(struct carrier *self);
+/* Thousands of threads in turn miss every cache, so this fetches the next ones' state ahead. */
+void pick_prefetch(struct carrier *self);
 
 static inline struct thread *pick_local(struct carrier *self)
 {
@@ -21,7 +23,11 @@ static inline struct thread *pick_local(struct carrier *self)
 
 	if (LOAD(&self->run_next, relaxed))
 		t = EXCHANGE(&self->run_next, NULL, acquire);
-	return t ? t : runq_pop(&self->queue);
+	if (t)
+		return t;
+	if (runq_length(&self->queue) > 2)
+		pick_prefetch(self);
+	return runq_pop(&self->queue);
 }
 
 /* Waits as long as it takes, and keeps `now`, in CPU ticks, up to date. */

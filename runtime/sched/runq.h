@@ -49,6 +49,12 @@ static inline struct thread *runq_pop(struct runq *queue)
 	return NULL;
 }
 
+/* A thread that is, or lately was, this far from the front. Good only as a hint. */
+static inline struct thread *runq_peek(struct runq *queue, uint32_t place)
+{
+	return LOAD(&queue->slots[(LOAD(&queue->head, relaxed) + place) % RUNQ_CAPACITY], relaxed);
+}
+
 /* Moves the older half of `victim` to the caller's own, empty, queue. Returns how many. */
 static inline uint32_t runq_steal(struct runq *own, struct runq *victim)
 {
