@@ -32,14 +32,12 @@ static void note_time(_Atomic int64_t *time, int64_t now)
 		STORE(time, now, relaxed);
 }
 
-void idle_poll_if_older(int64_t now, int64_t span)
+void idle_poll_if_older(int64_t now, int64_t span, unsigned rounds)
 {
-	enum { MOST_ROUNDS = 64 };
-
 	if (now - LOAD(&shared.polled_at, relaxed) < span || LOAD(&shared.has_poller, relaxed))
 		return;
 	STORE(&shared.polled_at, now, relaxed);
-	for (unsigned round = 0; round < MOST_ROUNDS && sched_hooks.poll(0); round++)
+	while (sched_hooks.poll(0) && --rounds)
 		continue;
 }
 

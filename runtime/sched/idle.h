@@ -10,7 +10,7 @@ struct thread *idle_find_work(struct carrier *self);
 void idle_wake_one(struct node *node);
 void idle_stop_searching(struct carrier *self);
 /* Polls for I/O, unless somebody is doing that or did less than `span` ago. */
-void idle_poll_if_older(int64_t now, int64_t span);
+void idle_poll_if_older(int64_t now, int64_t span, unsigned rounds);
 /* False if every shared carrier is asleep. */
 bool idle_any_awake(void);
 

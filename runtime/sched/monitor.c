@@ -96,6 +96,8 @@ static bool inspect(struct carrier *c, int64_t now)
 	}
 	wheel_advance(&c->timers, now, timer_wake_thread);
 	sched_hooks.abandon_batch(c);
+	if (!pick_others_wait(c))
+		idle_poll_if_older(now, TICK, 1);
 	if (thread_attention(t) & ATTENTION_SIGNALS)
 		kthread_poke(&c->kthread);
 	steal_note_backlog(c, now);
@@ -132,8 +134,6 @@ static int64_t look(int64_t now)
 {
 	bool handed_off = false, active = false;
 
-	if (idle_any_awake())
-		idle_poll_if_older(now, TICK);
 	for (unsigned i = 0; i < carrier_count(); i++) {
 		struct carrier *c = carriers.all[i];
 

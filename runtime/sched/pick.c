@@ -6,13 +6,14 @@
 #include "sched/steal.h"
 #include "sched/wait.h"
 
-enum { MOST_FROM_NODE = 64, SHORT_QUEUE = 16 };
+enum { MOST_FROM_NODE = 64, SHORT_QUEUE = 16, THREADS_PER_ROUND = 256 };
 /* What a thread touches as it resumes. glibc has that word of its thread block in every wait. */
 enum { CACHE_LINE = 64, STACK_LINES = 2, COROUTINE_LINES = 8, CANCELLATION_WORD = 0x308 };
 
-/* How long a busy carrier leaves I/O events waiting. Behind a long queue they would wait anyway. */
+/* How long a busy carrier leaves I/O events with the kernel, which keeps them in order. Behind a long
+ * queue they would wait anyway, and make every thread's next turn later and colder. */
 #define POLL_SPAN_SHORT_QUEUE (200 * MICROSECOND)
-#define POLL_SPAN (2 * MILLISECOND)
+#define POLL_SPAN (10 * MILLISECOND)
 #define HOG_PAUSE (3 * MILLISECOND)
 
 static void push(struct carrier *self, struct thread *t)
@@ -102,10 +103,20 @@ bool pick_others_wait(struct carrier *c)
 	       LOAD(&c->node->ready.length, relaxed) || LOAD(&c->node->hogs.length, relaxed);
 }
 
+/* Threads with I/O ready get a share of a carrier that never runs dry. */
+static void poll_in_passing(struct carrier *self, int64_t now)
+{
+	uint32_t waiting = runq_length(&self->queue) + LOAD(&self->node->ready.length, relaxed);
+
+	if (waiting < SHORT_QUEUE)
+		idle_poll_if_older(now, POLL_SPAN_SHORT_QUEUE, 1);
+	else
+		idle_poll_if_older(now, POLL_SPAN, 1 + waiting / THREADS_PER_ROUND);
+}
+
 static void do_chores(struct carrier *self)
 {
 	int64_t now = clock_now();
-	bool short_queue = runq_length(&self->queue) < SHORT_QUEUE;
 
 	self->chores_at = clock_ticks();
 	if (unlikely(LOAD(&self->stuck, relaxed)) && EXCHANGE(&self->stuck, false, relaxed))
@@ -115,7 +126,7 @@ static void do_chores(struct carrier *self)
 		sched_hooks.flush(self);
 	wheel_advance(&self->timers, now, timer_wake_thread);
 	if (carrier_has_work(self) || LOAD(&self->node->hogs.length, relaxed))
-		idle_poll_if_older(now, short_queue ? POLL_SPAN_SHORT_QUEUE : POLL_SPAN);
+		poll_in_passing(self, now);
 	pick_from_node(self, self->node);
 	steal_note_backlog(self, now);
 	if (runq_length(&self->queue) && LOAD(&self->run_next, relaxed)) {
