@@ -10,7 +10,9 @@ install_data('completion.bash', rename: 'weft',
 manual = get_option('datadir') / 'doc/weft'
 install_data('../README.md', '../LICENSE', install_dir: manual)
 install_subdir('../docs', install_dir: manual)
-install_data('../examples/server.c', 'mariadb-weft.conf', install_dir: manual / 'examples')
+install_subdir('../examples', install_dir: manual,
+  exclude_files: ['demo', 'meson.build', 'packages.txt', 'api/meson.build', 'api/packages.txt'])
+install_data('mariadb-weft.conf', install_dir: manual / 'examples')
 
 install_man('weft.1')
 command_pages = disabler()

@@ -55,10 +55,11 @@ class Installed(unittest.TestCase):
         flags = output("pkg-config", "--cflags", "--libs", "weft",
                        PKG_CONFIG_PATH=self.find("weft.pc").parent,
                        PKG_CONFIG_SYSROOT_DIR=self.root)
-        program = self.scratch / "server"
-        output("cc", "-D_GNU_SOURCE", self.find("server.c"), "-Wl,--no-as-needed", *flags.split(),
-               "-o", program)
+        program = self.scratch / "fan_out"
+        output("cc", self.find("fan_out.c"), *flags.split(), "-o", program)
         self.assertIn("[libweft.so.0]", output("readelf", "--dynamic", program))
+        self.assertEqual(output(program, LD_LIBRARY_PATH=self.find("libweft.so").parent),
+                         "the squares add up to 333833500\n")
 
     def test_every_command_has_a_manual_page(self):
         self.assertTrue(self.find("man1/weft.1").is_file())
