@@ -5,8 +5,14 @@
 #include <sys/signalfd.h>
 #include <sys/timerfd.h>
 
+#include "sched/carrier.h"
 #include "sched/hooks.h"
 #include "sched/wait.h"
+
+/* Stays blocked and pending on the keeper, so that its signalfd is ready whenever any signal is
+ * sent, even to another kernel thread. The kernel is never told to ignore this one. */
+#define MARKER_SIGNAL SIGFPE
+#define AUDIT_SPAN (5 * MILLISECOND)
 
 enum { SOURCE_SIGNALS, SOURCE_CLOCK, SOURCES };
 
@@ -15,7 +21,11 @@ static PER_ACTIVATION struct {
 	long epoll, clock;
 	long failure;
 	_Atomic uint32_t ready;
-	_Atomic bool stopping;
+	_Atomic bool stopping, kick_wanted;
+	void (*kick)(void);
+	void (*_Atomic audit)(void);
+	int64_t audited_at;
+	bool audit_due;
 } keeper;
 
 static long watch(long fd, unsigned source)
@@ -34,7 +44,7 @@ static void await_clock_change(void)
 
 static long open_sources(void)
 {
-	const sigbits blocked = ~OPEN_SIGNALS;
+	const sigbits blocked = ~OPEN_SIGNALS | SIGBIT(MARKER_SIGNAL);
 	long result = sys(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE);
 
 	if (result < 0)
@@ -57,20 +67,44 @@ static bool wake_if_on_wall_clock(struct thread *t, void *unused __attribute__((
 	return false;
 }
 
+/* Returns how many milliseconds the next wait may last. */
+static int audit_when_due(bool signalled)
+{
+	void (*audit)(void) = LOAD(&keeper.audit, relaxed);
+	int64_t now = clock_now();
+
+	keeper.audit_due |= signalled;
+	if (!audit || !keeper.audit_due)
+		return -1;
+	if (now - keeper.audited_at < AUDIT_SPAN)
+		return AUDIT_SPAN / MILLISECOND;
+	keeper.audit_due = false;
+	keeper.audited_at = now;
+	audit();
+	return -1;
+}
+
+void keeper_set_audit(void (*audit)(void))
+{
+	STORE(&keeper.audit, audit, relaxed);
+}
+
 static void keep(struct kthread *self __attribute__((unused)))
 {
 	/* Signals come in only during the wait, so that no nudge falls between two waits. */
-	const sigbits while_waiting = ~OPEN_SIGNALS;
+	const sigbits while_waiting = ~OPEN_SIGNALS | SIGBIT(MARKER_SIGNAL);
 	struct epoll_event events[SOURCES];
+	int timeout = -1;
 
 	kthread_set_name("weft-keeper");
-	sys_sigmask(SIG_SETMASK, ~FAULT_SIGNALS);
+	sys_sigmask(SIG_SETMASK, ~FAULT_SIGNALS | SIGBIT(MARKER_SIGNAL));
+	sys(SYS_tkill, sys(SYS_gettid), MARKER_SIGNAL);
 	keeper.failure = open_sources();
 	STORE(&keeper.ready, true, release);
 	sys_futex_wake(&keeper.ready);
 	while (!keeper.failure && !LOAD(&keeper.stopping, acquire)) {
-		long ready = sys(SYS_epoll_pwait, keeper.epoll, events, SOURCES, -1, &while_waiting,
-				 sizeof(while_waiting));
+		long ready = sys(SYS_epoll_pwait, keeper.epoll, events, SOURCES, timeout,
+				 &while_waiting, sizeof(while_waiting));
 
 		for (long i = 0; i < ready; i++) {
 			if (events[i].data.u32 == SOURCE_CLOCK) {
@@ -79,11 +113,31 @@ static void keep(struct kthread *self __attribute__((unused)))
 			}
 		}
 		sched_hooks.route_signals();
+		timeout = audit_when_due(ready != 0);
 	}
+}
+
+/* The poller's doorbell is not among the keeper's descriptors, so a carrier rings it instead. */
+static void kick_from_anywhere(void)
+{
+	if (likely(kthread_self() != keeper.kthread)) {
+		keeper.kick();
+		return;
+	}
+	STORE(&keeper.kick_wanted, true, seq_cst);
+	kthread_poke(&carriers.all[0]->kthread);
+}
+
+void keeper_pass_on_kick(void)
+{
+	if (LOAD(&keeper.kick_wanted, seq_cst) && EXCHANGE(&keeper.kick_wanted, false, seq_cst))
+		keeper.kick();
 }
 
 long keeper_start(void)
 {
+	keeper.kick = sched_hooks.kick;
+	sched_hooks.kick = kick_from_anywhere;
 	keeper.kthread = kthread_new(KTHREAD_SERVICE, sizeof(struct kthread));
 	long result = keeper.kthread ? kthread_start(keeper.kthread, keep) : -ENOMEM;
 
@@ -112,4 +166,9 @@ long keeper_run(long (*function)(void *), void *data)
 pid_t keeper_tid(void)
 {
 	return LOAD(&keeper.kthread->tid, relaxed);
+}
+
+void keeper_resume(void)
+{
+	sys(SYS_tgkill, process_id, keeper_tid(), MARKER_SIGNAL);
 }

@@ -14,3 +14,9 @@ void keeper_nudge(void);
 /* Runs a function with the keeper's descriptors, in its signal handler. */
 long keeper_run(long (*function)(void *data), void *data);
 pid_t keeper_tid(void);
+/* The keeper calls this soon after any signal is sent, but at most every few milliseconds. */
+void keeper_set_audit(void (*audit)(void));
+/* After a spell in which the kernel ignored the runtime's signals. */
+void keeper_resume(void);
+/* A shared carrier's signal handler calls this. */
+void keeper_pass_on_kick(void);

@@ -6,6 +6,7 @@
 
 struct private_carrier {
 	struct carrier carrier;
+	struct promotion promotion;
 	bool has_heritage;
 	bool named;
 	_Atomic bool ended;
@@ -19,6 +20,7 @@ static struct private_carrier *new_private_carrier(void)
 		(struct private_carrier *)kthread_new(KTHREAD_PRIVATE, sizeof(*p));
 
 	if (p) {
+		memset(&p->promotion, 0, sizeof(p->promotion));
 		p->has_heritage = p->named = false;
 		STORE(&p->ended, false, relaxed);
 	}
@@ -32,6 +34,8 @@ struct carrier *promote_adopt_leader(void)
 	if (!p)
 		return NULL;
 	leader = &p->carrier;
+	STORE(&p->promotion.id, process_id, relaxed);
+	STORE(&p->promotion.gets_signals, true, relaxed); /* other processes know its id */
 	kthread_adopt(&leader->kthread);
 	return leader;
 }
@@ -39,6 +43,32 @@ struct carrier *promote_adopt_leader(void)
 struct carrier *promote_leader(void)
 {
 	return leader;
+}
+
+struct promotion *promotion_of_carrier(struct carrier *c)
+{
+	return &((struct private_carrier *)c)->promotion;
+}
+
+struct promotion *promotion_of(struct thread *t)
+{
+	struct carrier *c = LOAD(&t->private_carrier, acquire);
+
+	return c ? promotion_of_carrier(c) : NULL;
+}
+
+pid_t promoted_id_for(pid_t id)
+{
+	if (id <= 0 || id_is_virtual(id))
+		return id;
+	for (struct kthread *k = kthread_first(); k; k = k->next) {
+		if (k->role != KTHREAD_PRIVATE || LOAD(&k->tid, relaxed) != id)
+			continue;
+		pid_t own = LOAD(&promotion_of_carrier((struct carrier *)k)->id, relaxed);
+
+		return own ? own : id;
+	}
+	return id;
 }
 
 static void start_private(struct kthread *k)
@@ -58,6 +88,7 @@ static long bind_private_carrier(struct thread *self, pid_t id, enum counter rea
 
 	if (bound) {
 		c->node = t->home;
+		STORE(&promotion_of_carrier(c)->id, id, relaxed);
 		count(reason);
 	}
 	if (t)
@@ -81,6 +112,8 @@ long thread_promote_by_id(struct thread *self, pid_t id, enum counter reason)
 		return result ? result : -ESRCH;
 	struct private_carrier *p = (struct private_carrier *)LOAD(&t->private_carrier, acquire);
 
+	if (reason == COUNT_PROMOTED_PRIORITY)
+		STORE(&p->promotion.has_priority, true, relaxed);
 	/* These change state that clone hands on. */
 	p->has_heritage |= reason == COUNT_PROMOTED_NAMESPACE ||
 			   reason == COUNT_PROMOTED_SECURITY || reason == COUNT_PROMOTED_PRIORITY ||
@@ -113,6 +146,8 @@ long thread_promote_child(struct thread *child)
 	if (!p)
 		return -EAGAIN;
 	p->has_heritage = true;
+	STORE(&p->promotion.has_priority, true, relaxed);
+	STORE(&p->promotion.id, LOAD(&child->id, relaxed), relaxed);
 	p->carrier.node = child->home;
 	if (kthread_start(&p->carrier.kthread, start_private))
 		return -EAGAIN;

@@ -16,6 +16,26 @@ long thread_promote_child(struct thread *child);
 /* Would a thread made by this one need its kernel state? */
 bool thread_has_heritage(struct thread *t);
 
+/* A promoted thread is also known by its carrier's id. Gives its own; any other id is unchanged. */
+pid_t promoted_id_for(pid_t id);
+
+/* What the syscall layer keeps about a private carrier. Zero for a new one. */
+struct promotion {
+	_Atomic pid_t id; /* of the thread that it is for */
+	bool has_robust_list;
+	_Atomic bool has_priority; /* or may have */
+	int priority;		   /* real-time, when it last waited on a futex */
+	_Atomic bool gets_signals; /* the kernel may signal it, as the owner of a file */
+	_Atomic unsigned loans;	   /* see signal_relay.c */
+	_Atomic int relay_wanted;
+	_Atomic bool relay_full;
+	struct signal_info relayed;
+};
+
+struct promotion *promotion_of_carrier(struct carrier *c);
+/* NULL unless the thread is promoted. */
+struct promotion *promotion_of(struct thread *t);
+
 /* For the scheduler: sleeps until the carrier's thread can run. */
 struct thread *promoted_thread_await(struct carrier *self);
 void promoted_thread_ended(struct carrier *c);

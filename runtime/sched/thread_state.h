@@ -17,6 +17,11 @@ struct thread_signals {
 	_Atomic sigbits awaited; /* by sigtimedwait */
 	sigbits saved_mask;
 	struct list queue;
+	_Atomic uint8_t watch; /* see signalfd.c */
+};
+
+struct usage_counts {
+	long system_us, minor_faults, major_faults, blocks_in, blocks_out, waits, preemptions;
 };
 
 /* What few threads need. Once made, it stays until the thread ends. */
@@ -24,4 +29,9 @@ struct thread_extras {
 	struct signal_info claimed; /* the signal that has interrupted a wait */
 	stack_t altstack;
 	uint64_t cpu_reported;
+	struct {
+		struct usage_counts total, last; /* `last` is the carrier's, at the last look */
+		uint64_t switched_at;		 /* the carrier's, which names one run */
+		int64_t user_us;
+	} usage;
 };

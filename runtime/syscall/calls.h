@@ -30,6 +30,7 @@ static inline long call_on_pool(struct thread *self)
 long call_promoted(struct thread *self, enum counter reason);
 
 /* thread.c */
+unsigned threads_alive(void);
 long call_clone(struct thread *self);
 long call_exit(struct thread *self);
 long call_gettid(struct thread *self);
@@ -38,8 +39,12 @@ long call_sched_yield(struct thread *self);
 long call_arch_prctl(struct thread *self);
 long call_pkey_alloc(struct thread *self);
 
-/* futex.c, robust.c */
+/* futex.c, futex2.c, robust.c */
 long call_futex(struct thread *self);
+long call_futex_waitv(struct thread *self);
+long call_futex_wake(struct thread *self);
+long call_futex_wait(struct thread *self);
+long call_futex_requeue(struct thread *self);
 long call_set_robust_list(struct thread *self);
 long call_get_robust_list(struct thread *self);
 
@@ -57,6 +62,36 @@ long call_clock_nanosleep(struct thread *self);
 long call_clock_gettime(struct thread *self);
 long call_clock_getres(struct thread *self);
 long call_getrusage(struct thread *self);
+/* The id of the thread that a clock measures, or 0 if it is some other clock. */
+pid_t measured_thread(struct thread *self, clockid_t clock);
+/* In nanoseconds, or -EINVAL if there is no such thread. */
+int64_t cpu_time_of(pid_t id);
+
+/* timers.c */
+long call_timer_create(struct thread *self);
+long call_timer_settime(struct thread *self);
+long call_timer_getoverrun(struct thread *self);
+long call_timer_delete(struct thread *self);
+
+/* signalfd.c */
+long call_signalfd(struct thread *self);
+
+/* thread_ids.c */
+long call_about_thread(struct thread *self);
+/* capset as a coroutine. */
+long call_capabilities(struct thread *self);
+long call_pidfd_open(struct thread *self);
+long call_perf_event_open(struct thread *self);
+long call_fcntl_with_ids(struct thread *self);
+
+/* kernel_state.c */
+long unshare_for_child(struct thread *child, uint64_t flags);
+long call_personality(struct thread *self);
+long call_keyctl(struct thread *self);
+long call_io_uring_setup(struct thread *self);
+long call_io_uring_register(struct thread *self);
+long call_io_uring_enter(struct thread *self);
+long call_io_pgetevents(struct thread *self);
 
 /* signal_calls.c, signal_delivery.c, signal_actions.c */
 long call_rt_sigaction(struct thread *self);

@@ -9,9 +9,18 @@ static struct thread *thread_of(struct futex_waiter *waiter)
 	return CONTAINER_OF(waiter, struct thread, futex);
 }
 
+static bool is_plain(const struct futex_waiter *waiter)
+{
+	return waiter->kind == FUTEX_KIND_PLAIN || waiter->kind == FUTEX_KIND_ONE_OF_MANY;
+}
+
 void futex_release_waiter(struct futex_part *part, struct futex_waiter *waiter)
 {
 	futex_dequeue(part, waiter);
+	if (unlikely(waiter->kind == FUTEX_KIND_ONE_OF_MANY)) {
+		futex_release_one_of_many(waiter);
+		return;
+	}
 	/* Release pairs with the acquire in futex_keep_waiting(). */
 	STORE(&waiter->word, NULL, release);
 	thread_wake(thread_of(waiter));
@@ -25,7 +34,7 @@ static long wake_locked(struct futex_part *part, uint32_t *word, int most, uint3
 	     waiter = next) {
 		bool matches = waiter->bitset & bitset;
 
-		if (waiter->kind != FUTEX_KIND_PLAIN)
+		if (!is_plain(waiter))
 			return -EINVAL;
 		woken += matches;
 		/* Like the kernel, this wakes one even if asked for none. */
@@ -70,18 +79,19 @@ long futex_keep_waiting(struct thread *self)
 	return was_moved ? -EAGAIN : -ERESTARTNOINTR;
 }
 
-static long wait(struct thread *self, uint32_t *word, uint32_t bitset, enum futex_kind kind)
+long futex_wait(struct thread *self, uint32_t *word, uint32_t expected, uint32_t bitset,
+		enum futex_kind kind)
 {
 	struct futex_part *part = futex_lock(word);
 	long value = user_load32(word);
 
-	if (value != (uint32_t)ARG(self, 2)) {
+	if (value != expected) {
 		futex_unlock(part);
 		return value < 0 ? value : -EAGAIN;
 	}
 	self->futex.bitset = bitset;
 	self->futex.kind = kind;
-	futex_enqueue(part, &self->futex, word);
+	futex_enqueue_self(part, self, word);
 	futex_unlock(part);
 	return futex_keep_waiting(self);
 }
@@ -99,7 +109,7 @@ static long requeue_locked(struct futex_part *parts[2], uint32_t *from, uint32_t
 		waiter = futex_next(parts[0], from, from == to ? waiter : NULL);
 		if (!waiter)
 			break;
-		if (waiter->kind != FUTEX_KIND_PLAIN)
+		if (!is_plain(waiter))
 			return -EINVAL;
 		if (from != to) {
 			futex_dequeue(parts[0], waiter);
@@ -109,21 +119,19 @@ static long requeue_locked(struct futex_part *parts[2], uint32_t *from, uint32_t
 	return done;
 }
 
-static long requeue(struct thread *self, int command)
+long futex_requeue(uint32_t *from, uint32_t *to, int most_woken, int most_moved, long expected,
+		   bool to_lock)
 {
-	uint32_t *from = POINTER_ARG(self, 0), *to = POINTER_ARG(self, 4);
-	int most_woken = INT_ARG(self, 2), most_moved = INT_ARG(self, 3);
 	struct futex_part *parts[2];
 
-	if (most_woken < 0 || most_moved < 0 ||
-	    (command == FUTEX_CMP_REQUEUE_PI && (from == to || most_woken != 1)))
+	if (most_woken < 0 || most_moved < 0 || (to_lock && (from == to || most_woken != 1)))
 		return -EINVAL;
 	futex_lock_pair(from, to, parts);
-	long result = command == FUTEX_REQUEUE ? 0 : user_load32(from);
+	long result = expected < 0 ? 0 : user_load32(from);
 
-	if (command != FUTEX_REQUEUE && result != (uint32_t)ARG(self, 5))
+	if (expected >= 0 && result != expected)
 		result = result < 0 ? result : -EAGAIN;
-	else if (command == FUTEX_CMP_REQUEUE_PI)
+	else if (to_lock)
 		result = futex_requeue_pi(parts, from, to, most_moved);
 	else
 		result = requeue_locked(parts, from, to, most_woken, most_moved);
@@ -240,7 +248,7 @@ static long perform(struct thread *self, int command)
 	switch (command) {
 	case FUTEX_WAIT:
 	case FUTEX_WAIT_BITSET:
-		return wait(self, word, bitset, FUTEX_KIND_PLAIN);
+		return futex_wait(self, word, ARG(self, 2), bitset, FUTEX_KIND_PLAIN);
 	case FUTEX_WAKE:
 	case FUTEX_WAKE_BITSET:
 		return futex_wake(word, INT_ARG(self, 2), bitset,
@@ -256,9 +264,11 @@ static long perform(struct thread *self, int command)
 	case FUTEX_WAIT_REQUEUE_PI:
 		return word == POINTER_ARG(self, 4) ?
 			       -EINVAL :
-			       wait(self, word, bitset, FUTEX_KIND_TO_REQUEUE);
+			       futex_wait(self, word, ARG(self, 2), bitset, FUTEX_KIND_TO_REQUEUE);
 	default:
-		return requeue(self, command);
+		return futex_requeue(word, POINTER_ARG(self, 4), INT_ARG(self, 2), INT_ARG(self, 3),
+				     command == FUTEX_REQUEUE ? -1L : (uint32_t)ARG(self, 5),
+				     command == FUTEX_CMP_REQUEUE_PI);
 	}
 }
 

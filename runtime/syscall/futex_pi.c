@@ -49,7 +49,7 @@ long futex_lock_pi(struct thread *self, uint32_t *word, bool only_try)
 
 	if (result == CONTENDED && !only_try) {
 		self->futex.kind = FUTEX_KIND_LOCK;
-		futex_enqueue(part, &self->futex, word);
+		futex_enqueue_self(part, self, word);
 	}
 	futex_unlock(part);
 	if (result != CONTENDED)

@@ -1,6 +1,9 @@
 #include "syscall/futex_table.h"
 
 #include "base/memory.h"
+#include "sched/promote.h"
+#include "syscall/futex.h"
+#include "syscall/list_order.h"
 
 enum { PART_BITS = 10, INLINE_CHAINS = 4, GROWTH_SHIFT = 2, MEAN_CHAIN = 2 };
 
@@ -94,6 +97,30 @@ void futex_enqueue(struct futex_part *part, struct futex_waiter *waiter, uint32_
 		grow(part);
 	STORE(&waiter->word, word, relaxed);
 	list_append(chain_of(part, word), &waiter->link);
+}
+
+static int priority_of(struct futex_waiter *waiter)
+{
+	if (waiter->kind == FUTEX_KIND_ONE_OF_MANY)
+		return 0;
+	struct promotion *promotion = promotion_of(CONTAINER_OF(waiter, struct thread, futex));
+
+	return promotion ? promotion->priority : 0;
+}
+
+void futex_enqueue_self(struct futex_part *part, struct thread *self, uint32_t *word)
+{
+	futex_enqueue(part, &self->futex, word);
+	if (likely(!LOAD(&self->private_carrier, relaxed)) ||
+	    !LOAD(&promotion_of(self)->has_priority, relaxed))
+		return;
+	struct futex_waiter *other = futex_next(part, word, NULL);
+	int *priority = &promotion_of(self)->priority;
+
+	sys(SYS_sched_getparam, 0, priority);
+	while (other != &self->futex && priority_of(other) >= *priority)
+		other = futex_next(part, word, other);
+	list_move_before(chain_of(part, word), &self->futex.link, &other->link);
 }
 
 void futex_dequeue(struct futex_part *part, struct futex_waiter *waiter)

@@ -13,6 +13,8 @@ void futex_unlock(struct futex_part *part);
 void futex_unlock_pair(struct futex_part *parts[2]);
 
 void futex_enqueue(struct futex_part *part, struct futex_waiter *waiter, uint32_t *word);
+/* Enqueues the calling thread: as in the kernel, ahead of those of lower real-time priority. */
+void futex_enqueue_self(struct futex_part *part, struct thread *self, uint32_t *word);
 /* Leaves the waiter's `word` as it is: clearing that lets the waiter go on. */
 void futex_dequeue(struct futex_part *part, struct futex_waiter *waiter);
 /* The waiter on `word` that follows `after`, or the first if that is NULL. */

@@ -34,6 +34,19 @@ static long set_name(struct thread *self)
 	return 0;
 }
 
+static long read_death_signal(void *signal)
+{
+	return sys(SYS_prctl, PR_GET_PDEATHSIG, signal);
+}
+
+static long get_death_signal(struct thread *self)
+{
+	int signal = 0;
+
+	kthread_run_on(&promote_leader()->kthread, read_death_signal, &signal);
+	return USER_WRITE(ARG(self, 1), &signal);
+}
+
 long call_prctl(struct thread *self)
 {
 	switch (INT_ARG(self, 0)) {
@@ -47,8 +60,14 @@ long call_prctl(struct thread *self)
 		return -EINVAL;
 	case PR_SET_PDEATHSIG:
 		return call_promoted(self, COUNT_PROMOTED_PROCESS);
+	case PR_GET_PDEATHSIG: /* clone clears it, so only the first kernel thread has the main
+				  one's */
+		return self == main_thread ? get_death_signal(self) : call_directly(self);
+	case PR_SET_IO_FLUSHER:
+	case PR_SCHED_CORE:
 	case PR_SET_TIMERSLACK:
 		return call_promoted(self, COUNT_PROMOTED_PRIORITY);
+	case PR_MCE_KILL:
 	case PR_SET_SECCOMP:
 	case PR_SET_NO_NEW_PRIVS:
 	case PR_SET_KEEPCAPS:
@@ -79,7 +98,8 @@ static pid_t target_of(struct thread *self)
 
 	if (argument < 0)
 		return 0;
-	pid_t id = INT_ARG(self, argument) ? INT_ARG(self, argument) : LOAD(&self->id, relaxed);
+	pid_t id = INT_ARG(self, argument) ? promoted_id_for(INT_ARG(self, argument)) :
+					     LOAD(&self->id, relaxed);
 
 	return id_is_virtual(id) ? id : 0;
 }
@@ -99,7 +119,7 @@ long call_get_scheduling(struct thread *self)
 	struct thread *t = id ? thread_find(id) : NULL;
 
 	if (!t)
-		return id ? -ESRCH : call_directly(self);
+		return id && id != process_id ? -ESRCH : call_directly(self);
 	struct carrier *private = LOAD(&t->private_carrier, acquire);
 
 	return call_about(self, private ? LOAD(&private->kthread.tid, relaxed) : keeper_tid());
@@ -138,7 +158,7 @@ long call_set_scheduling(struct thread *self)
 	struct thread *t = id ? thread_find(id) : NULL;
 
 	if (!t)
-		return id ? -ESRCH : call_directly(self);
+		return id && id != process_id ? -ESRCH : call_directly(self);
 	if (!LOAD(&t->private_carrier, relaxed) && !changes_anything(self))
 		return 0;
 	long tid =

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/options.h"
 #include "io/hidden.h"
+#include "sched/keeper.h"
 #include "sched/promote.h"
 #include "syscall/calls.h"
 #include "syscall/clone.h"
@@ -102,16 +103,37 @@ long call_fork(struct thread *self)
 }
 
 /* Makes the thread's pending signals the kernel thread's, for the next program. */
-static void hand_on_pending(struct thread *self)
+static size_t hand_on_pending(struct thread *self)
 {
 	struct signal_info info;
-	sigbits own = signal_mask(self) & (LOAD(&self->signals.pending, relaxed) | OPEN_SIGNALS);
+	size_t count = 0;
 
-	while (signal_take(self, own, &info)) {
+	for (sigbits held; (held = signals_held(self) & signal_mask(self));) {
+		if (!signal_take_own(self, held, &info) &&
+		    !signal_take_from_slot(lowest_signal(held), &info))
+			break;
 		siginfo_t full = signal_info_expand(&info);
 
-		own &= ~SIGBIT(info.signal);
-		sys(SYS_rt_tgsigqueueinfo, process_id, sys(SYS_gettid), info.signal, &full);
+		count += !sys(SYS_rt_tgsigqueueinfo, process_id, sys(SYS_gettid), info.signal,
+			      &full);
+	}
+	return count;
+}
+
+/* The kernel gives out a thread's own signals before the process's. */
+static void take_back_pending(struct thread *self, size_t count)
+{
+	const struct timespec now = { 0, 0 };
+	const sigbits blocked = signal_mask(self);
+	siginfo_t full;
+
+	for (; count && sys(SYS_rt_sigtimedwait, &blocked, &full, &now, sizeof(blocked)) > 0;
+	     count--) {
+		struct signal_info info = signal_info_from(&full);
+
+		lock(&self->lock);
+		signal_post_locked(self, &info);
+		unlock(&self->lock);
 	}
 }
 
@@ -121,11 +143,24 @@ long call_execve(struct thread *self)
 
 	if (result)
 		return result;
+	/* Other threads could not go on with the runtime's signals ignored. */
+	bool alone = threads_alive() == 1;
+
+	if (alone)
+		signal_actions_expose_ignored(true);
 	sigbits mask = sys_sigmask(SIG_SETMASK, signal_mask(self));
 
-	hand_on_pending(self);
+	signal_relay_mark_loan();
+	size_t handed_on = hand_on_pending(self);
+
 	result = sys_with(self->call, self->context.args);
+	take_back_pending(self, handed_on);
+	signal_relay_mark_loan();
 	sys_sigmask(SIG_SETMASK, mask);
+	if (alone) {
+		signal_actions_expose_ignored(false);
+		keeper_resume();
+	}
 	return result;
 }
 

@@ -1,10 +1,10 @@
 /* signal_actions.c - the program's signal actions, and what the kernel is told in their place. */
 #include "arch/interrupt.h"
+#include "sched/keeper.h"
 #include "syscall/calls.h"
 #include "syscall/signals.h"
 
 #define IGNORED_BY_DEFAULT (SIGBIT(SIGCHLD) | SIGBIT(SIGCONT) | SIGBIT(SIGURG) | SIGBIT(SIGWINCH))
-#define STOP_BY_DEFAULT (SIGBIT(SIGSTOP) | SIGBIT(SIGTSTP) | SIGBIT(SIGTTIN) | SIGBIT(SIGTTOU))
 #define NEEDED_BY_RUNTIME (FAULT_SIGNALS | SIGBIT(POKE_SIGNAL))
 
 enum { SIGNAL_EXPOSES_TAG_BITS = 0x800 };
@@ -54,6 +54,8 @@ void signal_actions_import(void)
 		if (needs_catching(signal))
 			install_locked(signal, &actions[signal]);
 	}
+	signalfds_import();
+	keeper_set_audit(signal_relay_look);
 }
 
 void signal_actions_export(bool only_ignored)
@@ -61,6 +63,20 @@ void signal_actions_export(bool only_ignored)
 	for (int signal = 1; signal <= LAST_SIGNAL; signal++)
 		if (needs_catching(signal) && (!only_ignored || actions[signal].handler == SIG_IGN))
 			sys_sigaction(signal, &actions[signal], NULL);
+}
+
+void signal_actions_expose_ignored(bool exposed)
+{
+	lock(&signal_actions_lock);
+	for (sigbits set = LOAD(&ignored, relaxed) & NEEDED_BY_RUNTIME; set; set &= set - 1) {
+		int signal = lowest_signal(set);
+
+		if (exposed)
+			sys_sigaction(signal, &actions[signal], NULL);
+		else
+			install_locked(signal, &actions[signal]);
+	}
+	unlock(&signal_actions_lock);
 }
 
 sigbits signals_handled(void)
@@ -75,7 +91,7 @@ enum disposition signal_disposition(int signal)
 	/* The first process of a namespace gets only the signals that it handles. */
 	if (SIGBIT(signal) & (LOAD(&ignored, relaxed) | IGNORED_BY_DEFAULT) || process_id == 1)
 		return DISPOSITION_IGNORE;
-	return SIGBIT(signal) & STOP_BY_DEFAULT ? DISPOSITION_STOP : DISPOSITION_DIE;
+	return SIGBIT(signal) & STOP_SIGNALS ? DISPOSITION_STOP : DISPOSITION_DIE;
 }
 
 struct kernel_sigaction signal_action_use(int signal)

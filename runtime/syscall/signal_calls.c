@@ -1,5 +1,6 @@
 /* signal_calls.c - the calls that block, await and send signals. */
 #include "sched/ids.h"
+#include "sched/promote.h"
 #include "syscall/calls.h"
 #include "syscall/signals.h"
 #include "syscall/timeout.h"
@@ -30,6 +31,21 @@ void signal_restore_mask(struct thread *self)
 		return;
 	self->restores_mask = false;
 	signal_set_mask(self, self->signals.saved_mask);
+}
+
+long call_under_mask(struct thread *self, const sigbits *mask, size_t size, const long args[6])
+{
+	long result = signal_swap_mask(self, mask, size);
+
+	if (result)
+		return result;
+	result = pool_syscall(self, self->call, args);
+	/* The call had not begun, yet the mask has let in a signal: repeating it would lose that.
+	 */
+	if (mask && result == -ERESTARTNOINTR && signal_is_claimed(self))
+		result = -EINTR;
+	signal_restore_mask(self);
+	return result;
 }
 
 long call_rt_sigprocmask(struct thread *self)
@@ -80,6 +96,7 @@ static long await_signal(struct thread *self, sigbits set, struct signal_info *i
 	long over = 0;
 
 	STORE(&self->signals.awaited, set, seq_cst);
+	signals_note_accepted(self, set);
 	signals_pending(self);
 	for (;;) {
 		/* The flag is cleared before the look, so that a later signal sets it again. */
@@ -90,6 +107,8 @@ static long await_signal(struct thread *self, sigbits set, struct signal_info *i
 			thread_flag(self, attention);
 		if (taken || over) {
 			STORE(&self->signals.awaited, 0, seq_cst);
+			if (set & ~signal_mask(self)) /* any more of those are for their handlers */
+				thread_flag(self, ATTENTION_SIGNAL);
 			return taken ? 0 : over;
 		}
 		over = wait_park(self);
@@ -114,34 +133,65 @@ long call_rt_sigtimedwait(struct thread *self)
 	return ARG(self, 1) && USER_WRITE(ARG(self, 1), &full) ? -EFAULT : info.signal;
 }
 
+static bool is_signal(int signal)
+{
+	return signal > 0 && signal <= LAST_SIGNAL;
+}
+
+static long send_to_own_process(struct thread *self, int signal)
+{
+	struct signal_info info = signal_info_own(signal, SI_USER);
+
+	if (self->call == SYS_rt_sigqueueinfo) {
+		if (USER_READ(&info, ARG(self, 2)))
+			return -EFAULT;
+		if ((info.code >= 0 || info.code == SI_TKILL) &&
+		    INT_ARG(self, 0) != LOAD(&self->id, relaxed))
+			return -EPERM;
+		info.signal = signal;
+	}
+	if (is_signal(signal) && SIGBIT(signal) & OPEN_SIGNALS) {
+		signal_keep_for_process(&info);
+		return 0;
+	}
+	if (is_signal(signal))
+		signals_cancel_opposites(signal);
+	/* Any thread's id stands for the process. The caller's makes a stop take effect at once. */
+	return sys(self->call, LOAD(&kthread_self()->tid, relaxed), signal, ARG(self, 2));
+}
+
 long call_kill(struct thread *self)
 {
-	const long args[6] = { process_id, ARG(self, 1), ARG(self, 2) };
-	/* Any of a process's thread ids stands for the process. */
-	bool by_thread_id = self->call != SYS_pidfd_send_signal && thread_find(INT_ARG(self, 0));
-	long result = sys_with(self->call, by_thread_id ? args : self->context.args);
+	pid_t id = INT_ARG(self, 0);
+	bool is_own = self->call != SYS_pidfd_send_signal && (id == process_id || thread_find(id));
+	long result = is_own ? send_to_own_process(self, INT_ARG(self, 1)) :
+			       sys_with(self->call, self->context.args);
 
 	/* If the caller is to take the signal, it must do so before the call returns. */
 	signals_route();
 	return result;
 }
 
-static long send_to_thread(pid_t id, const struct signal_info *info)
+long signal_send(pid_t thread, const struct signal_info *info)
 {
-	if (info->signal < 0 || info->signal > LAST_SIGNAL)
-		return thread_find(id) ? -EINVAL : -ESRCH;
+	pid_t id = promoted_id_for(thread);
+
+	/* A main thread that has left still exists, as a zombie. */
+	if (id != process_id && !thread_find(id))
+		return -ESRCH;
+	if (!is_signal(info->signal))
+		return info->signal ? -EINVAL : 0;
+	signals_cancel_opposites(info->signal);
+	if (SIGBIT(info->signal) & UNBLOCKABLE_SIGNALS)
+		return sys(SYS_tkill, LOAD(&kthread_self()->tid, relaxed), info->signal);
 	struct thread *t = thread_find_locked(id);
 
 	if (!t)
-		return -ESRCH;
-	bool posts = info->signal && !(SIGBIT(info->signal) & UNBLOCKABLE_SIGNALS);
-	long result = posts ? signal_post_locked(t, info) : 0;
+		return id == process_id ? 0 : -ESRCH;
+	long result = signal_post_locked(t, info);
 
 	unlock(&t->lock);
-	if (posts)
-		signal_announce(t, info->signal);
-	else if (info->signal)
-		result = sys(SYS_kill, process_id, info->signal);
+	signal_announce(t, info->signal);
 	return result;
 }
 
@@ -149,8 +199,9 @@ long call_tkill(struct thread *self)
 {
 	struct signal_info info = signal_info_own(INT_ARG(self, 1), SI_TKILL);
 
-	return id_is_virtual(INT_ARG(self, 0)) ? send_to_thread(INT_ARG(self, 0), &info) :
-						 call_directly(self);
+	return id_is_virtual(promoted_id_for(INT_ARG(self, 0))) ?
+		       signal_send(INT_ARG(self, 0), &info) :
+		       call_directly(self);
 }
 
 long call_tgkill(struct thread *self)
@@ -159,7 +210,7 @@ long call_tgkill(struct thread *self)
 		return call_directly(self);
 	struct signal_info info = signal_info_own(INT_ARG(self, 2), SI_TKILL);
 
-	return send_to_thread(INT_ARG(self, 1), &info);
+	return signal_send(INT_ARG(self, 1), &info);
 }
 
 long call_rt_tgsigqueueinfo(struct thread *self)
@@ -174,5 +225,5 @@ long call_rt_tgsigqueueinfo(struct thread *self)
 	    INT_ARG(self, 1) != LOAD(&self->id, relaxed))
 		return -EPERM;
 	info.signal = INT_ARG(self, 2);
-	return send_to_thread(INT_ARG(self, 1), &info);
+	return signal_send(INT_ARG(self, 1), &info);
 }

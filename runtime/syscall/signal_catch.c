@@ -39,6 +39,8 @@ static void sort(struct kthread *k, const siginfo_t *info, ucontext_t *interrupt
 
 	if (bit & FAULT_SIGNALS && info->si_code > 0) {
 		catch_fault(k, info, interrupted);
+	} else if (timer_note_expiry(info)) {
+		return; /* on the keeper, which routes next */
 	} else if (arose_in(t, info)) {
 		FETCH(or, &t->signals.caught, bit, seq_cst);
 		thread_flag(t, ATTENTION_SIGNAL);
@@ -62,12 +64,17 @@ void signal_catch(int signal, siginfo_t *info, void *interrupted)
 	STORE(&k->signals_seen, LOAD(&k->signals_seen, relaxed) + 1, relaxed);
 	if (signal == POKE_SIGNAL)
 		kthread_answer_poke(k);
+	if (k->role == KTHREAD_CARRIER)
+		keeper_pass_on_kick();
+	if (k->role == KTHREAD_PRIVATE)
+		signal_relay_collect(k);
 	sort(k, info, interrupted);
 
 	struct thread *t = LOAD(&k->current, relaxed);
 	uint8_t attention = t ? thread_attention(t) : 0;
 
-	if (k->role == KTHREAD_POOL ? LOAD(&k->cancelled, relaxed) : attention & (ATTENTION_SIGNALS | ATTENTION_EVICT))
+	if (k->role == KTHREAD_POOL ? LOAD(&k->cancelled, relaxed) :
+				      attention & (ATTENTION_SIGNALS | ATTENTION_EVICT))
 		arch_cut_syscall(interrupted);
 	if (attention)
 		arch_interrupt_program(interrupted);

@@ -84,7 +84,8 @@ static void stop(int signal)
 /* Carries out what needs no handler. True if the signal is left to deliver. */
 static bool take_deliverable(struct thread *self, struct signal_info *info)
 {
-	while (signal_take(self, ~signal_mask(self), info)) {
+	while (signal_take(self, ~(signal_mask(self) | LOAD(&self->signals.awaited, relaxed)),
+			   info)) {
 		enum disposition disposition = signal_disposition(info->signal);
 
 		if (disposition == DISPOSITION_STOP)
@@ -113,7 +114,7 @@ bool signal_claim(struct thread *self)
 	} else if (attention & ATTENTION_PROCESS_SIGNAL) {
 		signals_reroute(); /* it has blocked the signal since it was chosen */
 	}
-	return claimed;
+	return claimed || signalfd_has_news(self);
 }
 
 static void settle_restart(struct thread *self, const struct kernel_sigaction *action)

@@ -8,10 +8,11 @@
 
 #include "sched/thread.h"
 
+#define STOP_SIGNALS (SIGBIT(SIGSTOP) | SIGBIT(SIGTSTP) | SIGBIT(SIGTTIN) | SIGBIT(SIGTTOU))
 #define UNBLOCKABLE_SIGNALS (SIGBIT(SIGKILL) | SIGBIT(SIGSTOP))
 
 /* glibc's own: the first cancels a thread, the second makes it repeat a set*id call. */
-enum { SIGNAL_CANCEL = 32, SIGNAL_SET_IDS = 33 };
+enum { SIGNAL_CANCEL = 32, SIGNAL_SET_IDS = 33, FIRST_REAL_TIME_SIGNAL = 32 };
 
 enum disposition { DISPOSITION_HANDLE, DISPOSITION_IGNORE, DISPOSITION_STOP, DISPOSITION_DIE };
 
@@ -21,6 +22,8 @@ extern struct lock signal_actions_lock;
 void signal_actions_import(void);
 /* Gives the kernel the program's own actions, or only those that ignore. Takes no lock. */
 void signal_actions_export(bool only_ignored);
+/* Makes the kernel ignore what the program does, even what the runtime needs; or undoes that. */
+void signal_actions_expose_ignored(bool exposed);
 enum disposition signal_disposition(int signal);
 sigbits signals_handled(void);
 /* The action for one delivery. */
@@ -37,6 +40,19 @@ void signal_announce(struct thread *t, int signal);
 void signal_keep_for_process(const struct signal_info *info);
 /* Dequeues a signal in `set`: the thread's own first, then the process's. */
 bool signal_take(struct thread *self, sigbits set, struct signal_info *info);
+bool signal_take_own(struct thread *self, sigbits set, struct signal_info *info);
+bool signal_take_from_slot(int signal, struct signal_info *info);
+/* Undoes signal_take_own(): the signal is the next to be taken. */
+void signal_put_back(struct thread *self, const struct signal_info *info);
+/* The pending signals that the kernel does not know of. */
+sigbits signals_held(struct thread *self);
+/* The thread has begun to accept these. Call it after the change to its mask. */
+void signals_note_accepted(struct thread *t, sigbits set);
+/* SIGCONT and the signals that stop cancel each other when they are sent. */
+void signals_cancel_opposites(int signal);
+/* The thread must be locked. Its queued signal from this timer, or NULL. */
+struct signal_info *signal_of_timer_locked(struct thread *t, int timer);
+void signal_remove_locked(struct thread *t, struct signal_info *queued);
 /* Finds out what is pending for the process, and alerts a thread that will take it. */
 void signals_route(void);
 /* Likewise, but only if something was pending when last looked at. */
@@ -55,6 +71,37 @@ long signal_set_altstack(struct thread *self, const stack_t *stack);
 /* signal_calls.c: for calls that wait under another mask. A NULL mask changes nothing. */
 long signal_swap_mask(struct thread *self, const sigbits *mask, size_t size);
 void signal_restore_mask(struct thread *self);
+long signal_send(pid_t thread, const struct signal_info *info);
+
+/* From a coroutine: makes a call in the kernel under the mask in the given argument. */
+long call_under_mask(struct thread *self, const sigbits *mask, size_t size, const long args[6]);
+
+/* signalfd.c */
+/* The signals that any signalfd was ever asked for. */
+extern _Atomic sigbits signalfd_signals;
+void signalfds_import(void);
+/* Tells a thread that waits for descriptors that a signalfd may have this signal for it. */
+void signalfd_announce(struct thread *t, sigbits bit);
+/* Must the thread's wait end, so that it asks its signalfds again? */
+bool signalfd_has_news(struct thread *self);
+/* Could a signalfd give the thread's call its answer? */
+bool signalfd_may_answer(struct thread *self);
+/* From a coroutine: runs the handler of such a call. */
+long call_watching_signals(struct thread *self, long (*handler)(struct thread *));
+
+/* timers.c */
+/* For the signal handler. False if this is not the expiry of a timer that signals a thread. */
+bool timer_note_expiry(const siginfo_t *info);
+void timers_forward(void);
+void timer_note_delivery(const struct signal_info *info);
+
+/* signal_relay.c: signals that the kernel holds for a private carrier. */
+void signal_relay_look(void);
+/* For the signal handler. */
+void signal_relay_collect(struct kthread *self);
+void signal_relay_forward(void);
+/* Call it before and after the carrier has signals of its own making pending in the kernel. */
+void signal_relay_mark_loan(void);
 
 static inline sigbits signal_mask(struct thread *t)
 {

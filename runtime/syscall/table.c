@@ -5,6 +5,7 @@
 #include "syscall/descriptor_calls.h"
 #include "syscall/numbers.h"
 #include "syscall/private_call.h"
+#include "syscall/signals.h"
 #include "syscall/stack_calls.h"
 
 /* Newer than the oldest supported kernel headers. */
@@ -48,10 +49,10 @@ static const struct route routes[TABLE_SIZE] = {
 
 	/* Futexes, and the mappings that say which are shared */
 	[SYS_futex]			= EMULATED(call_futex),
-	[SYS_futex_waitv]		= EMULATED(refuse),
-	[SYS_FUTEX_WAKE]		= EMULATED(refuse),
-	[SYS_FUTEX_WAIT]		= EMULATED(refuse),
-	[SYS_FUTEX_REQUEUE]		= EMULATED(refuse),
+	[SYS_futex_waitv]		= EMULATED_BLOCKING(call_futex_waitv),
+	[SYS_FUTEX_WAKE]		= EMULATED(call_futex_wake),
+	[SYS_FUTEX_WAIT]		= EMULATED(call_futex_wait),
+	[SYS_FUTEX_REQUEUE]		= EMULATED(call_futex_requeue),
 	[SYS_set_robust_list]		= EMULATED(call_set_robust_list),
 	[SYS_get_robust_list]		= EMULATED(call_get_robust_list),
 	[SYS_mmap]			= WATCHED(call_mmap),
@@ -71,6 +72,10 @@ static const struct route routes[TABLE_SIZE] = {
 	[SYS_clock_gettime]		= EMULATED(call_clock_gettime),
 	[SYS_clock_getres]		= EMULATED(call_clock_getres),
 	[SYS_getrusage]			= EMULATED(call_getrusage),
+	[SYS_timer_create]		= EMULATED_BLOCKING(call_timer_create),
+	[SYS_timer_settime]		= EMULATED(call_timer_settime),
+	[SYS_timer_getoverrun]		= EMULATED(call_timer_getoverrun),
+	[SYS_timer_delete]		= EMULATED(call_timer_delete),
 
 	/* Signals */
 	[SYS_rt_sigaction]		= EMULATED(call_rt_sigaction),
@@ -113,6 +118,17 @@ static const struct route routes[TABLE_SIZE] = {
 	[SYS_setpriority]		= EMULATED_BLOCKING(call_set_scheduling),
 	[SYS_ioprio_set]		= EMULATED_BLOCKING(call_set_scheduling),
 
+	/* Other calls that take a thread's id */
+	[SYS_getpgid]			= WATCHED(call_about_thread),
+	[SYS_getsid]			= WATCHED(call_about_thread),
+	[SYS_prlimit64]			= WATCHED(call_about_thread),
+	[SYS_kcmp]			= WATCHED(call_about_thread),
+	[SYS_process_vm_readv]		= WATCHED(call_about_thread),
+	[SYS_process_vm_writev]		= WATCHED(call_about_thread),
+	[SYS_move_pages]		= WATCHED(call_about_thread),
+	[SYS_migrate_pages]		= WATCHED(call_about_thread),
+	[SYS_capget]			= WATCHED(call_capabilities),
+
 	/* Credentials */
 	[SYS_setuid]			= EMULATED_BLOCKING(call_set_credentials),
 	[SYS_setgid]			= EMULATED_BLOCKING(call_set_credentials),
@@ -127,15 +143,20 @@ static const struct route routes[TABLE_SIZE] = {
 	[SYS_setns]			= PROMOTE(NAMESPACE),
 	[SYS_setfsuid]			= PROMOTE(SECURITY),
 	[SYS_setfsgid]			= PROMOTE(SECURITY),
-	[SYS_capset]			= PROMOTE(SECURITY),
+	[SYS_capset]			= PROMOTING(call_capabilities),
 	[SYS_seccomp]			= PROMOTE(SECURITY),
 	[SYS_landlock_restrict_self]	= PROMOTE(SECURITY),
 	[SYS_iopl]			= PROMOTE(SECURITY),
 	[SYS_ioperm]			= PROMOTE(SECURITY),
 	[SYS_set_mempolicy]		= PROMOTE(AFFINITY),
 	[SYS_ptrace]			= PROMOTE(TRACING),
-	[SYS_perf_event_open]		= PROMOTE(TRACING),
-	[SYS_io_uring_enter]		= PROMOTE(RING),
+	[SYS_perf_event_open]		= PROMOTING(call_perf_event_open),
+	[SYS_io_uring_enter]		= PROMOTING(call_io_uring_enter),
+	[SYS_io_uring_register]		= PROMOTING(call_io_uring_register),
+	[SYS_personality]		= PROMOTING(call_personality),
+	[SYS_keyctl]			= PROMOTING(call_keyctl),
+	[SYS_add_key]			= PROMOTING(call_keyctl),
+	[SYS_request_key]		= PROMOTING(call_keyctl),
 
 	/* Transfers */
 	[SYS_read]			= IO(call_read_write),
@@ -187,7 +208,7 @@ static const struct route routes[TABLE_SIZE] = {
 	[SYS_dup]			= IO(call_dup),
 	[SYS_dup2]			= IO(call_dup2),
 	[SYS_dup3]			= IO(call_dup2),
-	[SYS_fcntl]			= IO(call_fcntl),
+	[SYS_fcntl]			= IO(call_fcntl_with_ids),
 	[SYS_ioctl]			= IO(call_ioctl),
 	[SYS_flock]			= POOL_IF_SLOW(call_flock),
 
@@ -195,18 +216,18 @@ static const struct route routes[TABLE_SIZE] = {
 	[SYS_epoll_create]		= IO(call_creating),
 	[SYS_epoll_create1]		= IO(call_creating),
 	[SYS_timerfd_create]		= IO(call_creating),
-	[SYS_signalfd]			= IO(call_creating),
-	[SYS_signalfd4]			= IO(call_creating),
+	[SYS_signalfd]			= IO(call_signalfd),
+	[SYS_signalfd4]			= IO(call_signalfd),
 	[SYS_inotify_init]		= IO(call_creating),
 	[SYS_inotify_init1]		= IO(call_creating),
 	[SYS_fanotify_init]		= IO(call_creating),
 	[SYS_memfd_create]		= IO(call_creating),
 	[SYS_memfd_secret]		= IO(call_creating),
 	[SYS_userfaultfd]		= IO(call_creating),
-	[SYS_pidfd_open]		= IO(call_creating),
+	[SYS_pidfd_open]		= IO(call_pidfd_open),
 	[SYS_pidfd_getfd]		= IO(call_creating),
 	[SYS_mq_open]			= IO(call_creating),
-	[SYS_io_uring_setup]		= IO(call_creating),
+	[SYS_io_uring_setup]		= IO(call_io_uring_setup),
 	[SYS_open_by_handle_at]		= IO(call_creating),
 	[SYS_open_tree]			= IO(call_creating),
 	[SYS_fsopen]			= IO(call_creating),
@@ -240,6 +261,7 @@ static const struct route routes[TABLE_SIZE] = {
 	[SYS_mq_timedsend]		= POOL,
 	[SYS_mq_timedreceive]		= POOL,
 	[SYS_io_getevents]		= POOL,
+	[SYS_io_pgetevents]		= POOL_IF_SLOW(call_io_pgetevents),
 	[SYS_io_destroy]		= POOL,
 	[SYS_msync]			= POOL,
 	[SYS_sync]			= POOL,
@@ -262,6 +284,11 @@ static long promote_as_listed(struct thread *self)
 	return call_promoted(self, routes[self->call].promotion);
 }
 
+static long call_watching(struct thread *self)
+{
+	return call_watching_signals(self, routes[self->call].handler);
+}
+
 long syscall_dispatch(struct thread *self)
 {
 	unsigned number = (unsigned)self->context.result;
@@ -278,7 +305,11 @@ long syscall_dispatch(struct thread *self)
 	const struct route *route = &routes[number];
 
 	count(route->counter);
-	return route->may_block ? thread_call_blocking(self, route->handler) : route->handler(self);
+	if (!route->may_block)
+		return route->handler(self);
+	if (unlikely(LOAD(&signalfd_signals, relaxed)) && signalfd_may_answer(self))
+		return thread_call_blocking(self, call_watching);
+	return thread_call_blocking(self, route->handler);
 }
 
 struct context *syscall_enter(struct context *caller)

@@ -14,13 +14,19 @@
 
 enum { REQUEST_STATE_PERMISSION = 0x1023 };
 
-#define SHARED_BY_THREADS (CLONE_VM | CLONE_SIGHAND | CLONE_THREAD | CLONE_FS | CLONE_FILES)
+#define SHARED_BY_THREADS (CLONE_VM | CLONE_SIGHAND | CLONE_THREAD | CLONE_FILES)
+#define USUALLY_SHARED CLONE_FS
 #define THREAD_OPTIONS                                                                    \
 	(CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_SETTID |        \
 	 CLONE_CHILD_CLEARTID | CLONE_DETACHED | CLONE_PARENT | CLONE_IO | CLONE_PTRACE | \
 	 CLONE_UNTRACED | CSIGNAL)
 
 static PER_ACTIVATION _Atomic unsigned others_alive; /* one less than the live threads */
+
+unsigned threads_alive(void)
+{
+	return LOAD(&others_alive, relaxed) + 1;
+}
 
 long clone_parse(const struct context *caller, long number, struct clone_request *request,
 		 int (*read)(void *, const void *, size_t))
@@ -63,6 +69,18 @@ static void inherit(struct thread *child, struct thread *parent,
 		child->clear_id_at = request->child_id_at;
 }
 
+static long give_kernel_state(struct thread *child, struct thread *parent,
+			      const struct clone_request *request)
+{
+	uint64_t unshared = USUALLY_SHARED & ~request->flags;
+
+	if (likely(!unshared && !thread_has_heritage(parent)))
+		return 0;
+	long result = thread_promote_child(child);
+
+	return result || !unshared ? result : unshare_for_child(child, unshared);
+}
+
 static long create_thread(struct thread *self, const struct clone_request *request)
 {
 	struct thread *child = thread_new();
@@ -70,7 +88,7 @@ static long create_thread(struct thread *self, const struct clone_request *reque
 	if (!child)
 		return -EAGAIN;
 	inherit(child, self, request);
-	if (!id_assign(child) || (thread_has_heritage(self) && thread_promote_child(child))) {
+	if (!id_assign(child) || give_kernel_state(child, self, request)) {
 		if (LOAD(&child->id, relaxed))
 			id_release(child);
 		thread_free(child);
@@ -78,6 +96,7 @@ static long create_thread(struct thread *self, const struct clone_request *reque
 	}
 	pid_t id = LOAD(&child->id, relaxed);
 
+	signals_note_accepted(child, ~signal_mask(child));
 	thread_inherit_vectors(child);
 	if (request->flags & CLONE_PARENT_SETTID)
 		user_store32(request->parent_id_at, id);
@@ -98,7 +117,7 @@ long call_clone(struct thread *self)
 		return result;
 	if (!(request.flags & CLONE_THREAD))
 		return thread_call_blocking(self, call_fork);
-	if ((request.flags & ~THREAD_OPTIONS) != SHARED_BY_THREADS)
+	if ((request.flags & ~(THREAD_OPTIONS | USUALLY_SHARED)) != SHARED_BY_THREADS)
 		return -EINVAL;
 	return create_thread(self, &request);
 }
@@ -107,7 +126,7 @@ long call_exit(struct thread *self)
 {
 	uint32_t *clear_id_at = self->clear_id_at;
 
-	robust_list_release(self, LOAD(&self->id, relaxed));
+	robust_list_release(self);
 	if (!FETCH(sub, &others_alive, 1, acq_rel))
 		return call_exit_group(self);
 	id_release(self);

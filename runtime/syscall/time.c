@@ -3,6 +3,7 @@
 
 #include "sched/cputime.h"
 #include "sched/ids.h"
+#include "sched/promote.h"
 #include "syscall/calls.h"
 #include "syscall/timeout.h"
 
@@ -52,18 +53,7 @@ long call_nanosleep(struct thread *self)
 	return sleep_on(self, CLOCK_MONOTONIC, false, POINTER_ARG(self, 0));
 }
 
-long call_clock_nanosleep(struct thread *self)
-{
-	clockid_t clock = INT_ARG(self, 0);
-
-	if (clock != CLOCK_MONOTONIC && clock != CLOCK_REALTIME && clock != CLOCK_BOOTTIME &&
-	    clock != CLOCK_TAI)
-		return thread_call_blocking(self, call_on_pool);
-	return sleep_on(self, clock, ARG(self, 1) & TIMER_ABSTIME, POINTER_ARG(self, 2));
-}
-
-/* The id of the thread that a clock measures, or 0 if it is some other clock. */
-static pid_t measured_thread(struct thread *self, clockid_t clock)
+pid_t measured_thread(struct thread *self, clockid_t clock)
 {
 	if (clock == CLOCK_THREAD_CPUTIME_ID)
 		return LOAD(&self->id, relaxed);
@@ -72,10 +62,10 @@ static pid_t measured_thread(struct thread *self, clockid_t clock)
 		return 0;
 	pid_t id = ~(clock >> CLOCK_ID_SHIFT);
 
-	return id ? id : LOAD(&self->id, relaxed);
+	return id ? promoted_id_for(id) : LOAD(&self->id, relaxed);
 }
 
-static int64_t cpu_time_of(pid_t id)
+int64_t cpu_time_of(pid_t id)
 {
 	struct thread *t = thread_find_locked(id);
 
@@ -85,6 +75,47 @@ static int64_t cpu_time_of(pid_t id)
 
 	unlock(&t->lock);
 	return time;
+}
+
+/* A thread's clock runs no faster than the wall's, so it is enough to look again when it may be
+ * due. */
+static long sleep_on_thread_clock(struct thread *self)
+{
+	pid_t id = measured_thread(self, INT_ARG(self, 0));
+	int64_t until, now = cpu_time_of(id);
+	long over = time_from_user(POINTER_ARG(self, 2), &until);
+
+	if (over || now < 0 || id == LOAD(&self->id, relaxed))
+		return over ? over : -EINVAL;
+	if (!(ARG(self, 1) & TIMER_ABSTIME))
+		until = time_add(now, until);
+	while (now < until && over != -EINTR) {
+		wait_begin(self, WAIT_SLEEP, CLOCK_MONOTONIC,
+			   deadline_after(MAX(until - now, MILLISECOND)));
+		over = wait_park(self);
+		int64_t reading = cpu_time_of(id);
+
+		now = MAX(now, reading); /* the clock of a thread that has ended stands still */
+	}
+	if (now >= until)
+		return 0;
+	struct timespec remainder = time_to_timespec(until - now);
+
+	return remainder_address(self) && USER_WRITE(remainder_address(self), &remainder) ?
+		       -EFAULT :
+		       -EINTR;
+}
+
+long call_clock_nanosleep(struct thread *self)
+{
+	clockid_t clock = INT_ARG(self, 0);
+
+	if (clock == CLOCK_MONOTONIC || clock == CLOCK_REALTIME || clock == CLOCK_BOOTTIME ||
+	    clock == CLOCK_TAI)
+		return sleep_on(self, clock, ARG(self, 1) & TIMER_ABSTIME, POINTER_ARG(self, 2));
+	return thread_call_blocking(self, clock < 0 && measured_thread(self, clock) ?
+						  sleep_on_thread_clock :
+						  call_on_pool);
 }
 
 long call_clock_gettime(struct thread *self)
@@ -108,19 +139,74 @@ long call_clock_getres(struct thread *self)
 	return sys(SYS_clock_getres, id ? CLOCK_THREAD_CPUTIME_ID : ARG(self, 0), ARG(self, 1));
 }
 
+static void add_usage(struct usage_counts *total, const struct usage_counts *from,
+		      const struct usage_counts *to)
+{
+	total->system_us += to->system_us - from->system_us;
+	total->minor_faults += to->minor_faults - from->minor_faults;
+	total->major_faults += to->major_faults - from->major_faults;
+	total->blocks_in += to->blocks_in - from->blocks_in;
+	total->blocks_out += to->blocks_out - from->blocks_out;
+	total->waits += to->waits - from->waits;
+	total->preemptions += to->preemptions - from->preemptions;
+}
+
+/* The kernel counts for the carrier. What it counted between two looks is the thread's if no other
+ * thread ran there in between, so the totals are lower bounds. */
+static void account_usage(struct thread_extras *extras, const struct rusage *carrier)
+{
+	const struct usage_counts now = {
+		carrier->ru_stime.tv_sec * (SECOND / MICROSECOND) + carrier->ru_stime.tv_usec,
+		carrier->ru_minflt,
+		carrier->ru_majflt,
+		carrier->ru_inblock,
+		carrier->ru_oublock,
+		carrier->ru_nvcsw,
+		carrier->ru_nivcsw,
+	};
+	uint64_t run = carrier_is_private(carrier_self()) ?
+			       1 :
+			       LOAD(&carrier_self()->switched_at, relaxed);
+
+	if (run == extras->usage.switched_at)
+		add_usage(&extras->usage.total, &extras->usage.last, &now);
+	else
+		extras->usage.total.waits++;
+	extras->usage.last = now;
+	extras->usage.switched_at = run;
+}
+
+static struct timeval to_timeval(int64_t microseconds)
+{
+	return (struct timeval){ microseconds / (SECOND / MICROSECOND),
+				 microseconds % (SECOND / MICROSECOND) };
+}
+
 long call_getrusage(struct thread *self)
 {
 	if (INT_ARG(self, 0) != RUSAGE_THREAD)
 		return call_directly(self);
-	int64_t time = cpu_time_of(LOAD(&self->id, relaxed));
-	struct rusage of_process = { 0 };
+	struct thread_extras *extras = thread_extras(self);
+	struct rusage usage = { 0 };
 
-	sys(SYS_getrusage, RUSAGE_THREAD, &of_process);
+	if (!extras)
+		return -ENOMEM;
+	sys(SYS_getrusage, RUSAGE_THREAD, &usage);
+	account_usage(extras, &usage);
 
-	struct rusage usage = {
-		.ru_utime = { time / SECOND, time % SECOND / MICROSECOND },
-		.ru_maxrss = of_process.ru_maxrss,
-	};
+	struct usage_counts *total = &extras->usage.total;
+	int64_t time = cpu_time_of(LOAD(&self->id, relaxed)) / MICROSECOND;
 
+	/* Neither share may go back. */
+	total->system_us = MIN(total->system_us, time - extras->usage.user_us);
+	extras->usage.user_us = time - total->system_us;
+	usage.ru_utime = to_timeval(extras->usage.user_us);
+	usage.ru_stime = to_timeval(total->system_us);
+	usage.ru_minflt = total->minor_faults;
+	usage.ru_majflt = total->major_faults;
+	usage.ru_inblock = total->blocks_in;
+	usage.ru_oublock = total->blocks_out;
+	usage.ru_nvcsw = total->waits;
+	usage.ru_nivcsw = total->preemptions;
 	return USER_WRITE(ARG(self, 1), &usage);
 }

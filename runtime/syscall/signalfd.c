@@ -1,0 +1,298 @@
+/* signalfd.c - lets a signalfd see the signals that wait in user space.
+ * Before a read, poll, select or epoll_wait, a thread that has such signals lends them to its
+ * carrier, makes the call without waiting, and takes back those that are left. One that arrives
+ * during the wait interrupts it, and the thread goes round again. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <poll.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "io/descriptor.h"
+#include "syscall/calls.h"
+#include "syscall/descriptor_calls.h"
+#include "syscall/signals.h"
+#include "syscall/timeout.h"
+
+enum { WATCH_NONE, WATCH_WAITING, WATCH_NEWS };
+enum { MOST_LENT = 32, SELECT_SETS = 3, END_MARK = 0x77656674 };
+
+PER_ACTIVATION _Atomic sigbits signalfd_signals;
+
+struct loan {
+	size_t count;
+	sigbits set;
+	struct lent {
+		struct signal_info info;
+		bool for_process;
+	} signals[MOST_LENT];
+};
+
+/* A signalfd would take the runtime's own pokes, so it is never given that signal. */
+static sigbits note_mask(sigbits set)
+{
+	set &= ~(UNBLOCKABLE_SIGNALS | SIGBIT(POKE_SIGNAL));
+	FETCH(or, &signalfd_signals, set, seq_cst);
+	return set;
+}
+
+static void import_mask(const char *line, void *number)
+{
+	const char *digits = text_after(line, "sigmask:\t"), *name = number;
+	uint64_t asked, fd;
+
+	if (!digits || !text_number(&digits, 16, &asked) || !text_number(&name, 10, &fd))
+		return;
+	sigbits set = note_mask(asked);
+
+	if (set != asked)
+		sys(SYS_signalfd, fd, &set, sizeof(set));
+}
+
+static void import_descriptor(long directory, const char *number)
+{
+	char text[48] = "";
+
+	sys(SYS_readlinkat, directory, number, text, sizeof(text) - 1);
+	if (!text_after(text, "anon_inode:[signalfd]"))
+		return;
+	text_format(text, sizeof(text), "/proc/self/fdinfo/%s", number);
+	text_read_lines(text, import_mask, (void *)number);
+}
+
+void signalfds_import(void)
+{
+	long directory = sys(SYS_open, "/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	_Alignas(struct dirent64) char entries[512] = "";
+
+	for (long size; (size = sys(SYS_getdents64, directory, entries, sizeof(entries))) > 0;) {
+		for (long at = 0; at < size;) {
+			const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
+
+			import_descriptor(directory, entry->d_name);
+			at += entry->d_reclen;
+		}
+	}
+	sys(SYS_close, directory);
+}
+
+long call_signalfd(struct thread *self)
+{
+	long given = ARG(self, 1);
+	sigbits set;
+
+	if (USER_READ(&set, given))
+		return call_directly(self);
+	set = note_mask(set);
+	ARG(self, 1) = (long)&set;
+	long result = INT_ARG(self, 0) == -1 ? call_creating(self) : call_directly(self);
+
+	ARG(self, 1) = given;
+	return result;
+}
+
+void signalfd_announce(struct thread *t, sigbits bit)
+{
+	uint8_t waiting = WATCH_WAITING;
+
+	/* A watcher sets its state and then looks at its signals; a sender does the reverse. */
+	if (bit & LOAD(&signalfd_signals, relaxed) && CAS(&t->signals.watch, &waiting, WATCH_NEWS))
+		thread_alert(t, ATTENTION_SIGNAL);
+}
+
+bool signalfd_has_news(struct thread *self)
+{
+	if (LOAD(&self->signals.watch, seq_cst) != WATCH_NEWS)
+		return false;
+	thread_flag(self, ATTENTION_SIGNAL); /* an interruption lasts, as a claimed signal does */
+	return true;
+}
+
+static long send_to_carrier(const struct signal_info *info)
+{
+	siginfo_t full = signal_info_expand(info);
+
+	return sys(SYS_rt_tgsigqueueinfo, process_id, LOAD(&kthread_self()->tid, relaxed),
+		   info->signal, &full);
+}
+
+static void give_back(struct thread *self, const struct lent *lent)
+{
+	if (lent->for_process)
+		signal_keep_for_process(&lent->info);
+	else
+		signal_put_back(self, &lent->info);
+}
+
+/* One of each signal comes first, so that a long queue hides no other signal. */
+static void gather(struct thread *self, struct loan *loan, sigbits set)
+{
+	const sigbits real_time = ~(SIGBIT(FIRST_REAL_TIME_SIGNAL) - 1);
+
+	while (loan->count < MOST_LENT) {
+		struct lent *lent = &loan->signals[loan->count];
+		sigbits held = signals_held(self) & set;
+
+		held &= held & ~loan->set ? ~loan->set : real_time;
+		lent->for_process = held && !signal_take_own(self, held, &lent->info);
+		if (!held ||
+		    (lent->for_process && !signal_take_from_slot(lowest_signal(held), &lent->info)))
+			return;
+		loan->set |= SIGBIT(lent->info.signal);
+		loan->count++;
+	}
+}
+
+/* Empties the carrier's queue for a signal, and returns how many were in it. A mark goes in behind
+ * them, since the process's own would come next. The kernel drops the mark for a standard signal
+ * that is still pending. */
+static size_t count_left(int signal)
+{
+	const struct signal_info mark = { .signal = signal, .error = END_MARK, .code = SI_USER };
+	const struct timespec now = { 0, 0 };
+	const sigbits set = SIGBIT(signal);
+	siginfo_t full = { 0 };
+	size_t left = 0;
+
+	send_to_carrier(&mark);
+	while (sys(SYS_rt_sigtimedwait, &set, &full, &now, sizeof(set)) > 0 &&
+	       full.si_errno != END_MARK) {
+		left++;
+		if (signal < FIRST_REAL_TIME_SIGNAL)
+			break;
+	}
+	return left;
+}
+
+static void take_back(struct thread *self, const struct loan *loan)
+{
+	for (sigbits set = loan->set; set; set &= set - 1) {
+		size_t left = count_left(lowest_signal(set));
+
+		for (size_t i = loan->count; i-- && left;) {
+			if (loan->signals[i].info.signal == lowest_signal(set)) {
+				give_back(self, &loan->signals[i]);
+				left--;
+			}
+		}
+	}
+}
+
+static bool is_read(const struct thread *self)
+{
+	return self->call == SYS_read || self->call == SYS_readv;
+}
+
+static bool is_select(const struct thread *self)
+{
+	return self->call == SYS_select || self->call == SYS_pselect6;
+}
+
+/* Each of these returns what the call would if that is positive. */
+static long try_select(struct thread *self)
+{
+	size_t bytes = ALIGN_UP((size_t)MAX(INT_ARG(self, 0), 1), 64) / 8;
+	char *copies = memory_alloc(SELECT_SETS * bytes);
+	long args[6] = { ARG(self, 0), [4] = (long)&(struct timeval){ 0, 0 } };
+	long result = copies ? 0 : -ENOMEM;
+
+	for (size_t set = 0; set < SELECT_SETS && !result; set++) {
+		args[1 + set] = ARG(self, 1 + set) ? (long)(copies + set * bytes) : 0;
+		if (args[1 + set])
+			result = user_copy(copies + set * bytes, POINTER_ARG(self, 1 + set), bytes);
+	}
+	result = result ? result : sys_with(SYS_select, args);
+	for (size_t set = 0; set < SELECT_SETS && result > 0; set++)
+		if (args[1 + set])
+			user_copy(POINTER_ARG(self, 1 + set), copies + set * bytes, bytes);
+	memory_free(copies, SELECT_SETS * bytes);
+	return result;
+}
+
+static long try_call(struct thread *self)
+{
+	struct pollfd file = { INT_ARG(self, 0), POLLIN, 0 };
+
+	if (is_read(self))
+		return sys(SYS_poll, &file, 1, 0) > 0 ? sys_with(self->call, self->context.args) :
+							0;
+	if (is_select(self))
+		return try_select(self);
+	if (self->call == SYS_poll || self->call == SYS_ppoll)
+		return sys(SYS_poll, ARG(self, 0), ARG(self, 1), 0);
+	return sys(SYS_epoll_wait, ARG(self, 0), ARG(self, 1), ARG(self, 2), 0);
+}
+
+static long try_with_loan(struct thread *self, sigbits set)
+{
+	struct loan loan = { 0 };
+
+	gather(self, &loan, set);
+	sigbits mask = sys_sigmask(SIG_BLOCK, loan.set | SIGBIT(POKE_SIGNAL));
+
+	signal_relay_mark_loan();
+	for (size_t i = 0; i < loan.count; i++)
+		if (send_to_carrier(&loan.signals[i].info))
+			give_back(self, &loan.signals[i]);
+	long result = try_call(self);
+
+	take_back(self, &loan);
+	signal_relay_mark_loan();
+	sys_sigmask(SIG_SETMASK, mask);
+	return result;
+}
+
+/* The other calls count their timeouts down themselves. */
+static void shorten_timeout(struct thread *self, long given[6], int64_t waited,
+			    struct timespec *room)
+{
+	int argument = self->call == SYS_poll ? 2 : 3;
+	int64_t span;
+
+	if (self->call == SYS_epoll_pwait2 && !time_from_user((void *)given[3], &span)) {
+		*room = time_to_timespec(MAX(span - waited, 0));
+		ARG(self, 3) = (long)room;
+	} else if ((self->call == SYS_poll || self->call == SYS_epoll_wait ||
+		    self->call == SYS_epoll_pwait) &&
+		   (int)given[argument] > 0) {
+		ARG(self, argument) = MAX((int)given[argument] - waited / MILLISECOND, 0);
+	}
+}
+
+bool signalfd_may_answer(struct thread *self)
+{
+	int fd = INT_ARG(self, 0);
+
+	if (!(LOAD(&signalfd_signals, relaxed) & signal_mask(self)))
+		return false;
+	if (is_read(self))
+		return descriptor_kind(descriptor_at(fd), fd) == KIND_EVENT;
+	return is_select(self) || self->call == SYS_poll || self->call == SYS_ppoll ||
+	       self->call == SYS_epoll_wait || self->call == SYS_epoll_pwait ||
+	       self->call == SYS_epoll_pwait2;
+}
+
+long call_watching_signals(struct thread *self, long (*handler)(struct thread *))
+{
+	int64_t began = clock_now();
+	struct timespec room;
+	long given[6], result;
+
+	memcpy(given, self->context.args, sizeof(given));
+	for (;;) {
+		STORE(&self->signals.watch, WATCH_WAITING, seq_cst);
+		sigbits set =
+			signals_held(self) & signal_mask(self) & LOAD(&signalfd_signals, relaxed);
+
+		result = set ? try_with_loan(self, set) : 0;
+		if (result <= 0)
+			result = handler(self);
+		bool news = EXCHANGE(&self->signals.watch, WATCH_NONE, seq_cst) == WATCH_NEWS;
+
+		if (!news || signal_is_claimed(self) || (result != -EINTR && result > -ERESTARTSYS))
+			break;
+		shorten_timeout(self, given, clock_now() - began, &room);
+	}
+	memcpy(self->context.args, given, sizeof(given));
+	return result;
+}
