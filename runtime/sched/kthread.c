@@ -123,6 +123,7 @@ long kthread_start(struct kthread *k, void (*main)(struct kthread *))
 	};
 
 	k->main = main;
+	k->own_descriptors = kthread_self()->own_descriptors;
 	STORE(&k->phase, PHASE_FREE, relaxed);
 	lock(&roster.lock);
 	/* Until it has its own GS base, the child must take no signal. */
