@@ -8,7 +8,9 @@
 #include <unistd.h>
 
 #include "base/options.h"
+#include "command.h"
 #include "program.h"
+#include "sched/placement.h"
 
 enum { FIRST_LONG_KEY = 0x4000 };
 
@@ -162,6 +164,21 @@ static bool preload_runtime(void)
 	return true;
 }
 
+/* The affinity is inherited, and the command may change it, so the variables have done their job.
+ */
+static bool confine(void)
+{
+	char wrong[PLACEMENT_ERROR_BYTES];
+
+	if (!placement_confine(&options, wrong)) {
+		error(0, 0, "%s", wrong);
+		return false;
+	}
+	unsetenv("WEFT_CPUS");
+	unsetenv("WEFT_NODES");
+	return true;
+}
+
 int launch(char **command)
 {
 	const struct option_spec *spec = option_specs;
@@ -169,6 +186,8 @@ int launch(char **command)
 
 	for (; spec < option_specs + option_count; spec++)
 		option_parse(spec, getenv(spec->variable) ?: "", &options);
+	if (!confine())
+		return EXIT_USAGE;
 	if (obstacle) {
 		error(0, 0, "%s %s, which no preload can reach%s", command[0], obstacle,
 		      options.require ? "" : ": running it on kernel threads");

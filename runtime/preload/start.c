@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "preload/activate.h"
 #include "preload/clocks.h"
+#include "sched/placement.h"
 
 enum { RSEQ_ORIGINAL_BYTES = 32, RSEQ_UNREGISTER = 1, RSEQ_SIGNATURE = 0x53053053 };
 
@@ -34,6 +35,15 @@ static void note_launch(char **environment)
 	launched = digits && text_number(&digits, 10, &pid) && (long)pid == sys(SYS_getpid);
 }
 
+/* Before the program can ask how many CPUs it has. */
+static void confine(void)
+{
+	char error[PLACEMENT_ERROR_BYTES];
+
+	if (!placement_confine(&options, error))
+		say("ignoring WEFT_CPUS and WEFT_NODES: %s", error);
+}
+
 __attribute__((constructor)) static void
 start(int argc __attribute__((unused)), char **argv __attribute__((unused)), char **environment)
 {
@@ -45,6 +55,7 @@ start(int argc __attribute__((unused)), char **argv __attribute__((unused)), cha
 	if (!getauxval(AT_SECURE)) {
 		options_import(environment);
 		note_launch(environment);
+		confine();
 	}
 	arch_hooks.dormant_clone = activate_at_clone;
 

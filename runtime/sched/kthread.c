@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "sched/topology.h"
 
 enum { STACK_BYTES = 96 * KIB, SIGNAL_STACK_BYTES = 96 * KIB };
 enum { BELL_QUIET, BELL_RUNG, BELL_ASLEEP };
@@ -134,6 +135,8 @@ long kthread_start(struct kthread *k, void (*main)(struct kthread *))
 	k->alive = true;
 	if (result < 0)
 		give_back_locked(k);
+	else if (kthread_self()->role == KTHREAD_CARRIER)
+		topology_unpin((pid_t)result);
 	unlock(&roster.lock);
 	return MIN(result, 0);
 }
