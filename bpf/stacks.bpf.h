@@ -14,6 +14,15 @@ static inline void read_saved_registers(struct stack_event *out, __u64 thread)
 		out->registers[i] = read_user(thread + settings.thread.registers[i], 8);
 }
 
+static inline __u64 live_register(unsigned place)
+{
+	const char *frame = (const char *)bpf_task_pt_regs(bpf_get_current_task_btf());
+	__u64 value = 0;
+
+	bpf_probe_read_kernel(&value, sizeof(value), frame + place);
+	return value;
+}
+
 static inline void read_live_registers(struct stack_event *out)
 {
 	/* Where each of DWARF's registers is in the kernel's entry frame. */
@@ -22,11 +31,10 @@ static inline void read_live_registers(struct stack_event *out)
 					       AT(rbp), AT(rsp), AT(r8),  AT(r9),  AT(r10), AT(r11),
 					       AT(r12), AT(r13), AT(r14), AT(r15), AT(rip) };
 #undef AT
-	const char *frame = (const char *)bpf_task_pt_regs(bpf_get_current_task_btf());
 
 #pragma unroll
 	for (unsigned i = 0; i < TRACE_REGISTERS; i++)
-		bpf_probe_read_kernel(&out->registers[i], 8, frame + places[i]);
+		out->registers[i] = live_register(places[i]);
 }
 
 static inline void send_with_stack(const struct event *event, __u64 thread, bool runs_program)
@@ -117,9 +125,14 @@ static inline struct hold *notice_hold(__u32 pid, __u64 carrier, __u64 thread)
 	return bpf_map_lookup_elem(&holds, &tid);
 }
 
-static inline void sample_hold(struct hold *hold, enum event_kind kind, __u64 carrier, __u64 thread)
+/* False while the thread is in one of the runtime's signal handlers, away from its own stack. */
+static inline bool sample_hold(struct hold *hold, enum event_kind kind, __u64 carrier, __u64 thread)
 {
 	bool runs_program = read_user(carrier + settings.carrier.program, 8);
+	__u64 sp = live_register(offsetof(struct pt_regs, rsp));
+
+	if (runs_program && carrier - sp <= settings.carrier.stacks_below)
+		return false;
 	bool in_call = !runs_program && read_user(thread + settings.thread.entry, 1) !=
 						settings.thread.interrupted_entry;
 
@@ -127,6 +140,7 @@ static inline void sample_hold(struct hold *hold, enum event_kind kind, __u64 ca
 	hold->event.call =
 		in_call ? (__s32)read_user(thread + settings.thread.call, 2) : NOT_IN_CALL;
 	send_with_stack(&hold->event, thread, runs_program);
+	return true;
 }
 
 /* Runs on every CPU, a few times within the threshold. */
@@ -146,10 +160,8 @@ int hold_tick(void *context)
 	/* Sampling again at each doubling leaves a stack from the later half of the hold. */
 	__u64 busy_ns = hold->event.span_ns - hold->event.blocked_ns - hold->event.preempted_ns;
 
-	if (busy_ns >= 2 * hold->sampled_busy_ns) {
+	if (busy_ns >= 2 * hold->sampled_busy_ns && sample_hold(hold, EVENT_BUSY, carrier, thread))
 		hold->sampled_busy_ns = busy_ns;
-		sample_hold(hold, EVENT_BUSY, carrier, thread);
-	}
 	return 0;
 }
 

@@ -22,7 +22,8 @@ struct trace_settings {
 			registers[TRACE_REGISTERS];
 	} thread;
 	struct {
-		__u32 tid, role, current, program, steals, node, switched_at, shared_role;
+		__u32 tid, role, current, program, steals, node, switched_at, shared_role,
+			stacks_below;
 	} carrier;
 };
 

@@ -72,6 +72,7 @@ EXPORTED const struct description_entry weft_description[] = {
 	FIELD("kthread.latency_buckets", kthread, latency.buckets),
 	FIELD("kthread.latency_total_ns", kthread, latency.total_ns),
 	{ "kthread.size", sizeof(struct kthread) },
+	{ "kthread.stacks_below", KTHREAD_STACKS_BYTES },
 	{ "role.carrier", KTHREAD_CARRIER },
 	{ "role.private", KTHREAD_PRIVATE },
 	{ "role.pool", KTHREAD_POOL },

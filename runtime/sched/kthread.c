@@ -8,7 +8,7 @@
 #include "base/memory.h"
 #include "sched/topology.h"
 
-enum { STACK_BYTES = 96 * KIB, SIGNAL_STACK_BYTES = 96 * KIB };
+enum { STACK_BYTES = 96 * KIB, SIGNAL_STACK_BYTES = KTHREAD_STACKS_BYTES - STACK_BYTES };
 enum { BELL_QUIET, BELL_RUNG, BELL_ASLEEP };
 
 struct kthread_errand {

@@ -30,6 +30,8 @@ enum kthread_phase { PHASE_FREE, PHASE_IN_KERNEL, PHASE_POKED };
 	 SIGBIT(SIGPROF) | SIGBIT(SIGVTALRM))
 
 enum { MAX_SWITCH_REASONS = 32 };
+/* A kernel thread's stack and signal stack lie just below its record. */
+enum { KTHREAD_STACKS_BYTES = 192 * KIB };
 
 /* Chooses the wakes to time. See trace.h. */
 struct sampler {

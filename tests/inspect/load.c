@@ -133,14 +133,33 @@ static void in_child(void)
 		check(waitpid(child, NULL, 0) == child, "waitpid");
 }
 
-static LANDMARK void burn(long span)
+static double ticks_per_ns;
+
+static void calibrate(void)
 {
-	for (long end = now() + span; now() < end;)
-		for (int i = 0; i < 200; i++)
-			KEEP_FRAME();
+	long began = now();
+	unsigned long ticks = __builtin_ia32_rdtsc();
+
+	usleep(20000);
+	ticks_per_ns = (double)(__builtin_ia32_rdtsc() - ticks) / (double)(now() - began);
 }
 
-static long woken_at, *delays;
+/* Makes no syscall, as reading the clock does on some machines. */
+static LANDMARK void burn(long span)
+{
+	unsigned long end = __builtin_ia32_rdtsc() + (unsigned long)((double)span * ticks_per_ns);
+
+	while (__builtin_ia32_rdtsc() < end)
+		continue;
+}
+
+static unsigned long woken_at;
+static long *delays, *holds;
+
+static long ns_since_wake(void)
+{
+	return (long)((double)(__builtin_ia32_rdtsc() - woken_at) / ticks_per_ns);
+}
 
 static void *victim(void *unused)
 {
@@ -148,7 +167,7 @@ static void *victim(void *unused)
 	for (long i = 0; i < amount; i++) {
 		sem_post(&turns[1]);
 		sem_wait(&turns[0]);
-		delays[i] = now() - woken_at;
+		delays[i] = ns_since_wake();
 	}
 	return unused;
 }
@@ -158,22 +177,27 @@ static int compare_longs(const void *a, const void *b)
 	return (*(const long *)a > *(const long *)b) - (*(const long *)a < *(const long *)b);
 }
 
-/* On one carrier, a thread is woken and then kept waiting for 600 microseconds. */
+/* On one carrier, a thread is woken and then kept waiting for 600 microseconds. Its wait for the
+ * carrier is at least the waker's hold, and at most the delay that it sees, which includes a probe.
+ */
 static void delay(void)
 {
 	delays = calloc(amount, sizeof(*delays));
+	holds = calloc(amount, sizeof(*holds));
 	pthread_t thread = start(victim, NULL);
 
 	ready();
 	for (long i = 0; i < amount; i++) {
 		sem_wait(&turns[1]);
 		sem_post(&turns[0]);
-		woken_at = now();
+		woken_at = __builtin_ia32_rdtsc();
 		burn(600L * MICROSECOND);
+		holds[i] = ns_since_wake();
 	}
 	pthread_join(thread, NULL);
 	qsort(delays, amount, sizeof(*delays), compare_longs);
-	printf("{\"p50_ns\": %ld}\n", delays[amount / 2]);
+	qsort(holds, amount, sizeof(*holds), compare_longs);
+	printf("{\"held_ns\": %ld, \"delayed_ns\": %ld}\n", holds[amount / 2], delays[amount / 2]);
 }
 
 static LANDMARK void *hog(void *unused)
@@ -378,6 +402,7 @@ int main(int argc, char **argv)
 		if (strcmp(argv[1], loads[i].name) != 0)
 			continue;
 		amount = strtol(argv[2], NULL, 10);
+		calibrate();
 		loads[i].run();
 		while (getchar() != EOF)
 			continue;

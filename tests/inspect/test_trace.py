@@ -10,7 +10,7 @@ from subprocess import PIPE
 from harness import LOAD, PATIENCE, UNPRIVILEGED, WEFT, Case, functions, main, weft
 
 MILLISECOND = 1_000_000
-HAND_OFFS = 20_000
+HAND_OFFS = int(os.getenv("HAND_OFFS", "20000"))
 
 
 class TraceCase(Case):
@@ -101,8 +101,8 @@ class Latency(TraceCase):
         report, truth = self.trace(self.start("delay", 300, carriers=1), "latency", "--per=thread")
         victim = next(t for t in report["threads"] if t["name"] == "victim")
         self.assertAlmostEqual(victim["count"], 300, delta=30)
-        self.assertGreater(victim["p50_ns"], 600_000 * 0.85)
-        self.assertAlmostEqual(victim["p50_ns"], truth["p50_ns"], delta=truth["p50_ns"] * 0.15)
+        self.assertGreater(victim["p50_ns"], truth["held_ns"] * 0.85)
+        self.assertLess(victim["p50_ns"], truth["delayed_ns"] * 1.15)
         self.assertLessEqual(victim["p50_ns"], report["p99_ns"])
         self.assertLessEqual(report["p99_ns"], report["max_ns"])
 
@@ -182,8 +182,8 @@ class Waits(TraceCase):
         self.start("spin", 1_000_000, native=True, prefix=one_cpu)
         load = self.start("stalls", 200, carriers=1, prefix=one_cpu)
         self.trace(load, "timeline", "-o", file.name)
-        self.assertIn(("kernel", "hog"),
-                      {(e.get("cat"), e["name"]) for e in json.load(file)["traceEvents"]})
+        lost_us = sum(e["dur"] for e in json.load(file)["traceEvents"] if e.get("cat") == "kernel")
+        self.assertGreater(lost_us, 200_000 / 4)  # its rival gets about half of the CPU
 
 
 class CommandLine(TraceCase):

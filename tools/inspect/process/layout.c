@@ -74,6 +74,7 @@ static void parse_kthread(struct layout *layout, GHashTable *entries)
 	FIELD(kthread, current, size - WORD);
 	FIELD(kthread, program, size - WORD);
 	FIELD(kthread, switches, size - (uint64_t)MAX_REASONS * WORD);
+	FIELD(kthread, stacks_below, UINT32_MAX);
 	FIELD(carrier, index, UINT32_MAX);
 	FIELD(carrier, node, UINT32_MAX);
 	FIELD(carrier, switched_at, UINT32_MAX);

@@ -23,7 +23,8 @@ struct layout {
 		uint64_t clear_id_at, left_at, reason, fs_base, registers[REGISTER_COUNT];
 	} thread;
 	struct {
-		uint64_t size, next, tid, role, current, program, switches, buckets, total_ns;
+		uint64_t size, next, tid, role, current, program, switches, buckets, total_ns,
+			stacks_below;
 	} kthread;
 	struct {
 		uint64_t index, node, switched_at, run_next, queue_head, queue_tail;

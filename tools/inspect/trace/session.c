@@ -71,6 +71,7 @@ static void fill_settings(const struct session *session, struct trace_settings *
 					     .offset,
 			     .node = layout->carrier.node,
 			     .switched_at = layout->carrier.switched_at,
+			     .stacks_below = layout->kthread.stacks_below,
 			     .shared_role = layout->role_carrier },
 	};
 	for (unsigned i = 0; i < REGISTER_COUNT; i++)
