@@ -1,13 +1,16 @@
 #include "sched/promote.h"
 
 #include "sched/ids.h"
+#include "sched/keeper.h"
 #include "sched/monitor.h"
+#include "sched/topology.h"
 #include "sched/wait.h"
 
 struct private_carrier {
 	struct carrier carrier;
 	struct promotion promotion;
 	bool has_heritage;
+	bool was_placed; /* its affinity or memory policy has been set, perhaps back again */
 	bool named;
 	_Atomic bool ended;
 };
@@ -21,7 +24,7 @@ static struct private_carrier *new_private_carrier(void)
 
 	if (p) {
 		memset(&p->promotion, 0, sizeof(p->promotion));
-		p->has_heritage = p->named = false;
+		p->has_heritage = p->was_placed = p->named = false;
 		STORE(&p->ended, false, relaxed);
 	}
 	return p;
@@ -116,8 +119,8 @@ long thread_promote_by_id(struct thread *self, pid_t id, enum counter reason)
 		STORE(&p->promotion.has_priority, true, relaxed);
 	/* These change state that clone hands on. */
 	p->has_heritage |= reason == COUNT_PROMOTED_NAMESPACE ||
-			   reason == COUNT_PROMOTED_SECURITY || reason == COUNT_PROMOTED_PRIORITY ||
-			   reason == COUNT_PROMOTED_AFFINITY;
+			   reason == COUNT_PROMOTED_SECURITY || reason == COUNT_PROMOTED_PRIORITY;
+	p->was_placed |= reason == COUNT_PROMOTED_AFFINITY;
 	result = LOAD(&p->carrier.kthread.tid, relaxed);
 	unlock(&t->lock);
 	if (t == self && &p->carrier != carrier_self())
@@ -132,11 +135,34 @@ long thread_promote(struct thread *self, enum counter reason)
 	return MIN(tid, 0);
 }
 
+struct placement {
+	struct cpu_mask cpus, nodes;
+	long policy;
+};
+
+static long read_placement(void *data)
+{
+	struct placement *into = data;
+
+	sys(SYS_sched_getaffinity, 0, sizeof(into->cpus), &into->cpus);
+	return sys(SYS_get_mempolicy, &into->policy, &into->nodes, 8 * sizeof(into->nodes));
+}
+
+/* Libraries probe what they may set and then put it back, as libnuma does when it is loaded. */
+static bool is_placed_apart(void)
+{
+	struct placement own = { 0 }, usual = { 0 };
+
+	read_placement(&own);
+	keeper_run(read_placement, &usual);
+	return memcmp(&own, &usual, sizeof(own)) != 0;
+}
+
 bool thread_has_heritage(struct thread *t)
 {
 	struct private_carrier *p = (struct private_carrier *)LOAD(&t->private_carrier, relaxed);
 
-	return p && p->has_heritage;
+	return p && (p->has_heritage || (p->was_placed && is_placed_apart()));
 }
 
 long thread_promote_child(struct thread *child)

@@ -13,7 +13,7 @@ long thread_promote(struct thread *self, enum counter reason);
 long thread_promote_by_id(struct thread *self, pid_t id, enum counter reason);
 /* Gives a new thread a private carrier that inherits from the calling one. */
 long thread_promote_child(struct thread *child);
-/* Would a thread made by this one need its kernel state? */
+/* Would a thread made by the calling one need its kernel state? */
 bool thread_has_heritage(struct thread *t);
 
 /* A promoted thread is also known by its carrier's id. Gives its own; any other id is unchanged. */
