@@ -27,14 +27,16 @@ struct descriptor *descriptor_peek(int fd)
 		return NULL;
 	struct descriptor *chunk = LOAD(&chunks[fd / CHUNK_ENTRIES], acquire);
 
-	return chunk ? &chunk[fd % CHUNK_ENTRIES] : NULL;
+	return chunk && likely(!kthread_self()->own_descriptors) ? &chunk[fd % CHUNK_ENTRIES] :
+								   NULL;
 }
 
 struct descriptor *descriptor_at(int fd)
 {
 	struct descriptor *d = descriptor_peek(fd), *none = NULL;
 
-	if (likely(d) || (unsigned)fd >= CHUNKS * CHUNK_ENTRIES || sys(SYS_fcntl, fd, F_GETFD) < 0)
+	if (likely(d) || (unsigned)fd >= CHUNKS * CHUNK_ENTRIES ||
+	    kthread_self()->own_descriptors || sys(SYS_fcntl, fd, F_GETFD) < 0)
 		return d;
 	struct descriptor *chunk = pages_map(CHUNK_ENTRIES * sizeof(*chunk));
 
@@ -156,6 +158,7 @@ void descriptor_reset_locked(struct descriptor *d)
 	STORE(&d->disturbed, false, relaxed);
 	STORE(&d->refuses_nowait, false, relaxed);
 	STORE(&d->accepting, false, relaxed);
+	STORE(&d->has_exclusive_items, false, relaxed);
 	d->known_modes = 0;
 	d->watched = d->private_in = 0;
 	d->hidden = NULL;

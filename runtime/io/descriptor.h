@@ -30,6 +30,7 @@ struct descriptor {
 	_Atomic bool disturbed; /* has shown a hang-up, an error or urgent data */
 	_Atomic bool refuses_nowait;
 	_Atomic bool accepting;
+	_Atomic bool has_exclusive_items; /* an epoll set */
 	uint8_t known_modes;
 	bool nonblocking;
 	uint32_t generation; /* tells this file's events from an earlier one's */
@@ -50,7 +51,7 @@ enum { SNAPSHOT_BYTES = 16 * KIB };
 /* Set for good once a socket is seen that makes close() wait. */
 extern _Atomic bool sockets_may_linger;
 
-/* NULL for a negative number, or if there is no memory. */
+/* NULL for a negative number, if there is no memory, or if the thread has a table of its own. */
 struct descriptor *descriptor_at(int fd);
 /* NULL too if nothing near this number was ever used. */
 struct descriptor *descriptor_peek(int fd);

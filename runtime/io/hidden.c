@@ -6,6 +6,7 @@
 #include "base/sys.h"
 #include "base/text.h"
 #include "io/poller.h"
+#include "sched/kthread.h"
 
 /* The kernel's table is as long as the highest number in it, and fork copies it. */
 enum { HIGHEST_FLOOR = 1 << 16, RESERVED = 16 };
@@ -145,6 +146,8 @@ static int scan(int first, int end)
 
 int hidden_find(int first, int end)
 {
+	if (kthread_self()->own_descriptors)
+		return -1;
 	lock(&floor_lock);
 	int lowest = scan(LOAD(&hidden_floor, relaxed), INT32_MAX);
 

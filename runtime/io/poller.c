@@ -74,7 +74,7 @@ static void kick_without_doorbell(void)
 	sys_futex_wake(&kicked);
 }
 
-void poller_kick(void)
+static long ring_doorbell(void *unused __attribute__((unused)))
 {
 	const uint64_t one = 1;
 	long result = sys(SYS_write, hidden_hold(&doorbell), &one, sizeof(one));
@@ -82,6 +82,15 @@ void poller_kick(void)
 	hidden_release(&doorbell);
 	if (unlikely(result < 0))
 		kick_without_doorbell();
+	return 0;
+}
+
+void poller_kick(void)
+{
+	if (unlikely(kthread_self()->own_descriptors))
+		kthread_run_on(&carriers.all[0]->kthread, ring_doorbell, NULL);
+	else
+		ring_doorbell(NULL);
 }
 
 void poller_close(void)

@@ -10,7 +10,7 @@
 #include "sched/switch.h"
 
 /* A program that hovers at its limit should not have the poller made anew each time. */
-enum { ENOUGH_FREED = 64, SMALLEST_TABLE = 64 };
+enum { ENOUGH_FREED = 64, SMALLEST_TABLE = 64, NEARBY = 32 };
 
 static PER_ACTIVATION struct {
 	struct lock lock; /* its holder may suspend, so the others yield */
@@ -50,7 +50,7 @@ static void open_ring(void)
 
 static void make_again(struct thread *self)
 {
-	if (!lock_try(&room.lock))
+	if (kthread_self()->own_descriptors || !lock_try(&room.lock))
 		return;
 	if (LOAD(&room.given_up, relaxed) && poller_open()) {
 		give_up_locked(self);
@@ -83,19 +83,35 @@ void room_take(struct thread *self, int fd)
 	unlock(&room.lock);
 }
 
-bool room_make(struct thread *self)
+void room_free(struct thread *self, int fd)
+{
+	lock_room(self);
+	if (descriptor_is_hidden(fd) && take_locked(self, fd))
+		sys(SYS_close, fd);
+	unlock(&room.lock);
+}
+
+/* Moving would only fill another number that the call could have had. True if it is left open. */
+static bool free_locked(struct thread *self, int fd)
+{
+	if (!descriptor_peek(fd)->hidden)
+		return readiness_vacate_orphan(self, fd);
+	give_up_locked(self);
+	return false;
+}
+
+bool room_make(struct thread *self, int first, unsigned *misses)
 {
 	int limit = descriptor_limit();
 
 	lock_room(self);
-	int fd = hidden_find(0, limit);
+	int fd = hidden_find(first, limit);
 
-	if (fd >= 0 && !LOAD(&room.given_up, relaxed))
-		give_up_locked(self);
-	else if (fd >= 0 && readiness_vacate_orphan(self, fd))
+	if (fd >= 0 && free_locked(self, fd))
 		sys(SYS_close, fd);
 	unlock(&room.lock);
-	return fd >= 0;
+	/* An orphan may have been closed since the call failed. */
+	return fd >= 0 || !(*misses)++;
 }
 
 void room_note_use(int fd)
@@ -106,13 +122,26 @@ void room_note_use(int fd)
 		continue;
 }
 
-/* Moves the file at `fd` to the hidden number `lower`. Returns where it is. */
+/* The lowest number that the kernel passed over for the runtime's sake, or -1. An orphan may have
+ * been closed since, so the nearest numbers are also tried one by one. */
+static int find_passed_over(int first, int fd)
+{
+	int nearest = MAX(MAX(first, LOAD(&hidden_floor, relaxed)), fd - NEARBY);
+	int hidden = hidden_find(first, fd);
+
+	for (int lower = nearest; lower < (hidden < 0 ? fd : hidden); lower++)
+		if (sys(SYS_fcntl, lower, F_GETFD) < 0)
+			return lower;
+	return hidden;
+}
+
+/* Moves the file at `fd` to the number `lower`. Returns where it is. */
 static int renumber_locked(struct thread *self, int fd, int lower)
 {
 	bool close_on_exec = sys(SYS_fcntl, fd, F_GETFD) == FD_CLOEXEC;
 	long moved;
 
-	if (take_locked(self, lower))
+	if (descriptor_is_hidden(lower) && take_locked(self, lower))
 		moved = sys(SYS_dup3, fd, lower, close_on_exec ? O_CLOEXEC : 0);
 	else /* another thread may be quicker */
 		moved = sys(SYS_fcntl, fd, close_on_exec ? F_DUPFD_CLOEXEC : F_DUPFD, lower);
@@ -124,9 +153,9 @@ static int renumber_locked(struct thread *self, int fd, int lower)
 
 int room_settle(struct thread *self, int fd, int first)
 {
-	if (unlikely(fd > LOAD(&hidden_floor, relaxed)) && hidden_find(first, fd) >= 0) {
+	if (unlikely(fd > LOAD(&hidden_floor, relaxed)) && !kthread_self()->own_descriptors) {
 		lock_room(self);
-		int lower = hidden_find(first, fd);
+		int lower = find_passed_over(first, fd);
 
 		if (lower >= 0)
 			fd = renumber_locked(self, fd, lower);
@@ -151,6 +180,20 @@ void room_note_closed(struct thread *self, unsigned count)
 
 	if (freed >= MIN(ENOUGH_FREED, LOAD(&room.full_at, relaxed) / 2))
 		make_again(self);
+}
+
+long room_unshare(struct thread *self)
+{
+	lock_room(self); /* so that the copies are where the entries say */
+	long result = sys_with(self->call, self->context.args);
+
+	if (!result) {
+		hidden_close_all();
+		descriptors_all_shared();
+		kthread_self()->own_descriptors = true;
+	}
+	unlock(&room.lock);
+	return result;
 }
 
 int room_table_size(void)

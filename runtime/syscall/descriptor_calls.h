@@ -1,10 +1,16 @@
-/* descriptor_calls.h - more handlers for the syscall table. All run as coroutines. */
+/* descriptor_calls.h - more handlers for the syscall table. */
 #pragma once
 
 #include "sched/thread.h"
 
 /* numbers.c: a call that returns a new descriptor. */
 long call_creating(struct thread *self);
+
+/* descriptors.c */
+long call_unshare(struct thread *self);
+
+/* poll.c */
+long call_epoll_ctl(struct thread *self);
 
 /* sockets.c, messages.c, splice.c */
 long call_connect(struct thread *self);

@@ -1,6 +1,7 @@
 /* descriptors.c - calls that make, copy, change and close descriptors. */
 #include <fcntl.h>
 #include <linux/close_range.h>
+#include <sched.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -8,6 +9,7 @@
 #include "io/hidden.h"
 #include "io/readiness.h"
 #include "io/room.h"
+#include "sched/promote.h"
 #include "syscall/calls.h"
 #include "syscall/descriptor_calls.h"
 #include "syscall/files.h"
@@ -75,12 +77,25 @@ static bool is_in_use(int fd)
 	return LOAD(&d->kind, relaxed) != KIND_UNKNOWN || d->watched || d->waiters.first;
 }
 
+static long leave_shared_table(struct thread *self)
+{
+	long result = thread_promote(self, COUNT_PROMOTED_NAMESPACE);
+
+	return result ? result : room_unshare(self);
+}
+
+long call_unshare(struct thread *self)
+{
+	return ARG(self, 0) & CLONE_FILES ? leave_shared_table(self) :
+					    call_promoted(self, COUNT_PROMOTED_NAMESPACE);
+}
+
 long call_close_range(struct thread *self)
 {
 	unsigned first = ARG(self, 0), last = ARG(self, 1), flags = ARG(self, 2);
 
 	if (flags & CLOSE_RANGE_UNSHARE)
-		return call_promoted(self, COUNT_PROMOTED_NAMESPACE);
+		return leave_shared_table(self);
 	if (flags || first > last)
 		return call_directly(self);
 	for (int fd = descriptor_next(first); (unsigned)fd <= last && fd >= 0;

@@ -1,5 +1,7 @@
 #include "syscall/messages.h"
 
+#include "io/hidden.h"
+#include "io/room.h"
 #include "syscall/calls.h"
 #include "syscall/descriptor_calls.h"
 #include "syscall/io_call.h"
@@ -14,11 +16,11 @@ struct batch {
 	int flags;
 };
 
-void message_share_descriptors(const struct msghdr *message)
+/* Replaces each descriptor in the control data with what `visit` returns. */
+static void visit_descriptors(const struct msghdr *message, int (*visit)(int fd))
 {
-	const char *control = message->msg_control;
+	char *control = message->msg_control;
 	struct cmsghdr header;
-	int fd;
 
 	for (size_t at = 0; at + sizeof(header) <= message->msg_controllen;
 	     at += CMSG_ALIGN(header.cmsg_len)) {
@@ -27,12 +29,45 @@ void message_share_descriptors(const struct msghdr *message)
 			return; /* the kernel will refuse it */
 		if (header.cmsg_level != SOL_SOCKET || header.cmsg_type != SCM_RIGHTS)
 			continue;
-		for (size_t i = sizeof(header); i + sizeof(fd) <= header.cmsg_len; i += sizeof(fd))
-			if (USER_READ(&fd, control + at + i))
+		for (size_t i = sizeof(header); i + sizeof(int) <= header.cmsg_len;
+		     i += sizeof(int)) {
+			int given, fd;
+
+			if (USER_READ(&given, control + at + i))
 				return;
-			else
-				descriptor_shared(fd);
+			fd = visit(given);
+			if (fd != given)
+				USER_WRITE(control + at + i, &fd);
+		}
 	}
+}
+
+static int share(int fd)
+{
+	descriptor_shared(fd);
+	return fd;
+}
+
+void message_share_descriptors(const struct msghdr *message)
+{
+	visit_descriptors(message, share);
+}
+
+/* A descriptor that finds no number is lost, with no second try. So room is made ahead of need. */
+static int admit(int fd)
+{
+	fd = room_settle(thread_self(), fd, 0);
+	if (unlikely(descriptor_is_hidden(fd + 1)))
+		room_free(thread_self(), fd + 1);
+	return fd;
+}
+
+void message_admit_descriptors(const struct msghdr *address)
+{
+	struct msghdr message;
+
+	if (!USER_READ(&message, address))
+		visit_descriptors(&message, admit);
 }
 
 static long attempt_batch(struct io_call *call)

@@ -5,3 +5,5 @@
 
 /* Before a message is sent: notes that the descriptors in it are about to be shared. */
 void message_share_descriptors(const struct msghdr *message);
+/* From a coroutine, after the program's message has been received: see syscall/numbers.h. */
+void message_admit_descriptors(const struct msghdr *address);

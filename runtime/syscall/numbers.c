@@ -83,19 +83,20 @@ const uint8_t descriptor_arguments[CALLS_WITH_DESCRIPTORS] = {
 	[SYS_epoll_ctl] = ARG_0 | ARG_2,
 };
 
-static long call_with_room(struct thread *self)
+static long call_with_room(struct thread *self, int first)
 {
+	unsigned misses = 0;
 	long result;
 
 	do
 		result = call_directly(self);
-	while (unlikely(result == -EMFILE) && room_make(self));
+	while (unlikely(result == -EMFILE) && room_make(self, first, &misses));
 	return result;
 }
 
 long create_from(struct thread *self, int first)
 {
-	long fd = call_with_room(self);
+	long fd = call_with_room(self, first);
 
 	return fd < 0 ? fd : room_settle(self, (int)fd, first);
 }
@@ -107,7 +108,7 @@ long call_creating(struct thread *self)
 
 long create_pair(struct thread *self, int *ends, enum file_kind kind)
 {
-	long result = call_with_room(self);
+	long result = call_with_room(self, 0);
 
 	for (int i = 0; i < 2 && !result; i++) {
 		int given, fd;

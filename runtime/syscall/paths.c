@@ -87,6 +87,7 @@ long call_open(struct thread *self)
 {
 	struct path_call call;
 	long fd = begin(self, &call), flags = open_flags(self, &call);
+	unsigned misses = 0;
 
 	if (fd)
 		return fd;
@@ -94,7 +95,7 @@ long call_open(struct thread *self)
 		follow_thread_link(self, &call);
 	do
 		fd = open_once(self, &call, flags);
-	while (unlikely(fd == -EMFILE) && room_make(self));
+	while (unlikely(fd == -EMFILE) && room_make(self, 0, &misses));
 	if (fd < 0)
 		return fd;
 	fd = room_settle(self, (int)fd, 0);

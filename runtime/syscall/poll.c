@@ -6,6 +6,7 @@
 #include "io/hidden.h"
 #include "io/readiness.h"
 #include "syscall/calls.h"
+#include "syscall/descriptor_calls.h"
 #include "syscall/signals.h"
 #include "syscall/timeout.h"
 
@@ -245,6 +246,42 @@ static long ask_epoll(struct polling *p)
 	return sys(SYS_epoll_wait, fd, ARG(p->thread, 1), ARG(p->thread, 2), 0);
 }
 
+long call_epoll_ctl(struct thread *self)
+{
+	long result = call_directly(self);
+	uint32_t events = 0;
+
+	if (!result && INT_ARG(self, 1) == EPOLL_CTL_ADD && !USER_READ(&events, ARG(self, 3)) &&
+	    events & EPOLLEXCLUSIVE && descriptor_at(INT_ARG(self, 0)))
+		STORE(&descriptor_at(INT_ARG(self, 0))->has_exclusive_items, true, relaxed);
+	return result;
+}
+
+/* An exclusive event stops at the first set with a thread asleep in it, so a worker must be. */
+static long await_exclusive_items(struct polling *p)
+{
+	struct thread *self = p->thread;
+	struct timespec left = deadline_remaining(p->deadline);
+	const long args[6] = { ARG(self, 0), ARG(self, 1), ARG(self, 2),
+			       p->deadline == NEVER ? 0 : (long)&left };
+	long result = ask_epoll(p);
+
+	if (!result)
+		result = pool_syscall(self, SYS_epoll_pwait2, args);
+	return result == -ERESTARTNOINTR ? -EINTR : result;
+}
+
+static long await_epoll(struct polling *p)
+{
+	struct descriptor *d = descriptor_peek(INT_ARG(p->thread, 0));
+
+	if (d && unlikely(LOAD(&d->has_exclusive_items, relaxed)))
+		return await_exclusive_items(p);
+	polling_reserve(p, 1);
+	polling_add(p, INT_ARG(p->thread, 0), EPOLLIN);
+	return poll_until_ready(p);
+}
+
 long call_epoll_wait(struct thread *self)
 {
 	struct polling p;
@@ -262,9 +299,7 @@ long call_epoll_wait(struct thread *self)
 		result = signal_swap_mask(self, POINTER_ARG(self, 4), ARG(self, 5));
 	if (result)
 		return result;
-	polling_reserve(&p, 1);
-	polling_add(&p, INT_ARG(self, 0), EPOLLIN);
-	result = p.deadline ? poll_until_ready(&p) : ask_epoll(&p);
+	result = p.deadline ? await_epoll(&p) : ask_epoll(&p);
 	signal_restore_mask(self);
 	return result;
 }

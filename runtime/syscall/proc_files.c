@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "io/room.h"
 #include "sched/cputime.h"
 #include "sched/ids.h"
 #include "sched/keeper.h"
@@ -35,6 +36,16 @@ struct output {
 
 #define PUT(out, ...) ((out)->at += text_format((out)->at, (out)->end - (out)->at, __VA_ARGS__))
 
+/* Is it in a syscall on its carrier, and has it been there for long? */
+static bool holds_carrier(struct thread *t)
+{
+	struct carrier *c = LOAD(&t->carrier, relaxed);
+
+	return c && LOAD(&c->kthread.current, relaxed) == t &&
+	       LOAD(&c->kthread.phase, relaxed) == PHASE_IN_KERNEL &&
+	       (int64_t)(clock_ticks() - LOAD(&c->switched_at, relaxed)) > LONG_RUN_TICKS;
+}
+
 static bool gather(pid_t id, struct facts *facts)
 {
 	struct thread *t = thread_find_locked(id);
@@ -43,7 +54,7 @@ static bool gather(pid_t id, struct facts *facts)
 		return false;
 	*facts = (struct facts){
 		.id = id,
-		.sleeps = LOAD(&t->state, relaxed) == THREAD_PARKED,
+		.sleeps = LOAD(&t->state, relaxed) == THREAD_PARKED || holds_carrier(t),
 		.promoted = LOAD(&t->private_carrier, relaxed),
 		.pending = LOAD(&t->signals.pending, relaxed),
 		.blocked = signal_mask(t),
@@ -141,6 +152,10 @@ static void put_value(struct output *out, const char *key, char *real, const str
 		put_signals(out, facts->pending);
 	else if (text_after(key, "SigBlk:"))
 		put_signals(out, facts->blocked);
+	else if (text_after(key, "SigCgt:"))
+		put_signals(out, signals_handled());
+	else if (text_after(key, "FDSize:"))
+		PUT(out, "%d", room_table_size());
 	else if (text_after(key, "Cpus_allowed") && !facts->promoted)
 		put_affinity(out, real, text_after(key, "Cpus_allowed_list"));
 	else

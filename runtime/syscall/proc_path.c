@@ -22,6 +22,7 @@ static const struct {
 	{ PLACE_PROCESS, PLACE_DESCRIPTORS, "fd" },
 	{ PLACE_PROCESS, PLACE_DESCRIPTORS, "fdinfo" },
 	{ PLACE_PROCESS, PLACE_NAME, "comm" },
+	{ PLACE_PROCESS, PLACE_STATUS, "status" },
 	{ PLACE_THREADS, PLACE_PROCESS, ".." },
 	{ PLACE_THREAD, PLACE_THREADS, ".." },
 	{ PLACE_THREAD, PLACE_THREADS, "task" }, /* under /proc/ID */

@@ -107,6 +107,7 @@ static long select_in_memory(struct selection *s)
 
 	if (bytes > sizeof(usual))
 		memory_free(s->asked, bytes);
+	s->asked = s->answer = NULL;
 	return result;
 }
 

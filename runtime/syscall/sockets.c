@@ -72,11 +72,12 @@ long call_accept(struct thread *self)
 {
 	struct descriptor *d = descriptor_at(INT_ARG(self, 0));
 	enum file_kind kind = descriptor_kind(d, INT_ARG(self, 0));
+	unsigned misses = 0;
 	long fd;
 
 	do
 		fd = accept_once(self, d, kind);
-	while (unlikely(fd == -EMFILE) && room_make(self));
+	while (unlikely(fd == -EMFILE) && room_make(self, 0, &misses));
 	if (fd < 0)
 		return fd;
 	fd = room_settle(self, (int)fd, 0);

@@ -214,7 +214,11 @@ static long transfer_message(struct transfer *t, struct descriptor *d)
 		return call_unless_nonblocking(t->thread); /* any piece may bring control data */
 	t->vector = message.msg_iov;
 	t->vector_length = message.msg_iovlen;
-	return run(t, d, attempt_own_call);
+	long result = run(t, d, attempt_own_call);
+
+	if (result >= 0 && t->call.direction == READING && message.msg_controllen)
+		message_admit_descriptors(POINTER_ARG(t->thread, 1));
+	return result;
 }
 
 long call_send_receive(struct thread *self)

@@ -1,10 +1,13 @@
 /* Calls that can only block. However many threads are in them, the rest of the program runs. */
 #include "crowd.h"
 
+#include <linux/aio_abi.h>
+#include <mqueue.h>
 #include <sys/eventfd.h>
 #include <sys/inotify.h>
 #include <sys/msg.h>
 #include <sys/sem.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/un.h>
 
@@ -142,6 +145,45 @@ static void raise_semaphore(struct slot *s)
 	OK(semop(semaphores, &(struct sembuf){ s->index, 1, 0 }, 1));
 }
 
+static void make_message_queue(struct slot *s)
+{
+	char name[32];
+
+	snprintf(name, sizeof(name), "/crowd.%d", getpid());
+	s->ends[0] = OK(mq_open(name, O_RDWR | O_CREAT | O_EXCL, 0600,
+				&(struct mq_attr){ .mq_maxmsg = 1, .mq_msgsize = 1 }));
+	OK(mq_unlink(name));
+}
+
+static void receive_message(struct slot *s)
+{
+	EQ(mq_receive(s->ends[0], &(char){ 0 }, 1, NULL), 1);
+}
+
+static void send_message(struct slot *s)
+{
+	OK(mq_send(s->ends[0], "x", 1, 0));
+}
+
+static void make_full_message_queue(struct slot *s)
+{
+	make_message_queue(s);
+	send_message(s);
+}
+
+static void await_completion(struct slot *s)
+{
+	struct iocb request = { .aio_lio_opcode = IOCB_CMD_POLL,
+				.aio_fildes = s->ends[0],
+				.aio_buf = POLLIN };
+	aio_context_t context = 0;
+
+	OK(syscall(SYS_io_setup, 1, &context));
+	EQ(syscall(SYS_io_submit, context, 1, &(struct iocb *){ &request }), 1);
+	EQ(syscall(SYS_io_getevents, context, 1, 1, &(struct io_event){ 0 }, NULL), 1);
+	OK(syscall(SYS_io_destroy, context));
+}
+
 static void read_change(struct slot *s __attribute__((unused)))
 {
 	struct inotify_event event[2]; /* room for one event and its name */
@@ -173,6 +215,9 @@ int main(void)
 		KIND(make_lingering, close_lingering, make_room),
 		KIND(make_full_listener, connect_again, accept_once),
 		KIND(make_full_pipe, splice_memory, make_room),
+		KIND(make_message_queue, receive_message, send_message),
+		KIND(make_full_message_queue, send_message, receive_message),
+		KIND(make_pipe, await_completion, write_byte),
 		KIND(make_nothing, receive_note, send_note),
 		KIND(make_nothing, lower_semaphore, raise_semaphore),
 	};

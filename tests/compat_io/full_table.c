@@ -7,9 +7,27 @@
 #include <sys/mman.h>
 #include <sys/timerfd.h>
 
-enum { LIMIT = 256, MAKERS = 8, CROWD = 100, LARGE = 300000 };
+enum { LIMIT = 256, MAKERS = 9, CROWD = 100, LARGE = 300000 };
 
 static int ends[2], epoll, file;
+
+static int pass_to_self(void)
+{
+	union {
+		struct cmsghdr header;
+		char room[CMSG_SPACE(sizeof(int))];
+	} rights = { .room = { 0 } };
+	struct iovec byte = { &(char){ 0 }, 1 };
+	struct msghdr message = { NULL, 0, &byte, 1, &rights, sizeof(rights), 0 };
+	int fd;
+
+	rights.header = (struct cmsghdr){ CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS };
+	EQ(sendmsg(ends[0], &message, 0), 1);
+	EQ(recvmsg(ends[1], &message, MSG_CMSG_CLOEXEC), 1);
+	memcpy(&fd, CMSG_DATA(&rights.header), sizeof(fd));
+	errno = EMFILE;
+	return message.msg_flags & MSG_CTRUNC ? -1 : fd;
+}
 
 static int make(int how)
 {
@@ -30,6 +48,8 @@ static int make(int how)
 		return timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
 	case 6:
 		return memfd_create("file", MFD_CLOEXEC);
+	case 7:
+		return pass_to_self();
 	default:
 		if (pipe2(pair, O_CLOEXEC))
 			return make(0);

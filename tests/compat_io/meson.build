@@ -1,12 +1,14 @@
 # Each case, and the reasons for which it may promote a thread.
 compat_io_cases = {
   'all_descriptors': '',
+  'churn': '',
   'connections': '',
   'crowd_pool': '',
   'crowd_ready': '',
   'datagrams': '',
   'full_table': '',
   'hidden_numbers': '',
+  'ports': '',
   'proc_threads': '',
   'streams': '',
   'terminals': '',

@@ -82,6 +82,7 @@ static void check_contents(int tasks, int index)
 	HAS(text, "\nState:\tS (sleeping)\n");
 	HAS(text, "\nSigBlk:\t0000000000000200\n");
 	HAS(text, cpus);
+	HAS(text_at(AT_FDCWD, "/proc/self/status"), "\nSigBlk:\t0000000000000000\n");
 }
 
 static void *check_own(void *unused)
