@@ -5,6 +5,7 @@
 #include "sched/cputime.h"
 #include "sched/hooks.h"
 #include "sched/idle.h"
+#include "sched/monitor.h"
 #include "sched/switch.h"
 #include "sched/topology.h"
 #include "sched/wait.h"
@@ -106,6 +107,7 @@ void carriers_open_gate(bool run)
 {
 	STORE(&gate, run ? GATE_OPEN : GATE_TURNED_AWAY, release);
 	sys_futex_wake(&gate);
+	monitor_notify(); /* it may have gone to sleep before there was a carrier to watch */
 }
 
 static bool recall(struct carrier *c, struct node *node)
