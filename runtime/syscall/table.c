@@ -139,7 +139,7 @@ static const struct route routes[TABLE_SIZE] = {
 	[SYS_setgroups]			= EMULATED_BLOCKING(call_set_credentials),
 
 	/* State that only a kernel thread can hold */
-	[SYS_unshare]			= PROMOTE(NAMESPACE),
+	[SYS_unshare]			= PROMOTING(call_unshare),
 	[SYS_setns]			= PROMOTE(NAMESPACE),
 	[SYS_setfsuid]			= PROMOTE(SECURITY),
 	[SYS_setfsgid]			= PROMOTE(SECURITY),
@@ -188,6 +188,7 @@ static const struct route routes[TABLE_SIZE] = {
 	[SYS_ppoll]			= IO(call_poll),
 	[SYS_select]			= IO(call_select),
 	[SYS_pselect6]			= IO(call_select),
+	[SYS_epoll_ctl]			= WATCHED(call_epoll_ctl),
 	[SYS_epoll_wait]		= IO(call_epoll_wait),
 	[SYS_epoll_pwait]		= IO(call_epoll_wait),
 	[SYS_epoll_pwait2]		= IO(call_epoll_wait),
