@@ -106,8 +106,10 @@ long ring_transfer(struct thread *self, struct operation *operation)
 {
 	struct carrier *c = carrier_self();
 
-	/* A batch of one costs more than the plain call. */
-	if (!c->io || (runq_length(&c->queue) < 2 && !LOAD(&c->batch, relaxed)))
+	/* A small batch costs more than plain calls, and threads that compute make only small ones.
+	 */
+	if (!c->io || (runq_length(&c->queue) < 2 && !LOAD(&c->batch, relaxed)) ||
+	    clock_ticks() - LOAD(&c->switched_at, relaxed) > BRIEF_TICKS)
 		return RING_DECLINED;
 	if (++c->io->batched >= BATCH_ENTRIES)
 		c->chores_at = 0;
@@ -239,6 +241,9 @@ void ring_flush(struct carrier *self)
 		submit_transfers(self->io);
 		self->io->batched = 0;
 	}
+	/* A busy carrier polls seldom, and a thread that syncs a log often holds up many others. */
+	if (LOAD(&files.in_flight, relaxed))
+		ring_reap();
 }
 
 void ring_abandon_batch(struct carrier *stuck)

@@ -10,8 +10,8 @@ enum { MOST_FROM_NODE = 64, SHORT_QUEUE = 16, THREADS_PER_ROUND = 256 };
 /* What a thread touches as it resumes. glibc has that word of its thread block in every wait. */
 enum { CACHE_LINE = 64, STACK_LINES = 2, COROUTINE_LINES = 8, CANCELLATION_WORD = 0x308 };
 
-/* How long a busy carrier leaves I/O events with the kernel, which keeps them in order. Behind a long
- * queue they would wait anyway, and make every thread's next turn later and colder. */
+/* How long a busy carrier leaves I/O events with the kernel, which keeps them in order. Behind a
+ * long queue they would wait anyway, and make every thread's next turn later and colder. */
 #define POLL_SPAN_SHORT_QUEUE (200 * MICROSECOND)
 #define POLL_SPAN (10 * MILLISECOND)
 #define HOG_PAUSE (3 * MILLISECOND)
