@@ -121,7 +121,8 @@ long pool_syscall(struct thread *self, long number, const long args[6])
 	struct job job = { .thread = self, .number = number, .args = args };
 	/* A promoted thread has a kernel thread to block, and its call may need that one's state.
 	 */
-	struct worker *worker = carrier_is_private(carrier_self()) ? NULL : hire();
+	bool stays = carrier_is_private(carrier_self()) && !cancel_needs_pool(self);
+	struct worker *worker = stays ? NULL : hire();
 
 	if (!worker)
 		return thread_syscall(self, number, args);

@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include "sched/promote.h"
+
 static bool may_wait_for_ever(int fd)
 {
 	struct stat file = { 0 };
@@ -38,6 +40,8 @@ bool cancel_applies(struct thread *self)
 	case SYS_select:
 	case SYS_pselect6:
 	case SYS_clock_nanosleep:
+	case SYS_flock:
+	case SYS_fcntl:
 	case SYS_wait4:
 	case SYS_waitid:
 	case SYS_msgrcv:
@@ -46,4 +50,9 @@ bool cancel_applies(struct thread *self)
 	default:
 		return false;
 	}
+}
+
+bool cancel_needs_pool(struct thread *self)
+{
+	return self->has_context && !thread_has_heritage(self);
 }

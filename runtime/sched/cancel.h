@@ -7,16 +7,23 @@
 
 /* Is the thread in a call, and a wait, that may be given up? */
 bool cancel_applies(struct thread *self);
+/* For a promoted thread: only a call that waits on the pool can be cancelled. */
+bool cancel_needs_pool(struct thread *self);
 
+/* For a thread that is about to park, and will not if this is true. */
 static inline bool thread_cancelled(struct thread *self)
 {
-	return unlikely(LOAD(&self->cancelled, acquire)) && cancel_applies(self);
+	if (likely(!LOAD(&self->cancelled, acquire)) || !cancel_applies(self))
+		return false;
+	self->gave_up = true;
+	return true;
 }
 
-/* Did cancellation end the call that gave this result? */
+/* At the end of every call: did cancellation cause this result? */
 static inline bool cancel_explains(struct thread *self, long result)
 {
-	return unlikely(result == -EINTR ||
-			(result <= -ERESTARTSYS && result >= -ERESTARTNOHAND)) &&
-	       thread_cancelled(self);
+	if (likely(!self->gave_up))
+		return false;
+	self->gave_up = false;
+	return result == -EINTR || (result <= -ERESTARTSYS && result >= -ERESTARTNOHAND);
 }

@@ -19,7 +19,7 @@ enum {
 	ATTENTION_SIGNAL = 2,
 	ATTENTION_PROCESS_SIGNAL = 4, /* chosen to take a signal sent to the process */
 	ATTENTION_FAULT = 8,
-	ATTENTION_MOVE = 16, /* it has been given a private carrier */
+	ATTENTION_MOVE = 16,  /* it has been given a private carrier */
 	ATTENTION_EVICT = 32, /* its call holds a carrier that nothing can replace */
 	ATTENTION_SIGNALS = ATTENTION_SIGNAL | ATTENTION_PROCESS_SIGNAL,
 };
@@ -72,9 +72,11 @@ struct thread {
 	_Atomic bool cancelled;	  /* by the native API; see cancel.h */
 	uint8_t away_score, pulls, pulled_to; /* see home.c */
 	bool settled;			      /* it has asked for its home, and stays there */
-	uint16_t call;		  /* the syscall in progress */
-	uint16_t restart;	  /* the ERESTART code that ended it */
-	_Atomic pid_t id;	  /* 0 once it has exited */
+	bool has_context;
+	bool gave_up;	  /* cancellation has ended a wait of the call in progress */
+	uint16_t call;	  /* the syscall in progress */
+	uint16_t restart; /* the ERESTART code that ended it */
+	_Atomic pid_t id; /* 0 once it has exited */
 	uint32_t number, stack_number;
 	long (*resume)(struct thread *self); /* continues the call; NULL returns to the program */
 	void *coroutine, *caller;	     /* saved stack pointers */
