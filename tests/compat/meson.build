@@ -18,6 +18,7 @@ compat_cases = {
   'crowd_file_locks.c': '',
   'crowd_waitpid.c': '',
   'cxx_exceptions.cc': '',
+  'daemonize.c': 'process,inherited',
   'eintr_restart.c': '',
   'every_signal_usable.c': '',
   'exec_state.c': 'process',
@@ -33,6 +34,7 @@ compat_cases = {
   'process_exit.c': '',
   'process_shared.c': '',
   'raw_futex.c': '',
+  'rights_everywhere.c': '',
   'robust_mutex.c': 'process,shared_lock',
   'setuid_all_threads.c': '',
   'shared_lock_kinds.c': 'process,shared_lock',
@@ -49,15 +51,25 @@ compat_cases = {
   'stack_overflow.c': '',
   'stack_sizes.c': '',
   'stdio_blocking.c': '',
+  'stop_the_world.c': '',
+  'stuck_carriers.c': '',
   'thread_kernel_state.c': 'process,priority,namespace,inherited',
+  'thread_state.c': '',
   'thread_timers.c': '',
   'tls_errno.c': '',
+  'unwanted_signals.c': '',
 }
+
+late_library = shared_module('late', 'late/library.c')
 
 foreach source, reasons : compat_cases
   name = source.split('.')[0]
   test(name, compat_runner,
     args: [libweft, executable(name, source, kwargs: compat_case), '--promotes=' + reasons],
+    env: {'LATE_LIBRARY': late_library.full_path()},
+    depends: late_library,
     suite: 'compat',
     timeout: 0)
 endforeach
+
+test('cpython', find_program('cpython.py'), args: libweft, suite: 'compat', timeout: 900, priority: 1)

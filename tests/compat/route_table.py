@@ -1,0 +1,54 @@
+#!/usr/bin/python3
+"""Checks that the table of routes in docs/compatibility.md is the one in runtime/syscall/table.c.
+
+With --write, rewrites it.
+"""
+
+import collections
+import pathlib
+import re
+import sys
+
+ROOT = pathlib.Path(__file__).resolve().parents[2]
+PAGE = ROOT / "docs/compatibility.md"
+HEADING = "| Family | Route | Syscalls |\n|---|---|---|\n"
+ROUTES = {
+    "EMULATED": "emulated",
+    "EMULATED_BLOCKING": "emulated",
+    "WATCHED": "direct",
+    "IO": "I/O",
+    "POOL": "pool",
+    "POOL_IF_SLOW": "pool",
+    "PROMOTE": "promote",
+    "PROMOTING": "promote",
+}
+
+
+def table():
+    source = (ROOT / "runtime/syscall/table.c").read_text()
+    rows = collections.defaultdict(list)
+    family = ""
+    for line in source[source.index("routes[TABLE_SIZE]") :].splitlines():
+        if comment := re.fullmatch(r"\t/\* (.*) \*/", line):
+            family = comment[1]
+        elif entry := re.match(r"\t\[SYS_(\w+)\]\s*= (\w+)", line):
+            route = "refused" if "(refuse)" in line else ROUTES[entry[2]]
+            rows[family, route].append(f"`{entry[1].lower()}`")
+    return HEADING + "".join(
+        f"| {family} | {route} | {' '.join(calls)} |\n" for (family, route), calls in rows.items()
+    )
+
+
+def main():
+    page = PAGE.read_text()
+    before, _, rest = page.partition(HEADING)
+    current = before + table() + re.sub(r"\A(\|.*\n)*", "", rest)
+    if sys.argv[1:] == ["--write"]:
+        PAGE.write_text(current)
+    elif current != page:
+        return f"{PAGE} is out of date: run {__file__} --write"
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
