@@ -21,10 +21,7 @@ static inline long call_directly(struct thread *self)
 	return thread_syscall(self, self->call, self->context.args);
 }
 
-static inline long call_on_pool(struct thread *self)
-{
-	return pool_syscall(self, self->call, self->context.args);
-}
+long call_on_pool(struct thread *self);
 
 /* From a coroutine: promotes the thread, then makes the call directly. */
 long call_promoted(struct thread *self, enum counter reason);

@@ -173,11 +173,12 @@ long call_exit_group(struct thread *self)
 
 long call_wait(struct thread *self)
 {
-	long flags = ARG(self, self->call == SYS_wait4 ? 2 : 3);
-	long result = flags & WNOHANG ? call_directly(self) : call_on_pool(self);
+	if (!(ARG(self, self->call == SYS_wait4 ? 2 : 3) & WNOHANG))
+		return call_on_pool(self);
+	long result = call_directly(self);
 
 	/* The handler for a child's death has run by the time the child is reaped. */
-	if (signals_handled() & SIGBIT(SIGCHLD))
+	if (signals_handled())
 		signals_route();
 	return result;
 }

@@ -273,6 +273,17 @@ static const struct route routes[TABLE_SIZE] = {
 };
 /* clang-format on */
 
+long call_on_pool(struct thread *self)
+{
+	long result = pool_syscall(self, self->call, self->context.args);
+
+	/* A signal that the call caused, or that came before its end, is handled before it returns.
+	 */
+	if (signals_handled())
+		signals_route();
+	return result;
+}
+
 long call_promoted(struct thread *self, enum counter reason)
 {
 	long result = thread_promote(self, reason);

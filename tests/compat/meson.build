@@ -73,3 +73,4 @@ foreach source, reasons : compat_cases
 endforeach
 
 test('cpython', find_program('cpython.py'), args: libweft, suite: 'compat', timeout: 900, priority: 1)
+test('route_table', find_program('route_table.py'), suite: 'compat')

@@ -35,6 +35,10 @@ static int check_threads_of(pid_t process)
 		if (length <= 0)
 			continue;
 		status[length] = '\0';
+		/* The kernel's io_uring workers keep their ids for anybody's ring, and work with
+		 * those of each request. */
+		if (strstr(status, "Name:\tiou-wrk"))
+			continue;
 		if (!strstr(status, "Uid:\t65534\t65534") || !strstr(status, "Gid:\t65534\t65534"))
 			EQ(dprintf(2, "%.200s\n", status), 0);
 		count++;

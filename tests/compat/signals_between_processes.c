@@ -1,6 +1,7 @@
 /* Another process can signal the main thread alone. A signal that a process sends itself arrives
  * before the call returns, and SIGCONT and the stop signals cancel each other. */
 #include "check.h"
+#include <mqueue.h>
 
 static volatile sig_atomic_t handled_by;
 static int gate[2];
@@ -22,6 +23,22 @@ static int is_pending(int sig)
 
 	OK(sigpending(&set));
 	return sigismember(&set, sig);
+}
+
+static void notify_self(void)
+{
+	char name[32];
+
+	snprintf(name, sizeof name, "/case.%d", getpid());
+	mqd_t queue = OK(mq_open(name, O_CREAT | O_RDWR, 0600,
+				 &(struct mq_attr){ .mq_maxmsg = 1, .mq_msgsize = 1 }));
+
+	OK(mq_unlink(name));
+	handled_by = 0;
+	OK(mq_notify(queue,
+		     &(struct sigevent){ .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR2 }));
+	OK(mq_send(queue, "m", 1, 0));
+	EQ(handled_by, getpid());
 }
 
 int main(void)
@@ -55,6 +72,7 @@ int main(void)
 		OK(kill(self, immediate[i]));
 		EQ(handled_by, self);
 	}
+	notify_self();
 	mask(SIG_BLOCK, SIGTSTP);
 	mask(SIG_BLOCK, SIGCONT);
 	OK(raise(SIGTSTP));
