@@ -2,7 +2,9 @@
  * promotion: a thread cloned to share less, and the program's own rings and their masks. */
 #include <linux/io_uring.h>
 #include <linux/keyctl.h>
+#include <linux/sched.h>
 
+#include "io/hidden.h"
 #include "sched/promote.h"
 #include "syscall/calls.h"
 #include "syscall/descriptor_calls.h"
@@ -11,9 +13,17 @@
 /* Newer than the oldest supported kernel headers. */
 enum { RING_SINGLE_ISSUER = 1 << 12, RING_REGISTERED_WAIT = 1 << 6 };
 
+/* On the new thread's carrier, which is still idle. */
 static long unshare_here(void *flags)
 {
-	return sys(SYS_unshare, *(uint64_t *)flags);
+	long result = sys(SYS_unshare, *(uint64_t *)flags);
+
+	if (!result && *(uint64_t *)flags & CLONE_FILES) {
+		hidden_close_all();
+		descriptors_all_shared();
+		kthread_self()->own_descriptors = true;
+	}
+	return result;
 }
 
 long unshare_for_child(struct thread *child, uint64_t flags)

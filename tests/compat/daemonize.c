@@ -1,5 +1,5 @@
 /* A thread can turn the process into a daemon, which closes every descriptor and starts threads of
- * its own. A thread cloned with its own working directory moves no other. */
+ * its own. A thread cloned with its own working directory and descriptors disturbs no other. */
 #include "check.h"
 #include <sched.h>
 #include <stdatomic.h>
@@ -23,10 +23,10 @@ static void *detacher(void *arg)
 	_exit((int)(long)arg);
 }
 
-/* It has no TLS of its own, so it makes only a call that succeeds. */
+/* It has no TLS of its own, so it makes only calls that succeed. */
 static int wander(void *directory)
 {
-	moved = chdir(directory) == 0;
+	moved = chdir(directory) == 0 && close(report[0]) == 0;
 	return 0;
 }
 
@@ -43,10 +43,10 @@ int main(void)
 	EQ(reap(child), 0);
 	EQ(get(report[0]), 'd');
 	OK(chdir("/"));
-	OK(clone(wander, stack + sizeof stack,
-		 CLONE_VM | CLONE_SIGHAND | CLONE_THREAD | CLONE_FILES, "/dev"));
+	OK(clone(wander, stack + sizeof stack, CLONE_VM | CLONE_SIGHAND | CLONE_THREAD, "/dev"));
 	while (!moved)
 		sleep_ms(1);
 	EQ(getcwd(directory, sizeof directory), directory);
 	EQ(strcmp(directory, "/"), 0);
+	OK(close(report[0]));
 }
