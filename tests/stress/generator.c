@@ -133,8 +133,6 @@ int main(int argc, char **argv)
 	sigaction(NUISANCE_SIGNAL, &action, NULL);
 	sigaction(SIGALRM, &action, NULL);
 
-	run_round();
-
 	int descriptors = open_descriptors();
 
 	for (time_t end = time(NULL) + strtol(argv[2], NULL, 10); time(NULL) < end; round_seed++) {
