@@ -14,12 +14,13 @@ sanitizers = {
   'tsan': [['-fsanitize=thread'], ['runq', 'futex_table']],
 }
 foreach kind, variant : sanitizers
-  flags = variant[0]
+  # Dropping what a test does not reach spares it the rest of the runtime.
+  flags = variant[0] + '-ffunction-sections'
   units = static_library('units_' + kind, unit_sources,
     c_args: flags, include_directories: runtime_includes)
   foreach name : variant[1]
     unit = executable(name + '_' + kind, name + '.c',
-      c_args: flags, link_args: flags, link_with: units,
+      c_args: flags, link_args: flags + '-Wl,--gc-sections', link_with: units,
       include_directories: runtime_includes, dependencies: unit_dependencies)
     test(name + '-' + kind, setarch, args: ['-R', unit], suite: 'unit', timeout: 120)
   endforeach
