@@ -5,23 +5,33 @@
 
 #include "arch/context.h"
 
-static int (*next_clock_gettime)(clockid_t clock, struct timespec *time);
+static int (*next_clock_gettime)(clockid_t id, struct timespec *time);
 
 void clocks_init(void)
 {
 	next_clock_gettime = dlsym(RTLD_NEXT, "clock_gettime");
 }
 
-EXPORTED int clock_gettime(clockid_t clock, struct timespec *time)
+EXPORTED int clock_gettime(clockid_t id, struct timespec *time)
 {
 	bool measures_cpu =
-		clock < 0 || clock == CLOCK_THREAD_CPUTIME_ID || clock == CLOCK_PROCESS_CPUTIME_ID;
+		id < 0 || id == CLOCK_THREAD_CPUTIME_ID || id == CLOCK_PROCESS_CPUTIME_ID;
 
 	if (likely(next_clock_gettime && !(measures_cpu && arch_active)))
-		return next_clock_gettime(clock, time);
-	long result = arch_program_syscall(SYS_clock_gettime, clock, (long)time, 0, 0, 0);
+		return next_clock_gettime(id, time);
+	long result = arch_program_syscall(SYS_clock_gettime, id, (long)time, 0, 0, 0);
 
 	if (result < 0)
 		errno = (int)-result;
 	return result < 0 ? -1 : 0;
+}
+
+/* glibc's own calls the vDSO directly. */
+EXPORTED clock_t clock(void)
+{
+	struct timespec time;
+
+	if (clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time))
+		return -1;
+	return time.tv_sec * CLOCKS_PER_SEC + time.tv_nsec / (1000000000 / CLOCKS_PER_SEC);
 }
