@@ -19,6 +19,7 @@ bool stopped; /* takes effect at once, where detaching is slow */
 		__type(value, value_type);            \
 	} name SEC(".maps")
 
+/* From a pid to whether its probe has been asked for. */
 HASH_MAP(followed, __u32, __u8, 8192);
 
 struct {
@@ -89,15 +90,21 @@ static inline void announce(enum event_kind kind, __u32 pid)
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(follow_fork, struct task_struct *parent, struct task_struct *child)
 {
-	__u32 pid = process_id(child);
-	__u8 yes = true;
+	__u32 parent_pid = followed_pid(parent), pid = process_id(child);
+	__u8 *has_probe = bpf_map_lookup_elem(&followed, &parent_pid), no = false;
 
-	if (child->pid != child->tgid || !followed_pid(parent))
+	if (!has_probe)
 		return 0;
-	if (bpf_map_update_elem(&followed, &pid, &yes, BPF_ANY))
-		count_lost();
-	else
-		announce(EVENT_FORK, pid);
+	if (pid != parent_pid) {
+		if (bpf_map_update_elem(&followed, &pid, &no, BPF_ANY))
+			count_lost();
+		else
+			announce(EVENT_FORK, pid);
+	} else if (!*has_probe) {
+		/* Probes are slow to remove, so the commands of a shell script must not get one. */
+		*has_probe = true;
+		announce(EVENT_NEEDS_PROBE, pid);
+	}
 	return 0;
 }
 
@@ -107,7 +114,7 @@ int BPF_PROG(follow_exec, struct task_struct *task, int old_id)
 	__u32 pid = followed_pid(task);
 
 	if (pid && old_id != task->pid)
-		announce(EVENT_EXEC, pid);
+		announce(EVENT_NEEDS_PROBE, pid);
 	return 0;
 }
 

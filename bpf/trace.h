@@ -48,7 +48,9 @@ struct tally {
 
 enum event_kind {
 	EVENT_FORK,
-	EVENT_EXEC, /* by a thread other than the first, which takes that one's place */
+	/* A child has made its first thread, or an exec has replaced the thread that had the probe.
+	 */
+	EVENT_NEEDS_PROBE,
 	EVENT_EXIT,
 	EVENT_SLICE,	 /* a thread has left its carrier */
 	EVENT_PREEMPTED, /* a carrier is back on a CPU, which `name` took from it */

@@ -1,10 +1,12 @@
 """The eBPF views, loaded into the kernel and held against loads whose truth is known."""
+import contextlib
 import json
 import os
 import re
 import signal
 import tempfile
 from collections import defaultdict
+from pathlib import Path
 from subprocess import PIPE
 
 from harness import LOAD, PATIENCE, UNPRIVILEGED, WEFT, Case, functions, main, weft
@@ -21,6 +23,16 @@ class TraceCase(Case):
             self.assertTrue(said[-1], "".join(said))
             said.append(tracer.stderr.readline())
         return tracer
+
+    def await_second_probe(self, tracer):
+        def count_probes():
+            count = 0
+            for info in Path(f"/proc/{tracer.pid}/fdinfo").iterdir():
+                with contextlib.suppress(FileNotFoundError):
+                    count += "link_type:\tperf" in info.read_text()
+            return count
+
+        self.eventually(count_probes, lambda count: count == 2)
 
     def finish(self, tracer):
         tracer.send_signal(signal.SIGINT)
@@ -78,11 +90,21 @@ class Switches(TraceCase):
         print(file=load.stdin, flush=True)
         child = int(load.stdout.readline().split()[1])
         late = self.attach(load, "switches", "--json")
+        self.await_second_probe(early)
         self.go(load)
         for tracer in (early, late):
             report = json.loads(self.finish(tracer))
             self.assertAlmostEqual(report["virtual_switches"], HAND_OFFS, delta=HAND_OFFS / 100)
             self.assertEqual(report["threads"][0]["pid"], child)
+
+    def test_a_program_that_a_script_starts_is_followed(self):
+        script = f"for i in $(seq 100); do /bin/true; done; {LOAD} hand-offs {HAND_OFFS}; true"
+        load = self.spawn([WEFT, "trace", "switches", "--json", "--", "sh", "-c", script],
+                          stdin=PIPE, stdout=PIPE, env={**os.environ, "WEFT_CARRIERS": "1"})
+        self.assertIn("ready", load.stdout.readline())
+        self.await_second_probe(load)
+        report = json.loads(load.communicate("\n", timeout=PATIENCE)[0].splitlines()[-1])
+        self.assertAlmostEqual(report["virtual_switches"], HAND_OFFS, delta=HAND_OFFS / 100)
 
     def test_other_processes_are_left_out(self):
         tracer = self.attach(self.start("crowd", 1), "switches", "--json")

@@ -180,9 +180,11 @@ static int take_event(void *data, void *record, size_t size G_GNUC_UNUSED)
 	if (event->kind > EVENT_EXIT) {
 		session->is_virtual = true;
 		session->options->view->take(session, event);
-	} else if (!session->stopped_at && (event->kind != EVENT_FORK || !known)) {
+	} else if (event->kind == EVENT_FORK && !known) {
+		g_hash_table_insert(session->processes, GINT_TO_POINTER(pid), NULL);
+	} else if (event->kind != EVENT_FORK) {
 		forget_process(session, pid);
-		if (event->kind != EVENT_EXIT)
+		if (event->kind == EVENT_NEEDS_PROBE && !session->stopped_at)
 			attach_probe(session, pid);
 	}
 	/* Ends the batch, so that a flood cannot keep reports and signals waiting. */
