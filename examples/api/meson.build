@@ -4,7 +4,7 @@ api_program = {
   'link_with': libweft,
 }
 
-api_examples = {}
+api_examples = []
 foreach name : [
   'bounded_fan_out',
   'cancel_with_timeout',
@@ -17,11 +17,11 @@ foreach name : [
   'wait_for_result',
   'worker_pool',
 ]
-  api_examples += {name: executable(name, name + '.c', kwargs: api_program)}
+  api_examples += executable(name, name + '.c', kwargs: api_program)
 endforeach
 
 libcurl = dependency('libcurl', required: get_option('tests'))
 if libcurl.found()
-  curl_server = executable('curl_server', 'curl_server.c', dependencies: libcurl,
+  api_examples += executable('curl_server', 'curl_server.c', dependencies: libcurl,
     kwargs: api_program)
 endif

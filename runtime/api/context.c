@@ -136,6 +136,7 @@ void context_switch_to(weft_context *context)
 	member = (struct member){ .thread = program_thread(),
 				  .context = context_keep(context),
 				  .process = process_id };
+	member.thread->has_context = context;
 	if (context) {
 		mutex_lock(&context->lock);
 		list_append(&context->members, &member.link);

@@ -1,8 +1,10 @@
 #include "api/program.h"
 
+#include <link.h>
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "sched/carrier.h"
 #include "sched/wait.h"
 #include "syscall/private_call.h"
 
@@ -18,7 +20,7 @@ void mutex_contended(struct mutex *mutex)
 		if (attempts < SPINS)
 			__builtin_ia32_pause();
 		else if (attempts % YIELDS)
-			weft_yield();
+			arch_program_syscall(SYS_sched_yield, 0, 0, 0, 0, 0);
 		else
 			arch_program_syscall(SYS_nanosleep, (long)&nap, 0, 0, 0, 0);
 	}
@@ -44,6 +46,30 @@ void program_free(void *memory)
 	*error = saved;
 }
 
+static int add_thread_locals(struct dl_phdr_info *object, size_t size __attribute__((unused)),
+			     void *total)
+{
+	for (const Elf64_Phdr *h = object->dlpi_phdr; h < object->dlpi_phdr + object->dlpi_phnum;
+	     h++)
+		if (h->p_type == PT_TLS)
+			*(size_t *)total += h->p_memsz + h->p_align;
+	return 0;
+}
+
+/* glibc takes the thread's record and its thread-locals out of the stack. */
+static size_t stack_overhead(void)
+{
+	static _Atomic size_t known;
+	size_t total = LOAD(&known, relaxed);
+
+	if (!total) {
+		total = 16 * KIB;
+		dl_iterate_phdr(add_thread_locals, &total);
+		STORE(&known, total, relaxed);
+	}
+	return total;
+}
+
 int program_start_thread(void *(*function)(void *), void *argument, size_t stack_size)
 {
 	pthread_attr_t attributes;
@@ -52,13 +78,10 @@ int program_start_thread(void *(*function)(void *), void *argument, size_t stack
 
 	pthread_attr_init(&attributes);
 	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-	pthread_attr_setstacksize(&attributes, stack_size);
+	pthread_attr_setstacksize(&attributes, ALIGN_UP(stack_size + stack_overhead(), PAGE_BYTES));
 	int error = pthread_create(&thread, &attributes, function, argument);
 
 	pthread_attr_destroy(&attributes);
-	/* The program's thread-locals come out of the stack, and may not have fitted. */
-	if (error == EINVAL)
-		error = pthread_create(&thread, NULL, function, argument) ?: pthread_detach(thread);
 	errno = saved;
 	return -error;
 }
@@ -108,7 +131,18 @@ int64_t weft_after(int64_t span)
 	return time_add(clock_now(), span);
 }
 
+/* Unlike sched_yield, it keeps the CPU when the carrier has nothing else to run. */
+static long call_yield(struct thread *self)
+{
+	self->context.result = 0;
+	return carrier_is_private(carrier_self()) ? sys(SYS_sched_yield) :
+						    step_then(self, STEP_YIELD, NULL);
+}
+
 void weft_yield(void)
 {
-	arch_program_syscall(SYS_sched_yield, 0, 0, 0, 0, 0);
+	if (likely(arch_active))
+		private_call(call_yield, 0, 0, 0);
+	else
+		sys(SYS_sched_yield);
 }

@@ -2,6 +2,7 @@
 
 #include "api/choice.h"
 #include "base/text.h"
+#include "sched/home.h"
 #include "sched/promote.h"
 #include "sched/topology.h"
 #include "syscall/private_call.h"
@@ -201,19 +202,31 @@ static void run(struct job *job)
 	job->run(job);
 }
 
+static void *leave(void)
+{
+	STORE(&workers.staffed, false, relaxed);
+	return NULL;
+}
+
+/* A worker that a job has promoted leaves, so that the next job gets a virtual thread. */
 static void *work(void *queue)
 {
+	struct thread *self = program_thread();
+	bool born_promoted = LOAD(&self->private_carrier, relaxed);
+
 	for (;;) {
 		struct job *job = queue ? queue_take(queue, true) : NULL;
 
 		if (!job && !(job = find_job()) && !queue)
 			break;
-		for (; job; job = find_job())
+		for (; job; job = find_job()) {
 			run(job);
+			if (unlikely(LOAD(&self->private_carrier, relaxed)) && !born_promoted)
+				return leave();
+		}
 		queue = bench_sit(&workers.queues[home_index()].bench);
 	}
-	STORE(&workers.staffed, false, relaxed);
-	return NULL;
+	return leave();
 }
 
 int workers_prepare(void)
@@ -251,7 +264,10 @@ static long call_promote(struct thread *self)
 
 static long call_settle(struct thread *self)
 {
-	return self->context.args[1] ? -EINVAL : 0;
+	struct node *node = topology_find_node(self->context.args[1]);
+
+	self->context.result = 0;
+	return node ? thread_settle_on_node(self, node) : -EINVAL;
 }
 
 static bool is_reusable(struct job_needs needs)

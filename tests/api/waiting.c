@@ -1,0 +1,56 @@
+/* Named tasks that each wait for another thing, for the tools to look at. They end with the
+ * standard input or, given an argument, after a moment. */
+#include "cases.h"
+
+static int silent[2];
+
+static int receive(void *unused)
+{
+	weft_chan *chan = new_chan(0, 0);
+
+	EQ(weft_chan_recv(chan, unused, WEFT_FOREVER), -ECANCELED);
+	weft_chan_free(chan);
+	return 0;
+}
+
+static int select_nothing(void *unused)
+{
+	return weft_select(unused, 0, WEFT_FOREVER);
+}
+
+static int join_own_group(void *group)
+{
+	return weft_group_wait(group, WEFT_FOREVER);
+}
+
+static int sleep_for_ever(void *unused __attribute__((unused)))
+{
+	return weft_sleep(WEFT_FOREVER);
+}
+
+static int read_nothing(void *unused __attribute__((unused)))
+{
+	return (int)read(silent[0], &(char){ 0 }, 1);
+}
+
+static void add(weft_group *group, const char *name, weft_group_function *function, void *argument)
+{
+	EQ(weft_group_spawn(group, function, argument, &(struct weft_options){ .name = name }), 0);
+}
+
+int main(int argc, char **argv __attribute__((unused)))
+{
+	weft_group *group;
+
+	OK(pipe(silent));
+	EQ(weft_group_new(&group, 0), 0);
+	add(group, "receiver", receive, NULL);
+	add(group, "selector", select_nothing, NULL);
+	add(group, "joiner", join_own_group, group);
+	add(group, "sleeper", sleep_for_ever, NULL);
+	add(group, "reader", read_nothing, NULL);
+	dprintf(STDOUT_FILENO, "ready\n");
+	OK(argc > 1 ? weft_sleep(WEFT_SECOND / 2) : read(STDIN_FILENO, &(char){ 0 }, 1));
+	weft_group_free(group);
+	return 0;
+}
