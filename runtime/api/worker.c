@@ -8,6 +8,7 @@
 #include "syscall/private_call.h"
 
 enum { MAX_QUEUES = 64, GENERATIONS = 16, TAKES_PER_TURN = 1024, MOST_STOLEN = 64 };
+enum { JOBS_PER_SHIFT = 256 };
 
 struct chain {
 	struct job *first, *last;
@@ -202,6 +203,20 @@ static void run(struct job *job)
 	job->run(job);
 }
 
+/* Leaving the rest to the scout gives the carrier's other threads and its timers their turn. */
+static bool is_relieved(unsigned jobs_done)
+{
+	if (likely(jobs_done % JOBS_PER_SHIFT))
+		return false;
+	struct queue *queue = &workers.queues[home_index()];
+
+	mutex_lock(&queue->lock);
+	bool has_scout = queue->has_scout;
+
+	mutex_unlock(&queue->lock);
+	return has_scout && LOAD(&workers.staffed, relaxed);
+}
+
 static void *leave(void)
 {
 	STORE(&workers.staffed, false, relaxed);
@@ -219,7 +234,7 @@ static void *work(void *queue)
 
 		if (!job && !(job = find_job()) && !queue)
 			break;
-		for (; job; job = find_job()) {
+		for (unsigned done = 1; job; job = is_relieved(done++) ? NULL : find_job()) {
 			run(job);
 			if (unlikely(LOAD(&self->private_carrier, relaxed)) && !born_promoted)
 				return leave();

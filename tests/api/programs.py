@@ -3,6 +3,7 @@ import http.server
 import json
 import os
 import re
+import select
 import socket
 import subprocess
 import sys
@@ -111,16 +112,26 @@ class CurlServer(Case):
 class Tools(Case):
     def test_dump_and_top_show_names_and_waits(self):
         load = self.start("tests/api/waiting")
-        deadline = time.monotonic() + PATIENCE / 4
         load.stdout.readline()
-        for command in (["dump"], ["top", "0.05", "1"]):
-            seen = {}
-            while seen != WAITS:
-                self.assertLess(time.monotonic(), deadline, seen)
-                view = run("tools/weft", *command, "--json", "-p", load.pid).stdout
-                seen = {thread["name"]: thread["reason"]
-                        for thread in json.loads(view.splitlines()[-1])["threads"]
-                        if thread["name"] in WAITS}
+        deadline, seen = time.monotonic() + PATIENCE / 4, {}
+        while seen != WAITS:
+            self.assertLess(time.monotonic(), deadline, seen)
+            dump = json.loads(run("tools/weft", "dump", "--json", "-p", load.pid).stdout)
+            seen = {thread["name"]: thread.get("reason") for thread in dump["threads"]
+                    if thread["name"] in WAITS}
+        keyboard, terminal = os.openpty()
+        with open(keyboard, "r+b", 0) as screen, open(terminal, "r+b", 0), subprocess.Popen(
+                [BUILD / "tools/weft", "top", "-p", str(load.pid), "0.05"], stdin=terminal,
+                stdout=terminal, env={"TERM": "vt100", "LINES": "40", "COLUMNS": "120"}) as top:
+            try:
+                shown = b""
+                for name, wait in WAITS.items():
+                    while not re.search(rf"{name}[^\r\n]*?{wait}".encode(), shown):
+                        self.assertTrue(select.select([screen], [], [], PATIENCE / 4)[0], shown)
+                        self.assertLess(time.monotonic(), deadline + PATIENCE, shown)
+                        shown += screen.read(4096)
+            finally:
+                top.kill()
 
     @unittest.skipUnless(os.geteuid() == 0 and os.environ.get("HAS_BPF") == "true", "needs eBPF, and root")
     def test_trace_shows_names_and_waits(self):
