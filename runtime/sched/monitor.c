@@ -98,7 +98,9 @@ static bool inspect(struct carrier *c, int64_t now)
 	sched_hooks.abandon_batch(c);
 	if (!pick_others_wait(c))
 		idle_poll_if_older(now, TICK, 1);
-	if (thread_attention(t) & ATTENTION_SIGNALS)
+	/* A debugger can swallow a poke. */
+	if (thread_attention(t) & ATTENTION_SIGNALS ||
+	    (LOAD(&c->kthread.phase, relaxed) == PHASE_POKED && c->seen.stalls > DEAF_TICKS))
 		kthread_poke(&c->kthread);
 	steal_note_backlog(c, now);
 	/* A preemption also rehomes a thread that runs for long on another node. */

@@ -1,5 +1,6 @@
 """Faults that a program under weft must ride out. Usage: faults.py BUILD FAULT."""
 
+import ctypes
 import os
 import re
 import signal
@@ -12,16 +13,19 @@ BUILD = Path(sys.argv[1])
 HERE = BUILD / "tests/stress"
 WEFT = [BUILD / "tools/weft", "run", "--stats", "--"]
 STRESS = [HERE / "stress", "7", "2"]
-STRESS_WITH_STOPS = [*STRESS, "stops"]
+STRESS_WITH_STOPS = [HERE / "stress", "7", "4", "stops"]
 MAKE_RING = "import ctypes; exit(ctypes.CDLL(None).syscall(425, 8, bytes(120)) < 0)"
 LIMIT_SECONDS = 90
+MEDDLING_SECONDS = 1.5
+PTRACE_SEIZE = 0x4206
 
 
 def run(command, meddle=None):
     """Returns the exit status and stderr. `meddle` is called again and again with the pid."""
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
-            for _ in range(20 if meddle else 0):
+            until = time.monotonic() + MEDDLING_SECONDS
+            while meddle and time.monotonic() < until:
                 time.sleep(0.05)
                 meddle(process.pid)
             errors = process.communicate(timeout=LIMIT_SECONDS)[1]
@@ -78,10 +82,16 @@ def shrink_cpus(pid):
 
 
 def attach_and_die(pid):
-    command = ["strace", "-f", "-qq", "-o/dev/null", f"-p{pid}"]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as tracer:
-        time.sleep(0.03)
-        tracer.kill()
+    """The tracer never collects a stop: Linux drops the signal of one that was collected."""
+    tracer = os.fork()
+    if not tracer:
+        libc = ctypes.CDLL(None)
+        tasks = [int(task) for task in os.listdir(f"/proc/{pid}/task")]
+        if all([libc.ptrace(PTRACE_SEIZE, task, None, None) for task in tasks]):
+            os._exit(1)
+        time.sleep(0.02)
+        os.kill(os.getpid(), signal.SIGKILL)
+    assert os.waitpid(tracer, 0)[1] == signal.SIGKILL, "the tracer could not attach"
 
 
 def full_ring():
