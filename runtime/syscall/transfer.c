@@ -116,7 +116,7 @@ static long attempt_further_piece(struct io_call *call)
 {
 	int unread = 0;
 
-	if (call->kind != KIND_TCP || !(io_call_poll(call, 0) & POLLHUP))
+	if (call->kind == KIND_PIPE || !(io_call_poll(call, 0) & POLLHUP))
 		return attempt_piece(call);
 	if (call->direction == READING)
 		sys(SYS_ioctl, io_call_fd(call), FIONREAD, &unread);

@@ -1,5 +1,8 @@
-/* A blocking connect or accept: refused, timed out, interrupted and taken up again. */
+/* A blocking connect or accept: refused, timed out, interrupted and taken up again. Who is woken.
+ */
 #include "files.h"
+
+#include <sys/epoll.h>
 
 static struct sockaddr_in address;
 
@@ -75,6 +78,40 @@ static void check_close_under_poll(void)
 	EQ(join(poller), POLLNVAL);
 }
 
+static _Atomic int woken;
+
+static void *await_exclusive_event(void *fd)
+{
+	struct epoll_event event = { .events = EPOLLIN | EPOLLET | EPOLLEXCLUSIVE };
+	int epoll = OK(epoll_create1(0));
+
+	OK(epoll_ctl(epoll, EPOLL_CTL_ADD, (int)(long)fd, &event));
+	EQ(epoll_wait(epoll, &event, 1, -1), 1);
+	woken++;
+	return (void *)(long)close(epoll);
+}
+
+static void check_exclusive_events(void)
+{
+	pthread_t waiters[4];
+	int ends[2];
+
+	OK(pipe(ends));
+	for (int i = 0; i < LENGTH(waiters); i++)
+		waiters[i] = start_blocked(await_exclusive_event, ends[0]);
+	sleep_ms(200);
+	for (int i = 0; i < LENGTH(waiters); i++) {
+		put(ends[1], 'x');
+		while (woken <= i)
+			sleep_ms(1);
+		settle();
+		EQ(woken, i + 1);
+		get(ends[0]);
+	}
+	for (int i = 0; i < LENGTH(waiters); i++)
+		EQ(join(waiters[i]), 0);
+}
+
 int main(void)
 {
 	activate();
@@ -91,4 +128,5 @@ int main(void)
 	check_slow_connect(listener);
 	check_many_acceptors(listener);
 	check_close_under_poll();
+	check_exclusive_events();
 }

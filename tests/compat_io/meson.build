@@ -8,6 +8,7 @@ compat_io_cases = {
   'datagrams': '',
   'full_table': '',
   'hidden_numbers': '',
+  'own_state': 'namespace,security,inherited',
   'ports': '',
   'proc_threads': '',
   'streams': '',
