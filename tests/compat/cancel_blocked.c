@@ -24,7 +24,7 @@ static void *victim(void *call)
 		accept(server, NULL, NULL);
 	if (call == (void *)'d') {
 		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
-		finished_read = get(ends[0]);
+		finished_read = (unsigned char)get(ends[0]);
 		pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
 	}
 	for (;;)

@@ -1,6 +1,6 @@
 #!/usr/bin/python3
-"""Runs CPython's own thread, signal and polling tests on kernel threads and under weft, and compares
-the outcome of each. The arguments are libweft.so and, to run fewer, the names of test modules."""
+"""Compares the outcome of each of CPython's thread, signal and polling tests on kernel threads
+and under weft. The arguments are libweft.so and, to run fewer, the names of test modules."""
 
 import concurrent.futures
 import os

@@ -28,7 +28,7 @@ def table():
     source = (ROOT / "runtime/syscall/table.c").read_text()
     rows = collections.defaultdict(list)
     family = ""
-    for line in source[source.index("routes[TABLE_SIZE]") :].splitlines():
+    for line in source.partition("routes[TABLE_SIZE]")[2].splitlines():
         if comment := re.fullmatch(r"\t/\* (.*) \*/", line):
             family = comment[1]
         elif entry := re.match(r"\t\[SYS_(\w+)\]\s*= (\w+)", line):
