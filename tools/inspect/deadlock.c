@@ -62,15 +62,14 @@ static void link_threads(const struct target *target, const GPtrArray *threads)
 /* The process ran on while it was read, so a cycle is real only if none of its threads moved. */
 static bool has_stood_still(const struct target *target, const struct dumped_thread *first)
 {
-	const struct dumped_thread *t = first;
+	for (const struct dumped_thread *t = first; t; t = t->waits_for) {
+		bool waits = t->view.activity == PARKED ? thread_is_unchanged(target, &t->view) :
+							  t->joins || mutex_owner(target, &t->view);
 
-	do {
-		if (t->view.activity == PARKED ? !thread_is_unchanged(target, &t->view) :
-						 mutex_owner(target, &t->view) == 0 && !t->joins)
-			return false;
-		t = t->waits_for;
-	} while (t != first);
-	return true;
+		if (!waits || t->waits_for == first)
+			return waits;
+	}
+	return false;
 }
 
 GPtrArray *deadlocks_find(const struct target *target, const GPtrArray *threads)

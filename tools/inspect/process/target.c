@@ -159,7 +159,7 @@ static int compare_carriers(const void *a, const void *b)
 static void read_kthreads(const struct target *target, struct snapshot *snapshot)
 {
 	const struct layout *layout = &target->layout;
-	g_autofree char *record = g_malloc_n(layout->kthread.size, 1);
+	char *record = g_malloc(layout->kthread.size);
 	g_autoptr(GHashTable) nodes = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 	uint64_t address = peek(target, layout->first_kthread_at, 8);
@@ -171,6 +171,7 @@ static void read_kthreads(const struct target *target, struct snapshot *snapshot
 			die("the list of kernel threads in process %d is damaged", target->pid);
 		add_kthread(target, address, record, snapshot, nodes);
 	}
+	g_free(record);
 	g_array_sort(snapshot->carriers, compare_carriers);
 	for (unsigned i = 0; i < snapshot->carriers->len; i++) {
 		struct carrier_view *c = &g_array_index(snapshot->carriers, struct carrier_view, i);
@@ -257,7 +258,7 @@ bool target_visit_threads(struct target *target, const struct snapshot *snapshot
 	const struct layout *layout = &target->layout;
 	uint64_t chunks = snapshot->active ? peek(target, layout->chunk_count_at, 4) : 0;
 	size_t bytes = layout->chunk_threads * layout->thread.size;
-	g_autofree char *records = g_malloc_n(bytes, 1);
+	char *records = g_malloc(bytes);
 
 	if (chunks > MAX_CHUNKS)
 		die("the table of threads in process %d is damaged", target->pid);
@@ -282,6 +283,7 @@ bool target_visit_threads(struct target *target, const struct snapshot *snapshot
 			visit(&thread, data);
 		}
 	}
+	g_free(records);
 	return still_there(target);
 }
 
@@ -306,7 +308,7 @@ bool thread_refresh(const struct target *target, struct snapshot *snapshot,
 		    struct thread_view *thread)
 {
 	const struct layout *layout = &target->layout;
-	g_autofree char *record = g_malloc_n(layout->thread.size, 1);
+	char record[MAX_RECORD_BYTES];
 
 	if (!process_read(target->pid, thread->address, record, layout->thread.size) ||
 	    (pid_t)field(record, layout->thread.id, 4) != thread->id)
