@@ -18,9 +18,13 @@ enum { CACHE_LINE = 64, STACK_LINES = 2, COROUTINE_LINES = 8, CANCELLATION_WORD 
 
 static void push(struct carrier *self, struct thread *t)
 {
-	/* While the node's queue is long, going past it would starve those in it. */
-	if (unlikely(LOAD(&self->node->ready.length, relaxed) > RUNQ_CAPACITY ||
-		     !runq_push(&self->queue, t)))
+	uint32_t shared = LOAD(&self->node->ready.length, relaxed);
+	/* Going past the node's queue would starve those in it if it is long, or if that left no
+	 * room to take them in. */
+	bool must_queue = shared > RUNQ_CAPACITY ||
+			  (shared && runq_length(&self->queue) + MOST_FROM_NODE >= RUNQ_CAPACITY);
+
+	if (unlikely(must_queue || !runq_push(&self->queue, t)))
 		shared_queue_push(&self->node->ready, t);
 }
 
