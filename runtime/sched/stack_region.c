@@ -125,11 +125,20 @@ static void leave(struct stack_region *region)
 	end_change(count);
 }
 
+static long map_afresh(const struct stack_region *region, uintptr_t start, size_t size)
+{
+	return sys(SYS_mmap, start, size, region->dense ? PROT_READ | PROT_WRITE : PROT_NONE,
+		   REGION_FLAGS | MAP_FIXED, -1, 0);
+}
+
 long region_reset(struct stack_region *region, uintptr_t start, size_t size)
 {
-	long result = sys(SYS_mmap, start, size, region->dense ? PROT_READ | PROT_WRITE : PROT_NONE,
-			  REGION_FLAGS | MAP_FIXED, -1, 0);
+	long result = map_afresh(region, start, size);
 
+	/* At vm.max_map_count no mmap succeeds, but closing stacks merges them with their guards.
+	 */
+	if (result == -ENOMEM && !region->dense && !sys(SYS_mprotect, start, size, PROT_NONE))
+		result = map_afresh(region, start, size);
 	if (sys_failed(result))
 		return result;
 	/* Before Linux 6.7, MAP_STACK does not keep huge pages away. */

@@ -1,0 +1,162 @@
+/* The real thief and the real choice of homes, on 256 made-up carriers and 8 nodes. */
+#include "sched/home.h"
+#include "sched/hooks.h"
+#include "sched/idle.h"
+#include "sched/stacks.h"
+#include "sched/steal.h"
+#include "sched/wait.h"
+#include "unit.h"
+
+enum { NODES = 8, PER_NODE = 32, PER_CACHE = 16, CARRIERS = NODES * PER_NODE, THREADS = 8 };
+
+struct topology topology;
+struct carriers carriers;
+struct sched_hooks sched_hooks;
+
+static struct carrier all[CARRIERS];
+static struct node nodes[NODES];
+static struct thread threads[THREADS];
+static struct carrier *const thief = &all[PER_NODE + 3]; /* on node 1 */
+static struct node *notified, *stack_node;
+
+void idle_wake_one(struct node *node)
+{
+	notified = node;
+}
+
+void timer_wake_thread(struct timer *timer __attribute__((unused)))
+{
+	fail();
+}
+
+uint16_t topology_current_cache(void)
+{
+	return thief->index / PER_CACHE;
+}
+
+struct node *stack_adopt(uintptr_t tls __attribute__((unused)))
+{
+	return stack_node;
+}
+
+void stack_note_move(uintptr_t tls __attribute__((unused)), struct node *node)
+{
+	stack_node = node;
+}
+
+static int build(void **state __attribute__((unused)))
+{
+	memset(all, 0, sizeof(all));
+	memset(nodes, 0, sizeof(nodes));
+	memset(threads, 0, sizeof(threads));
+	notified = NULL;
+	topology.node_count = NODES;
+	topology.carrier_count = CARRIERS;
+	STORE(&carriers.count, CARRIERS, relaxed);
+	for (unsigned i = 0; i < NODES; i++) {
+		topology.nodes[i] = &nodes[i];
+		nodes[i].index = i;
+		nodes[i].memory_id = -1;
+		nodes[i].first_carrier = i * PER_NODE;
+		nodes[i].carrier_count = PER_NODE;
+		nodes[i].has_caches = true;
+		for (unsigned rank = 0; rank < NODES; rank++)
+			nodes[i].by_distance[rank] = i ^ rank;
+	}
+	for (unsigned i = 0; i < CARRIERS; i++) {
+		carriers.all[i] = &all[i];
+		all[i].index = i;
+		all[i].node = &nodes[i / PER_NODE];
+		STORE(&all[i].cache, i / PER_CACHE, relaxed);
+	}
+	thief->kthread.cpu.self = &thief->kthread.cpu;
+	cpu_install(&thief->kthread.cpu);
+	return 0;
+}
+
+static void queue(unsigned thread, unsigned carrier)
+{
+	threads[thread].home = all[carrier].node;
+	assert_true(runq_push(&all[carrier].queue, &threads[thread]));
+}
+
+static uint64_t counted(enum counter counter)
+{
+	return LOAD(&thief->kthread.counters.values[counter], relaxed);
+}
+
+TEST(thieves_go_by_cache_then_node_then_distance)
+{
+	const unsigned victims[] = { PER_NODE + 1, PER_NODE + 20, 5, 3 * PER_NODE, 6 * PER_NODE };
+
+	for (unsigned i = 0; i < ARRAY_SIZE(victims); i++) {
+		queue(i, victims[i]);
+		STORE(&all[victims[i]].node->backlog.since, SECOND, relaxed);
+	}
+	assert_ptr_equal(steal(thief, SECOND), &threads[0]);
+	assert_ptr_equal(steal(thief, SECOND), &threads[1]);
+	assert_null(steal(thief, SECOND + MICROSECOND)); /* too soon for another node */
+	for (unsigned i = 2; i < ARRAY_SIZE(victims); i++)
+		assert_ptr_equal(steal(thief, 2 * SECOND), &threads[i]);
+	assert_null(steal(thief, 2 * SECOND));
+	assert_int_equal(counted(COUNT_STEALS), 5);
+	assert_int_equal(counted(COUNT_REMOTE_STEALS), 3);
+}
+
+TEST(a_backlog_calls_the_nearest_idle_node_after_a_delay)
+{
+	queue(0, 0);
+	queue(1, 0);
+	assert_null(steal(thief, SECOND));
+	STORE(&nodes[2].idle.sleeper_count, 1, relaxed);
+	STORE(&nodes[5].idle.sleeper_count, 1, relaxed);
+	steal_note_backlog(&all[0], SECOND);
+	steal_note_backlog(&all[0], SECOND + MICROSECOND);
+	assert_null(notified);
+	steal_note_backlog(&all[0], 2 * SECOND);
+	assert_ptr_equal(notified, &nodes[2]);
+}
+
+TEST(a_thread_is_made_ready_at_home_until_it_keeps_running_away)
+{
+	struct thread *t = &threads[0];
+	unsigned runs = 0;
+
+	t->home = &nodes[4];
+	assert_true(home_send(thief, t, true));
+	assert_ptr_equal(shared_queue_take(&nodes[4].ready, 1), t);
+	for (; t->home == &nodes[4] && runs < 100; runs++)
+		home_note_away(thief, t, false);
+	assert_in_range(runs, 2, 16);
+	assert_ptr_equal(t->home, thief->node);
+	assert_ptr_equal(stack_node, thief->node);
+	assert_int_equal(counted(COUNT_REHOMED), 1);
+}
+
+TEST(new_threads_stay_together_at_first_and_then_spread)
+{
+	struct thread *parent = &threads[0];
+
+	parent->home = &nodes[3];
+	for (unsigned made = 0; made < 100000; made++) {
+		stack_node = home_choose(parent);
+		assert_true(made >= PER_NODE || stack_node == parent->home);
+		home_enter(&threads[1], parent);
+	}
+	for (unsigned i = 0; i < NODES; i++)
+		assert_in_range(LOAD(&nodes[i].residents, relaxed), 12500 - 2 * PER_NODE,
+				12500 + 2 * PER_NODE);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_setup(thieves_go_by_cache_then_node_then_distance, build),
+		cmocka_unit_test_setup(a_backlog_calls_the_nearest_idle_node_after_a_delay, build),
+		cmocka_unit_test_setup(a_thread_is_made_ready_at_home_until_it_keeps_running_away,
+				       build),
+		cmocka_unit_test_setup(new_threads_stay_together_at_first_and_then_spread, build),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

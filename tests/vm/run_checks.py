@@ -1,0 +1,48 @@
+"""Runs one group of checks.sh in the guest. VM_CASES is a pattern that picks behaviour cases."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import guest
+
+SKIPPED = 77
+
+
+def behaviour_cases(build):
+    """The programs of the compat suite, which follow the runner and the library."""
+    tests = json.loads(Path(build, "meson-info/intro-tests.json").read_text(encoding="utf-8"))
+    return [
+        os.path.abspath(Path(build, test["cmd"][index + 2]))
+        for test in tests
+        if test["suite"] == ["weft:compat"] and re.search(os.getenv("VM_CASES", ""), test["name"])
+        for index, word in enumerate(test["cmd"])
+        if word.endswith("run_case.py")
+    ]
+
+
+def main(group, build, *built):
+    if reason := guest.obstacle():
+        print(reason)
+        return SKIPPED
+    programs = [os.path.abspath(path) for path in (*built, shutil.which("numactl"))]
+    cases = behaviour_cases(build) if group == "cases" else []
+    search = ":".join(sorted({os.path.dirname(path) for path in programs}))
+    script = "\n".join(
+        [
+            f"PATH=$PATH:{shlex.quote(search)}",
+            Path(__file__).with_name("checks.sh").read_text(encoding="utf-8"),
+            shlex.join([group, *cases]),
+        ]
+    )
+    status, console = guest.boot(build, script, programs + cases)
+    verdicts = set(re.findall(r"^(PASS|FAIL) ", console, re.MULTILINE))
+    return 0 if status == 0 and verdicts == {"PASS"} else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
