@@ -129,9 +129,9 @@ static void do_chores(struct carrier *self)
 	if (LOAD(&self->batch, relaxed))
 		sched_hooks.flush(self);
 	wheel_advance(&self->timers, now, timer_wake_thread);
+	pick_from_node(self, self->node);
 	if (carrier_has_work(self) || LOAD(&self->node->hogs.length, relaxed))
 		poll_in_passing(self, now);
-	pick_from_node(self, self->node);
 	steal_note_backlog(self, now);
 	if (runq_length(&self->queue) && LOAD(&self->run_next, relaxed)) {
 		struct thread *t = EXCHANGE(&self->run_next, NULL, acquire);
