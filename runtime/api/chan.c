@@ -6,7 +6,7 @@ static inline void copy_element(const weft_chan *chan, void *to, const void *fro
 	enum { WORD = 8, HALF_WORD = 4, SHORT_BYTES = 64 };
 	size_t size = chan->element_size;
 
-	if (!to || !size)
+	if (!to || !from || !size)
 		return;
 	if (size == HALF_WORD) {
 		__builtin_memcpy(to, from, HALF_WORD);

@@ -55,9 +55,7 @@ static inline void offer_unlist(struct list *list, struct offer *offer)
 /* Claims the oldest offer that still stands, or returns NULL. */
 static inline struct offer *offers_claim_first(struct list *list)
 {
-	while (list->first) {
-		struct offer *offer = CONTAINER_OF(list->first, struct offer, link);
-
+	LIST_FOR_EACH(offer, list, struct offer, link) {
 		offer_unlist(list, offer);
 		if (choice_claim(offer->choice))
 			return offer;

@@ -7,8 +7,8 @@
 #include "sched/topology.h"
 #include "syscall/private_call.h"
 
-enum { MAX_QUEUES = 64, GENERATIONS = 16, TAKES_PER_TURN = 1024, MOST_STOLEN = 64 };
-enum { JOBS_PER_SHIFT = 256 };
+enum { MAX_QUEUES = 64, GENERATIONS = 16, MOST_STOLEN = 64, JOBS_PER_SHIFT = 256 };
+enum { TICKS_BETWEEN_TURNS = 2 * CHORE_TICKS };
 
 struct chain {
 	struct job *first, *last;
@@ -25,7 +25,9 @@ struct queue {
 	struct mutex lock;
 	bool has_scout;
 	_Atomic uint32_t occupied; /* a bit for each generation */
-	unsigned takes, turn;
+	bool gave_turn;		   /* at the last take */
+	uint8_t turn;		   /* the generation that had the last one */
+	_Atomic uint64_t next_turn_at;
 	struct bench bench;
 	struct chain generations[GENERATIONS];
 } CACHE_ALIGNED;
@@ -151,13 +153,20 @@ static struct chain cut_locked(struct queue *queue, unsigned generation, size_t 
 	return cut;
 }
 
+/* Turns are spaced in time, since each may leave one more worker parked over a subtree. */
 static unsigned pick_generation_locked(struct queue *queue, uint32_t occupied)
 {
-	if (likely(++queue->takes % TAKES_PER_TURN))
-		return 31 - __builtin_clz(occupied);
-	uint32_t later = occupied & ~1U << queue->turn;
+	unsigned latest = 31 - __builtin_clz(occupied);
+	uint32_t others = occupied & ~(1U << latest), next = others & ~1U << queue->turn;
 
-	return queue->turn = __builtin_ctz(later ? later : occupied);
+	queue->gave_turn =
+		others && !queue->gave_turn && clock_ticks() >= LOAD(&queue->next_turn_at, relaxed);
+	if (likely(!queue->gave_turn))
+		return latest;
+	STORE(&queue->next_turn_at, clock_ticks() + TICKS_BETWEEN_TURNS, relaxed);
+	queue->turn = __builtin_ctz(next ? next : others);
+	queue->generations[queue->turn].first->has_turn = true;
+	return queue->turn;
 }
 
 /* From another carrier's queue it takes half of the earliest generation: the largest subtrees. */
@@ -200,7 +209,17 @@ static struct job *find_job(void)
 static void run(struct job *job)
 {
 	next_generation = MIN(job->generation + 1, GENERATIONS - 1);
+	if (likely(!job->has_turn)) {
+		job->run(job);
+		return;
+	}
+	uint64_t began = clock_ticks();
+
+	job->has_turn = false;
 	job->run(job);
+	/* It has held no worker, so the next turn need not wait. */
+	if (clock_ticks() - began < TICKS_BETWEEN_TURNS)
+		STORE(&workers.queues[home_index()].next_turn_at, 0, relaxed);
 }
 
 /* Leaving the rest to the scout gives the carrier's other threads and its timers their turn. */

@@ -6,7 +6,7 @@
  * preempted, the scheduler finds the scout and the pool grows by itself.
  *
  * The jobs of the latest generation go first, in the order in which they came. A tree of tasks is
- * thereby walked depth first, on few workers. Every so often the other generations get a turn. */
+ * thereby walked depth first, on few workers. The other generations take turns in between. */
 #pragma once
 
 #include "api/program.h"
@@ -15,6 +15,7 @@ struct job {
 	struct job *next;
 	void (*run)(struct job *job);
 	uint8_t generation;
+	bool has_turn; /* it goes ahead of later generations */
 };
 
 /* One more than that of the job which the calling thread runs. */

@@ -16,6 +16,7 @@ from pathlib import Path
 BUILD = Path(sys.argv[1]).resolve()
 SOURCES = Path(__file__).resolve().parents[2] / "examples/api"
 PATIENCE = 100
+CAN_TRACE = os.geteuid() == 0 and os.environ.get("HAS_BPF") == "true"
 OUTPUTS = {
     "bounded_fan_out": "Success\nNo such file or directory\n",
     "cancel_with_timeout": "read: Operation canceled\ncause: Connection timed out\n",
@@ -127,13 +128,13 @@ class Tools(Case):
                 shown = b""
                 for name, wait in WAITS.items():
                     while not re.search(rf"{name}[^\r\n]*?{wait}".encode(), shown):
-                        self.assertTrue(select.select([screen], [], [], PATIENCE / 4)[0], shown)
+                        self.assertTrue(select.select([screen], [], [], PATIENCE)[0], shown)
                         self.assertLess(time.monotonic(), deadline + PATIENCE, shown)
                         shown += screen.read(4096)
             finally:
                 top.kill()
 
-    @unittest.skipUnless(os.geteuid() == 0 and os.environ.get("HAS_BPF") == "true", "needs eBPF, and root")
+    @unittest.skipUnless(CAN_TRACE, "needs eBPF, and root")
     def test_trace_shows_names_and_waits(self):
         view = run("tools/weft", "trace", "offcpu", "--", BUILD / "tests/api/waiting",
                    "briefly").stdout

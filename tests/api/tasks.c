@@ -108,6 +108,30 @@ static void later_generations_starve_nobody(void)
 	stop = true;
 }
 
+static atomic_int unfinished_parents, most_unfinished_parents;
+
+static void *branch_out(void *depth)
+{
+	weft_task *children[10];
+
+	if (!depth)
+		return NULL;
+	if (++unfinished_parents > most_unfinished_parents)
+		most_unfinished_parents = unfinished_parents;
+	for (size_t i = 0; i < COUNT(children); i++)
+		children[i] = spawn(branch_out, (void *)((long)depth - 1));
+	for (size_t i = 0; i < COUNT(children); i++)
+		result_of(children[i]);
+	unfinished_parents--;
+	return NULL;
+}
+
+static void a_tree_is_not_walked_breadth_first(void)
+{
+	branch_out((void *)5);
+	CHECK(most_unfinished_parents, <, 11111 / 2);
+}
+
 static void *compare_name(void *expected)
 {
 	char name[16];
@@ -364,8 +388,8 @@ static void running_out_of_workers_loses_no_task(void)
 
 RUN_CASES(CASE(join_and_detach), CASE(errno_and_thread_locals_stay),
 	  CASE(workers_grow_for_any_wait), CASE(later_generations_starve_nobody),
-	  CASE(options_take_effect), CASE(bad_arguments_are_refused),
-	  CASE(blocking_tasks_have_kernel_threads), CASE(kernel_state_ends_with_its_task),
-	  CASE(signals_do_not_end_waits), CASE(a_forked_child_starts_afresh),
-	  CASE(idle_threads_let_the_process_end), CASE(workers_come_back_after_leaving),
-	  CASE(running_out_of_workers_loses_no_task))
+	  CASE(a_tree_is_not_walked_breadth_first), CASE(options_take_effect),
+	  CASE(bad_arguments_are_refused), CASE(blocking_tasks_have_kernel_threads),
+	  CASE(kernel_state_ends_with_its_task), CASE(signals_do_not_end_waits),
+	  CASE(a_forked_child_starts_afresh), CASE(idle_threads_let_the_process_end),
+	  CASE(workers_come_back_after_leaving), CASE(running_out_of_workers_loses_no_task))
