@@ -5,6 +5,7 @@
 #include <semaphore.h>
 #include <sys/epoll.h>
 #include <sys/file.h>
+#include <sys/msg.h>
 #include <sys/socket.h>
 
 #include "cases.h"
@@ -78,7 +79,7 @@ static void deadlines_all_fire_and_none_early(void)
 	weft_context_free(distant);
 }
 
-static int silent[2], listener, full_listener, terminal, locked_file;
+static int silent[2], listener, full_listener, terminal, locked_file, message_queue;
 static struct sockaddr_in full_address;
 static pid_t endless_child;
 
@@ -116,20 +117,25 @@ static void prepare_things_to_wait_for(void)
 	OK(connect_to_full());
 	OK(poll(&(struct pollfd){ full_listener, POLLIN, 0 }, 1, -1));
 	OK(openpty(&master, &terminal, NULL, NULL, NULL));
-	OK(flock(OK(mkstemp(name)), LOCK_EX));
+	locked_file = OK(mkstemp(name));
+	OK(flock(locked_file, LOCK_EX));
+	OK(fcntl(locked_file, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK }));
 	locked_file = OK(open(name, O_RDWR));
 	OK(unlink(name));
 	free(name);
+	message_queue = OK(msgget(IPC_PRIVATE, 0600));
 }
 
-enum { PLAIN_CALLS = 12 };
+enum { PLAIN_CALLS = 17 };
 
 static long make_plain_call(long which)
 {
 	struct epoll_event event;
 	char byte;
 	fd_set set;
+	sigset_t no_signals;
 
+	sigemptyset(&no_signals);
 	FD_ZERO(&set);
 	FD_SET(silent[0], &set);
 	/* clang-format off */
@@ -145,6 +151,11 @@ static long make_plain_call(long which)
 	case 8: return read(terminal, &byte, 1);
 	case 9: return waitpid(endless_child, NULL, 0);
 	case 10: return flock(locked_file, LOCK_EX);
+	case 11: return fcntl(locked_file, F_OFD_SETLKW, &(struct flock){ .l_type = F_WRLCK });
+	case 12: return waitid(P_PID, endless_child, &(siginfo_t){ 0 }, WEXITED);
+	case 13: return msgrcv(message_queue, &event, 1, 0, 0);
+	case 14: return sigsuspend(&no_signals);
+	case 15: return sigwaitinfo(&no_signals, NULL);
 	default: return pause();
 	}
 	/* clang-format on */
@@ -174,6 +185,7 @@ static void cancel_plain_calls(typeof(weft_spawn) *spawn_function)
 		}
 	}
 	OK(kill(endless_child, SIGKILL));
+	OK(msgctl(message_queue, IPC_RMID, NULL));
 }
 
 static void plain_calls_are_cancelled(void)
