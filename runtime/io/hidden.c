@@ -100,8 +100,10 @@ static void reveal(struct hidden *owner, int old)
 {
 	struct descriptor *d = descriptor_peek(old);
 
+	STORE(&owner->draining, true, seq_cst);
 	for (unsigned attempts = 0; LOAD(&owner->users, seq_cst); backoff(&attempts))
 		poller_kick();
+	STORE(&owner->draining, false, relaxed);
 	lock(&d->lock);
 	descriptor_reset_locked(d);
 	unlock(&d->lock);

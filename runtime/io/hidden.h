@@ -8,6 +8,7 @@
 struct hidden {
 	_Atomic int fd; /* -1 while it is given up */
 	_Atomic unsigned users;
+	_Atomic bool draining; /* somebody waits for the users to leave: start no long use */
 };
 
 /* No hidden descriptor has a lower number. */

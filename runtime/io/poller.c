@@ -147,6 +147,10 @@ static void announce(const struct epoll_event *event)
 
 static long collect(struct epoll_event *events, int64_t deadline)
 {
+	if (unlikely(LOAD(&epoll.draining, seq_cst))) {
+		sys(SYS_sched_yield);
+		return 0;
+	}
 	int fd = hidden_hold(&epoll);
 	long ready;
 
