@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "io/readiness.h"
 #include "io/ring.h"
+#include "sched/idle.h"
 
 /* Few enough that the woken threads' sockets are still in the cache when they run. */
 enum { EVENTS_AT_ONCE = 64, GENERATION_SHIFT = 32 };
@@ -87,10 +88,14 @@ static long ring_doorbell(void *unused __attribute__((unused)))
 
 void poller_kick(void)
 {
-	if (unlikely(kthread_self()->own_descriptors))
-		kthread_run_on(&carriers.all[0]->kthread, ring_doorbell, NULL);
-	else
+	if (likely(!kthread_self()->own_descriptors)) {
 		ring_doorbell(NULL);
+		return;
+	}
+	struct carrier *sleeper = idle_poller();
+
+	if (sleeper)
+		kthread_run_on(&sleeper->kthread, ring_doorbell, NULL);
 }
 
 void poller_close(void)

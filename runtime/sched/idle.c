@@ -15,7 +15,7 @@
 
 static PER_ACTIVATION struct {
 	_Atomic unsigned sleepers;
-	_Atomic bool has_poller;
+	struct carrier *_Atomic poller;
 	_Atomic int64_t polled_at;
 	_Atomic int64_t worked_at;
 } shared CACHE_ALIGNED;
@@ -23,6 +23,11 @@ static PER_ACTIVATION struct {
 bool idle_any_awake(void)
 {
 	return LOAD(&shared.sleepers, seq_cst) < LOAD(&carriers.in_service, seq_cst);
+}
+
+struct carrier *idle_poller(void)
+{
+	return LOAD(&shared.poller, seq_cst);
 }
 
 /* Writes a shared time only when it has aged, which keeps its cache line shared. */
@@ -34,7 +39,7 @@ static void note_time(_Atomic int64_t *time, int64_t now)
 
 void idle_poll_if_older(int64_t now, int64_t span, unsigned rounds)
 {
-	if (now - LOAD(&shared.polled_at, relaxed) < span || LOAD(&shared.has_poller, relaxed))
+	if (now - LOAD(&shared.polled_at, relaxed) < span || LOAD(&shared.poller, relaxed))
 		return;
 	STORE(&shared.polled_at, now, relaxed);
 	while (sched_hooks.poll(0) && --rounds)
@@ -102,12 +107,12 @@ static struct thread *search(struct carrier *self, int64_t now, bool may_poll)
 	return t ? t : steal(self, now);
 }
 
-static bool take_poller_role(int64_t now)
+static bool take_poller_role(struct carrier *self, int64_t now)
 {
-	bool taken = false;
+	struct carrier *none = NULL;
 
 	return (!idle_any_awake() || now - LOAD(&shared.polled_at, relaxed) > RECENT_POLL) &&
-	       CAS(&shared.has_poller, &taken, true);
+	       CAS(&shared.poller, &none, self);
 }
 
 /* Joins the sleepers. Returns how, and may bring the deadline forward. */
@@ -121,7 +126,7 @@ static enum carrier_rest lie_down(struct carrier *self, int64_t now, int64_t *de
 	FETCH(add, &shared.sleepers, 1, seq_cst);
 	idle_stop_searching(self);
 
-	enum carrier_rest rest = take_poller_role(now) ? REST_IN_POLL : REST_ON_DOORBELL;
+	enum carrier_rest rest = take_poller_role(self, now) ? REST_IN_POLL : REST_ON_DOORBELL;
 	bool lull =
 		rest == REST_ON_DOORBELL && now - LOAD(&shared.worked_at, relaxed) < WATCH_LINGERS;
 
@@ -151,7 +156,7 @@ static void rest(struct carrier *self, int64_t now)
 	}
 	if (how == REST_IN_POLL) {
 		STORE(&shared.polled_at, clock_now(), relaxed);
-		STORE(&shared.has_poller, false, seq_cst);
+		STORE(&shared.poller, NULL, seq_cst);
 	}
 	lock(&self->node->idle.lock);
 	if (LOAD(&self->idle.rest, relaxed) != REST_NONE)

@@ -13,6 +13,8 @@ void idle_stop_searching(struct carrier *self);
 void idle_poll_if_older(int64_t now, int64_t span, unsigned rounds);
 /* False if every shared carrier is asleep. */
 bool idle_any_awake(void);
+/* The carrier that sleeps in the poller, or NULL. */
+struct carrier *idle_poller(void);
 
 /* There is work to spare: makes sure that some carrier comes looking. */
 static inline void idle_notify(struct node *node)

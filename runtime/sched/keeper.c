@@ -7,6 +7,7 @@
 
 #include "sched/carrier.h"
 #include "sched/hooks.h"
+#include "sched/idle.h"
 #include "sched/wait.h"
 
 /* Stays blocked and pending on the keeper, so that its signalfd is ready whenever any signal is
@@ -117,15 +118,20 @@ static void keep(struct kthread *self __attribute__((unused)))
 	}
 }
 
-/* The poller's doorbell is not among the keeper's descriptors, so a carrier rings it instead. */
+/* The poller's doorbell is not among the keeper's descriptors, so the sleeper rings it itself. Any
+ * other carrier may be in a call of the program's, which a poke would cut short. */
 static void kick_from_anywhere(void)
 {
 	if (likely(kthread_self() != keeper.kthread)) {
 		keeper.kick();
 		return;
 	}
-	STORE(&keeper.kick_wanted, true, seq_cst);
-	kthread_poke(&carriers.all[0]->kthread);
+	struct carrier *sleeper = idle_poller();
+
+	if (sleeper) {
+		STORE(&keeper.kick_wanted, true, seq_cst);
+		kthread_poke(&sleeper->kthread);
+	}
 }
 
 void keeper_pass_on_kick(void)
