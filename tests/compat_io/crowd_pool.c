@@ -16,7 +16,7 @@ struct note {
 	char text;
 };
 
-static int folder, queue, semaphores, watcher;
+static int folder, mailbox, queue, semaphores, watcher;
 
 static const char *name_of(const struct slot *s)
 {
@@ -145,30 +145,43 @@ static void raise_semaphore(struct slot *s)
 	OK(semop(semaphores, &(struct sembuf){ s->index, 1, 0 }, 1));
 }
 
-static void make_message_queue(struct slot *s)
+/* The whole machine may have only 256 of these, so the crowd shares one. */
+static void open_mailbox(void)
 {
 	char name[32];
 
 	snprintf(name, sizeof(name), "/crowd.%d", getpid());
-	s->ends[0] = OK(mq_open(name, O_RDWR | O_CREAT | O_EXCL, 0600,
-				&(struct mq_attr){ .mq_maxmsg = 1, .mq_msgsize = 1 }));
+	mailbox = OK(mq_open(name, O_RDWR | O_CREAT | O_EXCL, 0600,
+			     &(struct mq_attr){ .mq_maxmsg = 1, .mq_msgsize = 1 }));
 	OK(mq_unlink(name));
 }
 
-static void receive_message(struct slot *s)
+static void receive_message(struct slot *s __attribute__((unused)))
 {
-	EQ(mq_receive(s->ends[0], &(char){ 0 }, 1, NULL), 1);
+	EQ(mq_receive(mailbox, &(char){ 0 }, 1, NULL), 1);
 }
 
-static void send_message(struct slot *s)
+static void send_message(struct slot *s __attribute__((unused)))
 {
-	OK(mq_send(s->ends[0], "x", 1, 0));
+	OK(mq_send(mailbox, "x", 1, 0));
 }
 
-static void make_full_message_queue(struct slot *s)
+static void fill_mailbox(struct slot *s)
 {
-	make_message_queue(s);
-	send_message(s);
+	if (!s->index)
+		send_message(s);
+}
+
+static void send_to_all(struct slot *s)
+{
+	for (int i = 0; !s->index && i < CROWD; i++)
+		send_message(s);
+}
+
+static void receive_from_all(struct slot *s)
+{
+	for (int i = 0; !s->index && i < CROWD; i++)
+		receive_message(s);
 }
 
 static void await_completion(struct slot *s)
@@ -215,8 +228,8 @@ int main(void)
 		KIND(make_lingering, close_lingering, make_room),
 		KIND(make_full_listener, connect_again, accept_once),
 		KIND(make_full_pipe, splice_memory, make_room),
-		KIND(make_message_queue, receive_message, send_message),
-		KIND(make_full_message_queue, send_message, receive_message),
+		KIND(make_nothing, receive_message, send_to_all),
+		KIND(fill_mailbox, send_message, receive_from_all),
 		KIND(make_pipe, await_completion, write_byte),
 		KIND(make_nothing, receive_note, send_note),
 		KIND(make_nothing, lower_semaphore, raise_semaphore),
@@ -227,6 +240,7 @@ int main(void)
 	folder = OK(open(path, O_RDONLY));
 	queue = OK(msgget(IPC_PRIVATE, 0600));
 	semaphores = OK(semget(IPC_PRIVATE, CROWD, 0600));
+	open_mailbox();
 	atexit(remove_shared_objects);
 	for (int i = 0; i < LENGTH(kinds); i++)
 		run_crowd(&kinds[i], true);

@@ -51,9 +51,10 @@ def apache_configuration(root, ports):
 def apache(settings):
     ports = free_ports(2)
     settings.scratch.chmod(0o755)
+    configuration = apache_configuration(settings.scratch, ports)
     # It signals its whole process group when it stops.
     with Server(settings, "setsid", "setpriv", "--pdeathsig=TERM", "apache2", "-DFOREGROUND",
-                "-d", settings.scratch, "-f", apache_configuration(settings.scratch, ports)) as server:
+                "-d", settings.scratch, "-f", configuration) as server:
         for generation in 1, 2:
             server.wait_until(lambda count=generation: server.stderr.read_text().count(
                 "resuming normal operations") == count, "Apache is ready")
