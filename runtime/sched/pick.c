@@ -2,6 +2,7 @@
 
 #include "sched/home.h"
 #include "sched/idle.h"
+#include "sched/monitor.h"
 #include "sched/promote.h"
 #include "sched/steal.h"
 #include "sched/wait.h"
@@ -123,8 +124,10 @@ static void do_chores(struct carrier *self)
 	int64_t now = clock_now();
 
 	self->chores_at = clock_ticks();
-	if (unlikely(LOAD(&self->stuck, relaxed)) && EXCHANGE(&self->stuck, false, relaxed))
+	if (unlikely(LOAD(&self->stuck, relaxed)) && EXCHANGE(&self->stuck, false, relaxed)) {
 		FETCH(add, &carriers.in_service, 1, seq_cst);
+		monitor_notify(); /* between those two steps it saw nothing to watch */
+	}
 	carrier_retire_if_surplus(self);
 	if (LOAD(&self->batch, relaxed))
 		sched_hooks.flush(self);
