@@ -20,7 +20,7 @@ class Database:
         self.client = ["mariadb", "--no-defaults", "--host=127.0.0.1", f"--port={self.port}",
                        "--user=root", "--batch", "--skip-column-names", "--unbuffered"]
         run("mariadb-install-db", *self.options, "--auth-root-authentication-method=normal",
-            "--skip-test-db")
+            "--skip-test-db", "--force")  # even if the host has no name that resolves
 
     def start(self):
         return Program(self.settings, "mariadbd", *self.options, "--bind-address=127.0.0.1",

@@ -3,11 +3,13 @@ import contextlib
 import hashlib
 import re
 import resource
+import signal
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
-from harness import PATIENCE, Program, check, free_port, main, run, skip
+from harness import PATIENCE, Program, check, free_port, main, skip
 
 
 def converse(port, connections, expected_body):
@@ -30,10 +32,17 @@ def converse(port, connections, expected_body):
 
 
 def load(port, connections):
-    report = run("wrk", "-t1", f"-c{connections}", "-d3", f"--timeout={PATIENCE}",
-                 f"http://127.0.0.1:{port}/")
-    check(not re.search("Socket errors|Non-2xx", report), report)
-    check(re.search(r"\b[1-9]\d* requests in", report), report)
+    """Runs wrk for a number of replies, since a busy machine may manage none in a set time."""
+    replies = 5 * connections + 2000
+    with subprocess.Popen(["wrk", "-t1", f"-c{connections}", f"-d{PATIENCE}",
+                           f"--timeout={PATIENCE}", "-s", Path(__file__).with_name("count.lua"),
+                           f"http://127.0.0.1:{port}/", str(replies)],
+                          stdout=subprocess.PIPE, text=True) as wrk:
+        enough = "enough\n" in wrk.stdout
+        wrk.send_signal(signal.SIGINT)
+        report = wrk.stdout.read()
+    check(enough, f"wrk got fewer than {replies} replies")
+    check("requests in" in report and not re.search("Socket errors|Non-2xx", report), report)
 
 
 def serve(settings, command, connections, expected_body):
