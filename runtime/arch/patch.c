@@ -59,9 +59,13 @@ static struct site *site_for(uintptr_t address)
 	return *bucket ? &sites[*bucket - 1] : NULL;
 }
 
-static bool is_known_site(uintptr_t address)
+/* A thread may yet resume after a detour's jump, so the code there is live too. */
+static bool is_diverted(uintptr_t address)
 {
-	return *bucket_for(address);
+	for (struct site *s = sites, *end = s + LOAD(&site_count, relaxed); s < end; s++)
+		if (s->address == address || (s->detour.count && s->detour.start == address))
+			return true;
+	return false;
 }
 
 static bool is_in_libc(uintptr_t address)
@@ -77,7 +81,7 @@ static bool find_island(const struct object *object, uintptr_t site, struct span
 	     at = function.end) {
 		if (!object_function(object, at, &function.start, &function.end))
 			function.end = at + 1;
-		else if (plan_island(function, site, is_known_site, island) &&
+		else if (plan_island(function, site, is_diverted, island) &&
 			 code_can_replace(island->start))
 			return true;
 	}

@@ -38,7 +38,7 @@ struct trampoline {
 /* True if decoding from the function's start meets a syscall at `site`, and no breakpoint. */
 bool plan_is_site(struct span function, uintptr_t site);
 /* Finds padding in `function`, which need not hold the site, that the site can jump to.
- * `is_diverted` tells the short jumps that stand for syscalls: the code after those is live. */
+ * `is_diverted` tells the jumps that patching has put there: the code after those is live. */
 bool plan_island(struct span function, uintptr_t site, bool (*is_diverted)(uintptr_t address),
 		 struct span *island);
 bool plan_detour(struct span function, uintptr_t site, struct detour *detour);
