@@ -1,6 +1,7 @@
 #include "arch/interrupt.h"
 
 #include "arch/patch.h"
+#include "base/clock.h"
 
 enum { PROGRAM_FLAGS = 0x50dd5, ALWAYS_SET_FLAGS = 0x202 };
 
@@ -88,7 +89,10 @@ void arch_handle_trap(ucontext_t *interrupted)
 	greg_t *r = interrupted->uc_mcontext.gregs;
 
 	if (!LOAD(&cpu_self()->program, relaxed)) {
-		/* The runtime called the vDSO, which fell back on the kernel. */
+		/* The runtime called the vDSO, which fell back on the kernel. With this clock
+		 * source it always will, and a trap is fatal while SIGSYS is blocked or ignored. */
+		if (r[REG_RAX] == SYS_clock_gettime && (clockid_t)r[REG_RDI] == CLOCK_MONOTONIC)
+			clock_function = clock_by_syscall;
 		r[REG_RAX] = sys(r[REG_RAX], r[REG_RDI], r[REG_RSI], r[REG_RDX], r[REG_R10],
 				 r[REG_R8], r[REG_R9]);
 		return;

@@ -5,7 +5,7 @@
 static uint64_t first_ticks;
 static int64_t first_time;
 
-static int clock_by_syscall(clockid_t clock, struct timespec *time)
+int clock_by_syscall(clockid_t clock, struct timespec *time)
 {
 	return (int)sys(SYS_clock_gettime, clock, time);
 }

@@ -12,6 +12,7 @@
 
 /* The vDSO's clock_gettime, or the plain syscall. Returns 0 or a negative errno. */
 extern int (*clock_function)(clockid_t clock, struct timespec *time);
+int clock_by_syscall(clockid_t clock, struct timespec *time);
 
 /* Marks the start of the span over which ticks are measured against time. */
 void clock_calibrate(void);

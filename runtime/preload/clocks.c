@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "arch/context.h"
+#include "base/clock.h"
 
 static int (*next_clock_gettime)(clockid_t id, struct timespec *time);
 
@@ -16,8 +17,10 @@ EXPORTED int clock_gettime(clockid_t id, struct timespec *time)
 {
 	bool measures_cpu =
 		id < 0 || id == CLOCK_THREAD_CPUTIME_ID || id == CLOCK_PROCESS_CPUTIME_ID;
+	/* A syscall in the vDSO would trap every time, since that is never patched. */
+	bool needs_runtime = measures_cpu || clock_function == clock_by_syscall;
 
-	if (likely(next_clock_gettime && !(measures_cpu && arch_active)))
+	if (likely(next_clock_gettime && !(needs_runtime && arch_active)))
 		return next_clock_gettime(id, time);
 	long result = arch_program_syscall(SYS_clock_gettime, id, (long)time, 0, 0, 0);
 
