@@ -22,3 +22,8 @@ foreach fault : [
 endforeach
 
 subdir('interleavings')
+
+foreach name, promotes : {'bystanders': '', 'full_queue': '', 'take_top_numbers': 'process'}
+  test(name, compat_runner, suite: 'stress', timeout: 0,
+    args: [libweft, executable(name, name + '.c', kwargs: compat_case), '--promotes=' + promotes])
+endforeach
