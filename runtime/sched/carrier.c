@@ -74,12 +74,12 @@ static long start_carrier(struct node *node, bool spare)
 	c->node = node;
 	STORE(&carriers.count, listed, release);
 	STORE(&c->retired, false, relaxed);
-	FETCH(add, &carriers.in_service, 1, seq_cst);
+	carrier_count_service(c, 1);
 	long result = kthread_start(&c->kthread, spare ? start_spare : start_at_gate);
 
 	if (result) {
 		STORE(&c->retired, true, relaxed);
-		FETCH(sub, &carriers.in_service, 1, seq_cst);
+		carrier_count_service(c, -1);
 	}
 	return result;
 }
@@ -119,7 +119,7 @@ static bool recall(struct carrier *c, struct node *node)
 
 	if (recalled) {
 		c->node = node;
-		FETCH(add, &carriers.in_service, 1, seq_cst);
+		carrier_count_service(c, 1);
 		STORE(&c->retired, false, release);
 	}
 	unlock(&spare_lock);
@@ -165,11 +165,13 @@ static void await_recall(struct carrier *self)
 
 void carrier_retire_if_surplus(struct carrier *self)
 {
-	unsigned serving = LOAD(&carriers.in_service, relaxed);
+	struct node *node = self->node;
+	unsigned serving = LOAD(&node->in_service, relaxed);
 
-	if (!self->spare || serving <= topology.carrier_count ||
-	    !CAS(&carriers.in_service, &serving, serving - 1))
+	if (!self->spare || serving <= node->carrier_count ||
+	    !CAS(&node->in_service, &serving, serving - 1))
 		return;
+	FETCH(sub, &carriers.in_service, 1, seq_cst);
 	idle_stop_searching(self);
 	sched_hooks.flush(self);
 	/* The threads wake early, and set their timers again elsewhere. */

@@ -82,6 +82,13 @@ static inline bool carrier_has_work(struct carrier *c)
 	return LOAD(&c->run_next, relaxed) || runq_length(&c->queue);
 }
 
+/* The carrier comes into service, or with -1 leaves it. */
+static inline void carrier_count_service(struct carrier *c, int change)
+{
+	FETCH(add, &c->node->in_service, change, seq_cst);
+	FETCH(add, &carriers.in_service, change, seq_cst);
+}
+
 static inline unsigned carrier_count(void)
 {
 	return LOAD(&carriers.count, acquire);

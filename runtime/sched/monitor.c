@@ -66,7 +66,7 @@ static void serve_requests(void)
 static void hand_off(struct carrier *c, struct thread *t)
 {
 	if (!LOAD(&c->stuck, relaxed)) {
-		FETCH(sub, &carriers.in_service, 1, seq_cst);
+		carrier_count_service(c, -1);
 		STORE(&c->stuck, true, seq_cst);
 		count(COUNT_HANDOFFS);
 	}
@@ -91,7 +91,7 @@ static bool inspect(struct carrier *c, int64_t now)
 	if (!c->seen.stalls) {
 		/* It was flagged just as its call returned, and may be asleep by now. */
 		if (LOAD(&c->stuck, relaxed) && EXCHANGE(&c->stuck, false, relaxed))
-			FETCH(add, &carriers.in_service, 1, seq_cst);
+			carrier_count_service(c, 1);
 		return false;
 	}
 	wheel_advance(&c->timers, now, timer_wake_thread);
@@ -143,7 +143,7 @@ static int64_t look(int64_t now)
 		handed_off |= inspect(c, now);
 		active |= LOAD(&c->stuck, relaxed);
 		if (LOAD(&c->stuck, relaxed) &&
-		    LOAD(&carriers.in_service, seq_cst) < topology.carrier_count)
+		    LOAD(&c->node->in_service, seq_cst) < c->node->carrier_count)
 			replace(c);
 	}
 	if (options.chaos && active)

@@ -125,7 +125,7 @@ static void do_chores(struct carrier *self)
 
 	self->chores_at = clock_ticks();
 	if (unlikely(LOAD(&self->stuck, relaxed)) && EXCHANGE(&self->stuck, false, relaxed)) {
-		FETCH(add, &carriers.in_service, 1, seq_cst);
+		carrier_count_service(self, 1);
 		monitor_notify(); /* between those two steps it saw nothing to watch */
 	}
 	carrier_retire_if_surplus(self);
