@@ -81,11 +81,6 @@ long code_add_trampoline(uintptr_t room, const uint8_t *code, size_t length)
 	return 0;
 }
 
-bool code_can_replace(uintptr_t at)
-{
-	return at % 64 != 63;
-}
-
 static void store_head(uintptr_t at, uint8_t first, uint8_t second)
 {
 	synchronize_cpus();

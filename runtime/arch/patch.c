@@ -125,7 +125,6 @@ static bool try_patch(struct site *site)
 		return install(site, island.start, island.end - island.start) &&
 		       !code_write_jump(site->address, SYSCALL_LENGTH, island.start);
 	return plan_detour(function, site->address, &site->detour) &&
-	       code_can_replace(site->detour.start) &&
 	       install(site, site->detour.start, site->detour.lengths[0]);
 }
 

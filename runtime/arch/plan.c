@@ -2,6 +2,8 @@
 
 #include <Zydis/Decoder.h>
 
+#include "arch/code.h"
+
 enum { PADDING_ALIGNMENT = 8, LONG_BRANCH_LENGTH = 6, STUB_CALL_LENGTH = 21 };
 
 struct cursor {
@@ -147,7 +149,8 @@ static bool find_detour(struct span function, uintptr_t site, bool through_jumps
 	for (cursor_open(&c, function); cursor_step(&c) && c.at < site;) {
 		/* A nop may be padding that nothing runs through. */
 		bool can_start = c.instruction.length >= JUMP_LENGTH &&
-				 c.instruction.mnemonic != ZYDIS_MNEMONIC_NOP;
+				 c.instruction.mnemonic != ZYDIS_MNEMONIC_NOP &&
+				 code_can_replace(c.at);
 
 		if (through_jumps && detour->count && detour->count < MOST_MOVED &&
 		    jumps_towards(&c, site)) {

@@ -6,6 +6,7 @@
 #define RET "\xc3"
 #define NOP5 "\x0f\x1f\x44\x00\x00"
 #define MOV_EAX "\xb8\x27\x00\x00\x00"
+#define PUSH_15 "PPPPPPPPPPPPPPP"
 #define XOR_EAX "\x31\xc0"
 
 static uint8_t memory[512] __attribute__((aligned(64)));
@@ -80,6 +81,23 @@ TEST(a_detour_starts_at_the_nearest_long_instruction)
 	assert_memory_equal(detour.lengths, "\x05\x02", 2);
 }
 
+TEST(a_detour_reaches_over_a_run_of_short_instructions)
+{
+	struct detour detour;
+
+	assert_true(plan_detour(CODE(MOV_EAX PUSH_15 SYSCALL), AT(20), &detour));
+	assert_int_equal(detour.count, 16);
+}
+
+TEST(a_detour_does_not_start_across_a_cache_line)
+{
+	struct span code = CODE(PUSH_15 PUSH_15 PUSH_15 "PPPPPPPPPPPPP" MOV_EAX MOV_EAX SYSCALL);
+	struct detour detour;
+
+	assert_true(plan_detour(code, AT(68), &detour));
+	assert_int_equal(detour.start, AT(58));
+}
+
 TEST(a_detour_moves_no_call_jump_or_padding)
 {
 	struct detour detour;
@@ -89,7 +107,7 @@ TEST(a_detour_moves_no_call_jump_or_padding)
 	assert_false(plan_detour(CODE(MOV_EAX RET SYSCALL), AT(6), &detour));
 	assert_false(plan_detour(CODE(MOV_EAX "\xe2\x10" SYSCALL), AT(7), &detour)); /* loop */
 	assert_false(plan_detour(CODE(NOP5 SYSCALL), AT(5), &detour));
-	assert_false(plan_detour(CODE(MOV_EAX "PPPPPPPPPP" SYSCALL), AT(15), &detour)); /* pushes */
+	assert_false(plan_detour(CODE(MOV_EAX PUSH_15 "\x50" SYSCALL), AT(21), &detour));
 }
 
 TEST(moved_instructions_keep_their_targets)
@@ -120,6 +138,8 @@ int main(void)
 		cmocka_unit_test(padding_that_may_run_is_no_island),
 		cmocka_unit_test(an_island_has_room_for_a_jump_and_is_in_reach),
 		cmocka_unit_test(a_detour_starts_at_the_nearest_long_instruction),
+		cmocka_unit_test(a_detour_reaches_over_a_run_of_short_instructions),
+		cmocka_unit_test(a_detour_does_not_start_across_a_cache_line),
 		cmocka_unit_test(a_detour_moves_no_call_jump_or_padding),
 		cmocka_unit_test(moved_instructions_keep_their_targets),
 	};
