@@ -66,10 +66,10 @@ static bool bench_call(struct bench *bench, void *errand)
 	struct offer *offer = NULL;
 
 	mutex_lock(&bench->lock);
-	while (!offer && bench->offers.first) {
+	if (bench->offers.first) {
 		offer = CONTAINER_OF(bench->offers.first->previous, struct offer, link);
 		offer_unlist(&bench->offers, offer);
-		if (!choice_claim(offer->choice))
+		if (!choice_claim(offer->choice)) /* it is leaving, and so are those before it */
 			offer = NULL;
 	}
 	mutex_unlock(&bench->lock);
