@@ -17,6 +17,8 @@
 enum { WATCH_NONE, WATCH_WAITING, WATCH_NEWS };
 enum { MOST_LENT = 32, SELECT_SETS = 3, END_MARK = 0x77656674 };
 
+#define LONGEST_PAUSE (60 * SECOND)
+
 PER_ACTIVATION _Atomic sigbits signalfd_signals;
 
 struct loan {
@@ -242,21 +244,29 @@ static long try_with_loan(struct thread *self, sigbits set)
 	return result;
 }
 
-/* The other calls count their timeouts down themselves. */
-static void shorten_timeout(struct thread *self, long given[6], int64_t waited,
-			    struct timespec *room)
+/* The argument that holds a timeout which the call does not count down itself, or -1. */
+static int timeout_argument(const struct thread *self)
 {
-	int argument = self->call == SYS_poll ? 2 : 3;
-	int64_t span;
+	if (self->call == SYS_poll)
+		return 2;
+	return is_read(self) || is_select(self) || self->call == SYS_ppoll ? -1 : 3;
+}
 
-	if (self->call == SYS_epoll_pwait2 && !time_from_user((void *)given[3], &span)) {
-		*room = time_to_timespec(MAX(span - waited, 0));
-		ARG(self, 3) = (long)room;
-	} else if ((self->call == SYS_poll || self->call == SYS_epoll_wait ||
-		    self->call == SYS_epoll_pwait) &&
-		   (int)given[argument] > 0) {
-		ARG(self, argument) = MAX((int)given[argument] - waited / MILLISECOND, 0);
-	}
+/* Runs the handler with its timeout replaced. */
+static long wait_until(struct thread *self, long (*handler)(struct thread *), int64_t deadline)
+{
+	int argument = timeout_argument(self);
+	struct timespec left = deadline_remaining(deadline);
+	long given = ARG(self, argument);
+
+	if (self->call == SYS_epoll_pwait2)
+		ARG(self, argument) = deadline == NEVER ? 0 : (long)&left;
+	else if (deadline != NEVER)
+		ARG(self, argument) = (time_from_timespec(left) + MILLISECOND - 1) / MILLISECOND;
+	long result = handler(self);
+
+	ARG(self, argument) = given;
+	return result;
 }
 
 bool signalfd_may_answer(struct thread *self)
@@ -274,25 +284,33 @@ bool signalfd_may_answer(struct thread *self)
 
 long call_watching_signals(struct thread *self, long (*handler)(struct thread *))
 {
-	int64_t began = clock_now();
-	struct timespec room;
-	long given[6], result;
+	int argument = timeout_argument(self);
+	int64_t deadline = NEVER, pause = MILLISECOND;
+	long result = 0;
 
-	memcpy(given, self->context.args, sizeof(given));
-	for (;;) {
+	if (self->call == SYS_epoll_pwait2)
+		result = deadline_from_timespec(POINTER_ARG(self, argument), &deadline);
+	else if (argument >= 0)
+		deadline = deadline_from_milliseconds(INT_ARG(self, argument));
+	for (bool again = !result; again;) {
 		STORE(&self->signals.watch, WATCH_WAITING, seq_cst);
 		sigbits set =
 			signals_held(self) & signal_mask(self) & LOAD(&signalfd_signals, relaxed);
+		/* A loan puts the signalfd on an epoll set's ready list, but the poller, which sees
+		 * no such signal, may take it off again. So a failed try is repeated, ever later.
+		 */
+		int64_t until =
+			set && argument >= 0 ? MIN(deadline, clock_now() + pause) : deadline;
 
 		result = set ? try_with_loan(self, set) : 0;
 		if (result <= 0)
-			result = handler(self);
+			result = argument < 0 ? handler(self) : wait_until(self, handler, until);
 		bool news = EXCHANGE(&self->signals.watch, WATCH_NONE, seq_cst) == WATCH_NEWS;
 
-		if (!news || signal_is_claimed(self) || (result != -EINTR && result > -ERESTARTSYS))
-			break;
-		shorten_timeout(self, given, clock_now() - began, &room);
+		pause = news ? MILLISECOND : MIN(2 * pause, LONGEST_PAUSE);
+		again = (!result && until != deadline) ||
+			(news && !signal_is_claimed(self) &&
+			 (result == -EINTR || result <= -ERESTARTSYS));
 	}
-	memcpy(self->context.args, given, sizeof(given));
 	return result;
 }

@@ -50,10 +50,13 @@ def outcomes(modules, settings):
         if run.returncode:
             print(run.stdout.decode(errors="replace"))
         marks = ("skipped", "failure", "error")
-        return {
-            case.get("name"): next((m for m in marks if case.find(m) is not None), "passed")
-            for case in ElementTree.parse(report).iter("testcase")
-        }
+        results = {}
+        for case in ElementTree.parse(report).iter("testcase"):
+            name = case.get("name")
+            while name in results:  # a module may run a test twice
+                name += " again"
+            results[name] = next((m for m in marks if case.find(m) is not None), "passed")
+        return results
 
 
 def main():
