@@ -8,6 +8,17 @@ static void *accept_one(void *listener)
 	return (void *)(long)accept((int)(long)listener, NULL, NULL);
 }
 
+/* On a loopback address of this process's own, where no other test can take the freed port. */
+static int bound_apart(int type)
+{
+	int fd = OK(socket(AF_INET, type, 0));
+
+	address = (struct sockaddr_in){ AF_INET, .sin_addr = { htonl(0x7f800000 | getpid()) } };
+	OK(bind(fd, &address, sizeof(address)));
+	OK(getsockname(fd, &address, &(socklen_t){ sizeof(address) }));
+	return fd;
+}
+
 static void check_port_is_free(int type)
 {
 	int fd = OK(socket(AF_INET, type, 0));
@@ -18,7 +29,7 @@ static void check_port_is_free(int type)
 
 static void check_after_kill(int type)
 {
-	int fd = bound_to_loopback(type, &address), ready[2];
+	int fd = bound_apart(type), ready[2];
 
 	OK(pipe(ready));
 	pid_t child = OK(fork());
@@ -38,7 +49,7 @@ static void check_after_kill(int type)
 
 static void check_after_close(void)
 {
-	int listener = bound_to_loopback(SOCK_STREAM, &address);
+	int listener = bound_apart(SOCK_STREAM);
 
 	OK(listen(listener, 1));
 	pthread_t acceptor = start_blocked(accept_one, listener);
