@@ -125,6 +125,25 @@ static void leave(struct stack_region *region)
 	end_change(count);
 }
 
+/* At vm.max_map_count no mmap succeeds, not even one that would replace many mappings. So a few are
+ * kept in hand, as pages of unlike protection that merge again when they are made alike. */
+static _Alignas(PAGE_BYTES) char spare_pages[5][PAGE_BYTES];
+static _Atomic bool has_spare_mappings;
+
+static void save_spare_mappings(void)
+{
+	if (!LOAD(&has_spare_mappings, relaxed) &&
+	    !sys(SYS_mprotect, spare_pages[1], PAGE_BYTES, PROT_READ) &&
+	    !sys(SYS_mprotect, spare_pages[3], PAGE_BYTES, PROT_READ))
+		STORE(&has_spare_mappings, true, relaxed);
+}
+
+static bool spend_spare_mappings(void)
+{
+	STORE(&has_spare_mappings, false, relaxed);
+	return !sys(SYS_mprotect, spare_pages, sizeof(spare_pages), PROT_READ | PROT_WRITE);
+}
+
 static long map_afresh(const struct stack_region *region, uintptr_t start, size_t size)
 {
 	return sys(SYS_mmap, start, size, region->dense ? PROT_READ | PROT_WRITE : PROT_NONE,
@@ -135,12 +154,11 @@ long region_reset(struct stack_region *region, uintptr_t start, size_t size)
 {
 	long result = map_afresh(region, start, size);
 
-	/* At vm.max_map_count no mmap succeeds, but closing stacks merges them with their guards.
-	 */
-	if (result == -ENOMEM && !region->dense && !sys(SYS_mprotect, start, size, PROT_NONE))
+	if (result == -ENOMEM && spend_spare_mappings())
 		result = map_afresh(region, start, size);
 	if (sys_failed(result))
 		return result;
+	save_spare_mappings();
 	/* Before Linux 6.7, MAP_STACK does not keep huge pages away. */
 	if (!region->dense)
 		sys(SYS_madvise, start, size, MADV_NOHUGEPAGE);

@@ -39,15 +39,21 @@ static void *timed(void *arg)
 	return arg;
 }
 
+static long microseconds_of(const struct rusage *usage)
+{
+	return (usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1000000 +
+	       usage->ru_utime.tv_usec + usage->ru_stime.tv_usec;
+}
+
 static void *accountant(void *arg)
 {
 	struct rusage before, after;
 
 	OK(getrusage(RUSAGE_THREAD, &before));
-	sleep_ms(20);
+	sleep_ms(200); /* while the spinner runs */
 	OK(getrusage(RUSAGE_THREAD, &after));
 	CHECK(after.ru_nvcsw, >, before.ru_nvcsw);
-	CHECK(after.ru_utime.tv_usec + after.ru_stime.tv_usec, <, 15000);
+	CHECK(microseconds_of(&after) - microseconds_of(&before), <, 50000);
 	while (after.ru_minflt == before.ru_minflt) {
 		*(volatile char *)mmap(NULL, 1, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 1;
 		OK(getrusage(RUSAGE_THREAD, &after));

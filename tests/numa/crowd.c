@@ -81,6 +81,9 @@ static void check_limit(long fewest, long most)
 
 		CHECK(made, >=, fewest);
 		CHECK(made, <=, most);
+		/* The program takes whatever room is left. */
+		for (int i = 0; i < 4; i++)
+			(void)mmap(NULL, PAGE, PROT_NONE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 		disperse(made);
 	}
 }

@@ -11,21 +11,22 @@ from pathlib import Path
 import guest
 
 SKIPPED = 77
+SUITES = (["weft:compat"], ["weft:compat_io"])
 
 
 def behaviour_cases(build):
-    """The programs of the compat suite, which follow the runner and the library."""
+    """The programs of the compat suites, which follow the runner and the library."""
     tests = json.loads(Path(build, "meson-info/intro-tests.json").read_text(encoding="utf-8"))
     return [
         os.path.abspath(Path(build, test["cmd"][index + 2]))
         for test in tests
-        if test["suite"] == ["weft:compat"] and re.search(os.getenv("VM_CASES", ""), test["name"])
+        if test["suite"] in SUITES and re.search(os.getenv("VM_CASES", ""), test["name"])
         for index, word in enumerate(test["cmd"])
         if word.endswith("run_case.py")
     ]
 
 
-def main(group, build, *built):
+def main(group, build, late_library, *built):
     if reason := guest.obstacle():
         print(reason)
         return SKIPPED
@@ -35,11 +36,12 @@ def main(group, build, *built):
     script = "\n".join(
         [
             f"PATH=$PATH:{shlex.quote(search)}",
+            f"export LATE_LIBRARY={shlex.quote(os.path.abspath(late_library))}",
             Path(__file__).with_name("checks.sh").read_text(encoding="utf-8"),
             shlex.join([group, *cases]),
         ]
     )
-    status, console = guest.boot(build, script, programs + cases)
+    status, console = guest.boot(build, script, programs + cases, [late_library])
     verdicts = set(re.findall(r"^(PASS|FAIL) ", console, re.MULTILINE))
     return 0 if status == 0 and verdicts == {"PASS"} else 1
 
