@@ -15,3 +15,13 @@ foreach name : ['tools', 'gdb'] + (has_bpf ? ['trace'] : [])
     suite: 'inspect',
     timeout: 400)
 endforeach
+
+if has_bpf
+  test('trace-in-guest', system_python,
+    args: [files('test_guest.py'), meson.project_build_root(), weft_inspect, libweft],
+    env: inspect_environment,
+    depends: [weft, inspect_load],
+    suite: 'inspect',
+    is_parallel: false,
+    timeout: 900)
+endif
