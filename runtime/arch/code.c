@@ -105,6 +105,9 @@ long code_write_jump(uintptr_t at, size_t length, uintptr_t target)
 		memcpy(code + 2, (uint8_t *)&distance + 1, 3);
 		memset(code + JUMP_LENGTH, NOP, length - JUMP_LENGTH);
 		store_head(at, LONG_JUMP, distance);
+		/* An emulator can miss a store to code that it is translating, as QEMU 7 does, and
+		 * would then keep a CPU at the door for good. */
+		store_head(at, LONG_JUMP, distance);
 	}
 	set_writable(at, length, false);
 	return 0;
