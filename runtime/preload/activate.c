@@ -179,6 +179,13 @@ static void run_leader(void *leader)
 /* Returns what failed. */
 static const char *start(const struct context *caller, const struct frame_state *state, long *error)
 {
+	process_id = (pid_t)sys(SYS_getpid);
+	connect_layers();
+	clock_calibrate();
+	vectors_init();
+	threads_init();
+	topology_init();
+	code_prepare_for_threads();
 	*error = -ENOMEM;
 	signal_actions_import();
 	if (!promote_adopt_leader() || !(main_thread = import_main_thread(caller, state)))
@@ -194,6 +201,22 @@ static const char *start(const struct context *caller, const struct frame_state 
 	arch_move_to_stack(promote_leader()->kthread.cpu.stack, run_leader, promote_leader());
 }
 
+struct activation {
+	const struct context *caller;
+	struct frame_state state;
+};
+
+static long start_or_undo(void *data)
+{
+	const struct activation *activation = data;
+	long error;
+	const char *failure = start(activation->caller, &activation->state, &error);
+
+	undo(&activation->state);
+	stay_dormant(failure, error);
+	return error;
+}
+
 /* No handler catches a fault yet; glibc's own arguments are sound. */
 static int read_trusted(void *to, const void *from, size_t size)
 {
@@ -203,29 +226,23 @@ static int read_trusted(void *to, const void *from, size_t size)
 
 void activate_at_clone(struct context *caller)
 {
+	/* The caller's may be small. Only a process's one thread gets as far as using this. */
+	static _Alignas(16) char stack[64 * KIB];
+	struct activation activation = { .caller = caller };
 	struct clone_request request;
-	struct frame_state state;
-	long error = 0;
+	void *back;
 
 	if (declined || clone_parse(caller, caller->result, &request, read_trusted) ||
 	    !(request.flags & CLONE_THREAD))
 		return;
-	state.mask = sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
-	sys(SYS_sigaltstack, NULL, &state.altstack);
+	activation.state.mask = sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
+	sys(SYS_sigaltstack, NULL, &activation.state.altstack);
 
 	const char *obstacle = find_obstacle();
 
-	if (!obstacle) {
-		process_id = (pid_t)sys(SYS_getpid);
-		connect_layers();
-		clock_calibrate();
-		vectors_init();
-		threads_init();
-		topology_init();
-		code_prepare_for_threads();
-		obstacle = start(caller, &state, &error);
-		undo(&state);
-	}
-	stay_dormant(obstacle, error);
-	sys_sigmask(SIG_SETMASK, state.mask);
+	if (obstacle)
+		stay_dormant(obstacle, 0);
+	else
+		arch_call_on_stack(&back, stack + sizeof(stack), start_or_undo, &activation);
+	sys_sigmask(SIG_SETMASK, activation.state.mask);
 }

@@ -23,6 +23,7 @@ compat_cases = {
   'every_signal_usable.c': '',
   'exec_state.c': 'process',
   'file_offset.c': '',
+  'first_from_small_stack.c': '',
   'fork_from_thread.c': 'process',
   'futex_vectors.c': '',
   'large_write.c': '',
