@@ -29,7 +29,7 @@ static inline unsigned mask_next(const struct cpu_mask *mask, unsigned id)
 }
 
 #define MASK_FOR_EACH(id, mask) \
-	for (unsigned id = mask_next(mask, 0); (id) < MAX_CPUS; (id) = mask_next(mask, (id) + 1))
+	for (unsigned(id) = mask_next(mask, 0); (id) < MAX_CPUS; (id) = mask_next(mask, (id) + 1))
 
 static inline unsigned mask_count(const struct cpu_mask *mask)
 {

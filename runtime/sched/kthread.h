@@ -57,7 +57,7 @@ struct kthread {
 	_Atomic uint32_t signals_seen;
 	struct kthread_errand *_Atomic errand;
 	bool own_descriptors; /* it has left the table that the others share */
-	bool alive; /* under the roster's lock */
+	bool alive;	      /* under the roster's lock */
 	void (*main)(struct kthread *self);
 	struct kthread *next, *next_unused;
 	siginfo_t fault;
