@@ -129,13 +129,18 @@ static inline void switch_in(struct carrier *c, struct thread *t, uint64_t now)
 	if (unlikely(carrier_is_private(c)))
 		atomic_thread_fence(memory_order_seq_cst);
 	thread_unflag(t, ATTENTION_PREEMPT);
-	tls_write(t->context.tls);
 	load_vectors(t);
+	tls_write(t->context.tls);
 }
 
 static inline struct thread *reschedule(struct thread *t, enum step step)
 {
 	struct carrier *c = carrier_self();
+
+	/* The slow instructions of a switch overlap only in this order: reading the floating-point
+	 * state, reading the clock, and last of all setting the TLS base. */
+	if (likely(step != STEP_EXITED))
+		save_vectors(t);
 	uint64_t now = clock_ticks();
 
 	if (likely(step != STEP_EXITED)) {
@@ -143,7 +148,6 @@ static inline struct thread *reschedule(struct thread *t, enum step step)
 			t->keeps_running = false;
 		cputime_charge(c, t, now);
 		trace_leave(c, t, reason_for(t, step), now);
-		save_vectors(t);
 		STORE(&c->kthread.current, NULL, relaxed);
 		if (unlikely(!publish(c, t, step))) {
 			switch_in(c, t, now);
