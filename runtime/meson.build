@@ -8,15 +8,50 @@ runtime_arguments = [
 runtime_includes = include_directories('.', '../include')
 zydis = cc.find_library('Zydis')
 
-runtime_sources = files(run_command('sh', '-c', 'ls */*.[cS]', check: true).stdout().split())
+runtime_sources = files(
+  'base/clock.c', 'base/lock.c', 'base/memory.c', 'base/options.c', 'base/slab.c', 'base/text.c',
+  'arch/code.c', 'arch/cpu.c', 'arch/entry.S', 'arch/guarded.S', 'arch/handover.S',
+  'arch/interrupt.c', 'arch/object.c', 'arch/patch.c', 'arch/plan.c', 'arch/sigframe.c',
+  'arch/stacks.S', 'arch/vectors.c',
+  'sched/cancel.c', 'sched/carrier.c', 'sched/cputime.c', 'sched/home.c', 'sched/idle.c',
+  'sched/ids.c', 'sched/keeper.c', 'sched/kthread.c', 'sched/machine.c', 'sched/monitor.c',
+  'sched/pick.c', 'sched/placement.c', 'sched/promote.c', 'sched/stack_region.c', 'sched/stacks.c',
+  'sched/steal.c', 'sched/switch.c', 'sched/thread.c', 'sched/topology.c',
+  'sched/wait.c', 'sched/wheel.c',
+  'io/descriptor.c', 'io/hidden.c', 'io/poller.c', 'io/pool.c', 'io/readiness.c', 'io/ring.c',
+  'io/room.c',
+  'syscall/credentials.c', 'syscall/descriptors.c', 'syscall/files.c', 'syscall/futex.c',
+  'syscall/futex2.c', 'syscall/futex_pi.c', 'syscall/futex_table.c', 'syscall/identity.c',
+  'syscall/io_call.c', 'syscall/kernel_state.c', 'syscall/mappings.c', 'syscall/messages.c',
+  'syscall/numbers.c', 'syscall/paths.c', 'syscall/poll.c', 'syscall/proc_files.c',
+  'syscall/proc_list.c', 'syscall/proc_path.c', 'syscall/process.c', 'syscall/robust.c',
+  'syscall/select.c', 'syscall/signal_actions.c', 'syscall/signal_calls.c',
+  'syscall/signal_catch.c', 'syscall/signal_delivery.c', 'syscall/signal_queue.c',
+  'syscall/signal_relay.c', 'syscall/signalfd.c', 'syscall/sockets.c', 'syscall/splice.c',
+  'syscall/stack_calls.c', 'syscall/stats.c', 'syscall/table.c', 'syscall/thread.c',
+  'syscall/thread_ids.c', 'syscall/time.c', 'syscall/timers.c', 'syscall/transfer.c',
+  'api/alarm.c', 'api/chan.c', 'api/choice.c', 'api/context.c', 'api/coro.c', 'api/future.c',
+  'api/gen.c', 'api/group.c', 'api/program.c', 'api/select.c', 'api/task.c', 'api/watch.c',
+  'api/worker.c',
+  'preload/activate.c', 'preload/clocks.c', 'preload/description.c', 'preload/locks.c',
+)
 
-libweft = shared_library('weft', runtime_sources,
+# Link-time optimization would lose the string routines, which the compiler calls on its own, copy
+# the probes, and drop the constructor's arguments.
+runtime_apart = static_library('apart', 'base/string.c', 'sched/trace.c', 'preload/start.c',
   c_args: runtime_arguments,
   include_directories: runtime_includes,
+  gnu_symbol_visibility: 'hidden')
+
+libweft = shared_library('weft', runtime_sources,
+  c_args: runtime_arguments + '-flto',
+  include_directories: runtime_includes,
+  link_whole: runtime_apart,
   # liburing is linked in and hidden, since the program may bring its own.
   dependencies: [cc.find_library('uring', static: true), zydis],
   gnu_symbol_visibility: 'hidden',
-  link_args: [
+  link_args: runtime_arguments + [
+    '-flto=auto',
     '-Wl,-z,initfirst,-z,now,-z,nodelete',
     '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
   ],

@@ -76,7 +76,7 @@ static inline int conclude(weft_chan *chan, int result, struct offer *partner, s
 	return result;
 }
 
-int weft_chan_send(weft_chan *chan, const void *value, int64_t deadline)
+HOT_PATH int weft_chan_send(weft_chan *chan, const void *value, int64_t deadline)
 {
 	struct offer *partner = NULL;
 
@@ -90,7 +90,7 @@ int weft_chan_send(weft_chan *chan, const void *value, int64_t deadline)
 	return conclude(chan, result, partner, &chan->senders, (void *)value, deadline);
 }
 
-int weft_chan_recv(weft_chan *chan, void *value, int64_t deadline)
+HOT_PATH int weft_chan_recv(weft_chan *chan, void *value, int64_t deadline)
 {
 	struct offer *partner = NULL;
 

@@ -105,7 +105,7 @@ int program_activate(void)
 	return error ? error : -ENOTSUP;
 }
 
-static long call_wake(struct thread *self)
+HOT_PATH static long call_wake(struct thread *self)
 {
 	thread_wake((struct thread *)self->context.args[1]);
 	return 0;

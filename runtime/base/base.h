@@ -28,6 +28,8 @@
 #define CAS(object, expected, value) atomic_compare_exchange_strong(object, expected, value)
 
 #define EXPORTED __attribute__((visibility("default")))
+/* Inlines all that a function calls, across files too: calls are a tenth of a hand-off. */
+#define HOT_PATH __attribute__((flatten))
 #define CACHE_ALIGNED __attribute__((aligned(64)))
 
 /* State of one activation. A forked child zeroes all of it and is dormant again, so zero must be

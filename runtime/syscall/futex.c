@@ -272,7 +272,7 @@ static long perform(struct thread *self, int command)
 	}
 }
 
-long call_futex(struct thread *self)
+HOT_PATH long call_futex(struct thread *self)
 {
 	int command = INT_ARG(self, 1) & FUTEX_CMD_MASK;
 	long result = takes_timeout(command) ? begin_wait(self, command) : 0;

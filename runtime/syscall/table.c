@@ -324,7 +324,7 @@ long syscall_dispatch(struct thread *self)
 	return thread_call_blocking(self, route->handler);
 }
 
-struct context *syscall_enter(struct context *caller)
+HOT_PATH struct context *syscall_enter(struct context *caller)
 {
 	struct thread *self = CONTAINER_OF(caller, struct thread, context);
 

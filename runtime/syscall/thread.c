@@ -151,7 +151,7 @@ long call_set_tid_address(struct thread *self)
 	return call_gettid(self);
 }
 
-long call_sched_yield(struct thread *self)
+HOT_PATH long call_sched_yield(struct thread *self)
 {
 	struct carrier *c = carrier_self();
 
