@@ -160,7 +160,8 @@ void descriptor_reset_locked(struct descriptor *d)
 	STORE(&d->accepting, false, relaxed);
 	STORE(&d->has_exclusive_items, false, relaxed);
 	d->known_modes = 0;
-	d->watched = d->private_in = 0;
+	d->watched = d->private_in = d->reported = 0;
+	STORE(&d->peer, NULL, relaxed);
 	d->hidden = NULL;
 	STORE(&d->place, 0, relaxed);
 	if (unlikely(d->snapshot))

@@ -39,6 +39,9 @@ struct descriptor {
 	uint32_t mode_changes;
 	/* Edges count events. While `drained_at` equals them, a transfer would have to wait. */
 	_Atomic uint32_t edges[2], drained_at[2];
+	uint32_t reported; /* the poller's last events, which held at some time in that round */
+	uint64_t reported_in;
+	struct descriptor *_Atomic peer; /* the other end of a pipe or pair; only a hint */
 	int64_t timeouts[2];
 	struct list waiters;
 	struct hidden *hidden;

@@ -17,6 +17,12 @@ enum { EVENTS_AT_ONCE = 64, GENERATION_SHIFT = 32 };
 static PER_ACTIVATION struct hidden epoll CACHE_ALIGNED, doorbell;
 /* Stands in for the doorbell while that is given up. */
 static PER_ACTIVATION _Atomic uint32_t kicked;
+static PER_ACTIVATION _Atomic uint64_t rounds;
+
+uint64_t poller_round(void)
+{
+	return LOAD(&rounds, seq_cst);
+}
 
 static long control(int operation, int fd, uint32_t events, uint64_t tag)
 {
@@ -137,7 +143,7 @@ static void quiet_doorbell(void)
 	hidden_release(&doorbell);
 }
 
-static void announce(const struct epoll_event *event)
+static void announce(const struct epoll_event *event, uint64_t round)
 {
 	struct descriptor *d = descriptor_peek((int)event->data.u64);
 
@@ -145,6 +151,8 @@ static void announce(const struct epoll_event *event)
 	if (d->generation == event->data.u64 >> GENERATION_SHIFT) {
 		if (event->events & DISTURBING_EVENTS)
 			STORE(&d->disturbed, true, relaxed);
+		d->reported = event->events;
+		d->reported_in = round;
 		readiness_announce_locked(d, event->events);
 	}
 	unlock(&d->lock);
@@ -176,13 +184,14 @@ static long collect(struct epoll_event *events, int64_t deadline)
 bool poller_poll(int64_t deadline)
 {
 	struct epoll_event events[EVENTS_AT_ONCE];
+	uint64_t round = FETCH(add, &rounds, 1, seq_cst) + 1;
 	long ready = collect(events, deadline);
 
 	for (long i = 0; i < ready; i++) {
 		if (events[i].data.u64 == TAG_RING)
 			ring_reap();
 		else if (events[i].data.u64 != TAG_KICK)
-			announce(&events[i]);
+			announce(&events[i], round);
 		else if (deadline)
 			quiet_doorbell();
 	}

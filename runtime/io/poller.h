@@ -14,5 +14,7 @@ bool poller_poll(int64_t deadline);
 void poller_kick(void);
 /* Makes sure that these events are reported. A state that holds already counts as an edge. */
 long poller_watch_locked(struct descriptor *d, int fd, uint32_t events);
+/* Counts the times that the kernel has been asked for events. */
+uint64_t poller_round(void);
 /* Calls ring_reap() whenever this ring has completions. */
 long poller_watch_ring(int fd);

@@ -26,7 +26,8 @@ static void count_edge(struct descriptor *d, enum direction direction)
 	STORE(&d->edges[direction], LOAD(&d->edges[direction], relaxed) + 1, release);
 }
 
-void readiness_announce_locked(struct descriptor *d, uint32_t events)
+static inline void announce_locked(struct descriptor *d, uint32_t events,
+				   void (*wake)(struct thread *))
 {
 	bool exclusive_woken = false;
 
@@ -40,8 +41,35 @@ void readiness_announce_locked(struct descriptor *d, uint32_t events)
 		exclusive_woken |= w->exclusive && events != EVERY_EVENT;
 		w->wanted = 0;
 		STORE(&w->fired, events, release);
-		thread_wake_in_turn(w->thread);
+		wake(w->thread);
 	}
+}
+
+void readiness_announce_locked(struct descriptor *d, uint32_t events)
+{
+	announce_locked(d, events, thread_wake_in_turn);
+}
+
+/* If the hint is stale, a reader only tries once more. */
+void readiness_wake_peer(struct descriptor *d)
+{
+	struct descriptor *peer = LOAD(&d->peer, relaxed);
+
+	if (!peer)
+		return;
+	lock(&peer->lock);
+	announce_locked(peer, EPOLLIN, thread_wake);
+	unlock(&peer->lock);
+}
+
+uint32_t readiness_reported_since(struct io_waiter *w, uint64_t round, uint32_t events)
+{
+	struct descriptor *d = lock_descriptor_of(w);
+	bool holds = d->reported_in > round && kind_is_socket(LOAD(&d->kind, relaxed));
+
+	events = holds ? d->reported & (events | ALWAYS_REPORTED) : 0;
+	unlock(&d->lock);
+	return events;
 }
 
 void readiness_join(struct io_waiter *w, struct thread *self, struct descriptor *d, int fd)

@@ -38,6 +38,10 @@ void readiness_set_busy(struct io_waiter *w, bool busy);
  * the counts in `edges` were read. Fails if the file cannot be watched. */
 long readiness_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2]);
 void readiness_announce_locked(struct descriptor *d, uint32_t events);
+/* After a write: hands over to a reader at the other end, sooner than the poller could. */
+void readiness_wake_peer(struct descriptor *d);
+/* Those of `events` that the poller has found to hold in a round after `round`. */
+uint32_t readiness_reported_since(struct io_waiter *w, uint64_t round, uint32_t events);
 /* From a coroutine, before the number is closed or replaced: moves the calls on it elsewhere. */
 void readiness_vacate(struct thread *self, int fd);
 /* Likewise for an orphan. False if its last waiter has closed it already. */

@@ -51,6 +51,8 @@ long futex_wake(uint32_t *word, int most, uint32_t bitset, bool shared)
 	long woken = wake_locked(part, word, most, bitset);
 
 	futex_unlock(part);
+	if (shared && !woken && user_load32(word) < 0) /* the kernel needs the page for a key */
+		return -EFAULT;
 	if (shared && (!woken || (woken > 0 && woken < most)) && mapping_is_shared(word)) {
 		long more = sys(SYS_futex, word, FUTEX_WAKE_BITSET, most - woken, 0, 0, bitset);
 
@@ -287,6 +289,9 @@ HOT_PATH long call_futex(struct thread *self)
 	if (unlikely(ARG(self, 0) % sizeof(uint32_t) ||
 		     (takes_second_word(command) && ARG(self, 4) % sizeof(uint32_t))))
 		return -EINVAL;
+	if (unlikely(takes_second_word(command)) && !(ARG(self, 1) & FUTEX_PRIVATE_FLAG) &&
+	    (user_load32(POINTER_ARG(self, 0)) < 0 || user_load32(POINTER_ARG(self, 4)) < 0))
+		return -EFAULT;
 	if (unlikely(needs_kernel(self, command)))
 		return thread_call_blocking(self, call_in_kernel);
 	return perform(self, command);

@@ -109,6 +109,7 @@ long call_creating(struct thread *self)
 long create_pair(struct thread *self, int *ends, enum file_kind kind)
 {
 	long result = call_with_room(self, 0);
+	struct descriptor *made[2] = { NULL, NULL };
 
 	for (int i = 0; i < 2 && !result; i++) {
 		int given, fd;
@@ -119,6 +120,9 @@ long create_pair(struct thread *self, int *ends, enum file_kind kind)
 		if (fd != given)
 			USER_WRITE(&ends[i], &fd);
 		descriptor_created(fd, kind);
+		made[i] = descriptor_peek(fd);
 	}
+	for (int i = 0; i < 2 && made[0] && made[1]; i++)
+		STORE(&made[i]->peer, made[!i], relaxed);
 	return result;
 }

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "io/hidden.h"
+#include "io/poller.h"
 #include "io/readiness.h"
 #include "syscall/calls.h"
 #include "syscall/descriptor_calls.h"
@@ -114,6 +115,8 @@ static long await_on_pool(struct polling *p)
 
 static long await(struct polling *p)
 {
+	p->round = poller_round();
+
 	int64_t deadline = arm(p) ? p->deadline : MIN(p->deadline, clock_now() + BLIND_SPAN);
 
 	count(COUNT_IO_WAITS);
@@ -161,6 +164,15 @@ static long deny_hidden(struct pollfd *list, unsigned length, long ready)
 
 static long ask_poll(struct polling *p)
 {
+	struct pollfd *list = POINTER_ARG(p->thread, 0);
+	struct watch *only = p->joined && ARG(p->thread, 1) == 1 && p->count ? p->watches : NULL;
+	uint16_t events = 0;
+
+	/* The poller watches for every kind of input, so what it saw meanwhile is a whole answer. */
+	if (only && only->descriptor && !(only->events & ~READ_EVENTS))
+		events = readiness_reported_since(&only->waiter, p->round, only->events);
+	if (events)
+		return USER_WRITE(&list->revents, &events) ? -EFAULT : 1;
 	return sys(SYS_poll, ARG(p->thread, 0), ARG(p->thread, 1), 0);
 }
 

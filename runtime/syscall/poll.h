@@ -1,5 +1,5 @@
-/* poll.h - waiting for many descriptors. The kernel gives every answer, asked with no timeout; the
- * runtime only knows when to ask again. */
+/* poll.h - waiting for many descriptors. The kernel gives every answer, asked with no timeout or
+ * through the poller; the runtime only knows when to ask again. */
 #pragma once
 
 #include "io/readiness.h"
@@ -17,6 +17,7 @@ struct polling {
 	struct thread *thread;
 	long (*ask)(struct polling *polling);
 	int64_t deadline;
+	uint64_t round; /* the poller's, when the wait began */
 	bool exclusive;
 	bool joined;
 	size_t count, capacity;

@@ -169,6 +169,8 @@ static long run(struct transfer *t, struct descriptor *d, long (*attempt)(struct
 		result = io_call_block(call, self->call, self->context.args);
 	else if (result > 0 && moves_all)
 		result = move_the_rest(t, whole, result);
+	if (result > 0 && call->direction == WRITING)
+		readiness_wake_peer(io_call_descriptor(call));
 	io_call_end(call);
 	return result;
 }

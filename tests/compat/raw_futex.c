@@ -25,6 +25,9 @@ static void *waker(void *arg)
 	struct timespec brief = { 0, 20000000 };
 	FAILS(futex(&other, FUTEX_WAIT, 1, 0, NULL, 0), EAGAIN);
 	FAILS(futex(NULL, FUTEX_WAIT, 0, 0, NULL, 0), EFAULT);
+	EQ(futex(NULL, FUTEX_WAKE, 1, 0, NULL, 0), 0);
+	FAILS(syscall(SYS_futex, NULL, FUTEX_WAKE, 1), EFAULT);
+	FAILS(syscall(SYS_futex, &other, FUTEX_CMP_REQUEUE, 1, 1, NULL, 0), EFAULT);
 	long began = now_ms();
 	FAILS(futex(&other, FUTEX_WAIT, 0, (long)&brief, NULL, 0), ETIMEDOUT);
 	CHECK(now_ms() - began, >=, 20);
