@@ -11,6 +11,8 @@
 /* Rings count against RLIMIT_MEMLOCK, so they are small. */
 enum { BATCH_ENTRIES = 32, FILE_ENTRIES = 64, FILE_COMPLETIONS = 256 };
 
+enum { LONG_QUEUE = 160 };
+
 struct carrier_io {
 	struct io_uring ring;
 	unsigned batched;
@@ -105,10 +107,11 @@ static long enqueue_and_wait(struct thread *self, struct operation *operation)
 long ring_transfer(struct thread *self, struct operation *operation)
 {
 	struct carrier *c = carrier_self();
+	uint32_t waiting = runq_length(&c->queue);
 
 	/* A small batch costs more than plain calls, and threads that compute make only small ones.
-	 */
-	if (!c->io || (runq_length(&c->queue) < 2 && !LOAD(&c->batch, relaxed)) ||
+	 * Behind a long queue the thread would come back late, and out of the cache. */
+	if (!c->io || (waiting < 2 && !LOAD(&c->batch, relaxed)) || waiting > LONG_QUEUE ||
 	    clock_ticks() - LOAD(&c->switched_at, relaxed) > BRIEF_TICKS)
 		return RING_DECLINED;
 	if (++c->io->batched >= BATCH_ENTRIES)

@@ -1,6 +1,11 @@
 #include "syscall/io_call.h"
 
+#include "sched/carrier.h"
 #include "syscall/calls.h"
+
+/* Some 300 microseconds. Shorter turns find the thread's memory cold too often; longer ones lengthen
+ * the tail of the latency. */
+enum { TURN_TICKS = 6 * CHORE_TICKS };
 
 void io_call_begin(struct io_call *call, struct thread *self, struct descriptor *d, int fd)
 {
@@ -56,10 +61,32 @@ static bool can_await(struct io_call *call)
 	return !(io_call_poll(call, POLLOUT) & POLLOUT);
 }
 
+/* A thread whose client is quick never has to wait, and would hold the carrier for whole slices. So
+ * it lets the others go first between requests. */
+static void give_way(struct io_call *call)
+{
+	struct carrier *c = carrier_self();
+
+	if (carrier_is_private(c) || clock_ticks() - LOAD(&c->switched_at, relaxed) <= TURN_TICKS)
+		return;
+	call->may_batch = false; /* that would be a second trip through the queue */
+	thread_suspend(call->waiter.thread, STEP_YIELD);
+}
+
+static bool can_skip(struct io_call *call, struct descriptor *d, uint32_t edges)
+{
+	return call->may_skip && !call->dont_wait &&
+	       descriptor_is_drained(d, call->direction, edges) && descriptor_known_to_block(d);
+}
+
 long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *))
 {
+	struct descriptor *first = io_call_descriptor(call);
 	bool blocks = false;
 
+	if (call->may_skip && first->watched &&
+	    !can_skip(call, first, LOAD(&first->edges[READING], relaxed)))
+		give_way(call);
 	for (long over = 0;;) {
 		struct descriptor *d = io_call_descriptor(call);
 		uint32_t edges[2];
@@ -68,9 +95,7 @@ long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *))
 		uint32_t seen = edges[call->direction];
 
 		/* A wait that is over ends with a real attempt: data comes before errors. */
-		if (over || call->dont_wait || !call->may_skip ||
-		    !descriptor_is_drained(d, call->direction, seen) ||
-		    !descriptor_known_to_block(d)) {
+		if (over || !can_skip(call, d, seen)) {
 			long result = attempt(call);
 
 			if (call->may_skip && (result == -EAGAIN || call->emptied))
