@@ -1,7 +1,8 @@
 # Each subfolder adds its subcommands to these.
 tool_sources = files('main.c', 'launch.c', 'program.c', 'run.c')
 tool_sources += files('../runtime/base/options.c', '../runtime/base/text.c')
-tool_dependencies = [dependency('libelf')]
+# Each shared library would add a tenth of a millisecond to every launch.
+tool_dependencies = [dependency('libelf', static: true)]
 
 subdir('doctor')
 subdir('inspect')

@@ -39,6 +39,7 @@ homes() {
 # shellcheck disable=SC2086
 limits() {
 	check doctor 'node 1: 2 carriers on CPUs 2-3, stacks on node 1' weft doctor
+	check doctor-nodes 'node 1: CPUs 2-3, [0-9]+ MiB, distances 20 10' weft doctor
 	check doctor-guards 'limited +guard regions' weft doctor
 	check stack-reuse 'threads created=[1-9]' $run --stats stack_reuse
 

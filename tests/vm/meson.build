@@ -3,6 +3,6 @@ whereabouts = executable('whereabouts', 'whereabouts.c', kwargs: compat_case)
 # A guest has four CPUs, so nothing runs beside it.
 foreach group : ['placement', 'cases']
   test('vm-' + group, system_python, suite: 'vm', timeout: 900, is_parallel: false,
-    args: [files('run_checks.py'), group, meson.project_build_root(), late_library, weft, libweft,
-      whereabouts, numa_programs['affinity'], numa_programs['crowd'], numa_programs['stack_reuse']])
+    args: [files('run_checks.py'), group, meson.project_build_root(), late_library, weft, weft_inspect,
+      libweft, whereabouts, numa_programs['affinity'], numa_programs['crowd'], numa_programs['stack_reuse']])
 endforeach

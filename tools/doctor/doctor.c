@@ -1,10 +1,12 @@
 /* doctor.c - `weft doctor`: the machine, what weft would do on it, and what stands in its way. */
 #include <error.h>
-#include <numa.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "../command.h"
+#include "../inspect/forward.h"
 #include "../launch.h"
 #include "checks.h"
 #include "sched/placement.h"
@@ -18,33 +20,21 @@ static const char *listed(const struct cpu_mask *mask)
 	return mask_format(mask, text, sizeof(text));
 }
 
-static void print_node(int node)
+static void print_nodes(void)
 {
-	struct bitmask *bits = numa_allocate_cpumask();
-	struct cpu_mask cpus = { { 0 } };
+	fflush(stdout);
+	pid_t child = fork();
 
-	numa_node_to_cpus(node, bits);
-	for (unsigned cpu = 0; cpu < MIN(bits->size, MAX_CPUS); cpu++)
-		if (numa_bitmask_isbitset(bits, cpu))
-			mask_add(&cpus, cpu);
-	numa_free_cpumask(bits);
-	printf("  node %d: CPUs %s, %lld MiB, distances", node, listed(&cpus),
-	       MAX(numa_node_size64(node, NULL), 0) / (long long)MIB);
-	for (int other = 0; other <= numa_max_node(); other++)
-		if (numa_bitmask_isbitset(numa_nodes_ptr, other))
-			printf(" %d", numa_distance(node, other));
-	putchar('\n');
+	if (!child)
+		_exit(forward(1, (char *[]){ "weft nodes", NULL }));
+	if (child > 0)
+		waitpid(child, NULL, 0);
 }
 
 static void print_topology(const struct machine *machine)
 {
 	puts("Topology");
-	if (numa_available() < 0)
-		puts("  the kernel's NUMA calls are not available");
-	else
-		for (int node = 0; node <= numa_max_node(); node++)
-			if (numa_bitmask_isbitset(numa_nodes_ptr, node))
-				print_node(node);
+	print_nodes();
 	printf("  allowed CPUs: %s\n", listed(&machine->allowed));
 	if (machine->quota)
 		printf("  cgroup quota: %u CPU%s\n", machine->quota, machine->quota > 1 ? "s" : "");

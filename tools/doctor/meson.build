@@ -6,4 +6,4 @@ tool_sources += files(
   '../../runtime/sched/machine.c',
   '../../runtime/sched/placement.c',
 )
-tool_dependencies += [dependency('numa'), dependency('threads')]
+tool_dependencies += dependency('threads')

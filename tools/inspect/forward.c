@@ -1,5 +1,7 @@
 /* forward.c - hands the inspecting commands to a second program, so that `weft run` does not pay
  * for loading their libraries. */
+#include "forward.h"
+
 #include <errno.h>
 #include <error.h>
 #include <limits.h>
@@ -26,7 +28,7 @@ static void find(const char *self, const char *built, const char *installed, cha
 	error(EXIT_FAILURE, errno, "cannot find %s", guess);
 }
 
-static int forward(int argc, char **argv)
+int forward(int argc, char **argv)
 {
 	char self[PATH_MAX], program[PATH_MAX], library[PATH_MAX];
 	char **words = calloc(argc + 4, sizeof(*words));

@@ -6,6 +6,7 @@ inspect_sources = files(
   'deadlock.c',
   'dump.c',
   'main.c',
+  'nodes.c',
   'process/layout.c',
   'process/proc.c',
   'process/stack.c',
@@ -13,9 +14,10 @@ inspect_sources = files(
   'stat.c',
   'top/survey.c',
   'top/top.c',
+  '../../runtime/base/text.c',
 )
 inspect_dependencies = [cc.find_library('stdc++')] # for its demangler
-foreach name : ['glib-2.0', 'jansson', 'libdw', 'libelf', 'libseccomp', 'ncursesw']
+foreach name : ['glib-2.0', 'jansson', 'libdw', 'libelf', 'libseccomp', 'ncursesw', 'numa']
   inspect_dependencies += dependency(name, include_type: 'system')
 endforeach
 
