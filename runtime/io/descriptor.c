@@ -233,9 +233,14 @@ void descriptor_modes_changed(int fd)
 	unlock(&d->lock);
 }
 
+bool descriptor_is_private(const struct descriptor *d)
+{
+	return d->private_in == sharing_epoch();
+}
+
 static bool knows(const struct descriptor *d, uint8_t mode)
 {
-	return d->known_modes & mode && d->private_in == sharing_epoch();
+	return d->known_modes & mode && descriptor_is_private(d);
 }
 
 bool descriptor_known_to_block(struct descriptor *d)

@@ -73,6 +73,7 @@ void descriptor_forget(int fd);
  * they are remembered only while the file has one number in one process. */
 void descriptor_shared(int fd);
 void descriptors_all_shared(void);
+bool descriptor_is_private(const struct descriptor *d);
 void descriptor_modes_changed(int fd);
 bool descriptor_known_to_block(struct descriptor *d);
 bool descriptor_is_nonblocking(struct descriptor *d, int fd);

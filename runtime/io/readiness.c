@@ -65,9 +65,11 @@ void readiness_wake_peer(struct descriptor *d)
 uint32_t readiness_reported_since(struct io_waiter *w, uint64_t round, uint32_t events)
 {
 	struct descriptor *d = lock_descriptor_of(w);
-	bool holds = d->reported_in > round && kind_is_socket(LOAD(&d->kind, relaxed));
+	bool holds = d->reported_in > round && kind_is_socket(LOAD(&d->kind, relaxed)) &&
+		     descriptor_is_private(d);
 
 	events = holds ? d->reported & (events | ALWAYS_REPORTED) : 0;
+	d->reported = 0; /* the caller may now take what there was */
 	unlock(&d->lock);
 	return events;
 }
@@ -77,6 +79,7 @@ void readiness_join(struct io_waiter *w, struct thread *self, struct descriptor 
 	*w = (struct io_waiter){ .thread = self, .descriptor = d, .fd = fd, .busy = true };
 	lock(&d->lock);
 	list_append(&d->waiters, &w->link);
+	d->reported = 0;
 	unlock(&d->lock);
 }
 

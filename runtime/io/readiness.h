@@ -40,7 +40,8 @@ long readiness_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2]
 void readiness_announce_locked(struct descriptor *d, uint32_t events);
 /* After a write: hands over to a reader at the other end, sooner than the poller could. */
 void readiness_wake_peer(struct descriptor *d);
-/* Those of `events` that the poller has found to hold in a round after `round`. */
+/* Those of `events` that the poller found in a round after `round`, unless anybody can have used
+ * the file since. */
 uint32_t readiness_reported_since(struct io_waiter *w, uint64_t round, uint32_t events);
 /* From a coroutine, before the number is closed or replaced: moves the calls on it elsewhere. */
 void readiness_vacate(struct thread *self, int fd);

@@ -9,6 +9,7 @@ compat_io_cases = {
   'full_table': '',
   'hidden_numbers': '',
   'own_state': 'namespace,security,inherited',
+  'poll_then_read': '',
   'ports': '',
   'proc_threads': '',
   'streams': '',
