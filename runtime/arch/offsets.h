@@ -24,7 +24,6 @@
 #define CONTEXT_XMM 160
 #define CONTEXT_BYTES 416
 
-#define CPU_SELF 0
 #define CPU_PROGRAM 8
 #define CPU_STACK 16
 

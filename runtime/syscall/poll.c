@@ -168,7 +168,8 @@ static long ask_poll(struct polling *p)
 	struct watch *only = p->joined && ARG(p->thread, 1) == 1 && p->count ? p->watches : NULL;
 	uint16_t events = 0;
 
-	/* The poller watches for every kind of input, so what it saw meanwhile is a whole answer. */
+	/* The poller watches for every kind of input, so what it saw meanwhile is a whole answer.
+	 */
 	if (only && only->descriptor && !(only->events & ~READ_EVENTS))
 		events = readiness_reported_since(&only->waiter, p->round, only->events);
 	if (events)

@@ -1,5 +1,7 @@
 /* bench.c - the workloads of tests/bench/peers/peer.go on the native API, and two of its own.
  * Usage: bench-api NAME ARG. The last line printed is "NAME VALUE UNIT". */
+#include <arpa/inet.h>
+#include <netinet/tcp.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -270,6 +272,38 @@ static void little(const char *name, long n)
 	printf("%s %.0f tx/s\n", name, 10 * (double)n / seconds_since(start));
 }
 
+static void *serve(void *connection)
+{
+	static const char reply[] = "HTTP/1.1 200 OK\r\nContent-Length: 13\r\n\r\nHello, world!";
+	int fd = (int)(long)connection;
+	char request[1024];
+
+	while (read(fd, request, sizeof(request)) > 0 &&
+	       send(fd, reply, sizeof(reply) - 1, MSG_NOSIGNAL) > 0)
+		continue;
+	close(fd);
+	return NULL;
+}
+
+static void http(const char *name, long port)
+{
+	struct sockaddr_in address = { AF_INET, htons(port), { htonl(INADDR_LOOPBACK) }, { 0 } };
+	int on = 1, listener = socket(AF_INET, SOCK_STREAM, 0);
+
+	setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
+	MUST(bind(listener, (struct sockaddr *)&address, sizeof(address)) ? -errno : 0);
+	MUST(listen(listener, 4096) ? -errno : 0);
+	printf("%s %ld port\n", name, port);
+	fflush(stdout);
+	for (;;) {
+		long fd = accept(listener, NULL, NULL);
+
+		MUST(fd < 0 ? -errno : 0);
+		setsockopt((int)fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+		MUST(weft_spawn(NULL, serve, (void *)fd, NULL));
+	}
+}
+
 static void measure(const char *name, long (*run)(long n), long n)
 {
 	run(n / 4); /* warm-up */
@@ -290,6 +324,7 @@ static const struct workload {
 	{ "pipepong", pipepong, NULL },	 { "generator", generator, NULL },
 	{ "sleepers", NULL, park_many }, { "coroutines", NULL, park_many },
 	{ "skynet", NULL, skynet },	 { "little", NULL, little },
+	{ "http", NULL, http },
 };
 
 int main(int argc, char **argv)

@@ -4,9 +4,11 @@ import json
 import os
 import re
 import select
+import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import unittest
@@ -66,6 +68,47 @@ class Examples(Case):
                      "coroutines", "skynet"):
             last = run("tests/api/bench-api", name, 1000).stdout.splitlines()[-1]
             self.assertRegex(last, rf"^{name} [\d.]+ \w+$")
+
+    def test_the_benchmark_serves_http(self):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            address = probe.getsockname()
+        self.assertEqual(self.start("tests/api/bench-api", "http", address[1]).stdout.readline(),
+                         f"http {address[1]} port\n")
+        with socket.create_connection(address, PATIENCE) as client:
+            client.sendall(b"GET / HTTP/1.1\r\n\r\n")
+            self.assertTrue(client.recv(1024).endswith(b"Hello, world!"))
+
+
+class Safety(Case):
+    def build(self, source):
+        # In the build folder, since the temporary one may forbid set-id programs.
+        program = Path(self.enterContext(tempfile.TemporaryDirectory(dir=BUILD)), "program")
+        subprocess.run(["cc", "-xc", "-", f"-I{SOURCES.parents[1]}/include", f"-L{BUILD}/runtime",
+                        f"-Wl,-rpath,{BUILD}/runtime", "-lweft", "-o", program],
+                       input="#include <weft/weft.h>\n" + source, text=True, check=True)
+        return program
+
+    def test_a_broken_invariant_prints_one_line_and_aborts(self):
+        program = self.build("""
+            static void free_self(weft_gen *gen, void *unused) { weft_gen_free(gen); }
+            int main(void) {
+                weft_gen *gen;
+                void *value;
+                return weft_sleep(1) || weft_gen_new(&gen, free_self, 0, 0) ||
+                       weft_gen_next(gen, &value);
+            }""")
+        result = subprocess.run(program, capture_output=True, text=True, timeout=PATIENCE,
+                                cwd=program.parent, check=False)
+        self.assertEqual(result.returncode, -signal.SIGABRT)
+        self.assertRegex(result.stderr, r"\Aweft: .*the generator is running\n\Z")
+
+    @unittest.skipUnless(os.geteuid() == 0, "needs root")
+    def test_a_set_id_program_ignores_the_variables(self):
+        program = self.build("int main(void) { return weft_sleep(1); }")
+        self.assertIn("carriers=3", run(program, WEFT_STATS="1", WEFT_CARRIERS="3").stderr)
+        os.chown(program, -1, os.getgid() + 1)
+        program.chmod(0o2755)
+        self.assertEqual(run(program, WEFT_STATS="1", WEFT_CARRIERS="3").stderr, "")
 
 
 class CurlServer(Case):
