@@ -50,8 +50,8 @@ libweft = shared_library('weft', runtime_sources,
   # liburing is linked in and hidden, since the program may bring its own.
   dependencies: [cc.find_library('uring', static: true), zydis],
   gnu_symbol_visibility: 'hidden',
-  link_args: runtime_arguments + [
-    '-flto=auto',
+  link_args: runtime_arguments + cc.get_supported_link_arguments('-flto-partition=one') + [
+    '-flto',
     '-Wl,-z,initfirst,-z,now,-z,nodelete',
     '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
   ],

@@ -75,6 +75,20 @@ long poller_watch_locked(struct descriptor *d, int fd, uint32_t events)
 	return result;
 }
 
+void poller_unwatch(int fd)
+{
+	struct descriptor *d = descriptor_peek(fd);
+
+	if (!d)
+		return;
+	lock(&d->lock);
+	if (d->watched && !control(EPOLL_CTL_DEL, fd, 0, 0)) {
+		d->watched = 0;
+		readiness_announce_locked(d, EVERY_EVENT);
+	}
+	unlock(&d->lock);
+}
+
 static void kick_without_doorbell(void)
 {
 	STORE(&kicked, true, seq_cst);

@@ -14,6 +14,8 @@ bool poller_poll(int64_t deadline);
 void poller_kick(void);
 /* Makes sure that these events are reported. A state that holds already counts as an edge. */
 long poller_watch_locked(struct descriptor *d, int fd, uint32_t events);
+/* Stops watching the file, until somebody next waits for it. Those who wait now are woken. */
+void poller_unwatch(int fd);
 /* Counts the times that the kernel has been asked for events. */
 uint64_t poller_round(void);
 /* Calls ring_reap() whenever this ring has completions. */

@@ -8,7 +8,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "io/descriptor.h"
+#include "io/poller.h"
 #include "syscall/calls.h"
 #include "syscall/descriptor_calls.h"
 #include "syscall/signals.h"
@@ -190,6 +190,12 @@ static bool is_select(const struct thread *self)
 	return self->call == SYS_select || self->call == SYS_pselect6;
 }
 
+static bool is_epoll_wait(const struct thread *self)
+{
+	return self->call == SYS_epoll_wait || self->call == SYS_epoll_pwait ||
+	       self->call == SYS_epoll_pwait2;
+}
+
 /* Each of these returns what the call would if that is positive. */
 static long try_select(struct thread *self)
 {
@@ -229,6 +235,10 @@ static long try_with_loan(struct thread *self, sigbits set)
 {
 	struct loan loan = { 0 };
 
+	/* A loan puts the signalfd on an epoll set's ready list. That would wake the poller, which
+	 * sees no such signal and takes it off again. */
+	if (is_epoll_wait(self))
+		poller_unwatch(INT_ARG(self, 0));
 	gather(self, &loan, set);
 	sigbits mask = sys_sigmask(SIG_BLOCK, loan.set | SIGBIT(POKE_SIGNAL));
 
@@ -278,8 +288,7 @@ bool signalfd_may_answer(struct thread *self)
 	if (is_read(self))
 		return descriptor_kind(descriptor_at(fd), fd) == KIND_EVENT;
 	return is_select(self) || self->call == SYS_poll || self->call == SYS_ppoll ||
-	       self->call == SYS_epoll_wait || self->call == SYS_epoll_pwait ||
-	       self->call == SYS_epoll_pwait2;
+	       is_epoll_wait(self);
 }
 
 long call_watching_signals(struct thread *self, long (*handler)(struct thread *))
@@ -296,9 +305,7 @@ long call_watching_signals(struct thread *self, long (*handler)(struct thread *)
 		STORE(&self->signals.watch, WATCH_WAITING, seq_cst);
 		sigbits set =
 			signals_held(self) & signal_mask(self) & LOAD(&signalfd_signals, relaxed);
-		/* A loan puts the signalfd on an epoll set's ready list, but the poller, which sees
-		 * no such signal, may take it off again. So a failed try is repeated, ever later.
-		 */
+		/* Another thread that looks at the epoll set can spoil a try, so it is repeated. */
 		int64_t until =
 			set && argument >= 0 ? MIN(deadline, clock_now() + pause) : deadline;
 

@@ -42,6 +42,7 @@ compat_cases = {
   'shared_lock_owner.c': '',
   'siglongjmp_read.c': '',
   'signal_routing.c': '',
+  'signalfd_epoll.c': '',
   'signalfd_threads.c': '',
   'signals_between_processes.c': '',
   'sigpipe.c': 'process',
