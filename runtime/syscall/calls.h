@@ -69,6 +69,7 @@ long call_timer_create(struct thread *self);
 long call_timer_settime(struct thread *self);
 long call_timer_getoverrun(struct thread *self);
 long call_timer_delete(struct thread *self);
+long call_setitimer(struct thread *self);
 
 /* signalfd.c */
 long call_signalfd(struct thread *self);

@@ -175,10 +175,5 @@ long call_wait(struct thread *self)
 {
 	if (!(ARG(self, self->call == SYS_wait4 ? 2 : 3) & WNOHANG))
 		return call_on_pool(self);
-	long result = call_directly(self);
-
-	/* The handler for a child's death has run by the time the child is reaped. */
-	if (signals_handled())
-		signals_route();
-	return result;
+	return signals_catch_up(call_directly(self));
 }

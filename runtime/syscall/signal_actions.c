@@ -118,6 +118,12 @@ long call_rt_sigaction(struct thread *self)
 	if (signal < 1 || signal > LAST_SIGNAL ||
 	    (ARG(self, 1) && SIGBIT(signal) & UNBLOCKABLE_SIGNALS))
 		return -EINVAL;
+	/* A signal that is on its way meets the old handler. */
+	if (ARG(self, 1) && signals_handled() & SIGBIT(signal)) {
+		signals_route();
+		if (thread_interrupted(self))
+			return -ERESTARTNOINTR;
+	}
 	lock(&signal_actions_lock);
 	old = actions[signal];
 	if (ARG(self, 1)) {

@@ -103,6 +103,15 @@ void signal_relay_forward(void);
 /* Call it before and after the carrier has signals of its own making pending in the kernel. */
 void signal_relay_mark_loan(void);
 
+/* Ends a call after which the program knows that a signal has been sent, such as a child's death or
+ * a stopped timer's. The keeper may not have heard yet, but the handler must run first. */
+static inline long signals_catch_up(long result)
+{
+	if (signals_handled())
+		signals_route();
+	return result;
+}
+
 static inline sigbits signal_mask(struct thread *t)
 {
 	return LOAD(&t->signals.mask, relaxed);

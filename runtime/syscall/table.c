@@ -72,6 +72,8 @@ static const struct route routes[TABLE_SIZE] = {
 	[SYS_clock_gettime]		= EMULATED(call_clock_gettime),
 	[SYS_clock_getres]		= EMULATED(call_clock_getres),
 	[SYS_getrusage]			= EMULATED(call_getrusage),
+	[SYS_alarm]			= WATCHED(call_setitimer),
+	[SYS_setitimer]			= WATCHED(call_setitimer),
 	[SYS_timer_create]		= EMULATED_BLOCKING(call_timer_create),
 	[SYS_timer_settime]		= EMULATED(call_timer_settime),
 	[SYS_timer_getoverrun]		= EMULATED(call_timer_getoverrun),
@@ -275,13 +277,7 @@ static const struct route routes[TABLE_SIZE] = {
 
 long call_on_pool(struct thread *self)
 {
-	long result = pool_syscall(self, self->call, self->context.args);
-
-	/* A signal that the call caused, or that came before its end, is handled before it returns.
-	 */
-	if (signals_handled())
-		signals_route();
-	return result;
+	return signals_catch_up(pool_syscall(self, self->call, self->context.args));
 }
 
 long call_promoted(struct thread *self, enum counter reason)

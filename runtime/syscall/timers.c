@@ -273,7 +273,7 @@ long call_timer_settime(struct thread *self)
 	long result = sys(SYS_timer_settime, ARG(self, 0), ARG(self, 1), &setting, ARG(self, 3));
 
 	unlock(&timers.lock);
-	return result;
+	return signals_catch_up(result);
 }
 
 long call_timer_getoverrun(struct thread *self)
@@ -288,5 +288,10 @@ long call_timer_getoverrun(struct thread *self)
 
 long call_timer_delete(struct thread *self)
 {
-	return delete_timer(INT_ARG(self, 0));
+	return signals_catch_up(delete_timer(INT_ARG(self, 0)));
+}
+
+long call_setitimer(struct thread *self)
+{
+	return signals_catch_up(call_directly(self));
 }

@@ -29,6 +29,7 @@ compat_cases = {
   'large_write.c': '',
   'mask_swaps.c': 'io_uring',
   'mutex_owner.c': '',
+  'no_late_signals.c': '',
   'no_stray_signals.c': '',
   'nonblock_shared.c': 'process',
   'poll_results.c': '',
