@@ -236,7 +236,10 @@ static long call_in_kernel(struct thread *self)
 		return call_on_pool(self);
 	if (command == FUTEX_REQUEUE || command == FUTEX_CMP_REQUEUE || command == FUTEX_WAKE_OP)
 		return call_directly(self);
-	return call_promoted(self, COUNT_PROMOTED_LOCK);
+	long result = call_promoted(self, COUNT_PROMOTED_LOCK);
+
+	/* These start again whatever the handler's flags. glibc would take EINTR for success. */
+	return result == -ERESTARTSYS ? -ERESTARTNOINTR : result;
 }
 
 static long perform(struct thread *self, int command)

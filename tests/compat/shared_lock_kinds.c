@@ -70,6 +70,33 @@ static void *heir(void *arg)
 	return arg;
 }
 
+static void ignore(int sig __attribute__((unused)))
+{
+}
+
+static void *contender(void *arg)
+{
+	EQ(pthread_mutex_lock(&page->lock), 0);
+	EQ(page->count, 0);
+	EQ(pthread_mutex_unlock(&page->lock), 0);
+	return arg;
+}
+
+/* A handler without SA_RESTART does not end the wait for a lock. */
+static void interrupt_contender(void)
+{
+	EQ(pthread_mutex_lock(&page->lock), 0);
+	pthread_t t = start(contender, 0);
+
+	for (int i = 0; i < 10; i++) {
+		sleep_ms(2);
+		EQ(pthread_kill(t, SIGUSR1), 0);
+	}
+	page->count = 0;
+	EQ(pthread_mutex_unlock(&page->lock), 0);
+	join(t);
+}
+
 static void test(int protocol, int robustness)
 {
 	pthread_mutexattr_t attr;
@@ -89,6 +116,7 @@ static void test(int protocol, int robustness)
 	run_threads(THREADS, counter);
 	EQ(reap(child), 0);
 	EQ(page->count, (THREADS + 1) * ROUNDS);
+	interrupt_contender();
 
 	pthread_t t = start(waiter, 0);
 
@@ -106,6 +134,7 @@ static void test(int protocol, int robustness)
 int main(void)
 {
 	OK(pipe(held));
+	on_signal(SIGUSR1, ignore, 0);
 	test(PTHREAD_PRIO_INHERIT, PTHREAD_MUTEX_STALLED);
 	test(PTHREAD_PRIO_INHERIT, PTHREAD_MUTEX_ROBUST);
 	test(PTHREAD_PRIO_NONE, PTHREAD_MUTEX_ROBUST);
