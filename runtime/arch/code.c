@@ -83,8 +83,11 @@ long code_add_trampoline(uintptr_t room, const uint8_t *code, size_t length)
 
 static void store_head(uintptr_t at, uint8_t first, uint8_t second)
 {
+	uint16_t head = first | second << 8;
+
 	synchronize_cpus();
-	__asm__ volatile("movw %w1, (%0)" : : "r"(at), "r"(first | second << 8) : "memory");
+	/* QEMU would split a plain store to an odd address. */
+	__asm__ volatile("xchg %0, (%1)" : "+r"(head) : "r"(at) : "memory");
 }
 
 long code_write_jump(uintptr_t at, size_t length, uintptr_t target)
