@@ -26,7 +26,8 @@ void mutex_contended(struct mutex *mutex)
 	}
 }
 
-void *program_alloc(size_t size)
+/* Not inlined, or the compiler may turn it into calloc. */
+__attribute__((noinline)) void *program_alloc(size_t size)
 {
 	/* Volatile, as the compiler may assume that malloc and free leave errno alone. */
 	volatile int *error = &errno;
