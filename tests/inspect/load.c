@@ -200,20 +200,23 @@ static void delay(void)
 	printf("{\"held_ns\": %ld, \"delayed_ns\": %ld}\n", holds[amount / 2], delays[amount / 2]);
 }
 
-static LANDMARK void *hog(void *unused)
+/* By the time that a tracer has attached, the other threads have parked and cannot displace it. */
+static LANDMARK void *hog(void *awaits_tracer)
 {
 	prctl(PR_SET_NAME, "hog");
-	sem_post(&turns[0]);
+	if (awaits_tracer)
+		ready();
+	else
+		sem_post(&turns[0]);
 	burn(amount * MILLISECOND);
 	KEEP_FRAME();
-	return unused;
+	return NULL;
 }
 
 static void stalls(void)
 {
 	start_sleepers(1, "bystander");
-	ready();
-	pthread_join(start(hog, NULL), NULL);
+	pthread_join(start(hog, (void *)1), NULL);
 	puts("{}");
 }
 
