@@ -30,6 +30,7 @@ runtime_sources = files(
   'syscall/signal_relay.c', 'syscall/signalfd.c', 'syscall/sockets.c', 'syscall/splice.c',
   'syscall/stack_calls.c', 'syscall/stats.c', 'syscall/table.c', 'syscall/thread.c',
   'syscall/thread_ids.c', 'syscall/time.c', 'syscall/timers.c', 'syscall/transfer.c',
+  'syscall/vector_attempt.c',
   'api/alarm.c', 'api/chan.c', 'api/choice.c', 'api/context.c', 'api/coro.c', 'api/future.c',
   'api/gen.c', 'api/group.c', 'api/program.c', 'api/select.c', 'api/task.c', 'api/watch.c',
   'api/worker.c',

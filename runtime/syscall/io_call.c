@@ -126,7 +126,7 @@ long io_call_block(struct io_call *call, long number, const long args[6])
 		       descriptor_is_nonblocking(io_call_descriptor(call), io_call_fd(call));
 	const long moved[6] = { io_call_fd(call), args[1], args[2], args[3], args[4], args[5] };
 
-	if (!instant && kind_is_socket(call->kind))
+	if (!instant)
 		descriptor_shared(io_call_fd(call));
 	readiness_set_busy(&call->waiter, false);
 	return instant ? thread_syscall(self, number, moved) : pool_syscall(self, number, moved);

@@ -3,13 +3,13 @@
  * blocking call would, the rest follows piece by piece. */
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/uio.h>
 
 #include "io/ring.h"
 #include "syscall/calls.h"
 #include "syscall/files.h"
 #include "syscall/io_call.h"
 #include "syscall/messages.h"
+#include "syscall/vector_attempt.h"
 
 enum { LARGEST_TRANSFER = 0x7ffff000, BATCHED_FLAGS = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE };
 
@@ -49,28 +49,6 @@ static long attempt_on_socket(struct io_call *call)
 		result = sys(reading ? SYS_recvfrom : SYS_sendto, io_call_fd(call),
 			     operation.buffer, t->piece.iov_len, operation.flags);
 	return reading ? finish_receive(t, result) : result;
-}
-
-static long attempt_vector(struct io_call *call, const struct iovec *vector, size_t length)
-{
-	struct descriptor *d = io_call_descriptor(call);
-	long result = ATTEMPT_IMPOSSIBLE;
-
-	if (!LOAD(&d->refuses_nowait, relaxed))
-		result = sys(call->direction == READING ? SYS_preadv2 : SYS_pwritev2,
-			     io_call_fd(call), vector, length, -1, -1, RWF_NOWAIT);
-	if (result != -EOPNOTSUPP && result != ATTEMPT_IMPOSSIBLE)
-		return result;
-	STORE(&d->refuses_nowait, true, relaxed);
-	if (call->kind != KIND_PIPE || call->direction != READING)
-		return ATTEMPT_IMPOSSIBLE;
-	/* Before Linux 6.4. If another reader is quicker, the monitor rescues the carrier. */
-	if (!io_call_poll(call, POLLIN))
-		return -EAGAIN;
-	const long args[6] = { io_call_fd(call), (long)vector, (long)length };
-
-	readiness_set_busy(&call->waiter, false);
-	return thread_syscall(call->waiter.thread, SYS_readv, args);
 }
 
 static long attempt_piece(struct io_call *call)
