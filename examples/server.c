@@ -3,6 +3,9 @@
  *
  * Usage: server [PORT]. Listens on 127.0.0.1, on a free port by default, and prints its address.
  * Answers every GET with the number of requests so far on that connection. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
 #include <arpa/inet.h>
 #include <err.h>
 #include <errno.h>
