@@ -32,7 +32,7 @@ struct carrier {
 	struct {
 		struct link link;
 		_Atomic uint8_t rest; /* changes under the node's idle lock */
-		bool searching;
+		bool searching, lull_was_brief;
 		int64_t watch_span;
 	} idle;
 	struct {

@@ -12,6 +12,10 @@
 /* A busy carrier that polls this often needs no help: a sleeper would only pull its threads away.
  */
 #define RECENT_POLL (100 * MICROSECOND)
+/* About what it costs to sleep and be woken, twice over. */
+#ifndef SPIN
+#define SPIN (60 * MICROSECOND)
+#endif
 
 static PER_ACTIVATION struct {
 	_Atomic unsigned sleepers;
@@ -179,18 +183,36 @@ static void get_up(struct carrier *self, int64_t now)
 		idle_notify(node);
 }
 
+/* The last carrier awake polls a little longer if its last lull was brief. It does so only where
+ * other CPUs are idle, and gives way to whoever wants this one. */
+static bool may_spin(struct carrier *self, int64_t lull)
+{
+	unsigned sleepers = LOAD(&shared.sleepers, relaxed);
+
+	return self->idle.lull_was_brief && lull < SPIN && sleepers &&
+	       sleepers + 1 == LOAD(&carriers.in_service, relaxed) &&
+	       !LOAD(&shared.poller, relaxed);
+}
+
 struct thread *idle_find_work(struct carrier *self)
 {
-	for (bool rested = false;; rested = true) {
-		int64_t now = clock_now();
+	int64_t began = clock_now(), now = began;
+
+	for (bool rested = false;; now = clock_now()) {
 		struct thread *t = search(self, now, !rested);
 
 		if (t) {
+			self->idle.lull_was_brief = now - began < SPIN;
 			if (rested)
 				get_up(self, now);
 			return t;
 		}
 		carrier_retire_if_surplus(self);
+		if (!rested && may_spin(self, now - began)) {
+			sys(SYS_sched_yield);
+			continue;
+		}
 		rest(self, now);
+		rested = true;
 	}
 }

@@ -3,9 +3,9 @@
 #include "sched/carrier.h"
 #include "syscall/calls.h"
 
-/* Some 300 microseconds. Shorter turns find the thread's memory cold too often; longer ones
+/* Some 400 microseconds. Shorter turns find the thread's memory cold too often; longer ones
  * lengthen the tail of the latency. */
-enum { TURN_TICKS = 6 * CHORE_TICKS };
+enum { TURN_TICKS = 8 * CHORE_TICKS };
 
 void io_call_begin(struct io_call *call, struct thread *self, struct descriptor *d, int fd)
 {

@@ -24,7 +24,9 @@ foreach name, variant : variants
     sources += source
   endforeach
   program = executable(name, sources,
-    c_args: runtime_arguments + ['-DRUNQ_CAPACITY=2', '-include', meson.current_source_dir() / 'intercept.h'],
+    # The clock here stands still while a carrier runs, so a spin would never end.
+    c_args: runtime_arguments + ['-DRUNQ_CAPACITY=2', '-DSPIN=0',
+      '-include', meson.current_source_dir() / 'intercept.h'],
     include_directories: runtime_includes,
     # What the scenarios never reach is left out.
     link_args: ['-no-pie', '-Wl,--unresolved-symbols=ignore-all'])
