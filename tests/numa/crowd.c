@@ -57,7 +57,7 @@ static void check_size(long count, size_t stack, long most_bytes)
 	long before = footprint();
 
 	EQ(gather(count, stack, wait_in_crowd), count);
-	long each = (footprint() - before) / count;
+	long each = (footprint() - before) / CHECK(count, >, 0);
 
 	printf("%ld threads, %ld bytes each\n", count, each);
 	CHECK(each, <=, most_bytes);
