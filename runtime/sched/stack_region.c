@@ -154,6 +154,9 @@ long region_reset(struct stack_region *region, uintptr_t start, size_t size)
 {
 	long result = map_afresh(region, start, size);
 
+	/* Closing stacks merges them with their guards, and needs no mapping itself. */
+	if (result == -ENOMEM && !region->dense && !sys(SYS_mprotect, start, size, PROT_NONE))
+		result = map_afresh(region, start, size);
 	if (result == -ENOMEM && spend_spare_mappings())
 		result = map_afresh(region, start, size);
 	if (sys_failed(result))
