@@ -49,6 +49,9 @@ static void *accountant(void *arg)
 {
 	struct rusage before, after;
 
+	/* A first call costs this thread much, under an emulator. */
+	sleep_ms(1);
+	OK(getrusage(RUSAGE_THREAD, &before));
 	OK(getrusage(RUSAGE_THREAD, &before));
 	sleep_ms(200); /* while the spinner runs */
 	OK(getrusage(RUSAGE_THREAD, &after));
