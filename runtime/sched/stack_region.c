@@ -125,43 +125,13 @@ static void leave(struct stack_region *region)
 	end_change(count);
 }
 
-/* At vm.max_map_count no mmap succeeds, not even one that would replace many mappings. So a few are
- * kept in hand, as pages of unlike protection that merge again when they are made alike. */
-static _Alignas(PAGE_BYTES) char spare_pages[5][PAGE_BYTES];
-static _Atomic bool has_spare_mappings;
-
-static void save_spare_mappings(void)
-{
-	if (!LOAD(&has_spare_mappings, relaxed) &&
-	    !sys(SYS_mprotect, spare_pages[1], PAGE_BYTES, PROT_READ) &&
-	    !sys(SYS_mprotect, spare_pages[3], PAGE_BYTES, PROT_READ))
-		STORE(&has_spare_mappings, true, relaxed);
-}
-
-static bool spend_spare_mappings(void)
-{
-	STORE(&has_spare_mappings, false, relaxed);
-	return !sys(SYS_mprotect, spare_pages, sizeof(spare_pages), PROT_READ | PROT_WRITE);
-}
-
-static long map_afresh(const struct stack_region *region, uintptr_t start, size_t size)
-{
-	return sys(SYS_mmap, start, size, region->dense ? PROT_READ | PROT_WRITE : PROT_NONE,
-		   REGION_FLAGS | MAP_FIXED, -1, 0);
-}
-
 long region_reset(struct stack_region *region, uintptr_t start, size_t size)
 {
-	long result = map_afresh(region, start, size);
+	long result = sys(SYS_mmap, start, size, region->dense ? PROT_READ | PROT_WRITE : PROT_NONE,
+			  REGION_FLAGS | MAP_FIXED, -1, 0);
 
-	/* Closing stacks merges them with their guards, and needs no mapping itself. */
-	if (result == -ENOMEM && !region->dense && !sys(SYS_mprotect, start, size, PROT_NONE))
-		result = map_afresh(region, start, size);
-	if (result == -ENOMEM && spend_spare_mappings())
-		result = map_afresh(region, start, size);
 	if (sys_failed(result))
 		return result;
-	save_spare_mappings();
 	/* Before Linux 6.7, MAP_STACK does not keep huge pages away. */
 	if (!region->dense)
 		sys(SYS_madvise, start, size, MADV_NOHUGEPAGE);
@@ -205,7 +175,9 @@ struct stack_region *region_create(struct node *node, size_t slot_size, uint32_t
 			 !sys(SYS_madvise, start, 0, ADVICE_GUARD_INSTALL),
 	};
 
-	if (model.slots && !region_reset(&model, start, count * slot_size))
+	/* The kernel may have chosen the gap that another region's abandoned slots left. */
+	if (model.slots && !first_overlap(start, start + count * slot_size) &&
+	    !region_reset(&model, start, count * slot_size))
 		region = enter(&model);
 	if (!region) {
 		memory_free(model.slots, count * sizeof(struct stack_slot));
@@ -222,10 +194,22 @@ void region_destroy(struct stack_region *region)
 
 	/* First, since the kernel may give the addresses to somebody else at once. */
 	leave(region);
-	sys(SYS_munmap, gone.start, gone.count * gone.slot_size);
+	for (uint32_t first = 0, end; first < gone.count; first = end + 1) {
+		for (end = first;
+		     end < gone.count && LOAD(&gone.slots[end].state, relaxed) == SLOT_COLD; end++)
+			continue;
+		if (first < end)
+			sys(SYS_munmap, gone.start + first * gone.slot_size,
+			    (end - first) * gone.slot_size);
+	}
 	memory_free(gone.slots, gone.count * sizeof(struct stack_slot));
 	if (!gone.dense)
 		FETCH(sub, &table.separate_stacks, gone.count, relaxed);
+}
+
+bool region_abandon(struct stack_region *region, uintptr_t start, size_t size)
+{
+	return !region->dense && !sys(SYS_munmap, start, size);
 }
 
 long region_guard(struct stack_region *region, uintptr_t start, size_t size)

@@ -10,7 +10,7 @@
 
 enum { MOST_REGIONS = 2048, MOST_REGION_SLOTS = 8192 };
 
-enum slot_state { SLOT_COLD, SLOT_MAPPED, SLOT_OWNED, SLOT_WARM, SLOT_TRIMMING };
+enum slot_state { SLOT_COLD, SLOT_MAPPED, SLOT_OWNED, SLOT_WARM, SLOT_TRIMMING, SLOT_ABANDONED };
 
 struct stack_slot {
 	struct link link; /* among its pool's cold or warm slots */
@@ -28,7 +28,7 @@ struct stack_region {
 	struct stack_slot *slots;
 	struct stack_pool *_Atomic pool; /* NULL until the slots are ready */
 	struct node *node;
-	uint32_t count, cold_count;
+	uint32_t count, cold_count, abandoned_count;
 	bool dense; /* one readable mapping, rather than one for each stack */
 };
 
@@ -36,6 +36,7 @@ extern struct stack_region stack_regions[MOST_REGIONS];
 
 /* Maps up to `count` cold slots. NULL if that fails, or if the process locks its memory. */
 struct stack_region *region_create(struct node *node, size_t slot_size, uint32_t count);
+/* Every slot is cold or abandoned. */
 void region_destroy(struct stack_region *region);
 struct stack_region *region_find(uintptr_t address);
 /* Calls `each` on the part of every region that lies in the range. The region stays meanwhile. */
@@ -49,3 +50,7 @@ long region_guard(struct stack_region *region, uintptr_t start, size_t size);
 void region_unguard(struct stack_region *region, uintptr_t start, uintptr_t end);
 /* Makes slots cold: frees their pages and page tables, and undoes whatever was done to them. */
 long region_reset(struct stack_region *region, uintptr_t start, size_t size);
+/* At vm.max_map_count no mmap succeeds, not even one that would replace many mappings, and the
+ * kernel need not merge a closed stack with its guard. Only unmapping is sure to make room. The
+ * slots' addresses are then anybody's. A dense region has no room to give, and returns false. */
+bool region_abandon(struct stack_region *region, uintptr_t start, size_t size);

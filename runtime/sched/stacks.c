@@ -131,25 +131,31 @@ static void make_warm(struct stack_slot *slot)
 	unlock(&pool->lock);
 }
 
-/* For neighbouring slots that are in no list. */
-static bool make_cold(struct stack_slot *first, uint32_t count)
+/* For neighbouring slots that are in no list and in the state SLOT_TRIMMING. */
+static void make_cold(struct stack_slot *first, uint32_t count)
 {
 	struct stack_region *region = region_of(first);
 	struct stack_pool *pool = pool_of(region);
+	size_t size = count * region->slot_size;
+	bool is_reset = !region_reset(region, stack_base(first), size);
 
-	if (region_reset(region, stack_base(first), count * region->slot_size)) {
+	if (!is_reset && !region_abandon(region, stack_base(first), size)) {
 		for (uint32_t i = 0; i < count; i++) { /* the next round tries again */
 			STORE(&first[i].altered, true, relaxed);
 			make_warm(&first[i]);
 		}
 		want_trim();
-		return false;
+		return;
 	}
 	lock(&pool->lock);
-	for (uint32_t i = 0; i < count; i++)
-		make_cold_locked(region, &first[i]);
+	for (uint32_t i = 0; i < count; i++) {
+		if (is_reset)
+			make_cold_locked(region, &first[i]);
+		else
+			STORE(&first[i].state, SLOT_ABANDONED, relaxed);
+	}
+	region->abandoned_count += is_reset ? 0 : count;
 	unlock(&pool->lock);
-	return true;
 }
 
 /* The newest is the likeliest to be in the CPU's cache, and leaves the oldest to age. */
@@ -203,10 +209,12 @@ uintptr_t stack_take(struct node *node, size_t size, bool guarded)
 
 void stack_give(struct stack_slot *slot)
 {
-	if (likely(LOAD(&slot->state, relaxed) == SLOT_OWNED && !LOAD(&slot->altered, relaxed)))
+	if (likely(LOAD(&slot->state, relaxed) == SLOT_OWNED && !LOAD(&slot->altered, relaxed))) {
 		make_warm(slot);
-	else
+	} else {
+		STORE(&slot->state, SLOT_TRIMMING, relaxed);
 		make_cold(slot, 1);
+	}
 	want_trim();
 }
 
@@ -293,7 +301,7 @@ static bool is_idle(const struct stack_slot *slot, bool however_briefly)
 }
 
 /* Makes the next run of idle slots cold, and moves `*at` past it. */
-static bool trim_run(struct stack_region *region, uint32_t *at, bool all)
+static void trim_run(struct stack_region *region, uint32_t *at, bool all)
 {
 	struct stack_pool *pool = pool_of(region);
 	uint32_t first = MIN(*at, region->count), end;
@@ -310,32 +318,31 @@ static bool trim_run(struct stack_region *region, uint32_t *at, bool all)
 	}
 	unlock(&pool->lock);
 	*at = end;
-	return first < end && make_cold(&region->slots[first], end - first);
+	if (first < end)
+		make_cold(&region->slots[first], end - first);
 }
 
-static bool destroy_if_cold(struct stack_region *region)
+static void destroy_if_cold(struct stack_region *region)
 {
 	struct stack_pool *pool = pool_of(region);
 
 	lock(&pool->lock);
-	bool cold = region->cold_count == region->count;
+	bool cold = region->cold_count + region->abandoned_count == region->count;
 
 	if (cold) {
 		for (uint32_t i = 0; i < region->count; i++)
-			list_remove(&pool->cold, &region->slots[i].link);
+			if (LOAD(&region->slots[i].state, relaxed) == SLOT_COLD)
+				list_remove(&pool->cold, &region->slots[i].link);
 		pool->slot_count -= region->count;
 	}
 	unlock_pool(pool);
 	if (cold)
 		region_destroy(region);
-	return cold;
 }
 
-/* Goes on from `*index` and `*at` until the deadline. Returns true if it freed anything. */
-static bool trim_regions(uint32_t *index, uint32_t *at, int64_t deadline)
+/* Goes on from `*index` and `*at` until the deadline. */
+static void trim_regions(uint32_t *index, uint32_t *at, int64_t deadline)
 {
-	bool freed = false;
-
 	for (; *index < MOST_REGIONS; ++*index, *at = 0) {
 		struct stack_region *region = &stack_regions[*index];
 
@@ -343,12 +350,11 @@ static bool trim_regions(uint32_t *index, uint32_t *at, int64_t deadline)
 			continue;
 		do {
 			if (clock_now() > deadline)
-				return freed;
-			freed |= trim_run(region, at, deadline == NEVER);
+				return;
+			trim_run(region, at, deadline == NEVER);
 		} while (*at < region->count);
-		freed |= destroy_if_cold(region);
+		destroy_if_cold(region);
 	}
-	return freed;
 }
 
 int64_t stacks_trim(int64_t now)
@@ -371,13 +377,11 @@ int64_t stacks_trim(int64_t now)
 	return now + TRIM_TURN;
 }
 
-bool stacks_flush(void)
+void stacks_flush(void)
 {
 	uint32_t index = 0, at = 0;
 
 	lock(&trim.lock);
-	bool freed = trim_regions(&index, &at, NEVER);
-
+	trim_regions(&index, &at, NEVER);
 	unlock(&trim.lock);
-	return freed;
 }

@@ -33,5 +33,5 @@ void stacks_alter(uintptr_t start, size_t size, bool opens);
 
 /* For the monitor: gives idle stacks back to the kernel. Returns when to call again, or NEVER. */
 int64_t stacks_trim(int64_t now);
-/* Gives back all that is not in use, at once. False if there was nothing. */
-bool stacks_flush(void);
+/* Gives back all that is not in use, at once. */
+void stacks_flush(void);

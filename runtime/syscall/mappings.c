@@ -118,7 +118,11 @@ static long call_making_room(struct thread *self)
 {
 	long result = call_directly(self);
 
-	return unlikely(result == -ENOMEM) && stacks_flush() ? call_directly(self) : result;
+	if (likely(result != -ENOMEM))
+		return result;
+	/* Even with nothing to flush: the monitor may have made room since the call failed. */
+	stacks_flush();
+	return call_directly(self);
 }
 
 long call_mmap(struct thread *self)

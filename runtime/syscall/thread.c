@@ -7,6 +7,7 @@
 #include "sched/ids.h"
 #include "sched/pick.h"
 #include "sched/promote.h"
+#include "sched/stacks.h"
 #include "syscall/calls.h"
 #include "syscall/clone.h"
 #include "syscall/futex.h"
@@ -119,6 +120,10 @@ long call_clone(struct thread *self)
 		return thread_call_blocking(self, call_fork);
 	if ((request.flags & ~(THREAD_OPTIONS | USUALLY_SHARED)) != SHARED_BY_THREADS)
 		return -EINVAL;
+	result = create_thread(self, &request);
+	if (likely(result != -EAGAIN))
+		return result;
+	stacks_flush(); /* idle stacks may hold the room that the runtime's own tables need */
 	return create_thread(self, &request);
 }
 
