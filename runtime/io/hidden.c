@@ -96,7 +96,7 @@ long hidden_adopt(long fd, struct hidden *owner)
 }
 
 /* Waits until nobody can still have the number that the owner had. */
-static void reveal(struct hidden *owner, int old)
+static struct descriptor *drain_and_lock(struct hidden *owner, int old)
 {
 	struct descriptor *d = descriptor_peek(old);
 
@@ -105,8 +105,7 @@ static void reveal(struct hidden *owner, int old)
 		poller_kick();
 	STORE(&owner->draining, false, relaxed);
 	lock(&d->lock);
-	descriptor_reset_locked(d);
-	unlock(&d->lock);
+	return d;
 }
 
 long hidden_move(struct hidden *owner)
@@ -116,8 +115,33 @@ long hidden_move(struct hidden *owner)
 
 	if (copy < 0)
 		return copy;
-	reveal(owner, old);
+	struct descriptor *d = drain_and_lock(owner, old);
+
+	descriptor_reset_locked(d);
+	unlock(&d->lock);
 	return 0;
+}
+
+/* The entry is reset first, since the kernel may hand the number out as soon as it is closed. */
+void hidden_close_locked(struct descriptor *d, int fd)
+{
+	STORE(&d->closing, true, relaxed);
+	/* Pairs with the acquire of `kind` in hidden_look_up(). */
+	atomic_thread_fence(memory_order_release);
+	descriptor_reset_locked(d);
+	sys(SYS_close, fd);
+	STORE(&d->closing, false, release);
+}
+
+bool hidden_look_up(int fd)
+{
+	struct descriptor *d = descriptor_peek(fd);
+
+	if (!d || LOAD(&d->kind, acquire) == KIND_HIDDEN)
+		return d;
+	for (unsigned attempts = 0; LOAD(&d->closing, acquire);)
+		backoff(&attempts);
+	return false;
 }
 
 void hidden_close(struct hidden *owner)
@@ -126,15 +150,18 @@ void hidden_close(struct hidden *owner)
 
 	if (old < 0)
 		return;
-	reveal(owner, old);
-	sys(SYS_close, old);
+	struct descriptor *d = drain_and_lock(owner, old);
+
+	hidden_close_locked(d, old);
+	unlock(&d->lock);
 }
 
 void hidden_close_all(void)
 {
 	for (int fd = descriptor_next(LOAD(&hidden_floor, relaxed)); fd >= 0;
 	     fd = descriptor_next(fd + 1))
-		if (descriptor_is_hidden(fd))
+		/* Not hidden_look_up(): in a child, a close that was in progress never ends. */
+		if (LOAD(&descriptor_peek(fd)->kind, relaxed) == KIND_HIDDEN)
 			sys(SYS_close, fd);
 }
 

@@ -27,18 +27,18 @@ long hidden_adopt(long fd, struct hidden *owner);
 long hidden_move(struct hidden *owner);
 /* Closes the owner's descriptor, if it has one, once nobody is using it. */
 void hidden_close(struct hidden *owner);
+/* Closes a hidden number that nobody uses. */
+void hidden_close_locked(struct descriptor *d, int fd);
 /* In a forked child, or when activation fails. */
 void hidden_close_all(void);
 /* The lowest hidden number in [first, end), or -1. */
 int hidden_find(int first, int end);
+/* A number that is not hidden is the program's or free: this waits out a close in progress. */
+bool hidden_look_up(int fd);
 
 static inline bool descriptor_is_hidden(int fd)
 {
-	if (likely(fd < LOAD(&hidden_floor, relaxed)))
-		return false;
-	struct descriptor *d = descriptor_peek(fd);
-
-	return d && LOAD(&d->kind, relaxed) == KIND_HIDDEN;
+	return unlikely(fd >= LOAD(&hidden_floor, relaxed)) && hidden_look_up(fd);
 }
 
 /* The number stays valid until hidden_release(). */

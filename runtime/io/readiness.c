@@ -1,5 +1,6 @@
 #include "io/readiness.h"
 
+#include "io/hidden.h"
 #include "io/poller.h"
 #include "sched/wait.h"
 
@@ -126,11 +127,8 @@ void readiness_leave(struct io_waiter *w)
 	/* The edge that woke this one may have brought enough for the next. */
 	if (w->exclusive && has_exclusive_waiter(d))
 		readiness_announce_locked(d, EPOLLIN);
-	if (unlikely(is_orphan(d)) && !d->waiters.first) {
-		/* Under the lock, so that whoever wants the number finds it either open or free. */
-		descriptor_reset_locked(d);
-		sys(SYS_close, LOAD(&w->fd, relaxed));
-	}
+	if (unlikely(is_orphan(d)) && !d->waiters.first)
+		hidden_close_locked(d, LOAD(&w->fd, relaxed));
 	unlock(&d->lock);
 }
 
