@@ -1,8 +1,10 @@
 /* A thread's CPU clock and usage count its own work alone. Others can sleep on that clock, and it
  * can drive a timer. */
 #include "check.h"
+#include <limits.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 
 static atomic_int quit;
@@ -45,6 +47,28 @@ static long microseconds_of(const struct rusage *usage)
 	       usage->ru_utime.tv_usec + usage->ru_stime.tv_usec;
 }
 
+static void *newcomer(void *unused __attribute__((unused)))
+{
+	struct rusage usage;
+
+	sleep_ms(20);
+	OK(getrusage(RUSAGE_THREAD, &usage));
+	return (void *)microseconds_of(&usage);
+}
+
+/* An emulator's host may stall any one of them. Another thread's time would show in all. */
+static void check_newcomers(void)
+{
+	long least = LONG_MAX;
+
+	for (int i = 0; i < 4; i++) {
+		long used = (long)join(start(newcomer, 0));
+
+		least = MIN(least, used);
+	}
+	CHECK(least, <, 15000);
+}
+
 static void *accountant(void *arg)
 {
 	struct rusage before, after;
@@ -74,6 +98,7 @@ int main(void)
 	EQ(clock_nanosleep(clock, 0, &span, NULL), 0);
 	CHECK(clock_ms(clock), >=, 20);
 	join(start(accountant, 0));
+	check_newcomers();
 	quit = 1;
 	join(t);
 	EQ(pthread_getcpuclockid(pthread_self(), &clock), 0);

@@ -81,7 +81,10 @@ static inline int bound_to_loopback(int type, struct sockaddr_in *address)
 	int fd = OK(socket(AF_INET, type, 0));
 	socklen_t size = sizeof(*address);
 
-	*address = (struct sockaddr_in){ AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
+	/* An address for each process: one address's ports would all be in TIME_WAIT before long.
+	 */
+	*address = (struct sockaddr_in){ AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK +
+								      (getpid() % 65536 << 8)) } };
 	OK(bind(fd, address, size));
 	OK(getsockname(fd, address, &size));
 	return fd;
