@@ -1,7 +1,6 @@
 # Each subfolder adds its subcommands to these.
 tool_sources = files('main.c', 'launch.c', 'program.c', 'run.c')
 tool_sources += files('../runtime/base/options.c', '../runtime/base/text.c')
-# Each shared library would add a tenth of a millisecond to every launch.
 tool_dependencies = [dependency('libelf', static: true)]
 
 subdir('doctor')
@@ -19,4 +18,6 @@ weft = executable('weft', tool_sources,
   ],
   include_directories: runtime_includes,
   dependencies: tool_dependencies,
+  # The loader, and each shared library, would add a tenth of a millisecond to every launch.
+  link_args: '-static-pie',
   install: true)
