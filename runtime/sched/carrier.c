@@ -174,8 +174,7 @@ void carrier_retire_if_surplus(struct carrier *self)
 	FETCH(sub, &carriers.in_service, 1, seq_cst);
 	idle_stop_searching(self);
 	sched_hooks.flush(self);
-	/* The threads wake early, and set their timers again elsewhere. */
-	wheel_flush(&self->timers, timer_wake_thread);
+	wheel_flush(&self->timers, timer_return_to_thread);
 	carrier_shed_work(self);
 	threads_drain_caches();
 	STORE(&self->retired, true, release);

@@ -51,15 +51,35 @@ void thread_wake_in_turn(struct thread *t)
 		thread_make_runnable(t, false);
 }
 
+/* A timer left over from an earlier wait is not worth a switch to a cold thread. Whoever has taken
+ * the thread out of its park owns it, and so can set the timer anew and park it again. */
+static bool park_again(struct thread *t)
+{
+	uint8_t awake = THREAD_AWAKE;
+
+	if (kthread_self()->role != KTHREAD_CARRIER || carrier_is_private(carrier_self()) ||
+	    LOAD(&t->private_carrier, relaxed) ||
+	    (t->wait_clock != CLOCK_MONOTONIC && t->wait_clock != CLOCK_REALTIME))
+		return false;
+	/* The exchange fails if the thread was notified meanwhile, as in publish(). */
+	return (t->deadline == NEVER || !wait_check_deadline(t)) &&
+	       CAS(&t->state, &awake, THREAD_PARKED);
+}
+
 void timer_wake_thread(struct timer *timer)
 {
 	struct thread *t = CONTAINER_OF(timer, struct thread, timer);
 
-	if (!notify(t))
+	if (!notify(t) || park_again(t))
 		return;
 	trace_ready(kthread_self(), t);
 	trace_backdate(t, timer->expiry);
 	enqueue(t, false);
+}
+
+void timer_return_to_thread(struct timer *timer)
+{
+	thread_wake_in_turn(CONTAINER_OF(timer, struct thread, timer));
 }
 
 void thread_alert(struct thread *t, uint8_t attention)

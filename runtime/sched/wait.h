@@ -16,7 +16,10 @@ void thread_wake_in_turn(struct thread *t);
 void thread_make_runnable(struct thread *t, bool next);
 /* Sets attention flags, and makes the thread see them soon wherever it is. */
 void thread_alert(struct thread *t, uint8_t attention);
+/* For a timer that is due. It may go into the caller's own wheel, if the wait is not over. */
 void timer_wake_thread(struct timer *timer);
+/* For a wheel that is given up: the thread sets its timer again elsewhere. */
+void timer_return_to_thread(struct timer *timer);
 
 static inline void wait_begin(struct thread *self, enum wait_reason reason, clockid_t clock,
 			      int64_t deadline)

@@ -90,7 +90,9 @@ def http(subject, connections, seconds):
 
 def varnish(prefix, origin_command, seconds):
     origin, port = free_port(), free_port()
-    with tempfile.TemporaryDirectory() as work, server([*origin_command, str(origin)], origin):
+    # Varnish logs every request to a mapped file there, and wants that on tmpfs.
+    scratch = tempfile.TemporaryDirectory(dir="/dev/shm")
+    with scratch as work, server([*origin_command, str(origin)], origin):
         command = [
             *prefix,
             *f"varnishd -F -j none -T none -n {work} -s malloc,64m -a 127.0.0.1:{port}".split(),
