@@ -98,6 +98,14 @@ static const char *privilege_obstacle(const char *path)
 	return NULL;
 }
 
+static bool is_this_launcher(const char *path)
+{
+	struct stat file, self;
+
+	return !stat(path, &file) && !stat("/proc/self/exe", &self) && file.st_dev == self.st_dev &&
+	       file.st_ino == self.st_ino;
+}
+
 const char *program_obstacle(const char *command)
 {
 	char path[PATH_MAX];
@@ -120,5 +128,6 @@ const char *program_obstacle(const char *command)
 	obstacle = elf_obstacle(elf);
 	elf_end(elf);
 	close(fd);
-	return obstacle;
+	/* The launcher is static too, but hands the preload on. */
+	return obstacle && is_this_launcher(path) ? NULL : obstacle;
 }
