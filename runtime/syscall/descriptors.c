@@ -15,6 +15,7 @@
 #include "syscall/files.h"
 #include "syscall/numbers.h"
 #include "syscall/proc.h"
+#include "syscall/signals.h"
 
 /* Another thread may have looked at the number while it was being closed. */
 static void forget_unless_reused(int fd)
@@ -236,6 +237,10 @@ long call_ioctl(struct thread *self)
 	switch ((unsigned)ARG(self, 1)) {
 	case FIONBIO:
 		return set_flags(self);
+	case FIOSETOWN:
+	case SIOCSPGRP:
+		STORE(&files_may_signal, true, relaxed);
+		return call_directly(self);
 	case TCSBRK:
 	case TCSETSW:
 	case TCSETSF:

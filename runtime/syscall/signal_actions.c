@@ -54,7 +54,7 @@ void signal_actions_import(void)
 		if (needs_catching(signal))
 			install_locked(signal, &actions[signal]);
 	}
-	signalfds_import();
+	signal_files_import();
 	keeper_set_audit(signal_relay_look);
 }
 

@@ -309,8 +309,10 @@ static void route(int signal)
 
 	if (!t)
 		return;
-	/* The kernel can carry out a default action, even if the thread is stuck in a call. */
-	if (!(bit & (signals_handled() | OPEN_SIGNALS | LOAD(&t->signals.awaited, seq_cst) |
+	/* The kernel can carry out a default action, even if the thread is stuck in a call. What a
+	 * private carrier sees pending, though, may be for its own thread and not the process. */
+	if (kthread_self()->role != KTHREAD_PRIVATE &&
+	    !(bit & (signals_handled() | OPEN_SIGNALS | LOAD(&t->signals.awaited, seq_cst) |
 		     LOAD(&t->signals.mask, seq_cst) | LOAD(&process.in_slots, relaxed)))) {
 		sys_sigmask(SIG_SETMASK, sys_sigmask(SIG_UNBLOCK, bit));
 		return;
@@ -388,7 +390,7 @@ void signal_set_mask(struct thread *self, sigbits mask)
 	STORE(&self->signals.mask, mask & ~UNBLOCKABLE_SIGNALS, seq_cst);
 	signals_note_accepted(self, opened);
 	/* The keeper may not have heard yet of a signal that the program knows was sent. */
-	if (opened & signals_handled() & ~(SIGBIT(SIGNAL_CANCEL) | SIGBIT(SIGNAL_SET_IDS)))
+	if (opened & signals_handled() & ~LIBC_SIGNALS)
 		look_at_process();
 	if (opened &
 	    (LOAD(&self->signals.pending, seq_cst) | LOAD(&process.maybe_pending, seq_cst)))

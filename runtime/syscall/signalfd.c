@@ -2,9 +2,9 @@
  * Before a read, poll, select or epoll_wait, a thread that has such signals lends them to its
  * carrier, makes the call without waiting, and takes back those that are left. One that arrives
  * during the wait interrupts it, and the thread goes round again. */
-#include <dirent.h>
-#include <fcntl.h>
 #include <poll.h>
+#include <sys/signalfd.h>
+#include <sys/uio.h>
 
 #include "base/memory.h"
 #include "base/text.h"
@@ -30,52 +30,53 @@ struct loan {
 	} signals[MOST_LENT];
 };
 
-/* A signalfd would take the runtime's own pokes, so it is never given that signal. */
+/* A signalfd would take the runtime's own pokes. In the kernel, a signal that glibc lets no program
+ * ask for stands in for that one. */
+enum { STAND_IN = SIGNAL_SET_IDS };
+
+static int lent_as(int signal)
+{
+	return signal == POKE_SIGNAL ? STAND_IN : signal;
+}
+
+static sigbits kernel_set(sigbits set)
+{
+	sigbits others = set & ~(UNBLOCKABLE_SIGNALS | SIGBIT(POKE_SIGNAL) | SIGBIT(STAND_IN));
+
+	return set & SIGBIT(POKE_SIGNAL) ? others | SIGBIT(STAND_IN) : others;
+}
+
+/* Returns the mask to give the kernel. */
 static sigbits note_mask(sigbits set)
 {
-	set &= ~(UNBLOCKABLE_SIGNALS | SIGBIT(POKE_SIGNAL));
-	FETCH(or, &signalfd_signals, set, seq_cst);
-	return set;
+	FETCH(or, &signalfd_signals, set & ~(UNBLOCKABLE_SIGNALS | SIGBIT(STAND_IN)), seq_cst);
+	return kernel_set(set);
 }
 
-static void import_mask(const char *line, void *number)
+static void import_mask(const char *line, void *fd)
 {
-	const char *digits = text_after(line, "sigmask:\t"), *name = number;
-	uint64_t asked, fd;
+	const char *digits = text_after(line, "sigmask:\t");
+	uint64_t asked;
 
-	if (!digits || !text_number(&digits, 16, &asked) || !text_number(&name, 10, &fd))
+	if (!digits || !text_number(&digits, 16, &asked))
 		return;
-	sigbits set = note_mask(asked);
+	/* It may be inherited from a process under weft. */
+	sigbits set = note_mask(asked & SIGBIT(STAND_IN) ? asked | SIGBIT(POKE_SIGNAL) : asked);
 
 	if (set != asked)
-		sys(SYS_signalfd, fd, &set, sizeof(set));
+		sys(SYS_signalfd, *(int *)fd, &set, sizeof(set));
 }
 
-static void import_descriptor(long directory, const char *number)
+void signalfd_import(int fd)
 {
-	char text[48] = "";
+	char text[48], target[48] = "";
 
-	sys(SYS_readlinkat, directory, number, text, sizeof(text) - 1);
-	if (!text_after(text, "anon_inode:[signalfd]"))
+	text_format(text, sizeof(text), "/proc/self/fd/%d", fd);
+	sys(SYS_readlink, text, target, sizeof(target) - 1);
+	if (!text_after(target, "anon_inode:[signalfd]"))
 		return;
-	text_format(text, sizeof(text), "/proc/self/fdinfo/%s", number);
-	text_read_lines(text, import_mask, (void *)number);
-}
-
-void signalfds_import(void)
-{
-	long directory = sys(SYS_open, "/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	_Alignas(struct dirent64) char entries[512] = "";
-
-	for (long size; (size = sys(SYS_getdents64, directory, entries, sizeof(entries))) > 0;) {
-		for (long at = 0; at < size;) {
-			const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
-
-			import_descriptor(directory, entry->d_name);
-			at += entry->d_reclen;
-		}
-	}
-	sys(SYS_close, directory);
+	text_format(text, sizeof(text), "/proc/self/fdinfo/%d", fd);
+	text_read_lines(text, import_mask, &fd);
 }
 
 long call_signalfd(struct thread *self)
@@ -114,8 +115,9 @@ static long send_to_carrier(const struct signal_info *info)
 {
 	siginfo_t full = signal_info_expand(info);
 
+	full.si_signo = lent_as(info->signal);
 	return sys(SYS_rt_tgsigqueueinfo, process_id, LOAD(&kthread_self()->tid, relaxed),
-		   info->signal, &full);
+		   full.si_signo, &full);
 }
 
 static void give_back(struct thread *self, const struct lent *lent)
@@ -166,16 +168,45 @@ static size_t count_left(int signal)
 	return left;
 }
 
-static void take_back(struct thread *self, const struct loan *loan)
+/* Returns the signals of which the call took at least one. */
+static sigbits take_back(struct thread *self, const struct loan *loan)
 {
-	for (sigbits set = loan->set; set; set &= set - 1) {
-		size_t left = count_left(lowest_signal(set));
+	sigbits taken = 0;
 
-		for (size_t i = loan->count; i-- && left;) {
-			if (loan->signals[i].info.signal == lowest_signal(set)) {
+	for (sigbits set = loan->set; set; set &= set - 1) {
+		size_t left = count_left(lent_as(lowest_signal(set)));
+
+		for (size_t i = loan->count; i--;) {
+			if (loan->signals[i].info.signal != lowest_signal(set))
+				continue;
+			if (left) {
 				give_back(self, &loan->signals[i]);
 				left--;
+			} else {
+				taken |= SIGBIT(lowest_signal(set));
 			}
+		}
+	}
+	return taken;
+}
+
+/* A record starts with the low byte of its signal's number. */
+static void rename_stand_in(struct thread *self, size_t bytes)
+{
+	const struct iovec *vector = POINTER_ARG(self, 1);
+	struct iovec piece = { POINTER_ARG(self, 1), bytes };
+	const uint8_t poke = POKE_SIGNAL;
+	uint8_t signal;
+
+	for (size_t start = 0, at = 0; at < bytes; start += piece.iov_len) {
+		if (self->call == SYS_readv && USER_READ(&piece, vector++))
+			return;
+		for (; at < MIN(bytes, start + piece.iov_len);
+		     at += sizeof(struct signalfd_siginfo)) {
+			uint8_t *record = (uint8_t *)piece.iov_base + (at - start);
+
+			if (!USER_READ(&signal, record) && signal == STAND_IN)
+				USER_WRITE(record, &poke);
 		}
 	}
 }
@@ -240,7 +271,7 @@ static long try_with_loan(struct thread *self, sigbits set)
 	if (is_epoll_wait(self))
 		poller_unwatch(INT_ARG(self, 0));
 	gather(self, &loan, set);
-	sigbits mask = sys_sigmask(SIG_BLOCK, loan.set | SIGBIT(POKE_SIGNAL));
+	sigbits mask = sys_sigmask(SIG_BLOCK, kernel_set(loan.set) | SIGBIT(POKE_SIGNAL));
 
 	signal_relay_mark_loan();
 	for (size_t i = 0; i < loan.count; i++)
@@ -248,7 +279,8 @@ static long try_with_loan(struct thread *self, sigbits set)
 			give_back(self, &loan.signals[i]);
 	long result = try_call(self);
 
-	take_back(self, &loan);
+	if (take_back(self, &loan) & SIGBIT(POKE_SIGNAL) && is_read(self) && result > 0)
+		rename_stand_in(self, result);
 	signal_relay_mark_loan();
 	sys_sigmask(SIG_SETMASK, mask);
 	return result;

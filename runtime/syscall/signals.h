@@ -6,6 +6,7 @@
  * slots. */
 #pragma once
 
+#include "io/descriptor.h"
 #include "sched/thread.h"
 
 #define STOP_SIGNALS (SIGBIT(SIGSTOP) | SIGBIT(SIGTSTP) | SIGBIT(SIGTTIN) | SIGBIT(SIGTTOU))
@@ -13,6 +14,8 @@
 
 /* glibc's own: the first cancels a thread, the second makes it repeat a set*id call. */
 enum { SIGNAL_CANCEL = 32, SIGNAL_SET_IDS = 33, FIRST_REAL_TIME_SIGNAL = 32 };
+
+#define LIBC_SIGNALS (SIGBIT(SIGNAL_CANCEL) | SIGBIT(SIGNAL_SET_IDS))
 
 enum disposition { DISPOSITION_HANDLE, DISPOSITION_IGNORE, DISPOSITION_STOP, DISPOSITION_DIE };
 
@@ -79,7 +82,8 @@ long call_under_mask(struct thread *self, const sigbits *mask, size_t size, cons
 /* signalfd.c */
 /* The signals that any signalfd was ever asked for. */
 extern _Atomic sigbits signalfd_signals;
-void signalfds_import(void);
+/* For a descriptor that was open before activation, and may be a signalfd. */
+void signalfd_import(int fd);
 /* Tells a thread that waits for descriptors that a signalfd may have this signal for it. */
 void signalfd_announce(struct thread *t, sigbits bit);
 /* Must the thread's wait end, so that it asks its signalfds again? */
@@ -88,6 +92,15 @@ bool signalfd_has_news(struct thread *self);
 bool signalfd_may_answer(struct thread *self);
 /* From a coroutine: runs the handler of such a call. */
 long call_watching_signals(struct thread *self, long (*handler)(struct thread *));
+
+/* signal_order.c */
+/* Set for good once a file has an owner to signal: any call may then raise a signal. */
+extern _Atomic bool files_may_signal;
+void signal_files_import(void);
+/* The thread's call has failed with EPIPE. */
+void signal_note_broken_pipe(struct thread *self);
+/* The thread has read from a file, whose writer may be a process that signalled this one first. */
+void signals_precede_input(struct thread *self, const struct descriptor *d);
 
 /* timers.c */
 /* For the signal handler. False if this is not the expiry of a timer that signals a thread. */

@@ -292,9 +292,20 @@ static long promote_as_listed(struct thread *self)
 	return call_promoted(self, routes[self->call].promotion);
 }
 
-static long call_watching(struct thread *self)
+static long catch_up_with_files(long result)
 {
-	return call_watching_signals(self, routes[self->call].handler);
+	return unlikely(LOAD(&files_may_signal, relaxed)) ? signals_catch_up(result) : result;
+}
+
+static long call_in_coroutine(struct thread *self)
+{
+	long (*handler)(struct thread *) = routes[self->call].handler;
+	bool watching = unlikely(LOAD(&signalfd_signals, relaxed)) && signalfd_may_answer(self);
+	long result = watching ? call_watching_signals(self, handler) : handler(self);
+
+	if (unlikely(result == -EPIPE))
+		signal_note_broken_pipe(self);
+	return catch_up_with_files(result);
 }
 
 long syscall_dispatch(struct thread *self)
@@ -308,16 +319,13 @@ long syscall_dispatch(struct thread *self)
 		return -EBADF;
 	if (number >= TABLE_SIZE || !routes[number].handler) {
 		count(COUNT_CALLS_DIRECT);
-		return call_directly(self);
+		return catch_up_with_files(call_directly(self));
 	}
 	const struct route *route = &routes[number];
 
 	count(route->counter);
-	if (!route->may_block)
-		return route->handler(self);
-	if (unlikely(LOAD(&signalfd_signals, relaxed)) && signalfd_may_answer(self))
-		return thread_call_blocking(self, call_watching);
-	return thread_call_blocking(self, route->handler);
+	return route->may_block ? thread_call_blocking(self, call_in_coroutine) :
+				  route->handler(self);
 }
 
 HOT_PATH struct context *syscall_enter(struct context *caller)

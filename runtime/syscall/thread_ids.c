@@ -8,6 +8,7 @@
 #include "sched/promote.h"
 #include "syscall/calls.h"
 #include "syscall/descriptor_calls.h"
+#include "syscall/signals.h"
 
 enum { PIDFD_OF_THREAD = O_EXCL };
 
@@ -122,11 +123,16 @@ static long get_owner(struct thread *self)
 
 long call_fcntl_with_ids(struct thread *self)
 {
-	if (INT_ARG(self, 1) == F_SETOWN_EX)
+	int command = INT_ARG(self, 1);
+
+	if (command == F_SETOWN || command == F_SETOWN_EX || command == F_NOTIFY ||
+	    command == F_SETLEASE)
+		STORE(&files_may_signal, true, relaxed);
+	if (command == F_SETOWN_EX)
 		return set_owner(self);
-	if (INT_ARG(self, 1) == F_GETOWN_EX)
+	if (command == F_GETOWN_EX)
 		return get_owner(self);
-	if (INT_ARG(self, 1) == F_SETOWN && thread_find(INT_ARG(self, 2)))
+	if (command == F_SETOWN && thread_find(INT_ARG(self, 2)))
 		return call_replacing(self, 2, process_id, call_directly);
 	return call_fcntl(self);
 }

@@ -9,6 +9,7 @@
 #include "syscall/files.h"
 #include "syscall/io_call.h"
 #include "syscall/messages.h"
+#include "syscall/signals.h"
 #include "syscall/vector_attempt.h"
 
 enum { LARGEST_TRANSFER = 0x7ffff000, BATCHED_FLAGS = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE };
@@ -149,6 +150,9 @@ static long run(struct transfer *t, struct descriptor *d, long (*attempt)(struct
 		result = move_the_rest(t, whole, result);
 	if (result > 0 && call->direction == WRITING)
 		readiness_wake_peer(io_call_descriptor(call));
+	/* Not for TCP, where it would cost each request of a server that has forked a syscall. */
+	else if (result >= 0 && call->direction == READING && call->kind != KIND_TCP)
+		signals_precede_input(self, io_call_descriptor(call));
 	io_call_end(call);
 	return result;
 }
