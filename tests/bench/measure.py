@@ -114,10 +114,12 @@ def memcached_command(prefix, port):
     return [*prefix, *f"memcached -l 127.0.0.1 -p {port} -U 0 -u nobody".split()]
 
 
-def memcached(prefix, load, seconds):
+def memcached(prefix, load, seconds, apart):
+    """The clients share the server's CPUs, or are `apart` on their own."""
     port = free_port()
-    with server(memcached_command(prefix, port), port):
-        gets, median = map(float, output([load, str(port), str(seconds)]).split())
+    serving, asking = (CPUS[:1], CPUS[-1:]) if apart else (CPUS, CPUS)
+    with server(on_cpus(serving, memcached_command(prefix, port)), port):
+        gets, median = map(float, output(on_cpus(asking, [load, str(port), str(seconds)])).split())
     return {"gets/s": gets, "p50 us": median}
 
 
