@@ -16,6 +16,38 @@ static PER_ACTIVATION uint64_t first_table_size;
 static PER_ACTIVATION struct lock floor_lock;
 PER_ACTIVATION _Atomic int hidden_floor;
 
+/* Each side counts itself in and then looks at the other; a change gives way. */
+static PER_ACTIVATION _Atomic unsigned changes, copies;
+
+static void begin_change(void)
+{
+	for (unsigned attempts = 0;;) {
+		FETCH(add, &changes, 1, seq_cst);
+		if (likely(!LOAD(&copies, seq_cst)))
+			return;
+		FETCH(sub, &changes, 1, relaxed);
+		while (LOAD(&copies, relaxed))
+			backoff(&attempts);
+	}
+}
+
+static void end_change(void)
+{
+	FETCH(sub, &changes, 1, release);
+}
+
+void hidden_begin_copy(void)
+{
+	FETCH(add, &copies, 1, seq_cst);
+	for (unsigned attempts = 0; LOAD(&changes, seq_cst);)
+		backoff(&attempts);
+}
+
+void hidden_end_copy(void)
+{
+	FETCH(sub, &copies, 1, release);
+}
+
 static void read_table_size(const char *line, void *size)
 {
 	const char *digits = text_after(line, "FDSize:\t");
@@ -59,7 +91,7 @@ static long duplicate_high(int fd)
 	return copy;
 }
 
-long hidden_duplicate(int fd, struct hidden *owner)
+static long duplicate_and_hide(int fd, struct hidden *owner)
 {
 	long copy = duplicate_high(fd);
 
@@ -82,6 +114,15 @@ long hidden_duplicate(int fd, struct hidden *owner)
 	unlock(&floor_lock);
 	if (owner)
 		STORE(&owner->fd, (int)copy, seq_cst);
+	return copy;
+}
+
+long hidden_duplicate(int fd, struct hidden *owner)
+{
+	begin_change();
+	long copy = duplicate_and_hide(fd, owner);
+
+	end_change();
 	return copy;
 }
 
@@ -125,12 +166,14 @@ long hidden_move(struct hidden *owner)
 /* The entry is reset first, since the kernel may hand the number out as soon as it is closed. */
 void hidden_close_locked(struct descriptor *d, int fd)
 {
+	begin_change();
 	STORE(&d->closing, true, relaxed);
 	/* Pairs with the acquire of `kind` in hidden_look_up(). */
 	atomic_thread_fence(memory_order_release);
 	descriptor_reset_locked(d);
 	sys(SYS_close, fd);
 	STORE(&d->closing, false, release);
+	end_change();
 }
 
 bool hidden_look_up(int fd)
@@ -160,8 +203,7 @@ void hidden_close_all(void)
 {
 	for (int fd = descriptor_next(LOAD(&hidden_floor, relaxed)); fd >= 0;
 	     fd = descriptor_next(fd + 1))
-		/* Not hidden_look_up(): in a child, a close that was in progress never ends. */
-		if (LOAD(&descriptor_peek(fd)->kind, relaxed) == KIND_HIDDEN)
+		if (descriptor_is_hidden(fd))
 			sys(SYS_close, fd);
 }
 

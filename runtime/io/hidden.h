@@ -29,6 +29,10 @@ long hidden_move(struct hidden *owner);
 void hidden_close(struct hidden *owner);
 /* Closes a hidden number that nobody uses. */
 void hidden_close_locked(struct descriptor *d, int fd);
+/* Around a call that copies the kernel's table, so that the entries say what is in the copy. No
+ * hidden descriptor comes or goes meanwhile. */
+void hidden_begin_copy(void);
+void hidden_end_copy(void);
 /* In a forked child, or when activation fails. */
 void hidden_close_all(void);
 /* The lowest hidden number in [first, end), or -1. */

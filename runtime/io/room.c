@@ -185,6 +185,7 @@ void room_note_closed(struct thread *self, unsigned count)
 long room_unshare(struct thread *self)
 {
 	lock_room(self); /* so that the copies are where the entries say */
+	hidden_begin_copy();
 	long result = sys_with(self->call, self->context.args);
 
 	if (!result) {
@@ -192,6 +193,7 @@ long room_unshare(struct thread *self)
 		descriptors_all_shared();
 		kthread_self()->own_descriptors = true;
 	}
+	hidden_end_copy();
 	unlock(&room.lock);
 	return result;
 }

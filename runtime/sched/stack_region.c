@@ -16,6 +16,7 @@ static PER_ACTIVATION struct {
 	_Atomic uint32_t version; /* odd while `sorted` changes */
 	_Atomic uint32_t count;
 	_Atomic uint32_t separate_stacks;
+	_Atomic uint32_t with_gaps; /* regions that have abandoned slots */
 	_Atomic uint16_t sorted[MOST_REGIONS];
 } table CACHE_ALIGNED;
 
@@ -56,9 +57,25 @@ static struct stack_region *first_overlap(uintptr_t start, uintptr_t end)
 	}
 }
 
-struct stack_region *region_find(uintptr_t address)
+static struct stack_slot *find_slot_in_use(uintptr_t address)
 {
-	return first_overlap(address, address + 1);
+	struct stack_region *region = first_overlap(address, address + 1);
+	struct stack_slot *slot = region ? region_slot_at(region, address) : NULL;
+	uint8_t state = slot ? LOAD(&slot->state, relaxed) : SLOT_COLD;
+
+	return state == SLOT_MAPPED || state == SLOT_OWNED ? slot : NULL;
+}
+
+/* An address in use keeps its region alive, unless it is somebody else's, in a gap. */
+struct stack_slot *regions_find_slot(uintptr_t address)
+{
+	if (likely(!LOAD(&table.with_gaps, seq_cst)))
+		return find_slot_in_use(address);
+	lock(&table.lock);
+	struct stack_slot *slot = find_slot_in_use(address);
+
+	unlock(&table.lock);
+	return slot;
 }
 
 void regions_visit(uintptr_t start, uintptr_t end,
@@ -194,6 +211,7 @@ void region_destroy(struct stack_region *region)
 
 	/* First, since the kernel may give the addresses to somebody else at once. */
 	leave(region);
+	FETCH(sub, &table.with_gaps, gone.has_gaps, seq_cst);
 	for (uint32_t first = 0, end; first < gone.count; first = end + 1) {
 		for (end = first;
 		     end < gone.count && LOAD(&gone.slots[end].state, relaxed) == SLOT_COLD; end++)
@@ -209,7 +227,13 @@ void region_destroy(struct stack_region *region)
 
 bool region_abandon(struct stack_region *region, uintptr_t start, size_t size)
 {
-	return !region->dense && !sys(SYS_munmap, start, size);
+	if (region->dense)
+		return false;
+	lock(&table.lock);
+	FETCH(add, &table.with_gaps, !region->has_gaps, seq_cst);
+	region->has_gaps = true;
+	unlock(&table.lock);
+	return !sys(SYS_munmap, start, size);
 }
 
 long region_guard(struct stack_region *region, uintptr_t start, size_t size)

@@ -29,16 +29,24 @@ struct stack_region {
 	struct stack_pool *_Atomic pool; /* NULL until the slots are ready */
 	struct node *node;
 	uint32_t count, cold_count, abandoned_count;
+	bool has_gaps;
 	bool dense; /* one readable mapping, rather than one for each stack */
 };
 
 extern struct stack_region stack_regions[MOST_REGIONS];
 
+static inline struct stack_slot *region_slot_at(const struct stack_region *region,
+						uintptr_t address)
+{
+	return &region->slots[(address - LOAD(&region->start, relaxed)) / region->slot_size];
+}
+
 /* Maps up to `count` cold slots. NULL if that fails, or if the process locks its memory. */
 struct stack_region *region_create(struct node *node, size_t slot_size, uint32_t count);
 /* Every slot is cold or abandoned. */
 void region_destroy(struct stack_region *region);
-struct stack_region *region_find(uintptr_t address);
+/* NULL unless the address is in a slot that glibc has been given. */
+struct stack_slot *regions_find_slot(uintptr_t address);
 /* Calls `each` on the part of every region that lies in the range. The region stays meanwhile. */
 void regions_visit(uintptr_t start, uintptr_t end,
 		   void (*each)(struct stack_region *region, uintptr_t start, uintptr_t end));

@@ -40,11 +40,6 @@ static struct stack_pool *pool_of(const struct stack_region *region)
 	return LOAD(&region->pool, acquire);
 }
 
-static struct stack_slot *slot_at(const struct stack_region *region, uintptr_t address)
-{
-	return &region->slots[(address - LOAD(&region->start, relaxed)) / region->slot_size];
-}
-
 size_t stack_size(const struct stack_slot *slot)
 {
 	return region_of(slot)->slot_size;
@@ -220,11 +215,7 @@ void stack_give(struct stack_slot *slot)
 
 struct stack_slot *stack_find(uintptr_t address)
 {
-	struct stack_region *region = region_find(address);
-	struct stack_slot *slot = region ? slot_at(region, address) : NULL;
-	uint8_t state = slot ? LOAD(&slot->state, relaxed) : SLOT_COLD;
-
-	return state == SLOT_MAPPED || state == SLOT_OWNED ? slot : NULL;
+	return regions_find_slot(address);
 }
 
 bool stack_awaits_guard(const struct stack_slot *slot)
@@ -278,8 +269,8 @@ void stack_note_move(uintptr_t tls, struct node *node)
 
 static void mark_altered(struct stack_region *region, uintptr_t start, uintptr_t end)
 {
-	for (struct stack_slot *slot = slot_at(region, start); slot <= slot_at(region, end - 1);
-	     slot++)
+	for (struct stack_slot *slot = region_slot_at(region, start);
+	     slot <= region_slot_at(region, end - 1); slot++)
 		STORE(&slot->altered, true, relaxed);
 }
 

@@ -21,6 +21,14 @@ void timer_wake_thread(struct timer *timer);
 /* For a wheel that is given up: the thread sets its timer again elsewhere. */
 void timer_return_to_thread(struct timer *timer);
 
+/* Gives a thread that is not parked a permit. Safe in a signal handler. */
+static inline void thread_forestall_park(struct thread *t)
+{
+	uint8_t awake = THREAD_AWAKE;
+
+	CAS(&t->state, &awake, THREAD_NOTIFIED);
+}
+
 static inline void wait_begin(struct thread *self, enum wait_reason reason, clockid_t clock,
 			      int64_t deadline)
 {

@@ -73,8 +73,8 @@ long futex_keep_waiting(struct thread *self)
 		return 0;
 	if (over != -EINTR)
 		return over;
-	if (self->futex.kind == FUTEX_KIND_PLAIN)
-		return self->deadline == NEVER ? -ERESTARTSYS : -EINTR;
+	if (self->futex.kind == FUTEX_KIND_PLAIN) /* the newer calls restart even with a timeout */
+		return self->deadline == NEVER || self->call != SYS_futex ? -ERESTARTSYS : -EINTR;
 	bool was_moved = self->futex.kind == FUTEX_KIND_LOCK &&
 			 (ARG(self, 1) & FUTEX_CMD_MASK) == FUTEX_WAIT_REQUEUE_PI;
 

@@ -62,11 +62,13 @@ static long clone_child(struct thread *self, struct child *child)
 	if (copies_memory) {
 		lock(&signal_actions_lock);
 		lock(&patch_lock);
+		hidden_begin_copy();
 	}
 	long pid = arch_clone(self->call, self->context.args, start_child, child,
 			      child->stack + CHILD_STACK_BYTES);
 
 	if (copies_memory) {
+		hidden_end_copy();
 		unlock(&patch_lock);
 		unlock(&signal_actions_lock);
 	}

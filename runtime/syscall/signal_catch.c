@@ -2,6 +2,7 @@
  * lock and never waits: it leaves a note, and sends the thread to look. */
 #include "arch/interrupt.h"
 #include "sched/keeper.h"
+#include "sched/wait.h"
 #include "syscall/signals.h"
 
 enum { CODE_SYSCALL_DISPATCH = 2 };
@@ -28,8 +29,10 @@ static bool arose_in(struct thread *t, const siginfo_t *info)
 	if (info->si_signo == SIGPIPE || info->si_signo == SIGXFSZ)
 		return info->si_code == SI_USER && info->si_pid == process_id &&
 		       t->call != SYS_kill && !LOAD(&cpu_self()->program, relaxed);
+	/* A worker of the pool could not wake its thread from here. */
 	return (info->si_signo == SIGPROF || info->si_signo == SIGVTALRM) &&
-	       info->si_code == SI_KERNEL && !(signal_mask(t) & SIGBIT(info->si_signo));
+	       kthread_self()->role != KTHREAD_POOL && info->si_code == SI_KERNEL &&
+	       !(signal_mask(t) & SIGBIT(info->si_signo));
 }
 
 static void sort(struct kthread *k, const siginfo_t *info, ucontext_t *interrupted)
@@ -44,6 +47,7 @@ static void sort(struct kthread *k, const siginfo_t *info, ucontext_t *interrupt
 	} else if (arose_in(t, info)) {
 		FETCH(or, &t->signals.caught, bit, seq_cst);
 		thread_flag(t, ATTENTION_SIGNAL);
+		thread_forestall_park(t); /* it may be past its last look at the flags */
 	} else if (info->si_signo != POKE_SIGNAL || info->si_code != SI_TKILL ||
 		   info->si_pid != process_id) {
 		struct signal_info kept = signal_info_from(info);

@@ -73,8 +73,10 @@ void signal_note_broken_pipe(struct thread *self)
 		return;
 	int fd = INT_ARG(self, argument);
 
-	if (descriptor_kind(descriptor_at(fd), fd) != KIND_MESSAGE)
-		FETCH(or, &self->signals.caught, SIGBIT(SIGPIPE), seq_cst);
+	if (descriptor_kind(descriptor_at(fd), fd) == KIND_MESSAGE)
+		return;
+	FETCH(or, &self->signals.caught, SIGBIT(SIGPIPE), seq_cst);
+	thread_flag(self, ATTENTION_SIGNAL);
 }
 
 void signals_precede_input(struct thread *self, const struct descriptor *d)

@@ -1,7 +1,7 @@
 /* signalfd.c - lets a signalfd see the signals that wait in user space.
  * Before a read, poll, select or epoll_wait, a thread that has such signals lends them to its
- * carrier, makes the call without waiting, and takes back those that are left. One that arrives
- * during the wait interrupts it, and the thread goes round again. */
+ * carrier and makes the call without waiting. One that arrives during the wait interrupts it, and
+ * the thread goes round again. */
 #include <poll.h>
 #include <sys/signalfd.h>
 #include <sys/uio.h>
@@ -11,46 +11,21 @@
 #include "io/poller.h"
 #include "syscall/calls.h"
 #include "syscall/descriptor_calls.h"
-#include "syscall/signals.h"
+#include "syscall/signal_loan.h"
 #include "syscall/timeout.h"
 
 enum { WATCH_NONE, WATCH_WAITING, WATCH_NEWS };
-enum { MOST_LENT = 32, SELECT_SETS = 3, END_MARK = 0x77656674 };
+enum { SELECT_SETS = 3 };
 
 #define LONGEST_PAUSE (60 * SECOND)
 
 PER_ACTIVATION _Atomic sigbits signalfd_signals;
 
-struct loan {
-	size_t count;
-	sigbits set;
-	struct lent {
-		struct signal_info info;
-		bool for_process;
-	} signals[MOST_LENT];
-};
-
-/* A signalfd would take the runtime's own pokes. In the kernel, a signal that glibc lets no program
- * ask for stands in for that one. */
-enum { STAND_IN = SIGNAL_SET_IDS };
-
-static int lent_as(int signal)
-{
-	return signal == POKE_SIGNAL ? STAND_IN : signal;
-}
-
-static sigbits kernel_set(sigbits set)
-{
-	sigbits others = set & ~(UNBLOCKABLE_SIGNALS | SIGBIT(POKE_SIGNAL) | SIGBIT(STAND_IN));
-
-	return set & SIGBIT(POKE_SIGNAL) ? others | SIGBIT(STAND_IN) : others;
-}
-
 /* Returns the mask to give the kernel. */
 static sigbits note_mask(sigbits set)
 {
-	FETCH(or, &signalfd_signals, set & ~(UNBLOCKABLE_SIGNALS | SIGBIT(STAND_IN)), seq_cst);
-	return kernel_set(set);
+	FETCH(or, &signalfd_signals, set & ~(UNBLOCKABLE_SIGNALS | SIGBIT(LOAN_STAND_IN)), seq_cst);
+	return loan_kernel_set(set);
 }
 
 static void import_mask(const char *line, void *fd)
@@ -61,7 +36,8 @@ static void import_mask(const char *line, void *fd)
 	if (!digits || !text_number(&digits, 16, &asked))
 		return;
 	/* It may be inherited from a process under weft. */
-	sigbits set = note_mask(asked & SIGBIT(STAND_IN) ? asked | SIGBIT(POKE_SIGNAL) : asked);
+	sigbits set =
+		note_mask(asked & SIGBIT(LOAN_STAND_IN) ? asked | SIGBIT(POKE_SIGNAL) : asked);
 
 	if (set != asked)
 		sys(SYS_signalfd, *(int *)fd, &set, sizeof(set));
@@ -111,106 +87,6 @@ bool signalfd_has_news(struct thread *self)
 	return true;
 }
 
-static long send_to_carrier(const struct signal_info *info)
-{
-	siginfo_t full = signal_info_expand(info);
-
-	full.si_signo = lent_as(info->signal);
-	return sys(SYS_rt_tgsigqueueinfo, process_id, LOAD(&kthread_self()->tid, relaxed),
-		   full.si_signo, &full);
-}
-
-static void give_back(struct thread *self, const struct lent *lent)
-{
-	if (lent->for_process)
-		signal_keep_for_process(&lent->info);
-	else
-		signal_put_back(self, &lent->info);
-}
-
-/* One of each signal comes first, so that a long queue hides no other signal. */
-static void gather(struct thread *self, struct loan *loan, sigbits set)
-{
-	const sigbits real_time = ~(SIGBIT(FIRST_REAL_TIME_SIGNAL) - 1);
-
-	while (loan->count < MOST_LENT) {
-		struct lent *lent = &loan->signals[loan->count];
-		sigbits held = signals_held(self) & set;
-
-		held &= held & ~loan->set ? ~loan->set : real_time;
-		lent->for_process = held && !signal_take_own(self, held, &lent->info);
-		if (!held ||
-		    (lent->for_process && !signal_take_from_slot(lowest_signal(held), &lent->info)))
-			return;
-		loan->set |= SIGBIT(lent->info.signal);
-		loan->count++;
-	}
-}
-
-/* Empties the carrier's queue for a signal, and returns how many were in it. A mark goes in behind
- * them, since the process's own would come next. The kernel drops the mark for a standard signal
- * that is still pending. */
-static size_t count_left(int signal)
-{
-	const struct signal_info mark = { .signal = signal, .error = END_MARK, .code = SI_USER };
-	const struct timespec now = { 0, 0 };
-	const sigbits set = SIGBIT(signal);
-	siginfo_t full = { 0 };
-	size_t left = 0;
-
-	send_to_carrier(&mark);
-	while (sys(SYS_rt_sigtimedwait, &set, &full, &now, sizeof(set)) > 0 &&
-	       full.si_errno != END_MARK) {
-		left++;
-		if (signal < FIRST_REAL_TIME_SIGNAL)
-			break;
-	}
-	return left;
-}
-
-/* Returns the signals of which the call took at least one. */
-static sigbits take_back(struct thread *self, const struct loan *loan)
-{
-	sigbits taken = 0;
-
-	for (sigbits set = loan->set; set; set &= set - 1) {
-		size_t left = count_left(lent_as(lowest_signal(set)));
-
-		for (size_t i = loan->count; i--;) {
-			if (loan->signals[i].info.signal != lowest_signal(set))
-				continue;
-			if (left) {
-				give_back(self, &loan->signals[i]);
-				left--;
-			} else {
-				taken |= SIGBIT(lowest_signal(set));
-			}
-		}
-	}
-	return taken;
-}
-
-/* A record starts with the low byte of its signal's number. */
-static void rename_stand_in(struct thread *self, size_t bytes)
-{
-	const struct iovec *vector = POINTER_ARG(self, 1);
-	struct iovec piece = { POINTER_ARG(self, 1), bytes };
-	const uint8_t poke = POKE_SIGNAL;
-	uint8_t signal;
-
-	for (size_t start = 0, at = 0; at < bytes; start += piece.iov_len) {
-		if (self->call == SYS_readv && USER_READ(&piece, vector++))
-			return;
-		for (; at < MIN(bytes, start + piece.iov_len);
-		     at += sizeof(struct signalfd_siginfo)) {
-			uint8_t *record = (uint8_t *)piece.iov_base + (at - start);
-
-			if (!USER_READ(&signal, record) && signal == STAND_IN)
-				USER_WRITE(record, &poke);
-		}
-	}
-}
-
 static bool is_read(const struct thread *self)
 {
 	return self->call == SYS_read || self->call == SYS_readv;
@@ -248,13 +124,31 @@ static long try_select(struct thread *self)
 	return result;
 }
 
-static long try_call(struct thread *self)
+/* A record starts with the low byte of its signal's number. */
+static void rename_stand_in(struct thread *self, size_t bytes)
 {
-	struct pollfd file = { INT_ARG(self, 0), POLLIN, 0 };
+	const struct iovec *vector = POINTER_ARG(self, 1);
+	struct iovec piece = { POINTER_ARG(self, 1), bytes };
+	const uint8_t poke = POKE_SIGNAL;
+	uint8_t signal;
 
+	for (size_t start = 0, at = 0; at < bytes; start += piece.iov_len) {
+		if (self->call == SYS_readv && USER_READ(&piece, vector++))
+			return;
+		for (; at < MIN(bytes, start + piece.iov_len);
+		     at += sizeof(struct signalfd_siginfo)) {
+			uint8_t *record = (uint8_t *)piece.iov_base + (at - start);
+
+			if (!USER_READ(&signal, record) && signal == LOAN_STAND_IN)
+				USER_WRITE(record, &poke);
+		}
+	}
+}
+
+static long ask_readiness(struct thread *self)
+{
 	if (is_read(self))
-		return sys(SYS_poll, &file, 1, 0) > 0 ? sys_with(self->call, self->context.args) :
-							0;
+		return sys(SYS_poll, (&(struct pollfd){ INT_ARG(self, 0), POLLIN, 0 }), 1, 0);
 	if (is_select(self))
 		return try_select(self);
 	if (self->call == SYS_poll || self->call == SYS_ppoll)
@@ -262,27 +156,37 @@ static long try_call(struct thread *self)
 	return sys(SYS_epoll_wait, ARG(self, 0), ARG(self, 1), ARG(self, 2), 0);
 }
 
+/* Another reader may have been quicker, and nothing could interrupt a wait here. */
+static long try_read(struct thread *self)
+{
+	const struct iovec whole = { POINTER_ARG(self, 1), ARG(self, 2) };
+	bool vectored = self->call == SYS_readv;
+	long result = sys(SYS_preadv2, ARG(self, 0), vectored ? ARG(self, 1) : (long)&whole,
+			  vectored ? ARG(self, 2) : 1, -1, 0, RWF_NOWAIT);
+
+	if (result == -EOPNOTSUPP && ask_readiness(self) > 0)
+		result = sys_with(self->call, self->context.args);
+	return result;
+}
+
 static long try_with_loan(struct thread *self, sigbits set)
 {
-	struct loan loan = { 0 };
+	struct loan loan;
 
 	/* A loan puts the signalfd on an epoll set's ready list. That would wake the poller, which
 	 * sees no such signal and takes it off again. */
 	if (is_epoll_wait(self))
 		poller_unwatch(INT_ARG(self, 0));
-	gather(self, &loan, set);
-	sigbits mask = sys_sigmask(SIG_BLOCK, kernel_set(loan.set) | SIGBIT(POKE_SIGNAL));
+	loan_samples(&loan, set);
+	long result = ask_readiness(self);
 
-	signal_relay_mark_loan();
-	for (size_t i = 0; i < loan.count; i++)
-		if (send_to_carrier(&loan.signals[i].info))
-			give_back(self, &loan.signals[i]);
-	long result = try_call(self);
-
-	if (take_back(self, &loan) & SIGBIT(POKE_SIGNAL) && is_read(self) && result > 0)
+	loan_end(&loan, self);
+	if (!is_read(self) || result <= 0)
+		return result;
+	loan_signals(&loan, self, set);
+	result = try_read(self);
+	if (loan_end(&loan, self) & SIGBIT(POKE_SIGNAL) && result > 0)
 		rename_stand_in(self, result);
-	signal_relay_mark_loan();
-	sys_sigmask(SIG_SETMASK, mask);
 	return result;
 }
 

@@ -20,6 +20,20 @@ static void *wait_for_one(void *arg)
 	return (void *)syscall(WAIT, own, arg, 1L, PRIVATE, NULL, 0);
 }
 
+static _Atomic int interruptions;
+
+static void interrupt(int sig __attribute__((unused)))
+{
+	interruptions++;
+}
+
+static void *wait_with_timeout(void *arg)
+{
+	const struct timespec distant = { now_ms() / 1000 + 3600, 0 };
+
+	return (void *)syscall(WAIT, own, arg, 1L, PRIVATE, &distant, CLOCK_MONOTONIC);
+}
+
 static void wake(void *word, int operation)
 {
 	while (OK(syscall(SYS_futex, word, operation, 1)) == 0)
@@ -59,4 +73,14 @@ int main(void)
 		sleep_ms(1);
 	EQ(join(t), 0);
 	FAILS(wait_for_one((void *)1), EAGAIN);
+
+	on_signal(SIGUSR1, interrupt, SA_RESTART);
+	t = start(wait_with_timeout, 0);
+	while (interruptions < 3) {
+		sleep_ms(5);
+		EQ(pthread_tryjoin_np(t, NULL), EBUSY);
+		EQ(pthread_kill(t, SIGUSR1), 0);
+	}
+	wake(own, FUTEX_WAKE_PRIVATE);
+	EQ(join(t), 0);
 }

@@ -35,6 +35,7 @@ compat_cases = {
   'poll_results.c': '',
   'process_exit.c': '',
   'process_shared.c': '',
+  'profiling_timers.c': '',
   'raw_futex.c': '',
   'rights_everywhere.c': '',
   'robust_mutex.c': 'process,shared_lock',

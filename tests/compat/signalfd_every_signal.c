@@ -3,6 +3,7 @@
 #include "check.h"
 #include <poll.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/uio.h>
 
@@ -53,6 +54,30 @@ static void check_several(int fd)
 	EQ(infos[2].ssi_signo, SIGURG);
 }
 
+static void *poll_elsewhere(void *arg)
+{
+	int ends[2];
+
+	OK(pipe(ends));
+	EQ(poll(&(struct pollfd){ ends[0], POLLIN, 0 }, 1, 300), 0);
+	return arg;
+}
+
+/* A signal that nobody reads keeps no other wait busy. */
+static void check_unread(int fd)
+{
+	struct signalfd_siginfo info;
+	struct rusage before, after;
+
+	OK(kill(getpid(), SIGURG));
+	OK(getrusage(RUSAGE_SELF, &before));
+	run_threads(2, poll_elsewhere);
+	OK(getrusage(RUSAGE_SELF, &after));
+	CHECK(after.ru_nvcsw - before.ru_nvcsw, <, 2000);
+	EQ(read(fd, &info, sizeof info), sizeof info);
+	EQ(info.ssi_signo, SIGURG);
+}
+
 int main(void)
 {
 	pthread_t spinners[5];
@@ -73,4 +98,5 @@ int main(void)
 	quit = 1;
 	for (int i = 0; i < 5; i++)
 		join(spinners[i]);
+	check_unread(early);
 }

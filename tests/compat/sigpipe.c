@@ -66,7 +66,8 @@ static void *ignoring_writer(void *arg)
 	EQ(sigtimedwait(&set, NULL, &now), SIGPIPE);
 	FAILS(write(ends[1], "x", 1), EPIPE);
 	EQ(sigtimedwait(&set, NULL, &now), SIGPIPE);
-	mask(SIG_UNBLOCK, SIGPIPE);
+	FAILS(write(ends[1], "x", 1), EPIPE);
+	mask(SIG_UNBLOCK, SIGPIPE); /* which discards it */
 	FAILS(write(ends[1], "x", 1), EPIPE);
 	mask(SIG_BLOCK, SIGPIPE);
 	FAILS(sigtimedwait(&set, NULL, &now), EAGAIN);
