@@ -2,9 +2,7 @@
 
 #include <asm/hwcap2.h>
 #include <errno.h>
-#include <limits.h>
 #include <linux/io_uring.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,10 +14,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "../inspect/forward.h"
 #include "../launch.h"
 #include "base/base.h"
 
-enum { ADVICE_GUARD_INSTALL = 102, LAST_KERNEL_ID = 1 << 22, TRIAL_SECONDS = 20 };
+enum { ADVICE_GUARD_INSTALL = 102 };
 
 /* `cure` is NULL if all is well. */
 __attribute__((format(printf, 4, 5))) static void line(const char *name, bool needed,
@@ -127,34 +126,17 @@ static void report_limits(bool has_guard_regions)
 		     "io_uring's rings count against it: raise ulimit -l");
 }
 
-static void *note_id(void *id)
-{
-	*(pid_t *)id = gettid();
-	return NULL;
-}
-
-int checks_trial(void)
-{
-	pthread_t thread;
-	pid_t id = 0;
-
-	alarm(TRIAL_SECONDS);
-	return pthread_create(&thread, NULL, note_id, &id) || pthread_join(thread, NULL) ||
-	       id < LAST_KERNEL_ID;
-}
-
 /* The runtime has the last word, and gives its reason on stderr. */
 static bool run_trial(void)
 {
-	char self[PATH_MAX];
 	int status = -1;
 
 	fflush(stdout);
-	pid_t child = realpath("/proc/self/exe", self) ? fork() : -1;
+	pid_t child = fork();
 
 	if (!child) {
 		unsetenv("WEFT_MAX_THREADS");
-		_exit(launch((char *[]){ self, "doctor", "--trial", NULL }));
+		_exit(launch(forward_words(1, (char *[]){ "weft trial", NULL })));
 	}
 	return child > 0 && waitpid(child, &status, 0) == child && !status;
 }

@@ -5,5 +5,3 @@
 
 /* Prints the lines. True if a program would get virtual threads. */
 bool checks_report(void);
-/* The program that checks_report() runs under the runtime. Returns its exit status. */
-int checks_trial(void);

@@ -11,7 +11,7 @@
 #include "checks.h"
 #include "sched/placement.h"
 
-enum { KEY_TRIAL = 0x100, LIST_BYTES = 4096 };
+enum { LIST_BYTES = 4096 };
 
 static const char *listed(const struct cpu_mask *mask)
 {
@@ -75,24 +75,10 @@ static void print_placement(const struct machine *machine)
 		print_planned_node(&plan, &plan.nodes[i]);
 }
 
-static error_t take_option(int key, char *word __attribute__((unused)),
-			   struct argp_state *state __attribute__((unused)))
-{
-	if (key == KEY_TRIAL)
-		exit(checks_trial());
-	return ARGP_ERR_UNKNOWN;
-}
-
 static int doctor_main(int argc, char **argv)
 {
-	const struct argp_option own[] = {
-		{ .name = "trial", .key = KEY_TRIAL, .flags = OPTION_HIDDEN },
-		{ 0 },
-	};
 	const struct argp_child children[] = { { .argp = launch_options() }, { 0 } };
 	const struct argp parser = {
-		.options = own,
-		.parser = take_option,
 		.doc = "Prints the machine's topology, the placement that `weft run` would use with "
 		       "the same options, and each thing that weft depends on.\v"
 		       "Exits with 0 if programs get virtual threads here, 1 if they do not, and 2 for "

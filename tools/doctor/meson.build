@@ -6,4 +6,3 @@ tool_sources += files(
   '../../runtime/sched/machine.c',
   '../../runtime/sched/placement.c',
 )
-tool_dependencies += dependency('threads')

@@ -28,9 +28,9 @@ static void find(const char *self, const char *built, const char *installed, cha
 	error(EXIT_FAILURE, errno, "cannot find %s", guess);
 }
 
-int forward(int argc, char **argv)
+char **forward_words(int argc, char **argv)
 {
-	char self[PATH_MAX], program[PATH_MAX], library[PATH_MAX];
+	static char self[PATH_MAX], program[PATH_MAX], library[PATH_MAX];
 	char **words = calloc(argc + 4, sizeof(*words));
 
 	if (!words || !realpath("/proc/self/exe", self))
@@ -41,8 +41,15 @@ int forward(int argc, char **argv)
 	words[1] = self;
 	words[2] = library;
 	memcpy(words + 3, argv, argc * sizeof(*words));
-	execv(program, words);
-	error(0, errno, "cannot run %s", program);
+	return words;
+}
+
+int forward(int argc, char **argv)
+{
+	char **words = forward_words(argc, argv);
+
+	execv(words[0], words);
+	error(0, errno, "cannot run %s", words[0]);
 	free(words);
 	return EXIT_FAILURE;
 }

@@ -21,6 +21,7 @@ static const struct command commands[] = {
 	{ .name = "weft top", .main = top_main },
 	{ .name = "weft trace", .main = trace_main },
 	{ .name = "weft nodes", .main = nodes_main },
+	{ .name = "weft trial", .main = trial_main },
 };
 
 int main(int argc, char **argv)

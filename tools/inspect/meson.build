@@ -14,6 +14,7 @@ inspect_sources = files(
   'stat.c',
   'top/survey.c',
   'top/top.c',
+  'trial.c',
   '../../runtime/base/text.c',
 )
 inspect_dependencies = [cc.find_library('stdc++')] # for its demangler
