@@ -30,7 +30,7 @@ struct descriptor {
 	_Atomic bool disturbed; /* has shown a hang-up, an error or urgent data */
 	_Atomic bool refuses_nowait;
 	_Atomic bool accepting;
-	_Atomic bool closing; /* no longer hidden, but perhaps still open */
+	_Atomic bool closing;		  /* no longer hidden, but perhaps still open */
 	_Atomic bool has_exclusive_items; /* an epoll set */
 	uint8_t known_modes;
 	bool nonblocking;
