@@ -1,10 +1,8 @@
 /* A thread's CPU clock and usage count its own work alone. Others can sleep on that clock, and it
  * can drive a timer. */
 #include "check.h"
-#include <limits.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <sys/resource.h>
 
 static atomic_int quit;
@@ -56,26 +54,10 @@ static void *newcomer(void *unused __attribute__((unused)))
 	return (void *)microseconds_of(&usage);
 }
 
-/* An emulator's host may stall any one of them. Another thread's time would show in all. */
-static void check_newcomers(void)
-{
-	long least = LONG_MAX;
-
-	for (int i = 0; i < 4; i++) {
-		long used = (long)join(start(newcomer, 0));
-
-		least = MIN(least, used);
-	}
-	CHECK(least, <, 15000);
-}
-
 static void *accountant(void *arg)
 {
 	struct rusage before, after;
 
-	/* A first call costs this thread much, under an emulator. */
-	sleep_ms(1);
-	OK(getrusage(RUSAGE_THREAD, &before));
 	OK(getrusage(RUSAGE_THREAD, &before));
 	sleep_ms(200); /* while the spinner runs */
 	OK(getrusage(RUSAGE_THREAD, &after));
@@ -91,14 +73,19 @@ static void *accountant(void *arg)
 int main(void)
 {
 	const struct timespec span = { 0, 20000000 };
-	pthread_t t = start(spinner, 0);
 	clockid_t clock;
+
+	/* weft patches a call's site at an early use, at the caller's cost, which under an emulator
+	 * can be half a second. It puts that off while another thread is patching. */
+	for (int i = 0; i < 3; i++)
+		join(start(newcomer, 0));
+	pthread_t t = start(spinner, 0);
 
 	EQ(pthread_getcpuclockid(t, &clock), 0);
 	EQ(clock_nanosleep(clock, 0, &span, NULL), 0);
 	CHECK(clock_ms(clock), >=, 20);
 	join(start(accountant, 0));
-	check_newcomers();
+	CHECK(join(start(newcomer, 0)), <, 15000);
 	quit = 1;
 	join(t);
 	EQ(pthread_getcpuclockid(pthread_self(), &clock), 0);

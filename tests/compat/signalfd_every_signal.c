@@ -39,8 +39,7 @@ static void check_each(int fd, const sigset_t *set)
 static void check_several(int fd)
 {
 	struct signalfd_siginfo infos[3];
-	const struct iovec halves[] = { { infos, 200 },
-					{ (char *)infos + 200, sizeof infos - 200 } };
+	const struct iovec parts[] = { { infos, 2 * sizeof *infos }, { infos + 2, sizeof *infos } };
 	sigset_t other = mask(SIG_BLOCK, SIGUSR2);
 	int other_fd = OK(signalfd(-1, &other, SFD_NONBLOCK));
 
@@ -48,7 +47,7 @@ static void check_several(int fd)
 	OK(raise(SIGUSR1));
 	OK(raise(SIGHUP));
 	FAILS(read(other_fd, infos, sizeof infos), EAGAIN);
-	EQ(readv(fd, halves, 2), sizeof infos);
+	EQ(readv(fd, parts, 2), sizeof infos);
 	EQ(infos[0].ssi_signo, SIGHUP);
 	EQ(infos[1].ssi_signo, SIGUSR1);
 	EQ(infos[2].ssi_signo, SIGURG);

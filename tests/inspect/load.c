@@ -213,8 +213,16 @@ static LANDMARK void *hog(void *awaits_tracer)
 	return NULL;
 }
 
+static void *end_at_once(void *unused)
+{
+	return unused;
+}
+
 static void stalls(void)
 {
+	/* Under an emulator, patching the calls of a thread's exit can take longer than the hog. */
+	for (int i = 0; i < 3; i++)
+		pthread_join(start(end_at_once, NULL), NULL);
 	start_sleepers(1, "bystander");
 	pthread_join(start(hog, (void *)1), NULL);
 	puts("{}");
