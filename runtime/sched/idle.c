@@ -194,6 +194,15 @@ static bool may_spin(struct carrier *self, int64_t lull)
 	       !LOAD(&shared.poller, relaxed);
 }
 
+/* As with a rest, the time away must not be taken off the next thread's CPU time. */
+static void offer_cpu(struct carrier *self)
+{
+	uint64_t began = clock_ticks();
+
+	sys(SYS_sched_yield);
+	self->cpu_mark.ticks += clock_ticks() - began;
+}
+
 struct thread *idle_find_work(struct carrier *self)
 {
 	int64_t began = clock_now(), now = began;
@@ -209,7 +218,7 @@ struct thread *idle_find_work(struct carrier *self)
 		}
 		carrier_retire_if_surplus(self);
 		if (!rested && may_spin(self, now - began)) {
-			sys(SYS_sched_yield);
+			offer_cpu(self);
 			continue;
 		}
 		rest(self, now);

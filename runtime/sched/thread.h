@@ -67,6 +67,7 @@ struct thread {
 	uint8_t wait_clock;
 	bool in_coroutine;
 	bool keeps_running;	  /* after waking others, so they should go to idle carriers */
+	bool ran_long;		  /* so `cpu_ticks` has been corrected, perhaps by too much */
 	bool restores_mask;	  /* to saved_mask, when a handler returns or the call does */
 	bool repeats_credentials; /* glibc has told it to repeat another thread's set*id call */
 	_Atomic bool cancelled;	  /* by the native API; see cancel.h */
