@@ -200,6 +200,52 @@ static void delay(void)
 	printf("{\"held_ns\": %ld, \"delayed_ns\": %ld}\n", holds[amount / 2], delays[amount / 2]);
 }
 
+static sem_t calls[3];
+static atomic_long arrivals, moves;
+
+/* Under weft the GS base tells the carriers apart. */
+static void note_carrier(unsigned long *last)
+{
+	unsigned long carrier;
+
+	__asm__ volatile("rdgsbase %0" : "=r"(carrier) : : "memory");
+	moves += *last && *last != carrier;
+	*last = carrier;
+}
+
+static void *meet_the_others(void *own_call)
+{
+	long self = (sem_t *)own_call - calls;
+	unsigned long carrier = 0;
+
+	note_carrier(&carrier);
+	for (long round = 0; round < amount; round++) {
+		if (round % 3 == self) {
+			sem_wait(own_call);
+			note_carrier(&carrier);
+			continue;
+		}
+		for (arrivals++; arrivals < 2 * (round + 1);)
+			continue;
+		if ((round + 1) % 3 == self)
+			sem_post(&calls[round % 3]);
+	}
+	return NULL;
+}
+
+/* Each pair of three threads runs at once in turn, so on two carriers they have to move. */
+static void triangle(void)
+{
+	pthread_t threads[3];
+
+	ready();
+	for (int i = 0; i < 3; i++)
+		threads[i] = start(meet_the_others, &calls[i]);
+	for (int i = 0; i < 3; i++)
+		pthread_join(threads[i], NULL);
+	printf("{\"moves\": %ld}\n", moves);
+}
+
 /* By the time that a tracer has attached, the other threads have parked and cannot displace it. */
 static LANDMARK void *hog(void *awaits_tracer)
 {
@@ -404,7 +450,7 @@ int main(int argc, char **argv)
 		      { "deadlock", deadlock },	  { "crowd", crowd },
 		      { "damage", damage },	  { "block", block },
 		      { "contend", contend },	  { "undumpable", undumpable },
-		      { "alone", ready } };
+		      { "triangle", triangle },	  { "alone", ready } };
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	setvbuf(stdin, NULL, _IONBF, 0);

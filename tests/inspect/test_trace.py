@@ -58,6 +58,7 @@ class Switches(TraceCase):
         self.assertIn(f"scheduler switches={report['virtual_switches']} ", result.stderr)
         self.assertAlmostEqual(report["virtual_switches"], HAND_OFFS, delta=HAND_OFFS / 100)
         self.assertAlmostEqual(report["reasons"]["futex"], HAND_OFFS, delta=HAND_OFFS / 20)
+        self.assertEqual(report["reasons"]["channel"], 0)
         self.assertEqual({t["name"] for t in report["threads"][:2]}, {"load", "answer"})
 
     def test_kernel_switches_agree_with_getrusage(self):
@@ -72,13 +73,17 @@ class Switches(TraceCase):
                 self.assertAlmostEqual(report[f"kernel_{kind}"], usage[kind],
                                        delta=usage[kind] / 100 + (20 if native else 200))
 
-    def test_steals_agree_with_the_counter(self):
-        result = weft("trace", "switches", "--json", "--", LOAD, "delay", 300,
+    def test_steals_and_moves_agree_with_the_program(self):
+        result = weft("trace", "switches", "--json", "--", LOAD, "triangle", 300,
                       WEFT_CARRIERS="2", WEFT_STATS="1")
-        report = json.loads(result.stdout.splitlines()[-1])
+        truth, report = map(json.loads, result.stdout.splitlines()[-2:])
         steals = int(re.search(r" steals=(\d+)", result.stderr)[1])
         self.assertAlmostEqual(report["steals"], steals, delta=4)  # each carrier's first and last
-        self.assertGreater(report["carrier_moves"], 0)
+        self.assertGreater(truth["moves"], 0)
+        self.assertGreaterEqual(report["carrier_moves"], truth["moves"])
+        # The load does not see its main thread move, nor a move that a preemption undoes.
+        unseen = 10 + 2 * report["reasons"]["preempted"]
+        self.assertLessEqual(report["carrier_moves"], truth["moves"] + unseen)
 
     def test_a_sample_estimates_the_whole(self):
         report, _ = self.trace(self.start("hand-offs", 200_000, carriers=1), "switches", "--sample")

@@ -46,7 +46,7 @@ static json_t *counters_json(const struct layout *layout, const struct snapshot 
 		put(group_in(groups, layout->counters[i].group), layout->counters[i].key,
 		    count_json(now->counters[i] - before->counters[i]));
 	for (unsigned i = 0; i < MAX_REASONS; i++)
-		if (*layout->reasons[i] && strcmp(layout->reasons[i], "exit") != 0)
+		if (layout_can_resume_from(layout, i))
 			put(group_in(groups, "switches"), layout->reasons[i],
 			    count_json(now->switches[i] - before->switches[i]));
 	return groups;

@@ -186,6 +186,11 @@ const char *layout_reason(const struct layout *layout, unsigned reason)
 	return reason < MAX_REASONS && *layout->reasons[reason] ? layout->reasons[reason] : "other";
 }
 
+bool layout_can_resume_from(const struct layout *layout, unsigned reason)
+{
+	return *layout->reasons[reason] && strcmp(layout->reasons[reason], "exit") != 0;
+}
+
 unsigned layout_counter(const struct layout *layout, const char *group, const char *key)
 {
 	for (unsigned i = 0; i < layout->counter_count; i++)

@@ -42,5 +42,7 @@ void layout_parse(struct layout *layout, const struct description_entry *entries
 /* From the library's file, where the addresses mean nothing. */
 void layout_read_file(struct layout *layout, int fd);
 const char *layout_reason(const struct layout *layout, unsigned reason);
+/* A switch is counted under the reason for which the incoming thread had left. */
+bool layout_can_resume_from(const struct layout *layout, unsigned reason);
 /* The index in `counters`. Dies if there is none. */
 unsigned layout_counter(const struct layout *layout, const char *group, const char *key);

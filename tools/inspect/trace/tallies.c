@@ -237,7 +237,8 @@ static json_t *switches_json(const struct session *session, const struct group *
 	json_t *object = json_object(), *reasons = json_object();
 
 	for (unsigned i = 0; i < MAX_REASONS; i++)
-		if (virtual->buckets[i])
+		if (virtual->buckets[i] ||
+		    (group->is_whole && layout_can_resume_from(&session->layout, i)))
 			put(reasons, layout_reason(&session->layout, i),
 			    count_json(virtual->buckets[i]));
 	put(object, "virtual_switches", count_json(distribution_count(virtual)));
