@@ -11,8 +11,10 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-# Debian 12's QEMU wrongly applies SMAP to an iret in user mode, which weft uses.
-MACHINE = """-accel tcg,thread=multi -cpu max,smap=off -nodefaults -display none -nic none
+# Debian 12's QEMU wrongly applies SMAP to an iret in user mode, which weft uses. With a thread for
+# each CPU it can also keep a stale translation of code that another CPU rewrites: the kernel then
+# loops for ever on the breakpoint that it had set while it switched a tracepoint or static key.
+MACHINE = """-accel tcg,thread=single -cpu max,smap=off -nodefaults -display none -nic none
     -no-reboot -m 2G -smp 4,sockets=2,cores=2 -serial stdio
     -object memory-backend-ram,id=m0,size=1G -numa node,nodeid=0,cpus=0-1,memdev=m0
     -object memory-backend-ram,id=m1,size=1G -numa node,nodeid=1,cpus=2-3,memdev=m1"""

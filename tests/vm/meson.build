@@ -1,6 +1,6 @@
 whereabouts = executable('whereabouts', 'whereabouts.c', kwargs: compat_case)
 
-# A guest has four CPUs, so nothing runs beside it.
+# A guest's four CPUs share one of the host's, so nothing runs beside it.
 foreach group : ['placement', 'cases']
   test('vm-' + group, system_python, suite: 'vm', timeout: 900, is_parallel: false,
     args: [files('run_checks.py'), group, meson.project_build_root(), late_library, weft, weft_inspect,
