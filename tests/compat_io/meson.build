@@ -6,6 +6,7 @@ compat_io_cases = {
   'crowd_pool': '',
   'crowd_ready': '',
   'datagrams': '',
+  'fork_while_closing': 'process',
   'full_table': '',
   'hidden_numbers': '',
   'own_state': 'namespace,security,inherited',
