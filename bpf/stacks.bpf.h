@@ -157,7 +157,7 @@ int hold_tick(void *context)
 
 	if (!hold || !hold->event.span_ns)
 		return 0;
-	/* Sampling again at each doubling leaves a stack from the later half of the hold. */
+	/* Sampling again at each doubling leaves a stack from the middle of the hold. */
 	__u64 busy_ns = hold->event.span_ns - hold->event.blocked_ns - hold->event.preempted_ns;
 
 	if (busy_ns >= 2 * hold->sampled_busy_ns && sample_hold(hold, EVENT_BUSY, carrier, thread))

@@ -274,6 +274,29 @@ static void stalls(void)
 	puts("{}");
 }
 
+static LANDMARK void wind_up(long span)
+{
+	burn(span);
+	KEEP_FRAME();
+}
+
+static void *hog_then_wind_up(void *span)
+{
+	prctl(PR_SET_NAME, "winder");
+	burn(*(long *)span);
+	wind_up(*(long *)span / 8);
+	return NULL;
+}
+
+/* Stacks are sampled at doubling times. These spans cover a doubling, so one ends at a sample. */
+static void epilogues(void)
+{
+	ready();
+	for (long span = amount * MILLISECOND; span < 2 * amount * MILLISECOND; span += span / 9)
+		pthread_join(start(hog_then_wind_up, &span), NULL);
+	puts("{}");
+}
+
 /* A page whose first use sleeps in the kernel, until a child process lets go of it. */
 static char *slow_page(void)
 {
@@ -444,13 +467,13 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} loads[] = { { "hand-offs", hand_offs }, { "in-child", in_child },
-		      { "delay", delay },	  { "stalls", stalls },
-		      { "spin", spin },		  { "naps", naps },
-		      { "deadlock", deadlock },	  { "crowd", crowd },
-		      { "damage", damage },	  { "block", block },
-		      { "contend", contend },	  { "undumpable", undumpable },
-		      { "triangle", triangle },	  { "alone", ready } };
+	} loads[] = {
+		{ "hand-offs", hand_offs }, { "in-child", in_child }, { "delay", delay },
+		{ "stalls", stalls },	    { "spin", spin },	      { "naps", naps },
+		{ "deadlock", deadlock },   { "crowd", crowd },	      { "damage", damage },
+		{ "block", block },	    { "contend", contend },   { "undumpable", undumpable },
+		{ "triangle", triangle },   { "alone", ready },	      { "epilogues", epilogues }
+	};
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	setvbuf(stdin, NULL, _IONBF, 0);

@@ -161,6 +161,12 @@ class Stalls(TraceCase):
         self.assertEqual(stall["cause"], "kernel_preempted" if starved else "computing")
         self.assertIn("hog", functions(stall["frames"]))
 
+    def test_a_short_epilogue_is_not_blamed(self):
+        report, _ = self.trace(self.start("epilogues", 300), "stalls", "-t", "20ms")
+        stacks = [functions(stall["frames"]) for stall in report["stalls"]
+                  if stall["name"] == "winder" and stall["duration_ns"] > 280 * MILLISECOND]
+        self.assertEqual([stack[:2] for stack in stacks], [["burn", "hog_then_wind_up"]] * 7)
+
     def test_a_hog_that_never_ends_is_named(self):
         load = self.start("spin", 1_000_000)
         text = self.output("trace", "stalls", "-t", "20ms", "-p", load.pid, 1.5, 1)

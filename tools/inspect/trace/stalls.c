@@ -12,7 +12,7 @@ enum { MOST_PER_INTERVAL = 20000 };
 #define PATIENCE SECOND
 
 struct carrier_samples {
-	struct stack_event *busy, *blocked;
+	struct stack_event *busy, *earlier_busy, *blocked;
 	uint64_t reported_run;
 };
 
@@ -39,14 +39,34 @@ struct finding {
 	GPtrArray *frames;
 };
 
+static uint64_t busy_time(const struct event *event)
+{
+	return event->span_ns - MIN(event->blocked_ns + event->preempted_ns, event->span_ns);
+}
+
+/* The last sample may have caught the stall's final moments. Samples come at doubling times, so
+ * one of the last two is from its middle third. */
+static const struct stack_event *middle_sample(const struct carrier_samples *samples,
+					       const struct event *stall)
+{
+	const struct stack_event *last = samples->busy, *earlier = samples->earlier_busy;
+
+	if (!earlier || earlier->event.run != stall->run)
+		return last;
+	bool earlier_is_nearer =
+		busy_time(&earlier->event) + busy_time(&last->event) > busy_time(stall);
+
+	return earlier_is_nearer ? earlier : last;
+}
+
 /* Puts a stall down to whatever took the most of it. */
 static struct finding explain(struct session *session, const struct event *stall)
 {
 	const struct carrier_samples *samples = samples_of(stall);
-	uint64_t off_cpu = MIN(stall->blocked_ns + stall->preempted_ns, stall->span_ns);
-	uint64_t busy_ns = stall->span_ns - off_cpu;
+	uint64_t busy_ns = busy_time(stall);
 	bool blocked = stall->blocked_ns > MAX(busy_ns, stall->preempted_ns);
-	const struct stack_event *sample = blocked ? samples->blocked : samples->busy;
+	const struct stack_event *sample =
+		blocked ? samples->blocked : middle_sample(samples, stall);
 	struct finding finding = { .cause = blocked ? "page_fault" : "computing" };
 
 	if (sample && sample->event.run != stall->run)
@@ -114,6 +134,10 @@ static void take(struct session *session, const struct event *event)
 	struct carrier_samples *samples = samples_of(event);
 	struct stack_event **kept = event->kind == EVENT_BUSY ? &samples->busy : &samples->blocked;
 
+	if (event->kind == EVENT_BUSY) {
+		g_free(samples->earlier_busy);
+		samples->earlier_busy = g_steal_pointer(&samples->busy);
+	}
 	g_free(*kept);
 	*kept = g_memdup2(sample, offsetof(struct stack_event, stack) + sample->stack_bytes);
 	session_unwinder(session, (pid_t)event->pid);
