@@ -132,14 +132,17 @@ static void take(struct session *session, const struct event *event)
 		return;
 	}
 	struct carrier_samples *samples = samples_of(event);
-	struct stack_event **kept = event->kind == EVENT_BUSY ? &samples->busy : &samples->blocked;
+	struct stack_event *copy =
+		g_memdup2(sample, offsetof(struct stack_event, stack) + sample->stack_bytes);
 
 	if (event->kind == EVENT_BUSY) {
 		g_free(samples->earlier_busy);
-		samples->earlier_busy = g_steal_pointer(&samples->busy);
+		samples->earlier_busy = samples->busy;
+		samples->busy = copy;
+	} else {
+		g_free(samples->blocked);
+		samples->blocked = copy;
 	}
-	g_free(*kept);
-	*kept = g_memdup2(sample, offsetof(struct stack_event, stack) + sample->stack_bytes);
 	session_unwinder(session, (pid_t)event->pid);
 }
 
