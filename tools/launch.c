@@ -9,8 +9,8 @@
 
 #include "base/options.h"
 #include "command.h"
+#include "numa/placement.h"
 #include "program.h"
-#include "sched/placement.h"
 
 enum { FIRST_LONG_KEY = 0x4000 };
 

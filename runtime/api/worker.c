@@ -3,7 +3,7 @@
 #include "api/choice.h"
 #include "base/text.h"
 #include "sched/home.h"
-#include "sched/promote.h"
+#include "sched/kernel/promote.h"
 #include "sched/topology.h"
 #include "syscall/private_call.h"
 

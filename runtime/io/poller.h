@@ -2,7 +2,7 @@
  * Unlike a request pending in a ring, it keeps no file open. */
 #pragma once
 
-#include "io/hidden.h"
+#include "io/fd/hidden.h"
 
 long poller_open(void);
 /* Gives up the descriptors, and wakes every waiter to find that nothing can be watched. */

@@ -1,6 +1,6 @@
 #include "io/readiness.h"
 
-#include "io/hidden.h"
+#include "io/fd/hidden.h"
 #include "io/poller.h"
 #include "sched/wait.h"
 

@@ -5,7 +5,7 @@
 
 #include <sys/epoll.h>
 
-#include "io/descriptor.h"
+#include "io/fd/descriptor.h"
 #include "sched/thread.h"
 
 enum {

@@ -9,14 +9,14 @@
 #include "io/poller.h"
 #include "io/ring.h"
 #include "sched/cputime.h"
-#include "sched/keeper.h"
-#include "sched/monitor.h"
-#include "sched/promote.h"
+#include "sched/kernel/keeper.h"
+#include "sched/kernel/monitor.h"
+#include "sched/kernel/promote.h"
 #include "sched/topology.h"
 #include "syscall/calls.h"
-#include "syscall/clone.h"
-#include "syscall/futex.h"
-#include "syscall/signals.h"
+#include "syscall/futex/futex.h"
+#include "syscall/signal/signals.h"
+#include "syscall/thread/clone.h"
 
 enum { EXIT_CANNOT_RUN = 125 };
 

@@ -5,7 +5,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-#include "syscall/futex.h"
+#include "syscall/futex/futex.h"
 #include "syscall/private_call.h"
 
 /* Bits of glibc's `__kind`, which are fixed: processes with different builds share mutexes. */

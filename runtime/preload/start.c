@@ -6,9 +6,9 @@
 #include "base/clock.h"
 #include "base/options.h"
 #include "base/text.h"
+#include "numa/placement.h"
 #include "preload/activate.h"
 #include "preload/clocks.h"
-#include "sched/placement.h"
 
 enum { RSEQ_ORIGINAL_BYTES = 32, RSEQ_UNREGISTER = 1, RSEQ_SIGNATURE = 0x53053053 };
 

@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "sched/promote.h"
+#include "sched/kernel/promote.h"
 
 static bool may_wait_for_ever(int fd)
 {

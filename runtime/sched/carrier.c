@@ -5,7 +5,7 @@
 #include "sched/cputime.h"
 #include "sched/hooks.h"
 #include "sched/idle.h"
-#include "sched/monitor.h"
+#include "sched/kernel/monitor.h"
 #include "sched/switch.h"
 #include "sched/topology.h"
 #include "sched/wait.h"

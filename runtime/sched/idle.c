@@ -1,6 +1,6 @@
 #include "sched/idle.h"
 
-#include "sched/monitor.h"
+#include "sched/kernel/monitor.h"
 #include "sched/pick.h"
 #include "sched/steal.h"
 #include "sched/wait.h"

@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "base/options.h"
 #include "base/text.h"
-#include "sched/keeper.h"
+#include "sched/kernel/keeper.h"
 
 enum { FIRST_BLOCK = FIRST_VIRTUAL_ID / IDS_PER_BLOCK, BLOCKS = ID_LIMIT / IDS_PER_BLOCK };
 

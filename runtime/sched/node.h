@@ -1,7 +1,7 @@
 /* node.h - what the carriers of one NUMA node share: two queues, and the list of idle ones. */
 #pragma once
 
-#include "sched/machine.h"
+#include "numa/machine.h"
 #include "sched/thread.h"
 
 struct shared_queue {

@@ -2,8 +2,8 @@
 
 #include "sched/home.h"
 #include "sched/idle.h"
-#include "sched/monitor.h"
-#include "sched/promote.h"
+#include "sched/kernel/monitor.h"
+#include "sched/kernel/promote.h"
 #include "sched/steal.h"
 #include "sched/wait.h"
 

@@ -3,8 +3,8 @@
 #include "arch/vectors.h"
 #include "sched/cputime.h"
 #include "sched/hooks.h"
+#include "sched/kernel/promote.h"
 #include "sched/pick.h"
-#include "sched/promote.h"
 #include "sched/trace.h"
 #include "sched/wait.h"
 

@@ -2,7 +2,7 @@
  * and woken; check `id` under the lock before trusting one. */
 #pragma once
 
-#include "sched/kthread.h"
+#include "sched/kernel/kthread.h"
 #include "sched/thread_state.h"
 #include "sched/wheel.h"
 

@@ -3,7 +3,7 @@
 #include <linux/mempolicy.h>
 
 #include "base/memory.h"
-#include "sched/placement.h"
+#include "numa/placement.h"
 
 PER_ACTIVATION struct topology topology;
 static PER_ACTIVATION bool pins;

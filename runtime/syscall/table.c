@@ -1,12 +1,12 @@
 /* table.c - the route of every syscall. One that is not listed goes to the kernel, on the carrier.
  */
-#include "sched/promote.h"
+#include "sched/kernel/promote.h"
 #include "syscall/calls.h"
 #include "syscall/descriptor_calls.h"
-#include "syscall/numbers.h"
+#include "syscall/file/numbers.h"
+#include "syscall/memory/stack_calls.h"
 #include "syscall/private_call.h"
-#include "syscall/signals.h"
-#include "syscall/stack_calls.h"
+#include "syscall/signal/signals.h"
 
 /* Newer than the oldest supported kernel headers. */
 enum { SYS_FUTEX_WAKE = 454, SYS_FUTEX_WAIT, SYS_FUTEX_REQUEUE, TABLE_SIZE };

@@ -21,7 +21,7 @@ foreach name, arguments : {
 endforeach
 
 foreach name, sources : {
-  'policy': ['base/memory.c', 'base/options.c', 'base/text.c', 'sched/machine.c', 'sched/placement.c'],
+  'policy': ['base/memory.c', 'base/options.c', 'base/text.c', 'numa/machine.c', 'numa/placement.c'],
   'stealing': ['sched/home.c', 'sched/pick.c', 'sched/steal.c', 'sched/wheel.c'],
 }
   checked_sources = []

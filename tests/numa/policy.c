@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "sched/placement.h"
+#include "numa/placement.h"
 #include "unit.h"
 
 #define NODES "sys/devices/system/node/"

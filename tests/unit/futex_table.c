@@ -1,5 +1,5 @@
 /* The table of futex waiters. */
-#include "syscall/futex_table.h"
+#include "syscall/futex/futex_table.h"
 #include "unit.h"
 
 enum { WORDS = 50000, PER_WORD = 3, WAITERS = 3, RACES = 50000 };

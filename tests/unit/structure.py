@@ -7,7 +7,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
-LAYERS = ["base", "arch", "sched", "io", "syscall", "api", "preload"]
+LAYERS = ["base", "arch", "numa", "sched", "io", "syscall", "api", "preload"]
 # The compiler's start-up files add these, and its hardening of liburing the last.
 TOOLCHAIN_IMPORTS = {"_ITM_deregisterTMCloneTable", "_ITM_registerTMCloneTable", "__cxa_finalize",
                      "__gmon_start__", "__stack_chk_fail"}
@@ -23,17 +23,21 @@ def symbols(which):
     return {name.partition("@")[0] for name in names}
 
 
+def layer_of(path):
+    return path.relative_to(ROOT / "runtime").parts[0]
+
+
 def listed(name):
     return set(re.sub("#.*", "", (HERE / name).read_text()).split())
 
 
 class Structure(unittest.TestCase):
     def test_a_layer_includes_only_those_below(self):
-        sources = [path for path in ROOT.glob("runtime/*/*") if path.suffix in (".c", ".h", ".S")]
-        self.assertEqual({path.parent.name for path in sources} - set(LAYERS), set())
+        sources = list(ROOT.glob("runtime/*/**/*.[chS]"))
+        self.assertEqual({layer_of(path) for path in sources} - set(LAYERS), set())
         self.assertTrue(sources)
         for path in sources:
-            allowed = ["weft", *LAYERS[:LAYERS.index(path.parent.name) + 1]]
+            allowed = ["weft", *LAYERS[:LAYERS.index(layer_of(path)) + 1]]
             for header in re.findall(r'#\s*include "(.*)"', path.read_text()):
                 self.assertIn(header.partition("/")[0], allowed, f"{path} includes {header}")
 

@@ -9,7 +9,7 @@
 #include "../inspect/forward.h"
 #include "../launch.h"
 #include "checks.h"
-#include "sched/placement.h"
+#include "numa/placement.h"
 
 enum { LIST_BYTES = 4096 };
 

@@ -3,6 +3,6 @@ tool_sources += files(
   'doctor.c',
   '../../runtime/base/lock.c',
   '../../runtime/base/memory.c',
-  '../../runtime/sched/machine.c',
-  '../../runtime/sched/placement.c',
+  '../../runtime/numa/machine.c',
+  '../../runtime/numa/placement.c',
 )

@@ -6,7 +6,7 @@
 #include "sched/carrier.h"
 #include "sched/topology.h"
 #include "syscall/calls.h"
-#include "syscall/futex.h"
+#include "syscall/futex/futex.h"
 #include "world.h"
 
 enum { ITEMS = 4, TAKERS = 3 };

@@ -4,9 +4,9 @@
 
 #include "arch/vectors.h"
 #include "sched/cputime.h"
-#include "sched/monitor.h"
+#include "sched/kernel/monitor.h"
+#include "sched/kernel/promote.h"
 #include "sched/pick.h"
-#include "sched/promote.h"
 #include "sched/topology.h"
 #include "sched/wait.h"
 

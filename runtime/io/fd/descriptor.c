@@ -1,0 +1,313 @@
+#include "io/fd/descriptor.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <linux/major.h>
+#include <netinet/in.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/sys.h"
+#include "io/readiness.h"
+
+enum { CHUNK_ENTRIES = 1 << 12, CHUNKS = 1 << 13 };
+enum { KNOWS_TIMEOUT = 1 /* shifted by the direction */, KNOWS_BLOCKING = 4 };
+
+static PER_ACTIVATION struct descriptor *_Atomic chunks[CHUNKS];
+static PER_ACTIVATION _Atomic uint32_t sharings;
+PER_ACTIVATION _Atomic bool sockets_may_linger;
+
+struct descriptor *descriptor_peek(int fd)
+{
+	if ((unsigned)fd >= CHUNKS * CHUNK_ENTRIES)
+		return NULL;
+	struct descriptor *chunk = LOAD(&chunks[fd / CHUNK_ENTRIES], acquire);
+
+	return chunk && likely(!kthread_self()->own_descriptors) ? &chunk[fd % CHUNK_ENTRIES] :
+								   NULL;
+}
+
+struct descriptor *descriptor_at(int fd)
+{
+	struct descriptor *d = descriptor_peek(fd), *none = NULL;
+
+	if (likely(d) || (unsigned)fd >= CHUNKS * CHUNK_ENTRIES ||
+	    kthread_self()->own_descriptors || sys(SYS_fcntl, fd, F_GETFD) < 0)
+		return d;
+	struct descriptor *chunk = pages_map(CHUNK_ENTRIES * sizeof(*chunk));
+
+	if (chunk && !CAS(&chunks[fd / CHUNK_ENTRIES], &none, chunk))
+		pages_unmap(chunk, CHUNK_ENTRIES * sizeof(*chunk));
+	return descriptor_peek(fd);
+}
+
+int descriptor_next(unsigned fd)
+{
+	for (; fd < CHUNKS * CHUNK_ENTRIES; fd = ALIGN_DOWN(fd, CHUNK_ENTRIES) + CHUNK_ENTRIES)
+		if (descriptor_peek((int)fd))
+			return (int)fd;
+	return -1;
+}
+
+enum file_kind kind_of_socket(int domain, int type, int protocol)
+{
+	if ((type & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)) != SOCK_STREAM)
+		return KIND_MESSAGE;
+	if ((domain == AF_INET || domain == AF_INET6) && (!protocol || protocol == IPPROTO_TCP))
+		return KIND_TCP;
+	return KIND_STREAM;
+}
+
+int socket_option(int fd, int option)
+{
+	socklen_t size = sizeof(int);
+	int value = 0;
+
+	sys(SYS_getsockopt, fd, SOL_SOCKET, option, &value, &size);
+	return value;
+}
+
+static enum file_kind examine_socket(int fd)
+{
+	if (socket_option(fd, SO_LINGER))
+		STORE(&sockets_may_linger, true, relaxed);
+	/* With a low-water mark a blocking read waits for more than a non-blocking one takes. */
+	if (socket_option(fd, SO_RCVLOWAT) > 1)
+		return KIND_OTHER;
+	/* A TCP socket of unknown past may carry kernel TLS, whose reads stop at records. */
+	return socket_option(fd, SO_TYPE) == SOCK_STREAM ? KIND_STREAM : KIND_MESSAGE;
+}
+
+static bool is_on(int fd, long filesystem)
+{
+	struct statfs status = { 0 };
+
+	return !sys(SYS_fstatfs, fd, &status) && status.f_type == filesystem;
+}
+
+static bool is_memory_device(dev_t device)
+{
+	enum { MINOR_BITS = 8, KERNEL_LOG_MINOR = 11 };
+
+	return device >> MINOR_BITS == MEM_MAJOR && device % (1 << MINOR_BITS) < KERNEL_LOG_MINOR;
+}
+
+/* By number, since an ioctl that a driver does not expect may do anything. */
+static bool is_terminal(dev_t device)
+{
+	enum { MINOR_BITS = 8, MAJOR_MASK = 0xfff };
+	unsigned major = device >> MINOR_BITS & MAJOR_MASK;
+
+	return major == TTY_MAJOR || major == TTYAUX_MAJOR ||
+	       major - UNIX98_PTY_SLAVE_MAJOR < UNIX98_PTY_MAJOR_COUNT;
+}
+
+static enum file_kind examine(int fd)
+{
+	struct stat status = { 0 };
+
+	if (sys(SYS_fstat, fd, &status))
+		return KIND_UNKNOWN;
+	switch (status.st_mode & S_IFMT) {
+	case S_IFSOCK:
+		return examine_socket(fd);
+	case S_IFIFO:
+		return is_on(fd, PIPEFS_MAGIC) ? KIND_PIPE : KIND_OTHER;
+	case S_IFCHR:
+		if (is_memory_device(status.st_rdev))
+			return KIND_INSTANT;
+		return is_terminal(status.st_rdev) ? KIND_TERMINAL : KIND_OTHER;
+	case S_IFREG:
+	case S_IFBLK:
+		if (!status.st_size && is_on(fd, ANON_INODE_FS_MAGIC))
+			return KIND_EVENT;
+		return sys(SYS_fcntl, fd, F_GETFL) & (O_DIRECT | O_DSYNC) ? KIND_SYNCHRONOUS_FILE :
+									    KIND_FILE;
+	case 0:
+		return KIND_EVENT;
+	default:
+		return KIND_INSTANT;
+	}
+}
+
+enum file_kind descriptor_classify(struct descriptor *d, int fd)
+{
+	lock(&d->lock);
+	uint32_t generation = d->generation;
+
+	unlock(&d->lock);
+	enum file_kind kind = examine(fd);
+
+	lock(&d->lock);
+	if (d->generation == generation && LOAD(&d->kind, relaxed) == KIND_UNKNOWN) {
+		/* An untouched entry has as many edges as it was drained at. */
+		readiness_announce_locked(d, EVERY_EVENT);
+		STORE(&d->kind, kind, relaxed);
+	}
+	unlock(&d->lock);
+	return kind;
+}
+
+void descriptor_reset_locked(struct descriptor *d)
+{
+	STORE(&d->kind, KIND_UNKNOWN, relaxed);
+	STORE(&d->disturbed, false, relaxed);
+	STORE(&d->refuses_nowait, false, relaxed);
+	STORE(&d->accepting, false, relaxed);
+	STORE(&d->has_exclusive_items, false, relaxed);
+	d->known_modes = 0;
+	d->watched = d->private_in = d->reported = 0;
+	STORE(&d->peer, NULL, relaxed);
+	d->hidden = NULL;
+	STORE(&d->place, 0, relaxed);
+	if (unlikely(d->snapshot))
+		memory_free(d->snapshot, SNAPSHOT_BYTES);
+	d->snapshot = NULL;
+	d->generation++;
+	d->mode_changes++;
+	/* Whoever waits here must ask the poller again. */
+	readiness_announce_locked(d, EVERY_EVENT);
+}
+
+static uint32_t sharing_epoch(void)
+{
+	return LOAD(&sharings, seq_cst) + 1;
+}
+
+void descriptor_created(int fd, enum file_kind kind)
+{
+	struct descriptor *d = descriptor_at(fd);
+
+	if (!d)
+		return;
+	lock(&d->lock);
+	descriptor_reset_locked(d);
+	d->private_in = sharing_epoch();
+	STORE(&d->kind, kind, relaxed);
+	unlock(&d->lock);
+}
+
+void descriptor_forget(int fd)
+{
+	struct descriptor *d = descriptor_peek(fd);
+
+	if (!d)
+		return;
+	lock(&d->lock);
+	if (LOAD(&d->kind, relaxed) != KIND_HIDDEN)
+		descriptor_reset_locked(d);
+	unlock(&d->lock);
+}
+
+void descriptor_shared(int fd)
+{
+	struct descriptor *d = descriptor_peek(fd);
+
+	if (!d)
+		return;
+	lock(&d->mode_lock);
+	lock(&d->lock);
+	d->private_in = 0;
+	unlock(&d->lock);
+	unlock(&d->mode_lock);
+}
+
+void descriptors_all_shared(void)
+{
+	FETCH(add, &sharings, 1, seq_cst);
+}
+
+void descriptor_modes_changed(int fd)
+{
+	struct descriptor *d = descriptor_peek(fd);
+
+	if (!d)
+		return;
+	lock(&d->lock);
+	d->known_modes = 0;
+	d->mode_changes++;
+	unlock(&d->lock);
+}
+
+bool descriptor_is_private(const struct descriptor *d)
+{
+	return d->private_in == sharing_epoch();
+}
+
+static bool knows(const struct descriptor *d, uint8_t mode)
+{
+	return d->known_modes & mode && descriptor_is_private(d);
+}
+
+bool descriptor_known_to_block(struct descriptor *d)
+{
+	return knows(d, KNOWS_BLOCKING) && !d->nonblocking;
+}
+
+bool descriptor_is_nonblocking(struct descriptor *d, int fd)
+{
+	uint32_t changes = d->mode_changes;
+
+	if (knows(d, KNOWS_BLOCKING))
+		return d->nonblocking;
+	/* A closed descriptor counts as non-blocking: the call fails at once. */
+	lock(&d->mode_lock);
+	long flags = sys(SYS_fcntl, fd, F_GETFL);
+
+	unlock(&d->mode_lock);
+	bool nonblocking = flags < 0 || flags & O_NONBLOCK;
+
+	lock(&d->lock);
+	if (d->mode_changes == changes) {
+		d->nonblocking = nonblocking;
+		d->known_modes |= KNOWS_BLOCKING;
+	}
+	unlock(&d->lock);
+	return nonblocking;
+}
+
+bool descriptor_begin_nonblocking(struct descriptor *d, int fd)
+{
+	const int on = 1;
+
+	lock(&d->mode_lock);
+	if (descriptor_known_to_block(d) && !sys(SYS_ioctl, fd, FIONBIO, &on))
+		return true;
+	unlock(&d->mode_lock);
+	return false;
+}
+
+void descriptor_end_nonblocking(struct descriptor *d, int fd)
+{
+	const int off = 0;
+
+	sys(SYS_ioctl, fd, FIONBIO, &off);
+	unlock(&d->mode_lock);
+}
+
+int64_t descriptor_timeout(struct descriptor *d, int fd, enum direction direction)
+{
+	uint32_t changes = d->mode_changes;
+	struct timeval span = { 0, 0 };
+	socklen_t size = sizeof(span);
+
+	if (knows(d, KNOWS_TIMEOUT << direction))
+		return d->timeouts[direction];
+	sys(SYS_getsockopt, fd, SOL_SOCKET, direction == READING ? SO_RCVTIMEO : SO_SNDTIMEO, &span,
+	    &size);
+	int64_t timeout =
+		time_from_timespec((struct timespec){ span.tv_sec, span.tv_usec * MICROSECOND });
+
+	timeout = timeout ? timeout : NEVER;
+	lock(&d->lock);
+	if (d->mode_changes == changes) {
+		d->timeouts[direction] = timeout;
+		d->known_modes |= KNOWS_TIMEOUT << direction;
+	}
+	unlock(&d->lock);
+	return timeout;
+}

@@ -1,0 +1,228 @@
+#include "io/fd/hidden.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+
+#include "base/sys.h"
+#include "base/text.h"
+#include "io/poller.h"
+#include "sched/kernel/kthread.h"
+
+/* The kernel's table is as long as the highest number in it, and fork copies it. */
+enum { HIGHEST_FLOOR = 1 << 16, RESERVED = 16 };
+
+static PER_ACTIVATION struct rlimit program_limit;
+static PER_ACTIVATION uint64_t first_table_size;
+static PER_ACTIVATION struct lock floor_lock;
+PER_ACTIVATION _Atomic int hidden_floor;
+
+/* Each side counts itself in and then looks at the other; a change gives way. */
+static PER_ACTIVATION _Atomic unsigned changes, copies;
+
+static void begin_change(void)
+{
+	for (unsigned attempts = 0;;) {
+		FETCH(add, &changes, 1, seq_cst);
+		if (likely(!LOAD(&copies, seq_cst)))
+			return;
+		FETCH(sub, &changes, 1, relaxed);
+		while (LOAD(&copies, relaxed))
+			backoff(&attempts);
+	}
+}
+
+static void end_change(void)
+{
+	FETCH(sub, &changes, 1, release);
+}
+
+void hidden_begin_copy(void)
+{
+	FETCH(add, &copies, 1, seq_cst);
+	for (unsigned attempts = 0; LOAD(&changes, seq_cst);)
+		backoff(&attempts);
+}
+
+void hidden_end_copy(void)
+{
+	FETCH(sub, &copies, 1, release);
+}
+
+static void read_table_size(const char *line, void *size)
+{
+	const char *digits = text_after(line, "FDSize:\t");
+
+	if (digits)
+		text_number(&digits, 10, size);
+}
+
+int hidden_first_table_size(void)
+{
+	return (int)first_table_size;
+}
+
+void hidden_begin_setup(void)
+{
+	text_read_lines("/proc/self/status", read_table_size, &first_table_size);
+	STORE(&hidden_floor, INT32_MAX, relaxed);
+	sys(SYS_getrlimit, RLIMIT_NOFILE, &program_limit);
+
+	struct rlimit raised = program_limit;
+
+	raised.rlim_cur = MIN(raised.rlim_cur + RESERVED, raised.rlim_max);
+	sys(SYS_setrlimit, RLIMIT_NOFILE, &raised);
+}
+
+void hidden_end_setup(void)
+{
+	sys(SYS_setrlimit, RLIMIT_NOFILE, &program_limit);
+}
+
+static long duplicate_high(int fd)
+{
+	struct rlimit limit = { 0, 0 };
+	long copy = -EMFILE;
+
+	sys(SYS_getrlimit, RLIMIT_NOFILE, &limit);
+	long top = (long)MIN(limit.rlim_cur, (rlim_t)MAX(HIGHEST_FLOOR, 2L * fd) + RESERVED);
+
+	for (long depth = RESERVED; copy == -EMFILE && depth < 2 * top + RESERVED; depth *= 2)
+		copy = sys(SYS_fcntl, fd, F_DUPFD_CLOEXEC, MAX(top - depth, 0));
+	return copy;
+}
+
+static long duplicate_and_hide(int fd, struct hidden *owner)
+{
+	long copy = duplicate_high(fd);
+
+	if (copy < 0)
+		return copy;
+	struct descriptor *d = descriptor_at((int)copy);
+
+	if (!d) {
+		sys(SYS_close, copy);
+		return -ENOMEM;
+	}
+	lock(&d->lock);
+	descriptor_reset_locked(d);
+	d->hidden = owner;
+	STORE(&d->kind, KIND_HIDDEN, relaxed);
+	unlock(&d->lock);
+	lock(&floor_lock);
+	if (copy < LOAD(&hidden_floor, relaxed))
+		STORE(&hidden_floor, (int)copy, relaxed);
+	unlock(&floor_lock);
+	if (owner)
+		STORE(&owner->fd, (int)copy, seq_cst);
+	return copy;
+}
+
+long hidden_duplicate(int fd, struct hidden *owner)
+{
+	begin_change();
+	long copy = duplicate_and_hide(fd, owner);
+
+	end_change();
+	return copy;
+}
+
+long hidden_adopt(long fd, struct hidden *owner)
+{
+	if (fd < 0)
+		return fd;
+	long copy = hidden_duplicate((int)fd, owner);
+
+	sys(SYS_close, fd);
+	return copy;
+}
+
+/* Waits until nobody can still have the number that the owner had. */
+static struct descriptor *drain_and_lock(struct hidden *owner, int old)
+{
+	struct descriptor *d = descriptor_peek(old);
+
+	STORE(&owner->draining, true, seq_cst);
+	for (unsigned attempts = 0; LOAD(&owner->users, seq_cst); backoff(&attempts))
+		poller_kick();
+	STORE(&owner->draining, false, relaxed);
+	lock(&d->lock);
+	return d;
+}
+
+long hidden_move(struct hidden *owner)
+{
+	int old = LOAD(&owner->fd, relaxed);
+	long copy = hidden_duplicate(old, owner);
+
+	if (copy < 0)
+		return copy;
+	struct descriptor *d = drain_and_lock(owner, old);
+
+	descriptor_reset_locked(d);
+	unlock(&d->lock);
+	return 0;
+}
+
+/* The entry is reset first, since the kernel may hand the number out as soon as it is closed. */
+void hidden_close_locked(struct descriptor *d, int fd)
+{
+	begin_change();
+	STORE(&d->closing, true, relaxed);
+	/* Pairs with the acquire of `kind` in hidden_look_up(). */
+	atomic_thread_fence(memory_order_release);
+	descriptor_reset_locked(d);
+	sys(SYS_close, fd);
+	STORE(&d->closing, false, release);
+	end_change();
+}
+
+bool hidden_look_up(int fd)
+{
+	struct descriptor *d = descriptor_peek(fd);
+
+	if (!d || LOAD(&d->kind, acquire) == KIND_HIDDEN)
+		return d;
+	for (unsigned attempts = 0; LOAD(&d->closing, acquire);)
+		backoff(&attempts);
+	return false;
+}
+
+void hidden_close(struct hidden *owner)
+{
+	int old = EXCHANGE(&owner->fd, -1, seq_cst);
+
+	if (old < 0)
+		return;
+	struct descriptor *d = drain_and_lock(owner, old);
+
+	hidden_close_locked(d, old);
+	unlock(&d->lock);
+}
+
+void hidden_close_all(void)
+{
+	for (int fd = descriptor_next(LOAD(&hidden_floor, relaxed)); fd >= 0;
+	     fd = descriptor_next(fd + 1))
+		if (descriptor_is_hidden(fd))
+			sys(SYS_close, fd);
+}
+
+static int scan(int first, int end)
+{
+	for (int fd = descriptor_next(first); fd >= 0 && fd < end; fd = descriptor_next(fd + 1))
+		if (descriptor_is_hidden(fd))
+			return fd;
+	return -1;
+}
+
+int hidden_find(int first, int end)
+{
+	if (kthread_self()->own_descriptors)
+		return -1;
+	lock(&floor_lock);
+	int lowest = scan(LOAD(&hidden_floor, relaxed), INT32_MAX);
+
+	STORE(&hidden_floor, lowest < 0 ? INT32_MAX : lowest, relaxed);
+	unlock(&floor_lock);
+	return lowest < 0 ? -1 : scan(MAX(first, lowest), end);
+}

@@ -1,0 +1,241 @@
+#include "sched/kernel/kthread.h"
+
+#include <asm/prctl.h>
+#include <sched.h>
+#include <sys/prctl.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "sched/topology.h"
+
+enum { STACK_BYTES = 96 * KIB, SIGNAL_STACK_BYTES = KTHREAD_STACKS_BYTES - STACK_BYTES };
+enum { BELL_QUIET, BELL_RUNG, BELL_ASLEEP };
+
+struct kthread_errand {
+	long (*function)(void *data);
+	void *data;
+	long result;
+	_Atomic uint32_t done;
+};
+
+PER_ACTIVATION pid_t process_id;
+PER_ACTIVATION struct kthread *_Atomic kthread_roster;
+
+/* The lock is held over clone and over errands, so that an errand misses no kernel thread. */
+static PER_ACTIVATION struct {
+	struct lock lock;
+	struct kthread *unused[KTHREAD_ROLES];
+} roster;
+
+static struct kthread *map_record(enum kthread_role role, size_t size)
+{
+	char *block = pages_map(SIGNAL_STACK_BYTES + STACK_BYTES + size);
+
+	if (!block)
+		return NULL;
+	struct kthread *k = (struct kthread *)(block + SIGNAL_STACK_BYTES + STACK_BYTES);
+
+	k->cpu = (struct cpu){ .self = &k->cpu, .stack = k };
+	k->role = role;
+	lock(&roster.lock);
+	k->next = LOAD(&kthread_roster, relaxed);
+	STORE(&kthread_roster, k, release);
+	unlock(&roster.lock);
+	return k;
+}
+
+struct kthread *kthread_new(enum kthread_role role, size_t size)
+{
+	unsigned attempts = 0;
+
+	lock(&roster.lock);
+	struct kthread *k = roster.unused[role];
+
+	if (k)
+		roster.unused[role] = k->next_unused;
+	unlock(&roster.lock);
+	if (!k)
+		return map_record(role, size);
+	while (LOAD(&k->tid, acquire)) /* its last user is still on the stack */
+		backoff(&attempts);
+	return k;
+}
+
+static void give_back_locked(struct kthread *k)
+{
+	k->alive = false;
+	k->next_unused = roster.unused[k->role];
+	roster.unused[k->role] = k;
+}
+
+static void settle_in(struct kthread *k)
+{
+	stack_t signal_stack = {
+		.ss_sp = (char *)k - STACK_BYTES - SIGNAL_STACK_BYTES,
+		.ss_size = SIGNAL_STACK_BYTES,
+	};
+
+	cpu_install(&k->cpu);
+	/* eBPF programs find the record by the kernel's copy of the base, which only this updates.
+	 */
+	sys(SYS_arch_prctl, ARCH_SET_GS, &k->cpu);
+	sys(SYS_sigaltstack, &signal_stack, NULL);
+}
+
+void kthread_adopt(struct kthread *k)
+{
+	settle_in(k);
+	STORE(&k->tid, (pid_t)sys(SYS_gettid), relaxed);
+	k->alive = true;
+}
+
+void kthread_exit(void)
+{
+	struct kthread *k = kthread_self();
+
+	lock(&roster.lock);
+	sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
+	give_back_locked(k);
+	unlock(&roster.lock);
+	pages_release((char *)k - STACK_BYTES - SIGNAL_STACK_BYTES, SIGNAL_STACK_BYTES);
+	for (;;)
+		sys(SYS_exit, 0);
+}
+
+static void begin(void *record)
+{
+	struct kthread *k = record;
+
+	settle_in(k);
+	tls_use_blank();
+	sys_sigmask(SIG_SETMASK, ~OPEN_SIGNALS);
+	k->main(k);
+	kthread_exit();
+}
+
+long kthread_start(struct kthread *k, void (*main)(struct kthread *))
+{
+	const long args[6] = {
+		CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |
+			CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID,
+		(long)k->cpu.stack,
+		(long)&k->tid,
+		(long)&k->tid,
+	};
+
+	k->main = main;
+	k->own_descriptors = kthread_self()->own_descriptors;
+	STORE(&k->phase, PHASE_FREE, relaxed);
+	lock(&roster.lock);
+	/* Until it has its own GS base, the child must take no signal. */
+	sigbits mask = sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
+	long result = arch_clone(SYS_clone, args, begin, k, NULL);
+
+	sys_sigmask(SIG_SETMASK, mask);
+	k->alive = true;
+	if (result < 0)
+		give_back_locked(k);
+	else if (kthread_self()->role == KTHREAD_CARRIER)
+		topology_unpin((pid_t)result);
+	unlock(&roster.lock);
+	return MIN(result, 0);
+}
+
+void kthread_set_name(const char *name)
+{
+	sys(SYS_prctl, PR_SET_NAME, name);
+}
+
+struct kthread *kthread_first(void)
+{
+	return LOAD(&kthread_roster, acquire);
+}
+
+void kthread_sleep(struct kthread *self, int64_t deadline)
+{
+	struct timespec until = time_to_timespec(deadline);
+	uint32_t quiet = BELL_QUIET;
+
+	if (CAS(&self->doorbell, &quiet, BELL_ASLEEP))
+		sys_futex_wait(&self->doorbell, BELL_ASLEEP, deadline == NEVER ? NULL : &until);
+	EXCHANGE(&self->doorbell, BELL_QUIET, seq_cst);
+}
+
+void kthread_ring(struct kthread *k)
+{
+	if (EXCHANGE(&k->doorbell, BELL_RUNG, seq_cst) == BELL_ASLEEP)
+		sys_futex_wake(&k->doorbell);
+}
+
+void kthread_poke(struct kthread *k)
+{
+	sys(SYS_tgkill, process_id, LOAD(&k->tid, relaxed), POKE_SIGNAL);
+}
+
+bool kthread_poke_politely(struct kthread *k)
+{
+	uint8_t phase = PHASE_FREE;
+
+	if (!CAS(&k->phase, &phase, PHASE_POKED))
+		return false;
+	kthread_poke(k);
+	return true;
+}
+
+void kthread_answer_poke(struct kthread *self)
+{
+	struct kthread_errand *errand = EXCHANGE(&self->errand, NULL, acquire);
+	uint8_t phase = PHASE_POKED;
+
+	CAS(&self->phase, &phase, PHASE_FREE);
+	if (errand) {
+		errand->result = errand->function(errand->data);
+		STORE(&errand->done, true, release);
+		sys_futex_wake(&errand->done);
+	}
+}
+
+static long run_on_locked(struct kthread *k, long (*function)(void *), void *data)
+{
+	struct kthread_errand errand = { .function = function, .data = data };
+
+	if (k == kthread_self())
+		return function(data);
+	if (!k->alive)
+		return -ESRCH;
+	STORE(&k->errand, &errand, release);
+	kthread_poke(k);
+	while (!LOAD(&errand.done, acquire))
+		sys_futex_wait(&errand.done, false, NULL);
+	return errand.result;
+}
+
+long kthread_run_on(struct kthread *k, long (*function)(void *), void *data)
+{
+	lock(&roster.lock);
+	long result = run_on_locked(k, function, data);
+
+	unlock(&roster.lock);
+	return result;
+}
+
+long kthread_run_on_all(long (*function)(void *), void *data)
+{
+	lock(&roster.lock);
+	long result = function(data);
+
+	for (struct kthread *k = kthread_first(); k && !sys_failed(result); k = k->next)
+		if (k != kthread_self())
+			run_on_locked(k, function, data);
+	unlock(&roster.lock);
+	return result;
+}
+
+uint64_t counter_total(enum counter counter)
+{
+	uint64_t total = 0;
+
+	for (struct kthread *k = kthread_first(); k; k = k->next)
+		total += LOAD(&k->counters.values[counter], relaxed);
+	return total;
+}

@@ -1,0 +1,259 @@
+/* descriptors.c - calls that make, copy, change and close descriptors. */
+#include <fcntl.h>
+#include <linux/close_range.h>
+#include <sched.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include "io/fd/hidden.h"
+#include "io/fd/room.h"
+#include "io/readiness.h"
+#include "sched/kernel/promote.h"
+#include "syscall/calls.h"
+#include "syscall/descriptor_calls.h"
+#include "syscall/file/files.h"
+#include "syscall/file/numbers.h"
+#include "syscall/proc/proc.h"
+#include "syscall/signal/signals.h"
+
+/* Another thread may have looked at the number while it was being closed. */
+static void forget_unless_reused(int fd)
+{
+	struct descriptor *d = descriptor_peek(fd);
+
+	if (d && !d->private_in && (LOAD(&d->kind, relaxed) != KIND_UNKNOWN || d->watched))
+		descriptor_forget(fd);
+}
+
+static bool close_would_wait(int fd)
+{
+	struct linger linger = { 0, 0 };
+	socklen_t size = sizeof(linger);
+	int unsent = 0;
+
+	if (likely(!LOAD(&sockets_may_linger, relaxed)))
+		return false;
+	sys(SYS_getsockopt, fd, SOL_SOCKET, SO_LINGER, &linger, &size);
+	return linger.l_onoff && linger.l_linger && !sys(SYS_ioctl, fd, TIOCOUTQ, &unsent) &&
+	       unsent;
+}
+
+/* Never repeated, and never given up: the number is gone whatever the result. */
+static long close_for_good(struct thread *self, int fd)
+{
+	long result = close_would_wait(fd) ? call_on_pool(self) : -ERESTARTNOINTR;
+
+	if (result == -ERESTARTNOINTR) /* it has not begun */
+		result = thread_syscall_to_end(self->call, self->context.args);
+	return result;
+}
+
+long call_close(struct thread *self)
+{
+	int fd = INT_ARG(self, 0);
+
+	if (descriptor_is_hidden(fd))
+		return -EBADF;
+	readiness_vacate(self, fd);
+	long result = close_for_good(self, fd);
+
+	forget_unless_reused(fd);
+	room_note_closed(self, !result);
+	return result;
+}
+
+static void close_span(unsigned first, unsigned last)
+{
+	sys(SYS_close_range, first, last, 0);
+	for (int fd = descriptor_next(first); (unsigned)fd <= last && fd >= 0;
+	     fd = descriptor_next(fd + 1))
+		forget_unless_reused(fd);
+}
+
+static bool is_in_use(int fd)
+{
+	struct descriptor *d = descriptor_peek(fd);
+
+	return LOAD(&d->kind, relaxed) != KIND_UNKNOWN || d->watched || d->waiters.first;
+}
+
+static long leave_shared_table(struct thread *self)
+{
+	long result = thread_promote(self, COUNT_PROMOTED_NAMESPACE);
+
+	return result ? result : room_unshare(self);
+}
+
+long call_unshare(struct thread *self)
+{
+	return ARG(self, 0) & CLONE_FILES ? leave_shared_table(self) :
+					    call_promoted(self, COUNT_PROMOTED_NAMESPACE);
+}
+
+long call_close_range(struct thread *self)
+{
+	unsigned first = ARG(self, 0), last = ARG(self, 1), flags = ARG(self, 2);
+
+	if (flags & CLOSE_RANGE_UNSHARE)
+		return leave_shared_table(self);
+	if (flags || first > last)
+		return call_directly(self);
+	for (int fd = descriptor_next(first); (unsigned)fd <= last && fd >= 0;
+	     fd = descriptor_next(fd + 1))
+		if (is_in_use(fd) && !descriptor_is_hidden(fd))
+			readiness_vacate(self, fd);
+	for (int fd = descriptor_next(first); (unsigned)fd <= last && fd >= 0;
+	     fd = descriptor_next(fd + 1)) {
+		if (!descriptor_is_hidden(fd))
+			continue;
+		if ((unsigned)fd > first)
+			close_span(first, fd - 1);
+		first = fd + 1;
+	}
+	if (first <= last)
+		close_span(first, last);
+	room_note_closed(self, last - (unsigned)ARG(self, 0));
+	return 0;
+}
+
+long call_dup(struct thread *self)
+{
+	descriptor_shared(INT_ARG(self, 0));
+	long fd = create_from(self, self->call == SYS_fcntl ? INT_ARG(self, 2) : 0);
+
+	if (fd >= 0)
+		proc_copy_place(INT_ARG(self, 0), (int)fd);
+	return fd;
+}
+
+long call_dup2(struct thread *self)
+{
+	int from = INT_ARG(self, 0), to = INT_ARG(self, 1);
+
+	if (from == to || sys(SYS_fcntl, from, F_GETFD) < 0 ||
+	    (self->call == SYS_dup3 && INT_ARG(self, 2) & ~O_CLOEXEC))
+		return call_directly(self);
+	descriptor_shared(from);
+	if (descriptor_is_hidden(to) && to >= descriptor_limit())
+		return -EBADF;
+	if (descriptor_is_hidden(to))
+		room_take(self, to);
+	readiness_vacate(self, to);
+	long result = close_for_good(self, to);
+
+	descriptor_forget(to);
+	if (result >= 0) {
+		room_note_use(to);
+		proc_copy_place(from, to);
+	}
+	return result;
+}
+
+long call_pipe(struct thread *self)
+{
+	return create_pair(self, POINTER_ARG(self, 0), KIND_PIPE);
+}
+
+long call_eventfd(struct thread *self)
+{
+	long fd = call_creating(self);
+
+	if (fd >= 0)
+		descriptor_created((int)fd, KIND_EVENT);
+	return fd;
+}
+
+static long get_flags(struct thread *self)
+{
+	struct descriptor *d = descriptor_peek(INT_ARG(self, 0));
+
+	if (!d)
+		return call_directly(self);
+	lock(&d->mode_lock);
+	long flags = sys_with(self->call, self->context.args);
+
+	unlock(&d->mode_lock);
+	return flags;
+}
+
+static long set_flags(struct thread *self)
+{
+	int fd = INT_ARG(self, 0);
+	struct descriptor *d = descriptor_peek(fd);
+
+	if (!d)
+		return call_directly(self);
+	enum file_kind kind = LOAD(&d->kind, relaxed);
+
+	lock(&d->mode_lock);
+	long result = sys_with(self->call, self->context.args);
+
+	if (kind == KIND_FILE || kind == KIND_SYNCHRONOUS_FILE) /* O_DIRECT may have changed */
+		descriptor_forget(fd);
+	else
+		descriptor_modes_changed(fd);
+	unlock(&d->mode_lock);
+	return result;
+}
+
+static long lock_record(struct thread *self, int without_waiting)
+{
+	const long args[6] = { ARG(self, 0), without_waiting, ARG(self, 2) };
+	long result = thread_syscall(self, SYS_fcntl, args);
+
+	return result == -EAGAIN || result == -EACCES ? call_on_pool(self) : result;
+}
+
+long call_fcntl(struct thread *self)
+{
+	switch (INT_ARG(self, 1)) {
+	case F_DUPFD:
+	case F_DUPFD_CLOEXEC:
+		return call_dup(self);
+	case F_GETFL:
+		return get_flags(self);
+	case F_SETFL:
+		return set_flags(self);
+	case F_SETLKW:
+		return lock_record(self, F_SETLK);
+	case F_OFD_SETLKW:
+		return lock_record(self, F_OFD_SETLK);
+	default:
+		return call_directly(self);
+	}
+}
+
+long call_flock(struct thread *self)
+{
+	const long args[6] = { ARG(self, 0), ARG(self, 1) | LOCK_NB };
+	long result = thread_syscall(self, SYS_flock, args);
+
+	return result == -EWOULDBLOCK && !(ARG(self, 1) & LOCK_NB) ? call_on_pool(self) : result;
+}
+
+long call_ioctl(struct thread *self)
+{
+	switch ((unsigned)ARG(self, 1)) {
+	case FIONBIO:
+		return set_flags(self);
+	case FIOSETOWN:
+	case SIOCSPGRP:
+		STORE(&files_may_signal, true, relaxed);
+		return call_directly(self);
+	case TCSBRK:
+	case TCSETSW:
+	case TCSETSF:
+	case TCSBRKP:
+		return terminal_is_behind(self, SIGTTOU) ? call_from_behind(self, SIGTTOU) :
+							   call_on_pool(self);
+	case TCSETS:
+	case TCFLSH:
+	case TCXONC:
+	case TIOCSPGRP:
+		return terminal_is_behind(self, SIGTTOU) ? call_from_behind(self, SIGTTOU) :
+							   call_directly(self);
+	default:
+		return call_directly(self);
+	}
+}

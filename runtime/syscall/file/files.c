@@ -1,0 +1,189 @@
+#include "syscall/file/files.h"
+
+#include <sys/ioctl.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "io/ring.h"
+#include "syscall/calls.h"
+#include "syscall/proc/proc.h"
+#include "syscall/signal/signals.h"
+
+/* Some 200 microseconds, and more than copying a byte takes. */
+enum { DISK_TICKS = 1 << 19, TICKS_PER_BYTE = 2, WARY_READS = 64 };
+
+/* How many more reads are checked against the page cache first. */
+static PER_ACTIVATION _Atomic int wary_reads;
+static PER_ACTIVATION _Atomic bool counters_may_fill;
+
+static bool is_reading(const struct thread *self)
+{
+	return self->call == SYS_read || self->call == SYS_readv || self->call == SYS_preadv2;
+}
+
+bool terminal_is_behind(struct thread *self, int signal)
+{
+	pid_t foreground = 0;
+
+	if (signal_mask(self) & SIGBIT(signal) || signal_disposition(signal) == DISPOSITION_IGNORE)
+		return false;
+	return !sys(SYS_ioctl, INT_ARG(self, 0), TIOCGPGRP, &foreground) && foreground > 0 &&
+	       foreground != sys(SYS_getpgrp);
+}
+
+long call_from_behind(struct thread *self, int signal)
+{
+	sigbits mask = sys_sigmask(SIG_UNBLOCK, SIGBIT(signal));
+	long result = call_directly(self);
+
+	sys_sigmask(SIG_SETMASK, mask);
+	return result;
+}
+
+static bool is_cached(int fd, off_t offset)
+{
+	char byte;
+	struct iovec probe = { &byte, 1 };
+
+	return sys(SYS_preadv2, fd, &probe, 1, offset, 0, RWF_NOWAIT) != -EAGAIN;
+}
+
+/* A read at the file's own offset must be one call, so it cannot take what is cached and leave the
+ * rest. Looking first costs three calls, and is done only after a read was slow. */
+static long read_file(struct thread *self)
+{
+	int fd = INT_ARG(self, 0);
+
+	if (unlikely(LOAD(&wary_reads, relaxed) > 0)) {
+		off_t offset = sys(SYS_lseek, fd, 0, SEEK_CUR);
+		off_t length = self->call == SYS_read ? ARG(self, 2) : 1;
+
+		if (!is_cached(fd, offset) || !is_cached(fd, time_add(offset, length - 1))) {
+			STORE(&wary_reads, WARY_READS, relaxed);
+			return call_on_pool(self);
+		}
+		FETCH(sub, &wary_reads, 1, relaxed);
+	}
+	uint64_t began = clock_ticks();
+	long result = call_directly(self);
+
+	if (unlikely((int64_t)(clock_ticks() - began) > DISK_TICKS + result * TICKS_PER_BYTE))
+		STORE(&wary_reads, WARY_READS, relaxed);
+	return result;
+}
+
+/* A write to an eventfd waits only if the counter would overflow, which takes a huge value. */
+static bool may_fill_counter(struct thread *self)
+{
+	struct iovec value = { POINTER_ARG(self, 1), ARG(self, 2) };
+	uint64_t amount = 0;
+
+	if (self->call == SYS_writev && USER_READ(&value, ARG(self, 1)))
+		return false;
+	if (value.iov_len >= sizeof(amount) && !USER_READ(&amount, value.iov_base) &&
+	    amount > UINT32_MAX)
+		STORE(&counters_may_fill, true, relaxed);
+	return LOAD(&counters_may_fill, relaxed);
+}
+
+static long use_terminal(struct thread *self)
+{
+	int signal = is_reading(self) ? SIGTTIN : SIGTTOU;
+
+	return terminal_is_behind(self, signal) ? call_from_behind(self, signal) :
+						  call_unless_nonblocking(self);
+}
+
+long file_read_write(struct thread *self, struct descriptor *d, enum file_kind kind)
+{
+	switch (kind) {
+	case KIND_HIDDEN:
+		return -EBADF;
+	case KIND_FILE:
+		return self->call == SYS_read || self->call == SYS_readv ? read_file(self) :
+									   call_directly(self);
+	case KIND_SYNCHRONOUS_FILE:
+		return call_on_pool(self);
+	case KIND_THREAD_FILE:
+		return thread_file_transfer(self, d);
+	case KIND_EVENT:
+		return may_fill_counter(self) ? call_unless_nonblocking(self) : call_directly(self);
+	case KIND_TERMINAL:
+		return use_terminal(self);
+	case KIND_OTHER:
+		return call_unless_nonblocking(self);
+	default:
+		return call_directly(self);
+	}
+}
+
+static long transfer_slowly(struct thread *self, long done)
+{
+	const long args[6] = { ARG(self, 0), ARG(self, 1) + done, ARG(self, 2) - done,
+			       ARG(self, 3) + done };
+	struct operation operation = {
+		.opcode = self->call == SYS_pread64 ? IORING_OP_READ : IORING_OP_WRITE,
+		.fd = (int)args[0],
+		.buffer = (void *)args[1],
+		.length = args[2],
+		.offset = args[3],
+	};
+	long result = ring_file_operation(self, &operation);
+
+	/* The ring raises no SIGXFSZ. */
+	if (result == RING_DECLINED || result == -EFBIG)
+		result = pool_syscall(self, self->call, args);
+	return result < 0 && done ? done : done + result;
+}
+
+/* Takes what the page cache has, and leaves the rest to the ring. */
+static long read_cached(struct thread *self, struct descriptor *d)
+{
+	long done = 0, got;
+
+	do {
+		struct iovec rest = { (char *)POINTER_ARG(self, 1) + done, ARG(self, 2) - done };
+		const long args[6] = { ARG(self, 0),	    (long)&rest, 1,
+				       ARG(self, 3) + done, 0,		 RWF_NOWAIT };
+
+		got = thread_syscall(self, SYS_preadv2, args);
+		done += MAX(got, 0);
+	} while (got > 0 && done < ARG(self, 2));
+	if (got == -EOPNOTSUPP) {
+		STORE(&d->refuses_nowait, true, relaxed);
+		return call_directly(self);
+	}
+	if (got == -EAGAIN || (got < 0 && done))
+		return transfer_slowly(self, done);
+	return got < 0 ? got : done;
+}
+
+long call_positioned(struct thread *self)
+{
+	struct descriptor *d = descriptor_at(INT_ARG(self, 0));
+	enum file_kind kind = descriptor_kind(d, INT_ARG(self, 0));
+	bool plain = (self->call == SYS_pread64 || self->call == SYS_pwrite64) &&
+		     ARG(self, 3) >= 0 && ARG(self, 2) > 0 && ARG(self, 2) <= INT32_MAX;
+
+	if (plain && kind == KIND_SYNCHRONOUS_FILE)
+		return transfer_slowly(self, 0);
+	if (plain && kind == KIND_FILE && self->call == SYS_pread64 &&
+	    !LOAD(&d->refuses_nowait, relaxed))
+		return read_cached(self, d);
+	/* With an offset of -1, preadv2 and pwritev2 work on anything. */
+	if (kind_is_socket(kind) || kind == KIND_PIPE || kind == KIND_EVENT)
+		kind = KIND_OTHER;
+	return file_read_write(self, d, kind);
+}
+
+long call_sync(struct thread *self)
+{
+	struct operation operation = {
+		.opcode = IORING_OP_FSYNC,
+		.fd = INT_ARG(self, 0),
+		.flags = self->call == SYS_fdatasync ? IORING_FSYNC_DATASYNC : 0,
+	};
+	long result = ring_file_operation(self, &operation);
+
+	return result == RING_DECLINED ? call_on_pool(self) : result;
+}

@@ -1,0 +1,26 @@
+/* numbers.h - descriptor numbers as the program would see them with none hidden: a hidden one is
+ * not open, and a new file gets the lowest number that the program is not using. */
+#pragma once
+
+#include "io/fd/hidden.h"
+#include "sched/thread.h"
+
+enum { CALLS_WITH_DESCRIPTORS = 470 };
+
+/* For each call, a bit for each argument that is a descriptor. */
+extern const uint8_t descriptor_arguments[CALLS_WITH_DESCRIPTORS];
+
+/* Must the thread's call fail with EBADF? */
+static inline bool call_names_hidden(const struct thread *self)
+{
+	unsigned which = self->call < CALLS_WITH_DESCRIPTORS ? descriptor_arguments[self->call] : 0;
+
+	for (; which; which &= which - 1)
+		if (unlikely(descriptor_is_hidden((int)self->context.args[__builtin_ctz(which)])))
+			return true;
+	return false;
+}
+
+/* From a coroutine: the thread's call, which makes a descriptor no lower than `first`, or two. */
+long create_from(struct thread *self, int first);
+long create_pair(struct thread *self, int *ends, enum file_kind kind);

@@ -1,0 +1,193 @@
+/* paths.c - calls on paths, which may lead into the process's part of /proc, or to a FIFO. */
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+#include "io/fd/hidden.h"
+#include "io/fd/room.h"
+#include "sched/topology.h"
+#include "syscall/calls.h"
+#include "syscall/descriptor_calls.h"
+#include "syscall/proc/proc.h"
+
+struct path_call {
+	long args[6];
+	long *rest; /* the arguments after the path */
+	int directory;
+	struct path path;
+};
+
+static PER_ACTIVATION struct {
+	_Atomic unsigned under_way; /* on carriers */
+	_Atomic bool fifo_seen;
+} opens CACHE_ALIGNED;
+
+static bool takes_directory(long number)
+{
+	return number >= SYS_openat; /* the calls that do not are all older */
+}
+
+static long begin(struct thread *self, struct path_call *call)
+{
+	int at = takes_directory(self->call);
+
+	memcpy(call->args, self->context.args, sizeof(call->args));
+	call->directory = at ? INT_ARG(self, 0) : AT_FDCWD;
+	call->rest = &call->args[at + 1];
+	long result = proc_resolve(self, call->directory, POINTER_ARG(self, at), &call->path);
+
+	call->args[at] = (long)call->path.for_kernel;
+	return result;
+}
+
+/* For the calls that follow a link at the end of their path. */
+static void follow_thread_link(struct thread *self, struct path_call *call)
+{
+	if (call->path.is_thread_link)
+		call->args[takes_directory(self->call)] = (long)call->path.rewritten;
+}
+
+static long open_flags(struct thread *self, const struct path_call *call)
+{
+	uint64_t flags = self->call == SYS_creat ? O_CREAT | O_WRONLY : call->rest[0];
+
+	if (self->call == SYS_openat2 && USER_READ(&flags, call->rest[0]))
+		return O_PATH;
+	return (int)flags;
+}
+
+static bool is_fifo(const struct path_call *call)
+{
+	struct stat status = { 0 };
+
+	sys(SYS_newfstatat, call->directory, call->path.for_kernel, &status, 0);
+	return S_ISFIFO(status.st_mode);
+}
+
+/* Looking for a FIFO doubles the cost of an open. So that begins only once opens have held up every
+ * carrier, which the monitor has had to make up for. */
+static long open_once(struct thread *self, struct path_call *call, long flags)
+{
+	if (flags & (O_NONBLOCK | O_PATH | O_DIRECTORY | O_RDWR))
+		return thread_syscall(self, self->call, call->args);
+	if ((LOAD(&opens.fifo_seen, relaxed) ||
+	     LOAD(&opens.under_way, relaxed) >= topology.carrier_count) &&
+	    is_fifo(call)) {
+		STORE(&opens.fifo_seen, true, relaxed);
+		return pool_syscall(self, self->call, call->args);
+	}
+	FETCH(add, &opens.under_way, 1, relaxed);
+	long fd = thread_syscall(self, self->call, call->args);
+
+	FETCH(sub, &opens.under_way, 1, relaxed);
+	return fd;
+}
+
+long call_open(struct thread *self)
+{
+	struct path_call call;
+	long fd = begin(self, &call), flags = open_flags(self, &call);
+	unsigned misses = 0;
+
+	if (fd)
+		return fd;
+	if (!(flags & O_NOFOLLOW))
+		follow_thread_link(self, &call);
+	do
+		fd = open_once(self, &call, flags);
+	while (unlikely(fd == -EMFILE) && room_make(self, 0, &misses));
+	if (fd < 0)
+		return fd;
+	fd = room_settle(self, (int)fd, 0);
+	proc_set_place((int)fd, call.path.place);
+	return fd;
+}
+
+static unsigned count_hidden(void)
+{
+	unsigned total = 0;
+
+	for (int fd = hidden_find(0, INT32_MAX); fd >= 0; fd = hidden_find(fd + 1, INT32_MAX))
+		total++;
+	return total;
+}
+
+/* Programs count their threads by a directory's links, and their descriptors by its size. */
+static void correct_status(enum place_kind place, uint32_t *links, uint64_t *size)
+{
+	uint32_t threads = place == PLACE_THREADS ? 2 + proc_thread_count() : 0;
+	uint64_t open_files;
+
+	if (threads)
+		USER_WRITE(links, &threads);
+	if (place == PLACE_DESCRIPTORS && !USER_READ(&open_files, size) && open_files) {
+		open_files -= MIN(count_hidden(), open_files);
+		USER_WRITE(size, &open_files);
+	}
+}
+
+long call_stat(struct thread *self)
+{
+	struct path_call call;
+	long result = begin(self, &call);
+
+	if (result || (result = thread_syscall(self, self->call, call.args)))
+		return result;
+	struct statx *extended = POINTER_ARG(self, 4);
+	struct stat *status = (struct stat *)call.rest[0];
+	uint16_t mode = 0;
+
+	if (call.path.place.kind != PLACE_THREADS && call.path.place.kind != PLACE_DESCRIPTORS)
+		return 0;
+	USER_READ(&mode, self->call == SYS_statx ? (void *)&extended->stx_mode : &status->st_mode);
+	if (!S_ISDIR(mode)) /* the link /dev/fd */
+		return 0;
+	if (self->call == SYS_statx)
+		correct_status(call.path.place.kind, &extended->stx_nlink,
+			       (uint64_t *)&extended->stx_size);
+	else
+		correct_status(call.path.place.kind, (uint32_t *)&status->st_nlink,
+			       (uint64_t *)&status->st_size);
+	return 0;
+}
+
+long call_access(struct thread *self)
+{
+	struct path_call call;
+	long result = begin(self, &call);
+
+	return result ? result : thread_syscall(self, self->call, call.args);
+}
+
+long call_readlink(struct thread *self)
+{
+	struct path_call call;
+	long result = begin(self, &call);
+	char target[32];
+
+	if (result || !call.path.is_thread_link || (int)call.rest[1] <= 0)
+		return result ? result : thread_syscall(self, self->call, call.args);
+	long length = (long)text_format(target, sizeof(target), "%d/task/%d", process_id,
+					call.path.place.id);
+
+	length = MIN(length, (int)call.rest[1]);
+	return user_copy((void *)call.rest[0], target, length) ? -EFAULT : length;
+}
+
+long call_chdir(struct thread *self)
+{
+	struct path_call call = { .args = { ARG(self, 0) } };
+	long result = 0;
+
+	if (self->call == SYS_fchdir)
+		call.path.place = descriptor_place(descriptor_peek(INT_ARG(self, 0)));
+	else
+		result = begin(self, &call);
+	follow_thread_link(self, &call);
+	if (result || (result = thread_syscall(self, self->call, call.args)))
+		return result;
+	/* Links may have led anywhere, so the kernel is asked unless it would name a stand-in. */
+	proc_set_working_place(call.path.place.kind == PLACE_THREAD ? call.path.place :
+								      (struct place){ 0 });
+	return 0;
+}

@@ -1,0 +1,125 @@
+/* robust.c - the list of locks that a thread holds, which are marked when it dies. */
+#include "sched/ids.h"
+#include "sched/kernel/promote.h"
+#include "syscall/calls.h"
+#include "syscall/futex/futex.h"
+
+enum { ENTRY_IS_PI = 1 };
+
+/* The id under which the thread holds locks in shared memory, or 0. */
+static pid_t real_id_of(struct thread *self)
+{
+	struct promotion *promotion = promotion_of(self);
+
+	return promotion && promotion->has_robust_list ? LOAD(&kthread_self()->tid, relaxed) : 0;
+}
+
+static bool is_owner(struct thread *self, long value)
+{
+	pid_t owner = (pid_t)(value & FUTEX_TID_MASK);
+
+	return value > 0 && owner &&
+	       (owner == LOAD(&self->id, relaxed) || owner == real_id_of(self));
+}
+
+/* The kernel wakes its own waiters for a priority-inheriting lock when the carrier ends. */
+static void release(struct thread *self, uintptr_t entry, long offset, bool in_progress)
+{
+	uint32_t *word = (uint32_t *)((entry & ~(uintptr_t)ENTRY_IS_PI) + offset);
+	long value, seen = (uintptr_t)word % sizeof(*word) ? -EINVAL : user_load32(word);
+
+	/* It may have died between unlocking and waking. */
+	if (in_progress && !(entry & ENTRY_IS_PI) && seen >= 0 && !(seen & FUTEX_TID_MASK))
+		futex_wake(word, 1, FUTEX_BITSET_MATCH_ANY, true);
+	do {
+		value = seen;
+		if (!is_owner(self, value))
+			return;
+		seen = user_compare_exchange32(word, value,
+					       (value & FUTEX_WAITERS) | FUTEX_OWNER_DIED);
+	} while (seen != value);
+	if (entry & ENTRY_IS_PI)
+		futex_pi_owner_died(word);
+	else if (value & FUTEX_WAITERS)
+		futex_wake(word, 1, FUTEX_BITSET_MATCH_ANY, true);
+}
+
+void robust_list_release(struct thread *self)
+{
+	struct robust_list_head head;
+
+	if (real_id_of(self)) /* the list may be gone by the time that the carrier ends */
+		sys(SYS_set_robust_list, NULL, sizeof(head));
+	if (!self->robust_list || USER_READ(&head, self->robust_list))
+		return;
+	uintptr_t entry = (uintptr_t)head.list.next, pending = (uintptr_t)head.list_op_pending,
+		  next;
+
+	for (unsigned i = 0; i < ROBUST_LIST_LIMIT && entry != (uintptr_t)self->robust_list; i++) {
+		if (USER_READ(&next, entry & ~(uintptr_t)ENTRY_IS_PI))
+			return;
+		if (entry != pending)
+			release(self, entry, head.futex_offset, false);
+		entry = next;
+	}
+	if (pending)
+		release(self, pending, head.futex_offset, true);
+}
+
+static long give_list_to_kernel(void *list)
+{
+	return sys(SYS_set_robust_list, list, sizeof(struct robust_list_head));
+}
+
+static long take_real_id(struct thread *self)
+{
+	if (!real_id_of(self)) {
+		if (thread_promote(self, COUNT_PROMOTED_LOCK))
+			return 0;
+		give_list_to_kernel(self->robust_list);
+		promotion_of(self)->has_robust_list = true;
+	}
+	struct lock_identity identity = { self->clear_id_at, LOAD(&self->id, relaxed),
+					  real_id_of(self) };
+
+	return USER_WRITE(ARG(self, 2), &identity);
+}
+
+long robust_prepare_lock(struct thread *self)
+{
+	const uint32_t *word = POINTER_ARG(self, 1);
+
+	/* The main thread's id is real, and the first kernel thread has its list. */
+	if (self == main_thread || !mapping_is_shared(word) ||
+	    (user_load32(word) & FUTEX_TID_MASK) == LOAD(&self->id, relaxed))
+		return 0;
+	return thread_call_blocking(self, take_real_id);
+}
+
+long call_set_robust_list(struct thread *self)
+{
+	if (ARG(self, 1) != sizeof(struct robust_list_head))
+		return -EINVAL;
+	self->robust_list = POINTER_ARG(self, 0);
+	if (self == main_thread)
+		kthread_run_on(&promote_leader()->kthread, give_list_to_kernel, self->robust_list);
+	else if (real_id_of(self))
+		give_list_to_kernel(self->robust_list);
+	return 0;
+}
+
+long call_get_robust_list(struct thread *self)
+{
+	const size_t size = sizeof(struct robust_list_head);
+	pid_t id = INT_ARG(self, 0);
+
+	if (id && !id_is_virtual(id))
+		return call_directly(self);
+	struct thread *t = id ? thread_find(id) : self;
+
+	if (!t)
+		return -ESRCH;
+	void *list = t->robust_list;
+
+	return USER_WRITE(ARG(self, 2), &size) ? -EFAULT : USER_WRITE(ARG(self, 1), &list);
+}

@@ -1,0 +1,167 @@
+/* sockets.c - making, accepting and connecting sockets. */
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include "io/fd/room.h"
+#include "syscall/calls.h"
+#include "syscall/descriptor_calls.h"
+#include "syscall/file/files.h"
+#include "syscall/file/io_call.h"
+#include "syscall/file/numbers.h"
+
+long call_socket(struct thread *self)
+{
+	long fd = call_creating(self);
+
+	if (fd >= 0)
+		descriptor_created((int)fd, kind_of_socket(INT_ARG(self, 0), INT_ARG(self, 1),
+							   INT_ARG(self, 2)));
+	return fd;
+}
+
+long call_socketpair(struct thread *self)
+{
+	return create_pair(self, POINTER_ARG(self, 3),
+			   kind_of_socket(INT_ARG(self, 0), INT_ARG(self, 1), INT_ARG(self, 2)));
+}
+
+/* accept has no flag against waiting, so one thread at a time looks first and then accepts. If
+ * another process is quicker, the monitor rescues the carrier. */
+static long attempt_accept(struct io_call *call)
+{
+	struct thread *self = call->waiter.thread;
+	struct descriptor *d = io_call_descriptor(call);
+	const long args[6] = { io_call_fd(call), ARG(self, 1), ARG(self, 2), ARG(self, 3) };
+	long result = -EAGAIN;
+
+	if (EXCHANGE(&d->accepting, true, acquire))
+		return -EAGAIN; /* the other thread wakes this one when it leaves */
+	if (io_call_poll(call, POLLIN) || !socket_option(io_call_fd(call), SO_ACCEPTCONN)) {
+		readiness_set_busy(&call->waiter, false);
+		result = thread_syscall(self, self->call, args);
+	}
+	STORE(&d->accepting, false, release);
+	return result;
+}
+
+static long accept_blocking(struct thread *self, struct descriptor *d, enum file_kind kind)
+{
+	struct io_call call = { .kind = kind, .direction = READING };
+
+	io_call_begin(&call, self, d, INT_ARG(self, 0));
+	long fd = io_call_retry(&call, attempt_accept);
+
+	if (fd == ATTEMPT_IMPOSSIBLE)
+		fd = io_call_block(&call, self->call, self->context.args);
+	io_call_end(&call);
+	return fd;
+}
+
+static long accept_once(struct thread *self, struct descriptor *d, enum file_kind kind)
+{
+	if (kind == KIND_OTHER) /* a socket with a low-water mark, perhaps */
+		return call_unless_nonblocking(self);
+	if (!kind_is_socket(kind) || descriptor_is_nonblocking(d, INT_ARG(self, 0)) ||
+	    (self->call == SYS_accept4 && INT_ARG(self, 3) & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)))
+		return call_directly(self);
+	return accept_blocking(self, d, kind);
+}
+
+long call_accept(struct thread *self)
+{
+	struct descriptor *d = descriptor_at(INT_ARG(self, 0));
+	enum file_kind kind = descriptor_kind(d, INT_ARG(self, 0));
+	unsigned misses = 0;
+	long fd;
+
+	do
+		fd = accept_once(self, d, kind);
+	while (unlikely(fd == -EMFILE) && room_make(self, 0, &misses));
+	if (fd < 0)
+		return fd;
+	fd = room_settle(self, (int)fd, 0);
+	/* A listener of unknown past counts as a plain stream, but a new socket has no past. */
+	if (kind == KIND_STREAM && socket_option((int)fd, SO_PROTOCOL) == IPPROTO_TCP)
+		kind = KIND_TCP;
+	descriptor_created((int)fd, kind);
+	return fd;
+}
+
+long call_unless_nonblocking(struct thread *self)
+{
+	struct descriptor *d = descriptor_at(INT_ARG(self, 0));
+
+	if (!d || descriptor_is_nonblocking(d, INT_ARG(self, 0)))
+		return call_directly(self);
+	return io_call_on_pool(self, INT_ARG(self, 0));
+}
+
+/* Asking again would start anew after a shutdown, so a failure is read from the socket. */
+static long attempt_finish_connect(struct io_call *call)
+{
+	const struct sockaddr nowhere = { .sa_family = AF_UNSPEC };
+	struct thread *self = call->waiter.thread;
+	int fd = io_call_fd(call), state = io_call_poll(call, POLLOUT);
+
+	if (!state)
+		return -EAGAIN;
+	int error = state & POLLHUP ? socket_option(fd, SO_ERROR) : 0;
+
+	if (!error)
+		return thread_syscall(self, SYS_connect,
+				      (long[6]){ fd, ARG(self, 1), ARG(self, 2) });
+	sys(SYS_connect, fd, &nowhere, sizeof(nowhere));
+	return -error;
+}
+
+static long connect_blocking(struct io_call *call)
+{
+	struct thread *self = call->waiter.thread;
+	long begun = io_call_nonblocking(call, SYS_connect, self->context.args);
+
+	/* Nothing tells a Unix socket when the listener has room. */
+	if (begun == -EAGAIN)
+		return ATTEMPT_IMPOSSIBLE;
+	if (begun != -EINPROGRESS && begun != -EALREADY)
+		return begun;
+	long result = io_call_retry(call, attempt_finish_connect);
+
+	return result == -EAGAIN ? begun : result;
+}
+
+long call_connect(struct thread *self)
+{
+	int fd = INT_ARG(self, 0);
+	struct descriptor *d = descriptor_at(fd);
+	struct io_call call = { .kind = descriptor_kind(d, fd), .direction = WRITING };
+
+	if (!d || descriptor_is_nonblocking(d, fd) ||
+	    (call.kind == KIND_MESSAGE && socket_option(fd, SO_TYPE) != SOCK_SEQPACKET))
+		return call_directly(self);
+	if (call.kind != KIND_TCP && socket_option(fd, SO_DOMAIN) != AF_UNIX)
+		return io_call_on_pool(self, fd);
+	io_call_begin(&call, self, d, fd);
+	long result = connect_blocking(&call);
+
+	if (result == ATTEMPT_IMPOSSIBLE)
+		result = io_call_block(&call, SYS_connect, self->context.args);
+	io_call_end(&call);
+	return result;
+}
+
+long call_setsockopt(struct thread *self)
+{
+	int level = INT_ARG(self, 1), option = INT_ARG(self, 2);
+	long result = call_directly(self);
+
+	if (level == SOL_SOCKET && option == SO_LINGER)
+		STORE(&sockets_may_linger, true, relaxed);
+	else if ((level == SOL_SOCKET && option == SO_RCVLOWAT) ||
+		 (level == SOL_TCP && option == TCP_ULP))
+		descriptor_forget(INT_ARG(self, 0));
+	else if (level == SOL_SOCKET && (option == SO_RCVTIMEO_OLD || option == SO_SNDTIMEO_OLD ||
+					 option == SO_RCVTIMEO_NEW || option == SO_SNDTIMEO_NEW))
+		descriptor_modes_changed(INT_ARG(self, 0));
+	return result;
+}

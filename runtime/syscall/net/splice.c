@@ -1,0 +1,181 @@
+/* splice.c - sendfile, splice, tee and vmsplice. A flag keeps a pipe from waiting, and a socket is
+ * made non-blocking for each attempt. Whatever else may block is left to the pool. */
+#include <fcntl.h>
+#include <sys/ioctl.h>
+
+#include "syscall/calls.h"
+#include "syscall/descriptor_calls.h"
+#include "syscall/file/io_call.h"
+
+enum { LARGEST_TRANSFER = 0x7ffff000 };
+
+struct splice {
+	struct io_call ends[2]; /* by direction */
+	struct thread *thread;
+	long args[6];
+	int fd_index[2], length_index, flags_index; /* in args; there may be no flags */
+};
+
+static bool can_wait(const struct io_call *end)
+{
+	return end->kind == KIND_PIPE || end->kind == KIND_TCP || end->kind == KIND_STREAM;
+}
+
+static long attempt(struct splice *s)
+{
+	struct io_call *socket = NULL;
+	long args[6];
+
+	memcpy(args, s->args, sizeof(args));
+	if (s->flags_index)
+		args[s->flags_index] |= SPLICE_F_NONBLOCK;
+	for (int i = READING; i <= WRITING; i++) {
+		args[s->fd_index[i]] = io_call_fd(&s->ends[i]);
+		if (kind_is_socket(s->ends[i].kind))
+			socket = &s->ends[i];
+	}
+	return socket ? io_call_nonblocking(socket, s->thread->call, args) :
+			thread_syscall(s->thread, s->thread->call, args);
+}
+
+static long attempt_readiness(struct io_call *end)
+{
+	return io_call_poll(end, end->direction == READING ? POLLIN : POLLOUT) ? 0 : -EAGAIN;
+}
+
+static long await_both_ends(struct splice *s)
+{
+	long over = 0;
+
+	for (int i = READING; i <= WRITING && !over; i++) {
+		if (!can_wait(&s->ends[i]))
+			continue;
+		readiness_set_busy(&s->ends[!i].waiter, false);
+		over = io_call_retry(&s->ends[i], attempt_readiness);
+		readiness_set_busy(&s->ends[!i].waiter, true);
+	}
+	return over;
+}
+
+static long block(struct splice *s)
+{
+	for (int i = READING; i <= WRITING; i++) {
+		s->args[s->fd_index[i]] = io_call_fd(&s->ends[i]);
+		if (kind_is_socket(s->ends[i].kind))
+			descriptor_shared(io_call_fd(&s->ends[i]));
+		readiness_set_busy(&s->ends[i].waiter, false);
+	}
+	return pool_syscall(s->thread, s->thread->call, s->args);
+}
+
+/* A socket takes all that the other end has. A hang-up is left for the next call to report. */
+static bool has_more(struct splice *s)
+{
+	int unread = 1;
+
+	if (!kind_is_socket(s->ends[WRITING].kind) || !s->args[s->length_index] ||
+	    io_call_poll(&s->ends[WRITING], 0) & POLLHUP)
+		return false;
+	if (s->ends[READING].kind == KIND_PIPE)
+		sys(SYS_ioctl, io_call_fd(&s->ends[READING]), FIONREAD, &unread);
+	return unread;
+}
+
+static long move_all(struct splice *s)
+{
+	/* The ends can look ready while the call would wait, as with zero-copy completions. */
+	enum { MOST_FAILURES = 4 };
+	long done = 0, moved;
+
+	for (unsigned failures = 0;;) {
+		moved = failures < MOST_FAILURES ? attempt(s) : ATTEMPT_IMPOSSIBLE;
+		failures = moved == -EAGAIN ? failures + 1 : 0;
+		if (moved == -EAGAIN && !(moved = await_both_ends(s)) && (!done || has_more(s)))
+			continue;
+		if (moved == ATTEMPT_IMPOSSIBLE) {
+			moved = block(s);
+			break;
+		}
+		if (moved <= 0)
+			break;
+		s->args[s->length_index] -= moved;
+		if (!has_more(s))
+			break;
+		done += moved;
+	}
+	return moved < 0 && done ? done : done + moved;
+}
+
+enum route { DIRECT, POOL, EMULATE };
+
+static enum route choose_route(struct splice *s, struct descriptor *files[2])
+{
+	bool flagged = s->flags_index && s->args[s->flags_index] & SPLICE_F_NONBLOCK;
+	unsigned blocking = 0, odd = 0;
+
+	for (int i = READING; i <= WRITING; i++) {
+		struct io_call *end = &s->ends[i];
+		int fd = (int)s->args[s->fd_index[i]];
+
+		files[i] = descriptor_at(fd);
+		*end = (struct io_call){ .kind = descriptor_kind(files[i], fd), .direction = i };
+		if (end->kind == KIND_UNKNOWN)
+			return DIRECT;
+		if (end->kind == KIND_FILE || end->kind == KIND_INSTANT)
+			continue;
+		bool blocks = !(flagged && end->kind == KIND_PIPE) &&
+			      !descriptor_is_nonblocking(files[i], fd);
+
+		blocking += blocks;
+		odd += !blocks || flagged || !can_wait(end) ||
+		       (!s->flags_index && (end->kind == KIND_PIPE || i == READING));
+	}
+	if (!blocking || s->args[s->length_index] <= 0)
+		return DIRECT;
+	return odd ? POOL : EMULATE;
+}
+
+static long run(struct splice *s)
+{
+	struct descriptor *files[2];
+
+	memcpy(s->args, s->thread->context.args, sizeof(s->args));
+	enum route route = choose_route(s, files);
+
+	if (route == DIRECT)
+		return call_directly(s->thread);
+	s->args[s->length_index] = MIN(s->args[s->length_index], LARGEST_TRANSFER);
+	for (int i = READING; i <= WRITING; i++)
+		io_call_begin(&s->ends[i], s->thread, files[i], (int)s->args[s->fd_index[i]]);
+	long result = route == POOL ? block(s) : move_all(s);
+
+	io_call_end(&s->ends[READING]);
+	io_call_end(&s->ends[WRITING]);
+	return result;
+}
+
+long call_sendfile(struct thread *self)
+{
+	return run(&(struct splice){ .thread = self, .fd_index = { 1, 0 }, .length_index = 3 });
+}
+
+long call_splice(struct thread *self)
+{
+	bool copies = self->call == SYS_tee;
+
+	return run(&(struct splice){ .thread = self,
+				     .fd_index = { 0, copies ? 1 : 2 },
+				     .length_index = copies ? 2 : 4,
+				     .flags_index = copies ? 3 : 5 });
+}
+
+/* It waits whatever the pipe's own mode is. */
+long call_vmsplice(struct thread *self)
+{
+	const long args[6] = { ARG(self, 0), ARG(self, 1), ARG(self, 2),
+			       ARG(self, 3) | SPLICE_F_NONBLOCK };
+	long result = thread_syscall(self, SYS_vmsplice, args);
+
+	return result == -EAGAIN && !(ARG(self, 3) & SPLICE_F_NONBLOCK) ? call_on_pool(self) :
+									  result;
+}

@@ -1,0 +1,59 @@
+/* proc.h - the process's own part of /proc, as it would be on kernel threads.
+ * A virtual thread's directory is really a kernel thread's, which stands in for it; the few files
+ * that differ are rewritten as they are read. Descriptors remember their place in the tree. */
+#pragma once
+
+#include "io/fd/descriptor.h"
+#include "sched/thread.h"
+
+enum place_kind {
+	PLACE_UNKNOWN,
+	PLACE_ELSEWHERE,
+	PLACE_ROOT,
+	PLACE_DEV,
+	PLACE_PROC,
+	PLACE_PROCESS,	   /* /proc/self */
+	PLACE_THREADS,	   /* /proc/self/task */
+	PLACE_THREAD,	   /* /proc/self/task/ID */
+	PLACE_DESCRIPTORS, /* fd and fdinfo */
+	PLACE_NAME,	   /* the thread files: comm, stat, status and schedstat */
+	PLACE_STAT,
+	PLACE_STATUS,
+	PLACE_SCHEDSTAT,
+};
+
+struct place {
+	enum place_kind kind;
+	pid_t id; /* of the thread that it is about, or 0 */
+};
+
+/* A longer path leads to nothing of interest, unless it is written to mislead. */
+enum { SHORT_PATH_BYTES = 128 };
+
+struct path {
+	const char *for_kernel; /* the program's own, or `rewritten` */
+	struct place place;
+	bool is_thread_link; /* /proc/thread-self itself */
+	char rewritten[4 * SHORT_PATH_BYTES];
+};
+
+/* proc_path.c */
+/* Returns 0, -ENOENT for what the program must not see, or -EBADF. */
+long proc_resolve(struct thread *self, int directory, const char *name, struct path *path);
+struct place proc_place_of(struct thread *self, int fd);
+void proc_set_place(int fd, struct place place);
+void proc_copy_place(int from, int to);
+void proc_set_working_place(struct place place);
+
+static inline struct place descriptor_place(struct descriptor *d)
+{
+	uint64_t packed = d ? LOAD(&d->place, relaxed) : 0;
+
+	return (struct place){ (uint32_t)packed, (pid_t)(packed >> 32) };
+}
+
+/* proc_list.c: how many entries /proc/self/task has. */
+unsigned proc_thread_count(void);
+
+/* proc_files.c: any read or write on a KIND_THREAD_FILE. */
+long thread_file_transfer(struct thread *self, struct descriptor *d);

@@ -1,0 +1,238 @@
+/* proc_path.c - follows a path by its words alone, as far as it stays in the places of interest. */
+#include <fcntl.h>
+
+#include "arch/user.h"
+#include "base/text.h"
+#include "io/fd/hidden.h"
+#include "sched/carrier.h"
+#include "sched/ids.h"
+#include "syscall/proc/proc.h"
+
+static const struct {
+	enum place_kind from, to;
+	const char *name;
+} steps[] = {
+	{ PLACE_ROOT, PLACE_PROC, "proc" },
+	{ PLACE_ROOT, PLACE_DEV, "dev" },
+	{ PLACE_DEV, PLACE_DESCRIPTORS, "fd" },
+	{ PLACE_PROC, PLACE_PROCESS, "self" },
+	{ PLACE_PROC, PLACE_ROOT, ".." },
+	{ PLACE_PROCESS, PLACE_PROC, ".." },
+	{ PLACE_PROCESS, PLACE_THREADS, "task" },
+	{ PLACE_PROCESS, PLACE_DESCRIPTORS, "fd" },
+	{ PLACE_PROCESS, PLACE_DESCRIPTORS, "fdinfo" },
+	{ PLACE_PROCESS, PLACE_NAME, "comm" },
+	{ PLACE_PROCESS, PLACE_STATUS, "status" },
+	{ PLACE_THREADS, PLACE_PROCESS, ".." },
+	{ PLACE_THREAD, PLACE_THREADS, ".." },
+	{ PLACE_THREAD, PLACE_THREADS, "task" }, /* under /proc/ID */
+	{ PLACE_THREAD, PLACE_DESCRIPTORS, "fd" },
+	{ PLACE_THREAD, PLACE_DESCRIPTORS, "fdinfo" },
+	{ PLACE_THREAD, PLACE_NAME, "comm" },
+	{ PLACE_THREAD, PLACE_STAT, "stat" },
+	{ PLACE_THREAD, PLACE_STATUS, "status" },
+	{ PLACE_THREAD, PLACE_SCHEDSTAT, "schedstat" },
+};
+
+static PER_ACTIVATION _Atomic uint64_t working_place;
+
+static uint64_t pack(struct place place)
+{
+	return (uint64_t)place.id << 32 | place.kind;
+}
+
+static bool is_word(const char *text, const char *word)
+{
+	const char *rest = text_after(text, word);
+
+	return rest && (!*rest || *rest == '/');
+}
+
+/* The word's value, or -1 unless it is a number as /proc writes them. */
+static int number_in(const char *word)
+{
+	uint64_t value;
+
+	if ((word[0] == '0' && !is_word(word, "0")) || !text_number(&word, 10, &value))
+		return -1;
+	return is_word(word, "") && value <= INT32_MAX ? (int)value : -1;
+}
+
+/* The kernel thread whose directory serves for this thread's, or 0 if there is no such thread. */
+static pid_t stand_in_for(pid_t id)
+{
+	struct thread *t = thread_find(id);
+
+	if (!t || id == process_id)
+		return id == process_id ? id : 0;
+	struct carrier *private = LOAD(&t->private_carrier, acquire);
+
+	return LOAD(&(private ? private : carriers.all[0])->kthread.tid, relaxed);
+}
+
+static struct place step_by_name(struct place from, const char *word)
+{
+	if (is_word(word, "."))
+		return from;
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
+		if (steps[i].from == from.kind && is_word(word, steps[i].name))
+			return (struct place){ steps[i].to,
+					       from.kind == PLACE_THREAD ? from.id : process_id };
+	return (struct place){ PLACE_ELSEWHERE, 0 };
+}
+
+/* Takes one word. Writes what replaces it, if anything, and returns that length or -ENOENT. */
+static long step(struct thread *self, struct place *place, const char *word, char *replacement)
+{
+	enum { ROOM = 32 };
+	int number = number_in(word);
+	enum place_kind from = place->kind;
+
+	*place = step_by_name(*place, word);
+	if (from == PLACE_DESCRIPTORS)
+		return descriptor_is_hidden(number) ? -ENOENT : 0;
+	if (from == PLACE_PROC && is_word(word, "thread-self")) {
+		*place = (struct place){ PLACE_THREAD, LOAD(&self->id, relaxed) };
+		return (long)text_format(replacement, ROOM, "self/task/%d",
+					 stand_in_for(place->id));
+	}
+	if (from == PLACE_PROC && number == process_id) {
+		*place = (struct place){ PLACE_PROCESS, process_id };
+	} else if ((from == PLACE_PROC || from == PLACE_THREADS) && stand_in_for(number)) {
+		*place = (struct place){ PLACE_THREAD, number };
+		return (long)text_format(replacement, ROOM, "%d", stand_in_for(number));
+	}
+	return 0;
+}
+
+/* Nothing grows to four times its length, so `rewritten` has room. */
+static long walk(struct thread *self, struct place start, const char *name, struct path *path)
+{
+	char *out = path->rewritten;
+
+	path->place = start;
+	while (*name && path->place.kind != PLACE_ELSEWHERE) {
+		if (*name == '/') {
+			*out++ = *name++;
+			continue;
+		}
+		path->is_thread_link =
+			path->place.kind == PLACE_PROC && !memcmp(name, "thread-self", 12);
+		long replaced = step(self, &path->place, name, out);
+
+		if (replaced < 0)
+			return replaced;
+		if (replaced && !path->is_thread_link)
+			path->for_kernel = path->rewritten;
+		for (out += replaced; *name && *name != '/'; name++)
+			if (!replaced)
+				*out++ = *name;
+	}
+	memcpy(out, name, strlen(name) + 1);
+	return 0;
+}
+
+/* False if the name is too long or cannot be read; the kernel will see to that. */
+static bool read_name(char buffer[SHORT_PATH_BYTES], const char *name)
+{
+	for (size_t have = 0; have < SHORT_PATH_BYTES;) {
+		size_t size = MIN(SHORT_PATH_BYTES - have,
+				  PAGE_BYTES - (uintptr_t)(name + have) % PAGE_BYTES);
+
+		if (user_copy(buffer + have, name + have, size))
+			return false;
+		for (; size; size--)
+			if (!buffer[have++])
+				return true;
+	}
+	return false;
+}
+
+/* Where the kernel says that a directory is. `length` is its answer. */
+static struct place locate(struct thread *self, char *name, long length)
+{
+	struct path path = { .place = { PLACE_ELSEWHERE, 0 } };
+
+	if (length > 0 && length < SHORT_PATH_BYTES && name[0] == '/') {
+		name[length] = '\0';
+		walk(self, (struct place){ PLACE_ROOT, 0 }, name, &path);
+	}
+	return path.place;
+}
+
+static struct place place_of_working_directory(struct thread *self)
+{
+	uint64_t packed = LOAD(&working_place, relaxed);
+	char name[SHORT_PATH_BYTES + 16] = "";
+
+	if (packed)
+		return (struct place){ (uint32_t)packed, (pid_t)(packed >> 32) };
+	struct place place = locate(self, name, sys(SYS_getcwd, name, SHORT_PATH_BYTES));
+
+	CAS(&working_place, &packed, pack(place));
+	return place;
+}
+
+struct place proc_place_of(struct thread *self, int fd)
+{
+	if (fd == AT_FDCWD)
+		return place_of_working_directory(self);
+	struct descriptor *d = descriptor_at(fd);
+	struct place place = descriptor_place(d);
+
+	if (place.kind != PLACE_UNKNOWN)
+		return place;
+	/* It was opened before activation, or has come from elsewhere. */
+	char link[32], name[SHORT_PATH_BYTES + 16] = "";
+
+	text_format(link, sizeof(link), "/proc/self/fd/%d", fd);
+	place = locate(self, name, sys(SYS_readlink, link, name, SHORT_PATH_BYTES));
+	if (d && name[0] && place.kind < PLACE_NAME)
+		STORE(&d->place, pack(place), relaxed);
+	return place;
+}
+
+long proc_resolve(struct thread *self, int directory, const char *name, struct path *path)
+{
+	char words[SHORT_PATH_BYTES + 16];
+
+	path->for_kernel = name;
+	path->place = (struct place){ PLACE_ELSEWHERE, 0 };
+	path->is_thread_link = false;
+	bool is_short = read_name(words, name);
+
+	if (is_short && words[0] == '/')
+		return walk(self, (struct place){ PLACE_ROOT, 0 }, words, path);
+	if (descriptor_is_hidden(directory))
+		return -EBADF;
+	if (!is_short)
+		return 0;
+	if (words[0])
+		return walk(self, proc_place_of(self, directory), words, path);
+	path->place = descriptor_place(descriptor_peek(directory));
+	return 0;
+}
+
+void proc_set_place(int fd, struct place place)
+{
+	struct descriptor *d = descriptor_at(fd);
+
+	if (!d)
+		return;
+	if (place.kind >= PLACE_NAME)
+		descriptor_created(fd, KIND_THREAD_FILE);
+	STORE(&d->place, pack(place), relaxed);
+}
+
+void proc_copy_place(int from, int to)
+{
+	struct place place = descriptor_place(descriptor_peek(from));
+
+	if (place.kind != PLACE_UNKNOWN)
+		proc_set_place(to, place);
+}
+
+void proc_set_working_place(struct place place)
+{
+	STORE(&working_place, pack(place), relaxed);
+}

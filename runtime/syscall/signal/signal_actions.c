@@ -1,0 +1,138 @@
+/* signal_actions.c - the program's signal actions, and what the kernel is told in their place. */
+#include "arch/interrupt.h"
+#include "sched/kernel/keeper.h"
+#include "syscall/calls.h"
+#include "syscall/signal/signals.h"
+
+#define IGNORED_BY_DEFAULT (SIGBIT(SIGCHLD) | SIGBIT(SIGCONT) | SIGBIT(SIGURG) | SIGBIT(SIGWINCH))
+#define NEEDED_BY_RUNTIME (FAULT_SIGNALS | SIGBIT(POKE_SIGNAL))
+
+enum { SIGNAL_EXPOSES_TAG_BITS = 0x800 };
+#define CHILD_FLAGS (SA_NOCLDSTOP | SA_NOCLDWAIT)
+#define KNOWN_FLAGS                                                                       \
+	(CHILD_FLAGS | SA_SIGINFO | SA_ONSTACK | SA_RESTART | SA_NODEFER | SA_RESETHAND | \
+	 SIGNAL_HAS_RESTORER | SIGNAL_EXPOSES_TAG_BITS)
+
+PER_ACTIVATION struct lock signal_actions_lock;
+static PER_ACTIVATION struct kernel_sigaction actions[LAST_SIGNAL + 1];
+static PER_ACTIVATION _Atomic sigbits handled, ignored;
+
+static void set_bit(_Atomic sigbits *set, int signal, bool value)
+{
+	STORE(set, (LOAD(set, relaxed) & ~SIGBIT(signal)) | (value ? SIGBIT(signal) : 0), relaxed);
+}
+
+static bool needs_catching(int signal)
+{
+	if (actions[signal].handler == SIG_IGN)
+		return SIGBIT(signal) & NEEDED_BY_RUNTIME;
+	return actions[signal].handler != SIG_DFL || SIGBIT(signal) & OPEN_SIGNALS;
+}
+
+static void install_locked(int signal, const struct kernel_sigaction *action)
+{
+	const struct kernel_sigaction catching = {
+		.handler = signal_catch,
+		.flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART | SIGNAL_HAS_RESTORER |
+			 (action->flags & CHILD_FLAGS),
+		.restorer = arch_signal_return,
+		.mask = ALL_SIGNALS,
+	};
+
+	actions[signal] = *action;
+	set_bit(&ignored, signal, action->handler == SIG_IGN);
+	set_bit(&handled, signal, action->handler != SIG_IGN && action->handler != SIG_DFL);
+	sys_sigaction(signal, needs_catching(signal) ? &catching : action, NULL);
+}
+
+void signal_actions_import(void)
+{
+	for (int signal = 1; signal <= LAST_SIGNAL; signal++) {
+		sys_sigaction(signal, NULL, &actions[signal]);
+		set_bit(&ignored, signal, actions[signal].handler == SIG_IGN);
+		/* Setting an action again could discard a pending signal. */
+		if (needs_catching(signal))
+			install_locked(signal, &actions[signal]);
+	}
+	signal_files_import();
+	keeper_set_audit(signal_relay_look);
+}
+
+void signal_actions_export(bool only_ignored)
+{
+	for (int signal = 1; signal <= LAST_SIGNAL; signal++)
+		if (needs_catching(signal) && (!only_ignored || actions[signal].handler == SIG_IGN))
+			sys_sigaction(signal, &actions[signal], NULL);
+}
+
+void signal_actions_expose_ignored(bool exposed)
+{
+	lock(&signal_actions_lock);
+	for (sigbits set = LOAD(&ignored, relaxed) & NEEDED_BY_RUNTIME; set; set &= set - 1) {
+		int signal = lowest_signal(set);
+
+		if (exposed)
+			sys_sigaction(signal, &actions[signal], NULL);
+		else
+			install_locked(signal, &actions[signal]);
+	}
+	unlock(&signal_actions_lock);
+}
+
+sigbits signals_handled(void)
+{
+	return LOAD(&handled, relaxed);
+}
+
+enum disposition signal_disposition(int signal)
+{
+	if (SIGBIT(signal) & signals_handled())
+		return DISPOSITION_HANDLE;
+	/* The first process of a namespace gets only the signals that it handles. */
+	if (SIGBIT(signal) & (LOAD(&ignored, relaxed) | IGNORED_BY_DEFAULT) || process_id == 1)
+		return DISPOSITION_IGNORE;
+	return SIGBIT(signal) & STOP_SIGNALS ? DISPOSITION_STOP : DISPOSITION_DIE;
+}
+
+struct kernel_sigaction signal_action_use(int signal)
+{
+	lock(&signal_actions_lock);
+	struct kernel_sigaction action = actions[signal], reset = action;
+
+	reset.handler = SIG_DFL;
+	if (action.flags & SA_RESETHAND && action.handler != SIG_IGN)
+		install_locked(signal, &reset);
+	unlock(&signal_actions_lock);
+	return action;
+}
+
+long call_rt_sigaction(struct thread *self)
+{
+	int signal = INT_ARG(self, 0);
+	struct kernel_sigaction action, old;
+
+	if (ARG(self, 3) != sizeof(sigbits))
+		return -EINVAL;
+	if (ARG(self, 1) && USER_READ(&action, ARG(self, 1)))
+		return -EFAULT;
+	if (signal < 1 || signal > LAST_SIGNAL ||
+	    (ARG(self, 1) && SIGBIT(signal) & UNBLOCKABLE_SIGNALS))
+		return -EINVAL;
+	/* A signal that is on its way meets the old handler. */
+	if (ARG(self, 1) && signals_handled() & SIGBIT(signal)) {
+		signals_route();
+		if (thread_interrupted(self))
+			return -ERESTARTNOINTR;
+	}
+	lock(&signal_actions_lock);
+	old = actions[signal];
+	if (ARG(self, 1)) {
+		action.flags &= KNOWN_FLAGS;
+		action.mask &= ~UNBLOCKABLE_SIGNALS;
+		install_locked(signal, &action);
+	}
+	unlock(&signal_actions_lock);
+	if (ARG(self, 1) && signal_disposition(signal) == DISPOSITION_IGNORE)
+		signals_discard(signal);
+	return ARG(self, 2) ? USER_WRITE(ARG(self, 2), &old) : 0;
+}

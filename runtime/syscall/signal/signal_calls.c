@@ -1,0 +1,229 @@
+/* signal_calls.c - the calls that block, await and send signals. */
+#include "sched/ids.h"
+#include "sched/kernel/promote.h"
+#include "syscall/calls.h"
+#include "syscall/signal/signals.h"
+#include "syscall/timeout.h"
+
+static long read_set(sigbits *set, const void *address, size_t size)
+{
+	return size != sizeof(*set) ? -EINVAL : USER_READ(set, address);
+}
+
+long signal_swap_mask(struct thread *self, const sigbits *mask, size_t size)
+{
+	sigbits set;
+	long result = mask ? read_set(&set, mask, size) : 0;
+
+	if (!mask || result)
+		return result;
+	self->signals.saved_mask = signal_mask(self);
+	self->restores_mask = true;
+	signal_set_mask(self, set);
+	return 0;
+}
+
+void signal_restore_mask(struct thread *self)
+{
+	/* A claimed signal's handler runs under the temporary mask, and its frame has the old one.
+	 */
+	if (!self->restores_mask || signal_is_claimed(self))
+		return;
+	self->restores_mask = false;
+	signal_set_mask(self, self->signals.saved_mask);
+}
+
+long call_under_mask(struct thread *self, const sigbits *mask, size_t size, const long args[6])
+{
+	long result = signal_swap_mask(self, mask, size);
+
+	if (result)
+		return result;
+	result = pool_syscall(self, self->call, args);
+	/* The call had not begun, yet the mask has let in a signal: repeating it would lose that.
+	 */
+	if (mask && result == -ERESTARTNOINTR && signal_is_claimed(self))
+		result = -EINTR;
+	signal_restore_mask(self);
+	return result;
+}
+
+long call_rt_sigprocmask(struct thread *self)
+{
+	sigbits old = signal_mask(self), set;
+
+	if (ARG(self, 3) != sizeof(set))
+		return -EINVAL;
+	if (ARG(self, 1)) {
+		if (USER_READ(&set, ARG(self, 1)))
+			return -EFAULT;
+		if (INT_ARG(self, 0) == SIG_BLOCK)
+			set |= old;
+		else if (INT_ARG(self, 0) == SIG_UNBLOCK)
+			set = old & ~set;
+		else if (INT_ARG(self, 0) != SIG_SETMASK)
+			return -EINVAL;
+		signal_set_mask(self, set);
+	}
+	return ARG(self, 2) ? USER_WRITE(ARG(self, 2), &old) : 0;
+}
+
+long call_rt_sigpending(struct thread *self)
+{
+	sigbits pending = signals_pending(self) & signal_mask(self);
+
+	if ((size_t)ARG(self, 1) > sizeof(pending))
+		return -EINVAL;
+	return user_copy(POINTER_ARG(self, 0), &pending, ARG(self, 1));
+}
+
+long call_pause(struct thread *self)
+{
+	wait_begin(self, WAIT_SIGNAL, CLOCK_MONOTONIC, NEVER);
+	return wait_check(self) ? -ERESTARTNOHAND : step_then(self, STEP_PARK, call_pause);
+}
+
+long call_rt_sigsuspend(struct thread *self)
+{
+	long result =
+		ARG(self, 0) ? signal_swap_mask(self, POINTER_ARG(self, 0), ARG(self, 1)) : -EFAULT;
+
+	return result ? result : call_pause(self);
+}
+
+static long await_signal(struct thread *self, sigbits set, struct signal_info *info)
+{
+	long over = 0;
+
+	STORE(&self->signals.awaited, set, seq_cst);
+	signals_note_accepted(self, set);
+	signals_pending(self);
+	for (;;) {
+		/* The flag is cleared before the look, so that a later signal sets it again. */
+		uint8_t attention = thread_unflag(self, ATTENTION_SIGNALS);
+		bool taken = signal_take(self, set, info);
+
+		if (attention)
+			thread_flag(self, attention);
+		if (taken || over) {
+			STORE(&self->signals.awaited, 0, seq_cst);
+			if (set & ~signal_mask(self)) /* any more of those are for their handlers */
+				thread_flag(self, ATTENTION_SIGNAL);
+			return taken ? 0 : over;
+		}
+		over = wait_park(self);
+	}
+}
+
+long call_rt_sigtimedwait(struct thread *self)
+{
+	struct signal_info info;
+	int64_t deadline;
+	sigbits set;
+	long result = read_set(&set, POINTER_ARG(self, 0), ARG(self, 3));
+
+	if (result || (result = deadline_from_timespec(POINTER_ARG(self, 2), &deadline)))
+		return result;
+	wait_begin(self, WAIT_SIGNAL, CLOCK_MONOTONIC, deadline);
+	result = await_signal(self, set & ~UNBLOCKABLE_SIGNALS, &info);
+	if (result)
+		return result == -ETIMEDOUT ? -EAGAIN : result;
+	siginfo_t full = signal_info_expand(&info);
+
+	return ARG(self, 1) && USER_WRITE(ARG(self, 1), &full) ? -EFAULT : info.signal;
+}
+
+static bool is_signal(int signal)
+{
+	return signal > 0 && signal <= LAST_SIGNAL;
+}
+
+static long send_to_own_process(struct thread *self, int signal)
+{
+	struct signal_info info = signal_info_own(signal, SI_USER);
+
+	if (self->call == SYS_rt_sigqueueinfo) {
+		if (USER_READ(&info, ARG(self, 2)))
+			return -EFAULT;
+		if ((info.code >= 0 || info.code == SI_TKILL) &&
+		    INT_ARG(self, 0) != LOAD(&self->id, relaxed))
+			return -EPERM;
+		info.signal = signal;
+	}
+	if (is_signal(signal) && SIGBIT(signal) & OPEN_SIGNALS) {
+		signal_keep_for_process(&info);
+		return 0;
+	}
+	if (is_signal(signal))
+		signals_cancel_opposites(signal);
+	/* Any thread's id stands for the process. The caller's makes a stop take effect at once. */
+	return sys(self->call, LOAD(&kthread_self()->tid, relaxed), signal, ARG(self, 2));
+}
+
+long call_kill(struct thread *self)
+{
+	pid_t id = INT_ARG(self, 0);
+	bool is_own = self->call != SYS_pidfd_send_signal && (id == process_id || thread_find(id));
+	long result = is_own ? send_to_own_process(self, INT_ARG(self, 1)) :
+			       sys_with(self->call, self->context.args);
+
+	/* If the caller is to take the signal, it must do so before the call returns. */
+	signals_route();
+	return result;
+}
+
+long signal_send(pid_t thread, const struct signal_info *info)
+{
+	pid_t id = promoted_id_for(thread);
+
+	/* A main thread that has left still exists, as a zombie. */
+	if (id != process_id && !thread_find(id))
+		return -ESRCH;
+	if (!is_signal(info->signal))
+		return info->signal ? -EINVAL : 0;
+	signals_cancel_opposites(info->signal);
+	if (SIGBIT(info->signal) & UNBLOCKABLE_SIGNALS)
+		return sys(SYS_tkill, LOAD(&kthread_self()->tid, relaxed), info->signal);
+	struct thread *t = thread_find_locked(id);
+
+	if (!t)
+		return id == process_id ? 0 : -ESRCH;
+	long result = signal_post_locked(t, info);
+
+	unlock(&t->lock);
+	signal_announce(t, info->signal);
+	return result;
+}
+
+long call_tkill(struct thread *self)
+{
+	struct signal_info info = signal_info_own(INT_ARG(self, 1), SI_TKILL);
+
+	return id_is_virtual(promoted_id_for(INT_ARG(self, 0))) ?
+		       signal_send(INT_ARG(self, 0), &info) :
+		       call_directly(self);
+}
+
+long call_tgkill(struct thread *self)
+{
+	if (INT_ARG(self, 0) != process_id || INT_ARG(self, 1) <= 0)
+		return call_directly(self);
+	struct signal_info info = signal_info_own(INT_ARG(self, 2), SI_TKILL);
+
+	return signal_send(INT_ARG(self, 1), &info);
+}
+
+long call_rt_tgsigqueueinfo(struct thread *self)
+{
+	struct signal_info info;
+
+	if (INT_ARG(self, 0) != process_id || INT_ARG(self, 1) <= 0)
+		return call_directly(self);
+	if (USER_READ(&info, ARG(self, 3)))
+		return -EFAULT;
+	if ((info.code >= 0 || info.code == SI_TKILL) &&
+	    INT_ARG(self, 1) != LOAD(&self->id, relaxed))
+		return -EPERM;
+	info.signal = INT_ARG(self, 2);
+	return signal_send(INT_ARG(self, 1), &info);
+}

@@ -1,0 +1,85 @@
+/* signal_catch.c - the kernel's one handler. It may interrupt the runtime anywhere, so it takes no
+ * lock and never waits: it leaves a note, and sends the thread to look. */
+#include "arch/interrupt.h"
+#include "sched/kernel/keeper.h"
+#include "sched/wait.h"
+#include "syscall/signal/signals.h"
+
+enum { CODE_SYSCALL_DISPATCH = 2 };
+
+static void catch_fault(struct kthread *k, const siginfo_t *info, ucontext_t *interrupted)
+{
+	const struct kernel_sigaction by_default = { .handler = SIG_DFL };
+
+	if (LOAD(&k->cpu.program, relaxed) || (info->si_signo == SIGSYS && thread_self())) {
+		k->fault = *info;
+		k->fault_detail = sigframe_fault_detail(interrupted);
+		thread_flag(thread_self(), ATTENTION_FAULT);
+	} else if (!arch_recover_fault(interrupted)) {
+		/* The runtime itself is at fault: let it happen again, for a true core. */
+		sys_sigaction(info->si_signo, &by_default, NULL);
+	}
+}
+
+/* Did the kernel raise this because of what the thread was doing? */
+static bool arose_in(struct thread *t, const siginfo_t *info)
+{
+	if (!t)
+		return false;
+	if (info->si_signo == SIGPIPE || info->si_signo == SIGXFSZ)
+		return info->si_code == SI_USER && info->si_pid == process_id &&
+		       t->call != SYS_kill && !LOAD(&cpu_self()->program, relaxed);
+	/* A worker of the pool could not wake its thread from here. */
+	return (info->si_signo == SIGPROF || info->si_signo == SIGVTALRM) &&
+	       kthread_self()->role != KTHREAD_POOL && info->si_code == SI_KERNEL &&
+	       !(signal_mask(t) & SIGBIT(info->si_signo));
+}
+
+static void sort(struct kthread *k, const siginfo_t *info, ucontext_t *interrupted)
+{
+	struct thread *t = LOAD(&k->current, relaxed);
+	sigbits bit = SIGBIT(info->si_signo);
+
+	if (bit & FAULT_SIGNALS && info->si_code > 0) {
+		catch_fault(k, info, interrupted);
+	} else if (timer_note_expiry(info)) {
+		return; /* on the keeper, which routes next */
+	} else if (arose_in(t, info)) {
+		FETCH(or, &t->signals.caught, bit, seq_cst);
+		thread_flag(t, ATTENTION_SIGNAL);
+		thread_forestall_park(t); /* it may be past its last look at the flags */
+	} else if (info->si_signo != POKE_SIGNAL || info->si_code != SI_TKILL ||
+		   info->si_pid != process_id) {
+		struct signal_info kept = signal_info_from(info);
+
+		signal_keep_for_process(&kept);
+		keeper_nudge();
+	}
+}
+
+void signal_catch(int signal, siginfo_t *info, void *interrupted)
+{
+	struct kthread *k = kthread_self();
+
+	if (signal == SIGSYS && info->si_code == CODE_SYSCALL_DISPATCH) {
+		arch_handle_trap(interrupted);
+		return;
+	}
+	STORE(&k->signals_seen, LOAD(&k->signals_seen, relaxed) + 1, relaxed);
+	if (signal == POKE_SIGNAL)
+		kthread_answer_poke(k);
+	if (k->role == KTHREAD_CARRIER)
+		keeper_pass_on_kick();
+	if (k->role == KTHREAD_PRIVATE)
+		signal_relay_collect(k);
+	sort(k, info, interrupted);
+
+	struct thread *t = LOAD(&k->current, relaxed);
+	uint8_t attention = t ? thread_attention(t) : 0;
+
+	if (k->role == KTHREAD_POOL ? LOAD(&k->cancelled, relaxed) :
+				      attention & (ATTENTION_SIGNALS | ATTENTION_EVICT))
+		arch_cut_syscall(interrupted);
+	if (attention)
+		arch_interrupt_program(interrupted);
+}

@@ -1,0 +1,224 @@
+/* signal_delivery.c - runs handlers and default actions on a thread's way back to the program. */
+#include "syscall/calls.h"
+#include "syscall/signal/signals.h"
+
+enum { SMALLEST_ALTSTACK = 2048 };
+#define ALTSTACK_AUTODISARM (1U << 31)
+
+static stack_t altstack_of(struct thread *self)
+{
+	struct thread_extras *extras = LOAD(&self->extras, relaxed);
+
+	return extras && extras->altstack.ss_size ? extras->altstack :
+						    (stack_t){ .ss_flags = SS_DISABLE };
+}
+
+static bool is_on_altstack(stack_t stack, uintptr_t sp)
+{
+	return !(stack.ss_flags & ALTSTACK_AUTODISARM) && sp > (uintptr_t)stack.ss_sp &&
+	       sp - (uintptr_t)stack.ss_sp <= stack.ss_size;
+}
+
+long signal_set_altstack(struct thread *self, const stack_t *stack)
+{
+	int mode = (int)(stack->ss_flags & ~ALTSTACK_AUTODISARM);
+
+	if (is_on_altstack(altstack_of(self), self->context.sp))
+		return -EPERM;
+	if (mode && mode != SS_DISABLE && mode != SS_ONSTACK)
+		return -EINVAL;
+	if (mode == SS_DISABLE && !altstack_of(self).ss_size)
+		return 0;
+	if ((mode != SS_DISABLE && stack->ss_size < SMALLEST_ALTSTACK) || !thread_extras(self))
+		return -ENOMEM;
+	thread_extras(self)->altstack = mode == SS_DISABLE ? (stack_t){ 0 } : *stack;
+	return 0;
+}
+
+long call_sigaltstack(struct thread *self)
+{
+	stack_t old = altstack_of(self), stack;
+
+	if (old.ss_size)
+		old.ss_flags = (int)(old.ss_flags & ALTSTACK_AUTODISARM) |
+			       (is_on_altstack(old, self->context.sp) ? SS_ONSTACK : 0);
+	if (ARG(self, 0) && USER_READ(&stack, ARG(self, 0)))
+		return -EFAULT;
+	long result = ARG(self, 0) ? signal_set_altstack(self, &stack) : 0;
+
+	return !result && ARG(self, 1) ? USER_WRITE(ARG(self, 1), &old) : result;
+}
+
+struct frame_state signal_frame_state(struct thread *self)
+{
+	return (struct frame_state){
+		self->restores_mask ? self->signals.saved_mask : signal_mask(self),
+		altstack_of(self),
+	};
+}
+
+/* Raises the signal again with the thread's own registers, so that the core is true. */
+static __attribute__((noreturn)) void die(struct thread *self, const siginfo_t *info)
+{
+	const struct kernel_sigaction by_default = { .handler = SIG_DFL };
+	const struct frame_state state = { ~SIGBIT(info->si_signo), { .ss_flags = SS_DISABLE } };
+	long tid = sys(SYS_gettid);
+
+	sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
+	lock(&signal_actions_lock);
+	sys_sigaction(info->si_signo, &by_default, NULL);
+	if (sys(SYS_rt_tgsigqueueinfo, process_id, tid, info->si_signo, info))
+		sys(SYS_kill, process_id, info->si_signo);
+	arch_dispatch_syscalls(false);
+	sigframe_resume_natively(&self->context, &state);
+}
+
+static void stop(int signal)
+{
+	sigbits mask = sys_sigmask(SIG_UNBLOCK, SIGBIT(signal));
+
+	sys(SYS_tgkill, process_id, sys(SYS_gettid), signal);
+	sys_sigmask(SIG_SETMASK, mask);
+}
+
+/* Carries out what needs no handler. True if the signal is left to deliver. */
+static bool take_deliverable(struct thread *self, struct signal_info *info)
+{
+	while (signal_take(self, ~(signal_mask(self) | LOAD(&self->signals.awaited, relaxed)),
+			   info)) {
+		enum disposition disposition = signal_disposition(info->signal);
+
+		if (disposition == DISPOSITION_STOP)
+			stop(info->signal);
+		else if (disposition != DISPOSITION_IGNORE)
+			return true;
+	}
+	return false;
+}
+
+bool signal_claim(struct thread *self)
+{
+	if (signal_is_claimed(self))
+		return true;
+	struct thread_extras *extras = thread_extras(self);
+
+	if (!extras) /* then it interrupts on suspicion */
+		return true;
+	uint8_t attention = thread_unflag(self, ATTENTION_SIGNALS);
+	struct signal_info info;
+	bool claimed = take_deliverable(self, &info);
+
+	if (claimed) {
+		extras->claimed = info;
+		thread_flag(self, attention | ATTENTION_SIGNAL);
+	} else if (attention & ATTENTION_PROCESS_SIGNAL) {
+		signals_reroute(); /* it has blocked the signal since it was chosen */
+	}
+	return claimed || signalfd_has_news(self);
+}
+
+static void settle_restart(struct thread *self, const struct kernel_sigaction *action)
+{
+	if (self->restart == ERESTARTNOINTR || (self->restart && !action) ||
+	    (self->restart == ERESTARTSYS && action->flags & SA_RESTART))
+		context_restart(&self->context, self->call);
+	self->restart = 0;
+}
+
+static int push_frame(struct thread *self, const siginfo_t *info,
+		      const struct kernel_sigaction *action, struct fault_detail fault)
+{
+	struct frame_request request = {
+		info, action, fault, signal_frame_state(self), self->context.sp - RED_ZONE, 0,
+	};
+	stack_t stack = request.state.altstack;
+	bool nested = is_on_altstack(stack, self->context.sp);
+
+	if (action->flags & SA_ONSTACK && stack.ss_size && !nested)
+		request.top = (uintptr_t)stack.ss_sp + stack.ss_size;
+	if (nested || (action->flags & SA_ONSTACK && stack.ss_size))
+		request.bottom = (uintptr_t)stack.ss_sp;
+	if (!(action->flags & SIGNAL_HAS_RESTORER) || sigframe_push(&self->context, &request))
+		return -EFAULT;
+	if (stack.ss_flags & ALTSTACK_AUTODISARM)
+		thread_extras(self)->altstack = (stack_t){ 0 };
+	return 0;
+}
+
+/* False if the frame did not fit. */
+static bool run_handler(struct thread *self, const siginfo_t *info, struct fault_detail fault,
+			bool forced)
+{
+	int signal = info->si_signo;
+	struct kernel_sigaction action = signal_action_use(signal);
+	bool has_handler = action.handler != SIG_DFL && action.handler != SIG_IGN;
+
+	if (forced ? !has_handler || signal_mask(self) & SIGBIT(signal) :
+		     !has_handler && signal_disposition(signal) == DISPOSITION_DIE)
+		die(self, info);
+	if (!has_handler) /* the action has changed since the signal was taken */
+		return true;
+	settle_restart(self, &action);
+	if (push_frame(self, info, &action, fault))
+		return false;
+	self->restores_mask = false;
+	self->repeats_credentials |= signal == SIGNAL_SET_IDS;
+	signal_set_mask(self, signal_mask(self) | action.mask |
+				      (action.flags & SA_NODEFER ? 0 : SIGBIT(signal)));
+	return true;
+}
+
+static void force_segmentation_fault(struct thread *self, bool may_handle)
+{
+	const siginfo_t info = { .si_signo = SIGSEGV, .si_code = SI_KERNEL };
+
+	if (!may_handle || !run_handler(self, &info, (struct fault_detail){ 0 }, true))
+		die(self, &info);
+}
+
+static bool next_signal(struct thread *self, siginfo_t *full)
+{
+	struct signal_info info;
+
+	if (signal_is_claimed(self)) {
+		info = thread_extras(self)->claimed;
+		thread_extras(self)->claimed.signal = 0;
+	} else if (!take_deliverable(self, &info)) {
+		return false;
+	}
+	*full = signal_info_expand(&info);
+	return true;
+}
+
+void signals_deliver(struct thread *self)
+{
+	struct kthread *k = kthread_self();
+	uint8_t attention = thread_unflag(self, ATTENTION_SIGNALS | ATTENTION_FAULT);
+	siginfo_t info;
+
+	if (attention & ATTENTION_FAULT) {
+		info = k->fault;
+		if (!run_handler(self, &info, k->fault_detail, true))
+			force_segmentation_fault(self, info.si_signo != SIGSEGV);
+	}
+	while (next_signal(self, &info))
+		if (!run_handler(self, &info, (struct fault_detail){ 0 }, false))
+			force_segmentation_fault(self, info.si_signo != SIGSEGV);
+	settle_restart(self, NULL);
+	signal_restore_mask(self);
+	if (attention & ATTENTION_PROCESS_SIGNAL)
+		signals_reroute();
+}
+
+long call_rt_sigreturn(struct thread *self)
+{
+	struct frame_state state;
+
+	if (sigframe_pop(&self->context, &state)) {
+		force_segmentation_fault(self, true);
+		return STEP_RETURN;
+	}
+	signal_set_mask(self, state.mask);
+	signal_set_altstack(self, &state.altstack);
+	return STEP_RETURN;
+}

@@ -1,0 +1,171 @@
+/* signals.h - signals, which are per virtual thread and so live in user space.
+ *
+ * A signal sent to a thread waits in that thread's queue. One sent to the process stays with the
+ * kernel, blocked on every kernel thread, until the thread chosen for it dequeues it; so it counts
+ * against the same limits, and a signalfd sees it. OPEN_SIGNALS cannot be blocked, and wait in
+ * slots. */
+#pragma once
+
+#include "io/fd/descriptor.h"
+#include "sched/thread.h"
+
+#define STOP_SIGNALS (SIGBIT(SIGSTOP) | SIGBIT(SIGTSTP) | SIGBIT(SIGTTIN) | SIGBIT(SIGTTOU))
+#define UNBLOCKABLE_SIGNALS (SIGBIT(SIGKILL) | SIGBIT(SIGSTOP))
+
+/* glibc's own: the first cancels a thread, the second makes it repeat a set*id call. */
+enum { SIGNAL_CANCEL = 32, SIGNAL_SET_IDS = 33, FIRST_REAL_TIME_SIGNAL = 32 };
+
+#define LIBC_SIGNALS (SIGBIT(SIGNAL_CANCEL) | SIGBIT(SIGNAL_SET_IDS))
+
+enum disposition { DISPOSITION_HANDLE, DISPOSITION_IGNORE, DISPOSITION_STOP, DISPOSITION_DIE };
+
+/* signal_actions.c */
+extern struct lock signal_actions_lock;
+/* Reads the kernel's actions, and takes over those that need it. */
+void signal_actions_import(void);
+/* Gives the kernel the program's own actions, or only those that ignore. Takes no lock. */
+void signal_actions_export(bool only_ignored);
+/* Makes the kernel ignore what the program does, even what the runtime needs; or undoes that. */
+void signal_actions_expose_ignored(bool exposed);
+enum disposition signal_disposition(int signal);
+sigbits signals_handled(void);
+/* The action for one delivery. */
+struct kernel_sigaction signal_action_use(int signal);
+
+/* signal_catch.c: the handler that the kernel calls. */
+void signal_catch(int signal, siginfo_t *info, void *interrupted);
+
+/* signal_queue.c */
+/* The thread must be locked. Follow with signal_announce(), after unlocking it. */
+long signal_post_locked(struct thread *t, const struct signal_info *info);
+void signal_announce(struct thread *t, int signal);
+/* Keeps a signal for the process that the kernel has delivered. Safe in a signal handler. */
+void signal_keep_for_process(const struct signal_info *info);
+/* Dequeues a signal in `set`: the thread's own first, then the process's. */
+bool signal_take(struct thread *self, sigbits set, struct signal_info *info);
+bool signal_take_own(struct thread *self, sigbits set, struct signal_info *info);
+bool signal_take_from_slot(int signal, struct signal_info *info);
+/* Undoes signal_take_own(): the signal is the next to be taken. */
+void signal_put_back(struct thread *self, const struct signal_info *info);
+/* The pending signals that the kernel does not know of. */
+sigbits signals_held(struct thread *self);
+/* The thread has begun to accept these. Call it after the change to its mask. */
+void signals_note_accepted(struct thread *t, sigbits set);
+/* SIGCONT and the signals that stop cancel each other when they are sent. */
+void signals_cancel_opposites(int signal);
+/* The thread must be locked. Its queued signal from this timer, or NULL. */
+struct signal_info *signal_of_timer_locked(struct thread *t, int timer);
+void signal_remove_locked(struct thread *t, struct signal_info *queued);
+/* Finds out what is pending for the process, and alerts a thread that will take it. */
+void signals_route(void);
+/* Likewise, but only if something was pending when last looked at. */
+void signals_reroute(void);
+sigbits signals_pending(struct thread *self);
+void signals_discard(int signal);
+void signal_set_mask(struct thread *self, sigbits mask);
+void signals_thread_exits(struct thread *self);
+
+/* signal_delivery.c: the scheduler's hooks, and the state that a frame carries. */
+bool signal_claim(struct thread *self);
+void signals_deliver(struct thread *self);
+struct frame_state signal_frame_state(struct thread *self);
+long signal_set_altstack(struct thread *self, const stack_t *stack);
+
+/* signal_calls.c: for calls that wait under another mask. A NULL mask changes nothing. */
+long signal_swap_mask(struct thread *self, const sigbits *mask, size_t size);
+void signal_restore_mask(struct thread *self);
+long signal_send(pid_t thread, const struct signal_info *info);
+
+/* From a coroutine: makes a call in the kernel under the mask in the given argument. */
+long call_under_mask(struct thread *self, const sigbits *mask, size_t size, const long args[6]);
+
+/* signalfd.c */
+/* The signals that any signalfd was ever asked for. */
+extern _Atomic sigbits signalfd_signals;
+/* For a descriptor that was open before activation, and may be a signalfd. */
+void signalfd_import(int fd);
+/* Tells a thread that waits for descriptors that a signalfd may have this signal for it. */
+void signalfd_announce(struct thread *t, sigbits bit);
+/* Must the thread's wait end, so that it asks its signalfds again? */
+bool signalfd_has_news(struct thread *self);
+/* Could a signalfd give the thread's call its answer? */
+bool signalfd_may_answer(struct thread *self);
+/* From a coroutine: runs the handler of such a call. */
+long call_watching_signals(struct thread *self, long (*handler)(struct thread *));
+
+/* signal_order.c */
+/* Set for good once a file has an owner to signal: any call may then raise a signal. */
+extern _Atomic bool files_may_signal;
+void signal_files_import(void);
+/* The thread's call has failed with EPIPE. */
+void signal_note_broken_pipe(struct thread *self);
+/* The thread has read from a file, whose writer may be a process that signalled this one first. */
+void signals_precede_input(struct thread *self, const struct descriptor *d);
+
+/* timers.c */
+/* For the signal handler. False if this is not the expiry of a timer that signals a thread. */
+bool timer_note_expiry(const siginfo_t *info);
+void timers_forward(void);
+void timer_note_delivery(const struct signal_info *info);
+
+/* signal_relay.c: signals that the kernel holds for a private carrier. */
+void signal_relay_look(void);
+/* For the signal handler. */
+void signal_relay_collect(struct kthread *self);
+void signal_relay_forward(void);
+/* Call it before and after the carrier has signals of its own making pending in the kernel. */
+void signal_relay_mark_loan(void);
+
+/* Ends a call after which the program knows that a signal has been sent, such as a child's death or
+ * a stopped timer's. The keeper may not have heard yet, but the handler must run first. */
+static inline long signals_catch_up(long result)
+{
+	if (signals_handled())
+		signals_route();
+	return result;
+}
+
+static inline sigbits signal_mask(struct thread *t)
+{
+	return LOAD(&t->signals.mask, relaxed);
+}
+
+static inline bool signal_is_claimed(struct thread *self)
+{
+	struct thread_extras *extras = LOAD(&self->extras, relaxed);
+
+	return extras && extras->claimed.signal;
+}
+
+static inline int lowest_signal(sigbits set)
+{
+	return __builtin_ctzl(set) + 1;
+}
+
+static inline struct signal_info signal_info_from(const siginfo_t *full)
+{
+	struct signal_info info;
+
+	memcpy(&info, full, sizeof(info));
+	return info;
+}
+
+static inline siginfo_t signal_info_expand(const struct signal_info *info)
+{
+	siginfo_t full = { 0 };
+
+	memcpy(&full, info, sizeof(*info));
+	return full;
+}
+
+/* As if this process had sent it. */
+static inline struct signal_info signal_info_own(int signal, int code)
+{
+	siginfo_t full = { .si_signo = signal, .si_code = code };
+
+	if (code != SI_KERNEL) {
+		full.si_pid = process_id;
+		full.si_uid = sys(SYS_getuid);
+	}
+	return signal_info_from(&full);
+}

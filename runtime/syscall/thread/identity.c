@@ -1,0 +1,170 @@
+/* identity.c - a thread's name, affinity and scheduling. Unpromoted threads all have what the
+ * process had at activation, which the keeper still has. */
+#include <linux/ioprio.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "sched/ids.h"
+#include "sched/kernel/keeper.h"
+#include "sched/kernel/promote.h"
+#include "sched/topology.h"
+#include "syscall/calls.h"
+
+static long name_kthread(void *name)
+{
+	kthread_set_name(name);
+	return 0;
+}
+
+static long set_name(struct thread *self)
+{
+	char name[THREAD_NAME_BYTES] = "";
+
+	for (size_t i = 0; i < sizeof(name) - 1 && (!i || name[i - 1]); i++)
+		if (USER_READ(&name[i], ARG(self, 1) + i))
+			return -EFAULT;
+	lock(&self->lock);
+	memcpy(self->name, name, sizeof(name));
+	unlock(&self->lock);
+	if (carrier_is_private(carrier_self()))
+		kthread_set_name(name);
+	else if (self == main_thread) /* ps shows the leader's */
+		kthread_run_on(&promote_leader()->kthread, name_kthread, name);
+	return 0;
+}
+
+static long read_death_signal(void *signal)
+{
+	return sys(SYS_prctl, PR_GET_PDEATHSIG, signal);
+}
+
+static long get_death_signal(struct thread *self)
+{
+	int signal = 0;
+
+	kthread_run_on(&promote_leader()->kthread, read_death_signal, &signal);
+	return USER_WRITE(ARG(self, 1), &signal);
+}
+
+long call_prctl(struct thread *self)
+{
+	switch (INT_ARG(self, 0)) {
+	case PR_SET_NAME:
+		return set_name(self);
+	case PR_GET_NAME:
+		return USER_WRITE(ARG(self, 1), &self->name);
+	case PR_GET_TID_ADDRESS:
+		return USER_WRITE(ARG(self, 1), &self->clear_id_at);
+	case PR_SET_SYSCALL_USER_DISPATCH:
+		return -EINVAL;
+	case PR_SET_PDEATHSIG:
+		return call_promoted(self, COUNT_PROMOTED_PROCESS);
+	case PR_GET_PDEATHSIG: /* clone clears it, so only the first kernel thread has the main
+				  one's */
+		return self == main_thread ? get_death_signal(self) : call_directly(self);
+	case PR_SET_IO_FLUSHER:
+	case PR_SCHED_CORE:
+	case PR_SET_TIMERSLACK:
+		return call_promoted(self, COUNT_PROMOTED_PRIORITY);
+	case PR_MCE_KILL:
+	case PR_SET_SECCOMP:
+	case PR_SET_NO_NEW_PRIVS:
+	case PR_SET_KEEPCAPS:
+	case PR_SET_SECUREBITS:
+	case PR_CAPBSET_DROP:
+	case PR_CAP_AMBIENT:
+	case PR_SET_SPECULATION_CTRL:
+		return call_promoted(self, COUNT_PROMOTED_SECURITY);
+	default:
+		return call_directly(self);
+	}
+}
+
+/* Which argument names a thread, or -1 if the call is about something else. */
+static int id_argument(struct thread *self)
+{
+	if (self->call == SYS_getpriority || self->call == SYS_setpriority)
+		return INT_ARG(self, 0) == PRIO_PROCESS ? 1 : -1;
+	if (self->call == SYS_ioprio_get || self->call == SYS_ioprio_set)
+		return INT_ARG(self, 0) == IOPRIO_WHO_PROCESS ? 1 : -1;
+	return 0;
+}
+
+/* The virtual thread's id that the call is about, or 0. */
+static pid_t target_of(struct thread *self)
+{
+	int argument = id_argument(self);
+
+	if (argument < 0)
+		return 0;
+	pid_t id = INT_ARG(self, argument) ? promoted_id_for(INT_ARG(self, argument)) :
+					     LOAD(&self->id, relaxed);
+
+	return id_is_virtual(id) ? id : 0;
+}
+
+static long call_about(struct thread *self, pid_t tid)
+{
+	long args[6];
+
+	memcpy(args, self->context.args, sizeof(args));
+	args[id_argument(self)] = tid;
+	return sys_with(self->call, args);
+}
+
+long call_get_scheduling(struct thread *self)
+{
+	pid_t id = target_of(self);
+	struct thread *t = id ? thread_find(id) : NULL;
+
+	if (!t)
+		return id && id != process_id ? -ESRCH : call_directly(self);
+	struct carrier *private = LOAD(&t->private_carrier, acquire);
+
+	return call_about(self, private ? LOAD(&private->kthread.tid, relaxed) : keeper_tid());
+}
+
+static bool narrows_affinity(struct thread *self)
+{
+	struct cpu_mask wanted = { { 0 } }, allowed = { { 0 } };
+
+	user_copy(&wanted, POINTER_ARG(self, 2), MIN((unsigned)ARG(self, 1), sizeof(wanted)));
+	sys(SYS_sched_getaffinity, keeper_tid(), sizeof(allowed), &allowed);
+	return memcmp(&wanted, &allowed, topology.mask_bytes) != 0;
+}
+
+/* False if the call sets what every unpromoted thread has anyway. */
+static bool changes_anything(struct thread *self)
+{
+	enum { NICE_BIAS = 20 };
+	int priority = -1;
+
+	if (self->call == SYS_sched_setaffinity)
+		return narrows_affinity(self);
+	if (self->call == SYS_setpriority)
+		return NICE_BIAS - sys(SYS_getpriority, PRIO_PROCESS, keeper_tid()) !=
+		       INT_ARG(self, 2);
+	if (self->call == SYS_sched_setparam)
+		USER_READ(&priority, ARG(self, 1));
+	if (self->call == SYS_sched_setscheduler && INT_ARG(self, 1) == SCHED_OTHER)
+		USER_READ(&priority, ARG(self, 2));
+	return priority || sys(SYS_sched_getscheduler, keeper_tid()) != SCHED_OTHER;
+}
+
+long call_set_scheduling(struct thread *self)
+{
+	pid_t id = target_of(self);
+	struct thread *t = id ? thread_find(id) : NULL;
+
+	if (!t)
+		return id && id != process_id ? -ESRCH : call_directly(self);
+	if (!LOAD(&t->private_carrier, relaxed) && !changes_anything(self))
+		return 0;
+	long tid =
+		thread_promote_by_id(self, id,
+				     self->call == SYS_sched_setaffinity ? COUNT_PROMOTED_AFFINITY :
+									   COUNT_PROMOTED_PRIORITY);
+
+	return tid < 0 ? tid : call_about(self, (pid_t)tid);
+}

@@ -1,0 +1,181 @@
+/* process.c - making, replacing, ending and awaiting processes. A child has one thread, and leaves
+ * the runtime at once with that thread's state. */
+#include <sys/wait.h>
+
+#include "arch/patch.h"
+#include "base/memory.h"
+#include "base/options.h"
+#include "io/fd/hidden.h"
+#include "sched/kernel/keeper.h"
+#include "sched/kernel/promote.h"
+#include "syscall/calls.h"
+#include "syscall/signal/signals.h"
+#include "syscall/stats.h"
+#include "syscall/thread/clone.h"
+
+enum { CHILD_STACK_BYTES = 32 * KIB };
+
+/* Apart from the parent's stacks, since the child may share memory with it. */
+struct child {
+	char stack[CHILD_STACK_BYTES];
+	struct context context;
+	struct frame_state state;
+	uint64_t flags;
+};
+
+extern char activation_start[] __asm__("__start_weft_activation")
+	__attribute__((visibility("hidden")));
+extern char activation_end[] __asm__("__stop_weft_activation")
+	__attribute__((visibility("hidden")));
+
+void process_become_dormant(void)
+{
+	memset(activation_start, 0, activation_end - activation_start);
+	cpu_install(NULL);
+}
+
+static void start_child(void *argument)
+{
+	/* It runs no program of the runtime's, so patched sites go to the kernel. */
+	static const struct cpu bystander;
+	struct child *child = argument;
+
+	if (!(child->flags & CLONE_SIGHAND))
+		signal_actions_export(child->flags & CLONE_CLEAR_SIGHAND);
+	if (!(child->flags & (CLONE_FILES | CLONE_VM)))
+		hidden_close_all();
+	if (child->flags & CLONE_VM) {
+		cpu_install(&bystander);
+	} else {
+		process_become_dormant();
+		unlock(&patch_lock);
+	}
+	sigframe_resume_natively(&child->context, &child->state);
+}
+
+static long clone_child(struct thread *self, struct child *child)
+{
+	bool copies_memory = !(child->flags & CLONE_VM);
+	sigbits mask = sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
+
+	descriptors_all_shared();
+	if (copies_memory) {
+		lock(&signal_actions_lock);
+		lock(&patch_lock);
+		hidden_begin_copy();
+	}
+	long pid = arch_clone(self->call, self->context.args, start_child, child,
+			      child->stack + CHILD_STACK_BYTES);
+
+	if (copies_memory) {
+		hidden_end_copy();
+		unlock(&patch_lock);
+		unlock(&signal_actions_lock);
+	}
+	descriptors_all_shared(); /* again, for those made meanwhile */
+	sys_sigmask(SIG_SETMASK, mask);
+	return pid;
+}
+
+long call_fork(struct thread *self)
+{
+	struct clone_request request;
+	long result = clone_parse(&self->context, self->call, &request, user_copy);
+
+	if (result || (result = thread_promote(self, COUNT_PROMOTED_PROCESS)))
+		return result;
+	struct child *child = pages_map(sizeof(*child));
+
+	if (!child)
+		return -ENOMEM;
+	memcpy(&child->context, &self->context, sizeof(child->context));
+	child->context.result = 0;
+	child->context.sp = request.sp;
+	child->state = signal_frame_state(self);
+	child->flags = request.flags;
+	bool runs_alongside = (request.flags & (CLONE_VM | CLONE_VFORK)) == CLONE_VM;
+
+	if (runs_alongside)
+		child->state.altstack = (stack_t){ .ss_flags = SS_DISABLE };
+	result = clone_child(self, child);
+	/* There is no telling when a child that runs alongside has left that stack. */
+	if (result < 0 || !runs_alongside)
+		pages_unmap(child, sizeof(*child));
+	return result;
+}
+
+/* Makes the thread's pending signals the kernel thread's, for the next program. */
+static size_t hand_on_pending(struct thread *self)
+{
+	struct signal_info info;
+	size_t count = 0;
+
+	for (sigbits held; (held = signals_held(self) & signal_mask(self));) {
+		if (!signal_take_own(self, held, &info) &&
+		    !signal_take_from_slot(lowest_signal(held), &info))
+			break;
+		siginfo_t full = signal_info_expand(&info);
+
+		count += !sys(SYS_rt_tgsigqueueinfo, process_id, sys(SYS_gettid), info.signal,
+			      &full);
+	}
+	return count;
+}
+
+/* The kernel gives out a thread's own signals before the process's. */
+static void take_back_pending(struct thread *self, size_t count)
+{
+	const struct timespec now = { 0, 0 };
+	const sigbits blocked = signal_mask(self);
+	siginfo_t full;
+
+	for (; count && sys(SYS_rt_sigtimedwait, &blocked, &full, &now, sizeof(blocked)) > 0;
+	     count--) {
+		struct signal_info info = signal_info_from(&full);
+
+		lock(&self->lock);
+		signal_post_locked(self, &info);
+		unlock(&self->lock);
+	}
+}
+
+long call_execve(struct thread *self)
+{
+	long result = thread_promote(self, COUNT_PROMOTED_PROCESS);
+
+	if (result)
+		return result;
+	/* Other threads could not go on with the runtime's signals ignored. */
+	bool alone = threads_alive() == 1;
+
+	if (alone)
+		signal_actions_expose_ignored(true);
+	sigbits mask = sys_sigmask(SIG_SETMASK, signal_mask(self));
+
+	signal_relay_mark_loan();
+	size_t handed_on = hand_on_pending(self);
+
+	result = sys_with(self->call, self->context.args);
+	take_back_pending(self, handed_on);
+	signal_relay_mark_loan();
+	sys_sigmask(SIG_SETMASK, mask);
+	if (alone) {
+		signal_actions_expose_ignored(false);
+		keeper_resume();
+	}
+	return result;
+}
+
+long call_exit_group(struct thread *self)
+{
+	if (options.stats)
+		stats_print();
+	return sys(SYS_exit_group, ARG(self, 0));
+}
+
+long call_wait(struct thread *self)
+{
+	if (!(ARG(self, self->call == SYS_wait4 ? 2 : 3) & WNOHANG))
+		return call_on_pool(self);
+	return signals_catch_up(call_directly(self));
+}

@@ -1,0 +1,297 @@
+/* timers.c - POSIX timers that signal a thread or measure one.
+ * The kernel runs every timer. One for a thread signals the keeper instead, with the poke signal,
+ * and the keeper passes that on. A thread whose clock is to drive a timer is promoted. */
+#include <sys/utsname.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "sched/ids.h"
+#include "sched/kernel/keeper.h"
+#include "sched/kernel/promote.h"
+#include "syscall/calls.h"
+#include "syscall/signal/signals.h"
+#include "syscall/timeout.h"
+
+enum { MOST_TIMERS = 1 << 18, CHAINS = 1024, CLOCK_ID_SHIFT = 3, THREAD_SCHEDULER_CLOCK = 6 };
+
+struct thread_timer {
+	struct link link; /* in its chain, or among the unused */
+	int id, signal, overrun;
+	pid_t target, measured; /* either may be 0 */
+	clockid_t kernel_clock;
+	union sigval value;
+	_Atomic uint64_t expiries; /* that are not passed on yet */
+	_Atomic bool listed;
+	struct thread_timer *next_expired;
+};
+
+/* Lock order: this lock, then a thread's. */
+static PER_ACTIVATION struct {
+	struct lock lock;
+	struct thread_timer *_Atomic all; /* one mapping, so the handler can tell its pointers */
+	size_t made;
+	struct list unused, chains[CHAINS];
+	struct thread_timer *_Atomic expired;
+} timers;
+
+static struct list *chain_of(int id)
+{
+	return &timers.chains[(unsigned)id % CHAINS];
+}
+
+static struct thread_timer *find_locked(int id)
+{
+	LIST_FOR_EACH(timer, chain_of(id), struct thread_timer, link)
+		if (timer->id == id)
+			return timer;
+	return NULL;
+}
+
+static struct thread_timer *take_record_locked(void)
+{
+	struct thread_timer *timer = LIST_ENTRY(timers.unused.first, struct thread_timer, link);
+
+	if (timer) {
+		list_remove(&timers.unused, &timer->link);
+		return timer;
+	}
+	if (!LOAD(&timers.all, relaxed))
+		STORE(&timers.all, pages_map(MOST_TIMERS * sizeof(*timer)), relaxed);
+	timer = LOAD(&timers.all, relaxed);
+	return timer && timers.made < MOST_TIMERS ? &timer[timers.made++] : NULL;
+}
+
+bool timer_note_expiry(const siginfo_t *info)
+{
+	struct thread_timer *all = LOAD(&timers.all, relaxed), *timer = info->si_ptr;
+
+	if (info->si_signo != POKE_SIGNAL || info->si_code != SI_TIMER || !all ||
+	    (uintptr_t)timer - (uintptr_t)all >= MOST_TIMERS * sizeof(*all))
+		return false;
+	if (timer->id != info->si_timerid)
+		return true;
+	FETCH(add, &timer->expiries, 1 + (uint64_t)info->si_overrun, seq_cst);
+	if (!EXCHANGE(&timer->listed, true, seq_cst)) {
+		timer->next_expired = LOAD(&timers.expired, relaxed);
+		while (!CAS(&timers.expired, &timer->next_expired, timer))
+			continue;
+	}
+	return true;
+}
+
+/* As in the kernel, a timer has one signal pending at most, and counts the rest as overruns. */
+static void pass_on_locked(struct thread_timer *timer, uint64_t expiries)
+{
+	struct thread *t = expiries ? thread_find_locked(timer->target) : NULL;
+	siginfo_t full = { .si_signo = timer->signal, .si_code = SI_TIMER };
+
+	if (!t)
+		return;
+	struct signal_info *queued = signal_of_timer_locked(t, timer->id);
+	uint64_t overrun = expiries - 1;
+
+	if (queued)
+		overrun += 1 + (uint64_t)signal_info_expand(queued).si_overrun;
+	full.si_timerid = timer->id;
+	full.si_overrun = (int)MIN(overrun, INT32_MAX);
+	full.si_value = timer->value;
+
+	struct signal_info info = signal_info_from(&full);
+
+	if (queued)
+		*queued = info;
+	else
+		signal_post_locked(t, &info);
+	unlock(&t->lock);
+	if (!queued)
+		signal_announce(t, timer->signal);
+}
+
+void timers_forward(void)
+{
+	if (!LOAD(&timers.expired, relaxed))
+		return;
+	lock(&timers.lock);
+	for (struct thread_timer *timer = EXCHANGE(&timers.expired, NULL, seq_cst), *next; timer;
+	     timer = next) {
+		next = timer->next_expired;
+		STORE(&timer->listed, false, seq_cst);
+		pass_on_locked(timer, EXCHANGE(&timer->expiries, 0, seq_cst));
+	}
+	unlock(&timers.lock);
+}
+
+void timer_note_delivery(const struct signal_info *info)
+{
+	siginfo_t full = signal_info_expand(info);
+
+	lock(&timers.lock);
+	struct thread_timer *timer = find_locked(full.si_timerid);
+
+	if (timer)
+		timer->overrun = full.si_overrun;
+	unlock(&timers.lock);
+}
+
+/* From Linux 6.13 on, setting or deleting a timer takes back its pending signal. */
+static bool kernel_drops_stale_signals(void)
+{
+	enum { MAJOR = 6, MINOR = 13 };
+	struct utsname system = { 0 };
+	const char *release = system.release;
+	uint64_t major = 0, minor = 0;
+
+	sys(SYS_uname, &system);
+	if (text_number(&release, 10, &major) && *release++ == '.')
+		text_number(&release, 10, &minor);
+	return major > MAJOR || (major == MAJOR && minor >= MINOR);
+}
+
+static void forget_expiries_locked(struct thread_timer *timer)
+{
+	struct thread *t = thread_find_locked(timer->target);
+	struct signal_info *queued = t ? signal_of_timer_locked(t, timer->id) : NULL;
+
+	STORE(&timer->expiries, 0, seq_cst);
+	timer->overrun = 0;
+	if (queued && kernel_drops_stale_signals())
+		signal_remove_locked(t, queued);
+	if (t)
+		unlock(&t->lock);
+}
+
+static long create_locked(struct thread_timer *timer, const struct sigevent *asked, int *id)
+{
+	struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = POKE_SIGNAL };
+
+	event.sigev_value.sival_ptr = timer;
+	event._sigev_un._tid = keeper_tid();
+	long result =
+		sys(SYS_timer_create, timer->kernel_clock, timer->target ? &event : asked, id);
+
+	timer->id = result ? -1 : *id;
+	timer->overrun = 0;
+	list_append(result ? &timers.unused : chain_of(*id), &timer->link);
+	return result;
+}
+
+static long delete_timer(int id)
+{
+	lock(&timers.lock);
+	struct thread_timer *timer = find_locked(id);
+	long result = sys(SYS_timer_delete, id);
+
+	if (timer) {
+		forget_expiries_locked(timer);
+		timer->id = -1;
+		timer->target = 0;
+		list_remove(chain_of(id), &timer->link);
+		list_append(&timers.unused, &timer->link);
+	}
+	unlock(&timers.lock);
+	return result;
+}
+
+/* The kernel's clock for the thread, which is negative, in `clock`. */
+static long promote_measured(struct thread *self, pid_t id, clockid_t *clock)
+{
+	long tid =
+		thread_find(id) ? thread_promote_by_id(self, id, COUNT_PROMOTED_TRACING) : -ESRCH;
+	unsigned kind = *clock < 0 ? *clock & ((1 << CLOCK_ID_SHIFT) - 1) : THREAD_SCHEDULER_CLOCK;
+
+	*clock = (clockid_t)(~(unsigned)tid << CLOCK_ID_SHIFT | kind);
+	return tid == -ESRCH ? -EINVAL : MIN(tid, 0);
+}
+
+long call_timer_create(struct thread *self)
+{
+	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL };
+	clockid_t clock = INT_ARG(self, 0);
+	pid_t measured = measured_thread(self, clock), target = 0;
+	int id = -1;
+
+	if (ARG(self, 1) && USER_READ(&event, ARG(self, 1)))
+		return -EFAULT;
+	if (event.sigev_notify == SIGEV_THREAD_ID) {
+		target = promoted_id_for(event._sigev_un._tid);
+		if (!thread_find(target) || event.sigev_signo < 1 ||
+		    event.sigev_signo > LAST_SIGNAL)
+			return -EINVAL;
+	}
+	if (!target && !measured)
+		return call_directly(self);
+	long result = measured ? promote_measured(self, measured, &clock) : 0;
+
+	if (result)
+		return result;
+	lock(&timers.lock);
+	struct thread_timer *timer = take_record_locked();
+
+	if (timer) {
+		timer->target = target;
+		timer->measured = measured;
+		timer->kernel_clock = clock;
+		timer->signal = event.sigev_signo;
+		timer->value = event.sigev_value;
+	}
+	result = timer ? create_locked(timer, ARG(self, 1) ? &event : NULL, &id) : -EAGAIN;
+	unlock(&timers.lock);
+	if (!result && (result = USER_WRITE(ARG(self, 2), &id)))
+		delete_timer(id);
+	return result;
+}
+
+/* The kernel's clock for a thread began at its promotion. */
+static void shift_to_kernel_clock(const struct thread_timer *timer, struct timespec *time)
+{
+	int64_t own = cpu_time_of(timer->measured);
+	struct timespec kernel = { 0, 0 };
+
+	if (own < 0 || time->tv_sec < 0 || time->tv_nsec < 0 || time->tv_nsec >= SECOND ||
+	    !time_from_timespec(*time))
+		return;
+	sys(SYS_clock_gettime, timer->kernel_clock, &kernel);
+
+	int64_t shifted = time_add(time_from_timespec(*time) - own, time_from_timespec(kernel));
+
+	*time = time_to_timespec(MAX(shifted, 1));
+}
+
+long call_timer_settime(struct thread *self)
+{
+	struct itimerspec setting;
+
+	if (USER_READ(&setting, ARG(self, 2)))
+		return call_directly(self);
+	lock(&timers.lock);
+	struct thread_timer *timer = find_locked(INT_ARG(self, 0));
+
+	if (timer && timer->measured && ARG(self, 1) & TIMER_ABSTIME)
+		shift_to_kernel_clock(timer, &setting.it_value);
+	if (timer)
+		forget_expiries_locked(timer);
+	long result = sys(SYS_timer_settime, ARG(self, 0), ARG(self, 1), &setting, ARG(self, 3));
+
+	unlock(&timers.lock);
+	return signals_catch_up(result);
+}
+
+long call_timer_getoverrun(struct thread *self)
+{
+	lock(&timers.lock);
+	struct thread_timer *timer = find_locked(INT_ARG(self, 0));
+	long result = timer && timer->target ? timer->overrun : sys(self->call, ARG(self, 0));
+
+	unlock(&timers.lock);
+	return result;
+}
+
+long call_timer_delete(struct thread *self)
+{
+	return signals_catch_up(delete_timer(INT_ARG(self, 0)));
+}
+
+long call_setitimer(struct thread *self)
+{
+	return signals_catch_up(call_directly(self));
+}
