@@ -13,9 +13,9 @@
 #include "sched/kernel/monitor.h"
 #include "sched/kernel/promote.h"
 #include "sched/topology.h"
-#include "syscall/calls.h"
 #include "syscall/futex/futex.h"
 #include "syscall/signal/signals.h"
+#include "syscall/thread/calls.h"
 #include "syscall/thread/clone.h"
 
 enum { EXIT_CANNOT_RUN = 125 };

@@ -78,5 +78,17 @@ foreach source, reasons : compat_cases
     timeout: 0)
 endforeach
 
+# Each of these folders lists its own cases in the same way, in `cases`.
+foreach folder : ['descriptors', 'transfers', 'locks', 'signals', 'rights', 'start', 'leaks']
+  subdir(folder)
+  foreach source, reasons : cases
+    name = source.split('.')[0]
+    test(name, compat_runner,
+      args: [libweft, executable(name, folder / source, kwargs: compat_case), '--promotes=' + reasons],
+      suite: 'compat',
+      timeout: 0)
+  endforeach
+endforeach
+
 test('cpython', find_program('cpython.py'), args: libweft, suite: 'compat', timeout: 900, priority: 1)
 test('route_table', find_program('route_table.py'), suite: 'compat')

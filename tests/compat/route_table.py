@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Checks that the table of routes in docs/compatibility.md is the one in runtime/syscall/table.c.
+"""Checks that the table of routes in docs/compatibility.md is the one in runtime/syscall/.
 
 With --write, rewrites it.
 """
@@ -25,13 +25,14 @@ ROUTES = {
 
 
 def table():
-    source = (ROOT / "runtime/syscall/table.c").read_text()
+    parts = re.findall(r'#include "(.*\.inc)"', (ROOT / "runtime/syscall/table.c").read_text())
+    source = "".join((ROOT / "runtime" / part).read_text() for part in parts)
     rows = collections.defaultdict(list)
     family = ""
-    for line in source.partition("routes[TABLE_SIZE]")[2].splitlines():
-        if comment := re.fullmatch(r"\t/\* (.*) \*/", line):
+    for line in source.splitlines():
+        if comment := re.fullmatch(r"/\* (.*) \*/", line):
             family = comment[1]
-        elif entry := re.match(r"\t\[SYS_(\w+)\]\s*= (\w+)", line):
+        elif entry := re.match(r"\[SYS_(\w+)\]\s*= (\w+)", line):
             route = "refused" if "(refuse)" in line else ROUTES[entry[2]]
             rows[family, route].append(f"`{entry[1].lower()}`")
     return HEADING + "".join(

@@ -5,7 +5,8 @@
 #include <unistd.h>
 
 #include "io/ring.h"
-#include "syscall/calls.h"
+#include "syscall/file/calls.h"
+#include "syscall/net/calls.h"
 #include "syscall/proc/proc.h"
 #include "syscall/signal/signals.h"
 

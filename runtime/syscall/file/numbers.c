@@ -1,8 +1,7 @@
 #include "syscall/file/numbers.h"
 
 #include "io/fd/room.h"
-#include "syscall/calls.h"
-#include "syscall/descriptor_calls.h"
+#include "syscall/file/calls.h"
 
 enum { ARG_0 = 1, ARG_1 = 2, ARG_2 = 4 };
 

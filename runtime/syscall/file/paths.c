@@ -6,8 +6,7 @@
 #include "io/fd/hidden.h"
 #include "io/fd/room.h"
 #include "sched/topology.h"
-#include "syscall/calls.h"
-#include "syscall/descriptor_calls.h"
+#include "syscall/file/calls.h"
 #include "syscall/proc/proc.h"
 
 struct path_call {

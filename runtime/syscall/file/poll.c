@@ -6,8 +6,7 @@
 #include "io/fd/hidden.h"
 #include "io/poller.h"
 #include "io/readiness.h"
-#include "syscall/calls.h"
-#include "syscall/descriptor_calls.h"
+#include "syscall/file/calls.h"
 #include "syscall/signal/signals.h"
 #include "syscall/timeout.h"
 

@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "io/fd/hidden.h"
 #include "io/fd/room.h"
-#include "syscall/calls.h"
+#include "syscall/file/calls.h"
 #include "syscall/file/poll.h"
 #include "syscall/signal/signals.h"
 #include "syscall/timeout.h"

@@ -1,7 +1,7 @@
 #include "syscall/futex/futex.h"
 
 #include "sched/ids.h"
-#include "syscall/calls.h"
+#include "syscall/futex/calls.h"
 #include "syscall/timeout.h"
 
 static struct thread *thread_of(struct futex_waiter *waiter)

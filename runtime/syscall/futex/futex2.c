@@ -1,6 +1,6 @@
 /* futex2.c - futex_waitv, and the newer calls for one futex. They share futex.c's table. */
 #include "base/memory.h"
-#include "syscall/calls.h"
+#include "syscall/futex/calls.h"
 #include "syscall/futex/futex.h"
 #include "syscall/timeout.h"
 

@@ -1,7 +1,7 @@
 /* robust.c - the list of locks that a thread holds, which are marked when it dies. */
 #include "sched/ids.h"
 #include "sched/kernel/promote.h"
-#include "syscall/calls.h"
+#include "syscall/futex/calls.h"
 #include "syscall/futex/futex.h"
 
 enum { ENTRY_IS_PI = 1 };

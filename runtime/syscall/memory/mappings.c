@@ -6,8 +6,8 @@
 
 #include "base/text.h"
 #include "sched/stacks.h"
-#include "syscall/calls.h"
 #include "syscall/futex/futex.h"
+#include "syscall/memory/calls.h"
 #include "syscall/memory/stack_calls.h"
 
 enum { MOST_RANGES = 1024 };

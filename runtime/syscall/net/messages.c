@@ -2,9 +2,8 @@
 
 #include "io/fd/hidden.h"
 #include "io/fd/room.h"
-#include "syscall/calls.h"
-#include "syscall/descriptor_calls.h"
 #include "syscall/file/io_call.h"
+#include "syscall/net/calls.h"
 #include "syscall/timeout.h"
 
 enum { MOST_MESSAGES = 1024 };

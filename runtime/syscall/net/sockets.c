@@ -4,11 +4,11 @@
 #include <sys/socket.h>
 
 #include "io/fd/room.h"
-#include "syscall/calls.h"
-#include "syscall/descriptor_calls.h"
+#include "syscall/file/calls.h"
 #include "syscall/file/files.h"
 #include "syscall/file/io_call.h"
 #include "syscall/file/numbers.h"
+#include "syscall/net/calls.h"
 
 long call_socket(struct thread *self)
 {

@@ -3,9 +3,8 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 
-#include "syscall/calls.h"
-#include "syscall/descriptor_calls.h"
 #include "syscall/file/io_call.h"
+#include "syscall/net/calls.h"
 
 enum { LARGEST_TRANSFER = 0x7ffff000 };
 

@@ -5,9 +5,9 @@
 #include <sys/socket.h>
 
 #include "io/ring.h"
-#include "syscall/calls.h"
 #include "syscall/file/files.h"
 #include "syscall/file/io_call.h"
+#include "syscall/net/calls.h"
 #include "syscall/net/messages.h"
 #include "syscall/net/vector_attempt.h"
 #include "syscall/signal/signals.h"

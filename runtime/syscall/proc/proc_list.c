@@ -4,8 +4,7 @@
 
 #include "base/text.h"
 #include "io/fd/hidden.h"
-#include "syscall/calls.h"
-#include "syscall/descriptor_calls.h"
+#include "syscall/proc/calls.h"
 #include "syscall/proc/proc.h"
 
 /* Both calls' entries start so. The type follows in getdents64, and ends the entry in getdents. */

@@ -1,7 +1,7 @@
 /* signal_actions.c - the program's signal actions, and what the kernel is told in their place. */
 #include "arch/interrupt.h"
 #include "sched/kernel/keeper.h"
-#include "syscall/calls.h"
+#include "syscall/signal/calls.h"
 #include "syscall/signal/signals.h"
 
 #define IGNORED_BY_DEFAULT (SIGBIT(SIGCHLD) | SIGBIT(SIGCONT) | SIGBIT(SIGURG) | SIGBIT(SIGWINCH))

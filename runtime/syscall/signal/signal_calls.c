@@ -1,7 +1,7 @@
 /* signal_calls.c - the calls that block, await and send signals. */
 #include "sched/ids.h"
 #include "sched/kernel/promote.h"
-#include "syscall/calls.h"
+#include "syscall/signal/calls.h"
 #include "syscall/signal/signals.h"
 #include "syscall/timeout.h"
 

@@ -1,5 +1,5 @@
 /* signal_delivery.c - runs handlers and default actions on a thread's way back to the program. */
-#include "syscall/calls.h"
+#include "syscall/signal/calls.h"
 #include "syscall/signal/signals.h"
 
 enum { SMALLEST_ALTSTACK = 2048 };

@@ -9,8 +9,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "io/poller.h"
-#include "syscall/calls.h"
-#include "syscall/descriptor_calls.h"
+#include "syscall/file/calls.h"
+#include "syscall/signal/calls.h"
 #include "syscall/signal/signal_loan.h"
 #include "syscall/timeout.h"
 

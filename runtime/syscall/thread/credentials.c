@@ -2,7 +2,7 @@
  * thread to repeat the call, and makes it last itself. The first of those changes every kernel
  * thread, and the rest get its result. */
 #include "arch/patch.h"
-#include "syscall/calls.h"
+#include "syscall/thread/calls.h"
 
 struct change {
 	long number;

@@ -9,7 +9,7 @@
 #include "sched/kernel/keeper.h"
 #include "sched/kernel/promote.h"
 #include "sched/topology.h"
-#include "syscall/calls.h"
+#include "syscall/thread/calls.h"
 
 static long name_kthread(void *name)
 {

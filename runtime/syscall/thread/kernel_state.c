@@ -6,9 +6,9 @@
 
 #include "io/fd/hidden.h"
 #include "sched/kernel/promote.h"
-#include "syscall/calls.h"
-#include "syscall/descriptor_calls.h"
+#include "syscall/file/calls.h"
 #include "syscall/signal/signals.h"
+#include "syscall/thread/calls.h"
 
 /* Newer than the oldest supported kernel headers. */
 enum { RING_SINGLE_ISSUER = 1 << 12, RING_REGISTERED_WAIT = 1 << 6 };

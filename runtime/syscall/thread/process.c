@@ -8,9 +8,9 @@
 #include "io/fd/hidden.h"
 #include "sched/kernel/keeper.h"
 #include "sched/kernel/promote.h"
-#include "syscall/calls.h"
 #include "syscall/signal/signals.h"
 #include "syscall/stats.h"
+#include "syscall/thread/calls.h"
 #include "syscall/thread/clone.h"
 
 enum { CHILD_STACK_BYTES = 32 * KIB };

@@ -8,9 +8,9 @@
 #include "sched/kernel/promote.h"
 #include "sched/pick.h"
 #include "sched/stacks.h"
-#include "syscall/calls.h"
 #include "syscall/futex/futex.h"
 #include "syscall/signal/signals.h"
+#include "syscall/thread/calls.h"
 #include "syscall/thread/clone.h"
 
 enum { REQUEST_STATE_PERMISSION = 0x1023 };

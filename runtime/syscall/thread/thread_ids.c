@@ -6,9 +6,9 @@
 
 #include "sched/ids.h"
 #include "sched/kernel/promote.h"
-#include "syscall/calls.h"
-#include "syscall/descriptor_calls.h"
+#include "syscall/file/calls.h"
 #include "syscall/signal/signals.h"
+#include "syscall/thread/calls.h"
 
 enum { PIDFD_OF_THREAD = O_EXCL };
 

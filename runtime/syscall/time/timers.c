@@ -8,8 +8,8 @@
 #include "sched/ids.h"
 #include "sched/kernel/keeper.h"
 #include "sched/kernel/promote.h"
-#include "syscall/calls.h"
 #include "syscall/signal/signals.h"
+#include "syscall/time/calls.h"
 #include "syscall/timeout.h"
 
 enum { MOST_TIMERS = 1 << 18, CHAINS = 1024, CLOCK_ID_SHIFT = 3, THREAD_SCHEDULER_CLOCK = 6 };

@@ -5,7 +5,7 @@
 #include "arch/vectors.h"
 #include "sched/carrier.h"
 #include "sched/topology.h"
-#include "syscall/calls.h"
+#include "syscall/futex/calls.h"
 #include "syscall/futex/futex.h"
 #include "world.h"
 

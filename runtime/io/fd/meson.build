@@ -1,0 +1,3 @@
+runtime_sources += files(
+  'descriptor.c', 'hidden.c', 'room.c',
+)

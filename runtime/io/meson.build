@@ -1,0 +1,3 @@
+runtime_sources += files(
+  'poller.c', 'pool.c', 'readiness.c', 'ring.c',
+)

@@ -1,0 +1,3 @@
+runtime_sources += files(
+  'activate.c', 'clocks.c', 'description.c', 'locks.c',
+)

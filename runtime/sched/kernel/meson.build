@@ -1,0 +1,3 @@
+runtime_sources += files(
+  'keeper.c', 'kthread.c', 'monitor.c', 'promote.c',
+)

@@ -1,0 +1,27 @@
+/* calls.h - the handlers for descriptors, paths and files. */
+#pragma once
+
+#include "syscall/calls.h"
+
+long call_positioned(struct thread *self);
+long call_sync(struct thread *self);
+long call_close(struct thread *self);
+long call_close_range(struct thread *self);
+long call_dup(struct thread *self);
+long call_dup2(struct thread *self);
+long call_pipe(struct thread *self);
+long call_eventfd(struct thread *self);
+long call_fcntl(struct thread *self);
+long call_flock(struct thread *self);
+long call_ioctl(struct thread *self);
+long call_poll(struct thread *self);
+long call_select(struct thread *self);
+long call_epoll_wait(struct thread *self);
+long call_creating(struct thread *self);
+long call_unshare(struct thread *self);
+long call_epoll_ctl(struct thread *self);
+long call_open(struct thread *self);
+long call_stat(struct thread *self);
+long call_access(struct thread *self);
+long call_readlink(struct thread *self);
+long call_chdir(struct thread *self);

@@ -1,0 +1,3 @@
+runtime_sources += files(
+  'futex.c', 'futex2.c', 'futex_pi.c', 'futex_table.c', 'robust.c',
+)

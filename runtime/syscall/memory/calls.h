@@ -1,0 +1,11 @@
+/* calls.h - the handlers for the address space. */
+#pragma once
+
+#include "syscall/calls.h"
+
+long call_mmap(struct thread *self);
+long call_munmap(struct thread *self);
+long call_mprotect(struct thread *self);
+long call_madvise(struct thread *self);
+long call_mremap(struct thread *self);
+long call_shmat(struct thread *self);

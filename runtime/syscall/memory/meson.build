@@ -1,0 +1,3 @@
+runtime_sources += files(
+  'mappings.c', 'stack_calls.c',
+)

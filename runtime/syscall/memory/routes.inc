@@ -1,0 +1,11 @@
+/* Memory */
+[SYS_mmap]			= WATCHED(call_mmap),
+[SYS_munmap]			= WATCHED(call_munmap),
+[SYS_mprotect]			= WATCHED(call_mprotect),
+[SYS_madvise]			= WATCHED(call_madvise),
+[SYS_pkey_mprotect]		= WATCHED(call_on_range),
+[SYS_mlock]			= WATCHED(call_on_range),
+[SYS_mlock2]			= WATCHED(call_on_range),
+[SYS_mbind]			= WATCHED(call_on_range),
+[SYS_mremap]			= WATCHED(call_mremap),
+[SYS_shmat]			= WATCHED(call_shmat),

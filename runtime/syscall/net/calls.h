@@ -1,0 +1,17 @@
+/* calls.h - the handlers for sockets and pipes. */
+#pragma once
+
+#include "syscall/calls.h"
+
+long call_read_write(struct thread *self);
+long call_send_receive(struct thread *self);
+long call_socket(struct thread *self);
+long call_socketpair(struct thread *self);
+long call_accept(struct thread *self);
+long call_unless_nonblocking(struct thread *self);
+long call_setsockopt(struct thread *self);
+long call_connect(struct thread *self);
+long call_mmsg(struct thread *self);
+long call_sendfile(struct thread *self);
+long call_splice(struct thread *self);
+long call_vmsplice(struct thread *self);

@@ -1,0 +1,3 @@
+runtime_sources += files(
+  'messages.c', 'sockets.c', 'splice.c', 'transfer.c', 'vector_attempt.c',
+)

@@ -1,0 +1,6 @@
+/* calls.h - the handlers for the listings of /proc. */
+#pragma once
+
+#include "syscall/calls.h"
+
+long call_getdents(struct thread *self);

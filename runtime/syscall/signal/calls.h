@@ -1,0 +1,18 @@
+/* calls.h - the handlers for signals. */
+#pragma once
+
+#include "syscall/calls.h"
+
+long call_signalfd(struct thread *self);
+long call_rt_sigaction(struct thread *self);
+long call_rt_sigprocmask(struct thread *self);
+long call_rt_sigpending(struct thread *self);
+long call_rt_sigsuspend(struct thread *self);
+long call_rt_sigtimedwait(struct thread *self);
+long call_rt_sigreturn(struct thread *self);
+long call_sigaltstack(struct thread *self);
+long call_pause(struct thread *self);
+long call_kill(struct thread *self);
+long call_tkill(struct thread *self);
+long call_tgkill(struct thread *self);
+long call_rt_tgsigqueueinfo(struct thread *self);

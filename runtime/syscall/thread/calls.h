@@ -1,0 +1,36 @@
+/* calls.h - the handlers for threads, processes, and the state that they keep in the kernel. */
+#pragma once
+
+#include "syscall/calls.h"
+
+unsigned threads_alive(void);
+long call_clone(struct thread *self);
+long call_exit(struct thread *self);
+long call_gettid(struct thread *self);
+long call_set_tid_address(struct thread *self);
+long call_sched_yield(struct thread *self);
+long call_arch_prctl(struct thread *self);
+long call_pkey_alloc(struct thread *self);
+long call_about_thread(struct thread *self);
+/* capset as a coroutine. */
+long call_capabilities(struct thread *self);
+long call_pidfd_open(struct thread *self);
+long call_perf_event_open(struct thread *self);
+long call_fcntl_with_ids(struct thread *self);
+long unshare_for_child(struct thread *child, uint64_t flags);
+long call_personality(struct thread *self);
+long call_keyctl(struct thread *self);
+long call_io_uring_setup(struct thread *self);
+long call_io_uring_register(struct thread *self);
+long call_io_uring_enter(struct thread *self);
+long call_io_pgetevents(struct thread *self);
+/* Forgets the activation. No other kernel thread of the runtime may be left. */
+void process_become_dormant(void);
+long call_fork(struct thread *self);
+long call_execve(struct thread *self);
+long call_exit_group(struct thread *self);
+long call_wait(struct thread *self);
+long call_prctl(struct thread *self);
+long call_get_scheduling(struct thread *self);
+long call_set_scheduling(struct thread *self);
+long call_set_credentials(struct thread *self);

@@ -1,0 +1,19 @@
+/* calls.h - the handlers for clocks, sleeps and timers. */
+#pragma once
+
+#include "syscall/calls.h"
+
+long call_nanosleep(struct thread *self);
+long call_clock_nanosleep(struct thread *self);
+long call_clock_gettime(struct thread *self);
+long call_clock_getres(struct thread *self);
+long call_getrusage(struct thread *self);
+/* The id of the thread that a clock measures, or 0 if it is some other clock. */
+pid_t measured_thread(struct thread *self, clockid_t clock);
+/* In nanoseconds, or -EINVAL if there is no such thread. */
+int64_t cpu_time_of(pid_t id);
+long call_timer_create(struct thread *self);
+long call_timer_settime(struct thread *self);
+long call_timer_getoverrun(struct thread *self);
+long call_timer_delete(struct thread *self);
+long call_setitimer(struct thread *self);

@@ -1,0 +1,12 @@
+/* Time */
+[SYS_nanosleep]			= EMULATED(call_nanosleep),
+[SYS_clock_nanosleep]		= EMULATED(call_clock_nanosleep),
+[SYS_clock_gettime]		= EMULATED(call_clock_gettime),
+[SYS_clock_getres]		= EMULATED(call_clock_getres),
+[SYS_getrusage]			= EMULATED(call_getrusage),
+[SYS_alarm]			= WATCHED(call_setitimer),
+[SYS_setitimer]			= WATCHED(call_setitimer),
+[SYS_timer_create]		= EMULATED_BLOCKING(call_timer_create),
+[SYS_timer_settime]		= EMULATED(call_timer_settime),
+[SYS_timer_getoverrun]		= EMULATED(call_timer_getoverrun),
+[SYS_timer_delete]		= EMULATED(call_timer_delete),
