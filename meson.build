@@ -20,7 +20,17 @@ subdir('examples')
 subdir('packaging')
 alias_target('product', libweft, gdb_script, weft, weft_inspect, example_server)
 
-cmocka = dependency('cmocka', required: get_option('tests'))
-if cmocka.found() and add_languages('cpp', native: false, required: get_option('tests'))
-  subdir('tests')
+left_out = {}
+if not has_bpf and get_option('bpf').auto()
+  left_out += {'weft trace': 'needs clang, bpftool, libbpf'}
 endif
+if not help2man.found() and get_option('man').auto()
+  left_out += {'manual pages of subcommands': 'needs help2man'}
+endif
+cmocka = dependency('cmocka', required: get_option('tests'))
+if cmocka.found()
+  subdir('tests')
+elif get_option('tests').auto()
+  left_out += {'every test': 'needs cmocka'}
+endif
+summary(left_out, section: 'Left out')

@@ -1,5 +1,6 @@
 system_python = find_program('/usr/bin/python3', 'python3')
 
+subdir('needs')
 subdir('bench')
 subdir('unit')
 subdir('compat')

@@ -29,6 +29,9 @@ test('dormant', executable('dormant', 'dormant.c', kwargs: api_test), suite: 'ap
 
 foreach source, standard : {'header.c': 'c_std=c11', 'header_cxx.cc': 'cpp_std=c++17'}
   name = source.split('.')[0]
+  if name in left_out
+    continue
+  endif
   program = executable(name, source,
     override_options: [standard, 'warning_level=3', 'werror=true'],
     kwargs: api_program)
@@ -41,15 +44,17 @@ bench_api = executable('bench-api', 'bench.c',
   link_with: libweft)
 alias_target('bench-api', bench_api)
 
-test('programs', system_python,
-  args: [files('programs.py'), meson.project_build_root()],
-  env: {'HAS_BPF': has_bpf.to_string()},
-  depends: [
-    api_examples,
-    bench_api,
-    executable('waiting', 'waiting.c', kwargs: api_test),
-    weft,
-    weft_inspect,
-  ],
-  suite: 'api',
-  timeout: 300)
+if 'programs' not in left_out
+  test('programs', system_python,
+    args: [files('programs.py'), meson.project_build_root()],
+    env: {'HAS_BPF': has_bpf.to_string()},
+    depends: [
+      api_examples,
+      bench_api,
+      executable('waiting', 'waiting.c', kwargs: api_test),
+      weft,
+      weft_inspect,
+    ],
+    suite: 'api',
+    timeout: 300)
+endif

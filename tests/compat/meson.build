@@ -1,5 +1,3 @@
-add_languages('cpp', native: false)
-
 # For this folder and later ones: see run_case.py.
 compat_runner = find_program('run_case.py')
 compat_case = {
@@ -70,6 +68,9 @@ late_library = shared_module('late', 'late/library.c')
 
 foreach source, reasons : compat_cases
   name = source.split('.')[0]
+  if name in left_out
+    continue
+  endif
   test(name, compat_runner,
     args: [libweft, executable(name, source, kwargs: compat_case), '--promotes=' + reasons],
     env: {'LATE_LIBRARY': late_library.full_path()},
@@ -83,6 +84,9 @@ foreach folder : ['descriptors', 'transfers', 'locks', 'signals', 'rights', 'sta
   subdir(folder)
   foreach source, reasons : cases
     name = source.split('.')[0]
+    if name in left_out
+      continue
+    endif
     test(name, compat_runner,
       args: [libweft, executable(name, folder / source, kwargs: compat_case), '--promotes=' + reasons],
       suite: 'compat',
@@ -90,5 +94,8 @@ foreach folder : ['descriptors', 'transfers', 'locks', 'signals', 'rights', 'sta
   endforeach
 endforeach
 
-test('cpython', find_program('cpython.py'), args: libweft, suite: 'compat', timeout: 900, priority: 1)
+if 'cpython' not in left_out
+  test('cpython', find_program('cpython.py'), args: libweft, suite: ['compat', 'slow'],
+    env: {'PYTHONDONTWRITEBYTECODE': '1'}, timeout: 900, priority: 1)
+endif
 test('route_table', find_program('route_table.py'), suite: 'compat')

@@ -9,8 +9,9 @@ its statistics must show virtual threads, and no promotion but for the reasons g
 
 `compat_case` makes check.h and pthreads available. The runner enforces the time limit itself.
 
-COMPAT_ROUNDS  runs in each configuration (default 1)
-COMPAT_LIBC    a folder that holds another glibc and its loader, to run the case on
+COMPAT_ROUNDS          runs in each configuration (default 1)
+COMPAT_CONFIGURATIONS  only these, such as `native uring-2 epoll-1`
+COMPAT_LIBC            a folder that holds another glibc and its loader, to run the case on
 """
 
 import argparse
@@ -19,14 +20,37 @@ import contextlib
 import itertools
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 
-BACK_ENDS = ("uring", "epoll")
-CARRIERS = (1, 2, 4)
+CONFIGURATIONS = "native uring-1 uring-2 uring-4 epoll-1 epoll-2 epoll-4"
 SKIPPED = 77
+
+
+@contextlib.contextmanager
+def on_chosen_libc(program):
+    """The program, or a copy that names COMPAT_LIBC's loader and so can also exec itself."""
+    if not (libc := os.environ.get("COMPAT_LIBC")):
+        yield program
+        return
+    libc = os.path.abspath(libc)
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        copy = shutil.copy(program, folder)
+        own = subprocess.check_output(["patchelf", "--print-rpath", copy], text=True).strip()
+        search = f"{libc}:{own}".rstrip(":").replace("$ORIGIN", os.path.dirname(program))
+        # Unlike RUNPATH, RPATH also serves the preload and what glibc loads later.
+        subprocess.run(["patchelf", "--set-interpreter", f"{libc}/ld-linux-x86-64.so.2",
+                        "--force-rpath", "--set-rpath", search, copy], check=True)
+        yield copy
+
+
+def is_script(program):
+    with open(program, "rb") as file:
+        return file.read(2) == b"#!"
 
 
 def run(command, settings, limit):
@@ -71,13 +95,47 @@ def weft_fault(output, back_end, carriers, reasons):
     process = statistics(output, "process")
     if not any(int(count) for count in statistics(output, "threads")["created"]):
         return "made no virtual thread"
-    if set(process["carriers"]) != {str(carriers)} or back_end not in process["io"]:
+    if set(process["carriers"]) != {carriers} or back_end not in process["io"]:
         return "ran in another configuration"
     promotions = statistics(output, "promotions")
     if not promotions:
         return "reported no promotion counters"
     unexpected = {key for key, counts in promotions.items() if any(map(int, counts))} - reasons
     return f"promoted a thread for: {', '.join(sorted(unexpected))}" if unexpected else None
+
+
+def judge(command, options):
+    """What is wrong, as an exit status."""
+    chosen = os.environ.get("COMPAT_CONFIGURATIONS", CONFIGURATIONS).lower().split()
+    under_weft = [name.split("-") for name in chosen if name != "native"]
+    if not under_weft or set(chosen) - set(CONFIGURATIONS.split()):
+        return f"COMPAT_CONFIGURATIONS takes some of these, not only the first: {CONFIGURATIONS}"
+    if "native" in chosen and (verdict := judge_natively(command, options.limit)):
+        return verdict
+    rounds = range(1, int(os.environ.get("COMPAT_ROUNDS", "1")) + 1)
+    reasons = set(options.promotes.split(","))
+    for number, (back_end, carriers) in itertools.product(rounds, under_weft):
+        settings = {
+            "LD_PRELOAD": os.path.abspath(options.library),
+            "WEFT_REQUIRE": "1",
+            "WEFT_STATS": "1",
+            "WEFT_IO": back_end,
+            "WEFT_CARRIERS": carriers,
+        }
+        status, output = run(command, settings, options.limit)
+        if fault := status_fault(status) or weft_fault(output, back_end, carriers, reasons):
+            # Only the kernel can say that the machine lacks something, or that the case is wrong.
+            excuse = "native" not in chosen and judge_natively(command, options.limit)
+            return excuse or f"{output}round {number}, {back_end}, {carriers} carriers: {fault}"
+    return 0
+
+
+def judge_natively(command, limit):
+    status, output = run(command, {}, limit)
+    if status == SKIPPED:
+        print(output)
+        return SKIPPED
+    return (fault := status_fault(status)) and f"{output}on kernel threads: {fault}"
 
 
 def main():
@@ -89,30 +147,12 @@ def main():
     parser.add_argument("--promotes", default="", help="allowed reasons, with commas between")
     parser.add_argument("--limit", type=float, default=60, help="seconds for one run")
     options = parser.parse_intermixed_args()
-    command = [os.path.abspath(options.command[0]), *options.command[1:]]
-    if libc := os.environ.get("COMPAT_LIBC"):
-        command = [f"{libc}/ld-linux-x86-64.so.2", "--library-path", libc, *command]
-
-    status, output = run(command, {}, options.limit)
-    if status == SKIPPED:
-        print(output)
+    program = os.path.abspath(options.command[0])
+    if os.environ.get("COMPAT_LIBC") and is_script(program):
+        print("a script runs on the machine's own glibc")
         return SKIPPED
-    if fault := status_fault(status):
-        return f"{output}on kernel threads: {fault}"
-    rounds = range(1, int(os.environ.get("COMPAT_ROUNDS", "1")) + 1)
-    reasons = set(options.promotes.split(","))
-    for number, back_end, carriers in itertools.product(rounds, BACK_ENDS, CARRIERS):
-        settings = {
-            "LD_PRELOAD": os.path.abspath(options.library),
-            "WEFT_REQUIRE": "1",
-            "WEFT_STATS": "1",
-            "WEFT_IO": back_end,
-            "WEFT_CARRIERS": str(carriers),
-        }
-        status, output = run(command, settings, options.limit)
-        if fault := status_fault(status) or weft_fault(output, back_end, carriers, reasons):
-            return f"{output}round {number}, {back_end}, {carriers} carriers: {fault}"
-    return 0
+    with on_chosen_libc(program) as program:
+        return judge([program, *options.command[1:]], options)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,9 @@ inspect_environment = {
 }
 
 foreach name : ['tools', 'gdb'] + (has_bpf ? ['trace'] : [])
+  if name in left_out
+    continue
+  endif
   test(name, system_python,
     args: files('test_@0@.py'.format(name)),
     env: inspect_environment,

@@ -1,13 +1,19 @@
-server_classes = custom_target('server_classes',
-  input: 'Server.java',
-  output: 'classes',
-  command: [find_program('javac'), '-Xlint', '-Werror', '-d', '@OUTPUT@', '@INPUT@'])
-rust_threads = custom_target('rust_threads',
-  input: 'threads.rs',
-  output: 'threads',
-  command: [find_program('/usr/bin/rustc'), '--edition=2021', '-Dwarnings', '-O', '-o', '@OUTPUT@',
-    '@INPUT@'])
-openmp = executable('openmp', 'openmp.c', dependencies: dependency('openmp'))
+built = {}
+if 'java' not in left_out
+  built += {'java': custom_target('server_classes',
+    input: 'Server.java',
+    output: 'classes',
+    command: ['javac', '-Xlint', '-Werror', '-d', '@OUTPUT@', '@INPUT@'])}
+endif
+if 'rust' not in left_out
+  built += {'rust': custom_target('rust_threads',
+    input: 'threads.rs',
+    output: 'threads',
+    command: ['/usr/bin/rustc', '--edition=2021', '-Dwarnings', '-O', '-o', '@OUTPUT@', '@INPUT@'])}
+endif
+if 'openmp' not in left_out
+  built += {'openmp': executable('openmp', 'openmp.c', dependencies: openmp_runtime)}
+endif
 
 servers = {
   'java': 'runtimes.py',
@@ -21,11 +27,14 @@ servers = {
 }
 
 foreach name, script : servers
+  if name in left_out
+    continue
+  endif
   foreach io, carriers : {'uring': 'auto', 'epoll': '4'}
     test('-'.join(name, io), system_python,
       args: ['-B', files(script), name, weft, bench_pthread, io, carriers],
       env: {'PYTHONPATH': meson.current_source_dir() / '../apps', 'BUILT': meson.current_build_dir()},
-      depends: [libweft, server_classes, rust_threads, openmp],
+      depends: [libweft, built.get(name, [])],
       suite: 'servers',
       timeout: 300)
   endforeach

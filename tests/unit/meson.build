@@ -44,7 +44,7 @@ foreach library : ['libc.so.6', 'ld-linux-x86-64.so.2', 'libgomp.so.1', 'liburin
     args: [files('patch_libraries.py'), patcher_module, library], suite: 'unit', timeout: 120)
 endforeach
 
-fuzzing_compiler = find_program('clang', required: get_option('tests'), disabler: true)
+fuzzing_compiler = 'plan-fuzz' in left_out ? disabler() : find_program('clang')
 plan_fuzzer = custom_target('plan_fuzz',
   input: ['plan_fuzz.c', runtime_folder / 'arch/plan.c'],
   output: 'plan_fuzz',
@@ -56,10 +56,12 @@ test('plan-fuzz', setarch,
   args: ['-R', plan_fuzzer, '-seed=1', '-runs=300000', '-max_len=200', '-verbosity=0',
     '-error_exitcode=1', # its usual status would count as a skip
     '-dict=' + meson.current_source_dir() / 'plan_fuzz.dict'],
-  suite: 'unit', timeout: 120)
+  suite: ['unit', 'slow'], timeout: 120)
 
 test('command', system_python, args: [files('command.py'), weft, libweft, bench_pthread],
   depends: weft_inspect, suite: 'unit', timeout: 120)
 test('structure', system_python, args: [files('structure.py'), libweft], suite: 'unit')
-test('installed', system_python, args: [files('installed.py'), meson.project_build_root()],
-  depends: [weft, libweft, command_pages], suite: 'unit', timeout: 120)
+if 'installed' not in left_out
+  test('installed', system_python, args: [files('installed.py'), meson.project_build_root()],
+    depends: [weft, libweft, command_pages], suite: ['unit', 'slow'], timeout: 120)
+endif
