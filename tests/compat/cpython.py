@@ -3,11 +3,14 @@
 and under weft. The arguments are libweft.so and, to run fewer, the names of test modules."""
 
 import concurrent.futures
+import functools
 import os
 import subprocess
 import sys
 import tempfile
 from xml.etree import ElementTree
+
+from run_case import on_chosen_libc
 
 MODULES = [
     "test_signal",
@@ -26,20 +29,21 @@ import threading
 first = threading.Thread()
 first.start()
 first.join()
-import sys
-assert b"libweft" not in open("/proc/self/maps", "rb").read() or first.native_id >= 1 << 22
+import os
+is_virtual = first.native_id >= 1 << 22  # past any id of the kernel's
+assert is_virtual == ("WEFT_REQUIRE" in os.environ), f"is the thread virtual? {is_virtual}"
 from test.libregrtest import main
 main()
 """
 LIMIT_SECONDS = 600
 
 
-def outcomes(modules, settings):
+def outcomes(python, modules, settings):
     with tempfile.TemporaryDirectory() as scratch:
         report = os.path.join(scratch, "report.xml")
         run = subprocess.run(
-            [sys.executable, "-c", PROGRAM, "--junit-xml", report, *modules],
-            env={**os.environ, **settings},
+            [python, "-c", PROGRAM, "--junit-xml", report, *modules],
+            env={k: v for k, v in os.environ.items() if not k.startswith("WEFT_")} | settings,
             cwd=scratch,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -49,6 +53,8 @@ def outcomes(modules, settings):
         )
         if run.returncode:
             print(run.stdout.decode(errors="replace"))
+        if not os.path.exists(report):
+            sys.exit(f"the tests did not run to their end, with {settings}")
         marks = ("skipped", "failure", "error")
         results = {}
         for case in ElementTree.parse(report).iter("testcase"):
@@ -62,8 +68,9 @@ def outcomes(modules, settings):
 def main():
     modules = sys.argv[2:] or MODULES
     preloaded = {"LD_PRELOAD": os.path.abspath(sys.argv[1]), "WEFT_REQUIRE": "1"}
-    with concurrent.futures.ThreadPoolExecutor() as pool:  # the tests mostly sleep
-        native, weft = pool.map(outcomes, (modules, modules), ({}, preloaded))
+    # The tests mostly sleep.
+    with on_chosen_libc(sys.executable) as python, concurrent.futures.ThreadPoolExecutor() as pool:
+        native, weft = pool.map(functools.partial(outcomes, python, modules), ({}, preloaded))
     for where, results in (("kernel threads", native), ("weft", weft)):
         kinds = list(results.values())
         print(where, {kind: kinds.count(kind) for kind in sorted(set(kinds))})
