@@ -6,6 +6,7 @@ enum {
 	LEGACY_BYTES = 512,
 	HEADER_BYTES = 64,
 	MXCSR_OFFSET = 24,
+	FEATURES_LEAF = 7,
 	XSAVE_LEAF = 0xd,
 	FIRST_EXTENDED_FEATURE = 2,
 	FEATURE_KEYS = 1 << 9,
@@ -30,6 +31,14 @@ static uint32_t size_for(uint64_t features)
 	return size;
 }
 
+static bool keys_are_on(void)
+{
+	unsigned eax, ebx, features = 0, edx;
+
+	return __get_cpuid_count(FEATURES_LEAF, 0, &eax, &ebx, &features, &edx) &&
+	       features & bit_OSPKE;
+}
+
 void vectors_init(void)
 {
 	enum { ARCH_GET_STATE_PERMISSION = 0x1022 };
@@ -41,22 +50,27 @@ void vectors_init(void)
 	__asm__("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
 	enabled_features = (uint64_t)high << 32 | low;
 	vector_format.features = enabled_features & ~FEATURE_TILE_DATA;
+	vector_format.has_keys = enabled_features & FEATURE_KEYS && keys_are_on();
 	vector_format.largest_size = vector_format.size = size_for(vector_format.features);
 	if (enabled_features & FEATURE_TILE_DATA) {
 		vector_format.largest_size = size_for(enabled_features);
 		sys(SYS_arch_prctl, ARCH_GET_STATE_PERMISSION, &permitted);
 		if (permitted & FEATURE_TILE_DATA)
-			vectors_widen(true);
+			vectors_add_tiles();
 	}
+}
+
+void vectors_add_tiles(void)
+{
+	vector_format.always_wide = true;
+	vector_format.size = vector_format.largest_size;
+	vector_format.features = enabled_features;
 }
 
 void vectors_widen(bool with_tiles)
 {
-	vector_format.always_wide = true;
-	if (with_tiles) {
-		vector_format.size = vector_format.largest_size;
-		vector_format.features = enabled_features;
-	}
+	if (with_tiles)
+		vectors_add_tiles();
 }
 
 void vectors_store(void *area)
@@ -83,4 +97,5 @@ void vectors_reset(void)
 	};
 
 	arch_load_state(initial, vector_format.features & ~FEATURE_KEYS);
+	keys_write(KEYS_INITIAL);
 }

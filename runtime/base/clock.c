@@ -1,9 +1,21 @@
 #include "base/clock.h"
 
+#include <sys/prctl.h>
+
+#include "base/lock.h"
 #include "base/sys.h"
+
+enum { FRACTION_BITS = 24, USUAL_TICKS_PER_NS = 3 };
 
 static uint64_t first_ticks;
 static int64_t first_time;
+
+_Atomic bool clock_avoids_counter;
+/* Where the counter was left. Published by the release of the flag above. */
+static struct {
+	uint64_t ticks, per_ns;
+	int64_t time;
+} last;
 
 int clock_by_syscall(clockid_t clock, struct timespec *time)
 {
@@ -20,7 +32,6 @@ void clock_calibrate(void)
 
 int64_t clock_ticks_to_ns(uint64_t ticks)
 {
-	enum { FRACTION_BITS = 24 };
 	uint64_t elapsed = clock_now() - first_time, counted = clock_ticks() - first_ticks;
 
 	for (; elapsed >> (63 - FRACTION_BITS); counted >>= 1)
@@ -28,4 +39,39 @@ int64_t clock_ticks_to_ns(uint64_t ticks)
 	uint64_t scale = (elapsed << FRACTION_BITS) / (counted | 1);
 
 	return (int64_t)(((unsigned __int128)ticks * scale) >> FRACTION_BITS);
+}
+
+bool clock_has_counter(void)
+{
+	int mode = PR_TSC_ENABLE;
+
+	sys(SYS_prctl, PR_GET_TSC, &mode);
+	return mode == PR_TSC_ENABLE;
+}
+
+void clock_avoid_counter(void)
+{
+	static PER_ACTIVATION struct lock once;
+
+	lock(&once);
+	clock_function = clock_by_syscall;
+	if (!LOAD(&clock_avoids_counter, relaxed)) {
+		/* Before activation the counter may be gone already, and no tick has been noted. */
+		bool counting = clock_has_counter() && first_time;
+		int64_t span = counting ? clock_ticks_to_ns(1UL << FRACTION_BITS) : 0;
+
+		last.per_ns = span ? (1UL << 2 * FRACTION_BITS) / span :
+				     USUAL_TICKS_PER_NS << FRACTION_BITS;
+		last.time = clock_now();
+		last.ticks = counting ? clock_ticks() : (uint64_t)last.time;
+		STORE(&clock_avoids_counter, true, release);
+	}
+	unlock(&once);
+}
+
+uint64_t clock_ticks_from_time(void)
+{
+	unsigned __int128 elapsed = clock_now() - last.time;
+
+	return last.ticks + (uint64_t)(elapsed * last.per_ns >> FRACTION_BITS);
 }

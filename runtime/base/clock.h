@@ -18,8 +18,18 @@ int clock_by_syscall(clockid_t clock, struct timespec *time);
 void clock_calibrate(void);
 int64_t clock_ticks_to_ns(uint64_t ticks);
 
+/* May the calling kernel thread read the CPU's counter? */
+bool clock_has_counter(void);
+/* A thread is about to lose the CPU's counter, which the vDSO reads too. From now on time comes
+ * from the kernel, and ticks are made from that. */
+void clock_avoid_counter(void);
+uint64_t clock_ticks_from_time(void);
+extern _Atomic bool clock_avoids_counter;
+
 static inline uint64_t clock_ticks(void)
 {
+	if (unlikely(LOAD(&clock_avoids_counter, acquire)))
+		return clock_ticks_from_time();
 	return __builtin_ia32_rdtsc();
 }
 

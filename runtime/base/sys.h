@@ -26,11 +26,38 @@ static inline long sys6(long number, long a, long b, long c, long d, long e, lon
 }
 #endif
 
+/* Set under a seccomp filter. True for a call that the runtime must do without. */
+PER_ACTIVATION
+__attribute__((weak)) bool (*_Atomic sys_is_forbidden)(long number, const long args[6]);
+
+static inline bool sys_may(long number, const long args[6])
+{
+	bool (*is_forbidden)(long, const long *) = LOAD(&sys_is_forbidden, acquire);
+
+	return likely(!is_forbidden) || !is_forbidden(number, args);
+}
+
+static __attribute__((noinline, cold, unused)) long sys_filtered(long number, long a, long b,
+								 long c, long d, long e, long f)
+{
+	const long args[6] = { a, b, c, d, e, f };
+
+	return sys_may(number, args) ? sys6(number, a, b, c, d, e, f) : -ENOSYS;
+}
+
+static inline long sys_own(long number, long a, long b, long c, long d, long e, long f)
+{
+	if (unlikely(LOAD(&sys_is_forbidden, relaxed)))
+		return sys_filtered(number, a, b, c, d, e, f);
+	return sys6(number, a, b, c, d, e, f);
+}
+
 #define SYS_PADDED(number, a, b, c, d, e, f, ...) \
-	sys6(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
-/* sys(SYS_name, up to six arguments) */
+	sys_own(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+/* sys(SYS_name, up to six arguments): a call of the runtime's own. */
 #define sys(...) SYS_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 
+/* A call of the program's, which a filter must see. */
 static inline long sys_with(long number, const long args[6])
 {
 	return sys6(number, args[0], args[1], args[2], args[3], args[4], args[5]);

@@ -2,6 +2,7 @@
 
 #include <linux/mempolicy.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "numa/placement.h"
 
@@ -60,8 +61,11 @@ void topology_init(void)
 	topology.node_count = plan.node_count;
 	for (unsigned i = 0; i < plan.node_count; i++)
 		topology.nodes[i] = make_node(i);
+	/* A seccomp filter from before may kill for sched_setaffinity, as systemd's @resources
+	 * does. */
 	pins = options.pin == PIN_CPU ||
-	       memcmp(&plan.nodes[0].cpus, &machine.allowed, sizeof(machine.allowed)) != 0;
+	       (!LOAD(&sys_is_forbidden, relaxed) &&
+		memcmp(&plan.nodes[0].cpus, &machine.allowed, sizeof(machine.allowed)) != 0);
 }
 
 struct node *topology_node_for_carrier(unsigned index)
@@ -104,8 +108,11 @@ void topology_unpin(pid_t tid)
 
 uint16_t topology_current_cache(void)
 {
-	unsigned place; /* Linux keeps the CPU's number in the low bits */
+	unsigned place = 0; /* Linux keeps the CPU's number in the low bits */
 
-	__builtin_ia32_rdtscp(&place);
+	if (unlikely(LOAD(&clock_avoids_counter, relaxed)))
+		sys(SYS_getcpu, &place);
+	else
+		__builtin_ia32_rdtscp(&place);
 	return machine.cache_of[place % MAX_CPUS];
 }

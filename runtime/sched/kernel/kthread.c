@@ -113,8 +113,9 @@ static void begin(void *record)
 	kthread_exit();
 }
 
-long kthread_start(struct kthread *k, void (*main)(struct kthread *))
+static long clone_locked(struct kthread *k, void (*main)(struct kthread *))
 {
+	struct kthread *self = kthread_self();
 	const long args[6] = {
 		CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |
 			CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID,
@@ -124,21 +125,43 @@ long kthread_start(struct kthread *k, void (*main)(struct kthread *))
 	};
 
 	k->main = main;
-	k->own_descriptors = kthread_self()->own_descriptors;
+	k->own_descriptors = self->own_descriptors;
+	k->result_for_all = self->result_for_all;
 	STORE(&k->phase, PHASE_FREE, relaxed);
-	lock(&roster.lock);
 	/* Until it has its own GS base, the child must take no signal. */
 	sigbits mask = sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
-	long result = arch_clone(SYS_clone, args, begin, k, NULL);
+	long result =
+		sys_may(SYS_clone, args) ? arch_clone(SYS_clone, args, begin, k, NULL) : -ENOSYS;
 
 	sys_sigmask(SIG_SETMASK, mask);
-	k->alive = true;
-	if (result < 0)
-		give_back_locked(k);
-	else if (kthread_self()->role == KTHREAD_CARRIER)
+	if (result > 0 && self->role == KTHREAD_CARRIER)
 		topology_unpin((pid_t)result);
-	unlock(&roster.lock);
 	return MIN(result, 0);
+}
+
+long kthread_start(struct kthread *k, void (*main)(struct kthread *))
+{
+	struct lineage *inherited = lineage_retain(LOAD(&kthread_self()->lineage, relaxed));
+
+	lineage_release(EXCHANGE(&k->lineage, inherited, relaxed));
+	lock(&roster.lock);
+	long result = clone_locked(k, main);
+
+	k->alive = true;
+	if (result)
+		give_back_locked(k);
+	unlock(&roster.lock);
+	return result;
+}
+
+void kthread_restart_if_killed(struct kthread *k, void (*main)(struct kthread *))
+{
+	if (LOAD(&k->tid, relaxed))
+		return;
+	lock(&roster.lock);
+	if (k->alive && !LOAD(&k->tid, acquire))
+		clone_locked(k, main);
+	unlock(&roster.lock);
 }
 
 void kthread_set_name(const char *name)
@@ -167,9 +190,9 @@ void kthread_ring(struct kthread *k)
 		sys_futex_wake(&k->doorbell);
 }
 
-void kthread_poke(struct kthread *k)
+long kthread_poke(struct kthread *k)
 {
-	sys(SYS_tgkill, process_id, LOAD(&k->tid, relaxed), POKE_SIGNAL);
+	return sys(SYS_tgkill, process_id, LOAD(&k->tid, relaxed), POKE_SIGNAL);
 }
 
 bool kthread_poke_politely(struct kthread *k)
@@ -204,9 +227,18 @@ static long run_on_locked(struct kthread *k, long (*function)(void *), void *dat
 	if (!k->alive)
 		return -ESRCH;
 	STORE(&k->errand, &errand, release);
-	kthread_poke(k);
-	while (!LOAD(&errand.done, acquire))
-		sys_futex_wait(&errand.done, false, NULL);
+	/* A filter may forbid the signal, or kill the kernel thread before it answers. */
+	long error = kthread_poke(k);
+
+	while (!LOAD(&errand.done, acquire)) {
+		struct timespec until = time_to_timespec(clock_now() + SECOND);
+
+		if (!LOAD(&k->tid, acquire) || (error && EXCHANGE(&k->errand, NULL, relaxed))) {
+			STORE(&k->errand, NULL, relaxed);
+			return error ? error : -ESRCH;
+		}
+		sys_futex_wait(&errand.done, false, &until);
+	}
 	return errand.result;
 }
 
@@ -219,16 +251,26 @@ long kthread_run_on(struct kthread *k, long (*function)(void *), void *data)
 	return result;
 }
 
-long kthread_run_on_all(long (*function)(void *), void *data)
+void kthread_run_on_all(long (*function)(void *), void *data)
 {
 	lock(&roster.lock);
-	long result = function(data);
-
-	for (struct kthread *k = kthread_first(); k && !sys_failed(result); k = k->next)
-		if (k != kthread_self())
-			run_on_locked(k, function, data);
+	for (struct kthread *k = kthread_first(); k; k = k->next)
+		k->result_for_all = run_on_locked(k, function, data);
 	unlock(&roster.lock);
-	return result;
+}
+
+long kthread_run_on_some(bool (*chosen)(struct kthread *), long (*function)(void *), void *data)
+{
+	long failure = 0;
+
+	lock(&roster.lock);
+	for (struct kthread *k = kthread_first(); k; k = k->next) {
+		long result = k->alive && chosen(k) ? run_on_locked(k, function, data) : 0;
+
+		failure = sys_failed(result) ? result : failure;
+	}
+	unlock(&roster.lock);
+	return failure;
 }
 
 uint64_t counter_total(enum counter counter)

@@ -46,6 +46,25 @@ struct latency_record {
 	_Atomic uint64_t buckets[HISTOGRAM_BUCKETS];
 };
 
+/* What the syscall layer knows of the state that clone hands on. It never changes once shared. */
+struct lineage {
+	_Atomic unsigned users;
+	void (*destroy)(struct lineage *self);
+};
+
+static inline struct lineage *lineage_retain(struct lineage *lineage)
+{
+	if (lineage)
+		FETCH(add, &lineage->users, 1, relaxed);
+	return lineage;
+}
+
+static inline void lineage_release(struct lineage *lineage)
+{
+	if (lineage && FETCH(sub, &lineage->users, 1, acq_rel) == 1)
+		lineage->destroy(lineage);
+}
+
 struct kthread {
 	struct cpu cpu;
 	struct thread *_Atomic current; /* the thread that it runs, or makes a call for */
@@ -68,6 +87,8 @@ struct kthread {
 	struct counters counters;
 	_Atomic uint64_t switches[MAX_SWITCH_REASONS]; /* by enum trace_reason */
 	struct latency_record latency;
+	struct lineage *_Atomic lineage; /* NULL for the state that unpromoted threads have */
+	long result_for_all;		 /* of the last kthread_run_on_all(); inherited */
 };
 
 extern pid_t process_id;
@@ -77,6 +98,8 @@ extern struct kthread *_Atomic kthread_roster; /* read it with kthread_first() *
 struct kthread *kthread_new(enum kthread_role role, size_t size);
 /* Starts main(k), and ends the kernel thread when that returns. On failure `k` is given back. */
 long kthread_start(struct kthread *k, void (*main)(struct kthread *self));
+/* If `k` has ended without kthread_exit(), starts main(k) in its place. */
+void kthread_restart_if_killed(struct kthread *k, void (*main)(struct kthread *self));
 /* Makes the calling kernel thread `k`. It stays on its stack, with its signals as they are. */
 void kthread_adopt(struct kthread *k);
 __attribute__((noreturn)) void kthread_exit(void);
@@ -89,7 +112,7 @@ void kthread_sleep(struct kthread *self, int64_t deadline);
 void kthread_ring(struct kthread *k);
 
 /* Makes `k` look at its thread's attention flags, even inside a syscall. */
-void kthread_poke(struct kthread *k);
+long kthread_poke(struct kthread *k);
 /* Likewise, but not inside a syscall, and never with another poke outstanding. */
 bool kthread_poke_politely(struct kthread *k);
 /* The poke signal's handler calls this. */
@@ -97,8 +120,11 @@ void kthread_answer_poke(struct kthread *self);
 
 /* Runs a function in the signal handler of a live kernel thread, and waits for its result. */
 long kthread_run_on(struct kthread *k, long (*function)(void *data), void *data);
-/* Runs it on the caller and, if that gives no error, on every other kernel thread. */
-long kthread_run_on_all(long (*function)(void *data), void *data);
+/* Runs it on every kernel thread, and leaves each one's result in its record. */
+void kthread_run_on_all(long (*function)(void *data), void *data);
+/* Runs it on those that `chosen` picks. Returns the last error, or 0. */
+long kthread_run_on_some(bool (*chosen)(struct kthread *k), long (*function)(void *data),
+			 void *data);
 
 static inline struct kthread *kthread_self(void)
 {

@@ -1,6 +1,6 @@
 /* credentials.c - the set*id calls. The kernel changes one thread, so glibc signals every other
  * thread to repeat the call, and makes it last itself. The first of those changes every kernel
- * thread, and the rest get its result. */
+ * thread, and each thread gets the result of the one that it runs on. */
 #include "arch/patch.h"
 #include "syscall/thread/calls.h"
 
@@ -13,7 +13,6 @@ static PER_ACTIVATION struct {
 	struct lock lock;
 	bool open; /* the thread that began it has yet to make its call */
 	struct change change;
-	long result;
 } latest;
 
 static long apply(void *change)
@@ -41,12 +40,12 @@ long call_set_credentials(struct thread *self)
 	lock(&latest.lock);
 	if (!latest.open || memcmp(&latest.change, &change, sizeof(change)) != 0) {
 		latest.change = change;
-		latest.result = kthread_run_on_all(apply, &change);
+		kthread_run_on_all(apply, &change);
 	}
 	latest.open = self->repeats_credentials;
 	self->repeats_credentials = false;
 
-	long result = latest.result;
+	long result = kthread_self()->result_for_all;
 
 	unlock(&latest.lock);
 	return result;

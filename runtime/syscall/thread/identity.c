@@ -67,6 +67,10 @@ long call_prctl(struct thread *self)
 	case PR_SCHED_CORE:
 	case PR_SET_TIMERSLACK:
 		return call_promoted(self, COUNT_PROMOTED_PRIORITY);
+	case PR_SET_TSC:
+		if (ARG(self, 1) == PR_TSC_SIGSEGV)
+			clock_avoid_counter();
+		return call_promoted(self, COUNT_PROMOTED_SECURITY);
 	case PR_MCE_KILL:
 	case PR_SET_SECCOMP:
 	case PR_SET_NO_NEW_PRIVS:

@@ -13,6 +13,12 @@
 /* Newer than the oldest supported kernel headers. */
 enum { RING_SINGLE_ISSUER = 1 << 12, RING_REGISTERED_WAIT = 1 << 6 };
 
+void kernel_state_import(void)
+{
+	if (!clock_has_counter())
+		clock_avoid_counter();
+}
+
 /* On the new thread's carrier, which is still idle. */
 static long unshare_here(void *flags)
 {

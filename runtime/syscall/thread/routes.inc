@@ -6,7 +6,6 @@
 [SYS_set_tid_address]		= EMULATED(call_set_tid_address),
 [SYS_sched_yield]		= EMULATED(call_sched_yield),
 [SYS_arch_prctl]		= EMULATED(call_arch_prctl),
-[SYS_pkey_alloc]		= WATCHED(call_pkey_alloc),
 [SYS_rseq]			= EMULATED(refuse),
 
 /* Processes */

@@ -1,0 +1,14 @@
+/* killed.h - notices carriers that the kernel has ended, as a seccomp filter may. The monitor gives
+ * such a carrier a new kernel thread, which must finish the virtual thread that made the call. */
+#pragma once
+
+#include "sched/kernel/kthread.h"
+
+/* From now on carriers may be killed. `heir` runs in the place of one that was. */
+void killed_expect(void (*heir)(struct kthread *self));
+/* The calling private carrier is about to make a call that may be its last. */
+void killed_look_soon(void);
+/* Counts threads that may end at any time, and cannot wake the monitor first. */
+void killed_count_silent(int change);
+/* For the monitor. Returns when to look again. */
+int64_t killed_look(int64_t now, bool carriers_active);
