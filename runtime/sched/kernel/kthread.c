@@ -192,7 +192,15 @@ void kthread_ring(struct kthread *k)
 
 long kthread_poke(struct kthread *k)
 {
-	return sys(SYS_tgkill, process_id, LOAD(&k->tid, relaxed), POKE_SIGNAL);
+	long result = 0;
+
+	FETCH(add, &k->pokes.begun, 1, seq_cst);
+	if (LOAD(&k->pokes.deferring, seq_cst))
+		STORE(&k->pokes.deferred, true, seq_cst);
+	else
+		result = sys(SYS_tgkill, process_id, LOAD(&k->tid, relaxed), POKE_SIGNAL);
+	FETCH(add, &k->pokes.sent, 1, seq_cst);
+	return result;
 }
 
 bool kthread_poke_politely(struct kthread *k)

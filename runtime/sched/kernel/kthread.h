@@ -65,6 +65,13 @@ static inline void lineage_release(struct lineage *lineage)
 		lineage->destroy(lineage);
 }
 
+/* Tells the runtime's pokes from the program's signal. See syscall/signal/signal_poke.c. */
+struct poke_record {
+	_Atomic uint32_t begun, sent;
+	_Atomic bool deferring, deferred;
+	uint32_t settled; /* so many are known to have arrived */
+};
+
 struct kthread {
 	struct cpu cpu;
 	struct thread *_Atomic current; /* the thread that it runs, or makes a call for */
@@ -74,6 +81,7 @@ struct kthread {
 	_Atomic uint8_t phase;
 	_Atomic uint8_t cancelled; /* a pool worker is to give up its call */
 	_Atomic uint32_t signals_seen;
+	struct poke_record pokes;
 	struct kthread_errand *_Atomic errand;
 	bool own_descriptors; /* it has left the table that the others share */
 	bool alive;	      /* under the roster's lock */
