@@ -42,12 +42,12 @@ int weft_gen_new(weft_gen **handle, weft_gen_function *function, void *argument,
 		return -EINVAL;
 	size_t usable = (stack_size ? stack_size : DEFAULT_STACK_BYTES) + sizeof(weft_gen);
 	size_t size = GUARD_BYTES + ALIGN_UP(usable, PAGE_BYTES);
-	char *mapping = pages_map(size);
+	char *mapping = pages_map_lasting(size);
 
 	if (!mapping)
 		return -ENOMEM;
 	if (sys(SYS_mprotect, mapping, GUARD_BYTES, PROT_NONE)) {
-		pages_unmap(mapping, size);
+		pages_unmap_lasting(mapping, size);
 		return -ENOMEM;
 	}
 	weft_gen *gen = *handle = (weft_gen *)(mapping + size) - 1;
@@ -92,5 +92,5 @@ void weft_gen_free(weft_gen *gen)
 		gen->state = GEN_CLEANING_UP;
 		arch_hand_over(&gen->caller_stack, gen->own_stack, -ECANCELED);
 	}
-	pages_unmap(gen->mapping, gen->mapping_size);
+	pages_unmap_lasting(gen->mapping, gen->mapping_size);
 }

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "base/list.h"
 #include "base/lock.h"
 #include "base/sys.h"
 
@@ -13,21 +14,107 @@ static PER_ACTIVATION struct size_class {
 	char *fresh, *fresh_end;
 } classes[LARGEST_SHIFT + 1];
 
-void *pages_map(size_t size)
+/* Lies just past the bytes that were asked for. */
+struct mapping {
+	struct link link;
+	char *start;
+};
+
+static PER_ACTIVATION struct {
+	struct lock lock;
+	struct list list;
+} mappings;
+
+void *pages_map_lasting(size_t size)
 {
+	/* A huge page would make the untouched parts resident. MAP_STACK keeps those away from
+	 * Linux 6.7 on, and lets neighbours of every size merge. */
 	long pages = sys(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE,
-			 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+			 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
 
 	if (sys_failed(pages))
 		return NULL;
-	if (size >= MIB) /* a huge page would make the untouched parts resident */
+	if (size >= MIB)
 		sys(SYS_madvise, pages, size, MADV_NOHUGEPAGE);
 	return (void *)pages;
 }
 
-void pages_unmap(void *pages, size_t size)
+void pages_unmap_lasting(void *pages, size_t size)
 {
 	sys(SYS_munmap, pages, size);
+}
+
+static size_t mapping_offset(size_t size)
+{
+	return ALIGN_UP(size, _Alignof(struct mapping));
+}
+
+static char *mapping_end(const struct mapping *mapping)
+{
+	return (char *)ALIGN_UP((uintptr_t)(mapping + 1), PAGE_BYTES);
+}
+
+void *pages_map(size_t size)
+{
+	char *pages = pages_map_lasting(mapping_offset(size) + sizeof(struct mapping));
+
+	if (!pages)
+		return NULL;
+	struct mapping *mapping = (struct mapping *)(pages + mapping_offset(size));
+
+	mapping->start = pages;
+	lock(&mappings.lock);
+	list_append(&mappings.list, &mapping->link);
+	unlock(&mappings.lock);
+	return pages;
+}
+
+void pages_unmap(void *pages, size_t size)
+{
+	struct mapping *mapping = (struct mapping *)((char *)pages + mapping_offset(size));
+
+	lock(&mappings.lock);
+	list_remove(&mappings.list, &mapping->link);
+	unlock(&mappings.lock);
+	pages_unmap_lasting(pages, mapping_end(mapping) - mapping->start);
+}
+
+void pages_begin_copy(void)
+{
+	lock(&mappings.lock);
+}
+
+void pages_end_copy(void)
+{
+	unlock(&mappings.lock);
+}
+
+void pages_unmap_all(void)
+{
+	char *start = NULL, *end = NULL;
+
+	/* Each mostly lies just below the one before, so a few calls do. */
+	LIST_FOR_EACH(mapping, &mappings.list, struct mapping, link) {
+		if (mapping_end(mapping) != start) {
+			if (start)
+				pages_unmap_lasting(start, end - start);
+			end = mapping_end(mapping);
+		}
+		start = mapping->start;
+	}
+	if (start)
+		pages_unmap_lasting(start, end - start);
+}
+
+void pages_zero(char *start, size_t size)
+{
+	size_t head = -(uintptr_t)start % PAGE_BYTES;
+	size_t whole = size > head ? ALIGN_DOWN(size - head, PAGE_BYTES) : 0;
+
+	if (!whole || sys(SYS_madvise, start + head, whole, MADV_DONTNEED))
+		head = whole = 0; /* it is locked */
+	memset(start, 0, head);
+	memset(start + head + whole, 0, size - head - whole);
 }
 
 void pages_release(void *start, size_t size)

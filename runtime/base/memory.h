@@ -3,9 +3,20 @@
 
 #include "base/base.h"
 
-/* Zeroed pages that cost nothing until touched. */
+/* Zeroed pages that cost nothing until touched. They last as long as the activation, so keep their
+ * address only in PER_ACTIVATION state. */
 void *pages_map(size_t size);
 void pages_unmap(void *pages, size_t size);
+/* Likewise for pages that a forked child keeps. These take no lock. */
+void *pages_map_lasting(size_t size);
+void pages_unmap_lasting(void *pages, size_t size);
+/* Around a fork, inside every other lock. */
+void pages_begin_copy(void);
+void pages_end_copy(void);
+/* Unmaps all that pages_map() and memory_alloc() have given. No other kernel thread is left. */
+void pages_unmap_all(void);
+/* Zeroes a range of .bss without touching most of it. */
+void pages_zero(char *start, size_t size);
 /* Gives the whole pages of a range back to the kernel; they read as zero afterwards. */
 void pages_release(void *start, size_t size);
 

@@ -92,9 +92,9 @@ static bool parse_pin(const char *value, struct options *into)
 static bool parse_max_threads(const char *value, struct options *into)
 {
 	enum { MOST = 1000000000 };
-	uint64_t count = 0;
+	uint64_t count = equal(value, "unlimited") ? UNLIMITED_THREADS : 0;
 
-	if (!equal(value, "unlimited")) {
+	if (!count && !equal(value, "auto")) {
 		if (!text_number(&value, 10, &count) || count < 1 || count > MOST)
 			return false;
 		value = mask_skip_blanks(value);
@@ -140,8 +140,9 @@ const struct option_spec option_specs[] = {
 	{ "pin", 0, "WEFT_PIN", "node|cpu|none", "what each carrier is pinned to (default: node)",
 	  "node, cpu or none", parse_pin },
 	{ "max-threads", 0, "WEFT_MAX_THREADS", "N",
-	  "most threads at a time, the main one included; then pthread_create fails with EAGAIN",
-	  "a number from 1 to 1000m (k is 1000, m is 1000k), or unlimited", parse_max_threads },
+	  "most threads at a time (default: pids.max or ulimit -u, where somebody has set one)",
+	  "a number from 1 to 1000m (k is 1000, m is 1000k), unlimited or auto",
+	  parse_max_threads },
 	{ "io", 0, "WEFT_IO", "uring|epoll",
 	  "I/O back end (default: uring, or epoll where io_uring is refused)",
 	  "uring, epoll or auto", parse_io },

@@ -5,6 +5,8 @@
 
 enum { MAX_CARRIERS = 1024 };
 
+#define UNLIMITED_THREADS UINT32_MAX
+
 enum io_backend { IO_AUTOMATIC, IO_URING, IO_EPOLL };
 
 enum pinning { PIN_NODE, PIN_CPU, PIN_NONE };
@@ -19,7 +21,7 @@ struct options {
 	unsigned carriers; /* 0: one for each usable CPU */
 	enum io_backend io;
 	enum pinning pin;
-	unsigned max_threads; /* 0: no limit */
+	unsigned max_threads; /* 0: as pids.max and RLIMIT_NPROC say */
 	struct id_list cpus, nodes;
 	bool require;
 	bool stats;

@@ -2,57 +2,133 @@
 
 #include "base/memory.h"
 
-enum { WORDS = SLAB_CHUNK_OBJECTS / 64 };
+enum { WORDS = SLAB_CHUNK_OBJECTS / 64, FEWEST_CHUNK_OBJECTS = 16, FRUGAL_CACHE_OBJECTS = 8 };
 
+struct slab_usage {
+	uint32_t count, taken_count;
+	uint64_t taken[WORDS];
+	uint64_t touched[WORDS];
+};
+
+/* A reserving slab grows by a quarter, so that little address space lies unused. */
 static bool grow_locked(struct slab *slab)
 {
-	uint32_t count = LOAD(&slab->chunk_count, relaxed);
+	uint32_t chunks = LOAD(&slab->chunk_count, relaxed), index = 0;
+	uint32_t count = MAX(LOAD(&slab->room, relaxed) / 4, FEWEST_CHUNK_OBJECTS);
 
-	if (count == SLAB_CHUNKS)
+	count = slab->reserves ? MIN(count, SLAB_CHUNK_OBJECTS) : SLAB_CHUNK_OBJECTS;
+	while (index < chunks && slab->chunks[index].objects)
+		index++;
+	struct slab_usage *usage = index < SLAB_CHUNKS ? memory_alloc(sizeof(*usage)) : NULL;
+	char *objects = usage ? pages_map(count * slab->object_size) : NULL;
+
+	if (!objects) {
+		memory_free(usage, sizeof(*usage));
 		return false;
-	slab->chunks[count].objects = pages_map(SLAB_CHUNK_OBJECTS * slab->object_size);
-	if (!slab->chunks[count].objects)
-		return false;
+	}
+	usage->count = count;
+	slab->chunks[index] = (struct slab_chunk){ objects, usage };
+	slab->first_with_room = MIN(slab->first_with_room, index);
+	FETCH(add, &slab->room, count, seq_cst);
 	/* Release hands the address to those who walk the objects without the lock. */
-	STORE(&slab->chunk_count, count + 1, release);
+	STORE(&slab->chunk_count, MAX(chunks, index + 1), release);
 	return true;
 }
 
-static bool holds(struct slab *slab, size_t objects)
+/* Either this sees a new user, or slab_add_user() sees the smaller room. */
+static bool claim_room_locked(struct slab *slab, uint32_t objects)
 {
-	return (size_t)LOAD(&slab->chunk_count, relaxed) * SLAB_CHUNK_OBJECTS >= objects;
+	if (LOAD(&slab->room, relaxed) < objects)
+		return false;
+	uint32_t left = FETCH(sub, &slab->room, objects, seq_cst) - objects;
+
+	if (LOAD(&slab->users, seq_cst) <= left)
+		return true;
+	FETCH(add, &slab->room, objects, seq_cst);
+	return false;
 }
 
-bool slab_reserve(struct slab *slab, size_t objects)
+bool slab_add_user(struct slab *slab)
 {
-	if (holds(slab, objects))
+	uint32_t users = FETCH(add, &slab->users, 1, seq_cst) + 1;
+	bool fits = users <= LOAD(&slab->room, seq_cst);
+
+	if (likely(fits))
 		return true;
 	lock(&slab->lock);
-	while (!holds(slab, objects) && grow_locked(slab))
+	while (!(fits = users <= LOAD(&slab->room, relaxed)) && grow_locked(slab))
 		continue;
 	unlock(&slab->lock);
-	return holds(slab, objects);
+	if (!fits)
+		slab_remove_user(slab);
+	return fits;
 }
 
-static void take_from_chunk(struct slab *slab, uint32_t index, struct slab_cache *cache)
+void slab_remove_user(struct slab *slab)
 {
-	struct slab_chunk *chunk = &slab->chunks[index];
+	FETCH(sub, &slab->users, 1, release);
+}
 
-	for (unsigned word = 0; word < WORDS; word++) {
-		while (~chunk->taken[word] && cache->count < SLAB_CACHE_OBJECTS / 2) {
-			unsigned bit = __builtin_ctzl(~chunk->taken[word]);
+static bool has_surplus(struct slab *slab)
+{
+	uint32_t users = LOAD(&slab->users, relaxed);
 
-			chunk->taken[word] |= 1UL << bit;
-			chunk->touched[word] |= 1UL << bit;
-			cache->numbers[cache->count++] =
-				index * SLAB_CHUNK_OBJECTS + word * 64 + bit;
+	return LOAD(&slab->room, relaxed) > users + users / 4 + 2 * FEWEST_CHUNK_OBJECTS;
+}
+
+void slab_shrink(struct slab *slab)
+{
+	for (uint32_t i = LOAD(&slab->chunk_count, relaxed); i-- && has_surplus(slab);) {
+		lock(&slab->lock);
+		struct slab_chunk chunk = slab->chunks[i];
+		bool unused = chunk.objects && !chunk.usage->taken_count &&
+			      claim_room_locked(slab, chunk.usage->count);
+
+		if (unused)
+			slab->chunks[i] = (struct slab_chunk){ 0 };
+		unlock(&slab->lock);
+		if (unused) {
+			pages_unmap(chunk.objects, chunk.usage->count * slab->object_size);
+			memory_free(chunk.usage, sizeof(*chunk.usage));
 		}
 	}
 }
 
-bool slab_refill(struct slab *slab, struct slab_cache *cache)
+/* Without room for it, the kernel thread does without a cache. */
+static void open_cache_locked(struct slab *slab, struct slab_cache *cache)
+{
+	uint32_t size = LOAD(&slab->frugal, relaxed) ? FRUGAL_CACHE_OBJECTS : SLAB_CACHE_OBJECTS;
+
+	if (cache->size)
+		return;
+	while (slab->reserves && !claim_room_locked(slab, size))
+		if (!grow_locked(slab))
+			return;
+	cache->size = size;
+}
+
+static void take_from_chunk(struct slab *slab, uint32_t index, struct slab_cache *cache)
+{
+	struct slab_usage *usage = slab->chunks[index].usage;
+	unsigned word = 0;
+
+	while (usage && usage->taken_count < usage->count &&
+	       cache->count < MAX(cache->size / 2, 1)) {
+		while (!~usage->taken[word])
+			word++;
+		unsigned bit = __builtin_ctzl(~usage->taken[word]);
+
+		usage->taken[word] |= 1UL << bit;
+		usage->touched[word] |= 1UL << bit;
+		usage->taken_count++;
+		cache->numbers[cache->count++] = index * SLAB_CHUNK_OBJECTS + word * 64 + bit;
+	}
+}
+
+uint32_t slab_take_slowly(struct slab *slab, struct slab_cache *cache)
 {
 	lock(&slab->lock);
+	open_cache_locked(slab, cache);
 	while (slab->first_with_room < LOAD(&slab->chunk_count, relaxed) || grow_locked(slab)) {
 		take_from_chunk(slab, slab->first_with_room, cache);
 		if (cache->count)
@@ -60,27 +136,52 @@ bool slab_refill(struct slab *slab, struct slab_cache *cache)
 		slab->first_with_room++;
 	}
 	unlock(&slab->lock);
-	return cache->count;
+	return cache->count ? cache->numbers[--cache->count] : SLAB_NONE;
 }
 
-void slab_drain(struct slab *slab, struct slab_cache *cache, uint32_t keep)
+static void release_locked(struct slab *slab, uint32_t number)
 {
-	if (cache->count <= keep)
-		return;
+	uint32_t index = number / SLAB_CHUNK_OBJECTS, object = number % SLAB_CHUNK_OBJECTS;
+	struct slab_usage *usage = slab->chunks[index].usage;
+
+	usage->taken[object / 64] &= ~(1UL << object % 64);
+	usage->taken_count--;
+	slab->first_with_room = MIN(slab->first_with_room, index);
+	STORE(&slab->worth_trimming, true, relaxed);
+}
+
+static void keep_newest_locked(struct slab *slab, struct slab_cache *cache, uint32_t keep)
+{
 	uint32_t surplus = cache->count - keep;
 
-	lock(&slab->lock);
-	for (uint32_t i = 0; i < surplus; i++) {
-		uint32_t index = cache->numbers[i] / SLAB_CHUNK_OBJECTS;
-		uint32_t object = cache->numbers[i] % SLAB_CHUNK_OBJECTS;
-
-		slab->chunks[index].taken[object / 64] &= ~(1UL << object % 64);
-		slab->first_with_room = MIN(slab->first_with_room, index);
-	}
-	STORE(&slab->worth_trimming, true, relaxed);
-	unlock(&slab->lock);
+	for (uint32_t i = 0; i < surplus; i++)
+		release_locked(slab, cache->numbers[i]);
 	memmove(cache->numbers, cache->numbers + surplus, keep * sizeof(cache->numbers[0]));
 	cache->count = keep;
+}
+
+void slab_give_slowly(struct slab *slab, struct slab_cache *cache, uint32_t number)
+{
+	lock(&slab->lock);
+	open_cache_locked(slab, cache);
+	keep_newest_locked(slab, cache, cache->count / 2);
+	if (cache->size)
+		cache->numbers[cache->count++] = number;
+	else
+		release_locked(slab, number);
+	unlock(&slab->lock);
+}
+
+void slab_drain(struct slab *slab, struct slab_cache *cache)
+{
+	if (!cache->size)
+		return;
+	lock(&slab->lock);
+	keep_newest_locked(slab, cache, 0);
+	if (slab->reserves)
+		FETCH(add, &slab->room, cache->size, seq_cst);
+	cache->size = 0;
+	unlock(&slab->lock);
 }
 
 static bool bit_is_set(const uint64_t *bits, unsigned index)
@@ -88,17 +189,17 @@ static bool bit_is_set(const uint64_t *bits, unsigned index)
 	return bits[index / 64] >> index % 64 & 1;
 }
 
-static void trim_chunk_locked(struct slab_chunk *chunk, size_t size)
+static void trim_chunk_locked(char *objects, struct slab_usage *usage, size_t size)
 {
-	for (unsigned first = 0, end; first < SLAB_CHUNK_OBJECTS; first = end + 1) {
+	for (unsigned first = 0, end; first < usage->count; first = end + 1) {
 		bool touched = false;
 
-		for (end = first; end < SLAB_CHUNK_OBJECTS && !bit_is_set(chunk->taken, end); end++)
-			touched |= bit_is_set(chunk->touched, end);
+		for (end = first; end < usage->count && !bit_is_set(usage->taken, end); end++)
+			touched |= bit_is_set(usage->touched, end);
 		if (touched)
-			pages_release(chunk->objects + first * size, (end - first) * size);
+			pages_release(objects + first * size, (end - first) * size);
 	}
-	memcpy(chunk->touched, chunk->taken, sizeof(chunk->touched));
+	memcpy(usage->touched, usage->taken, sizeof(usage->touched));
 }
 
 void slab_trim(struct slab *slab)
@@ -106,11 +207,11 @@ void slab_trim(struct slab *slab)
 	if (!EXCHANGE(&slab->worth_trimming, false, relaxed))
 		return;
 	for (uint32_t i = 0; i < LOAD(&slab->chunk_count, acquire); i++) {
-		struct slab_chunk *chunk = &slab->chunks[i];
-
 		lock(&slab->lock);
-		if (memcmp(chunk->touched, chunk->taken, sizeof(chunk->touched)) != 0)
-			trim_chunk_locked(chunk, slab->object_size);
+		struct slab_usage *usage = slab->chunks[i].usage;
+
+		if (usage && memcmp(usage->touched, usage->taken, sizeof(usage->touched)) != 0)
+			trim_chunk_locked(slab->chunks[i].objects, usage, slab->object_size);
 		unlock(&slab->lock);
 	}
 }

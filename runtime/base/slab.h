@@ -1,6 +1,10 @@
 /* slab.h - numbered objects of one size, behind a small cache per kernel thread.
- * An object's address stays mapped for good, so a stale pointer may be read; after slab_trim() a
- * free object may read as zero. Lowest numbers go out first, which keeps the rest untouched. */
+ * Lowest numbers go out first, which keeps the rest untouched. After slab_trim() a free object may
+ * read as zero.
+ *
+ * In a plain slab an object's address stays mapped for good, so a stale pointer may be read.
+ * A reserving slab maps room for each user beforehand, so that taking one object cannot fail, and
+ * can unmap it again. Invariant: mapped objects >= users + the sizes of all caches. */
 #pragma once
 
 #include "base/lock.h"
@@ -9,30 +13,38 @@ enum { SLAB_CHUNK_OBJECTS = 512, SLAB_CHUNKS = 16384, SLAB_CACHE_OBJECTS = 64 };
 #define SLAB_NONE UINT32_MAX
 
 struct slab_chunk {
-	char *objects;
-	uint64_t taken[SLAB_CHUNK_OBJECTS / 64];
-	uint64_t touched[SLAB_CHUNK_OBJECTS / 64];
+	char *objects; /* NULL once unmapped */
+	struct slab_usage *usage;
 };
 
 struct slab {
-	struct lock lock;
 	size_t object_size;
+	bool reserves;
+	_Atomic bool frugal; /* address space is short, so caches are small */
+	struct slab_chunk chunks[SLAB_CHUNKS];
+	struct lock lock;
 	_Atomic uint32_t chunk_count;
 	uint32_t first_with_room;
 	_Atomic bool worth_trimming;
-	struct slab_chunk chunks[SLAB_CHUNKS];
+	_Atomic uint32_t users CACHE_ALIGNED;
+	_Atomic uint32_t room; /* mapped objects, less the sizes of the caches */
 };
 
 struct slab_cache {
-	uint32_t count;
+	uint32_t count, size;
 	uint32_t numbers[SLAB_CACHE_OBJECTS];
 };
 
-/* Maps room for this many objects in all. */
-bool slab_reserve(struct slab *slab, size_t objects);
-bool slab_refill(struct slab *slab, struct slab_cache *cache);
-/* Hands back all but the newest `keep` objects of the cache. */
-void slab_drain(struct slab *slab, struct slab_cache *cache, uint32_t keep);
+/* False if there is no room for one more user. */
+bool slab_add_user(struct slab *slab);
+void slab_remove_user(struct slab *slab);
+/* Unmaps most of what a reserving slab holds beyond its users' needs. */
+void slab_shrink(struct slab *slab);
+
+uint32_t slab_take_slowly(struct slab *slab, struct slab_cache *cache);
+void slab_give_slowly(struct slab *slab, struct slab_cache *cache, uint32_t number);
+/* Hands back the cache's objects, and its room. */
+void slab_drain(struct slab *slab, struct slab_cache *cache);
 /* Gives the pages of free objects back to the kernel. */
 void slab_trim(struct slab *slab);
 
@@ -44,14 +56,14 @@ static inline void *slab_object(const struct slab *slab, uint32_t number)
 
 static inline uint32_t slab_take(struct slab *slab, struct slab_cache *cache)
 {
-	if (unlikely(!cache->count) && !slab_refill(slab, cache))
-		return SLAB_NONE;
-	return cache->numbers[--cache->count];
+	return likely(cache->count) ? cache->numbers[--cache->count] :
+				      slab_take_slowly(slab, cache);
 }
 
 static inline void slab_give(struct slab *slab, struct slab_cache *cache, uint32_t number)
 {
-	if (unlikely(cache->count == SLAB_CACHE_OBJECTS))
-		slab_drain(slab, cache, SLAB_CACHE_OBJECTS / 2);
-	cache->numbers[cache->count++] = number;
+	if (likely(cache->count < cache->size))
+		cache->numbers[cache->count++] = number;
+	else
+		slab_give_slowly(slab, cache, number);
 }

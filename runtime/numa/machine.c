@@ -1,8 +1,11 @@
 #include "numa/machine.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/mempolicy.h>
+#include <sys/resource.h>
 
+#include "base/options.h"
 #include "base/sys.h"
 
 enum { PATH_BYTES = 1024, FILE_BYTES = 4096, LOCAL_DISTANCE = 10, REMOTE_DISTANCE = 20 };
@@ -88,10 +91,12 @@ static void read_caches(struct machine *machine, const char *root)
 
 enum { CGROUP_V1, CGROUP_V2, CGROUP_VERSIONS };
 
-struct quota_search {
-	const char *root;
+/* A search for the tightest limit of one controller. */
+struct cgroup_search {
+	const char *root, *controller;
+	uint64_t (*read_limit)(const char *folder); /* 0 if there is none */
 	char groups[CGROUP_VERSIONS][PATH_BYTES];
-	unsigned quota;
+	uint64_t limit;
 };
 
 static const char *past(const char *text, char separator)
@@ -101,11 +106,11 @@ static const char *past(const char *text, char separator)
 	return text;
 }
 
-/* Is the cpu controller in this list, which ends with a colon or with the text? */
-static bool lists_cpu(const char *list)
+/* Is the controller in this list, which ends with a colon or with the text? */
+static bool lists(const char *list, const char *controller)
 {
 	for (bool starts = true; *list && *list != ':'; starts = *list++ == ',') {
-		const char *rest = starts ? text_after(list, "cpu") : NULL;
+		const char *rest = starts ? text_after(list, controller) : NULL;
 
 		if (rest && (!*rest || *rest == ',' || *rest == ':'))
 			return true;
@@ -115,10 +120,10 @@ static bool lists_cpu(const char *list)
 
 static void note_group(const char *line, void *data)
 {
-	struct quota_search *search = data;
+	struct cgroup_search *search = data;
 	const char *controllers = past(line, ':');
 
-	if (*controllers == ':' || lists_cpu(controllers))
+	if (*controllers == ':' || lists(controllers, search->controller))
 		text_format(search->groups[*controllers == ':' ? CGROUP_V2 : CGROUP_V1], PATH_BYTES,
 			    "%s", past(controllers, ':'));
 }
@@ -132,7 +137,7 @@ static bool read_number(const char *folder, const char *name, uint64_t *first, u
 	       (!second || (*rest++ == ' ' && text_number(&rest, 10, second)));
 }
 
-static void note_quota(struct quota_search *search, const char *folder)
+static uint64_t read_cpu_quota(const char *folder)
 {
 	uint64_t quota, period;
 
@@ -140,11 +145,23 @@ static void note_quota(struct quota_search *search, const char *folder)
 	if (!read_number(folder, "cpu.max", &quota, &period) &&
 	    !(read_number(folder, "cpu.cfs_quota_us", &quota, NULL) &&
 	      read_number(folder, "cpu.cfs_period_us", &period, NULL)))
-		return;
-	uint64_t cpus = period ? MIN((quota + period - 1) / period, MAX_CPUS) : 0;
+		return 0;
+	return period ? MIN((quota + period - 1) / period, MAX_CPUS) : 0;
+}
 
-	if (cpus && (!search->quota || cpus < search->quota))
-		search->quota = cpus;
+static uint64_t read_pids_max(const char *folder)
+{
+	uint64_t most;
+
+	return read_number(folder, "pids.max", &most, NULL) ? MAX(most, 1) : 0;
+}
+
+static void note_limit(struct cgroup_search *search, const char *folder)
+{
+	uint64_t limit = search->read_limit(folder);
+
+	if (limit && (!search->limit || limit < search->limit))
+		search->limit = limit;
 }
 
 /* Appends a path from mountinfo, which writes a blank as \040. Returns the new length. */
@@ -165,7 +182,7 @@ static size_t append_field(char path[PATH_BYTES], size_t length, const char *fie
 /* A line is "ID PARENT DEVICE ROOT POINT OPTIONS... - TYPE SOURCE OPTIONS". */
 static void note_mount(const char *line, void *data)
 {
-	struct quota_search *search = data;
+	struct cgroup_search *search = data;
 	const char *subtree = past(past(past(line, ' '), ' '), ' '), *type = subtree, *group = "";
 	char path[PATH_BYTES];
 
@@ -173,7 +190,8 @@ static void note_mount(const char *line, void *data)
 		type = past(type, ' ');
 	if (text_after(type, "- cgroup2 "))
 		group = search->groups[CGROUP_V2];
-	else if (text_after(type, "- cgroup ") && lists_cpu(past(past(past(type, ' '), ' '), ' ')))
+	else if (text_after(type, "- cgroup ") &&
+		 lists(past(past(past(type, ' '), ' '), ' '), search->controller))
 		group = search->groups[CGROUP_V1];
 	if (append_field(path, 0, subtree) == 1)
 		path[0] = '\0';
@@ -184,33 +202,101 @@ static void note_mount(const char *line, void *data)
 	size_t top = append_field(path, text_format(path, sizeof(path), "%s", search->root),
 				  past(subtree, ' '));
 
-	/* The tightest quota on the way up holds. */
+	/* The tightest limit on the way up holds. */
 	for (size_t end = top + text_format(path + top, sizeof(path) - top, "%s", below);
 	     end && end >= top; end--) {
 		if (!path[end] || path[end] == '/') {
 			path[end] = '\0';
-			note_quota(search, path);
+			note_limit(search, path);
 		}
 	}
 }
 
-static unsigned read_quota(const char *root)
+/* The limit, 0 if there is none, or a negative errno. */
+static long search_cgroups(const char *root, const char *controller,
+			   uint64_t (*read_limit)(const char *folder))
 {
-	struct quota_search search = { .root = root };
+	struct cgroup_search search = { root, controller, read_limit, { "" }, 0 };
 	char path[PATH_BYTES];
 
 	text_format(path, sizeof(path), "%s/proc/self/cgroup", root);
-	text_read_lines(path, note_group, &search);
+	long result = text_read_lines(path, note_group, &search);
+
 	text_format(path, sizeof(path), "%s/proc/self/mountinfo", root);
-	text_read_lines(path, note_mount, &search);
-	return search.quota;
+	if (result >= 0)
+		result = text_read_lines(path, note_mount, &search);
+	return result < 0 ? result : (long)search.limit;
 }
 
 void machine_read(struct machine *machine, const char *root)
 {
+	long quota = search_cgroups(root, "cpu", read_cpu_quota);
+
 	read_nodes(machine, root);
 	read_caches(machine, root);
-	machine->quota = read_quota(root);
+	machine->quota = MAX(quota, 0);
+}
+
+long machine_pids_max(const char *root)
+{
+	return search_cgroups(root, "pids", read_pids_max);
+}
+
+/* The first line maps user 0 to itself, unless a user namespace says otherwise. */
+static bool root_is_real(const char *root)
+{
+	char text[FILE_BYTES];
+	const char *rest = text;
+	uint64_t inside, outside;
+
+	return !read_file(root, "proc/self/uid_map", text) ||
+	       (mask_parse_number(&rest, &inside) && mask_parse_number(&rest, &outside) &&
+		!inside && !outside);
+}
+
+void machine_read_rules(struct machine_rules *rules, const char *root)
+{
+	enum { OVERCOMMIT_NEVER = 2 };
+	long pids_max = machine_pids_max(root);
+	uint64_t value;
+
+	rules->pids_max = MAX(pids_max, 0);
+	rules->stock_processes = read_number(root, "proc/sys/kernel/threads-max", &value, NULL) ?
+					 value / 2 :
+					 RLIM_INFINITY;
+	rules->root_is_real = root_is_real(root);
+	rules->strict_overcommit =
+		read_number(root, "proc/sys/vm/overcommit_memory", &value, NULL) &&
+		value == OVERCOMMIT_NEVER;
+}
+
+static bool is_above_process_limit(const struct machine_rules *rules)
+{
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { { 0 } };
+
+	return rules->root_is_real &&
+	       (!sys(SYS_getuid) ||
+		(!sys(SYS_capget, &header, sets) &&
+		 sets[0].effective & (CAP_TO_MASK(CAP_SYS_ADMIN) | CAP_TO_MASK(CAP_SYS_RESOURCE))));
+}
+
+struct thread_limit machine_thread_limit(const struct machine_rules *rules, unsigned option)
+{
+	struct thread_limit limit = { UNLIMITED_THREADS, NULL };
+	struct rlimit processes;
+
+	if (option)
+		return option == UNLIMITED_THREADS ?
+			       limit :
+			       (struct thread_limit){ option, "--max-threads" };
+	if (rules->pids_max)
+		limit = (struct thread_limit){ rules->pids_max, "pids.max" };
+	if (!sys(SYS_prlimit64, 0, RLIMIT_NPROC, NULL, &processes) &&
+	    processes.rlim_cur < MIN(rules->stock_processes, limit.most) &&
+	    !is_above_process_limit(rules))
+		limit = (struct thread_limit){ MAX(processes.rlim_cur, 1), "RLIMIT_NPROC" };
+	return limit;
 }
 
 size_t machine_detect(struct machine *machine)

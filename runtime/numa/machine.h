@@ -29,3 +29,22 @@ void machine_read(struct machine *machine, const char *root);
 size_t machine_detect(struct machine *machine);
 /* The allowed CPUs of the node at this place. */
 void machine_node_cpus(const struct machine *machine, unsigned node, struct cpu_mask *cpus);
+
+/* What the machine's files say about limits on tasks and memory. */
+struct machine_rules {
+	unsigned pids_max;	  /* the tightest of the process's cgroups; 0 if there is none */
+	uint64_t stock_processes; /* RLIMIT_NPROC as the kernel sets it */
+	bool root_is_real;	  /* so it is above RLIMIT_NPROC */
+	bool strict_overcommit;
+};
+
+struct thread_limit {
+	unsigned most;	    /* the main thread included */
+	const char *source; /* NULL if there is no limit */
+};
+
+void machine_read_rules(struct machine_rules *rules, const char *root);
+/* That one rule afresh, or a negative errno. */
+long machine_pids_max(const char *root);
+/* The limit for the calling thread's user, given the --max-threads option. Opens no file. */
+struct thread_limit machine_thread_limit(const struct machine_rules *rules, unsigned option);

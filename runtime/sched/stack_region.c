@@ -15,6 +15,7 @@ static PER_ACTIVATION struct {
 	struct lock lock;
 	_Atomic uint32_t version; /* odd while `sorted` changes */
 	_Atomic uint32_t count;
+	uint32_t records_used; /* the rest of `stack_regions` is untouched */
 	_Atomic uint32_t separate_stacks;
 	_Atomic uint32_t with_gaps; /* regions that have abandoned slots */
 	_Atomic uint16_t sorted[MOST_REGIONS];
@@ -61,9 +62,8 @@ static struct stack_slot *find_slot_in_use(uintptr_t address)
 {
 	struct stack_region *region = first_overlap(address, address + 1);
 	struct stack_slot *slot = region ? region_slot_at(region, address) : NULL;
-	uint8_t state = slot ? LOAD(&slot->state, relaxed) : SLOT_COLD;
 
-	return state == SLOT_MAPPED || state == SLOT_OWNED ? slot : NULL;
+	return slot && slot_is_in_use(slot) ? slot : NULL;
 }
 
 /* An address in use keeps its region alive, unless it is somebody else's, in a gap. */
@@ -124,6 +124,7 @@ static struct stack_region *enter(const struct stack_region *model)
 	while (LOAD(&stack_regions[index].end, relaxed))
 		index++;
 	stack_regions[index] = *model;
+	table.records_used = MAX(table.records_used, index + 1);
 	for (uint32_t i = count; i > rank; i--)
 		STORE(&table.sorted[i], LOAD(&table.sorted[i - 1], relaxed), relaxed);
 	STORE(&table.sorted[rank], index, relaxed);
@@ -205,6 +206,32 @@ struct stack_region *region_create(struct node *node, size_t slot_size, uint32_t
 	return region;
 }
 
+static bool is_idle(const struct stack_slot *slot)
+{
+	uint8_t state = LOAD(&slot->state, relaxed);
+
+	return state == SLOT_COLD || state == SLOT_WARM;
+}
+
+static void unmap_idle(const struct stack_region *region)
+{
+	for (uint32_t first = 0, end; first < region->count; first = end + 1) {
+		for (end = first; end < region->count && is_idle(&region->slots[end]); end++)
+			continue;
+		if (first < end)
+			sys(SYS_munmap, region->start + first * region->slot_size,
+			    (end - first) * region->slot_size);
+	}
+}
+
+/* A region has a pool only while it is whole. */
+void regions_unmap_idle(void)
+{
+	for (uint32_t i = 0; i < table.records_used; i++)
+		if (LOAD(&stack_regions[i].pool, relaxed))
+			unmap_idle(&stack_regions[i]);
+}
+
 void region_destroy(struct stack_region *region)
 {
 	const struct stack_region gone = *region;
@@ -212,14 +239,7 @@ void region_destroy(struct stack_region *region)
 	/* First, since the kernel may give the addresses to somebody else at once. */
 	leave(region);
 	FETCH(sub, &table.with_gaps, gone.has_gaps, seq_cst);
-	for (uint32_t first = 0, end; first < gone.count; first = end + 1) {
-		for (end = first;
-		     end < gone.count && LOAD(&gone.slots[end].state, relaxed) == SLOT_COLD; end++)
-			continue;
-		if (first < end)
-			sys(SYS_munmap, gone.start + first * gone.slot_size,
-			    (end - first) * gone.slot_size);
-	}
+	unmap_idle(&gone);
 	memory_free(gone.slots, gone.count * sizeof(struct stack_slot));
 	if (!gone.dense)
 		FETCH(sub, &table.separate_stacks, gone.count, relaxed);
@@ -227,8 +247,6 @@ void region_destroy(struct stack_region *region)
 
 bool region_abandon(struct stack_region *region, uintptr_t start, size_t size)
 {
-	if (region->dense)
-		return false;
 	lock(&table.lock);
 	FETCH(add, &table.with_gaps, !region->has_gaps, seq_cst);
 	region->has_gaps = true;

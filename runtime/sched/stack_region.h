@@ -41,10 +41,19 @@ static inline struct stack_slot *region_slot_at(const struct stack_region *regio
 	return &region->slots[(address - LOAD(&region->start, relaxed)) / region->slot_size];
 }
 
+static inline bool slot_is_in_use(const struct stack_slot *slot)
+{
+	uint8_t state = LOAD(&slot->state, relaxed);
+
+	return state == SLOT_MAPPED || state == SLOT_OWNED;
+}
+
 /* Maps up to `count` cold slots. NULL if that fails, or if the process locks its memory. */
 struct stack_region *region_create(struct node *node, size_t slot_size, uint32_t count);
 /* Every slot is cold or abandoned. */
 void region_destroy(struct stack_region *region);
+/* For a forked child, in which the locks may be held. */
+void regions_unmap_idle(void);
 /* NULL unless the address is in a slot that glibc has been given. */
 struct stack_slot *regions_find_slot(uintptr_t address);
 /* Calls `each` on the part of every region that lies in the range. The region stays meanwhile. */
@@ -60,5 +69,5 @@ void region_unguard(struct stack_region *region, uintptr_t start, uintptr_t end)
 long region_reset(struct stack_region *region, uintptr_t start, size_t size);
 /* At vm.max_map_count no mmap succeeds, not even one that would replace many mappings, and the
  * kernel need not merge a closed stack with its guard. Only unmapping is sure to make room. The
- * slots' addresses are then anybody's. A dense region has no room to give, and returns false. */
+ * slots' addresses are then anybody's. */
 bool region_abandon(struct stack_region *region, uintptr_t start, size_t size);

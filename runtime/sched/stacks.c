@@ -22,6 +22,8 @@ struct stack_pool {
 
 static PER_ACTIVATION struct stack_pool pools[MAX_NODES][POOLS_PER_NODE];
 
+static PER_ACTIVATION _Atomic bool closed;
+
 static PER_ACTIVATION struct {
 	struct lock lock;    /* held by whoever trims; only they destroy regions */
 	_Atomic bool wanted; /* something was given back since the last round began */
@@ -132,7 +134,7 @@ static void make_cold(struct stack_slot *first, uint32_t count)
 	struct stack_region *region = region_of(first);
 	struct stack_pool *pool = pool_of(region);
 	size_t size = count * region->slot_size;
-	bool is_reset = !region_reset(region, stack_base(first), size);
+	bool is_reset = !LOAD(&closed, relaxed) && !region_reset(region, stack_base(first), size);
 
 	if (!is_reset && !region_abandon(region, stack_base(first), size)) {
 		for (uint32_t i = 0; i < count; i++) { /* the next round tries again */
@@ -184,7 +186,8 @@ static struct stack_slot *take_slot(struct node *node, size_t size, bool guarded
 
 uintptr_t stack_take(struct node *node, size_t size, bool guarded)
 {
-	struct stack_slot *slot = size <= LARGEST_STACK ? take_slot(node, size, guarded) : NULL;
+	bool serves = size <= LARGEST_STACK && !LOAD(&closed, relaxed);
+	struct stack_slot *slot = serves ? take_slot(node, size, guarded) : NULL;
 
 	if (!slot)
 		return 0;
@@ -204,7 +207,8 @@ uintptr_t stack_take(struct node *node, size_t size, bool guarded)
 
 void stack_give(struct stack_slot *slot)
 {
-	if (likely(LOAD(&slot->state, relaxed) == SLOT_OWNED && !LOAD(&slot->altered, relaxed))) {
+	if (likely(LOAD(&slot->state, relaxed) == SLOT_OWNED && !LOAD(&slot->altered, relaxed) &&
+		   !LOAD(&closed, relaxed))) {
 		make_warm(slot);
 	} else {
 		STORE(&slot->state, SLOT_TRIMMING, relaxed);
@@ -274,6 +278,16 @@ static void mark_altered(struct stack_region *region, uintptr_t start, uintptr_t
 		STORE(&slot->altered, true, relaxed);
 }
 
+/* The addresses of the other slots may be somebody else's by now. */
+static void unguard_used(struct stack_region *region, uintptr_t start, uintptr_t end)
+{
+	for (struct stack_slot *slot = region_slot_at(region, start);
+	     slot <= region_slot_at(region, end - 1); slot++)
+		if (slot_is_in_use(slot))
+			region_unguard(region, MAX(start, stack_base(slot)),
+				       MIN(end, stack_base(slot) + region->slot_size));
+}
+
 void stacks_alter(uintptr_t start, size_t size, bool opens)
 {
 	uintptr_t end = start + size;
@@ -282,11 +296,13 @@ void stacks_alter(uintptr_t start, size_t size, bool opens)
 		return;
 	regions_visit(start, end, mark_altered);
 	if (opens)
-		regions_visit(start, end, region_unguard);
+		regions_visit(start, end, unguard_used);
 }
 
 static bool is_idle(const struct stack_slot *slot, bool however_briefly)
 {
+	if (LOAD(&slot->state, relaxed) == SLOT_COLD)
+		return LOAD(&closed, relaxed);
 	return LOAD(&slot->state, relaxed) == SLOT_WARM &&
 	       (however_briefly || slot->epoch != LOAD(&trim.epoch, relaxed));
 }
@@ -304,7 +320,10 @@ static void trim_run(struct stack_region *region, uint32_t *at, bool all)
 	for (end = first; end < MIN(region->count, first + MOST_TRIMMED_AT_ONCE) &&
 			  is_idle(&region->slots[end], all);
 	     end++) {
-		list_remove(&pool->warm, &region->slots[end].link);
+		bool cold = LOAD(&region->slots[end].state, relaxed) == SLOT_COLD;
+
+		list_remove(cold ? &pool->cold : &pool->warm, &region->slots[end].link);
+		region->cold_count -= cold;
 		STORE(&region->slots[end].state, SLOT_TRIMMING, relaxed);
 	}
 	unlock(&pool->lock);
@@ -375,4 +394,14 @@ void stacks_flush(void)
 	lock(&trim.lock);
 	trim_regions(&index, &at, NEVER);
 	unlock(&trim.lock);
+}
+
+void stacks_set_closed(bool closing)
+{
+	STORE(&closed, closing, relaxed);
+}
+
+void stacks_leave_behind(void)
+{
+	regions_unmap_idle();
 }

@@ -35,3 +35,7 @@ void stacks_alter(uintptr_t start, size_t size, bool opens);
 int64_t stacks_trim(int64_t now);
 /* Gives back all that is not in use, at once. */
 void stacks_flush(void);
+/* A closed arena serves no stack, and keeps not even the addresses of those that it gets back. */
+void stacks_set_closed(bool closed);
+/* When the activation ends: unmaps the idle stacks. The rest are plain mappings of glibc's. */
+void stacks_leave_behind(void);

@@ -3,6 +3,7 @@
 #include "arch/vectors.h"
 #include "base/memory.h"
 #include "sched/home.h"
+#include "sched/limits.h"
 
 enum { RUNTIME_STACK_BYTES = 16 * KIB, STACK_COLOURS = 16, STACK_COLOUR_BYTES = 128 };
 
@@ -11,24 +12,24 @@ _Static_assert(sizeof(struct thread) <= 768, "a million of these must be cheap")
 PER_ACTIVATION struct thread *main_thread;
 PER_ACTIVATION struct slab thread_records;
 static PER_ACTIVATION struct slab stacks;
-static PER_ACTIVATION _Atomic unsigned live_count CACHE_ALIGNED;
 
 void threads_init(void)
 {
 	thread_records.object_size = sizeof(struct thread);
 	stacks.object_size = ALIGN_UP(RUNTIME_STACK_BYTES + vector_format.largest_size, PAGE_BYTES);
+	stacks.reserves = true;
+	limits_import();
 }
 
 struct thread *thread_new(void)
 {
-	unsigned threads = FETCH(add, &live_count, 1, relaxed) + 1;
-	uint32_t number = SLAB_NONE;
-
 	/* Address space for a stack is set aside now, while failing is still possible. */
-	if (slab_reserve(&stacks, threads + SLAB_CHUNK_OBJECTS / 2))
-		number = slab_take(&thread_records, &kthread_self()->thread_cache);
+	if (!slab_add_user(&stacks))
+		return NULL;
+	uint32_t number = slab_take(&thread_records, &kthread_self()->thread_cache);
+
 	if (number == SLAB_NONE) {
-		FETCH(sub, &live_count, 1, relaxed);
+		slab_remove_user(&stacks);
 		return NULL;
 	}
 	struct thread *t = slab_object(&thread_records, number);
@@ -49,12 +50,25 @@ void thread_free(struct thread *t)
 	memory_free(EXCHANGE(&t->extras, NULL, relaxed), sizeof(struct thread_extras));
 	STORE(&t->state, THREAD_FREE, relaxed);
 	slab_give(&thread_records, &kthread_self()->thread_cache, t->number);
-	FETCH(sub, &live_count, 1, relaxed);
+	slab_remove_user(&stacks);
+	if (unlikely(LOAD(&stacks.frugal, relaxed)))
+		threads_shrink();
+}
+
+void threads_set_frugal(bool frugal)
+{
+	STORE(&stacks.frugal, frugal, relaxed);
+}
+
+void threads_shrink(void)
+{
+	slab_drain(&stacks, &kthread_self()->stack_cache);
+	slab_shrink(&stacks);
 }
 
 unsigned thread_count(void)
 {
-	return LOAD(&live_count, relaxed);
+	return LOAD(&stacks.users, relaxed);
 }
 
 struct thread_extras *thread_extras(struct thread *t)
@@ -96,8 +110,8 @@ bool threads_worth_trimming(void)
 
 void threads_drain_caches(void)
 {
-	slab_drain(&thread_records, &kthread_self()->thread_cache, 0);
-	slab_drain(&stacks, &kthread_self()->stack_cache, 0);
+	slab_drain(&thread_records, &kthread_self()->thread_cache);
+	slab_drain(&stacks, &kthread_self()->stack_cache);
 }
 
 void thread_borrow_stack(struct thread *t)

@@ -110,6 +110,10 @@ unsigned thread_count(void);
 struct thread_extras *thread_extras(struct thread *t);
 /* Returns the first live thread for which `visit` is true. Threads may come and go meanwhile. */
 struct thread *thread_search(bool (*visit)(struct thread *t, void *data), void *data);
+/* While frugal, each exit gives back the address space that is no longer needed. */
+void threads_set_frugal(bool frugal);
+/* Gives it back now. */
+void threads_shrink(void);
 void threads_trim(void);
 bool threads_worth_trimming(void);
 /* Gives up what the calling kernel thread has cached. */

@@ -9,3 +9,7 @@ long call_mprotect(struct thread *self);
 long call_madvise(struct thread *self);
 long call_mremap(struct thread *self);
 long call_shmat(struct thread *self);
+long call_brk(struct thread *self);
+long call_mlockall(struct thread *self);
+/* The call as it is, and once more if weft has room to give after ENOMEM. */
+long call_with_room(struct thread *self);

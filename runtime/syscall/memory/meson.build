@@ -1,3 +1,3 @@
 runtime_sources += files(
-  'mappings.c', 'stack_calls.c',
+  'mappings.c', 'room.c', 'stack_calls.c',
 )

@@ -9,3 +9,5 @@
 [SYS_mbind]			= WATCHED(call_on_range),
 [SYS_mremap]			= WATCHED(call_mremap),
 [SYS_shmat]			= WATCHED(call_shmat),
+[SYS_brk]			= WATCHED(call_brk),
+[SYS_mlockall]			= WATCHED(call_mlockall),

@@ -8,6 +8,7 @@
 #include "io/fd/hidden.h"
 #include "sched/kernel/keeper.h"
 #include "sched/kernel/promote.h"
+#include "sched/stacks.h"
 #include "syscall/signal/signals.h"
 #include "syscall/stats.h"
 #include "syscall/thread/calls.h"
@@ -21,7 +22,15 @@ struct child {
 	struct context context;
 	struct frame_state state;
 	uint64_t flags;
+	struct link link;
+	pid_t pid;
 };
+
+/* Children that share memory and run alongside. Only its end tells that one has left its stack. */
+static PER_ACTIVATION struct {
+	struct lock lock;
+	struct list list;
+} companions;
 
 extern char activation_start[] __asm__("__start_weft_activation")
 	__attribute__((visibility("hidden")));
@@ -30,7 +39,9 @@ extern char activation_end[] __asm__("__stop_weft_activation")
 
 void process_become_dormant(void)
 {
-	memset(activation_start, 0, activation_end - activation_start);
+	stacks_leave_behind();
+	pages_unmap_all();
+	pages_zero(activation_start, activation_end - activation_start);
 	cpu_install(NULL);
 }
 
@@ -63,17 +74,90 @@ static long clone_child(struct thread *self, struct child *child)
 		lock(&signal_actions_lock);
 		lock(&patch_lock);
 		hidden_begin_copy();
+		pages_begin_copy();
 	}
 	long pid = arch_clone(self->call, self->context.args, start_child, child,
 			      child->stack + CHILD_STACK_BYTES);
 
 	if (copies_memory) {
+		pages_end_copy();
 		hidden_end_copy();
 		unlock(&patch_lock);
 		unlock(&signal_actions_lock);
 	}
 	descriptors_all_shared(); /* again, for those made meanwhile */
 	sys_sigmask(SIG_SETMASK, mask);
+	return pid;
+}
+
+static long start_process(struct thread *self, const struct clone_request *request,
+			  struct child *child)
+{
+	memcpy(&child->context, &self->context, sizeof(child->context));
+	child->context.result = 0;
+	child->context.sp = request->sp;
+	child->state = signal_frame_state(self);
+	child->flags = request->flags;
+	if ((request->flags & (CLONE_VM | CLONE_VFORK)) == CLONE_VM)
+		child->state.altstack = (stack_t){ .ss_flags = SS_DISABLE };
+	return clone_child(self, child);
+}
+
+/* The child unmaps all of the runtime's other memory while it stands on this. */
+static long start_copy(struct thread *self, const struct clone_request *request)
+{
+	static PER_ACTIVATION struct lock copy_lock;
+	static struct child copy;
+
+	lock(&copy_lock);
+	long pid = start_process(self, request, &copy);
+
+	unlock(&copy_lock);
+	return pid;
+}
+
+static void add_companion(struct child *child)
+{
+	lock(&companions.lock);
+	list_append(&companions.list, &child->link);
+	unlock(&companions.lock);
+}
+
+/* Goes round the list, and stops after a few that are alive. */
+static void free_ended_companions(void)
+{
+	for (int alive = 0; alive < 2;) {
+		lock(&companions.lock);
+		struct child *child = LIST_ENTRY(companions.list.first, struct child, link);
+
+		if (child)
+			list_remove(&companions.list, &child->link);
+		unlock(&companions.lock);
+		if (!child)
+			return;
+		if (sys(SYS_kill, child->pid, 0) == -ESRCH) {
+			pages_unmap(child, sizeof(*child));
+		} else {
+			add_companion(child);
+			alive++;
+		}
+	}
+}
+
+static long start_sharer(struct thread *self, const struct clone_request *request)
+{
+	free_ended_companions();
+	struct child *child = pages_map(sizeof(*child));
+
+	if (!child)
+		return -ENOMEM;
+	long pid = start_process(self, request, child);
+
+	child->pid = (pid_t)pid;
+	if (pid < 0 || request->flags & CLONE_VFORK)
+		pages_unmap(child, sizeof(*child));
+	else
+		add_companion(child);
 	return pid;
 }
 
@@ -84,24 +168,7 @@ long call_fork(struct thread *self)
 
 	if (result || (result = thread_promote(self, COUNT_PROMOTED_PROCESS)))
 		return result;
-	struct child *child = pages_map(sizeof(*child));
-
-	if (!child)
-		return -ENOMEM;
-	memcpy(&child->context, &self->context, sizeof(child->context));
-	child->context.result = 0;
-	child->context.sp = request.sp;
-	child->state = signal_frame_state(self);
-	child->flags = request.flags;
-	bool runs_alongside = (request.flags & (CLONE_VM | CLONE_VFORK)) == CLONE_VM;
-
-	if (runs_alongside)
-		child->state.altstack = (stack_t){ .ss_flags = SS_DISABLE };
-	result = clone_child(self, child);
-	/* There is no telling when a child that runs alongside has left that stack. */
-	if (result < 0 || !runs_alongside)
-		pages_unmap(child, sizeof(*child));
-	return result;
+	return request.flags & CLONE_VM ? start_sharer(self, &request) : start_copy(self, &request);
 }
 
 /* Makes the thread's pending signals the kernel thread's, for the next program. */
@@ -175,7 +242,9 @@ long call_exit_group(struct thread *self)
 
 long call_wait(struct thread *self)
 {
-	if (!(ARG(self, self->call == SYS_wait4 ? 2 : 3) & WNOHANG))
-		return call_on_pool(self);
-	return signals_catch_up(call_directly(self));
+	bool waits = !(ARG(self, self->call == SYS_wait4 ? 2 : 3) & WNOHANG);
+	long result = waits ? call_on_pool(self) : signals_catch_up(call_directly(self));
+
+	free_ended_companions();
+	return result;
 }

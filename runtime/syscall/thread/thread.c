@@ -6,8 +6,8 @@
 #include "sched/home.h"
 #include "sched/ids.h"
 #include "sched/kernel/promote.h"
+#include "sched/limits.h"
 #include "sched/pick.h"
-#include "sched/stacks.h"
 #include "syscall/futex/futex.h"
 #include "syscall/signal/signals.h"
 #include "syscall/thread/calls.h"
@@ -89,7 +89,8 @@ static long create_thread(struct thread *self, const struct clone_request *reque
 	if (!child)
 		return -EAGAIN;
 	inherit(child, self, request);
-	if (!id_assign(child) || give_kernel_state(child, self, request)) {
+	if (!limits_allow_thread() || !id_assign(child) ||
+	    give_kernel_state(child, self, request)) {
 		if (LOAD(&child->id, relaxed))
 			id_release(child);
 		thread_free(child);
@@ -123,7 +124,7 @@ long call_clone(struct thread *self)
 	result = create_thread(self, &request);
 	if (likely(result != -EAGAIN))
 		return result;
-	stacks_flush(); /* idle stacks may hold the room that the runtime's own tables need */
+	limits_make_room(); /* idle stacks may hold the room that the runtime's own tables need */
 	return create_thread(self, &request);
 }
 

@@ -1,0 +1,156 @@
+#include "sched/limits.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "base/memory.h"
+#include "base/options.h"
+#include "base/text.h"
+#include "numa/machine.h"
+#include "sched/kernel/keeper.h"
+#include "sched/stacks.h"
+
+enum { FIRST_CGROUP_REVIEW = 16 };
+
+/* About a tenth of a second, and about three. */
+#define REVIEW_TICKS (1UL << 28)
+#define CGROUP_REVIEW_TICKS (1UL << 33)
+#define LARGEST_FRAME (1024 * MIB)
+
+static PER_ACTIVATION struct {
+	_Atomic unsigned most_threads;
+	_Atomic unsigned review_above, cgroup_review_above; /* counts of threads */
+	_Atomic uint64_t reviewed_at, cgroup_reviewed_at;
+	_Atomic bool tight;
+	struct lock lock; /* for the rest, and for writing the above */
+	struct machine_rules rules;
+	bool locks_memory;
+} limits CACHE_ALIGNED;
+
+static bool is_limited(int resource)
+{
+	struct rlimit limit;
+
+	return !sys(SYS_prlimit64, 0, resource, NULL, &limit) && limit.rlim_cur != RLIM_INFINITY;
+}
+
+static void give_back_idle(void)
+{
+	stacks_flush();
+	threads_shrink();
+}
+
+/* Returns true if address space has just become tight. */
+static bool read_limits(void)
+{
+	lock(&limits.lock);
+	struct thread_limit limit = machine_thread_limit(&limits.rules, options.max_threads);
+	bool tight = limits.locks_memory || limits.rules.strict_overcommit ||
+		     is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA);
+	bool was_tight = EXCHANGE(&limits.tight, tight, relaxed);
+	unsigned was_most = EXCHANGE(&limits.most_threads, limit.most, relaxed);
+
+	STORE(&limits.review_above, thread_count() + thread_count() / 8, relaxed);
+	STORE(&limits.reviewed_at, clock_ticks(), relaxed);
+	if (tight != was_tight) {
+		stacks_set_closed(tight);
+		threads_set_frugal(tight);
+	}
+	unlock(&limits.lock);
+	if (options.verbose && limit.source && limit.most != was_most)
+		say("at most %u threads, from %s", limit.most, limit.source);
+	return tight && !was_tight;
+}
+
+void limits_review(void)
+{
+	if (read_limits())
+		give_back_idle();
+}
+
+static long read_pids_max(void *unused __attribute__((unused)))
+{
+	return machine_pids_max("");
+}
+
+/* On the keeper, whose descriptors the program cannot see. After a chroot the last value holds. */
+static void review_cgroup(void)
+{
+	long pids_max = options.max_threads ? 0 : keeper_run(read_pids_max, NULL);
+
+	lock(&limits.lock);
+	if (pids_max >= 0)
+		limits.rules.pids_max = pids_max;
+	STORE(&limits.cgroup_review_above, MAX(2 * thread_count(), FIRST_CGROUP_REVIEW), relaxed);
+	STORE(&limits.cgroup_reviewed_at, clock_ticks(), relaxed);
+	unlock(&limits.lock);
+}
+
+static bool has_pids_max(void)
+{
+	lock(&limits.lock);
+	bool has = limits.rules.pids_max;
+
+	unlock(&limits.lock);
+	return has;
+}
+
+static bool new_memory_is_locked(void)
+{
+	void *page = pages_map_lasting(PAGE_BYTES);
+	bool locked = !page || sys(SYS_madvise, page, PAGE_BYTES, MADV_DONTNEED);
+
+	if (page)
+		pages_unmap_lasting(page, PAGE_BYTES);
+	return locked;
+}
+
+void limits_import(void)
+{
+	machine_read_rules(&limits.rules, "");
+	limits.locks_memory = new_memory_is_locked();
+	STORE(&limits.cgroup_review_above, FIRST_CGROUP_REVIEW, relaxed);
+	STORE(&limits.cgroup_reviewed_at, clock_ticks(), relaxed);
+	read_limits();
+}
+
+bool limits_allow_thread(void)
+{
+	unsigned threads = thread_count();
+	uint64_t now = clock_ticks();
+	bool fits = threads <= LOAD(&limits.most_threads, relaxed);
+
+	if (likely(fits && threads <= LOAD(&limits.review_above, relaxed) &&
+		   now < LOAD(&limits.reviewed_at, relaxed) + REVIEW_TICKS))
+		return true;
+	if ((!fits && has_pids_max()) || threads > LOAD(&limits.cgroup_review_above, relaxed) ||
+	    now > LOAD(&limits.cgroup_reviewed_at, relaxed) + CGROUP_REVIEW_TICKS)
+		review_cgroup();
+	limits_review();
+	return threads <= LOAD(&limits.most_threads, relaxed);
+}
+
+void limits_note_locking(void)
+{
+	lock(&limits.lock);
+	limits.locks_memory = true;
+	unlock(&limits.lock);
+	limits_make_room();
+}
+
+void limits_make_room(void)
+{
+	read_limits();
+	give_back_idle();
+}
+
+bool limits_explain_fault(struct thread *self, const siginfo_t *fault)
+{
+	uintptr_t lowest = self->context.sp - RED_ZONE;
+
+	if (fault->si_signo != SIGSEGV || fault->si_code != SEGV_MAPERR || self != main_thread ||
+	    (uintptr_t)fault->si_addr - lowest > LARGEST_FRAME || !read_limits())
+		return false;
+	give_back_idle();
+	return true;
+}

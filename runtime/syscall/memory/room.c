@@ -1,0 +1,31 @@
+/* room.c - the calls that need address space, for which weft gives up what it has idle. */
+#include "sched/limits.h"
+#include "syscall/memory/calls.h"
+
+long call_with_room(struct thread *self)
+{
+	long result = call_directly(self);
+
+	if (likely(result != -ENOMEM))
+		return result;
+	/* Even with nothing idle: the monitor may have made room since the call failed. */
+	limits_make_room();
+	return call_directly(self);
+}
+
+/* A refusal returns the old break. */
+long call_brk(struct thread *self)
+{
+	long result = call_directly(self);
+
+	if (likely(sys_failed(result) || (uintptr_t)result >= (uintptr_t)ARG(self, 0)))
+		return result;
+	limits_make_room();
+	return call_directly(self);
+}
+
+long call_mlockall(struct thread *self)
+{
+	limits_note_locking();
+	return call_directly(self);
+}
