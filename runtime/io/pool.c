@@ -1,17 +1,20 @@
 #include "io/pool.h"
 
+#include "arch/vectors.h"
 #include "sched/carrier.h"
 #include "sched/wait.h"
 
 #define WORKER_LINGERS (2 * SECOND)
+#define FIRST_LOOK (250 * MICROSECOND)
+#define LONGEST_LOOK (8 * SECOND)
 
 struct job {
 	struct thread *thread;
 	void (*function)(void); /* in place of a call */
-	long number;
-	const long *args;
+	struct pool_call *call;
+	uint32_t keys; /* the thread's rights to protection keys */
 	long result;
-	_Atomic bool done;
+	_Atomic bool begun, done;
 };
 
 struct worker {
@@ -26,14 +29,16 @@ static PER_ACTIVATION struct {
 	struct list idle;
 } pool CACHE_ALIGNED;
 
-static long make_call(struct kthread *self, const struct job *job)
+static long make_call(struct kthread *self, struct pool_call *call)
 {
 	for (;;) {
 		uint32_t signals_seen = LOAD(&self->signals_seen, relaxed);
-		long result =
-			arch_syscall_interruptible(job->number, job->args, &self->cancelled, true);
+		long result = arch_syscall_interruptible(call->number, call->args, &self->cancelled,
+							 true);
+
+		call->cut = LOAD(&self->signals_seen, relaxed) != signals_seen;
 		bool cut = result == -ERESTARTNOINTR || result == -ERESTARTSYS ||
-			   (result == -EINTR && LOAD(&self->signals_seen, relaxed) != signals_seen);
+			   (result == -EINTR && call->cut);
 
 		if (!cut || LOAD(&self->cancelled, relaxed))
 			return result;
@@ -45,10 +50,12 @@ static void run(struct kthread *self, struct job *job)
 	struct thread *t = job->thread;
 
 	STORE(&self->current, t, relaxed);
+	keys_write(job->keys);
+	STORE(&job->begun, true, relaxed);
 	if (job->function)
 		job->function();
 	else
-		job->result = make_call(self, job);
+		job->result = make_call(self, job->call);
 	STORE(&self->current, NULL, relaxed);
 	STORE(&job->done, true, release);
 	thread_wake(t);
@@ -116,34 +123,70 @@ static void dismiss(struct worker *worker)
 	unlock(&pool.lock);
 }
 
-long pool_syscall(struct thread *self, long number, const long args[6])
+/* Returns 0 when the job is done, -ETIMEDOUT if it stalls, or -EINTR. */
+static long watch_job(struct thread *self, struct job *job)
 {
-	struct job job = { .thread = self, .number = number, .args = args };
+	struct pool_call *call = job->call;
+	int64_t span = FIRST_LOOK;
+
+	wait_begin(self, WAIT_POOL, CLOCK_MONOTONIC, call->stalls ? clock_now() + span : NEVER);
+	while (!LOAD(&job->done, acquire)) {
+		long over = wait_park(self);
+
+		if (!over)
+			continue;
+		if (over != -ETIMEDOUT || !call->stalls)
+			return over;
+		if (LOAD(&job->begun, relaxed)) {
+			if (call->stalls(call))
+				return over;
+			span = MIN(2 * span, LONGEST_LOOK);
+		}
+		wait_begin(self, WAIT_POOL, CLOCK_MONOTONIC, clock_now() + span);
+	}
+	return 0;
+}
+
+long pool_make_call(struct thread *self, struct pool_call *call)
+{
+	if (unlikely(call->number != self->call) && !sys_may(call->number, call->args))
+		return -ENOSYS;
+	struct job job = { .thread = self, .call = call, .keys = keys_read() };
 	/* A promoted thread has a kernel thread to block, and its call may need that one's state.
 	 */
 	bool stays = carrier_is_private(carrier_self()) && !cancel_needs_pool(self);
 	struct worker *worker = stays ? NULL : hire();
 
 	if (!worker)
-		return thread_syscall(self, number, args);
+		return POOL_DECLINED;
 	count(COUNT_POOL_JOBS);
 	STORE(&worker->job, &job, release);
 	kthread_ring(&worker->kthread);
-	wait_begin(self, WAIT_POOL, CLOCK_MONOTONIC, NEVER);
-	while (!LOAD(&job.done, acquire)) {
-		if (wait_park(self)) {
-			STORE(&worker->kthread.cancelled, true, seq_cst);
-			kthread_poke(&worker->kthread);
-			wait_for_flag(self, WAIT_POOL, &job.done);
-		}
+	long over = call->to_end ? 0 : watch_job(self, &job);
+
+	if (over) {
+		STORE(&worker->kthread.cancelled, true, seq_cst);
+		kthread_poke(&worker->kthread);
 	}
+	wait_for_flag(self, WAIT_POOL, &job.done);
+	if (unlikely(thread_attention(self) & ATTENTION_FAULT)) /* a seccomp filter's trap */
+		kthread_self()->fault = worker->kthread.fault;
 	dismiss(worker);
+	if (over)
+		call->cut = over == -ETIMEDOUT;
 	return job.result;
+}
+
+long pool_syscall(struct thread *self, long number, const long args[6])
+{
+	long result = pool_make_call(self, &(struct pool_call){ .number = number, .args = args });
+
+	return result == POOL_DECLINED ? thread_syscall(self, number, args) : result;
 }
 
 void pool_run(struct thread *self, void (*function)(void))
 {
-	struct job job = { .thread = self, .function = function };
+	struct job job = { .thread = self, .function = function, .keys = keys_read() };
 	struct worker *worker = carrier_is_private(carrier_self()) ? NULL : hire();
 
 	if (!worker)

@@ -4,6 +4,20 @@
 
 #include "sched/thread.h"
 
+struct pool_call {
+	long number;
+	const long *args;
+	bool to_end; /* the thread's signals wait for it */
+	/* If set, is asked at growing intervals once the call has begun. True interrupts it. */
+	bool (*stalls)(struct pool_call *call);
+	bool cut; /* afterwards: something other than the thread's signals may have cut it short */
+};
+
+/* No worker can be had, or the thread must use its own kernel thread. */
+enum { POOL_DECLINED = -ENOSYS - 4096 };
+
+/* From a coroutine. Returns the call's result, or POOL_DECLINED. */
+long pool_make_call(struct thread *self, struct pool_call *call);
 /* From a coroutine. The thread's signals interrupt the call as they would in the kernel. */
 long pool_syscall(struct thread *self, long number, const long args[6]);
 /* From a coroutine: runs library code, which may use vectors and TLS. Not if there is no worker. */

@@ -1,6 +1,7 @@
-/* ring.h - io_uring, in two roles. Each carrier has a ring for batches of socket transfers, which
- * never stay pending. One shared ring takes file operations, and the poller hears of its
- * completions. */
+/* ring.h - each carrier's io_uring, for batches of socket transfers.
+ * Invariant: every request ends inside the call that submits it. One that stayed pending would end
+ * as task work, which the kernel counts as a signal: it cuts short the carrier's next getrandom or
+ * large write. So file operations go to the pool. */
 #pragma once
 
 #include <linux/io_uring.h>
@@ -15,7 +16,6 @@ struct operation {
 	int fd;
 	void *buffer;
 	uint32_t length, flags;
-	uint64_t offset;
 
 	struct operation *next;
 	struct thread *thread;
@@ -25,16 +25,20 @@ struct operation {
 
 /* Returns why io_uring cannot be used, as a negative errno. The caller's vectors may be lost. */
 long ring_open(void);
-/* Stays true while the file ring is given up. */
 bool ring_is_open(void);
-/* From a coroutine: lets the file ring's operations finish, and gives it up. */
-void ring_close(struct thread *self);
+/* From a coroutine: returns once no kernel thread will make an io_uring call again. Before
+ * ring_open(), with no thread: makes that fail without a syscall. */
+void ring_forbid(struct thread *self);
 /* From a coroutine: a send or receive that does not wait. Declined unless a batch would pay. */
 long ring_transfer(struct thread *self, struct operation *operation);
-/* From a coroutine: a read, write or sync of a file. */
-long ring_file_operation(struct thread *self, struct operation *operation);
-/* For the poller. */
-void ring_reap(void);
+
+static inline void ring_close(struct thread *self __attribute__((unused)))
+{
+}
+
+static inline void ring_reap(void)
+{
+}
 
 /* The scheduler's hooks. */
 void ring_prepare_carrier(struct carrier *self);

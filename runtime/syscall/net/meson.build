@@ -1,3 +1,4 @@
 runtime_sources += files(
-  'messages.c', 'sockets.c', 'splice.c', 'transfer.c', 'vector_attempt.c',
+  'brief_call.c', 'messages.c', 'remainder.c', 'sockets.c', 'splice.c', 'transfer.c',
+  'vector_attempt.c',
 )

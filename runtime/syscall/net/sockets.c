@@ -8,6 +8,7 @@
 #include "syscall/file/files.h"
 #include "syscall/file/io_call.h"
 #include "syscall/file/numbers.h"
+#include "syscall/net/brief_call.h"
 #include "syscall/net/calls.h"
 
 long call_socket(struct thread *self)
@@ -94,7 +95,7 @@ long call_unless_nonblocking(struct thread *self)
 
 	if (!d || descriptor_is_nonblocking(d, INT_ARG(self, 0)))
 		return call_directly(self);
-	return io_call_on_pool(self, INT_ARG(self, 0));
+	return call_on_pool_in_full(self);
 }
 
 /* Asking again would start anew after a shutdown, so a failure is read from the socket. */
@@ -115,19 +116,36 @@ static long attempt_finish_connect(struct io_call *call)
 	return -error;
 }
 
+static bool is_connecting(int fd)
+{
+	uint8_t state = 0; /* the first member of tcp_info */
+	socklen_t size = sizeof(state);
+
+	sys(SYS_getsockopt, fd, SOL_TCP, TCP_INFO, &state, &size);
+	return state == TCP_SYN_SENT || state == TCP_SYN_RECV;
+}
+
+/* A TCP handshake goes on when its call is interrupted. */
 static long connect_blocking(struct io_call *call)
 {
 	struct thread *self = call->waiter.thread;
-	long begun = io_call_nonblocking(call, SYS_connect, self->context.args);
+	struct brief_call brief = { .number = SYS_connect,
+				    .args = self->context.args,
+				    .end = call };
+	int fd = io_call_fd(call);
+	bool again = call->kind == KIND_TCP &&
+		     descriptor_timeout(io_call_descriptor(call), fd, WRITING) != NEVER &&
+		     is_connecting(fd);
+	long result = brief_call(&brief);
 
-	/* Nothing tells a Unix socket when the listener has room. */
-	if (begun == -EAGAIN)
+	if (result != -EAGAIN || !brief.cut)
+		return result;
+	if (call->kind != KIND_TCP) /* nothing tells a Unix socket when the listener has room */
 		return ATTEMPT_IMPOSSIBLE;
-	if (begun != -EINPROGRESS && begun != -EALREADY)
-		return begun;
-	long result = io_call_retry(call, attempt_finish_connect);
-
-	return result == -EAGAIN ? begun : result;
+	result = io_call_retry(call, attempt_finish_connect);
+	if (result != -EAGAIN)
+		return result;
+	return again ? -EALREADY : -EINPROGRESS;
 }
 
 long call_connect(struct thread *self)

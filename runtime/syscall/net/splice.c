@@ -1,23 +1,78 @@
-/* splice.c - sendfile, splice, tee and vmsplice. A flag keeps a pipe from waiting, and a socket is
- * made non-blocking for each attempt. Whatever else may block is left to the pool. */
+/* splice.c - sendfile, splice, tee and vmsplice. A flag keeps a pipe from waiting. A socket has no
+ * such flag: the carrier makes the call if the socket is ready for all of it, and otherwise it is a
+ * brief call. Whatever else may block is left to the pool. */
 #include <fcntl.h>
+#include <linux/sock_diag.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 
-#include "syscall/file/io_call.h"
+#include "syscall/net/brief_call.h"
 #include "syscall/net/calls.h"
-
-enum { LARGEST_TRANSFER = 0x7ffff000 };
 
 struct splice {
 	struct io_call ends[2]; /* by direction */
 	struct thread *thread;
 	long args[6];
 	int fd_index[2], length_index, flags_index; /* in args; there may be no flags */
+	bool cut; /* the last attempt may have moved less than the blocking call would */
 };
 
 static bool can_wait(const struct io_call *end)
 {
 	return end->kind == KIND_PIPE || end->kind == KIND_TCP || end->kind == KIND_STREAM;
+}
+
+/* What the send buffer still takes, in the kernel's own reckoning. */
+static long send_room(struct io_call *end)
+{
+	uint32_t memory[SK_MEMINFO_VARS] = { 0 };
+	socklen_t size = sizeof(memory);
+
+	sys(SYS_getsockopt, io_call_fd(end), SOL_SOCKET, SO_MEMINFO, memory, &size);
+	return (long)memory[SK_MEMINFO_SNDBUF] -
+	       MAX(memory[SK_MEMINFO_WMEM_ALLOC], memory[SK_MEMINFO_WMEM_QUEUED]);
+}
+
+static bool socket_stalls(struct io_call *end)
+{
+	return end->direction == READING ? !io_call_poll(end, POLLIN) : send_room(end) <= 0;
+}
+
+/* The kernel counts its own records against the buffer too. */
+static bool socket_is_ready(struct splice *s, struct io_call *end)
+{
+	if (end->direction == READING)
+		return !socket_stalls(end);
+	long length = s->args[s->length_index];
+	int unread = 0;
+
+	if (s->ends[READING].kind == KIND_PIPE &&
+	    !sys(SYS_ioctl, io_call_fd(&s->ends[READING]), FIONREAD, &unread))
+		length = MIN(length, unread);
+	return length < send_room(end) / 2;
+}
+
+static void set_busy(struct splice *s, bool busy)
+{
+	readiness_set_busy(&s->ends[READING].waiter, busy);
+	readiness_set_busy(&s->ends[WRITING].waiter, busy);
+}
+
+static long attempt_briefly(struct splice *s, enum direction socket, const long args[6])
+{
+	struct brief_call brief = {
+		.number = s->thread->call,
+		.args = args,
+		.end = &s->ends[socket],
+		.other = &s->ends[!socket],
+		.end_index = s->fd_index[socket],
+		.other_index = s->fd_index[!socket],
+		.stalls = socket_stalls,
+	};
+	long result = brief_call(&brief);
+
+	s->cut = brief.cut;
+	return result;
 }
 
 static long attempt(struct splice *s)
@@ -33,8 +88,17 @@ static long attempt(struct splice *s)
 		if (kind_is_socket(s->ends[i].kind))
 			socket = &s->ends[i];
 	}
-	return socket ? io_call_nonblocking(socket, s->thread->call, args) :
-			thread_syscall(s->thread, s->thread->call, args);
+	s->cut = false;
+	if (!socket)
+		return thread_syscall(s->thread, s->thread->call, args);
+	if (!socket_is_ready(s, socket))
+		return attempt_briefly(s, socket->direction, args);
+	/* If it blocks after all, the monitor rescues the carrier. */
+	set_busy(s, false);
+	long result = syscall_in_full(s->thread, s->thread->call, args);
+
+	set_busy(s, true);
+	return result;
 }
 
 static long attempt_readiness(struct io_call *end)
@@ -58,13 +122,10 @@ static long await_both_ends(struct splice *s)
 
 static long block(struct splice *s)
 {
-	for (int i = READING; i <= WRITING; i++) {
+	for (int i = READING; i <= WRITING; i++)
 		s->args[s->fd_index[i]] = io_call_fd(&s->ends[i]);
-		if (kind_is_socket(s->ends[i].kind))
-			descriptor_shared(io_call_fd(&s->ends[i]));
-		readiness_set_busy(&s->ends[i].waiter, false);
-	}
-	return pool_syscall(s->thread, s->thread->call, s->args);
+	set_busy(s, false);
+	return pool_syscall_in_full(s->thread, s->thread->call, s->args);
 }
 
 /* A socket takes all that the other end has. A hang-up is left for the next call to report. */
@@ -98,9 +159,10 @@ static long move_all(struct splice *s)
 		if (moved <= 0)
 			break;
 		s->args[s->length_index] -= moved;
-		if (!has_more(s))
+		if (!s->cut || !has_more(s))
 			break;
 		done += moved;
+		s->ends[WRITING].deadline = 0; /* each piece has the socket's whole timeout */
 	}
 	return moved < 0 && done ? done : done + moved;
 }
@@ -142,10 +204,13 @@ static long run(struct splice *s)
 	enum route route = choose_route(s, files);
 
 	if (route == DIRECT)
-		return call_directly(s->thread);
+		return call_directly_in_full(s->thread);
 	s->args[s->length_index] = MIN(s->args[s->length_index], LARGEST_TRANSFER);
-	for (int i = READING; i <= WRITING; i++)
+	for (int i = READING; i <= WRITING; i++) {
 		io_call_begin(&s->ends[i], s->thread, files[i], (int)s->args[s->fd_index[i]]);
+		/* It may be unable to take the input that wakes it, and tee never does. */
+		s->ends[i].waiter.exclusive = false;
+	}
 	long result = route == POOL ? block(s) : move_all(s);
 
 	io_call_end(&s->ends[READING]);

@@ -12,7 +12,7 @@
 #include "syscall/net/vector_attempt.h"
 #include "syscall/signal/signals.h"
 
-enum { LARGEST_TRANSFER = 0x7ffff000, BATCHED_FLAGS = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE };
+enum { BATCHED_FLAGS = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE };
 
 struct transfer {
 	struct io_call call;
@@ -223,6 +223,9 @@ long call_send_receive(struct thread *self)
 
 	if (!kind_is_socket(kind))
 		return file_read_write(self, d, kind);
+	/* Reads stop at the urgent mark, and no event tells of it once its byte is taken. */
+	if (unlikely(flags & MSG_OOB) && reading)
+		STORE(&d->disturbed, true, seq_cst);
 	/* Whether these wait depends on the protocol, and mostly they do not. */
 	if (reading && flags & (MSG_ERRQUEUE | MSG_OOB))
 		return call_directly(self);

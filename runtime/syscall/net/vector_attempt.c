@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "syscall/calls.h"
+#include "syscall/net/brief_call.h"
 
 static long plain_number(const struct io_call *call)
 {
@@ -45,6 +46,13 @@ static long call_as_ready(struct io_call *call, const long args[6])
 	return thread_syscall(call->waiter.thread, plain_number(call), args);
 }
 
+static bool is_full(struct io_call *call)
+{
+	return !io_call_poll(call, POLLOUT);
+}
+
+/* A pipe that polls as writable has a free page. One that does not may still have room in its last,
+ * so only the blocking call can tell. */
 static long attempt_pipe_write(struct io_call *call, const long args[6])
 {
 	const struct iovec *vector = (const struct iovec *)args[1];
@@ -52,14 +60,15 @@ static long attempt_pipe_write(struct io_call *call, const long args[6])
 
 	if (descriptor_is_nonblocking(io_call_descriptor(call), io_call_fd(call)))
 		return ATTEMPT_IMPOSSIBLE;
-	long result = io_call_nonblocking(call, SYS_writev, args);
-
-	/* A shared pipe that polls as writable has a free page. One that does not may still have
-	 * room in its last, so only the blocking call can tell. */
-	if (result == ATTEMPT_IMPOSSIBLE && args[2] == 1 && !USER_READ(&only, vector) &&
-	    only.iov_len <= PIPE_BUF && io_call_poll(call, POLLOUT))
+	if (args[2] == 1 && !USER_READ(&only, vector) && only.iov_len <= PIPE_BUF && !is_full(call))
 		return call_as_ready(call, args);
-	return result;
+	struct brief_call brief = {
+		.number = SYS_writev, .args = args, .end = call, .stalls = is_full
+	};
+	long result = brief_call(&brief);
+
+	/* If it was cut for another reason, no event need follow. */
+	return result == -EAGAIN && !is_full(call) ? ATTEMPT_IMPOSSIBLE : result;
 }
 
 /* Other such files may fail a read at once, as an epoll set does, though they poll as not ready. */

@@ -1,2 +1,7 @@
 cases = {
+  'pread_partly_cached.c': 'priority',
+  'socket_mode_at_fork.c': 'process',
+  'splice_passes_wakeup.c': '',
+  'sync_cuts_no_call.c': '',
+  'tcp_urgent_mark.c': '',
 }
