@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/options.h"
+#include "base/text.h"
 #include "command.h"
 #include "numa/placement.h"
 #include "program.h"
@@ -188,9 +189,12 @@ int launch(char **command)
 		option_parse(spec, getenv(spec->variable) ?: "", &options);
 	if (!confine())
 		return EXIT_USAGE;
+	stderr_note(getenv("JOURNAL_STREAM"));
+	options.verbose &= stderr_takes_messages();
 	if (obstacle) {
-		error(0, 0, "%s %s, which no preload can reach%s", command[0], obstacle,
-		      options.require ? "" : ": running it on kernel threads");
+		if (stderr_takes_messages())
+			error(0, 0, "%s %s, which no preload can reach%s", command[0], obstacle,
+			      options.require ? "" : ": running it on kernel threads");
 		if (options.require)
 			return EXIT_CANNOT_LAUNCH;
 	} else if (!preload_runtime()) {

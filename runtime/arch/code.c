@@ -3,8 +3,6 @@
 #include <linux/membarrier.h>
 #include <sys/mman.h>
 
-#include "arch/plan.h"
-#include "arch/user.h"
 #include "base/sys.h"
 
 enum { MOST_AREAS = 64, AREA_BYTES = 1 << 16, SHORT_JUMP = 0xeb, LONG_JUMP = 0xe9, NOP = 0x90 };
@@ -12,16 +10,25 @@ enum { MOST_AREAS = 64, AREA_BYTES = 1 << 16, SHORT_JUMP = 0xeb, LONG_JUMP = 0xe
 
 static struct span areas[MOST_AREAS]; /* what is left of each */
 static size_t area_count;
+static bool has_threads;
 
 long code_prepare_for_threads(void)
 {
+	has_threads = true;
 	return sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE);
 }
 
 /* Makes every CPU drop the instructions that it has fetched. */
 static void synchronize_cpus(void)
 {
-	sys(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE);
+	static _Alignas(PAGE_BYTES) volatile char page[PAGE_BYTES];
+
+	if (!has_threads || !sys(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE))
+		return;
+	/* Taking write access from a page in use interrupts every CPU that runs the process. */
+	page[0] = 1;
+	sys(SYS_mprotect, page, PAGE_BYTES, PROT_READ);
+	sys(SYS_mprotect, page, PAGE_BYTES, PROT_READ | PROT_WRITE);
 }
 
 static long set_writable(uintptr_t at, size_t length, bool writable)
@@ -32,7 +39,7 @@ static long set_writable(uintptr_t at, size_t length, bool writable)
 		   PROT_READ | PROT_EXEC | (writable ? PROT_WRITE : 0));
 }
 
-static bool is_near(uintptr_t a, uintptr_t b)
+bool code_is_near(uintptr_t a, uintptr_t b)
 {
 	return (a > b ? a - b : b - a) < NEAR;
 }
@@ -48,26 +55,32 @@ static uintptr_t map_area_near(uintptr_t address)
 
 		if (sys_failed(area))
 			break;
-		if (is_near(area, address))
+		if (code_is_near(area, address))
 			return area;
 		sys(SYS_munmap, area, AREA_BYTES);
 	}
 	return 0;
 }
 
-uintptr_t code_room_near(uintptr_t address)
+uintptr_t code_take_room(uintptr_t address)
 {
-	for (size_t i = 0; i < area_count; i++)
-		if (areas[i].start < areas[i].end && is_near(areas[i].start, address))
-			return areas[i].start;
-	uintptr_t area = area_count < MOST_AREAS ? map_area_near(address) : 0;
+	struct span *area = areas;
 
-	if (area)
-		areas[area_count++] = (struct span){ area, area + AREA_BYTES };
-	return area;
+	while (area < areas + area_count &&
+	       (area->start == area->end || !code_is_near(area->start, address)))
+		area++;
+	if (area == areas + area_count) {
+		uintptr_t start = area_count < MOST_AREAS ? map_area_near(address) : 0;
+
+		if (!start)
+			return 0;
+		areas[area_count++] = (struct span){ start, start + AREA_BYTES };
+	}
+	area->start += TRAMPOLINE_BYTES;
+	return area->start - TRAMPOLINE_BYTES;
 }
 
-long code_add_trampoline(uintptr_t room, const uint8_t *code, size_t length)
+long code_fill_room(uintptr_t room, const uint8_t *code, size_t length)
 {
 	long error = set_writable(room, length, true);
 
@@ -75,10 +88,27 @@ long code_add_trampoline(uintptr_t room, const uint8_t *code, size_t length)
 		return error;
 	memcpy((void *)room, code, length);
 	set_writable(room, length, false);
-	for (size_t i = 0; i < area_count; i++)
-		if (areas[i].start == room && areas[i].start < areas[i].end)
-			areas[i].start += TRAMPOLINE_BYTES;
 	return 0;
+}
+
+/* Nobody waits on this word, and nobody is moved to it. */
+static uint32_t unwaited;
+
+bool memory_is_readable(struct span span)
+{
+	for (uintptr_t at = ALIGN_DOWN(span.start, PAGE_BYTES); at < span.end; at += PAGE_BYTES)
+		if (sys(SYS_futex, at, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, &unwaited, 1) == -EFAULT)
+			return false;
+	return true;
+}
+
+bool memory_is_partly_writable(struct span span)
+{
+	for (uintptr_t at = ALIGN_DOWN(span.start, PAGE_BYTES); at < span.end; at += PAGE_BYTES)
+		if (sys(SYS_futex, &unwaited, FUTEX_WAKE_OP_PRIVATE, 0, 0, at,
+			FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_EQ, 1)) >= 0)
+			return true;
+	return false;
 }
 
 static void store_head(uintptr_t at, uint8_t first, uint8_t second)
@@ -90,39 +120,66 @@ static void store_head(uintptr_t at, uint8_t first, uint8_t second)
 	__asm__ volatile("xchg %0, (%1)" : "+r"(head) : "r"(at) : "memory");
 }
 
-long code_write_jump(uintptr_t at, size_t length, uintptr_t target)
+static void store_instruction(uintptr_t at, const uint8_t *bytes, size_t length)
 {
-	uint8_t *code = (uint8_t *)at;
-	long error = set_writable(at, length, true);
+	if (length > SHORT_JUMP_LENGTH) {
+		/* A jump to itself holds other CPUs at the door while the tail changes. */
+		store_head(at, SHORT_JUMP, -SHORT_JUMP_LENGTH);
+		synchronize_cpus();
+		memcpy((uint8_t *)at + 2, bytes + 2, length - 2);
+		/* An emulator can miss a store to code that it is translating, as QEMU 7 does, and
+		 * would then keep a CPU at the door for good. So this one is made twice. */
+		store_head(at, bytes[0], bytes[1]);
+	}
+	store_head(at, bytes[0], bytes[1]);
+}
+
+long code_replace(uintptr_t at, const uint8_t *bytes, size_t length)
+{
+	uintptr_t last = at + length - 1;
+	uintptr_t first_closed = at, last_closed = last;
+
+	if (memory_is_partly_writable((struct span){ at, at + 1 }))
+		first_closed = ALIGN_DOWN(at, PAGE_BYTES) + PAGE_BYTES;
+	if (last / PAGE_BYTES != at / PAGE_BYTES &&
+	    memory_is_partly_writable((struct span){ last, last + 1 }))
+		last_closed = ALIGN_DOWN(last, PAGE_BYTES) - 1;
+	size_t closed = first_closed <= last_closed ? last_closed + 1 - first_closed : 0;
+	long error = closed ? set_writable(first_closed, closed, true) : 0;
 
 	if (error)
 		return error;
-	if (length < JUMP_LENGTH) {
-		store_head(at, SHORT_JUMP, target - (at + 2));
-	} else {
-		uint32_t distance = target - (at + JUMP_LENGTH);
-
-		/* A jump to itself holds other CPUs at the door while the tail changes. */
-		store_head(at, SHORT_JUMP, -2);
-		synchronize_cpus();
-		memcpy(code + 2, (uint8_t *)&distance + 1, 3);
-		memset(code + JUMP_LENGTH, NOP, length - JUMP_LENGTH);
-		store_head(at, LONG_JUMP, distance);
-		/* An emulator can miss a store to code that it is translating, as QEMU 7 does, and
-		 * would then keep a CPU at the door for good. */
-		store_head(at, LONG_JUMP, distance);
-	}
-	set_writable(at, length, false);
+	store_instruction(at, bytes, length);
+	if (closed)
+		set_writable(first_closed, closed, false);
 	return 0;
 }
 
-bool code_jumps_to(uintptr_t at, uintptr_t target)
+/* Returns the length of the jump itself. */
+static size_t assemble_jump(uint8_t code[JUMP_LENGTH], uintptr_t at, size_t room, uintptr_t target)
 {
-	struct __attribute__((packed)) {
-		uint8_t opcode;
-		int32_t distance;
-	} jump;
+	size_t length = room < JUMP_LENGTH ? SHORT_JUMP_LENGTH : JUMP_LENGTH;
+	uint32_t distance = target - (at + length);
 
-	return !USER_READ(&jump, at) && jump.opcode == LONG_JUMP &&
-	       at + JUMP_LENGTH + jump.distance == target;
+	code[0] = length == JUMP_LENGTH ? LONG_JUMP : SHORT_JUMP;
+	memcpy(code + 1, &distance, length - 1);
+	return length;
+}
+
+long code_write_jump(uintptr_t at, size_t length, uintptr_t target)
+{
+	uint8_t code[JUMP_LENGTH + LONGEST_INSTRUCTION];
+
+	memset(code, NOP, sizeof(code));
+	assemble_jump(code, at, length, target);
+	return code_replace(at, code, length);
+}
+
+bool code_jumps_to(uintptr_t at, size_t length, uintptr_t target)
+{
+	uint8_t jump[JUMP_LENGTH];
+
+	length = assemble_jump(jump, at, length, target);
+	return memory_is_readable((struct span){ at, at + length }) &&
+	       !memcmp((const void *)at, jump, length);
 }

@@ -11,6 +11,7 @@
 #include <ucontext.h>
 
 #include "arch/offsets.h"
+#include "arch/patch.h"
 #include "base/sys.h"
 
 struct context {
@@ -33,6 +34,7 @@ struct cpu {
 	/* Set only while the program's own code runs. Otherwise patched sites go to the kernel. */
 	struct context *_Atomic program;
 	void *stack;
+	bool stepping; /* over a syscall of the kernel's own, with dispatch off */
 };
 
 #define ASSERT_OFFSET(type, member, offset) \
@@ -55,7 +57,11 @@ extern struct arch_hooks {
 	struct context *(*attention)(struct context *context);
 	/* A clone while dormant, on the caller's stack. If it returns, the kernel gets the call. */
 	void (*dormant_clone)(struct context *caller);
+	/* A private call's function, which gives the thread a kernel thread of its own. */
+	void *promote;
 } arch_hooks;
+ASSERT_OFFSET(arch_hooks, dormant_clone, HOOK_DORMANT_CLONE);
+ASSERT_OFFSET(arch_hooks, promote, HOOK_PROMOTE);
 
 /* While this is zero, patched sites go to the kernel and GS is not looked at. */
 extern uint32_t arch_active;
@@ -118,7 +124,7 @@ void tls_use_blank(void);
 /* Makes the thread repeat its syscall when it next runs. */
 static inline void context_restart(struct context *context, long number)
 {
-	context->ip -= 2;
+	context->ip = patch_resume_address(context->ip - 2);
 	context->result = number;
 }
 

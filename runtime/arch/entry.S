@@ -4,9 +4,6 @@
 #include "arch/macros.inc"
 #include "arch/offsets.h"
 
-#define HOOK_SYSCALL 0
-#define HOOK_ATTENTION 8
-#define HOOK_DORMANT_CLONE 16
 #define SYSCALL_BYTES 0x050f
 /* Trap, direction and alignment check: flags that sahf cannot restore. */
 #define UNUSUAL_FLAGS 0x40500

@@ -1,9 +1,13 @@
 #include "arch/interrupt.h"
 
+#include <linux/audit.h>
+
+#include "arch/compat.h"
 #include "arch/patch.h"
 #include "base/clock.h"
 
-enum { PROGRAM_FLAGS = 0x50dd5, ALWAYS_SET_FLAGS = 0x202 };
+enum { PROGRAM_FLAGS = 0x50dd5, ALWAYS_SET_FLAGS = 0x202, TRAP_FLAG = 0x100 };
+enum { CODE_SYSCALL_DISPATCH = 2, SYS_URETPROBE = 335, SYS_UPROBE = 336 };
 
 extern const char arch_entry_end[], arch_exit_begin[], arch_exit_end[], arch_attend[];
 extern const char arch_interruptible_begin[], arch_interruptible_end[];
@@ -100,4 +104,42 @@ void arch_handle_trap(ucontext_t *interrupted)
 	patch_trapped_site(r[REG_RIP] - 2, r[REG_RAX]);
 	r[REG_R11] = r[REG_RIP];
 	r[REG_RIP] = (greg_t)arch_entry_wide;
+}
+
+/* The kernel's trampolines for probes make syscalls that work only from where they are. So dispatch
+ * goes off for one step. Any signal ends that; if the call is still to come, it traps again. */
+static bool begin_step(greg_t *registers)
+{
+	if (arch_dispatch_syscalls(false))
+		return false;
+	cpu_self()->stepping = true;
+	registers[REG_RIP] -= 2;
+	registers[REG_EFL] |= TRAP_FLAG;
+	return true;
+}
+
+static void end_step(greg_t *registers)
+{
+	registers[REG_EFL] &= ~TRAP_FLAG;
+	cpu_self()->stepping = false;
+	WEFT_CHECK(!arch_dispatch_syscalls(true), "syscall dispatch was refused");
+}
+
+bool arch_intercept(const siginfo_t *info, ucontext_t *interrupted)
+{
+	greg_t *registers = interrupted->uc_mcontext.gregs;
+
+	if (unlikely(cpu_self()->stepping)) {
+		end_step(registers);
+		return info->si_signo == SIGTRAP && info->si_code == TRAP_TRACE;
+	}
+	if (info->si_signo != SIGSYS || info->si_code != CODE_SYSCALL_DISPATCH)
+		return false;
+	bool is_probe = info->si_syscall == SYS_URETPROBE || info->si_syscall == SYS_UPROBE;
+
+	if (info->si_arch == AUDIT_ARCH_I386)
+		compat_handle_trap(&interrupted->uc_mcontext);
+	else if (!is_probe || !begin_step(registers))
+		arch_handle_trap(interrupted);
+	return true;
 }

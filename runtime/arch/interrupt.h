@@ -12,6 +12,8 @@ void arch_interrupt_program(ucontext_t *interrupted);
 void arch_cut_syscall(ucontext_t *interrupted);
 /* Turns a fault in one of user.h's functions into -EFAULT. False if it was elsewhere. */
 bool arch_recover_fault(ucontext_t *interrupted);
+/* The first thing that a handler does. True if the signal was part of intercepting a syscall. */
+bool arch_intercept(const siginfo_t *info, ucontext_t *interrupted);
 /* Sends a syscall that dispatch has trapped to the entry stub, and tries to patch its site. */
 void arch_handle_trap(ucontext_t *interrupted);
 

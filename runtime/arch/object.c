@@ -1,15 +1,27 @@
 #include "arch/object.h"
 
+#include <gnu/libc-version.h>
 #include <link.h>
 #include <sys/auxv.h>
 
-#include "arch/user.h"
+#include "arch/code.h"
 #include "base/text.h"
 
 enum { MOST_OBJECTS = 65536 };
 
 /* Version 1, with the encodings that every linker uses: a count, then pairs of 32-bit offsets. */
 static const char usual_unwind_header[] = { 1, 0x1b, 0x03, 0x3b };
+
+static struct object libc;
+
+/* Another thread may be halfway through unloading some other object, so its records may be gone. */
+static bool read_mapped(void *to, const void *from, size_t size)
+{
+	if (!memory_is_readable((struct span){ (uintptr_t)from, (uintptr_t)from + size }))
+		return false;
+	memcpy(to, from, size);
+	return true;
+}
 
 static bool notes_ask_for_avx(const uint32_t *notes, size_t size)
 {
@@ -25,10 +37,13 @@ static bool notes_ask_for_avx(const uint32_t *notes, size_t size)
 static bool describe(uintptr_t base, const Elf64_Phdr *headers, size_t count, uintptr_t address,
 		     struct object *object)
 {
-	Elf64_Phdr header, notes = { 0 };
+	Elf64_Phdr notes = { 0 };
 
 	*object = (struct object){ 0 };
-	for (size_t i = 0; i < count && !USER_READ(&header, &headers[i]); i++) {
+	if (!memory_is_readable((struct span){ (uintptr_t)headers, (uintptr_t)(headers + count) }))
+		return false;
+	for (size_t i = 0; i < count; i++) {
+		const Elf64_Phdr header = headers[i];
 		uintptr_t start = base + header.p_vaddr;
 
 		if (header.p_type == PT_LOAD && header.p_flags == (PF_R | PF_X) &&
@@ -50,23 +65,36 @@ static bool describe(uintptr_t base, const Elf64_Phdr *headers, size_t count, ui
 	return true;
 }
 
-/* Another thread may be unloading some other object, so every read here may fail. */
 bool object_find(uintptr_t address, struct object *object)
 {
 	struct link_map map = { .l_next = _r_debug.r_map };
 	uintptr_t base = 0;
 	Elf64_Ehdr header;
 
+	if (address >= libc.code_start && address < libc.code_end) {
+		*object = libc;
+		return true;
+	}
 	if (map.l_next && describe(map.l_next->l_addr, (const void *)getauxval(AT_PHDR),
 				   getauxval(AT_PHNUM), address, object))
 		return true;
-	for (int i = 0; i < MOST_OBJECTS && map.l_next && !USER_READ(&map, map.l_next); i++)
+	for (int i = 0;
+	     i < MOST_OBJECTS && map.l_next && read_mapped(&map, map.l_next, sizeof(map)); i++)
 		if (map.l_addr <= address && map.l_addr > base)
 			base = map.l_addr;
-	return base && base != getauxval(AT_SYSINFO_EHDR) && !USER_READ(&header, base) &&
+	return base && base != getauxval(AT_SYSINFO_EHDR) &&
+	       read_mapped(&header, (const void *)base, sizeof(header)) &&
 	       memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
 	       describe(base, (const void *)(base + header.e_phoff), header.e_phnum, address,
 			object);
+}
+
+bool object_find_libc(struct object *object)
+{
+	if (!object_find((uintptr_t)gnu_get_libc_version, object))
+		return false;
+	libc = *object;
+	return true;
 }
 
 static uintptr_t function_start(const struct object *object, uint32_t index)

@@ -14,6 +14,8 @@ struct object {
 /* Describes the object whose code holds `address`. False if none does, or it has no unwind table.
  * The caller must be running that object's code or otherwise keep it loaded. */
 bool object_find(uintptr_t address, struct object *object);
+/* Call once, at start. From then on, finding an address in libc makes no syscall. */
+bool object_find_libc(struct object *object);
 /* The function that holds `address`, up to where the next one starts. */
 bool object_function(const struct object *object, uintptr_t address, uintptr_t *start,
 		     uintptr_t *end);

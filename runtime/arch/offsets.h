@@ -24,6 +24,14 @@
 #define CONTEXT_XMM 160
 #define CONTEXT_BYTES 416
 
+#define HOOK_SYSCALL 0
+#define HOOK_ATTENTION 8
+#define HOOK_DORMANT_CLONE 16
+#define HOOK_PROMOTE 24
+
+/* See syscall/private_call.h. Matched in all 64 bits, so that no probe for a syscall meets it. */
+#define PRIVATE_CALL 0x776566747fffffff
+
 #define CPU_PROGRAM 8
 #define CPU_STACK 16
 

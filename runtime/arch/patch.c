@@ -1,29 +1,15 @@
 #include "arch/patch.h"
 
-#include <gnu/libc-version.h>
-
 #include "arch/code.h"
 #include "arch/context.h"
 #include "arch/object.h"
-#include "arch/plan.h"
+#include "arch/sites.h"
 
 enum {
-	MOST_SITES = 2048,
-	BUCKETS = 2 * MOST_SITES,
-	/* A patched site may still trap now and then: a signal can resume a thread past a detour.
-	 */
+	/* A patched site may trap now and then: a signal can resume a thread past a detour. */
 	STRAY_TRAPS = 100,
-};
-
-struct site {
-	uintptr_t address;
-	uintptr_t jump;		      /* the long jump, on the island or at the detour's start */
-	_Atomic uintptr_t trampoline; /* 0 if the site is not patched */
-	struct detour detour;
-	uint8_t offsets[MOST_MOVED + 1];
-	bool tried;
-	long number;
-	uint64_t traps;
+	LONGEST_DETOUR = MOST_MOVED * UINT8_MAX,
+	RESTORER_SITE = 7,
 };
 
 /* Under private names: the program may replace the public ones, or give them PLT addresses. */
@@ -31,38 +17,15 @@ extern const char libc_clone[] __asm__("__clone");
 extern const char libc_syscall[] __asm__("syscall");
 
 struct lock patch_lock;
-static struct site sites[MOST_SITES];
-static _Atomic unsigned site_count;
-static uint16_t buckets[BUCKETS]; /* index + 1 */
+static PER_ACTIVATION _Atomic unsigned changes_under_way;
 static _Atomic uint64_t trap_count;
 static struct object libc;
-
-static uint16_t *bucket_for(uintptr_t address)
-{
-	size_t i = address * 0x9e3779b97f4a7c15UL >> 40;
-
-	while (buckets[i % BUCKETS] && sites[buckets[i % BUCKETS] - 1].address != address)
-		i++;
-	return &buckets[i % BUCKETS];
-}
-
-static struct site *site_for(uintptr_t address)
-{
-	uint16_t *bucket = bucket_for(address);
-	unsigned count = LOAD(&site_count, relaxed);
-
-	if (!*bucket && count < MOST_SITES) {
-		sites[count].address = address;
-		*bucket = count + 1;
-		STORE(&site_count, count + 1, release);
-	}
-	return *bucket ? &sites[*bucket - 1] : NULL;
-}
 
 /* A thread may yet resume after a detour's jump, so the code there is live too. */
 static bool is_diverted(uintptr_t address)
 {
-	for (struct site *s = sites, *end = s + LOAD(&site_count, relaxed); s < end; s++)
+	for (struct site *s = site_from(address); s && s->address - address <= LONGEST_DETOUR;
+	     s = site_from(s->address + 1))
 		if (s->address == address || (s->detour.count && s->detour.start == address))
 			return true;
 	return false;
@@ -73,59 +36,142 @@ static bool is_in_libc(uintptr_t address)
 	return address >= libc.code_start && address < libc.code_end;
 }
 
-static bool find_island(const struct object *object, uintptr_t site, struct span *island)
+static bool find_function(const struct object *object, uintptr_t address, struct span *function)
 {
-	struct span function;
+	return object_function(object, address, &function->start, &function->end) &&
+	       memory_is_readable((struct span){
+		       function->start, MIN(function->end, function->start + LONGEST_FUNCTION) });
+}
+
+static bool find_island(const struct object *object, uintptr_t site, uintptr_t *jump)
+{
+	struct span function, island;
 
 	for (uintptr_t at = MAX(site - ISLAND_REACH, object->code_start); at <= site + ISLAND_REACH;
 	     at = function.end) {
-		if (!object_function(object, at, &function.start, &function.end))
+		if (!find_function(object, at, &function)) {
 			function.end = at + 1;
-		else if (plan_island(function, site, is_diverted, island) &&
-			 code_can_replace(island->start))
+		} else if (plan_island(function, site, is_diverted, &island) &&
+			   code_can_replace(island.start)) {
+			*jump = island.start;
 			return true;
+		}
 	}
 	return false;
 }
 
-/* Writes the trampoline, then the long jump of `length` bytes that leads to it. */
-static bool install(struct site *site, uintptr_t jump, size_t length)
+/* All the code that a patch replaces or stands for. */
+static struct span extent_of(const struct site *site)
+{
+	return (struct span){ MIN(site->jump, site->address),
+			      MAX(site->jump + JUMP_LENGTH, site->address + SYSCALL_LENGTH) };
+}
+
+/* The one live instruction that a patch replaces, and where the jump in its place leads. */
+struct diversion {
+	uintptr_t at, target;
+	size_t length;
+};
+
+static struct diversion diversion_of(const struct site *site)
+{
+	if (site->detour.count)
+		return (struct diversion){ site->jump, site->room, site->detour.lengths[0] };
+	return (struct diversion){ site->address, site->jump, SYSCALL_LENGTH };
+}
+
+/* A dormant child may have unloaded the library, and something else may be here now. */
+static bool is_in_place(const struct site *site)
+{
+	struct diversion d = diversion_of(site);
+
+	return LOAD(&site->has_trampoline, relaxed) && code_jumps_to(d.at, d.length, d.target) &&
+	       (site->detour.count || code_jumps_to(site->jump, JUMP_LENGTH, site->room));
+}
+
+static bool write_trampoline(struct site *site)
 {
 	bool narrow = is_in_libc(site->address) && !libc.needs_avx;
 	uintptr_t stub = (uintptr_t)(narrow ? arch_entry_narrow : arch_entry_wide);
-	uintptr_t room = code_room_near(site->address);
-	struct trampoline trampoline;
+	struct trampoline new;
 
-	if (!room || !plan_trampoline(&site->detour, site->address, stub, room, &trampoline) ||
-	    code_add_trampoline(room, trampoline.code, trampoline.length))
+	if (!site->room)
+		site->room = code_take_room(site->address);
+	if (!site->room || !plan_trampoline(&site->detour, site->address, stub, site->room, &new))
 		return false;
-	site->jump = jump;
-	memcpy(site->offsets, trampoline.offsets, sizeof(site->offsets));
+	if (memcmp((const void *)site->room, new.code, new.length) != 0 &&
+	    code_fill_room(site->room, new.code, new.length))
+		return false;
+	memcpy(site->offsets, new.offsets, sizeof(site->offsets));
 	/* Release hands the record to patch_original_address(), before any thread can be there. */
-	STORE(&site->trampoline, room, release);
-	return !code_write_jump(jump, length, room);
+	STORE(&site->has_trampoline, true, release);
+	return true;
+}
+
+static bool install(struct site *site)
+{
+	if (memory_is_partly_writable(extent_of(site)) || !write_trampoline(site))
+		return false;
+	struct diversion d = diversion_of(site);
+
+	if (!site->detour.count &&
+	    code_write_jump(site->jump, plan_island_length(site->jump), site->room))
+		return false;
+	memcpy(site->replaced, (const void *)d.at, d.length);
+	return !code_write_jump(d.at, d.length, d.target);
+}
+
+static bool makes_thread(long number)
+{
+	return number == SYS_clone || number == SYS_clone3;
 }
 
 static bool try_patch(struct site *site)
 {
 	/* These return on another stack, so passing them through needs the real instruction. */
-	bool keep_syscall = site->number == SYS_clone || site->number == SYS_clone3 ||
-			    site->number == SYS_vfork;
-	struct span function, island;
+	bool keep_syscall = makes_thread(site->number) || site->number == SYS_vfork;
+	struct detour detour = { 0 };
+	struct span function;
 	struct object object;
+	uintptr_t jump = site->jump;
 
-	/* Unwinders and debuggers know a signal frame by the bytes of that site. */
-	if (site->number == SYS_rt_sigreturn || !object_find(site->address, &object) ||
-	    !object_function(&object, site->address, &function.start, &function.end) ||
+	if (!object_find(site->address, &object) ||
+	    !find_function(&object, site->address, &function) ||
 	    !plan_is_site(function, site->address))
 		return false;
-	site->detour = (struct detour){ 0 };
-	if (!keep_syscall && code_can_replace(site->address) &&
-	    find_island(&object, site->address, &island))
-		return install(site, island.start, island.end - island.start) &&
-		       !code_write_jump(site->address, SYSCALL_LENGTH, island.start);
-	return plan_detour(function, site->address, &site->detour) &&
-	       install(site, site->detour.start, site->detour.lengths[0]);
+	/* A withdrawal leaves the island, on which a thread may be standing. */
+	bool has_island = LOAD(&site->has_trampoline, relaxed) && !site->detour.count &&
+			  code_jumps_to(jump, JUMP_LENGTH, site->room);
+
+	if (keep_syscall || !code_can_replace(site->address) ||
+	    !(has_island || find_island(&object, site->address, &jump))) {
+		if (!plan_detour(function, site->address, &detour))
+			return false;
+		jump = detour.start;
+	}
+	/* When a uprobe is removed, the kernel writes the file's first byte over the function's. */
+	if (MIN(jump, site->address) == function.start)
+		return false;
+	site->detour = detour;
+	site->jump = jump;
+	return install(site);
+}
+
+static void add_retry(uintptr_t site)
+{
+	struct span code = { site - RESTORER_SITE, site + SYSCALL_LENGTH + LONGEST_INSTRUCTION };
+
+	if (memory_is_readable(code) && plan_is_padded_restorer(site) &&
+	    code_can_replace(site + SYSCALL_LENGTH) && !memory_is_partly_writable(code))
+		code_write_jump(site + SYSCALL_LENGTH, SHORT_JUMP_LENGTH, site);
+}
+
+void patch_restorer(uintptr_t restorer)
+{
+	lock(&patch_lock);
+	if (is_in_libc(restorer))
+		add_retry(restorer + RESTORER_SITE);
+	unlock(&patch_lock);
 }
 
 static bool patch_locked(uintptr_t address, long number)
@@ -134,19 +180,18 @@ static bool patch_locked(uintptr_t address, long number)
 
 	if (!site)
 		return false;
-	uintptr_t trampoline = LOAD(&site->trampoline, relaxed);
-
-	/* The patch is gone if its library was unloaded, and something else is here now. */
-	if (trampoline && !code_jumps_to(site->jump, trampoline))
-		site->tried = false;
 	site->number = number;
 	site->traps++;
-	if (!site->tried) {
+	/* Acquire pairs with the release in patch_end_change(). */
+	if (LOAD(&changes_under_way, acquire))
+		return false;
+	if (LOAD(&site->patched, relaxed) ? !is_in_place(site) : !site->tried) {
 		site->tried = true;
-		if (!try_patch(site))
-			STORE(&site->trampoline, 0, relaxed);
+		if (number == SYS_rt_sigreturn)
+			add_retry(address);
+		STORE(&site->patched, number != SYS_rt_sigreturn && try_patch(site), release);
 	}
-	return LOAD(&site->trampoline, relaxed);
+	return LOAD(&site->patched, relaxed);
 }
 
 void patch_trapped_site(uintptr_t site, long number)
@@ -175,7 +220,7 @@ const char *patch_thread_creation(void)
 {
 	uintptr_t clone = (uintptr_t)libc_clone;
 
-	if (!object_find((uintptr_t)gnu_get_libc_version, &libc))
+	if (!object_find_libc(&libc))
 		return "libc's code was not found";
 	if (!is_in_libc(clone))
 		clone = libc.code_start;
@@ -187,22 +232,79 @@ const char *patch_thread_creation(void)
 	return NULL;
 }
 
+/* False if the code still leads to the trampoline. */
+static bool withdraw(struct site *site)
+{
+	struct diversion d = diversion_of(site);
+
+	/* A forked child needs those of libc to notice its first thread. */
+	if (is_in_libc(site->address) && makes_thread(site->number))
+		return false;
+	if (is_in_place(site) && code_replace(d.at, site->replaced, d.length))
+		return false;
+	STORE(&site->patched, false, relaxed);
+	site->tried = false;
+	return true;
+}
+
+void patch_begin_change(uintptr_t start, size_t size, bool unmaps)
+{
+	uintptr_t end = start + ALIGN_UP(size, PAGE_BYTES);
+	/* The kernel refuses any other range, and changes nothing. */
+	bool is_valid = start % PAGE_BYTES == 0 && end > start && end < 1UL << 56;
+
+	lock(&patch_lock);
+	FETCH(add, &changes_under_way, 1, relaxed);
+	for (struct site *s = site_from(start - MIN(start, PAGE_BYTES)), *next;
+	     is_valid && s && s->address < end + LONGEST_DETOUR; s = next) {
+		struct span extent =
+			s->jump ? extent_of(s) :
+				  (struct span){ s->address, s->address + SYSCALL_LENGTH };
+
+		next = site_from(s->address + 1);
+		if (extent.start < end && extent.end > start && withdraw(s) && unmaps &&
+		    s->address >= start && s->address < end)
+			site_drop(s);
+	}
+	unlock(&patch_lock);
+}
+
+void patch_end_change(void)
+{
+	FETCH(sub, &changes_under_way, 1, release);
+}
+
+/* This and the next take no lock: a record stays as it is while a thread is in its code. */
 uintptr_t patch_original_address(uintptr_t address)
 {
-	for (struct site *s = sites, *end = s + LOAD(&site_count, acquire); s < end; s++) {
-		uintptr_t trampoline = LOAD(&s->trampoline, acquire), original = s->detour.start;
+	size_t count;
 
-		if (!trampoline)
+	for (struct site *s = sites_all(&count), *end = s + count; s < end; s++) {
+		if (!LOAD(&s->has_trampoline, acquire))
 			continue;
-		if (!s->detour.count && address == s->jump && code_jumps_to(address, trampoline))
+		uintptr_t original = s->detour.start;
+
+		if (!s->detour.count && address == s->jump &&
+		    code_jumps_to(address, JUMP_LENGTH, s->room))
 			return s->address;
-		if (address - trampoline >= TRAMPOLINE_BYTES)
+		if (address - s->room >= TRAMPOLINE_BYTES)
 			continue;
 		for (unsigned i = 0; i < s->detour.count; original += s->detour.lengths[i++])
-			if (address == trampoline + s->offsets[i])
+			if (address == s->room + s->offsets[i])
 				return original;
 		return s->address;
 	}
+	return address;
+}
+
+uintptr_t patch_resume_address(uintptr_t address)
+{
+	size_t count;
+
+	for (struct site *s = sites_all(&count), *end = s + count; s < end; s++)
+		if (LOAD(&s->patched, acquire) && s->address == address && s->detour.count &&
+		    is_in_libc(address))
+			return s->room + s->offsets[s->detour.count];
 	return address;
 }
 
@@ -220,8 +322,8 @@ unsigned patch_report(void (*each)(const struct site_report *, void *), void *da
 	unsigned patched = 0;
 
 	lock(&patch_lock);
-	for (struct site *s = sites, *end = s + LOAD(&site_count, relaxed); s < end; s++) {
-		bool is_patched = LOAD(&s->trampoline, relaxed);
+	for (struct site *s = site_from(0); s; s = site_from(s->address + 1)) {
+		bool is_patched = LOAD(&s->patched, relaxed);
 
 		patched += is_patched;
 		if (!is_patched || s->traps > STRAY_TRAPS)

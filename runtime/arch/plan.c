@@ -106,6 +106,28 @@ bool plan_island(struct span function, uintptr_t site, bool (*is_diverted)(uintp
 	return is_usable(function, *island, site);
 }
 
+size_t plan_island_length(uintptr_t at)
+{
+	struct cursor c;
+
+	cursor_open(&c, (struct span){ at, at + JUMP_LENGTH + LONGEST_INSTRUCTION });
+	while (c.next < at + JUMP_LENGTH && cursor_step(&c))
+		;
+	return c.next - at;
+}
+
+bool plan_is_padded_restorer(uintptr_t site)
+{
+	static const uint8_t restorer[] = { 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05 };
+	uintptr_t after = site + SYSCALL_LENGTH;
+	struct cursor c;
+
+	cursor_open(&c, (struct span){ after, after + LONGEST_INSTRUCTION });
+	return !memcmp((const void *)(after - sizeof(restorer)), restorer, sizeof(restorer)) &&
+	       cursor_step(&c) && c.instruction.mnemonic == ZYDIS_MNEMONIC_NOP &&
+	       c.instruction.length >= SHORT_JUMP_LENGTH;
+}
+
 static bool is_plain_condition(const struct cursor *c)
 {
 	unsigned family = c->instruction.opcode & 0xf0;

@@ -11,7 +11,9 @@
 
 enum {
 	SYSCALL_LENGTH = 2,
+	SHORT_JUMP_LENGTH = 2,
 	JUMP_LENGTH = 5,
+	LONGEST_INSTRUCTION = 15,
 	ISLAND_REACH = 127,
 	MOST_MOVED = 16,
 	TRAMPOLINE_BYTES = 128,
@@ -41,6 +43,11 @@ bool plan_is_site(struct span function, uintptr_t site);
  * `is_diverted` tells the jumps that patching has put there: the code after those is live. */
 bool plan_island(struct span function, uintptr_t site, bool (*is_diverted)(uintptr_t address),
 		 struct span *island);
+/* True if the site follows `mov $SYS_rt_sigreturn, %rax`, so that no return from it is expected,
+ * and dead padding with room for a short jump comes next. */
+bool plan_is_padded_restorer(uintptr_t site);
+/* The length of the whole instructions of padding that a long jump at `at` would cover. */
+size_t plan_island_length(uintptr_t at);
 bool plan_detour(struct span function, uintptr_t site, struct detour *detour);
 /* Assembles code for address `at`: the detour's instructions, if any, then a jump to `stub` with
  * the address after the site in r11. False if something is out of reach from there. */

@@ -1,10 +1,12 @@
 #include "base/text.h"
 
 #include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
 
 #include "base/sys.h"
 
-enum { LINE_BYTES = 512 };
+enum { LINE_BYTES = 512, PATIENCE_MS = 1000 };
 
 struct output {
 	char *at, *end;
@@ -65,6 +67,62 @@ size_t text_format(char *buffer, size_t size, const char *format, ...)
 	return length;
 }
 
+static struct {
+	bool noted, usable;
+	_Atomic bool stalled; /* its reader has kept one message waiting */
+	dev_t device;
+	ino_t inode;
+} destination;
+
+static bool is_journal(const struct stat *file, const char *journal)
+{
+	uint64_t device, inode;
+
+	return journal && text_number(&journal, 10, &device) && *journal++ == ':' &&
+	       text_number(&journal, 10, &inode) && device == file->st_dev && inode == file->st_ino;
+}
+
+void stderr_note(const char *journal)
+{
+	struct stat file = { 0 };
+
+	destination.noted = true;
+	destination.usable = !sys(SYS_newfstatat, 2, "", &file, AT_EMPTY_PATH) &&
+			     (!S_ISSOCK(file.st_mode) || is_journal(&file, journal));
+	destination.device = file.st_dev;
+	destination.inode = file.st_ino;
+}
+
+bool stderr_takes_messages(void)
+{
+	struct stat file = { 0 };
+
+	return !destination.noted ||
+	       (destination.usable && !sys(SYS_newfstatat, 2, "", &file, AT_EMPTY_PATH) &&
+		file.st_dev == destination.device && file.st_ino == destination.inode);
+}
+
+/* A message must not stop the program, nor send it a signal. */
+static void write_message(const char *line, size_t length)
+{
+	struct pollfd room = { .fd = 2, .events = POLLOUT };
+	const struct timespec now = { 0, 0 };
+	sigbits mask = sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
+	long result =
+		sys(SYS_poll, &room, 1, LOAD(&destination.stalled, relaxed) ? 0 : PATIENCE_MS);
+
+	if (!result)
+		STORE(&destination.stalled, true, relaxed);
+	else if (!(room.revents & (POLLERR | POLLHUP)) && stderr_takes_messages())
+		result = sys(SYS_write, 2, line, length);
+	if (result == -EPIPE || result == -EFBIG) {
+		sigbits raised = SIGBIT(result == -EPIPE ? SIGPIPE : SIGXFSZ);
+
+		sys(SYS_rt_sigtimedwait, &raised, NULL, &now, sizeof(raised));
+	}
+	sys_sigmask(SIG_SETMASK, mask);
+}
+
 static void say_list(const char *format, va_list args)
 {
 	char line[LINE_BYTES];
@@ -75,7 +133,8 @@ static void say_list(const char *format, va_list args)
 		if ((unsigned char)line[i] < ' ' || line[i] == '\x7f')
 			line[i] = '?';
 	line[length++] = '\n';
-	sys(SYS_write, 2, line, length);
+	if (stderr_takes_messages())
+		write_message(line, length);
 }
 
 void say(const char *format, ...)

@@ -8,6 +8,11 @@
 /* Like snprintf for %s, %d, %u and %x, with `l`; returns the length stored. */
 __attribute__((format(printf, 3, 4))) size_t text_format(char *buffer, size_t size,
 							 const char *format, ...);
+/* Notes what descriptor 2 is at start. From then on, messages go only to that file, and to a socket
+ * only if `journal`, the value of systemd's JOURNAL_STREAM or NULL, names it. */
+void stderr_note(const char *journal);
+/* False if descriptor 2 may be the program's data, or a client of its. */
+bool stderr_takes_messages(void);
 /* Prints "weft: " and one line on stderr. Control characters show as '?'. */
 __attribute__((format(printf, 1, 2))) void say(const char *format, ...);
 /* The rest of `text` if it starts with `prefix`, else NULL. */

@@ -1,5 +1,6 @@
 #include "preload/activate.h"
 
+#include <linux/sched.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
@@ -21,6 +22,7 @@
 enum { EXIT_CANNOT_RUN = 125 };
 
 static bool declined;
+static const char *obstacle_at_start;
 
 bool has_declined(void)
 {
@@ -49,9 +51,25 @@ static bool has_other_threads(void)
 						      tasks.st_nlink > LINKS_WITH_ONE_THREAD);
 }
 
+/* weft's own kernel threads would starve behind the program's, and it would ignore priorities. */
+static const char *policy_obstacle(void)
+{
+	long policy = sys(SYS_sched_getscheduler, 0) & ~SCHED_RESET_ON_FORK;
+
+	if (policy == SCHED_FIFO || policy == SCHED_RR || policy == SCHED_DEADLINE)
+		return "the process has a real-time policy";
+	return NULL;
+}
+
+bool rule_out_activation(void)
+{
+	obstacle_at_start = policy_obstacle();
+	return obstacle_at_start;
+}
+
 static const char *find_obstacle(void)
 {
-	const char *obstacle = arch_obstacle();
+	const char *obstacle = obstacle_at_start ?: policy_obstacle() ?: arch_obstacle();
 
 	if (obstacle)
 		return obstacle;
@@ -63,8 +81,28 @@ static const char *find_obstacle(void)
 	return NULL;
 }
 
+static long promote_for_unknown_call(struct thread *self)
+{
+	return thread_promote(self, COUNT_PROMOTED_SECURITY);
+}
+
+static long begin_promotion(struct thread *self)
+{
+	return thread_call_blocking(self, promote_for_unknown_call);
+}
+
+/* glibc has just set the action for one of its own signals, which shows its restorer. */
+static void prepare_restorer(void)
+{
+	struct kernel_sigaction action = { 0 };
+
+	sys_sigaction(SIGNAL_SET_IDS, NULL, &action);
+	patch_restorer((uintptr_t)action.restorer);
+}
+
 static void connect_layers(void)
 {
+	arch_hooks.promote = begin_promotion;
 	arch_hooks.syscall = syscall_enter;
 	arch_hooks.attention = sched_attend;
 	sched_hooks = (struct sched_hooks){
@@ -180,11 +218,13 @@ static void run_leader(void *leader)
 static const char *start(const struct context *caller, const struct frame_state *state, long *error)
 {
 	process_id = (pid_t)sys(SYS_getpid);
+	kernel_state_import();
 	connect_layers();
 	clock_calibrate();
 	vectors_init();
 	threads_init();
 	topology_init();
+	prepare_restorer();
 	code_prepare_for_threads();
 	*error = -ENOMEM;
 	signal_actions_import();

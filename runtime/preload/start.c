@@ -3,29 +3,16 @@
 
 #include "arch/object.h"
 #include "arch/patch.h"
+#include "arch/rseq.h"
 #include "base/clock.h"
 #include "base/options.h"
 #include "base/text.h"
 #include "numa/placement.h"
 #include "preload/activate.h"
 #include "preload/clocks.h"
-
-enum { RSEQ_ORIGINAL_BYTES = 32, RSEQ_UNREGISTER = 1, RSEQ_SIGNATURE = 0x53053053 };
-
-/* From glibc 2.35 on. */
-extern const ptrdiff_t rseq_offset __asm__("__rseq_offset") __attribute__((weak));
-extern const unsigned rseq_size __asm__("__rseq_size") __attribute__((weak));
+#include "preload/sanitizer.h"
 
 static bool launched; /* by `weft run`, as this very process */
-
-/* An rseq area belongs to a kernel thread. glibc gives one to a new thread only if its creator has
- * one. */
-static void unregister_rseq(void)
-{
-	if (&rseq_size && rseq_size)
-		sys(SYS_rseq, (char *)__builtin_thread_pointer() + rseq_offset,
-		    MAX(rseq_size, RSEQ_ORIGINAL_BYTES), RSEQ_UNREGISTER, RSEQ_SIGNATURE);
-}
 
 static void note_launch(char **environment)
 {
@@ -49,6 +36,8 @@ start(int argc __attribute__((unused)), char **argv __attribute__((unused)), cha
 {
 	void *vdso_clock = object_vdso_function("__vdso_clock_gettime");
 
+	stderr_note(environment_find(environment, "JOURNAL_STREAM"));
+	sanitizer_let_lead();
 	if (vdso_clock)
 		clock_function = vdso_clock;
 	clocks_init();
@@ -59,12 +48,13 @@ start(int argc __attribute__((unused)), char **argv __attribute__((unused)), cha
 	}
 	arch_hooks.dormant_clone = activate_at_clone;
 
-	const char *obstacle = patch_thread_creation();
+	const char *obstacle = sanitizer_is_present() ? "the program is built with a sanitizer" :
+							patch_thread_creation();
 
 	if (obstacle)
 		stay_dormant(obstacle, 0);
-	else
-		unregister_rseq();
+	else if (!rule_out_activation())
+		rseq_retire();
 }
 
 __attribute__((destructor)) static void finish(void)

@@ -5,9 +5,6 @@
 
 #include "sched/switch.h"
 
-/* Matched in all 64 bits, so that no probe for a syscall meets it. */
-#define PRIVATE_CALL 0x776566747fffffffL
-
 typedef long private_function(struct thread *self);
 
 /* Only while weft is active. */

@@ -8,11 +8,12 @@
 #include "arch/patch.h"
 #include "unit.h"
 
-enum { RACED = 200, RACED_BYTES = 256, RACED_SITE = 5, RUNNERS = 2 };
+enum { RACED = 200, RACED_BYTES = 256, RACED_SITE = 6, RUNNERS = 2 };
 
 typedef long function(int argument);
-extern function with_island, with_detour, too_tight;
-extern const char with_island_site[], with_detour_site[], too_tight_site[], raced[];
+extern function with_island, with_detour, long_entry, too_tight;
+extern const char with_island_site[], with_detour_site[], long_entry_site[], too_tight_site[],
+	raced[];
 extern _Atomic uint64_t diverted_calls;
 
 static const char *_Atomic being_patched = raced;
@@ -41,7 +42,7 @@ TEST(a_site_near_padding_jumps_through_it)
 
 TEST(a_detour_keeps_the_syscall_and_the_meaning_of_what_it_moves)
 {
-	const char *start = (const char *)with_detour;
+	const char *start = (const char *)with_detour + 1;
 	int32_t distance;
 
 	trap(with_detour_site);
@@ -55,6 +56,27 @@ TEST(a_detour_keeps_the_syscall_and_the_meaning_of_what_it_moves)
 	assert_int_equal(patch_original_address(trampoline), start);
 	assert_int_equal(patch_original_address(trampoline + 8), start + 8);
 	assert_int_equal(patch_original_address(trampoline + 14), with_detour_site);
+}
+
+TEST(a_function_keeps_its_first_instruction)
+{
+	trap(long_entry_site);
+	assert_false(is_diverted(long_entry));
+}
+
+TEST(a_withdrawn_patch_returns_at_the_next_trap)
+{
+	uintptr_t page = (uintptr_t)with_detour / PAGE_BYTES * PAGE_BYTES;
+
+	for (int round = 0; round < 3; round++) {
+		trap(with_detour_site);
+		assert_true(is_diverted(with_detour));
+		patch_begin_change(page, PAGE_BYTES, round == 1);
+		trap(with_detour_site);
+		assert_false(is_diverted(with_detour));
+		patch_end_change();
+	}
+	trap(with_detour_site);
 }
 
 static void keep_report(const struct site_report *site, void *kept)
@@ -117,6 +139,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_site_near_padding_jumps_through_it),
 		cmocka_unit_test(a_detour_keeps_the_syscall_and_the_meaning_of_what_it_moves),
+		cmocka_unit_test(a_function_keeps_its_first_instruction),
+		cmocka_unit_test(a_withdrawn_patch_returns_at_the_next_trap),
 		cmocka_unit_test(a_site_without_room_is_left_alone_and_reported),
 		cmocka_unit_test(threads_may_run_a_site_while_it_is_patched),
 		cmocka_unit_test(no_page_is_left_writable_and_executable),

@@ -29,6 +29,7 @@ with_island_site:
 
 /* With a nonzero argument, returns 7 by a branch from among the moved instructions. */
 shape with_detour
+	cld
 	mov number(%rip), %eax
 	test %edi, %edi
 	jnz 1f
@@ -36,6 +37,14 @@ with_detour_site:
 	syscall
 	ret
 1:	mov $7, %eax
+	ret
+	end_shape
+
+/* Its only long instruction is the one that a uprobe would replace. */
+shape long_entry
+	mov $__NR_getpid, %eax
+long_entry_site:
+	syscall
 	ret
 	end_shape
 
@@ -47,12 +56,13 @@ too_tight_site:
 	ret
 	end_shape
 
-/* Alternately islands and detours, 256 bytes apart, each with its syscall at offset 5. */
+/* Alternately islands and detours, 256 bytes apart, each with its syscall at offset 6. */
 	.globl raced
 raced:
 .rept 100
-	.irp padding, 8, 0
+	.irp padding, 7, 0
 	.cfi_startproc
+	cld
 	mov $__NR_getpid, %eax
 	syscall
 	ret

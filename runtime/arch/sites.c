@@ -1,0 +1,86 @@
+#include "arch/sites.h"
+
+#include "arch/code.h"
+
+enum { MOST_SITES = 2048 };
+
+static struct site records[MOST_SITES];
+static _Atomic size_t record_count;
+static uint16_t sorted[MOST_SITES]; /* indexes of the records in use */
+static size_t used_count;
+
+static size_t rank_of(uintptr_t address)
+{
+	size_t low = 0, high = used_count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (records[sorted[middle]].address < address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+struct site *site_from(uintptr_t address)
+{
+	size_t rank = rank_of(address);
+
+	return rank < used_count ? &records[sorted[rank]] : NULL;
+}
+
+void site_drop(struct site *site)
+{
+	size_t rank = rank_of(site->address);
+
+	memmove(&sorted[rank], &sorted[rank + 1], (--used_count - rank) * sizeof(*sorted));
+	*site = (struct site){ .room = site->room };
+}
+
+static struct site *find_unused(uintptr_t address)
+{
+	size_t count = LOAD(&record_count, relaxed);
+	struct site *spare = NULL;
+
+	for (struct site *s = records; s < records + count; s++) {
+		if (!s->address && (!s->room || code_is_near(s->room, address)))
+			return s;
+		if (!LOAD(&s->has_trampoline, relaxed))
+			spare = s;
+	}
+	if (count < MOST_SITES) {
+		STORE(&record_count, count + 1, relaxed);
+		return &records[count];
+	}
+	/* Generated code can have any number of sites. Their records only count traps. */
+	if (spare && spare->address)
+		site_drop(spare);
+	if (spare && !code_is_near(spare->room, address))
+		spare->room = 0;
+	return spare;
+}
+
+struct site *site_for(uintptr_t address)
+{
+	struct site *site = site_from(address);
+
+	if (site && site->address == address)
+		return site;
+	site = find_unused(address);
+	if (!site)
+		return NULL;
+	size_t rank = rank_of(address);
+
+	memmove(&sorted[rank + 1], &sorted[rank], (used_count++ - rank) * sizeof(*sorted));
+	sorted[rank] = site - records;
+	site->address = address;
+	return site;
+}
+
+struct site *sites_all(size_t *count)
+{
+	*count = LOAD(&record_count, relaxed);
+	return records;
+}
