@@ -1,20 +1,22 @@
 inspect_load = executable('load', 'load.c',
   include_directories: runtime_includes,
   dependencies: dependency('threads'))
+inspect_steps = executable('steps', 'steps.c', dependencies: dependency('threads'))
 inspect_environment = {
   'WEFT': weft.full_path(),
   'LOAD': inspect_load.full_path(),
+  'STEPS': inspect_steps.full_path(),
   'PYTHONDONTWRITEBYTECODE': '1',
 }
 
-foreach name : ['tools', 'gdb'] + (has_bpf ? ['trace'] : [])
+foreach name : ['tools', 'steps', 'gdb'] + (has_bpf ? ['trace'] : [])
   if name in left_out
     continue
   endif
   test(name, system_python,
     args: files('test_@0@.py'.format(name)),
     env: inspect_environment,
-    depends: [libweft, weft, weft_inspect, inspect_load],
+    depends: [libweft, weft, weft_inspect, inspect_load, inspect_steps],
     suite: 'inspect',
     timeout: 400)
 endforeach

@@ -6,7 +6,7 @@
 #include "commands.h"
 #include "deadlock.h"
 
-enum { MOST_ATTEMPTS = 100, MOST_DOUBTS = 20 };
+enum { MOST_ATTEMPTS = 100 };
 
 struct group {
 	GPtrArray *frames, *threads;
@@ -19,29 +19,53 @@ struct dump {
 	GHashTable *group_by_frames;
 };
 
-/* Stops a carrier for as long as it takes to unwind. NULL if that fails, or the thread has gone. */
-static GPtrArray *unwind_on_carrier(struct target *target, const struct thread_view *t)
+static GPtrArray *unwind_registers(struct target *target, const uint64_t registers[REGISTER_COUNT])
 {
-	const struct layout *layout = &target->layout;
+	struct stack stack = { 0 };
+
+	memcpy(stack.registers, registers, sizeof(stack.registers));
+	return unwind(target->unwinder, &stack);
+}
+
+static bool is_in_runtime(const struct frame *frame)
+{
+	return g_str_has_prefix(frame->module, "libweft.so");
+}
+
+/* The thread is on a carrier that is stopped with these registers. */
+static GPtrArray *unwind_stopped(struct dump *dump, struct thread_view *t,
+				 const struct user_regs_struct *r)
+{
+	const uint64_t live[REGISTER_COUNT] = { r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi,
+						r->rbp, r->rsp, r->r8,	r->r9,	r->r10, r->r11,
+						r->r12, r->r13, r->r14, r->r15, r->rip };
+
+	if (t->activity == RUNNING) {
+		GPtrArray *frames = unwind_registers(dump->target, live);
+
+		/* On its way out, the runtime has no caller, but the saved registers still hold. */
+		if (frames->len > 1 || !is_in_runtime(frames->pdata[0]))
+			return frames;
+		g_ptr_array_unref(frames);
+	}
+	return unwind_registers(dump->target, t->registers);
+}
+
+/* Stops a carrier for as long as it takes to unwind. NULL if that fails, or the thread has gone. */
+static GPtrArray *unwind_on_carrier(struct dump *dump, struct thread_view *t)
+{
 	pid_t tid = t->carrier->tid;
 	struct user_regs_struct r;
 	GPtrArray *frames = NULL;
-	uint64_t current = 0;
 	int status = 0;
 
 	/* The id comes from the target's memory, so it must be shown to be one of its threads. */
-	if (tgkill(target->pid, tid, 0) || ptrace(PTRACE_SEIZE, tid, NULL, NULL))
+	if (tgkill(dump->target->pid, tid, 0) || ptrace(PTRACE_SEIZE, tid, NULL, NULL))
 		return NULL;
 	if (!ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) && waitpid(tid, &status, __WALL) == tid &&
 	    !ptrace(PTRACE_GETREGS, tid, NULL, &r) &&
-	    process_read(target->pid, t->carrier->address + layout->kthread.current, &current, 8) &&
-	    current == t->address) {
-		struct stack stack = { .registers = { r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi,
-						      r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12,
-						      r.r13, r.r14, r.r15, r.rip } };
-
-		frames = unwind(target->unwinder, &stack);
-	}
+	    thread_refresh(dump->target, dump->snapshot, t) && t->carrier && t->carrier->tid == tid)
+		frames = unwind_stopped(dump, t, &r);
 	/* If a signal stopped it first, the signal goes on its way. */
 	long signal = WIFSTOPPED(status) && status >> 16 == 0 ? WSTOPSIG(status) : 0;
 
@@ -53,46 +77,31 @@ static GPtrArray *unwind_on_carrier(struct target *target, const struct thread_v
 static GPtrArray *unwind_saved(struct dump *dump, const struct thread_view *t)
 {
 	struct thread_view after = *t;
-	struct stack stack = { 0 };
-
-	memcpy(stack.registers, t->registers, sizeof(stack.registers));
-	GPtrArray *frames = unwind(dump->target->unwinder, &stack);
-	bool whole = t->activity != IN_SYSCALL ?
+	bool in_call = t->activity == IN_SYSCALL;
+	/* A thread that repeats a call has the same registers each time, but not in between. */
+	uint64_t events = in_call ? carrier_events(dump->target, t->carrier) : 0;
+	GPtrArray *frames = unwind_registers(dump->target, t->registers);
+	bool whole = !in_call ?
 			     thread_is_unchanged(dump->target, t) :
 			     thread_refresh(dump->target, dump->snapshot, &after) &&
 				     after.activity == IN_SYSCALL && after.left_at == t->left_at &&
-				     !memcmp(after.registers, t->registers, sizeof(t->registers));
+				     !memcmp(after.registers, t->registers, sizeof(t->registers)) &&
+				     carrier_events(dump->target, t->carrier) == events;
 
 	if (!whole)
 		g_clear_pointer(&frames, g_ptr_array_unref);
 	return frames;
 }
 
-/* The few instructions between a syscall's site and the runtime have no way back to the program. */
-static bool may_be_in_transit(const GPtrArray *frames)
-{
-	const struct frame *innermost = frames->pdata[0],
-			   *outermost = frames->pdata[frames->len - 1];
-
-	return !strcmp(innermost->module, UNKNOWN_MODULE) ||
-	       g_str_has_prefix(innermost->module, "libweft.so") ||
-	       g_str_has_prefix(outermost->module, "libweft.so");
-}
-
 /* Brings the view up to the moment of its stack. NULL if the thread has exited. */
 static GPtrArray *capture(struct dump *dump, struct thread_view *t)
 {
-	unsigned doubts = 0;
-
 	for (unsigned attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
 		/* Stopping a carrier can interrupt a call, so that is for threads that are in none,
 		 * or that never keep still. */
 		bool stop = t->activity == RUNNING || (t->carrier && attempt >= MOST_ATTEMPTS / 2);
-		GPtrArray *frames =
-			stop ? unwind_on_carrier(dump->target, t) : unwind_saved(dump, t);
+		GPtrArray *frames = stop ? unwind_on_carrier(dump, t) : unwind_saved(dump, t);
 
-		if (frames && stop && may_be_in_transit(frames) && ++doubts < MOST_DOUBTS)
-			g_clear_pointer(&frames, g_ptr_array_unref);
 		if (frames)
 			return frames;
 		if (!thread_refresh(dump->target, dump->snapshot, t))

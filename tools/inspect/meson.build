@@ -7,6 +7,7 @@ inspect_sources = files(
   'dump.c',
   'main.c',
   'nodes.c',
+  'process/diversion.c',
   'process/layout.c',
   'process/proc.c',
   'process/stack.c',
@@ -17,7 +18,7 @@ inspect_sources = files(
   'trial.c',
   '../../runtime/base/text.c',
 )
-inspect_dependencies = [cc.find_library('stdc++')] # for its demangler
+inspect_dependencies = [zydis, cc.find_library('stdc++')] # the latter for its demangler
 foreach name : ['glib-2.0', 'jansson', 'libdw', 'libelf', 'libseccomp', 'ncursesw', 'numa']
   inspect_dependencies += dependency(name, include_type: 'system')
 endforeach

@@ -3,6 +3,7 @@
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
 
+#include "process/diversion.h"
 #include "process/proc.h"
 
 char *demangle(const char *name, char *buffer, size_t *size, int *status) __asm__("__cxa_demangle");
@@ -12,8 +13,9 @@ struct unwinder {
 	pid_t pid;
 	bool attached;
 	int64_t listed_at;
-	GHashTable *frames; /* by address, since finding a symbol is a linear search */
-	const struct stack *stack;
+	GHashTable *frames;  /* by address, since finding a symbol is a linear search */
+	GHashTable *origins; /* likewise, since most threads stand at a few addresses */
+	struct stack stack;
 	GPtrArray *found;
 	uint64_t page_start;
 	char page[PAGE_BYTES];
@@ -51,7 +53,7 @@ static bool get_thread(Dwfl *modules G_GNUC_UNUSED, pid_t id G_GNUC_UNUSED, void
 static bool read_word(Dwfl *modules G_GNUC_UNUSED, Dwarf_Addr address, Dwarf_Word *word, void *data)
 {
 	struct unwinder *unwinder = data;
-	const struct stack *stack = unwinder->stack;
+	const struct stack *stack = &unwinder->stack;
 	uint64_t page = ALIGN_DOWN(address, PAGE_BYTES), offset = address - stack->copy_start;
 
 	if (address % sizeof(*word))
@@ -73,7 +75,7 @@ static bool set_registers(Dwfl_Thread *thread, void *data)
 {
 	const struct unwinder *unwinder = data;
 
-	return dwfl_thread_state_registers(thread, 0, REGISTER_COUNT, unwinder->stack->registers);
+	return dwfl_thread_state_registers(thread, 0, REGISTER_COUNT, unwinder->stack.registers);
 }
 
 static int adopt_module(Dwfl_Module *module G_GNUC_UNUSED, void **data,
@@ -101,6 +103,7 @@ static void list_modules(struct unwinder *unwinder)
 	if (!unwinder->attached)
 		unwinder->attached = dwfl_attach_state(unwinder->modules, NULL, unwinder->pid,
 						       &callbacks, unwinder);
+	g_hash_table_remove_all(unwinder->origins);
 	unwinder->listed_at = monotonic_ns();
 }
 
@@ -121,6 +124,7 @@ struct unwinder *unwinder_new(pid_t pid)
 
 	unwinder->pid = pid;
 	unwinder->frames = g_hash_table_new_full(NULL, NULL, NULL, free_frame);
+	unwinder->origins = g_hash_table_new(NULL, NULL);
 	unwinder->modules = dwfl_begin(&callbacks);
 	if (!unwinder->modules)
 		die("libdw: %s", dwfl_errmsg(-1));
@@ -132,6 +136,7 @@ void unwinder_free(struct unwinder *unwinder)
 {
 	dwfl_end(unwinder->modules);
 	g_hash_table_destroy(unwinder->frames);
+	g_hash_table_destroy(unwinder->origins);
 	g_free(unwinder);
 }
 
@@ -219,12 +224,21 @@ static int visit_frame(Dwfl_Frame *state, void *data)
 	return unwinder->found->len < MAX_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
 
+static uint64_t origin_of(struct unwinder *unwinder, uint64_t address)
+{
+	if (!g_hash_table_contains(unwinder->origins, (void *)address))
+		g_hash_table_insert(unwinder->origins, (void *)address,
+				    (void *)diversion_origin(unwinder->pid, address));
+	return (uint64_t)g_hash_table_lookup(unwinder->origins, (void *)address);
+}
+
 GPtrArray *unwind(struct unwinder *unwinder, const struct stack *stack)
 {
 	/* The process may have loaded libraries since. */
 	if (stack->copy && monotonic_ns() - unwinder->listed_at > SECOND)
 		list_modules(unwinder);
-	unwinder->stack = stack;
+	unwinder->stack = *stack;
+	unwinder->stack.registers[RIP] = origin_of(unwinder, stack->registers[RIP]);
 	unwinder->page_start = 1;
 	unwinder->found = g_ptr_array_new();
 	dwfl_getthread_frames(unwinder->modules, unwinder->pid, visit_frame, unwinder);

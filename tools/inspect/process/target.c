@@ -331,6 +331,18 @@ bool thread_is_unchanged(const struct target *target, const struct thread_view *
 	       peek(target, thread->address + layout->thread.left_at, 8) == thread->left_at;
 }
 
+uint64_t carrier_events(const struct target *target, const struct carrier_view *carrier)
+{
+	const struct layout *layout = &target->layout;
+	char record[MAX_RECORD_BYTES];
+	uint64_t sum = 0;
+
+	if (process_read(target->pid, carrier->address, record, layout->kthread.size))
+		for (unsigned i = 0; i < layout->counter_count; i++)
+			sum += field(record, layout->counters[i].offset, 8);
+	return sum;
+}
+
 const char *activity_name(enum thread_activity activity)
 {
 	static const char *const names[] = { "running", "syscall", "ready", "parked" };

@@ -72,6 +72,8 @@ bool thread_refresh(const struct target *target, struct snapshot *snapshot,
 		    struct thread_view *thread);
 /* Has the thread stayed off every carrier since it was read? */
 bool thread_is_unchanged(const struct target *target, const struct thread_view *thread);
+/* The sum of its counters, which every call raises. */
+uint64_t carrier_events(const struct target *target, const struct carrier_view *carrier);
 
 const char *activity_name(enum thread_activity activity);
 /* As in "futex 0x7f3a10" or "read fd 7"; empty if it waits for nothing. */

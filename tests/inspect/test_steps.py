@@ -1,0 +1,82 @@
+"""`weft dump` of a thread that is stopped at each instruction of a call in turn."""
+import contextlib
+import ctypes
+import os
+import signal
+from pathlib import Path
+from subprocess import PIPE
+
+from harness import WEFT, Case, functions, main
+
+SINGLESTEP, GETREGS, DETACH, SEIZE, INTERRUPT = 9, 12, 17, 0x4206, 0x4207
+RIP, FLAGS, RSP, REGISTER_COUNT = 16, 18, 19, 27
+WAIT_FOR_ANY_KIND = 0x40000000
+SITES = {"call_by_island", "call_by_detour"}
+PUSHF, MOST_STEPS = 0x9c, 5000
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+def ptrace(request, tid, data=None):
+    if libc.ptrace(request, tid, None, data):
+        raise OSError(ctypes.get_errno(), f"ptrace request {request}")
+
+
+@contextlib.contextmanager
+def traced(tid):
+    """Its process is stopped, so it stays where it is afterwards."""
+    ptrace(SEIZE, tid)
+    ptrace(INTERRUPT, tid)
+    os.waitpid(tid, WAIT_FOR_ANY_KIND)
+    yield
+    ptrace(DETACH, tid)
+
+
+def registers(tid):
+    values = (ctypes.c_ulong * REGISTER_COUNT)()
+    ptrace(GETREGS, tid, values)
+    return values
+
+
+def step(tid, memory):
+    """Returns the address of the next instruction."""
+    before = registers(tid)
+    status = 0
+    while status >> 8 != signal.SIGTRAP:  # other stops belong to the process's own
+        ptrace(SINGLESTEP, tid)
+        status = os.waitpid(tid, WAIT_FOR_ANY_KIND)[1]
+    after = registers(tid)
+    if os.pread(memory, 1, before[RIP])[0] == PUSHF:  # or the trap flag would come back
+        os.pwrite(memory, before[FLAGS].to_bytes(8, "little"), after[RSP])
+    return after[RIP]
+
+
+class Steps(Case):
+    def stopped_carrier(self, load):
+        tasks = list(Path(f"/proc/{load.pid}/task").iterdir())
+        load.send_signal(signal.SIGSTOP)
+        self.eventually(lambda: [(task / "status").read_text() for task in tasks],
+                        lambda states: all("(stopped)" in state for state in states))
+        return next(int(t.name) for t in tasks if (t / "comm").read_text() == "weft-0\n")
+
+    def test_every_instruction_has_a_whole_stack(self):
+        load = self.spawn([WEFT, "run", "--require", "--carriers=1", os.environ["STEPS"]],
+                          stdout=PIPE)
+        self.assertEqual(load.stdout.readline(), f"ready {load.pid}\n")
+        tid = self.stopped_carrier(load)
+        memory = self.enterContext(open(f"/proc/{load.pid}/mem", "r+b", 0)).fileno()
+        calls = []
+        for _ in range(MOST_STEPS):
+            with traced(tid):
+                address = step(tid, memory)
+            dump = self.json("dump", "-p", load.pid)
+            [thread] = [t for t in dump["threads"] if t["name"] == "caller"]
+            stack = functions(dump["stacks"][thread["stack"]]["frames"])
+            self.assertIn("caller", stack, f"at {address:#x}")
+            calls += (SITES & set(stack)) - set(calls[-1:])
+            if len(calls) == len(SITES) + 2:  # the first and the last were seen only in part
+                return
+        self.fail(f"the thread got no further than {calls}")
+
+
+if __name__ == "__main__":
+    main()
