@@ -27,8 +27,8 @@ foreach kind, variant : sanitizers
 endforeach
 
 patcher_sources = files('counting_entry.S')
-foreach source : ['arch/code.c', 'arch/guarded.S', 'arch/object.c', 'arch/patch.c', 'arch/plan.c',
-                  'base/lock.c', 'base/text.c']
+foreach source : ['arch/code.c', 'arch/object.c', 'arch/patch.c', 'arch/plan.c',
+                  'arch/sites.c', 'base/lock.c', 'base/text.c']
   patcher_sources += files(runtime_folder / source)
 endforeach
 patcher = static_library('patcher', patcher_sources, include_directories: runtime_includes)
