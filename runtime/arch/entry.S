@@ -69,7 +69,6 @@
 	mov %gs:CPU_PROGRAM, %rcx
 	jrcxz to_kernel
 	movb $\entry, CONTEXT_ENTRY(%rcx)
-	movq $0, %gs:CPU_PROGRAM
 .endm
 
 	.text
@@ -91,10 +90,12 @@ to_kernel:
 
 label arch_entry_narrow
 	choose_mode ENTRY_NARROW
-label arch_entry_end
 enter:
 	save_registers %rcx
 	mov %rsp, CONTEXT_RSP(%rcx)
+	/* Last, since tools take it to mean that the context is whole. */
+	movq $0, %gs:CPU_PROGRAM
+label arch_entry_end
 	mov %rcx, %rbx
 	cfi_in_context
 	mov %gs:CPU_STACK, %rsp

@@ -16,7 +16,8 @@
 
 #include "../inspect/forward.h"
 #include "../launch.h"
-#include "base/base.h"
+#include "base/options.h"
+#include "numa/machine.h"
 
 enum { ADVICE_GUARD_INSTALL = 102 };
 
@@ -104,6 +105,20 @@ static void report_limit(const char *name, int resource, rlim_t enough, const ch
 		     limit.rlim_cur / KIB);
 }
 
+static void report_thread_limit(void)
+{
+	struct machine_rules rules;
+
+	machine_read_rules(&rules, "");
+	struct thread_limit limit = machine_thread_limit(&rules, options.max_threads);
+
+	if (limit.source)
+		line("threads", false, "--max-threads N or --max-threads unlimited lifts it",
+		     "at most %u, from %s", limit.most, limit.source);
+	else
+		line("threads", false, NULL, "unlimited");
+}
+
 static void report_limits(bool has_guard_regions)
 {
 	enum { MANY_MAPPINGS = 2000000, MANY_FILES = 16384, STRICT_OVERCOMMIT = 2 };
@@ -135,7 +150,7 @@ static bool run_trial(void)
 	pid_t child = fork();
 
 	if (!child) {
-		unsetenv("WEFT_MAX_THREADS");
+		setenv("WEFT_MAX_THREADS", "unlimited", 1);
 		_exit(launch(forward_words(1, (char *[]){ "weft trial", NULL })));
 	}
 	return child > 0 && waitpid(child, &status, 0) == child && !status;
@@ -159,6 +174,7 @@ bool checks_report(void)
 	feature("BTF", false, error_of(access("/sys/kernel/btf/vmlinux", R_OK)),
 		"the eBPF tools cannot load", "use a kernel built with CONFIG_DEBUG_INFO_BTF");
 	report_limits(!no_guards);
+	report_thread_limit();
 
 	bool works = run_trial();
 
