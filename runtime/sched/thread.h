@@ -92,6 +92,7 @@ struct thread {
 	struct thread_signals signals;
 	_Atomic uint64_t cpu_ticks;
 	uint32_t *clear_id_at;
+	struct creator_hold *creator_hold; /* CLONE_VFORK: its creator waits for its end */
 	void *robust_list;
 	struct thread_extras *_Atomic extras;
 	char name[THREAD_NAME_BYTES];

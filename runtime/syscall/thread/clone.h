@@ -9,7 +9,8 @@ struct clone_request {
 	uint64_t flags;
 	uintptr_t sp; /* the child's */
 	uintptr_t tls;
-	uint32_t *parent_id_at, *child_id_at;
+	uint32_t *parent_id_at, *child_id_at, *pidfd_at;
+	long refusal; /* the error, if it asks for a thread that cannot be made */
 };
 
 /* `read` copies from the program's memory. */

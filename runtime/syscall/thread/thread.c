@@ -1,5 +1,6 @@
 /* thread.c - the birth and death of threads, and the state that their TLS rests on. */
 #include <asm/prctl.h>
+#include <fcntl.h>
 #include <signal.h>
 
 #include "arch/vectors.h"
@@ -13,14 +14,22 @@
 #include "syscall/thread/calls.h"
 #include "syscall/thread/clone.h"
 
-enum { REQUEST_STATE_PERMISSION = 0x1023 };
+enum { REQUEST_STATE_PERMISSION = 0x1023, PIDFD_OF_THREAD = O_EXCL };
 
 #define SHARED_BY_THREADS (CLONE_VM | CLONE_SIGHAND | CLONE_THREAD)
 #define USUALLY_SHARED (CLONE_FS | CLONE_FILES)
 #define THREAD_OPTIONS                                                                    \
 	(CLONE_SYSVSEM | CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_SETTID |        \
 	 CLONE_CHILD_CLEARTID | CLONE_DETACHED | CLONE_PARENT | CLONE_IO | CLONE_PTRACE | \
-	 CLONE_UNTRACED | CSIGNAL)
+	 CLONE_UNTRACED)
+#define NEW_NAMESPACES (CLONE_NEWNS | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWNET | CLONE_NEWCGROUP)
+/* With these the call may park. */
+#define RARE_OPTIONS (CLONE_VFORK | CLONE_PIDFD)
+
+struct creator_hold {
+	struct thread *creator;
+	_Atomic bool released;
+};
 
 static PER_ACTIVATION _Atomic unsigned others_alive; /* one less than the live threads */
 
@@ -29,30 +38,76 @@ unsigned threads_alive(void)
 	return LOAD(&others_alive, relaxed) + 1;
 }
 
+static long read_clone_args(struct clone_args *full, const char *given, size_t size,
+			    int (*read)(void *, const void *, size_t))
+{
+	if (size > PAGE_BYTES)
+		return -E2BIG;
+	if (size < CLONE_ARGS_SIZE_VER0)
+		return -EINVAL;
+	if (read(full, given, MIN(size, sizeof(*full))))
+		return -EFAULT;
+	/* The kernel judges a process's arguments. A thread's fail as on one that is this old. */
+	for (size_t at = sizeof(*full); at < size && full->flags & CLONE_THREAD; at++) {
+		char newer;
+
+		if (read(&newer, given + at, 1))
+			return -EFAULT;
+		if (newer)
+			return -E2BIG;
+	}
+	return 0;
+}
+
+static bool has_all(uint64_t flags, uint64_t wanted)
+{
+	return (flags & wanted) == wanted;
+}
+
+static long check_for_thread(const struct clone_args *full, long number)
+{
+	uint64_t flags = full->flags;
+
+	if ((flags & ~(THREAD_OPTIONS | USUALLY_SHARED | NEW_NAMESPACES | RARE_OPTIONS)) !=
+		    SHARED_BY_THREADS ||
+	    has_all(flags, CLONE_NEWNS | CLONE_FS) ||
+	    has_all(flags, CLONE_NEWIPC | CLONE_SYSVSEM) ||
+	    has_all(flags, CLONE_PIDFD | CLONE_DETACHED) ||
+	    (has_all(flags, CLONE_PIDFD | CLONE_PARENT_SETTID) && full->pidfd == full->parent_tid))
+		return -EINVAL;
+	if (number == SYS_clone3 &&
+	    (flags & CLONE_DETACHED || full->exit_signal || !full->stack != !full->stack_size ||
+	     !full->set_tid != !full->set_tid_size))
+		return -EINVAL;
+	return full->set_tid ? -EPERM : 0; /* ids are weft's to choose */
+}
+
 long clone_parse(const struct context *caller, long number, struct clone_request *request,
 		 int (*read)(void *, const void *, size_t))
 {
 	const long *args = caller->args;
 	struct clone_args full = { .flags = number == SYS_vfork ? CLONE_VM | CLONE_VFORK : 0 };
+	long error =
+		number == SYS_clone3 ? read_clone_args(&full, (char *)args[0], args[1], read) : 0;
 
 	if (number == SYS_clone)
-		full = (struct clone_args){ .flags = (uint32_t)args[0],
+		full = (struct clone_args){ .flags = (uint32_t)args[0] & ~CSIGNAL,
 					    .stack = args[1],
+					    .pidfd = args[2],
 					    .parent_tid = args[2],
 					    .child_tid = args[3],
 					    .tls = args[4] };
-	if (number == SYS_clone3 && (size_t)args[1] < CLONE_ARGS_SIZE_VER0)
-		return -EINVAL;
-	if (number == SYS_clone3 && read(&full, (void *)args[0], CLONE_ARGS_SIZE_VER0))
-		return -EFAULT;
 	*request = (struct clone_request){
 		.flags = full.flags,
 		.sp = full.stack ? full.stack + full.stack_size : caller->sp,
 		.tls = full.flags & CLONE_SETTLS ? full.tls : caller->tls,
 		.parent_id_at = (uint32_t *)full.parent_tid,
 		.child_id_at = (uint32_t *)full.child_tid,
+		.pidfd_at = (uint32_t *)full.pidfd,
+		.refusal =
+			!error && full.flags & CLONE_THREAD ? check_for_thread(&full, number) : 0,
 	};
-	return 0;
+	return error;
 }
 
 static void inherit(struct thread *child, struct thread *parent,
@@ -70,31 +125,60 @@ static void inherit(struct thread *child, struct thread *parent,
 		child->clear_id_at = request->child_id_at;
 }
 
+/* From a coroutine, as if the parent had asked for it. */
+static long open_pidfd(struct thread *self, struct thread *child, uint32_t *pidfd_at)
+{
+	const long given[] = { self->call, ARG(self, 0), ARG(self, 1) };
+	uint32_t old;
+
+	if (USER_READ(&old, pidfd_at) || user_store32(pidfd_at, old))
+		return -EFAULT;
+	self->call = SYS_pidfd_open;
+	ARG(self, 0) = LOAD(&child->id, relaxed);
+	ARG(self, 1) = PIDFD_OF_THREAD;
+	long fd = call_pidfd_open(self);
+
+	self->call = given[0];
+	ARG(self, 0) = given[1];
+	ARG(self, 1) = given[2];
+	return fd < 0 ? fd : user_store32(pidfd_at, fd);
+}
+
 static long give_kernel_state(struct thread *child, struct thread *parent,
 			      const struct clone_request *request)
 {
-	uint64_t unshared = USUALLY_SHARED & ~request->flags;
+	uint64_t unshared = (USUALLY_SHARED & ~request->flags) | (NEW_NAMESPACES & request->flags);
+	bool wants_pidfd = request->flags & CLONE_PIDFD;
 
-	if (likely(!unshared && !thread_has_heritage(parent)))
+	if (likely(!unshared && !wants_pidfd && !thread_has_heritage(parent)))
 		return 0;
 	long result = thread_promote_child(child);
 
-	return result || !unshared ? result : unshare_for_child(child, unshared);
+	if (!result && unshared)
+		result = unshare_for_child(child, unshared);
+	if (!result && wants_pidfd && (result = open_pidfd(parent, child, request->pidfd_at)))
+		promoted_thread_ended(LOAD(&child->private_carrier, relaxed));
+	return result;
 }
 
-static long create_thread(struct thread *self, const struct clone_request *request)
+static long create_thread(struct thread *self, const struct clone_request *request,
+			  struct creator_hold *hold)
 {
 	struct thread *child = thread_new();
 
 	if (!child)
 		return -EAGAIN;
 	inherit(child, self, request);
-	if (!limits_allow_thread() || !id_assign(child) ||
-	    give_kernel_state(child, self, request)) {
+	child->creator_hold = hold;
+	long error = limits_allow_thread() && id_assign(child) ?
+			     give_kernel_state(child, self, request) :
+			     -EAGAIN;
+
+	if (error) {
 		if (LOAD(&child->id, relaxed))
 			id_release(child);
 		thread_free(child);
-		return -EAGAIN;
+		return error;
 	}
 	pid_t id = LOAD(&child->id, relaxed);
 
@@ -110,6 +194,39 @@ static long create_thread(struct thread *self, const struct clone_request *reque
 	return id;
 }
 
+static long create_with_room(struct thread *self, const struct clone_request *request,
+			     struct creator_hold *hold)
+{
+	long result = request->refusal ? request->refusal : create_thread(self, request, hold);
+
+	if (likely(result != -EAGAIN))
+		return result;
+	limits_make_room(); /* idle stacks may hold the room that the runtime's own tables need */
+	return create_thread(self, request, hold);
+}
+
+static long clone_in_coroutine(struct thread *self)
+{
+	struct creator_hold hold = { .creator = self };
+	struct clone_request request;
+	long result = clone_parse(&self->context, self->call, &request, user_copy);
+	bool waits = request.flags & CLONE_VFORK;
+
+	if (!result)
+		result = create_with_room(self, &request, waits ? &hold : NULL);
+	if (result > 0 && waits)
+		wait_for_flag(self, WAIT_FUTEX, &hold.released);
+	return result;
+}
+
+static void release_creator(struct creator_hold *hold)
+{
+	struct thread *creator = hold->creator; /* `hold` may vanish once released */
+
+	STORE(&hold->released, true, release);
+	thread_wake(creator);
+}
+
 long call_clone(struct thread *self)
 {
 	struct clone_request request;
@@ -119,13 +236,9 @@ long call_clone(struct thread *self)
 		return result;
 	if (!(request.flags & CLONE_THREAD))
 		return thread_call_blocking(self, call_fork);
-	if ((request.flags & ~(THREAD_OPTIONS | USUALLY_SHARED)) != SHARED_BY_THREADS)
-		return -EINVAL;
-	result = create_thread(self, &request);
-	if (likely(result != -EAGAIN))
-		return result;
-	limits_make_room(); /* idle stacks may hold the room that the runtime's own tables need */
-	return create_thread(self, &request);
+	if (unlikely(request.flags & RARE_OPTIONS))
+		return thread_call_blocking(self, clone_in_coroutine);
+	return create_with_room(self, &request, NULL);
 }
 
 long call_exit(struct thread *self)
@@ -138,11 +251,17 @@ long call_exit(struct thread *self)
 	id_release(self);
 	signals_thread_exits(self);
 	count(COUNT_THREADS_EXITED);
+	uint32_t keys = keys_read(); /* the id may lie in memory that needs them */
+	struct creator_hold *hold = self->creator_hold;
 	long step = thread_finish(self);
 
 	/* From here on glibc may unmap the thread's stack and TLS, which the runtime never uses. */
+	keys_write(keys);
 	if (clear_id_at && !user_store32(clear_id_at, 0))
 		futex_wake(clear_id_at, 1, FUTEX_BITSET_MATCH_ANY, true);
+	keys_write(KEYS_INITIAL);
+	if (unlikely(hold))
+		release_creator(hold);
 	return step;
 }
 
@@ -181,15 +300,6 @@ long call_arch_prctl(struct thread *self)
 	if (!result && INT_ARG(self, 0) == ARCH_SET_FS)
 		self->context.tls = ARG(self, 1);
 	if (!result && INT_ARG(self, 0) == REQUEST_STATE_PERMISSION)
-		vectors_widen(true);
+		vectors_add_tiles();
 	return result;
-}
-
-long call_pkey_alloc(struct thread *self)
-{
-	long key = call_directly(self);
-
-	if (key >= 0)
-		vectors_widen(false);
-	return key;
 }
