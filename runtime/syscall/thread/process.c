@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include "arch/patch.h"
+#include "arch/rseq.h"
 #include "base/memory.h"
 #include "base/options.h"
 #include "io/fd/hidden.h"
@@ -59,6 +60,7 @@ static void start_child(void *argument)
 		cpu_install(&bystander);
 	} else {
 		process_become_dormant();
+		rseq_hold_place();
 		unlock(&patch_lock);
 	}
 	sigframe_resume_natively(&child->context, &child->state);
