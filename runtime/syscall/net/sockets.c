@@ -167,19 +167,3 @@ long call_connect(struct thread *self)
 	io_call_end(&call);
 	return result;
 }
-
-long call_setsockopt(struct thread *self)
-{
-	int level = INT_ARG(self, 1), option = INT_ARG(self, 2);
-	long result = call_directly(self);
-
-	if (level == SOL_SOCKET && option == SO_LINGER)
-		STORE(&sockets_may_linger, true, relaxed);
-	else if ((level == SOL_SOCKET && option == SO_RCVLOWAT) ||
-		 (level == SOL_TCP && option == TCP_ULP))
-		descriptor_forget(INT_ARG(self, 0));
-	else if (level == SOL_SOCKET && (option == SO_RCVTIMEO_OLD || option == SO_SNDTIMEO_OLD ||
-					 option == SO_RCVTIMEO_NEW || option == SO_SNDTIMEO_NEW))
-		descriptor_modes_changed(INT_ARG(self, 0));
-	return result;
-}

@@ -1,14 +1,16 @@
 /* transfer.c - reads and writes on sockets, pipes and whatever else can be polled.
  * The first attempt is the program's own call, told not to wait. If that moves only part of what a
- * blocking call would, the rest follows piece by piece. */
+ * blocking call would, further attempts move the rest. */
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "base/memory.h"
 #include "io/ring.h"
 #include "syscall/file/files.h"
 #include "syscall/file/io_call.h"
 #include "syscall/net/calls.h"
 #include "syscall/net/messages.h"
+#include "syscall/net/socket_options.h"
 #include "syscall/net/vector_attempt.h"
 #include "syscall/signal/signals.h"
 
@@ -20,6 +22,7 @@ struct transfer {
 	struct iovec piece; /* what the next attempt moves, unless it is the program's own call */
 	const struct iovec *vector; /* the program's; NULL if its call has one buffer */
 	size_t vector_length;
+	struct msghdr rest; /* what further attempts have yet to move */
 	int flags;
 };
 
@@ -74,80 +77,167 @@ static long attempt_own_call(struct io_call *call)
 	return sys(number, io_call_fd(call), args[1], args[2], flags, args[4], args[5]);
 }
 
-/* Sets `piece` to what follows the first `done` bytes. False at the end. */
-static bool find_piece(struct transfer *t, struct iovec whole, size_t done)
+/* Sets `piece` to what is left of the buffer in which byte `done` lies. Returns the number of that
+ * buffer, or -1 at the end. */
+static long find_piece(struct transfer *t, size_t done)
 {
+	struct iovec whole = t->piece;
+
 	for (size_t i = 0; i < (t->vector ? t->vector_length : 1); i++) {
 		if (t->vector && USER_READ(&whole, &t->vector[i]))
-			return false;
+			break;
 		if (done < whole.iov_len) {
 			t->piece = (struct iovec){ (char *)whole.iov_base + done,
 						   whole.iov_len - done };
-			return true;
+			return (long)i;
 		}
 		done -= whole.iov_len;
+	}
+	return -1;
+}
+
+static void limit_rest(struct msghdr *rest, size_t most)
+{
+	for (size_t i = 0; i < rest->msg_iovlen; i++) {
+		rest->msg_iov[i].iov_len = MIN(rest->msg_iov[i].iov_len, most);
+		most -= rest->msg_iov[i].iov_len;
+	}
+}
+
+/* False if nothing is left. */
+static bool advance_rest(struct msghdr *rest, size_t moved)
+{
+	for (; rest->msg_iovlen; rest->msg_iov++, rest->msg_iovlen--) {
+		struct iovec *first = rest->msg_iov;
+
+		if (moved < first->iov_len) {
+			*first = (struct iovec){ (char *)first->iov_base + moved,
+						 first->iov_len - moved };
+			return true;
+		}
+		moved -= first->iov_len;
 	}
 	return false;
 }
 
-/* A call that has moved some bytes leaves the connection's error for the next call to report. */
-static long attempt_further_piece(struct io_call *call)
+/* A call that has moved some bytes leaves the connection's error for the next call to report, and
+ * does not read past the urgent mark. */
+static bool socket_ends_call(struct io_call *call)
 {
-	int unread = 0;
+	int at_mark = 0, unread = 0;
 
-	if (call->kind == KIND_PIPE || !(io_call_poll(call, 0) & POLLHUP))
-		return attempt_piece(call);
-	if (call->direction == READING)
-		sys(SYS_ioctl, io_call_fd(call), FIONREAD, &unread);
-	return unread ? attempt_piece(call) : 0;
+	if (call->direction == WRITING)
+		return io_call_poll(call, 0) & POLLHUP;
+	if (!sys(SYS_ioctl, io_call_fd(call), SIOCATMARK, &at_mark) && at_mark)
+		return true;
+	if (!(io_call_poll(call, 0) & POLLHUP))
+		return false;
+	sys(SYS_ioctl, io_call_fd(call), FIONREAD, &unread);
+	return !unread;
 }
 
-static long block_for_piece(struct transfer *t)
+/* All the rest goes in each attempt: packets and records depend on where a call ends. */
+static long attempt_rest(struct io_call *call)
 {
-	const long args[6] = { 0, (long)t->piece.iov_base, (long)t->piece.iov_len, t->flags };
-	bool reading = t->call.direction == READING;
+	struct transfer *t = (struct transfer *)call;
 
+	if (call->kind == KIND_PIPE)
+		return attempt_vector(call, t->rest.msg_iov, t->rest.msg_iovlen);
+	if (socket_ends_call(call))
+		return 0;
+	if (t->rest.msg_iovlen == 1) {
+		t->piece = t->rest.msg_iov[0];
+		return attempt_on_socket(call);
+	}
+	return sys(call->direction == READING ? SYS_recvmsg : SYS_sendmsg, io_call_fd(call),
+		   &t->rest, (t->flags & ~MSG_WAITALL) | MSG_DONTWAIT);
+}
+
+static long block_for_rest(struct transfer *t)
+{
 	if (t->call.kind == KIND_PIPE)
-		return io_call_block(&t->call, SYS_write, args);
-	return io_call_block(&t->call, reading ? SYS_recvfrom : SYS_sendto, args);
+		return io_call_block(
+			&t->call, SYS_writev,
+			(long[6]){ 0, (long)t->rest.msg_iov, (long)t->rest.msg_iovlen });
+	return io_call_block(&t->call, t->call.direction == READING ? SYS_recvmsg : SYS_sendmsg,
+			     (long[6]){ 0, (long)&t->rest, t->flags });
 }
 
-static long move_the_rest(struct transfer *t, struct iovec whole, long done)
+/* Returns how much more was moved. */
+static long move_rest(struct transfer *t)
 {
 	struct io_call *call = &t->call;
+	long done = 0, moved;
 
 	/* Once a socket has taken some bytes, the kernel raises no signal in that call. */
 	if (call->direction == WRITING)
 		t->flags |= MSG_NOSIGNAL;
-	while (done < LARGEST_TRANSFER && find_piece(t, whole, done) &&
-	       !descriptor_is_nonblocking(io_call_descriptor(call), io_call_fd(call))) {
-		t->piece.iov_len = MIN(t->piece.iov_len, (size_t)(LARGEST_TRANSFER - done));
-		long moved = io_call_retry(call, attempt_further_piece);
+	do {
+		/* A Unix socket gives each buffer that it fills the whole timeout. */
+		if (call->timed && call->direction == WRITING &&
+		    socket_option(io_call_fd(call), SO_DOMAIN) == AF_UNIX)
+			call->deadline = 0;
+		moved = io_call_retry(call, attempt_rest);
+		done += MAX(moved, 0);
+	} while (moved > 0 && advance_rest(&t->rest, moved));
+	if (moved == ATTEMPT_IMPOSSIBLE)
+		moved = block_for_rest(t);
+	else if (moved > 0)
+		return done;
+	if (moved == -EPIPE && call->kind == KIND_PIPE)
+		signal_note_broken_pipe(t->thread);
+	return done + MAX(moved, 0);
+}
 
-		if (moved == ATTEMPT_IMPOSSIBLE)
-			moved = block_for_piece(t);
-		if (moved <= 0)
-			break;
-		done += moved;
+/* After an attempt that moved `done` bytes of a call that moves all. */
+static long finish(struct transfer *t, long done)
+{
+	long first = find_piece(t, done);
+
+	if (likely(first < 0) || done >= LARGEST_TRANSFER ||
+	    descriptor_is_nonblocking(io_call_descriptor(&t->call), io_call_fd(&t->call)))
+		return done;
+	size_t count = t->vector ? t->vector_length - first : 1,
+	       size = count * sizeof(struct iovec);
+	struct iovec only, *parts = count > 1 ? memory_alloc(size) : &only;
+
+	if (!parts)
+		return done;
+	if (count == 1 || !user_copy(parts, t->vector + first, size)) {
+		parts[0] = t->piece;
+		t->rest = (struct msghdr){ .msg_iov = parts, .msg_iovlen = count };
+		limit_rest(&t->rest, LARGEST_TRANSFER - done);
+		done += move_rest(t);
 	}
+	if (count > 1)
+		memory_free(parts, size);
 	return done;
+}
+
+/* A deferred Fast Open connects in its first write. */
+static bool must_block(const struct io_call *call, long result)
+{
+	return result == ATTEMPT_IMPOSSIBLE ||
+	       (result == -EINPROGRESS && call->direction == WRITING && !call->dont_wait &&
+		!descriptor_is_nonblocking(io_call_descriptor(call), io_call_fd(call)));
 }
 
 static long run(struct transfer *t, struct descriptor *d, long (*attempt)(struct io_call *))
 {
 	struct thread *self = t->thread;
 	struct io_call *call = &t->call;
-	struct iovec whole = t->piece;
 	bool moves_all = call->kind != KIND_MESSAGE && call->kind != KIND_EVENT &&
 			 !call->dont_wait && (call->direction == WRITING || t->flags & MSG_WAITALL);
 
+	if (unlikely(options_need_one_call(call, d, INT_ARG(self, 0))))
+		return call_unless_nonblocking(self);
 	io_call_begin(call, self, d, INT_ARG(self, 0));
 	long result = io_call_retry(call, attempt);
 
-	if (unlikely(result == ATTEMPT_IMPOSSIBLE))
+	if (unlikely(must_block(call, result)))
 		result = io_call_block(call, self->call, self->context.args);
 	else if (result > 0 && moves_all)
-		result = move_the_rest(t, whole, result);
+		result = finish(t, result);
 	if (result > 0 && call->direction == WRITING)
 		readiness_wake_peer(io_call_descriptor(call));
 	/* Not for TCP, where it would cost each request of a server that has forked a syscall. */
@@ -185,6 +275,30 @@ long call_read_write(struct thread *self)
 	return run(&t, d, attempt_piece);
 }
 
+/* Descriptors go with the first byte. Other control data holds for the whole call. */
+static bool controls_whole_call(const struct msghdr *message)
+{
+	struct cmsghdr first;
+
+	return message->msg_controllen >= sizeof(first) &&
+	       !USER_READ(&first, message->msg_control) &&
+	       (first.cmsg_level != SOL_SOCKET || first.cmsg_type != SCM_RIGHTS ||
+		CMSG_ALIGN(first.cmsg_len) + sizeof(first) <= message->msg_controllen);
+}
+
+/* What cannot be put together from pieces. Each zero-copy call has a number that the program counts
+ * on, and any piece of a receive may bring control data. */
+static bool needs_one_call(const struct transfer *t, const struct msghdr *message)
+{
+	if (t->call.kind == KIND_MESSAGE || t->call.dont_wait)
+		return false;
+	if (t->call.direction == WRITING)
+		return t->flags & (MSG_FASTOPEN | MSG_ZEROCOPY) ||
+		       (message && controls_whole_call(message));
+	return t->flags & MSG_WAITALL &&
+	       (t->flags & MSG_PEEK || (message && message->msg_controllen));
+}
+
 static long transfer_message(struct transfer *t, struct descriptor *d)
 {
 	struct msghdr message;
@@ -193,9 +307,8 @@ static long transfer_message(struct transfer *t, struct descriptor *d)
 		return -EFAULT;
 	if (t->call.direction == WRITING)
 		message_share_descriptors(&message);
-	else if (message.msg_controllen && t->flags & MSG_WAITALL && !t->call.dont_wait &&
-		 t->call.kind != KIND_MESSAGE)
-		return call_unless_nonblocking(t->thread); /* any piece may bring control data */
+	if (needs_one_call(t, &message))
+		return call_unless_nonblocking(t->thread);
 	t->vector = message.msg_iov;
 	t->vector_length = message.msg_iovlen;
 	long result = run(t, d, attempt_own_call);
@@ -229,12 +342,10 @@ long call_send_receive(struct thread *self)
 	/* Whether these wait depends on the protocol, and mostly they do not. */
 	if (reading && flags & (MSG_ERRQUEUE | MSG_OOB))
 		return call_directly(self);
-	/* These cannot be put together from pieces. */
-	if (kind != KIND_MESSAGE && !t.call.dont_wait &&
-	    (reading ? flags & MSG_WAITALL && flags & MSG_PEEK : flags & MSG_FASTOPEN))
-		return call_unless_nonblocking(self);
 	if (message)
 		return transfer_message(&t, d);
+	if (needs_one_call(&t, NULL))
+		return call_unless_nonblocking(self);
 	t.piece = (struct iovec){ POINTER_ARG(self, 1), ARG(self, 2) };
 	if (kind == KIND_MESSAGE || ARG(self, 4))
 		return run(&t, d, attempt_own_call);

@@ -1,4 +1,7 @@
 cases = {
+  'mode_never_shows.c': '',
+  'others_signals_cut_nothing.c': '',
+  'pieces_add_up.c': '',
   'pread_partly_cached.c': 'priority',
   'socket_mode_at_fork.c': 'process',
   'splice_passes_wakeup.c': '',

@@ -1,0 +1,41 @@
+#include "syscall/net/socket_options.h"
+
+#include <linux/net_tstamp.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include "syscall/net/calls.h"
+
+PER_ACTIVATION _Atomic bool options_may_matter[2];
+
+bool options_ask_kernel(const struct io_call *call, struct descriptor *d, int fd)
+{
+	if (call->dont_wait || (call->kind != KIND_TCP && call->kind != KIND_STREAM))
+		return false;
+	/* The end of each call is stamped. */
+	if (call->direction == WRITING)
+		return socket_option(fd, SO_TIMESTAMPING_OLD) & SOF_TIMESTAMPING_TX_RECORD_MASK;
+	/* The number through which the mark was set is of another kind by now. */
+	return !descriptor_is_private(d) && socket_option(fd, SO_RCVLOWAT) > 1;
+}
+
+long call_setsockopt(struct thread *self)
+{
+	int level = INT_ARG(self, 1), option = INT_ARG(self, 2);
+	long result = call_directly(self);
+
+	if (level == SOL_SOCKET && option == SO_RCVLOWAT)
+		STORE(&options_may_matter[READING], true, relaxed);
+	if (level == SOL_SOCKET && (option == SO_TIMESTAMPING_OLD || option == SO_TIMESTAMPING_NEW))
+		STORE(&options_may_matter[WRITING], true, relaxed);
+	if (level == SOL_SOCKET && option == SO_LINGER)
+		STORE(&sockets_may_linger, true, relaxed);
+	else if ((level == SOL_SOCKET && option == SO_RCVLOWAT) ||
+		 (level == SOL_TCP && option == TCP_ULP))
+		descriptor_forget(INT_ARG(self, 0));
+	else if (level == SOL_SOCKET && (option == SO_RCVTIMEO_OLD || option == SO_SNDTIMEO_OLD ||
+					 option == SO_RCVTIMEO_NEW || option == SO_SNDTIMEO_NEW))
+		descriptor_modes_changed(INT_ARG(self, 0));
+	return result;
+}
