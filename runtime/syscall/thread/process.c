@@ -40,6 +40,7 @@ extern char activation_end[] __asm__("__stop_weft_activation")
 
 void process_become_dormant(void)
 {
+	STORE(&sys_is_forbidden, NULL, relaxed); /* it reads the kernel thread's record */
 	stacks_leave_behind();
 	pages_unmap_all();
 	pages_zero(activation_start, activation_end - activation_start);
