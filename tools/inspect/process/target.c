@@ -4,6 +4,12 @@
 
 enum { MAX_KTHREADS = 1 << 18, MAX_CHUNKS = 1 << 16 };
 
+/* The runtime's ticks are this counter's, even where it has to derive them from the time. */
+static uint64_t cpu_counter(void)
+{
+	return __builtin_ia32_rdtsc();
+}
+
 static uint64_t field(const char *record, uint64_t offset, size_t size)
 {
 	uint64_t value = 0;
@@ -68,7 +74,7 @@ struct target *target_open(pid_t pid)
 
 	target->pid = pid;
 	target->opened_at = monotonic_ns();
-	target->opened_at_ticks = clock_ticks();
+	target->opened_at_ticks = cpu_counter();
 	target->handle = process_open(pid);
 	if (!process_has_runtime(pid))
 		die("process %d is not under weft", pid);
@@ -193,7 +199,7 @@ struct snapshot *snapshot_take(struct target *target)
 	if (snapshot->active)
 		read_kthreads(target, snapshot);
 	snapshot->time = monotonic_ns();
-	snapshot->ticks = clock_ticks();
+	snapshot->ticks = cpu_counter();
 	snapshot->ns_per_tick = (double)(snapshot->time - target->opened_at) /
 				(double)(snapshot->ticks - target->opened_at_ticks);
 	uint64_t made = snapshot->counters[layout_counter(layout, "threads", "created")] + 1;
@@ -215,7 +221,7 @@ void snapshot_free(struct snapshot *snapshot)
 
 static uint64_t ns_since(const struct snapshot *snapshot, uint64_t ticks)
 {
-	uint64_t now = clock_ticks(), span = ticks && ticks < now ? now - ticks : 0;
+	uint64_t now = cpu_counter(), span = ticks && ticks < now ? now - ticks : 0;
 
 	return (uint64_t)((double)span * snapshot->ns_per_tick);
 }
