@@ -94,17 +94,18 @@ void slab_shrink(struct slab *slab)
 	}
 }
 
-/* Without room for it, the kernel thread does without a cache. */
-static void open_cache_locked(struct slab *slab, struct slab_cache *cache)
+/* A cache doubles each time it fails to serve. Without room it stays as it is, perhaps at zero. */
+static void widen_cache_locked(struct slab *slab, struct slab_cache *cache)
 {
-	uint32_t size = LOAD(&slab->frugal, relaxed) ? FRUGAL_CACHE_OBJECTS : SLAB_CACHE_OBJECTS;
+	uint32_t most = LOAD(&slab->frugal, relaxed) ? FRUGAL_CACHE_OBJECTS : SLAB_CACHE_OBJECTS;
+	uint32_t more = MAX(cache->size, 2);
 
-	if (cache->size)
+	if (cache->size >= most)
 		return;
-	while (slab->reserves && !claim_room_locked(slab, size))
+	while (slab->reserves && !claim_room_locked(slab, more))
 		if (!grow_locked(slab))
 			return;
-	cache->size = size;
+	cache->size += more;
 }
 
 static void take_from_chunk(struct slab *slab, uint32_t index, struct slab_cache *cache)
@@ -128,7 +129,7 @@ static void take_from_chunk(struct slab *slab, uint32_t index, struct slab_cache
 uint32_t slab_take_slowly(struct slab *slab, struct slab_cache *cache)
 {
 	lock(&slab->lock);
-	open_cache_locked(slab, cache);
+	widen_cache_locked(slab, cache);
 	while (slab->first_with_room < LOAD(&slab->chunk_count, relaxed) || grow_locked(slab)) {
 		take_from_chunk(slab, slab->first_with_room, cache);
 		if (cache->count)
@@ -163,8 +164,8 @@ static void keep_newest_locked(struct slab *slab, struct slab_cache *cache, uint
 void slab_give_slowly(struct slab *slab, struct slab_cache *cache, uint32_t number)
 {
 	lock(&slab->lock);
-	open_cache_locked(slab, cache);
-	keep_newest_locked(slab, cache, cache->count / 2);
+	widen_cache_locked(slab, cache);
+	keep_newest_locked(slab, cache, MIN(cache->count, cache->size / 2));
 	if (cache->size)
 		cache->numbers[cache->count++] = number;
 	else

@@ -17,7 +17,8 @@ foreach name, arguments : {
   test('crowd-' + name, weft, suite: 'numa', timeout: 120, depends: libweft,
     # glibc's own cache of stacks would hold every mapping that is left.
     env: name == 'mappings' ? ['GLIBC_TUNABLES=glibc.pthread.stack_cache_size=0'] : [],
-    args: ['run', '--require', '--carriers=2', numa_programs['crowd'], arguments])
+    args: ['run', '--require', '--carriers=2', '--max-threads=unlimited', numa_programs['crowd'],
+      arguments])
 endforeach
 
 foreach name, sources : {
@@ -41,4 +42,5 @@ test('placement-command', system_python, suite: 'numa', timeout: 300,
     bench_pthread])
 
 benchmark('flat', weft, suite: 'numa', timeout: 600, depends: libweft,
-  args: ['run', '--require', numa_programs['flat'], '10000', '100000', '1000000'])
+  args: ['run', '--require', '--max-threads=unlimited', numa_programs['flat'],
+    '10000', '100000', '1000000'])

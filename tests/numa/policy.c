@@ -221,6 +221,44 @@ TEST(so_does_a_v1_quota_seen_from_a_container)
 	expect("0-15", 0, "0:1@0-15>-1");
 }
 
+TEST(the_tightest_pids_max_limits_the_threads)
+{
+	struct machine_rules rules;
+
+	assert_true(machine_pids_max(root) < 0);
+	put("8:pids:/x\n0::/a/b", "proc/self/cgroup");
+	put("30 2 0:26 / /v2 rw - cgroup2 cgroup2 rw\n"
+	    "31 2 0:27 / /v1 rw - cgroup cgroup rw,pids",
+	    "proc/self/mountinfo");
+	put("max", "v2/a/b/pids.max");
+	assert_int_equal(machine_pids_max(root), 0);
+	put("900", "v1/x/pids.max");
+	assert_int_equal(machine_pids_max(root), 900);
+	put("30", "v2/a/pids.max");
+	put("0", "proc/sys/kernel/threads-max"); /* so this process's RLIMIT_NPROC is stock */
+	machine_read_rules(&rules, root);
+	assert_int_equal(machine_thread_limit(&rules, 0).most, 30);
+	assert_string_equal(machine_thread_limit(&rules, 0).source, "pids.max");
+	assert_int_equal(machine_thread_limit(&rules, 5000).most, 5000);
+	assert_null(machine_thread_limit(&rules, UNLIMITED_THREADS).source);
+}
+
+TEST(the_rules_come_from_proc)
+{
+	struct machine_rules rules;
+
+	put("1001", "proc/sys/kernel/threads-max");
+	put("2", "proc/sys/vm/overcommit_memory");
+	put("         0          0 4294967295", "proc/self/uid_map");
+	machine_read_rules(&rules, root);
+	assert_int_equal(rules.stock_processes, 500);
+	assert_true(rules.strict_overcommit && rules.root_is_real);
+	put("1", "proc/sys/vm/overcommit_memory");
+	put("         0     100000      65536", "proc/self/uid_map");
+	machine_read_rules(&rules, root);
+	assert_false(rules.strict_overcommit || rules.root_is_real);
+}
+
 #define WITH_ROOT(test) cmocka_unit_test_setup_teardown(test, make_root, remove_root)
 
 int main(void)
@@ -233,6 +271,8 @@ int main(void)
 		WITH_ROOT(lists_are_read_as_numactl_reads_them),
 		WITH_ROOT(the_tightest_cgroup_v2_quota_caps_the_carriers),
 		WITH_ROOT(so_does_a_v1_quota_seen_from_a_container),
+		WITH_ROOT(the_tightest_pids_max_limits_the_threads),
+		WITH_ROOT(the_rules_come_from_proc),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -71,10 +71,15 @@ class Limits(Case):
     def test_max_threads(self):
         self.succeeds("--max-threads", "2k", CROWD, "limit", 1999, 1999)
 
+    def test_verbose_names_the_limit(self):
+        result = run(WEFT, "run", "--verbose", "--max-threads", 9, CROWD, "limit", 8, 8)
+        self.assertEqual(result.stderr.count("at most 9 threads, from --max-threads"), 1)
+
     def test_address_space(self):
         for size in (200, 333, 1000):
             limit = (resource.RLIMIT_AS, size * MIB)
-            self.succeeds("--carriers", 2, CROWD, "limit", size * 2, size * 16, limit=limit)
+            self.succeeds("--carriers", 2, "--max-threads", "unlimited",
+                          CROWD, "limit", size * 2, size * 16, limit=limit)
 
     def test_descriptors(self):
         limit = (resource.RLIMIT_NOFILE, 16)

@@ -31,6 +31,16 @@ TEST(values_are_taken_as_people_type_them)
 	assert_false(got.require);
 }
 
+TEST(no_limit_on_threads_differs_from_the_default)
+{
+	struct options got = { 0 };
+
+	assert_true(parse("max-threads", "Unlimited", &got));
+	assert_int_equal(got.max_threads, UNLIMITED_THREADS);
+	assert_true(parse("max-threads", "auto", &got));
+	assert_int_equal(got.max_threads, 0);
+}
+
 TEST(a_wrong_count_changes_nothing)
 {
 	static const char *const wrong[] = {
@@ -73,6 +83,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(values_are_taken_as_people_type_them),
+		cmocka_unit_test(no_limit_on_threads_differs_from_the_default),
 		cmocka_unit_test(a_wrong_count_changes_nothing),
 		cmocka_unit_test(every_option_refuses_nonsense_and_huge_values),
 		cmocka_unit_test(a_wrong_variable_leaves_the_others_in_force),
