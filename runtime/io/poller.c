@@ -4,20 +4,20 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
+#include "io/fd/watching.h"
 #include "io/readiness.h"
-#include "io/ring.h"
 #include "sched/idle.h"
 
 /* Few enough that the woken threads' sockets are still in the cache when they run. */
 enum { EVENTS_AT_ONCE = 64, GENERATION_SHIFT = 32 };
 
 #define TAG_KICK UINT64_MAX
-#define TAG_RING (UINT64_MAX - 1)
 
 static PER_ACTIVATION struct hidden epoll CACHE_ALIGNED, doorbell;
 /* Stands in for the doorbell while that is given up. */
 static PER_ACTIVATION _Atomic uint32_t kicked;
 static PER_ACTIVATION _Atomic uint64_t rounds;
+static PER_ACTIVATION _Atomic bool is_open CACHE_ALIGNED;
 
 uint64_t poller_round(void)
 {
@@ -33,10 +33,8 @@ static long control(int operation, int fd, uint32_t events, uint64_t tag)
 	return result;
 }
 
-long poller_open(void)
+static long open_set(void)
 {
-	STORE(&epoll.fd, -1, relaxed);
-	STORE(&doorbell.fd, -1, relaxed);
 	/* Level-triggered, so that a carrier which polls in passing cannot use up a kick. */
 	struct epoll_event kick = { EPOLLIN, { .u64 = TAG_KICK } };
 	long bell = hidden_adopt(sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK), &doorbell);
@@ -48,14 +46,26 @@ long poller_open(void)
 	long result = sys(SYS_epoll_ctl, fd, EPOLL_CTL_ADD, bell, &kick);
 
 	if (!result)
-		result = hidden_duplicate((int)fd, &epoll);
+		result = hidden_duplicate((int)fd, &epoll, 0);
 	sys(SYS_close, fd);
 	return MIN(result, 0);
 }
 
-long poller_watch_ring(int fd)
+long poller_open(void)
 {
-	return control(EPOLL_CTL_ADD, fd, EPOLLIN | EPOLLET, TAG_RING);
+	STORE(&epoll.fd, -1, relaxed);
+	STORE(&doorbell.fd, -1, relaxed);
+	long result = open_set();
+
+	if (result)
+		hidden_close(&doorbell);
+	STORE(&is_open, !result, release);
+	return result == -EMFILE ? 0 : result;
+}
+
+bool poller_is_open(void)
+{
+	return LOAD(&is_open, acquire);
 }
 
 long poller_watch_locked(struct descriptor *d, int fd, uint32_t events)
@@ -64,10 +74,17 @@ long poller_watch_locked(struct descriptor *d, int fd, uint32_t events)
 	uint32_t wanted = d->watched | READ_EVENTS | (events & WRITE_EVENTS);
 	uint64_t tag = (uint64_t)d->generation << GENERATION_SHIFT | (uint32_t)fd;
 
-	if (likely(wanted == d->watched))
-		return 0;
-	long result = d->watched ? -EEXIST : control(EPOLL_CTL_ADD, fd, wanted | EPOLLET, tag);
+	/* Files without an inode of their own cannot be told apart, but the kernel's set knows. */
+	bool trusted = d->watched && likely(!LOAD(&numbers_change_unseen, relaxed));
 
+	if (likely(wanted == d->watched) && trusted)
+		return 0;
+	if (!watching_is_safe(d))
+		return -EOPNOTSUPP;
+	long result = trusted ? -EEXIST : control(EPOLL_CTL_ADD, fd, wanted | EPOLLET, tag);
+
+	if (result == -EEXIST && wanted == d->watched)
+		return 0;
 	if (result == -EEXIST)
 		result = control(EPOLL_CTL_MOD, fd, wanted | EPOLLET, tag);
 	if (!result)
@@ -82,7 +99,8 @@ void poller_unwatch(int fd)
 	if (!d)
 		return;
 	lock(&d->lock);
-	if (d->watched && !control(EPOLL_CTL_DEL, fd, 0, 0)) {
+	if (d->watched) {
+		control(EPOLL_CTL_DEL, fd, 0, 0);
 		d->watched = 0;
 		readiness_announce_locked(d, EVERY_EVENT);
 	}
@@ -120,6 +138,7 @@ void poller_kick(void)
 
 void poller_close(void)
 {
+	STORE(&is_open, false, relaxed);
 	hidden_close(&epoll);
 	hidden_close(&doorbell);
 	kick_without_doorbell();
@@ -202,9 +221,7 @@ bool poller_poll(int64_t deadline)
 	long ready = collect(events, deadline);
 
 	for (long i = 0; i < ready; i++) {
-		if (events[i].data.u64 == TAG_RING)
-			ring_reap();
-		else if (events[i].data.u64 != TAG_KICK)
+		if (events[i].data.u64 != TAG_KICK)
 			announce(&events[i], round);
 		else if (deadline)
 			quiet_doorbell();

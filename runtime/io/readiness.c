@@ -6,7 +6,7 @@
 
 enum { ALWAYS_REPORTED = EPOLLERR | EPOLLHUP };
 
-/* Holds the calls for whose file there was no number left. They fail with EBADF. */
+/* Holds the calls that have no number any more. */
 static PER_ACTIVATION struct descriptor nowhere;
 
 static struct descriptor *lock_descriptor_of(struct io_waiter *w)
@@ -77,20 +77,17 @@ uint32_t readiness_reported_since(struct io_waiter *w, uint64_t round, uint32_t 
 
 void readiness_join(struct io_waiter *w, struct thread *self, struct descriptor *d, int fd)
 {
-	*w = (struct io_waiter){ .thread = self, .descriptor = d, .fd = fd, .busy = true };
+	*w = (struct io_waiter){ .thread = self, .descriptor = d, .fd = fd };
 	lock(&d->lock);
 	list_append(&d->waiters, &w->link);
 	d->reported = 0;
 	unlock(&d->lock);
 }
 
-static void end_busy_locked(struct io_waiter *w)
+static void set_state_locked(struct io_waiter *w, enum waiter_state state)
 {
-	w->busy = false;
-	if (unlikely(w->closer)) {
-		FETCH(sub, w->closer, 1, release);
-		w->closer = NULL;
-	}
+	STORE(&w->state, state, relaxed);
+	w->changes++;
 }
 
 void readiness_set_busy(struct io_waiter *w, bool busy)
@@ -98,10 +95,7 @@ void readiness_set_busy(struct io_waiter *w, bool busy)
 	struct descriptor *d = lock_descriptor_of(w);
 
 	w->wanted = 0;
-	if (busy)
-		w->busy = true;
-	else
-		end_busy_locked(w);
+	set_state_locked(w, busy ? WAITER_BUSY : WAITER_BLOCKING);
 	unlock(&d->lock);
 }
 
@@ -113,21 +107,15 @@ static bool has_exclusive_waiter(struct descriptor *d)
 	return false;
 }
 
-static bool is_orphan(struct descriptor *d)
-{
-	return LOAD(&d->kind, relaxed) == KIND_HIDDEN && !d->hidden;
-}
-
 void readiness_leave(struct io_waiter *w)
 {
 	struct descriptor *d = lock_descriptor_of(w);
 
-	end_busy_locked(w);
 	list_remove(&d->waiters, &w->link);
 	/* The edge that woke this one may have brought enough for the next. */
 	if (w->exclusive && has_exclusive_waiter(d))
 		readiness_announce_locked(d, EPOLLIN);
-	if (unlikely(is_orphan(d)) && !d->waiters.first)
+	if (unlikely(descriptor_is_orphan(d)) && !d->waiters.first)
 		hidden_close_locked(d, LOAD(&w->fd, relaxed));
 	unlock(&d->lock);
 }
@@ -135,14 +123,16 @@ void readiness_leave(struct io_waiter *w)
 long readiness_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2])
 {
 	struct descriptor *d = lock_descriptor_of(w);
-	long result = poller_watch_locked(d, LOAD(&w->fd, relaxed), events);
+	long result = readiness_is_evicted(w) ?
+			      -EBADF :
+			      poller_watch_locked(d, LOAD(&w->fd, relaxed), events);
 	bool missed =
 		w->moved ||
 		(events & WRITE_EVENTS && LOAD(&d->edges[WRITING], relaxed) != edges[WRITING]) ||
 		(events != (events & WRITE_EVENTS) &&
 		 LOAD(&d->edges[READING], relaxed) != edges[READING]);
 
-	end_busy_locked(w);
+	set_state_locked(w, WAITER_ARMED);
 	w->moved = false;
 	w->wanted = missed ? 0 : events | ALWAYS_REPORTED;
 	STORE(&w->fired, missed ? EVERY_EVENT : 0, relaxed);
@@ -150,56 +140,27 @@ long readiness_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2]
 	return result;
 }
 
-/* Lock order: the program's descriptor, then the hidden one. */
-static void move_waiters_locked(struct descriptor *d, int fd, _Atomic unsigned *busy)
+void readiness_move_locked(struct io_waiter *w, struct descriptor *to, int fd)
 {
-	long copy = hidden_duplicate(fd, NULL);
-	struct descriptor *refuge = copy < 0 ? &nowhere : descriptor_peek((int)copy);
-
-	lock(&refuge->lock);
-	LIST_FOR_EACH(w, &d->waiters, struct io_waiter, link) {
-		list_remove(&d->waiters, &w->link);
-		list_append(&refuge->waiters, &w->link);
-		STORE(&w->fd, (int)MAX(copy, -1), relaxed);
-		STORE(&w->descriptor, refuge, release);
-		w->moved = true;
-		if (w->busy && !w->closer) {
-			w->closer = busy;
-			FETCH(add, busy, 1, relaxed);
-		}
-	}
-	/* They sleep on, as in the kernel, where a close does not wake a poll. */
-	if (copy < 0 || poller_watch_locked(refuge, (int)copy, d->watched))
-		readiness_announce_locked(refuge, EVERY_EVENT);
-	unlock(&refuge->lock);
+	list_remove(&LOAD(&w->descriptor, relaxed)->waiters, &w->link);
+	list_append(&to->waiters, &w->link);
+	w->moved = true;
+	w->awaited = false;
+	STORE(&w->fd, fd, relaxed);
+	STORE(&w->descriptor, to, release);
 }
 
-static bool vacate(struct thread *self, int fd, bool orphan)
+void readiness_detach_locked(struct io_waiter *w)
 {
-	struct descriptor *d = descriptor_peek(fd);
-	_Atomic unsigned busy = 0;
-
-	if (!d)
-		return false;
-	lock(&d->lock);
-	bool found = orphan ? is_orphan(d) : LOAD(&d->kind, relaxed) != KIND_HIDDEN;
-
-	if (found && d->waiters.first)
-		move_waiters_locked(d, fd, &busy);
-	if (found)
-		descriptor_reset_locked(d);
-	unlock(&d->lock);
-	while (LOAD(&busy, acquire))
-		thread_suspend(self, STEP_YIELD);
-	return found;
+	lock(&nowhere.lock);
+	STORE(&w->evicted, true, relaxed);
+	readiness_move_locked(w, &nowhere, -1);
+	unlock(&nowhere.lock);
 }
 
-void readiness_vacate(struct thread *self, int fd)
+void readiness_detach_all_locked(struct descriptor *d)
 {
-	vacate(self, fd, false);
-}
-
-bool readiness_vacate_orphan(struct thread *self, int fd)
-{
-	return vacate(self, fd, true);
+	readiness_announce_locked(d, EVERY_EVENT);
+	LIST_FOR_EACH(w, &d->waiters, struct io_waiter, link)
+		readiness_detach_locked(w);
 }

@@ -1,6 +1,6 @@
 /* readiness.h - threads that wait for a descriptor.
  * A wait belongs to the open file, not to its number. So a call is listed with its descriptor from
- * start to end, and closing the number moves the call to a hidden duplicate. */
+ * start to end, and fd/closing.h sees to it when the number is closed. */
 #pragma once
 
 #include <sys/epoll.h>
@@ -15,24 +15,34 @@ enum {
 	EVERY_EVENT = READ_EVENTS | WRITE_EVENTS,
 };
 
+enum waiter_state {
+	WAITER_BUSY,	 /* it is using the number, which must not be closed meanwhile */
+	WAITER_ARMED,	 /* it reads `fd` again before it next uses the number */
+	WAITER_BLOCKING, /* in a call that may block, or about to be; or its partner is armed */
+};
+
 /* All of it changes under the descriptor's lock. */
 struct io_waiter {
 	struct link link;
 	struct thread *thread;
 	struct descriptor *_Atomic descriptor;
-	_Atomic int fd;
-	uint32_t wanted; /* 0 unless it is waiting */
+	struct io_waiter *partner; /* the other file of a call that has two */
+	_Atomic int fd;		   /* -1 once it is detached */
+	uint32_t wanted;	   /* 0 unless it is waiting */
 	_Atomic uint32_t fired;
+	uint32_t changes; /* of state */
+	_Atomic uint8_t state;
 	bool exclusive; /* an edge wakes only the first of these, which passes it on when it leaves
 			 */
-	bool busy;	/* it is using the number, which must not be closed meanwhile */
 	bool moved;	/* since it was last armed, so the edges that it read mean nothing */
-	_Atomic unsigned *closer; /* counts the busy waiters that a close is waiting for */
+	bool awaited;	/* by a close of its number */
+	_Atomic bool evicted; /* it must not park again, but make its blocking call */
 };
 
 /* Lists the waiter, as busy. */
 void readiness_join(struct io_waiter *w, struct thread *self, struct descriptor *d, int fd);
 void readiness_leave(struct io_waiter *w);
+/* If not busy, it is blocking. */
 void readiness_set_busy(struct io_waiter *w, bool busy);
 /* Ends the busy state and asks for events. The waiter fires at once if there have been edges since
  * the counts in `edges` were read. Fails if the file cannot be watched. */
@@ -43,10 +53,18 @@ void readiness_wake_peer(struct descriptor *d);
 /* Those of `events` that the poller found in a round after `round`, unless anybody can have used
  * the file since. */
 uint32_t readiness_reported_since(struct io_waiter *w, uint64_t round, uint32_t events);
-/* From a coroutine, before the number is closed or replaced: moves the calls on it elsewhere. */
-void readiness_vacate(struct thread *self, int fd);
-/* Likewise for an orphan. False if its last waiter has closed it already. */
-bool readiness_vacate_orphan(struct thread *self, int fd);
+/* Lists the waiter with another descriptor. Both are locked. */
+void readiness_move_locked(struct io_waiter *w, struct descriptor *to, int fd);
+/* Takes the number from the waiter, whose further calls then fail with EBADF. */
+void readiness_detach_locked(struct io_waiter *w);
+/* The file was closed unseen, and its calls must not go on with the number's next file. */
+void readiness_detach_all_locked(struct descriptor *d);
+
+static inline bool readiness_is_evicted(const struct io_waiter *w)
+{
+	return unlikely(LOAD(&w->evicted, relaxed)) ||
+	       (unlikely(w->partner) && LOAD(&w->partner->evicted, relaxed));
+}
 
 static inline void readiness_read_edges(struct descriptor *d, uint32_t edges[2])
 {

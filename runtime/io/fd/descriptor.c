@@ -14,12 +14,14 @@
 #include "base/sys.h"
 #include "io/readiness.h"
 
+#define MEMORY_SPAN (100 * MILLISECOND)
+
 enum { CHUNK_ENTRIES = 1 << 12, CHUNKS = 1 << 13 };
 enum { KNOWS_TIMEOUT = 1 /* shifted by the direction */, KNOWS_BLOCKING = 4 };
 
 static PER_ACTIVATION struct descriptor *_Atomic chunks[CHUNKS];
 static PER_ACTIVATION _Atomic uint32_t sharings;
-PER_ACTIVATION _Atomic bool sockets_may_linger;
+PER_ACTIVATION _Atomic bool sockets_may_linger, numbers_change_unseen;
 
 struct descriptor *descriptor_peek(int fd)
 {
@@ -31,18 +33,73 @@ struct descriptor *descriptor_peek(int fd)
 								   NULL;
 }
 
-struct descriptor *descriptor_at(int fd)
+static struct descriptor *make_entry(int fd)
 {
-	struct descriptor *d = descriptor_peek(fd), *none = NULL;
+	struct descriptor *none = NULL;
 
-	if (likely(d) || (unsigned)fd >= CHUNKS * CHUNK_ENTRIES ||
-	    kthread_self()->own_descriptors || sys(SYS_fcntl, fd, F_GETFD) < 0)
-		return d;
+	if ((unsigned)fd >= CHUNKS * CHUNK_ENTRIES || kthread_self()->own_descriptors ||
+	    sys(SYS_fcntl, fd, F_GETFD) < 0)
+		return NULL;
 	struct descriptor *chunk = pages_map(CHUNK_ENTRIES * sizeof(*chunk));
 
 	if (chunk && !CAS(&chunks[fd / CHUNK_ENTRIES], &none, chunk))
 		pages_unmap(chunk, CHUNK_ENTRIES * sizeof(*chunk));
 	return descriptor_peek(fd);
+}
+
+/* Never 0. */
+static uint64_t identify(int fd)
+{
+	enum { DEVICE_SHIFT = 40 };
+	struct statx status = { 0 };
+
+	sys(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO, &status);
+	uint64_t device = status.stx_dev_major * 257UL + status.stx_dev_minor;
+
+	return (status.stx_ino ^ device << DEVICE_SHIFT) << 1 | 1;
+}
+
+static void verify(struct descriptor *d, int fd)
+{
+	if (identify(fd) == LOAD(&d->identity, relaxed))
+		return;
+	lock(&d->lock);
+	uint64_t identity = identify(fd), known = LOAD(&d->identity, relaxed);
+
+	if (identity != known && LOAD(&d->kind, relaxed) != KIND_HIDDEN) {
+		if (known)
+			readiness_detach_all_locked(d);
+		descriptor_reset_locked(d);
+		STORE(&d->identity, identity, relaxed);
+	}
+	unlock(&d->lock);
+}
+
+struct descriptor *descriptor_at(int fd)
+{
+	struct descriptor *d = descriptor_peek(fd);
+
+	if (unlikely(!d))
+		d = make_entry(fd);
+	if (unlikely(LOAD(&numbers_change_unseen, relaxed)) && d)
+		verify(d, fd);
+	return d;
+}
+
+bool descriptor_is_in_use(const struct descriptor *d)
+{
+	return LOAD(&d->kind, relaxed) != KIND_UNKNOWN || d->watched || d->waiters.first ||
+	       LOAD(&d->place, relaxed) || LOAD(&d->watching, relaxed);
+}
+
+void descriptors_distrust(void)
+{
+	if (LOAD(&numbers_change_unseen, relaxed) || kthread_self()->own_descriptors)
+		return;
+	for (int fd = descriptor_next(0); fd >= 0; fd = descriptor_next(fd + 1))
+		if (descriptor_is_in_use(descriptor_peek(fd)))
+			STORE(&descriptor_peek(fd)->identity, identify(fd), relaxed);
+	STORE(&numbers_change_unseen, true, seq_cst);
 }
 
 int descriptor_next(unsigned fd)
@@ -158,7 +215,8 @@ void descriptor_reset_locked(struct descriptor *d)
 	STORE(&d->disturbed, false, relaxed);
 	STORE(&d->refuses_nowait, false, relaxed);
 	STORE(&d->accepting, false, relaxed);
-	STORE(&d->has_exclusive_items, false, relaxed);
+	STORE(&d->watching, 0, relaxed);
+	STORE(&d->identity, 0, relaxed);
 	d->known_modes = 0;
 	d->watched = d->private_in = d->reported = 0;
 	STORE(&d->peer, NULL, relaxed);
@@ -178,6 +236,18 @@ static uint32_t sharing_epoch(void)
 	return LOAD(&sharings, seq_cst) + 1;
 }
 
+void descriptor_renew(int fd)
+{
+	struct descriptor *d = descriptor_peek(fd);
+
+	if (!d || likely(!descriptor_is_in_use(d)))
+		return;
+	lock(&d->lock);
+	readiness_detach_all_locked(d);
+	descriptor_reset_locked(d);
+	unlock(&d->lock);
+}
+
 void descriptor_created(int fd, enum file_kind kind)
 {
 	struct descriptor *d = descriptor_at(fd);
@@ -187,6 +257,8 @@ void descriptor_created(int fd, enum file_kind kind)
 	lock(&d->lock);
 	descriptor_reset_locked(d);
 	d->private_in = sharing_epoch();
+	if (unlikely(LOAD(&numbers_change_unseen, relaxed)))
+		STORE(&d->identity, identify(fd), relaxed);
 	STORE(&d->kind, kind, relaxed);
 	unlock(&d->lock);
 }
@@ -209,11 +281,9 @@ void descriptor_shared(int fd)
 
 	if (!d)
 		return;
-	lock(&d->mode_lock);
 	lock(&d->lock);
 	d->private_in = 0;
 	unlock(&d->lock);
-	unlock(&d->mode_lock);
 }
 
 void descriptors_all_shared(void)
@@ -235,7 +305,7 @@ void descriptor_modes_changed(int fd)
 
 bool descriptor_is_private(const struct descriptor *d)
 {
-	return d->private_in == sharing_epoch();
+	return d->private_in == sharing_epoch() && !LOAD(&numbers_change_unseen, relaxed);
 }
 
 static bool knows(const struct descriptor *d, uint8_t mode)
@@ -245,48 +315,43 @@ static bool knows(const struct descriptor *d, uint8_t mode)
 
 bool descriptor_known_to_block(struct descriptor *d)
 {
-	return knows(d, KNOWS_BLOCKING) && !d->nonblocking;
+	return knows(d, KNOWS_BLOCKING);
 }
 
+/* Only the blocking mode is remembered: an EAGAIN that came of a stale memory could not be caught.
+ */
 bool descriptor_is_nonblocking(struct descriptor *d, int fd)
 {
 	uint32_t changes = d->mode_changes;
 
 	if (knows(d, KNOWS_BLOCKING))
-		return d->nonblocking;
-	/* A closed descriptor counts as non-blocking: the call fails at once. */
-	lock(&d->mode_lock);
+		return false;
 	long flags = sys(SYS_fcntl, fd, F_GETFL);
 
-	unlock(&d->mode_lock);
-	bool nonblocking = flags < 0 || flags & O_NONBLOCK;
-
-	lock(&d->lock);
-	if (d->mode_changes == changes) {
-		d->nonblocking = nonblocking;
-		d->known_modes |= KNOWS_BLOCKING;
-	}
-	unlock(&d->lock);
-	return nonblocking;
-}
-
-bool descriptor_begin_nonblocking(struct descriptor *d, int fd)
-{
-	const int on = 1;
-
-	lock(&d->mode_lock);
-	if (descriptor_known_to_block(d) && !sys(SYS_ioctl, fd, FIONBIO, &on))
+	/* A closed descriptor counts as non-blocking: the call fails at once. */
+	if (flags < 0 || flags & O_NONBLOCK)
 		return true;
-	unlock(&d->mode_lock);
+	lock(&d->lock);
+	if (d->mode_changes == changes)
+		d->known_modes |= KNOWS_BLOCKING;
+	unlock(&d->lock);
 	return false;
 }
 
-void descriptor_end_nonblocking(struct descriptor *d, int fd)
+void descriptor_forget_modes(struct descriptor *d, int64_t now)
 {
-	const int off = 0;
+	lock(&d->lock);
+	d->known_modes = 0;
+	STORE(&d->modes_read_at, now, relaxed);
+	unlock(&d->lock);
+}
 
-	sys(SYS_ioctl, fd, FIONBIO, &off);
-	unlock(&d->mode_lock);
+bool descriptor_is_recent(struct descriptor *d, int64_t now)
+{
+	if (likely(now - LOAD(&d->modes_read_at, relaxed) < MEMORY_SPAN))
+		return true;
+	descriptor_forget_modes(d, now);
+	return false;
 }
 
 int64_t descriptor_timeout(struct descriptor *d, int fd, enum direction direction)

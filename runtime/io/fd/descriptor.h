@@ -2,6 +2,7 @@
  * An entry is filled in on first use and reset when its number is closed or handed out anew. */
 #pragma once
 
+#include "base/clock.h"
 #include "base/list.h"
 #include "base/lock.h"
 
@@ -25,15 +26,13 @@ enum direction { READING, WRITING };
 
 struct descriptor {
 	struct lock lock;
-	struct lock mode_lock; /* held while O_NONBLOCK is not as the program set it */
 	_Atomic uint8_t kind;
 	_Atomic bool disturbed; /* has shown a hang-up, an error or urgent data */
 	_Atomic bool refuses_nowait;
 	_Atomic bool accepting;
-	_Atomic bool closing;		  /* no longer hidden, but perhaps still open */
-	_Atomic bool has_exclusive_items; /* an epoll set */
+	_Atomic bool closing;	  /* no longer hidden, but perhaps still open */
+	_Atomic uint8_t watching; /* see watching.h */
 	uint8_t known_modes;
-	bool nonblocking;
 	uint32_t generation; /* tells this file's events from an earlier one's */
 	uint32_t watched;    /* the events that the poller has been asked for */
 	uint32_t private_in; /* the sharing epoch in which the file was made, or 0 */
@@ -44,6 +43,8 @@ struct descriptor {
 	uint64_t reported_in;
 	struct descriptor *_Atomic peer; /* the other end of a pipe or pair; only a hint */
 	int64_t timeouts[2];
+	_Atomic int64_t modes_read_at;
+	_Atomic uint64_t identity; /* of the inode, once numbers change unseen; 0 if not known */
 	struct list waiters;
 	struct hidden *hidden;
 	_Atomic uint64_t place; /* in /proc, for the syscall layer; 0 if not known */
@@ -55,6 +56,11 @@ enum { SNAPSHOT_BYTES = 16 * KIB };
 /* Set for good once a socket is seen that makes close() wait. */
 extern _Atomic bool sockets_may_linger;
 
+/* Set for good once a ring or another process can close and open the program's numbers. From then
+ * on each use of an entry checks that it is about the same inode, and no mode is remembered. */
+extern _Atomic bool numbers_change_unseen;
+void descriptors_distrust(void);
+
 /* NULL for a negative number, if there is no memory, or if the thread has a table of its own. */
 struct descriptor *descriptor_at(int fd);
 /* NULL too if nothing near this number was ever used. */
@@ -62,27 +68,32 @@ struct descriptor *descriptor_peek(int fd);
 /* The lowest number from `fd` on that has an entry, or -1. */
 int descriptor_next(unsigned fd);
 
+bool descriptor_is_in_use(const struct descriptor *d);
 /* Asks the kernel. KIND_UNKNOWN if the number is not open. */
 enum file_kind descriptor_classify(struct descriptor *d, int fd);
 void descriptor_reset_locked(struct descriptor *d);
+/* The kernel has handed the number out, so whatever is known of it is about an earlier file. */
+void descriptor_renew(int fd);
 /* The number has just been given to a new file that nothing else refers to. */
 void descriptor_created(int fd, enum file_kind kind);
 /* The number is closed, or stands for another file, or its file may be of another kind. */
 void descriptor_forget(int fd);
 
 /* Blocking mode and timeouts belong to the open file, and whoever shares it can change them. So
- * they are remembered only while the file has one number in one process. */
+ * they are remembered only while the file has one number in one process. Even then another
+ * process can reach it with pidfd_getfd, so the memory is brief. */
 void descriptor_shared(int fd);
 void descriptors_all_shared(void);
 bool descriptor_is_private(const struct descriptor *d);
 void descriptor_modes_changed(int fd);
 bool descriptor_known_to_block(struct descriptor *d);
 bool descriptor_is_nonblocking(struct descriptor *d, int fd);
-/* Makes a file that nothing shares non-blocking, for one call that has no flag for that. Nobody can
- * see the change. False if the file is shared; otherwise follow with descriptor_end_nonblocking().
- */
-bool descriptor_begin_nonblocking(struct descriptor *d, int fd);
-void descriptor_end_nonblocking(struct descriptor *d, int fd);
+/* A wait trusts only a recent memory of a file's modes, or that it is drained, and asks the kernel
+ * if it then lasts this long. A busy connection thus seldom asks. */
+#define LONG_WAIT (400 * MILLISECOND)
+/* False, having forgotten the modes, unless the memory is recent. */
+bool descriptor_is_recent(struct descriptor *d, int64_t now);
+void descriptor_forget_modes(struct descriptor *d, int64_t now);
 /* A socket's timeout, or NEVER. */
 int64_t descriptor_timeout(struct descriptor *d, int fd, enum direction direction);
 

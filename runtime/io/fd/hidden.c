@@ -78,7 +78,7 @@ void hidden_end_setup(void)
 	sys(SYS_setrlimit, RLIMIT_NOFILE, &program_limit);
 }
 
-static long duplicate_high(int fd)
+static long duplicate_high(int fd, int lowest)
 {
 	struct rlimit limit = { 0, 0 };
 	long copy = -EMFILE;
@@ -86,14 +86,16 @@ static long duplicate_high(int fd)
 	sys(SYS_getrlimit, RLIMIT_NOFILE, &limit);
 	long top = (long)MIN(limit.rlim_cur, (rlim_t)MAX(HIGHEST_FLOOR, 2L * fd) + RESERVED);
 
-	for (long depth = RESERVED; copy == -EMFILE && depth < 2 * top + RESERVED; depth *= 2)
-		copy = sys(SYS_fcntl, fd, F_DUPFD_CLOEXEC, MAX(top - depth, 0));
+	for (long depth = 1, from = top; copy == -EMFILE && from > lowest; depth *= 2) {
+		from = MAX(top - depth, lowest);
+		copy = sys(SYS_fcntl, fd, F_DUPFD_CLOEXEC, from);
+	}
 	return copy;
 }
 
-static long duplicate_and_hide(int fd, struct hidden *owner)
+static long duplicate_and_hide(int fd, struct hidden *owner, int lowest)
 {
-	long copy = duplicate_high(fd);
+	long copy = duplicate_high(fd, lowest);
 
 	if (copy < 0)
 		return copy;
@@ -117,10 +119,10 @@ static long duplicate_and_hide(int fd, struct hidden *owner)
 	return copy;
 }
 
-long hidden_duplicate(int fd, struct hidden *owner)
+long hidden_duplicate(int fd, struct hidden *owner, int lowest)
 {
 	begin_change();
-	long copy = duplicate_and_hide(fd, owner);
+	long copy = duplicate_and_hide(fd, owner, lowest);
 
 	end_change();
 	return copy;
@@ -130,7 +132,7 @@ long hidden_adopt(long fd, struct hidden *owner)
 {
 	if (fd < 0)
 		return fd;
-	long copy = hidden_duplicate((int)fd, owner);
+	long copy = hidden_duplicate((int)fd, owner, 0);
 
 	sys(SYS_close, fd);
 	return copy;
@@ -149,16 +151,16 @@ static struct descriptor *drain_and_lock(struct hidden *owner, int old)
 	return d;
 }
 
-long hidden_move(struct hidden *owner)
+long hidden_move(struct hidden *owner, int lowest)
 {
 	int old = LOAD(&owner->fd, relaxed);
-	long copy = hidden_duplicate(old, owner);
+	long copy = hidden_duplicate(old, owner, lowest);
 
 	if (copy < 0)
 		return copy;
 	struct descriptor *d = drain_and_lock(owner, old);
 
-	descriptor_reset_locked(d);
+	hidden_close_locked(d, old);
 	unlock(&d->lock);
 	return 0;
 }

@@ -19,12 +19,12 @@ void hidden_begin_setup(void);
 void hidden_end_setup(void);
 /* The length of the kernel's table before that. */
 int hidden_first_table_size(void);
-/* A hidden duplicate of `fd`, which `owner`, if any, keeps track of. */
-long hidden_duplicate(int fd, struct hidden *owner);
+/* A hidden duplicate of `fd`, no lower than `lowest`, which `owner`, if any, keeps track of. */
+long hidden_duplicate(int fd, struct hidden *owner, int lowest);
 /* Hides the result of a call that makes a descriptor, and closes the original. */
 long hidden_adopt(long fd, struct hidden *owner);
-/* Points the owner at another number. The old one stays open, for the caller to replace. */
-long hidden_move(struct hidden *owner);
+/* Points the owner at another number, no lower than `lowest`, and closes the old one. */
+long hidden_move(struct hidden *owner, int lowest);
 /* Closes the owner's descriptor, if it has one, once nobody is using it. */
 void hidden_close(struct hidden *owner);
 /* Closes a hidden number that nobody uses. */
@@ -43,6 +43,11 @@ bool hidden_look_up(int fd);
 static inline bool descriptor_is_hidden(int fd)
 {
 	return unlikely(fd >= LOAD(&hidden_floor, relaxed)) && hidden_look_up(fd);
+}
+
+static inline bool descriptor_is_orphan(const struct descriptor *d)
+{
+	return LOAD(&d->kind, relaxed) == KIND_HIDDEN && !d->hidden;
 }
 
 /* The number stays valid until hidden_release(). */

@@ -1,3 +1,3 @@
 runtime_sources += files(
-  'descriptor.c', 'hidden.c', 'room.c',
+  'closing.c', 'descriptor.c', 'hidden.c', 'room.c', 'shared_table.c', 'watching.c',
 )

@@ -3,21 +3,24 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
+#include "io/fd/closing.h"
+#include "io/fd/shared_table.h"
 #include "io/poller.h"
-#include "io/pool.h"
-#include "io/readiness.h"
-#include "io/ring.h"
+#include "sched/kernel/kthread.h"
 #include "sched/switch.h"
 
 /* A program that hovers at its limit should not have the poller made anew each time. */
-enum { ENOUGH_FREED = 64, SMALLEST_TABLE = 64, NEARBY = 32 };
+enum { ENOUGH_FREED = 64, SMALLEST_TABLE = 64 };
+/* For pairs, for threads that open at the same moment, and for calls that make a file unseen. */
+enum { SPARE = 8, POLLER_NUMBERS = 2, WIDEST_MARGIN = 1024 };
 
 static PER_ACTIVATION struct {
-	struct lock lock; /* its holder may suspend, so the others yield */
-	_Atomic bool given_up;
-	_Atomic int full_at; /* the limit, when it was given up */
+	struct lock lock;    /* its holder may suspend, so the others yield */
+	_Atomic int full_at; /* the limit, when the poller was given up */
 	_Atomic int freed;   /* since then */
 	_Atomic int highest;
+	_Atomic int claimed;
+	_Atomic int free_near; /* where a free number was last found */
 } room;
 
 int descriptor_limit(void)
@@ -34,152 +37,169 @@ static void lock_room(struct thread *self)
 		thread_suspend(self, STEP_YIELD);
 }
 
-static void give_up_locked(struct thread *self)
+static bool is_free(int fd)
 {
-	ring_close(self);
+	return sys(SYS_fcntl, fd, F_GETFD) < 0;
+}
+
+/* Are that many numbers in [first, end) free? The highest go last, so the search runs down. */
+static bool has_free(int first, int end, int count)
+{
+	int fd = LOAD(&room.free_near, relaxed), found = 0;
+
+	for (int left = end - first; left > 0 && found < count; left--, fd--) {
+		if (fd < first || fd >= end)
+			fd = end - 1;
+		if (is_free(fd) && !found++)
+			STORE(&room.free_near, fd, relaxed);
+	}
+	return found >= count;
+}
+
+static int numbers_wanted(void)
+{
+	return SPARE + LOAD(&room.claimed, seq_cst);
+}
+
+static void give_up_locked(void)
+{
 	poller_close();
 	STORE(&room.full_at, descriptor_limit(), relaxed);
 	STORE(&room.freed, 0, relaxed);
-	STORE(&room.given_up, true, relaxed);
 }
 
-static void open_ring(void)
-{
-	ring_open();
-}
-
-static void make_again(struct thread *self)
+static void make_again(void)
 {
 	if (kthread_self()->own_descriptors || !lock_try(&room.lock))
 		return;
-	if (LOAD(&room.given_up, relaxed) && poller_open()) {
-		give_up_locked(self);
-	} else if (EXCHANGE(&room.given_up, false, relaxed)) {
-		poller_resume();
-		if (ring_is_open())
-			pool_run(self, open_ring);
+	if (!poller_is_open()) {
+		int limit = descriptor_limit();
+
+		STORE(&room.full_at, limit, relaxed);
+		STORE(&room.freed, 0, relaxed);
+		if (has_free(0, limit, numbers_wanted() + POLLER_NUMBERS) && !poller_open())
+			poller_resume();
 	}
 	unlock(&room.lock);
 }
 
-/* True if the number is left open, and false if it is free. */
-static bool take_locked(struct thread *self, int fd)
-{
-	struct hidden *owner = descriptor_peek(fd)->hidden;
-
-	if (!owner)
-		return readiness_vacate_orphan(self, fd);
-	if (!hidden_move(owner))
-		return true;
-	give_up_locked(self);
-	return false;
-}
-
-void room_take(struct thread *self, int fd)
+/* Frees a hidden number. The poller's descriptors may go to any number from `lowest` on. */
+static void clear(struct thread *self, int fd, int lowest)
 {
 	lock_room(self);
-	if (descriptor_is_hidden(fd))
-		take_locked(self, fd);
+	struct hidden *owner = descriptor_peek(fd)->hidden;
+
+	if (owner && hidden_move(owner, lowest))
+		give_up_locked();
 	unlock(&room.lock);
+	if (!owner)
+		closing_evict_orphan(self, fd);
 }
 
 void room_free(struct thread *self, int fd)
 {
-	lock_room(self);
-	if (descriptor_is_hidden(fd) && take_locked(self, fd))
-		sys(SYS_close, fd);
-	unlock(&room.lock);
+	if (descriptor_is_hidden(fd))
+		clear(self, fd, 0);
 }
 
-/* Moving would only fill another number that the call could have had. True if it is left open. */
-static bool free_locked(struct thread *self, int fd)
+void room_prepare_from(struct thread *self, int first)
 {
-	if (!descriptor_peek(fd)->hidden)
-		return readiness_vacate_orphan(self, fd);
-	give_up_locked(self);
-	return false;
+	for (int fd; (fd = hidden_find(first, descriptor_limit())) >= 0 && !has_free(first, fd, 1);)
+		clear(self, fd, 0);
 }
 
 bool room_make(struct thread *self, int first, unsigned *misses)
 {
-	int limit = descriptor_limit();
+	int fd = hidden_find(first, descriptor_limit());
 
-	lock_room(self);
-	int fd = hidden_find(first, limit);
-
-	if (fd >= 0 && free_locked(self, fd))
-		sys(SYS_close, fd);
-	unlock(&room.lock);
+	if (fd >= 0)
+		clear(self, fd, fd + 1);
 	/* An orphan may have been closed since the call failed. */
 	return fd >= 0 || !(*misses)++;
 }
 
-void room_note_use(int fd)
+bool room_is_ample(int count)
+{
+	int floor = LOAD(&hidden_floor, relaxed), first_size = hidden_first_table_size();
+	int highest = MAX(LOAD(&room.highest, relaxed), first_size);
+
+	return floor == INT32_MAX ||
+	       (first_size && highest < floor - MIN(floor / 2, WIDEST_MARGIN) - count);
+}
+
+/* A call that is listed with an orphan waits for no orphan's calls, which may be waiting for it. */
+static void keep_free(struct thread *self, bool on_orphan)
+{
+	if (likely(room_is_ample(numbers_wanted())))
+		return;
+	int limit = descriptor_limit(), fd = hidden_find(0, limit);
+
+	while (fd >= 0 && !has_free(0, fd, numbers_wanted())) {
+		bool stays = on_orphan && !descriptor_peek(fd)->hidden;
+
+		if (!stays)
+			clear(self, fd, fd + 1);
+		fd = hidden_find(stays ? fd + 1 : fd, limit);
+	}
+}
+
+void room_claim(struct thread *self, int count, int own)
+{
+	/* Either make_again() sees the claim, or this waits for it and sees its descriptors. */
+	FETCH(add, &room.claimed, count, seq_cst);
+	lock_room(self);
+	unlock(&room.lock);
+	keep_free(self, descriptor_is_hidden(own));
+}
+
+void room_release(int count)
+{
+	FETCH(sub, &room.claimed, count, relaxed);
+}
+
+void room_note_use(struct thread *self, int fd)
 {
 	int highest = LOAD(&room.highest, relaxed);
 
 	while (unlikely(fd > highest) && !CAS(&room.highest, &highest, fd))
 		continue;
-}
-
-/* The lowest number that the kernel passed over for the runtime's sake, or -1. An orphan may have
- * been closed since, so the nearest numbers are also tried one by one. */
-static int find_passed_over(int first, int fd)
-{
-	int nearest = MAX(MAX(first, LOAD(&hidden_floor, relaxed)), fd - NEARBY);
-	int hidden = hidden_find(first, fd);
-
-	for (int lower = nearest; lower < (hidden < 0 ? fd : hidden); lower++)
-		if (sys(SYS_fcntl, lower, F_GETFD) < 0)
-			return lower;
-	return hidden;
-}
-
-/* Moves the file at `fd` to the number `lower`. Returns where it is. */
-static int renumber_locked(struct thread *self, int fd, int lower)
-{
-	bool close_on_exec = sys(SYS_fcntl, fd, F_GETFD) == FD_CLOEXEC;
-	long moved;
-
-	if (descriptor_is_hidden(lower) && take_locked(self, lower))
-		moved = sys(SYS_dup3, fd, lower, close_on_exec ? O_CLOEXEC : 0);
-	else /* another thread may be quicker */
-		moved = sys(SYS_fcntl, fd, close_on_exec ? F_DUPFD_CLOEXEC : F_DUPFD, lower);
-	if (moved < 0)
-		return fd;
-	sys(SYS_close, fd);
-	return (int)moved;
-}
-
-int room_settle(struct thread *self, int fd, int first)
-{
-	if (unlikely(fd > LOAD(&hidden_floor, relaxed)) && !kthread_self()->own_descriptors) {
-		lock_room(self);
-		int lower = find_passed_over(first, fd);
-
-		if (lower >= 0)
-			fd = renumber_locked(self, fd, lower);
-		unlock(&room.lock);
-	}
-	room_note_use(fd);
-	if (unlikely(LOAD(&room.given_up, relaxed))) {
+	if (unlikely(!poller_is_open())) {
 		if (fd >= LOAD(&room.full_at, relaxed)) /* the limit has been raised */
-			make_again(self);
+			make_again();
 		else if (LOAD(&room.freed, relaxed) > 0)
 			FETCH(sub, &room.freed, 1, relaxed);
 	}
-	return fd;
+	keep_free(self, false);
+}
+
+void room_admit(struct thread *self, int fd)
+{
+	descriptor_renew(fd);
+	room_note_use(self, fd);
 }
 
 void room_note_closed(struct thread *self, unsigned count)
 {
-	if (likely(!LOAD(&room.given_up, relaxed)))
+	if (likely(poller_is_open()))
 		return;
 	int more = (int)MIN(count, ENOUGH_FREED);
 	int freed = FETCH(add, &room.freed, more, relaxed) + more;
 
-	if (freed >= MIN(ENOUGH_FREED, LOAD(&room.full_at, relaxed) / 2))
-		make_again(self);
+	if (freed < MIN(ENOUGH_FREED, LOAD(&room.full_at, relaxed) / 2))
+		return;
+	make_again();
+	keep_free(self, false);
+}
+
+long room_replace(struct thread *self, long (*call)(struct thread *self))
+{
+	if (likely(poller_is_open()))
+		return call(self);
+	lock_room(self);
+	long result = call(self);
+
+	unlock(&room.lock);
+	return result;
 }
 
 long room_unshare(struct thread *self)
@@ -195,6 +215,8 @@ long room_unshare(struct thread *self)
 	}
 	hidden_end_copy();
 	unlock(&room.lock);
+	if (!result)
+		shared_table_note_unshared();
 	return result;
 }
 
@@ -204,7 +226,7 @@ int room_table_size(void)
 
 	/* Descriptors also arrive unseen, in messages, but then they take the lowest numbers. */
 	while (size <= LOAD(&room.highest, relaxed) ||
-	       (!descriptor_is_hidden(size) && sys(SYS_fcntl, size, F_GETFD) >= 0))
+	       (!descriptor_is_hidden(size) && !is_free(size)))
 		size *= 2;
 	return size;
 }

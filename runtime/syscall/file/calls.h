@@ -4,13 +4,11 @@
 #include "syscall/calls.h"
 
 long call_positioned(struct thread *self);
-long call_sync(struct thread *self);
 long call_close(struct thread *self);
 long call_close_range(struct thread *self);
 long call_dup(struct thread *self);
 long call_dup2(struct thread *self);
 long call_pipe(struct thread *self);
-long call_eventfd(struct thread *self);
 long call_fcntl(struct thread *self);
 long call_flock(struct thread *self);
 long call_ioctl(struct thread *self);
@@ -18,6 +16,7 @@ long call_poll(struct thread *self);
 long call_select(struct thread *self);
 long call_epoll_wait(struct thread *self);
 long call_creating(struct thread *self);
+long call_maybe_creating(struct thread *self);
 long call_unshare(struct thread *self);
 long call_epoll_ctl(struct thread *self);
 long call_open(struct thread *self);

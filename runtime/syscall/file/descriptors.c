@@ -6,22 +6,24 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "io/fd/closing.h"
 #include "io/fd/hidden.h"
 #include "io/fd/room.h"
-#include "io/readiness.h"
+#include "io/fd/shared_table.h"
 #include "sched/kernel/promote.h"
 #include "syscall/file/calls.h"
 #include "syscall/file/files.h"
 #include "syscall/file/numbers.h"
 #include "syscall/proc/proc.h"
 #include "syscall/signal/signals.h"
+#include "syscall/thread/calls.h"
 
 /* Another thread may have looked at the number while it was being closed. */
 static void forget_unless_reused(int fd)
 {
 	struct descriptor *d = descriptor_peek(fd);
 
-	if (d && !d->private_in && (LOAD(&d->kind, relaxed) != KIND_UNKNOWN || d->watched))
+	if (d && !d->private_in && descriptor_is_in_use(d))
 		descriptor_forget(fd);
 }
 
@@ -39,8 +41,9 @@ static bool close_would_wait(int fd)
 }
 
 /* Never repeated, and never given up: the number is gone whatever the result. */
-static long close_for_good(struct thread *self, int fd)
+static long close_for_good(struct thread *self)
 {
+	int fd = INT_ARG(self, self->call != SYS_close);
 	long result = close_would_wait(fd) ? call_on_pool(self) : -ERESTARTNOINTR;
 
 	if (result == -ERESTARTNOINTR) /* it has not begun */
@@ -54,10 +57,12 @@ long call_close(struct thread *self)
 
 	if (descriptor_is_hidden(fd))
 		return -EBADF;
-	readiness_vacate(self, fd);
-	long result = close_for_good(self, fd);
+	bool made_orphan = closing_prepare(self, fd);
+	long result = close_for_good(self);
 
 	forget_unless_reused(fd);
+	if (unlikely(made_orphan))
+		room_note_use(self, 0);
 	room_note_closed(self, !result);
 	return result;
 }
@@ -70,13 +75,6 @@ static void close_span(unsigned first, unsigned last)
 		forget_unless_reused(fd);
 }
 
-static bool is_in_use(int fd)
-{
-	struct descriptor *d = descriptor_peek(fd);
-
-	return LOAD(&d->kind, relaxed) != KIND_UNKNOWN || d->watched || d->waiters.first;
-}
-
 static long leave_shared_table(struct thread *self)
 {
 	long result = thread_promote(self, COUNT_PROMOTED_NAMESPACE);
@@ -84,24 +82,41 @@ static long leave_shared_table(struct thread *self)
 	return result ? result : room_unshare(self);
 }
 
+/* If so, unsharing it does nothing in the kernel, and the process keeps its record locks. */
+static bool has_table_to_itself(void)
+{
+	return threads_alive() == 1 && !shared_table_has_process() &&
+	       !kthread_self()->own_descriptors;
+}
+
 long call_unshare(struct thread *self)
 {
-	return ARG(self, 0) & CLONE_FILES ? leave_shared_table(self) :
-					    call_promoted(self, COUNT_PROMOTED_NAMESPACE);
+	long flags = ARG(self, 0);
+
+	if (flags & CLONE_FILES && !has_table_to_itself())
+		return leave_shared_table(self);
+	if (flags == CLONE_FILES)
+		return 0;
+	ARG(self, 0) = flags & ~CLONE_FILES;
+	long result = call_promoted(self, COUNT_PROMOTED_NAMESPACE);
+
+	ARG(self, 0) = flags;
+	return result;
 }
 
 long call_close_range(struct thread *self)
 {
 	unsigned first = ARG(self, 0), last = ARG(self, 1), flags = ARG(self, 2);
 
-	if (flags & CLOSE_RANGE_UNSHARE)
+	if (flags & CLOSE_RANGE_UNSHARE && !has_table_to_itself())
 		return leave_shared_table(self);
+	flags &= ~CLOSE_RANGE_UNSHARE;
 	if (flags || first > last)
-		return call_directly(self);
+		return sys(SYS_close_range, first, last, flags);
 	for (int fd = descriptor_next(first); (unsigned)fd <= last && fd >= 0;
 	     fd = descriptor_next(fd + 1))
-		if (is_in_use(fd) && !descriptor_is_hidden(fd))
-			readiness_vacate(self, fd);
+		if (descriptor_is_in_use(descriptor_peek(fd)))
+			closing_prepare(self, fd);
 	for (int fd = descriptor_next(first); (unsigned)fd <= last && fd >= 0;
 	     fd = descriptor_next(fd + 1)) {
 		if (!descriptor_is_hidden(fd))
@@ -136,14 +151,13 @@ long call_dup2(struct thread *self)
 	descriptor_shared(from);
 	if (descriptor_is_hidden(to) && to >= descriptor_limit())
 		return -EBADF;
-	if (descriptor_is_hidden(to))
-		room_take(self, to);
-	readiness_vacate(self, to);
-	long result = close_for_good(self, to);
+	room_free(self, to);
+	closing_prepare(self, to);
+	long result = room_replace(self, close_for_good);
 
 	descriptor_forget(to);
 	if (result >= 0) {
-		room_note_use(to);
+		room_note_use(self, to);
 		proc_copy_place(from, to);
 	}
 	return result;
@@ -154,45 +168,17 @@ long call_pipe(struct thread *self)
 	return create_pair(self, POINTER_ARG(self, 0), KIND_PIPE);
 }
 
-long call_eventfd(struct thread *self)
-{
-	long fd = call_creating(self);
-
-	if (fd >= 0)
-		descriptor_created((int)fd, KIND_EVENT);
-	return fd;
-}
-
-static long get_flags(struct thread *self)
-{
-	struct descriptor *d = descriptor_peek(INT_ARG(self, 0));
-
-	if (!d)
-		return call_directly(self);
-	lock(&d->mode_lock);
-	long flags = sys_with(self->call, self->context.args);
-
-	unlock(&d->mode_lock);
-	return flags;
-}
-
 static long set_flags(struct thread *self)
 {
 	int fd = INT_ARG(self, 0);
 	struct descriptor *d = descriptor_peek(fd);
-
-	if (!d)
-		return call_directly(self);
-	enum file_kind kind = LOAD(&d->kind, relaxed);
-
-	lock(&d->mode_lock);
+	enum file_kind kind = d ? LOAD(&d->kind, relaxed) : KIND_UNKNOWN;
 	long result = sys_with(self->call, self->context.args);
 
 	if (kind == KIND_FILE || kind == KIND_SYNCHRONOUS_FILE) /* O_DIRECT may have changed */
 		descriptor_forget(fd);
 	else
 		descriptor_modes_changed(fd);
-	unlock(&d->mode_lock);
 	return result;
 }
 
@@ -210,11 +196,13 @@ long call_fcntl(struct thread *self)
 	case F_DUPFD:
 	case F_DUPFD_CLOEXEC:
 		return call_dup(self);
-	case F_GETFL:
-		return get_flags(self);
 	case F_SETFL:
 		return set_flags(self);
+	case F_SETLK:
+		closing_precede_lock(self, INT_ARG(self, 0));
+		return call_directly(self);
 	case F_SETLKW:
+		closing_precede_lock(self, INT_ARG(self, 0));
 		return lock_record(self, F_SETLK);
 	case F_OFD_SETLKW:
 		return lock_record(self, F_OFD_SETLK);
@@ -253,6 +241,6 @@ long call_ioctl(struct thread *self)
 		return terminal_is_behind(self, SIGTTOU) ? call_from_behind(self, SIGTTOU) :
 							   call_directly(self);
 	default:
-		return call_directly(self);
+		return call_maybe_creating(self);
 	}
 }

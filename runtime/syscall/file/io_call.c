@@ -1,7 +1,12 @@
 #include "syscall/file/io_call.h"
 
+#include <sys/socket.h>
+
+#include "io/fd/room.h"
+#include "io/fd/watching.h"
 #include "sched/carrier.h"
 #include "syscall/calls.h"
+#include "syscall/net/remainder.h"
 
 /* Some 400 microseconds. Shorter turns find the thread's memory cold too often; longer ones
  * lengthen the tail of the latency. */
@@ -18,32 +23,61 @@ void io_call_end(struct io_call *call)
 	readiness_leave(&call->waiter);
 }
 
+static void set_deadline(struct io_call *call)
+{
+	int64_t timeout = NEVER;
+
+	if (kind_is_socket(call->kind))
+		timeout = descriptor_timeout(io_call_descriptor(call), io_call_fd(call),
+					     call->direction);
+	call->timed = timeout != NEVER;
+	call->deadline = call->timed ? time_add(call->began, timeout) : NEVER;
+}
+
+/* Returns -EAGAIN if the call should not have waited. A change that the runtime has seen came after
+ * the call began, and so is none of its business. */
+static long check_trust(struct io_call *call, uint32_t mode_changes)
+{
+	struct descriptor *d = io_call_descriptor(call);
+
+	call->on_trust = false;
+	STORE(&d->drained_at[READING], LOAD(&d->edges[READING], relaxed) - 1, relaxed);
+	if (d->mode_changes != mode_changes || !descriptor_is_private(d))
+		return 0;
+	descriptor_forget_modes(d, clock_now());
+	set_deadline(call);
+	return descriptor_is_nonblocking(d, io_call_fd(call)) ? -EAGAIN : 0;
+}
+
 static long await(struct io_call *call, const uint32_t edges[2])
 {
-	struct thread *self = call->waiter.thread;
+	struct io_waiter *w = &call->waiter;
+	struct thread *self = w->thread;
+	uint32_t mode_changes = io_call_descriptor(call)->mode_changes;
 	bool reading = call->direction == READING;
 	long over = 0;
 
-	if (!call->deadline) {
-		int64_t timeout = NEVER;
+	if (!call->deadline && call->timed) /* the caller has started the timeout anew */
+		call->began = clock_now();
+	if (!call->deadline)
+		set_deadline(call);
+	int64_t until = MIN(call->deadline, call->on_trust ? call->began + LONG_WAIT : NEVER);
 
-		if (kind_is_socket(call->kind))
-			timeout = descriptor_timeout(io_call_descriptor(call), io_call_fd(call),
-						     call->direction);
-		call->timed = timeout != NEVER;
-		call->deadline = call->timed ? time_add(clock_now(), timeout) : NEVER;
-	}
+	if (call->kind == KIND_EVENT)
+		watching_examine(io_call_descriptor(call), io_call_fd(call));
 	count(COUNT_IO_WAITS);
-	wait_begin(self, reading ? WAIT_READ : WAIT_WRITE, CLOCK_MONOTONIC, call->deadline);
-	if (readiness_arm(&call->waiter, reading ? READ_EVENTS : EPOLLOUT, edges))
+	wait_begin(self, reading ? WAIT_READ : WAIT_WRITE, CLOCK_MONOTONIC, until);
+	if (readiness_arm(w, reading ? READ_EVENTS : EPOLLOUT, edges))
 		over = ATTEMPT_IMPOSSIBLE;
 	else if (thread_interrupted(self))
 		over = -EINTR;
-	while (!over && !LOAD(&call->waiter.fired, acquire))
-		over = wait_park(self);
-	readiness_set_busy(&call->waiter, true);
+	while (!over && !LOAD(&w->fired, acquire))
+		over = readiness_is_evicted(w) ? ATTEMPT_IMPOSSIBLE : wait_park(self);
+	readiness_set_busy(w, true);
 	if (over == -EINTR && !call->timed)
 		return -ERESTARTSYS;
+	if (over == -ETIMEDOUT && until != call->deadline)
+		return check_trust(call, mode_changes);
 	return over == -ETIMEDOUT ? -EAGAIN : over;
 }
 
@@ -73,19 +107,65 @@ static void give_way(struct io_call *call)
 	thread_suspend(call->waiter.thread, STEP_YIELD);
 }
 
-static bool can_skip(struct io_call *call, struct descriptor *d, uint32_t edges)
+static void prepare_to_wait(struct io_call *call, struct descriptor *d)
+{
+	if (call->began)
+		return;
+	call->began = clock_now();
+	call->on_trust =
+		descriptor_is_recent(d, call->began) && d->known_modes && descriptor_is_private(d);
+}
+
+static bool seems_empty(struct io_call *call, struct descriptor *d, uint32_t edges)
 {
 	return call->may_skip && !call->dont_wait &&
 	       descriptor_is_drained(d, call->direction, edges) && descriptor_known_to_block(d);
 }
 
+static bool can_skip(struct io_call *call, struct descriptor *d, uint32_t edges)
+{
+	if (!seems_empty(call, d, edges))
+		return false;
+	prepare_to_wait(call, d);
+	return call->on_trust;
+}
+
+static bool must_wait(struct io_call *call, struct descriptor *d)
+{
+	if (call->dont_wait)
+		return false;
+	prepare_to_wait(call, d);
+	call->blocks = call->blocks || !descriptor_is_nonblocking(d, io_call_fd(call));
+	return call->blocks;
+}
+
+/* Returns what to release. */
+static int claim_room(struct io_call *call, bool may_block)
+{
+	if (likely(!call->brings) || (!may_block && room_is_ample(call->brings)) ||
+	    socket_option(io_call_fd(call), SO_DOMAIN) != AF_UNIX)
+		return 0;
+	room_claim(call->waiter.thread, call->brings, io_call_fd(call));
+	return call->brings;
+}
+
+static long attempt_with_room(struct io_call *call, long (*attempt)(struct io_call *))
+{
+	int claimed = claim_room(call, false);
+	long result = attempt(call);
+
+	if (unlikely(claimed))
+		room_release(claimed);
+	return result;
+}
+
 long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *))
 {
 	struct descriptor *first = io_call_descriptor(call);
-	bool blocks = false;
 
+	call->blocks = call->blocks && kind_is_socket(call->kind);
 	if (call->may_skip && first->watched &&
-	    !can_skip(call, first, LOAD(&first->edges[READING], relaxed)))
+	    !seems_empty(call, first, LOAD(&first->edges[READING], relaxed)))
 		give_way(call);
 	for (long over = 0;;) {
 		struct descriptor *d = io_call_descriptor(call);
@@ -96,7 +176,7 @@ long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *))
 
 		/* A wait that is over ends with a real attempt: data comes before errors. */
 		if (over || !can_skip(call, d, seen)) {
-			long result = attempt(call);
+			long result = attempt_with_room(call, attempt);
 
 			if (call->may_skip && (result == -EAGAIN || call->emptied))
 				STORE(&d->drained_at[call->direction], seen, relaxed);
@@ -105,18 +185,15 @@ long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *))
 			if (over || !can_await(call))
 				return over ? over : ATTEMPT_IMPOSSIBLE;
 		}
-		blocks = blocks ||
-			 !(call->dont_wait || descriptor_is_nonblocking(d, io_call_fd(call)));
-		if (!blocks)
+		if (!must_wait(call, d))
 			return -EAGAIN;
 		over = await(call, edges);
 	}
 }
 
-long io_call_on_pool(struct thread *self, int fd)
+long io_call_on_pool(struct thread *self, int fd __attribute__((unused)))
 {
-	descriptor_shared(fd);
-	return call_on_pool(self);
+	return call_on_pool_in_full(self);
 }
 
 long io_call_block(struct io_call *call, long number, const long args[6])
@@ -125,11 +202,16 @@ long io_call_block(struct io_call *call, long number, const long args[6])
 	bool instant = call->dont_wait ||
 		       descriptor_is_nonblocking(io_call_descriptor(call), io_call_fd(call));
 	const long moved[6] = { io_call_fd(call), args[1], args[2], args[3], args[4], args[5] };
+	int claimed = claim_room(call, !instant);
 
-	if (!instant)
-		descriptor_shared(io_call_fd(call));
 	readiness_set_busy(&call->waiter, false);
-	return instant ? thread_syscall(self, number, moved) : pool_syscall(self, number, moved);
+	long result = instant ? thread_syscall(self, number, moved) :
+				pool_syscall_in_full(self, number, moved);
+
+	readiness_set_busy(&call->waiter, true);
+	if (claimed)
+		room_release(claimed);
+	return result;
 }
 
 int io_call_poll(const struct io_call *call, int events)
@@ -139,17 +221,4 @@ int io_call_poll(const struct io_call *call, int events)
 	while (sys(SYS_poll, &file, 1, 0) == -EINTR) /* a poke */
 		continue;
 	return file.fd < 0 ? POLLNVAL : file.revents;
-}
-
-long io_call_nonblocking(struct io_call *call, long number, const long args[6])
-{
-	struct descriptor *d = io_call_descriptor(call);
-	int fd = io_call_fd(call);
-
-	if (!descriptor_begin_nonblocking(d, fd))
-		return ATTEMPT_IMPOSSIBLE;
-	long result = thread_syscall(call->waiter.thread, number, args);
-
-	descriptor_end_nonblocking(d, fd);
-	return result;
 }

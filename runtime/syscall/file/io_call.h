@@ -14,6 +14,10 @@ struct io_call {
 	bool may_batch;
 	bool emptied; /* set by an attempt that succeeded and knows that it left nothing */
 	bool timed;
+	bool blocks;	  /* a socket call reads O_NONBLOCK only once */
+	bool on_trust;	  /* the wait rests on remembered state, and checks that if it lasts */
+	int brings;	  /* the most descriptors that it can receive */
+	int64_t began;	  /* 0 until it first has reason to wait */
 	int64_t deadline; /* 0 until the first wait */
 };
 
@@ -25,14 +29,11 @@ void io_call_end(struct io_call *call);
 /* Repeats `attempt` while it returns -EAGAIN and the file's mode says to wait. Returns its result,
  * the error that ended the wait, or ATTEMPT_IMPOSSIBLE. */
 long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *call));
-/* Makes the call on the pool. On a socket, that needs the blocking mode to stay as it is. */
 long io_call_on_pool(struct thread *self, int fd);
 /* Makes a call that may block, with the file's present number as its first argument. */
 long io_call_block(struct io_call *call, long number, const long args[6]);
 /* Which of these poll events hold now, with errors and hang-ups. */
 int io_call_poll(const struct io_call *call, int events);
-/* An attempt at a call that has no flag against waiting, on a file that is known to block. */
-long io_call_nonblocking(struct io_call *call, long number, const long args[6]);
 
 static inline int io_call_fd(const struct io_call *call)
 {

@@ -1,6 +1,9 @@
 #include "syscall/file/numbers.h"
 
+#include <fcntl.h>
+
 #include "io/fd/room.h"
+#include "io/fd/watching.h"
 #include "syscall/file/calls.h"
 
 enum { ARG_0 = 1, ARG_1 = 2, ARG_2 = 4 };
@@ -95,14 +98,44 @@ static long call_with_room(struct thread *self, int first)
 
 long create_from(struct thread *self, int first)
 {
+	if (first > 0)
+		room_prepare_from(self, first);
 	long fd = call_with_room(self, first);
 
-	return fd < 0 ? fd : room_settle(self, (int)fd, first);
+	if (fd >= 0)
+		room_admit(self, (int)fd);
+	return fd;
 }
 
 long call_creating(struct thread *self)
 {
-	return create_from(self, 0);
+	if (self->call == SYS_io_uring_setup)
+		descriptors_distrust();
+	if (self->call == SYS_pidfd_getfd) /* the process may be this one */
+		descriptor_shared(INT_ARG(self, 1));
+	long fd = create_from(self, 0);
+
+	if (fd < 0)
+		return fd;
+	if (self->call == SYS_eventfd || self->call == SYS_eventfd2)
+		descriptor_created((int)fd, KIND_EVENT);
+	watching_note_created((int)fd, self->call);
+	return fd;
+}
+
+/* Some requests make a descriptor, and return it or store it. No list of them is complete, so the
+ * result is taken for one if it names a file that has not been seen. */
+long call_maybe_creating(struct thread *self)
+{
+	long result = call_with_room(self, 0);
+
+	if (result <= 0 || result > INT32_MAX || descriptor_is_hidden((int)result))
+		return result;
+	struct descriptor *d = descriptor_peek((int)result);
+
+	if ((!d || !descriptor_is_in_use(d)) && sys(SYS_fcntl, result, F_GETFD) >= 0)
+		room_note_use(self, (int)result);
+	return result;
 }
 
 long create_pair(struct thread *self, int *ends, enum file_kind kind)
@@ -111,13 +144,11 @@ long create_pair(struct thread *self, int *ends, enum file_kind kind)
 	struct descriptor *made[2] = { NULL, NULL };
 
 	for (int i = 0; i < 2 && !result; i++) {
-		int given, fd;
+		int fd;
 
-		if (USER_READ(&given, &ends[i]))
+		if (USER_READ(&fd, &ends[i]))
 			break;
-		fd = room_settle(self, given, 0);
-		if (fd != given)
-			USER_WRITE(&ends[i], &fd);
+		room_admit(self, fd);
 		descriptor_created(fd, kind);
 		made[i] = descriptor_peek(fd);
 	}

@@ -97,7 +97,7 @@ long call_open(struct thread *self)
 	while (unlikely(fd == -EMFILE) && room_make(self, 0, &misses));
 	if (fd < 0)
 		return fd;
-	fd = room_settle(self, (int)fd, 0);
+	room_admit(self, (int)fd);
 	proc_set_place((int)fd, call.path.place);
 	return fd;
 }

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "io/fd/hidden.h"
+#include "io/fd/watching.h"
 #include "io/poller.h"
 #include "io/readiness.h"
 #include "syscall/file/calls.h"
@@ -11,8 +12,6 @@
 #include "syscall/timeout.h"
 
 enum { ENTRIES_AT_ONCE = 64 };
-
-#define BLIND_SPAN MILLISECOND
 
 long polling_reserve(struct polling *p, size_t capacity)
 {
@@ -26,7 +25,9 @@ void polling_add(struct polling *p, int fd, uint32_t events)
 {
 	struct descriptor *d = descriptor_at(fd);
 
-	if (p->count < p->capacity && fd >= 0)
+	if (d && watching_examine(d, fd) == WATCHING_NEEDLESS)
+		p->has_unwatched = true;
+	else if (p->count < p->capacity && fd >= 0)
 		p->watches[p->count++] =
 			(struct watch){ .descriptor = d, .fd = fd, .events = events };
 }
@@ -40,23 +41,27 @@ static void release_watches(struct polling *p)
 		memory_free(p->watches, p->capacity * sizeof(*p->watches));
 }
 
-/* Returns true if the answer is known to be that nothing is ready. */
-static bool read_edges(struct polling *p)
+static void read_edges(struct polling *p)
 {
-	bool drained = p->count;
+	for (struct watch *w = p->watches; w < p->watches + p->count; w++)
+		if (w->descriptor)
+			readiness_read_edges(p->joined ? LOAD(&w->waiter.descriptor, acquire) :
+							 w->descriptor,
+					     w->edges);
+}
 
+/* If so, the first question can be spared. */
+static bool seems_unready(struct polling *p, int64_t now)
+{
 	for (struct watch *w = p->watches; w < p->watches + p->count; w++) {
-		struct descriptor *d = p->joined && w->descriptor ?
-					       LOAD(&w->waiter.descriptor, acquire) :
-					       w->descriptor;
+		struct descriptor *d = w->descriptor;
 
-		if (d)
-			readiness_read_edges(d, w->edges);
-		drained = drained && d && kind_is_socket(LOAD(&d->kind, relaxed)) &&
-			  !(w->events & WRITE_EVENTS) &&
-			  descriptor_is_drained(d, READING, w->edges[READING]);
+		if (!d || !kind_is_socket(LOAD(&d->kind, relaxed)) || w->events & WRITE_EVENTS ||
+		    !descriptor_is_drained(d, READING, w->edges[READING]) ||
+		    !descriptor_is_recent(d, now))
+			return false;
 	}
-	return drained;
+	return p->count && !p->has_unwatched;
 }
 
 /* Returns false if some file cannot be watched. */
@@ -69,14 +74,13 @@ static bool arm(struct polling *p)
 			sighted = false;
 			continue;
 		}
+		if (p->joined && !descriptor_is_orphan(LOAD(&w->waiter.descriptor, acquire)))
+			watching_examine(w->descriptor, w->fd); /* a set may have changed */
 		if (!p->joined) {
 			readiness_join(&w->waiter, p->thread, w->descriptor, w->fd);
 			w->waiter.exclusive = p->exclusive;
 		}
-		long result = readiness_arm(&w->waiter, w->events | EPOLLERR, w->edges);
-
-		/* EPERM: a regular file, whose readiness never changes. */
-		sighted &= !result || result == -EPERM;
+		sighted &= !readiness_arm(&w->waiter, w->events | EPOLLERR, w->edges);
 	}
 	p->joined = true;
 	return sighted;
@@ -85,46 +89,33 @@ static bool arm(struct polling *p)
 static bool any_fired(struct polling *p)
 {
 	for (size_t i = 0; i < p->count; i++)
-		if (LOAD(&p->watches[i].waiter.fired, acquire))
+		if (LOAD(&p->watches[i].waiter.fired, acquire) ||
+		    readiness_is_evicted(&p->watches[i].waiter))
 			return true;
 	return false;
 }
 
-/* Without the poller, a worker waits. The pause before that bounds the cost of a wait that the
- * kernel ends at once, as for a hang-up that select does not report. */
-static long await_on_pool(struct polling *p)
+static long block(struct polling *p)
 {
-	struct pollfd *list = memory_alloc(p->count * sizeof(*list));
 	struct timespec left = deadline_remaining(p->deadline);
-	const long args[6] = { (long)list, (long)p->count, p->deadline == NEVER ? 0 : (long)&left };
 
-	if (!list)
-		return 0;
-	for (size_t i = 0; i < p->count; i++) {
-		struct watch *w = &p->watches[i];
+	for (struct watch *w = p->watches; w < p->watches + p->count; w++)
+		if (w->descriptor)
+			readiness_set_busy(&w->waiter, false);
+	long result = p->block(p, p->deadline == NEVER ? NULL : &left);
 
-		list[i].fd = w->descriptor ? LOAD(&w->waiter.fd, relaxed) : w->fd;
-		list[i].events = (short)w->events;
-	}
-	long result = pool_syscall(p->thread, SYS_ppoll, args);
-
-	memory_free(list, p->count * sizeof(*list));
-	return result == -EINTR || result == -ERESTARTNOINTR ? -EINTR : 0;
+	return result <= -ERESTARTSYS && result >= -ERESTARTNOHAND ? -EINTR : result;
 }
 
-static long await(struct polling *p)
+static long await(struct polling *p, int64_t deadline)
 {
-	p->round = poller_round();
-
-	int64_t deadline = arm(p) ? p->deadline : MIN(p->deadline, clock_now() + BLIND_SPAN);
-
 	count(COUNT_IO_WAITS);
 	wait_begin(p->thread, WAIT_POLL, CLOCK_MONOTONIC, deadline);
 	long over = wait_check(p->thread);
 
 	while (!over && !any_fired(p))
 		over = wait_park(p->thread);
-	return over == -ETIMEDOUT && deadline != p->deadline ? await_on_pool(p) : over;
+	return over == -ETIMEDOUT && deadline != p->deadline ? 0 : over;
 }
 
 long poll_until_ready(struct polling *p)
@@ -132,13 +123,29 @@ long poll_until_ready(struct polling *p)
 	long result = 0, over = p->deadline ? 0 : -ETIMEDOUT;
 
 	for (;;) {
-		if (!read_edges(p) || over || p->joined)
+		int64_t now = over || p->joined ? 0 : clock_now();
+
+		read_edges(p);
+		bool on_trust = now && seems_unready(p, now);
+
+		if (!on_trust)
 			result = p->ask(p);
 		if (result == -EINTR) /* a poke */
 			continue;
 		if (result || over)
 			break;
-		over = await(p);
+		p->round = poller_round();
+		if (arm(p)) {
+			over = await(p, on_trust ? MIN(p->deadline, now + LONG_WAIT) : p->deadline);
+			continue;
+		}
+		result = block(p);
+		/* If no worker could be had, the monitor may want the carrier back. */
+		if (result != -EINTR || thread_interrupted(p->thread) ||
+		    thread_cancelled(p->thread))
+			break;
+		thread_suspend(p->thread, STEP_YIELD);
+		result = 0;
 	}
 	release_watches(p);
 	if (!result && (over == -EINTR || thread_interrupted(p->thread)))
@@ -174,6 +181,13 @@ static long ask_poll(struct polling *p)
 	if (events)
 		return USER_WRITE(&list->revents, &events) ? -EFAULT : 1;
 	return sys(SYS_poll, ARG(p->thread, 0), ARG(p->thread, 1), 0);
+}
+
+static long block_in_poll(struct polling *p, struct timespec *timeout)
+{
+	const long args[6] = { ARG(p->thread, 0), ARG(p->thread, 1), (long)timeout };
+
+	return pool_syscall(p->thread, SYS_ppoll, args);
 }
 
 /* Adds as many watches as there is room for. Returns 1 if the list has a hidden number. */
@@ -234,6 +248,7 @@ long call_poll(struct thread *self)
 	memset(&p, 0, offsetof(struct polling, few));
 	p.thread = self;
 	p.ask = ask_poll;
+	p.block = block_in_poll;
 	if (precise)
 		result = deadline_from_timespec(POINTER_ARG(self, 2), &p.deadline);
 	else
@@ -250,45 +265,42 @@ long call_poll(struct thread *self)
 	return result;
 }
 
-static long ask_epoll(struct polling *p)
+/* Holds on to the set's present number, until the watch is armed or released. */
+static int hold_set(struct polling *p)
 {
 	struct watch *w = p->watches;
-	int fd = p->joined && w->descriptor ? LOAD(&w->waiter.fd, relaxed) : INT_ARG(p->thread, 0);
 
-	return sys(SYS_epoll_wait, fd, ARG(p->thread, 1), ARG(p->thread, 2), 0);
+	if (!p->joined || !p->count || !w->descriptor)
+		return INT_ARG(p->thread, 0);
+	readiness_set_busy(&w->waiter, true);
+	return LOAD(&w->waiter.fd, relaxed);
+}
+
+static long ask_epoll(struct polling *p)
+{
+	return sys(SYS_epoll_wait, hold_set(p), ARG(p->thread, 1), ARG(p->thread, 2), 0);
+}
+
+static long block_in_epoll(struct polling *p, struct timespec *timeout)
+{
+	const long args[6] = { hold_set(p), ARG(p->thread, 1), ARG(p->thread, 2), (long)timeout };
+
+	if (p->count && p->watches->descriptor)
+		readiness_set_busy(&p->watches->waiter, false);
+	return pool_syscall(p->thread, SYS_epoll_pwait2, args);
 }
 
 long call_epoll_ctl(struct thread *self)
 {
-	long result = call_directly(self);
-	uint32_t events = 0;
+	uint32_t events;
 
-	if (!result && INT_ARG(self, 1) == EPOLL_CTL_ADD && !USER_READ(&events, ARG(self, 3)) &&
-	    events & EPOLLEXCLUSIVE && descriptor_at(INT_ARG(self, 0)))
-		STORE(&descriptor_at(INT_ARG(self, 0))->has_exclusive_items, true, relaxed);
-	return result;
-}
-
-/* An exclusive event stops at the first set with a thread asleep in it, so a worker must be. */
-static long await_exclusive_items(struct polling *p)
-{
-	struct thread *self = p->thread;
-	struct timespec left = deadline_remaining(p->deadline);
-	const long args[6] = { ARG(self, 0), ARG(self, 1), ARG(self, 2),
-			       p->deadline == NEVER ? 0 : (long)&left };
-	long result = ask_epoll(p);
-
-	if (!result)
-		result = pool_syscall(self, SYS_epoll_pwait2, args);
-	return result == -ERESTARTNOINTR ? -EINTR : result;
+	if (INT_ARG(self, 1) != EPOLL_CTL_ADD || USER_READ(&events, ARG(self, 3)))
+		return call_directly(self);
+	return watching_add_item(self->context.args, events);
 }
 
 static long await_epoll(struct polling *p)
 {
-	struct descriptor *d = descriptor_peek(INT_ARG(p->thread, 0));
-
-	if (d && unlikely(LOAD(&d->has_exclusive_items, relaxed)))
-		return await_exclusive_items(p);
 	polling_reserve(p, 1);
 	polling_add(p, INT_ARG(p->thread, 0), EPOLLIN);
 	return poll_until_ready(p);
@@ -302,6 +314,7 @@ long call_epoll_wait(struct thread *self)
 	memset(&p, 0, offsetof(struct polling, few));
 	p.thread = self;
 	p.ask = ask_epoll;
+	p.block = block_in_epoll;
 	p.exclusive = true;
 	if (self->call == SYS_epoll_pwait2)
 		result = deadline_from_timespec(POINTER_ARG(self, 3), &p.deadline);

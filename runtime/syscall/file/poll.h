@@ -1,5 +1,6 @@
 /* poll.h - waiting for many descriptors. The kernel gives every answer, asked with no timeout or
- * through the poller; the runtime only knows when to ask again. */
+ * through the poller; the runtime only knows when to ask again. If some file cannot be watched, the
+ * program's own call waits on the pool. */
 #pragma once
 
 #include "io/readiness.h"
@@ -16,10 +17,12 @@ struct watch {
 struct polling {
 	struct thread *thread;
 	long (*ask)(struct polling *polling);
+	long (*block)(struct polling *polling, struct timespec *timeout);
 	int64_t deadline;
 	uint64_t round; /* the poller's, when the wait began */
 	bool exclusive;
 	bool joined;
+	bool has_unwatched; /* a file whose readiness never changes */
 	size_t count, capacity;
 	struct watch *watches;
 	struct watch few[FEW_WATCHES];

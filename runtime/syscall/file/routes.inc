@@ -11,8 +11,8 @@
 /* Descriptors */
 [SYS_pipe]			= IO(call_pipe),
 [SYS_pipe2]			= IO(call_pipe),
-[SYS_eventfd]			= IO(call_eventfd),
-[SYS_eventfd2]			= IO(call_eventfd),
+[SYS_eventfd]			= IO(call_creating),
+[SYS_eventfd2]			= IO(call_creating),
 [SYS_close]			= IO(call_close),
 [SYS_close_range]		= IO(call_close_range),
 [SYS_dup]			= IO(call_dup),
@@ -43,6 +43,8 @@
 [SYS_fsopen]			= IO(call_creating),
 [SYS_fsmount]			= IO(call_creating),
 [SYS_fspick]			= IO(call_creating),
+[SYS_bpf]			= IO(call_maybe_creating),
+[SYS_landlock_create_ruleset]	= IO(call_maybe_creating),
 
 /* Paths */
 [SYS_open]			= IO(call_open),

@@ -28,6 +28,16 @@ static long ask_select(struct polling *p)
 		   &now);
 }
 
+static long block_in_select(struct polling *p, struct timespec *timeout)
+{
+	struct selection *s = (struct selection *)p;
+	const long args[6] = { s->limit, (long)s->answer, (long)(s->answer + s->words),
+			       (long)(s->answer + 2 * s->words), (long)timeout };
+
+	memcpy(s->answer, s->asked, SETS * s->words * sizeof(uint64_t));
+	return pool_syscall(p->thread, SYS_pselect6, args);
+}
+
 static uint32_t selected_events(const struct selection *s, int fd)
 {
 	static const uint32_t events[SETS] = { EPOLLIN, EPOLLOUT, EPOLLPRI };
@@ -125,7 +135,9 @@ static long swap_select_mask(struct thread *self)
 
 long call_select(struct thread *self)
 {
-	struct selection s = { .polling = { .thread = self, .ask = ask_select } };
+	struct selection s = {
+		.polling = { .thread = self, .ask = ask_select, .block = block_in_select }
+	};
 	bool precise = self->call == SYS_pselect6;
 	long result = precise ? deadline_from_timespec(POINTER_ARG(self, 4), &s.polling.deadline) :
 				deadline_from_timeval(POINTER_ARG(self, 4), &s.polling.deadline);

@@ -1,12 +1,13 @@
 #include "syscall/net/messages.h"
 
-#include "io/fd/hidden.h"
 #include "io/fd/room.h"
 #include "syscall/file/io_call.h"
 #include "syscall/net/calls.h"
 #include "syscall/timeout.h"
 
-enum { MOST_MESSAGES = 1024 };
+enum { MOST_MESSAGES = 1024, MOST_RIGHTS = 253 };
+/* Newer than the oldest supported kernel headers. */
+enum { CONTROL_PIDFD = 4 };
 
 struct batch {
 	struct io_call call;
@@ -15,8 +16,7 @@ struct batch {
 	int flags;
 };
 
-/* Replaces each descriptor in the control data with what `visit` returns. */
-static void visit_descriptors(const struct msghdr *message, int (*visit)(int fd))
+static void visit_descriptors(const struct msghdr *message, void (*visit)(int fd))
 {
 	char *control = message->msg_control;
 	struct cmsghdr header;
@@ -26,39 +26,38 @@ static void visit_descriptors(const struct msghdr *message, int (*visit)(int fd)
 		if (USER_READ(&header, control + at) || header.cmsg_len < sizeof(header) ||
 		    header.cmsg_len > message->msg_controllen - at)
 			return; /* the kernel will refuse it */
-		if (header.cmsg_level != SOL_SOCKET || header.cmsg_type != SCM_RIGHTS)
+		if (header.cmsg_level != SOL_SOCKET ||
+		    (header.cmsg_type != SCM_RIGHTS && header.cmsg_type != CONTROL_PIDFD))
 			continue;
 		for (size_t i = sizeof(header); i + sizeof(int) <= header.cmsg_len;
 		     i += sizeof(int)) {
-			int given, fd;
+			int fd;
 
-			if (USER_READ(&given, control + at + i))
+			if (USER_READ(&fd, control + at + i))
 				return;
-			fd = visit(given);
-			if (fd != given)
-				USER_WRITE(control + at + i, &fd);
+			if (fd >= 0)
+				visit(fd);
 		}
 	}
 }
 
-static int share(int fd)
-{
-	descriptor_shared(fd);
-	return fd;
-}
-
 void message_share_descriptors(const struct msghdr *message)
 {
-	visit_descriptors(message, share);
+	visit_descriptors(message, descriptor_shared);
 }
 
-/* A descriptor that finds no number is lost, with no second try. So room is made ahead of need. */
-static int admit(int fd)
+int message_capacity(const struct msghdr *message)
 {
-	fd = room_settle(thread_self(), fd, 0);
-	if (unlikely(descriptor_is_hidden(fd + 1)))
-		room_free(thread_self(), fd + 1);
-	return fd;
+	if (message->msg_controllen <= sizeof(struct cmsghdr))
+		return 0;
+	/* One more, for the sender's pidfd. */
+	return (int)MIN((message->msg_controllen - sizeof(struct cmsghdr)) / sizeof(int),
+			MOST_RIGHTS + 1);
+}
+
+static void admit(int fd)
+{
+	room_admit(thread_self(), fd);
 }
 
 void message_admit_descriptors(const struct msghdr *address)
@@ -67,6 +66,22 @@ void message_admit_descriptors(const struct msghdr *address)
 
 	if (!USER_READ(&message, address))
 		visit_descriptors(&message, admit);
+}
+
+long message_call_with_room(struct thread *self, long (*call)(struct thread *self))
+{
+	struct msghdr message;
+
+	if (self->call != SYS_recvmsg || USER_READ(&message, ARG(self, 1)) ||
+	    !message_capacity(&message) || socket_option(INT_ARG(self, 0), SO_DOMAIN) != AF_UNIX)
+		return call(self);
+	room_claim(self, message_capacity(&message), -1);
+	long result = call(self);
+
+	room_release(message_capacity(&message));
+	if (result >= 0)
+		message_admit_descriptors(POINTER_ARG(self, 1));
+	return result;
 }
 
 static long attempt_batch(struct io_call *call)
@@ -80,6 +95,15 @@ static long attempt_batch(struct io_call *call)
 		   b->wanted - b->done, b->flags | MSG_DONTWAIT, NULL);
 }
 
+static long block_for_batch(struct batch *b, int64_t deadline)
+{
+	struct timespec left = deadline_remaining(deadline);
+	const long args[6] = { 0, (long)(b->messages + b->done), b->wanted - b->done, b->flags,
+			       deadline == NEVER ? 0 : (long)&left };
+
+	return io_call_block(&b->call, b->call.waiter.thread->call, args);
+}
+
 /* As in the kernel, the deadline is looked at only after a message has arrived. */
 static long move_batch(struct batch *b, int64_t deadline)
 {
@@ -89,9 +113,7 @@ static long move_batch(struct batch *b, int64_t deadline)
 	do {
 		moved = io_call_retry(&b->call, attempt_batch);
 		if (moved == ATTEMPT_IMPOSSIBLE)
-			moved = io_call_block(
-				&b->call, b->call.waiter.thread->call,
-				(long[6]){ 0, (long)(b->messages + b->done), 1, b->flags });
+			moved = block_for_batch(b, deadline);
 		b->done += MAX(moved, 0);
 		b->call.deadline = 0; /* each message has the socket's whole timeout */
 	} while (moved > 0 && b->done < b->wanted && wants_all &&
@@ -99,12 +121,39 @@ static long move_batch(struct batch *b, int64_t deadline)
 	return b->done ? b->done : moved;
 }
 
+static long move_as_asked(struct thread *self, struct batch *b, struct descriptor *d)
+{
+	struct timespec *timeout = b->call.direction == READING ? POINTER_ARG(self, 4) : NULL;
+	int fd = INT_ARG(self, 0), brings = b->call.brings;
+	int64_t deadline = NEVER;
+	bool instant = !d || !b->wanted || b->flags & (MSG_DONTWAIT | MSG_ERRQUEUE) ||
+		       descriptor_is_nonblocking(d, fd) ||
+		       deadline_from_timespec(timeout, &deadline);
+	long result;
+
+	if (instant || b->call.kind != KIND_MESSAGE) { /* a stream may take part of a message */
+		if (brings)
+			room_claim(self, brings, -1);
+		result = instant ? call_directly(self) : call_on_pool(self);
+		if (brings)
+			room_release(brings);
+		return result;
+	}
+	if (!deadline)
+		b->wanted = 1;
+	io_call_begin(&b->call, self, d, fd);
+	result = move_batch(b, deadline);
+	io_call_end(&b->call);
+	if (result > 0)
+		deadline_report_timespec(timeout, deadline);
+	return result;
+}
+
 long call_mmsg(struct thread *self)
 {
 	int fd = INT_ARG(self, 0);
 	struct descriptor *d = descriptor_at(fd);
 	bool reading = self->call == SYS_recvmmsg;
-	struct timespec *timeout = reading ? POINTER_ARG(self, 4) : NULL;
 	struct batch b = {
 		.call = { .kind = descriptor_kind(d, fd),
 			  .direction = reading ? READING : WRITING },
@@ -113,22 +162,21 @@ long call_mmsg(struct thread *self)
 		.flags = INT_ARG(self, 3),
 	};
 	struct msghdr message;
-	int64_t deadline;
 
-	for (unsigned i = 0; !reading && i < b.wanted && !USER_READ(&message, &b.messages[i]); i++)
-		message_share_descriptors(&message);
-	if (!d || !b.wanted || b.flags & (MSG_DONTWAIT | MSG_ERRQUEUE) ||
-	    descriptor_is_nonblocking(d, fd) || deadline_from_timespec(timeout, &deadline))
-		return call_directly(self);
-	if (b.call.kind != KIND_MESSAGE) /* a stream may take part of a message */
-		return io_call_on_pool(self, fd);
-	if (!deadline)
-		b.wanted = 1;
-	io_call_begin(&b.call, self, d, fd);
-	long result = move_batch(&b, deadline);
+	for (unsigned i = 0;
+	     i < MIN(b.wanted, MOST_MESSAGES) && !USER_READ(&message, &b.messages[i]); i++) {
+		if (reading)
+			b.call.brings += message_capacity(&message);
+		else
+			message_share_descriptors(&message);
+	}
+	if (b.call.brings && socket_option(fd, SO_DOMAIN) != AF_UNIX)
+		b.call.brings = 0;
+	if (d && reading && b.flags & MSG_OOB) /* a read then stops short at the mark */
+		STORE(&d->disturbed, true, seq_cst);
+	long result = move_as_asked(self, &b, d);
 
-	io_call_end(&b.call);
-	if (result > 0)
-		deadline_report_timespec(timeout, deadline);
+	for (long i = 0; b.call.brings && i < result; i++)
+		message_admit_descriptors(&b.messages[i].msg_hdr);
 	return result;
 }

@@ -1,0 +1,13 @@
+/* shared_table.h - the kernel closes a descriptor table when its last thread leaves. The runtime's
+ * kernel threads never leave the shared one, so the program's files in it are closed for it. */
+#pragma once
+
+#include "sched/thread.h"
+
+/* A thread has taken a table of its own. */
+void shared_table_note_unshared(void);
+/* A thread has ended, and thread_search() no longer finds it. */
+void shared_table_note_exit(void);
+/* Before a clone that lets another process use the caller's table. */
+void shared_table_note_process(void);
+bool shared_table_has_process(void);

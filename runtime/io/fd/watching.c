@@ -1,0 +1,201 @@
+#include "io/fd/watching.h"
+
+#include <sys/epoll.h>
+#include <sys/stat.h>
+
+#include "base/sys.h"
+#include "base/text.h"
+#include "io/poller.h"
+#include "sched/kernel/keeper.h"
+
+/* Counts the additions that need the program's sets out of the poller's. */
+static PER_ACTIVATION _Atomic unsigned nesting_pauses;
+
+static bool is_safe_kind(enum file_kind kind)
+{
+	return kind_is_socket(kind) || kind == KIND_PIPE || kind == KIND_TERMINAL;
+}
+
+bool watching_is_safe(const struct descriptor *d)
+{
+	enum watching known = LOAD(&d->watching, seq_cst);
+
+	return is_safe_kind(LOAD(&d->kind, relaxed)) || known == WATCHING_SAFE ||
+	       (known == WATCHING_SET && !LOAD(&nesting_pauses, seq_cst));
+}
+
+/* The link is that of the shared table, whichever kernel thread asks. */
+static enum watching judge_by_link(int fd)
+{
+	static const char *const safe[] = {
+		"socket:[",
+		"pipe:[",
+		"/dev/pts/",
+		"anon_inode:[eventfd]",
+		"anon_inode:[timerfd]",
+		"anon_inode:[signalfd]",
+		"anon_inode:[pidfd]",
+		"anon_inode:inotify",
+	};
+	char path[32], target[32] = "";
+
+	text_format(path, sizeof(path), "/proc/self/fd/%d", fd);
+	sys(SYS_readlink, path, target, sizeof(target) - 1);
+	for (size_t i = 0; i < ARRAY_SIZE(safe); i++)
+		if (text_after(target, safe[i]))
+			return WATCHING_SAFE;
+	return text_after(target, "anon_inode:[eventpoll]") ? WATCHING_SET : WATCHING_UNSAFE;
+}
+
+/* WATCHING_SET for any epoll set. */
+static enum watching judge_file(int fd)
+{
+	struct stat status = { 0 };
+	/* No set can hold itself, but the kernel looks first whether the file can be polled. */
+	long refusal = sys(SYS_epoll_ctl, fd, EPOLL_CTL_DEL, fd, NULL);
+
+	if (refusal == -EPERM || refusal == -EBADF)
+		return refusal == -EPERM ? WATCHING_NEEDLESS : WATCHING_UNKNOWN;
+	sys(SYS_fstat, fd, &status);
+	return S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode) ? WATCHING_SAFE :
+								      judge_by_link(fd);
+}
+
+static bool read_field(const char **line, const char *key, unsigned base, uint64_t *value)
+{
+	while (**line == ' ')
+		++*line;
+	*line = text_after(*line, key);
+	while (*line && **line == ' ')
+		++*line;
+	return *line && text_number(line, base, value);
+}
+
+static void judge_item(const char *line, void *verdict)
+{
+	uint64_t fd, events;
+
+	if (*(enum watching *)verdict != WATCHING_SET || !text_after(line, "tfd:"))
+		return;
+	if (!read_field(&line, "tfd:", 10, &fd) || !read_field(&line, "events:", 16, &events) ||
+	    events & EPOLLEXCLUSIVE || judge_by_link((int)fd) != WATCHING_SAFE)
+		*(enum watching *)verdict = WATCHING_UNSAFE;
+}
+
+/* On the keeper, which can open a file without taking one of the program's numbers. */
+static long judge_items(void *fd)
+{
+	enum watching verdict = WATCHING_SET;
+	char path[40];
+
+	text_format(path, sizeof(path), "/proc/self/fdinfo/%d", *(int *)fd);
+	return text_read_lines(path, judge_item, &verdict) ? WATCHING_UNSAFE : verdict;
+}
+
+enum watching watching_examine(struct descriptor *d, int fd)
+{
+	enum file_kind kind = descriptor_kind(d, fd);
+
+	if (likely(is_safe_kind(kind)))
+		return WATCHING_SAFE;
+	uint32_t generation = d->generation;
+	enum watching verdict = LOAD(&d->watching, relaxed);
+
+	if (likely(verdict != WATCHING_UNKNOWN))
+		return verdict;
+	verdict = judge_file(fd);
+	if (verdict == WATCHING_SET && keeper_run(judge_items, &fd) != WATCHING_SET)
+		verdict = WATCHING_UNSAFE;
+	lock(&d->lock);
+	if (d->generation == generation && LOAD(&d->watching, relaxed) == WATCHING_UNKNOWN)
+		STORE(&d->watching, verdict, relaxed);
+	unlock(&d->lock);
+	return verdict;
+}
+
+void watching_note_created(int fd, long number)
+{
+	bool is_set = number == SYS_epoll_create || number == SYS_epoll_create1;
+
+	if (!is_set && number != SYS_eventfd && number != SYS_eventfd2 &&
+	    number != SYS_timerfd_create && number != SYS_signalfd && number != SYS_signalfd4 &&
+	    number != SYS_inotify_init && number != SYS_inotify_init1 && number != SYS_pidfd_open)
+		return;
+	if (is_set)
+		descriptor_created(fd, KIND_EVENT);
+	struct descriptor *d = descriptor_at(fd);
+
+	if (d)
+		STORE(&d->watching, is_set ? WATCHING_SET : WATCHING_SAFE, relaxed);
+}
+
+/* A set within a set is unsafe too, so that the poller's adds no level to the deepest nesting. */
+static bool spoils_set(int fd, uint32_t events)
+{
+	struct descriptor *d = descriptor_at(fd);
+
+	if (!d ||
+	    events & EPOLLEXCLUSIVE) /* such an event stops at a set with a thread asleep in it */
+		return true;
+	if (likely(is_safe_kind(descriptor_kind(d, fd))))
+		return false;
+	enum watching known = LOAD(&d->watching, relaxed);
+
+	return (known == WATCHING_UNKNOWN ? judge_file(fd) : known) != WATCHING_SAFE;
+}
+
+static void unwatch_sets(bool forget_shared)
+{
+	for (int fd = descriptor_next(0); fd >= 0; fd = descriptor_next(fd + 1)) {
+		struct descriptor *d = descriptor_peek(fd);
+		uint8_t set = WATCHING_SET;
+
+		if (LOAD(&d->watching, relaxed) != set ||
+		    (forget_shared && descriptor_is_private(d)))
+			continue;
+		if (forget_shared)
+			CAS(&d->watching, &set, WATCHING_UNKNOWN);
+		poller_unwatch(fd);
+	}
+}
+
+/* The kernel limits how many nested sets one file is in, and counts the poller's too. */
+static long add_unnested(const long args[6])
+{
+	FETCH(add, &nesting_pauses, 1, seq_cst);
+	poller_unwatch((int)args[0]);
+	long result = sys_with(SYS_epoll_ctl, args);
+
+	if (result == -EINVAL || result == -ELOOP) {
+		unwatch_sets(false);
+		result = sys_with(SYS_epoll_ctl, args);
+	}
+	FETCH(sub, &nesting_pauses, 1, seq_cst);
+	return result;
+}
+
+static long add(const long args[6])
+{
+	long result = sys_with(SYS_epoll_ctl, args);
+
+	return unlikely(result == -EINVAL || result == -ELOOP) ? add_unnested(args) : result;
+}
+
+long watching_add_item(const long args[6], uint32_t events)
+{
+	struct descriptor *set = descriptor_at((int)args[0]);
+
+	if (!set || likely(!spoils_set((int)args[2], events)))
+		return set ? add(args) : sys_with(SYS_epoll_ctl, args);
+	enum watching before = EXCHANGE(&set->watching, WATCHING_UNSAFE, seq_cst);
+
+	poller_unwatch((int)args[0]);
+	long result = add(args);
+
+	if (result) /* as for a regular file, which programs try */
+		STORE(&set->watching, before == WATCHING_UNSAFE ? before : WATCHING_UNKNOWN,
+		      relaxed);
+	else if (before != WATCHING_UNSAFE && !descriptor_is_private(set))
+		unwatch_sets(true); /* it may have other numbers */
+	return result;
+}
