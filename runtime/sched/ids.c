@@ -1,87 +1,163 @@
 #include "sched/ids.h"
 
-#include <sys/socket.h>
-#include <sys/un.h>
+#include <fcntl.h>
+#include <sys/eventfd.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
-#include "base/options.h"
-#include "base/text.h"
 #include "sched/kernel/keeper.h"
 
-enum { FIRST_BLOCK = FIRST_VIRTUAL_ID / IDS_PER_BLOCK, BLOCKS = ID_LIMIT / IDS_PER_BLOCK };
+enum {
+	IDS_PER_KERNEL_ID = 32,
+	FIRST_CLAIMED_ID = FIRST_VIRTUAL_ID * (1 + IDS_PER_KERNEL_ID),
+	IDS_PER_CLAIM = 1 << 13,
+	CLAIMS = (ID_LIMIT - FIRST_CLAIMED_ID) / IDS_PER_CLAIM,
+	IDS_PER_TABLE = 1 << 15,
+	MOST_CLAIM_TRIES = 64,
+};
 
 typedef struct thread *_Atomic id_slot;
 
+/* Ids that this process alone may give out. */
+struct id_range {
+	struct id_range *next; /* in a circle */
+	pid_t first, end;
+};
+
 static PER_ACTIVATION struct {
 	struct lock lock;
-	unsigned block_count;
-	unsigned cursor; /* goes round the claimed blocks, so that an id is reused late */
-	uint16_t claimed[BLOCKS];
-	id_slot *_Atomic slots[BLOCKS];
+	unsigned owned;
+	struct id_range *range; /* the cursor goes round them all, so that an id is reused late */
+	pid_t cursor;
+	bool has_claims_file, uses_process_id;
+	long claims_file; /* among the keeper's descriptors */
+	unsigned next_claim;
+	uint64_t claimed[CLAIMS / 64 + 1];
+	id_slot *_Atomic tables[ID_LIMIT / IDS_PER_TABLE];
 } ids;
 
-/* Runs on the keeper. A claim is an abstract socket name, which the kernel frees at exit or exec.
- * Where sockets are forbidden, starting from the process id keeps neighbours apart. */
-static long claim_block(void *unused __attribute__((unused)))
+static long lock_byte(long fd, int command, struct flock *range, off_t byte)
 {
-	long fd = sys(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	*range = (struct flock){ .l_type = F_WRLCK, .l_start = byte, .l_len = 1 };
+	return sys(SYS_fcntl, fd, command, range);
+}
 
-	for (unsigned i = 0; i < BLOCKS - FIRST_BLOCK; i++) {
-		unsigned block = FIRST_BLOCK + (process_id * 67U + i) % (BLOCKS - FIRST_BLOCK);
-		struct sockaddr_un name = { .sun_family = AF_UNIX };
-		size_t length = text_format(name.sun_path + 1, sizeof(name.sun_path) - 1,
-					    "weft/thread-ids/%u", block);
+/* Every eventfd of a machine is an open file of one inode. */
+static bool others_see_claim(off_t byte)
+{
+	long other = sys(SYS_eventfd2, 0, EFD_CLOEXEC);
+	struct flock range;
+	bool seen = !lock_byte(other, F_OFD_GETLK, &range, byte) && range.l_type == F_WRLCK;
 
-		if (!LOAD(&ids.slots[block], relaxed) &&
-		    sys(SYS_bind, fd, &name, offsetof(struct sockaddr_un, sun_path) + 1 + length) !=
-			    -EADDRINUSE)
-			return block;
+	sys(SYS_close, other);
+	return seen;
+}
+
+/* Runs on the keeper. A claim is a lock on the byte with its first id's number, which the kernel
+ * drops at exit or exec. Returns that id, or 0. */
+static long claim(void *unused __attribute__((unused)))
+{
+	if (!ids.has_claims_file) {
+		ids.claims_file = sys(SYS_eventfd2, 0, EFD_CLOEXEC);
+		ids.has_claims_file = ids.claims_file >= 0;
+		ids.next_claim = process_id * 1009U;
 	}
-	sys(SYS_close, fd);
-	return -EAGAIN;
+	for (unsigned tries = 0; tries < MOST_CLAIM_TRIES; tries++) {
+		/* A prime step visits every claim, and soon leaves another process's run of them.
+		 */
+		unsigned index = (ids.next_claim += tries ? 7919 : 1) % CLAIMS;
+		pid_t first = (pid_t)(FIRST_CLAIMED_ID + index * IDS_PER_CLAIM);
+		uint64_t bit = 1UL << index % 64;
+		struct flock range;
+
+		if (ids.claimed[index / 64] & bit)
+			continue;
+		long result = lock_byte(ids.claims_file, F_OFD_SETLK, &range, first);
+
+		if (result == -EAGAIN)
+			continue;
+		ids.claimed[index / 64] |= bit;
+		return !result && others_see_claim(first) ? first : 0;
+	}
+	return 0;
+}
+
+static void hold_kernel_id(struct kthread *self)
+{
+	kthread_set_name("weft-ids");
+	for (;;)
+		kthread_sleep(self, NEVER);
+}
+
+/* A kernel id that stays this process's, and from which no range has been made. Or 0. */
+static pid_t new_kernel_id_locked(void)
+{
+	if (!ids.uses_process_id) {
+		ids.uses_process_id = true;
+		return process_id;
+	}
+	struct kthread *k = kthread_new(KTHREAD_SERVICE, sizeof(*k));
+
+	return k && !kthread_start(k, hold_kernel_id) ? LOAD(&k->tid, relaxed) : 0;
+}
+
+static bool find_range_locked(struct id_range *range)
+{
+	range->first = (pid_t)keeper_run(claim, NULL);
+	range->end = range->first + IDS_PER_CLAIM;
+	if (range->first > 0)
+		return true;
+	pid_t kernel_id = new_kernel_id_locked();
+
+	range->first = FIRST_VIRTUAL_ID + kernel_id * IDS_PER_KERNEL_ID;
+	range->end = range->first + IDS_PER_KERNEL_ID;
+	return kernel_id;
 }
 
 static bool grow_locked(void)
 {
-	id_slot *slots = pages_map(IDS_PER_BLOCK * sizeof(*slots));
-	long block = slots ? keeper_run(claim_block, NULL) : -ENOMEM;
+	struct id_range *range = memory_alloc(sizeof(*range));
+	id_slot *table = pages_map(IDS_PER_TABLE * sizeof(*table)), *none = NULL;
+	bool found = range && table && find_range_locked(range);
 
-	if (block < 0) {
-		if (slots)
-			pages_unmap(slots, IDS_PER_BLOCK * sizeof(*slots));
+	if (table && !(found && CAS(&ids.tables[range->first / IDS_PER_TABLE], &none, table)))
+		pages_unmap(table, IDS_PER_TABLE * sizeof(*table));
+	if (!found) {
+		memory_free(range, sizeof(*range));
 		return false;
 	}
-	STORE(&ids.slots[block], slots, release);
-	ids.cursor = ids.block_count * IDS_PER_BLOCK;
-	ids.claimed[ids.block_count++] = block;
+	range->next = ids.range ? ids.range->next : range;
+	if (ids.range)
+		ids.range->next = range;
+	ids.range = range;
+	ids.cursor = range->first;
+	ids.owned += range->end - range->first;
 	return true;
 }
 
 static id_slot *slot_of(pid_t id)
 {
-	id_slot *slots = LOAD(&ids.slots[id / IDS_PER_BLOCK], acquire);
+	id_slot *table = LOAD(&ids.tables[id / IDS_PER_TABLE], acquire);
 
-	return slots ? &slots[id % IDS_PER_BLOCK] : NULL;
+	return table ? &table[id % IDS_PER_TABLE] : NULL;
 }
 
 static pid_t next_id_locked(void)
 {
-	if (ids.cursor == ids.block_count * IDS_PER_BLOCK)
-		ids.cursor = 0;
-	unsigned at = ids.cursor++;
-
-	return (pid_t)(ids.claimed[at / IDS_PER_BLOCK] * IDS_PER_BLOCK + at % IDS_PER_BLOCK);
+	if (ids.cursor == ids.range->end) {
+		ids.range = ids.range->next;
+		ids.cursor = ids.range->first;
+	}
+	return ids.cursor++;
 }
 
 bool id_assign(struct thread *t)
 {
 	pid_t id = 0;
 
-	if (options.max_threads && thread_count() > options.max_threads)
-		return false;
 	lock(&ids.lock);
 	/* A quarter stays free, which bounds the mean length of the search. */
-	if (thread_count() < ids.block_count * (IDS_PER_BLOCK / 4 * 3) || grow_locked()) {
+	if (thread_count() < ids.owned / 4 * 3 || grow_locked()) {
 		do
 			id = next_id_locked();
 		while (LOAD(slot_of(id), relaxed));

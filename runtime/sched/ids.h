@@ -1,12 +1,17 @@
 /* ids.h - thread ids: clear of the kernel's, small enough for a CPU clock id, and unique across
- * processes, since glibc compares owner ids in shared locks. They are claimed in blocks. */
+ * processes, since glibc compares owner ids in shared locks.
+ *
+ * The upper ids are claimed in thousands, by locks that the whole machine sees whatever its
+ * namespaces. Anybody can take those locks, so nothing depends on getting one: the lower ids
+ * belong, a few each, to the kernel's own ids, and a process gets more by keeping idle kernel
+ * threads. */
 #pragma once
 
 #include "sched/thread.h"
 
-enum { FIRST_VIRTUAL_ID = 1 << 22, ID_LIMIT = 1 << 28, IDS_PER_BLOCK = 1 << 15 };
+enum { FIRST_VIRTUAL_ID = 1 << 22, ID_LIMIT = 1 << 28 };
 
-/* Gives the thread an id, which makes it visible. False if none is left, or at --max-threads. */
+/* Gives the thread an id, which makes it visible. False if none is left. */
 bool id_assign(struct thread *t);
 void id_release(struct thread *t);
 /* The live thread with this id, which may exit at any moment; or NULL. */
