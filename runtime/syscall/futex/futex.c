@@ -2,16 +2,12 @@
 
 #include "sched/ids.h"
 #include "syscall/futex/calls.h"
+#include "syscall/futex/outsiders.h"
 #include "syscall/timeout.h"
 
 static struct thread *thread_of(struct futex_waiter *waiter)
 {
 	return CONTAINER_OF(waiter, struct thread, futex);
-}
-
-static bool is_plain(const struct futex_waiter *waiter)
-{
-	return waiter->kind == FUTEX_KIND_PLAIN || waiter->kind == FUTEX_KIND_ONE_OF_MANY;
 }
 
 void futex_release_waiter(struct futex_part *part, struct futex_waiter *waiter)
@@ -26,7 +22,7 @@ void futex_release_waiter(struct futex_part *part, struct futex_waiter *waiter)
 	thread_wake(thread_of(waiter));
 }
 
-static long wake_locked(struct futex_part *part, uint32_t *word, int most, uint32_t bitset)
+long futex_wake_locked(struct futex_part *part, uint32_t *word, int most, uint32_t bitset)
 {
 	long woken = 0;
 
@@ -34,7 +30,7 @@ static long wake_locked(struct futex_part *part, uint32_t *word, int most, uint3
 	     waiter = next) {
 		bool matches = waiter->bitset & bitset;
 
-		if (!is_plain(waiter))
+		if (!futex_waiter_is_plain(waiter))
 			return -EINVAL;
 		woken += matches;
 		/* Like the kernel, this wakes one even if asked for none. */
@@ -45,34 +41,41 @@ static long wake_locked(struct futex_part *part, uint32_t *word, int most, uint3
 	return woken;
 }
 
-long futex_wake(uint32_t *word, int most, uint32_t bitset, bool shared)
+static long wake_in_kernel(uint32_t *word, long most, uint32_t bitset, bool shared)
 {
-	struct futex_part *part = futex_lock(word);
-	long woken = wake_locked(part, word, most, bitset);
-
-	futex_unlock(part);
-	if (shared && !woken && user_load32(word) < 0) /* the kernel needs the page for a key */
-		return -EFAULT;
-	if (shared && (!woken || (woken > 0 && woken < most)) && mapping_is_shared(word)) {
-		long more = sys(SYS_futex, word, FUTEX_WAKE_BITSET, most - woken, 0, 0, bitset);
-
-		woken = more < 0 && !woken ? more : woken + MAX(more, 0);
-	}
-	return woken;
+	return sys(SYS_futex, word, FUTEX_WAKE_BITSET | (shared ? 0 : FUTEX_PRIVATE_FLAG), most, 0,
+		   0, bitset);
 }
 
-long futex_keep_waiting(struct thread *self)
+static bool wants_more(long woken, int most)
 {
-	if (!LOAD(&self->futex.word, acquire))
-		return 0;
-	long over = wait_check(self);
+	return !woken || (woken > 0 && woken < most);
+}
 
-	if (likely(!over))
-		return step_then(self, STEP_PARK, futex_keep_waiting);
-	if (!futex_withdraw(&self->futex))
-		return 0;
-	if (over != -EINTR)
-		return over;
+long futex_wake(uint32_t *word, int most, uint32_t bitset, bool shared)
+{
+	/* Those that have moved to the kernel have waited longest. */
+	bool kernel_first = futex_kernel_has_waiters();
+	long woken = kernel_first ? wake_in_kernel(word, most, bitset, shared) : 0;
+
+	if (unlikely(!wants_more(woken, most)))
+		return woken;
+	struct futex_part *part = futex_lock(word);
+	long more = futex_wake_locked(part, word, most - (int)woken, bitset);
+
+	futex_unlock(part);
+	woken = more < 0 ? more : woken + more;
+	if (shared && !woken && user_load32(word) < 0) /* the kernel needs the page for a key */
+		return -EFAULT;
+	if (kernel_first || !wants_more(woken, most) ||
+	    !(futex_kernel_has_waiters() || (shared && mapping_is_shared(word))))
+		return woken;
+	more = wake_in_kernel(word, most - woken, bitset, shared);
+	return more < 0 && !woken ? more : woken + MAX(more, 0);
+}
+
+long futex_interruption(struct thread *self)
+{
 	if (self->futex.kind == FUTEX_KIND_PLAIN) /* the newer calls restart even with a timeout */
 		return self->deadline == NEVER || self->call != SYS_futex ? -ERESTARTSYS : -EINTR;
 	bool was_moved = self->futex.kind == FUTEX_KIND_LOCK &&
@@ -81,13 +84,31 @@ long futex_keep_waiting(struct thread *self)
 	return was_moved ? -EAGAIN : -ERESTARTNOINTR;
 }
 
-long futex_wait(struct thread *self, uint32_t *word, uint32_t expected, uint32_t bitset,
-		enum futex_kind kind)
+long futex_end_wait(struct thread *self, long over)
+{
+	if (!futex_withdraw(&self->futex))
+		return 0;
+	return over == -EINTR ? futex_interruption(self) : over;
+}
+
+long futex_keep_waiting(struct thread *self)
+{
+	if (!LOAD(&self->futex.word, acquire))
+		return 0;
+	if (futex_is_watched() && self->futex.kind == FUTEX_KIND_PLAIN)
+		return thread_call_blocking(self, futex_wait_watchfully);
+	long over = wait_check(self);
+
+	return likely(!over) ? step_then(self, STEP_PARK, futex_keep_waiting) :
+			       futex_end_wait(self, over);
+}
+
+long futex_wait(struct thread *self, uint32_t *word, uint32_t bitset, enum futex_kind kind)
 {
 	struct futex_part *part = futex_lock(word);
 	long value = user_load32(word);
 
-	if (value != expected) {
+	if (value != futex_expected(self)) {
 		futex_unlock(part);
 		return value < 0 ? value : -EAGAIN;
 	}
@@ -96,94 +117,6 @@ long futex_wait(struct thread *self, uint32_t *word, uint32_t expected, uint32_t
 	futex_enqueue_self(part, self, word);
 	futex_unlock(part);
 	return futex_keep_waiting(self);
-}
-
-static long requeue_locked(struct futex_part *parts[2], uint32_t *from, uint32_t *to,
-			   int most_woken, int most_moved)
-{
-	long done = 0;
-
-	if (most_woken)
-		done = wake_locked(parts[0], from, most_woken, FUTEX_BITSET_MATCH_ANY);
-	struct futex_waiter *waiter = NULL;
-
-	for (int moved = 0; done >= 0 && moved < most_moved; moved++, done++) {
-		waiter = futex_next(parts[0], from, from == to ? waiter : NULL);
-		if (!waiter)
-			break;
-		if (!is_plain(waiter))
-			return -EINVAL;
-		if (from != to) {
-			futex_dequeue(parts[0], waiter);
-			futex_enqueue(parts[1], waiter, to);
-		}
-	}
-	return done;
-}
-
-long futex_requeue(uint32_t *from, uint32_t *to, int most_woken, int most_moved, long expected,
-		   bool to_lock)
-{
-	struct futex_part *parts[2];
-
-	if (most_woken < 0 || most_moved < 0 || (to_lock && (from == to || most_woken != 1)))
-		return -EINVAL;
-	futex_lock_pair(from, to, parts);
-	long result = expected < 0 ? 0 : user_load32(from);
-
-	if (expected >= 0 && result != expected)
-		result = result < 0 ? result : -EAGAIN;
-	else if (to_lock)
-		result = futex_requeue_pi(parts, from, to, most_moved);
-	else
-		result = requeue_locked(parts, from, to, most_woken, most_moved);
-	futex_unlock_pair(parts);
-	return result;
-}
-
-/* Carries out FUTEX_WAKE_OP's encoded operation. Returns whether its comparison holds. */
-static long operate(uint32_t *word, uint32_t encoded)
-{
-	unsigned operation = encoded >> 28 & 7, comparison = encoded >> 24 & 15;
-	int32_t operand = (int32_t)(encoded << 8) >> 20, against = (int32_t)(encoded << 20) >> 20;
-	long old, seen = user_load32(word);
-
-	if (encoded >> 28 & FUTEX_OP_OPARG_SHIFT)
-		operand = (int32_t)(1U << (operand & 31));
-	if (operation > FUTEX_OP_XOR)
-		return -ENOSYS;
-	do {
-		uint32_t was = old = seen, by = operand;
-		const uint32_t results[] = { by, was + by, was | by, was & ~by, was ^ by };
-
-		if (old < 0)
-			return old;
-		seen = user_compare_exchange32(word, was, results[operation]);
-	} while (seen != old);
-	int32_t was = (int32_t)old;
-	const bool holds[] = { was == against, was != against,	(was < against),
-			       was <= against, (was > against), was >= against };
-
-	return comparison < ARRAY_SIZE(holds) ? holds[comparison] : -ENOSYS;
-}
-
-static long wake_and_operate(struct thread *self)
-{
-	uint32_t *first = POINTER_ARG(self, 0), *second = POINTER_ARG(self, 4);
-	struct futex_part *parts[2];
-
-	futex_lock_pair(first, second, parts);
-	long holds = operate(second, ARG(self, 5)), woken = holds;
-
-	if (holds >= 0)
-		woken = wake_locked(parts[0], first, INT_ARG(self, 2), FUTEX_BITSET_MATCH_ANY);
-	if (holds > 0 && woken >= 0) {
-		long more = wake_locked(parts[1], second, INT_ARG(self, 3), FUTEX_BITSET_MATCH_ANY);
-
-		woken = more < 0 ? more : woken + more;
-	}
-	futex_unlock_pair(parts);
-	return woken;
 }
 
 static bool takes_timeout(int command)
@@ -219,8 +152,10 @@ static bool is_clear_id_word(const uint32_t *word, pid_t id)
 
 static bool needs_kernel(struct thread *self, int command)
 {
+	/* Those that only wake or move look in both places. */
 	if (ARG(self, 1) & FUTEX_PRIVATE_FLAG || command == FUTEX_WAKE ||
-	    command == FUTEX_WAKE_BITSET)
+	    command == FUTEX_WAKE_BITSET || command == FUTEX_WAKE_OP || command == FUTEX_REQUEUE ||
+	    command == FUTEX_CMP_REQUEUE)
 		return false;
 	if (takes_timeout(command) && is_clear_id_word(POINTER_ARG(self, 0), INT_ARG(self, 2)))
 		return false;
@@ -234,17 +169,32 @@ static long call_in_kernel(struct thread *self)
 
 	if (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET)
 		return call_on_pool(self);
-	if (command == FUTEX_REQUEUE || command == FUTEX_CMP_REQUEUE || command == FUTEX_WAKE_OP)
-		return call_directly(self);
 	long result = call_promoted(self, COUNT_PROMOTED_LOCK);
 
 	/* These start again whatever the handler's flags. glibc would take EINTR for success. */
 	return result == -ERESTARTSYS ? -ERESTARTNOINTR : result;
 }
 
+static long requeue(struct thread *self, int command, bool shared)
+{
+	const struct requeue request = {
+		.from = POINTER_ARG(self, 0),
+		.to = POINTER_ARG(self, 4),
+		.most_woken = INT_ARG(self, 2),
+		.most_moved = INT_ARG(self, 3),
+		.expected = command == FUTEX_REQUEUE ? -1L : (uint32_t)ARG(self, 5),
+		.from_is_shared = shared,
+		.to_is_shared = shared,
+		.to_lock = command == FUTEX_CMP_REQUEUE_PI,
+	};
+
+	return futex_requeue(self, request);
+}
+
 static long perform(struct thread *self, int command)
 {
 	uint32_t *word = POINTER_ARG(self, 0), bitset = FUTEX_BITSET_MATCH_ANY;
+	bool shared = !(ARG(self, 1) & FUTEX_PRIVATE_FLAG);
 
 	if (command == FUTEX_WAIT_BITSET || command == FUTEX_WAKE_BITSET)
 		bitset = ARG(self, 5);
@@ -253,13 +203,13 @@ static long perform(struct thread *self, int command)
 	switch (command) {
 	case FUTEX_WAIT:
 	case FUTEX_WAIT_BITSET:
-		return futex_wait(self, word, ARG(self, 2), bitset, FUTEX_KIND_PLAIN);
+		futex_expect(self, ARG(self, 2), shared);
+		return futex_wait(self, word, bitset, FUTEX_KIND_PLAIN);
 	case FUTEX_WAKE:
 	case FUTEX_WAKE_BITSET:
-		return futex_wake(word, INT_ARG(self, 2), bitset,
-				  !(ARG(self, 1) & FUTEX_PRIVATE_FLAG));
+		return futex_wake(word, INT_ARG(self, 2), bitset, shared);
 	case FUTEX_WAKE_OP:
-		return wake_and_operate(self);
+		return futex_wake_and_operate(self, shared);
 	case FUTEX_LOCK_PI:
 	case FUTEX_LOCK_PI2:
 	case FUTEX_TRYLOCK_PI:
@@ -267,13 +217,12 @@ static long perform(struct thread *self, int command)
 	case FUTEX_UNLOCK_PI:
 		return futex_unlock_pi(self, word);
 	case FUTEX_WAIT_REQUEUE_PI:
+		futex_expect(self, ARG(self, 2), shared);
 		return word == POINTER_ARG(self, 4) ?
 			       -EINVAL :
-			       futex_wait(self, word, ARG(self, 2), bitset, FUTEX_KIND_TO_REQUEUE);
+			       futex_wait(self, word, bitset, FUTEX_KIND_TO_REQUEUE);
 	default:
-		return futex_requeue(word, POINTER_ARG(self, 4), INT_ARG(self, 2), INT_ARG(self, 3),
-				     command == FUTEX_REQUEUE ? -1L : (uint32_t)ARG(self, 5),
-				     command == FUTEX_CMP_REQUEUE_PI);
+		return requeue(self, command, shared);
 	}
 }
 

@@ -10,19 +10,55 @@ enum futex_kind {
 	FUTEX_KIND_TO_REQUEUE,	/* is to be moved to such a lock */
 };
 
+static inline bool futex_waiter_is_plain(const struct futex_waiter *waiter)
+{
+	return waiter->kind == FUTEX_KIND_PLAIN || waiter->kind == FUTEX_KIND_ONE_OF_MANY;
+}
+
+/* What a waiter's word held, and whether it is named without the private flag. A requeue changes
+ * both. They are kept where the call's result will go, since a thread's record has no room. */
+static inline void futex_expect(struct thread *t, uint32_t value, bool shared)
+{
+	t->context.result = (long)shared << 32 | value;
+}
+
+static inline uint32_t futex_expected(const struct thread *t)
+{
+	return (uint32_t)t->context.result;
+}
+
+static inline bool futex_waits_shared(const struct thread *t)
+{
+	return t->context.result >> 32;
+}
+
 /* futex.c */
-/* Wakes up to `most`; if `shared`, also those that wait in the kernel. */
+/* Wakes up to `most`, in the table and in the kernel. `shared`: without the private flag. */
 long futex_wake(uint32_t *word, int most, uint32_t bitset, bool shared);
+long futex_wake_locked(struct futex_part *part, uint32_t *word, int most, uint32_t bitset);
+void futex_release_waiter(struct futex_part *part, struct futex_waiter *waiter);
+/* After wait_begin() and futex_expect(), on a word that no other process can see. */
+long futex_wait(struct thread *self, uint32_t *word, uint32_t bitset, enum futex_kind kind);
 /* For a thread that is in the table and has begun its wait. */
 long futex_keep_waiting(struct thread *self);
-void futex_release_waiter(struct futex_part *part, struct futex_waiter *waiter);
+/* Takes it out. Returns the call's result, given what wait_check() said. */
+long futex_end_wait(struct thread *self, long over);
+/* The result of a wait that a signal has ended. */
+long futex_interruption(struct thread *self);
 
-/* For a thread that has begun its wait, on a word that no other process can see. */
-long futex_wait(struct thread *self, uint32_t *word, uint32_t expected, uint32_t bitset,
-		enum futex_kind kind);
-/* `expected` is negative if the word is not to be compared. */
-long futex_requeue(uint32_t *from, uint32_t *to, int most_woken, int most_moved, long expected,
-		   bool to_lock);
+/* requeue.c */
+struct requeue {
+	uint32_t *from, *to;
+	int most_woken, most_moved;
+	long expected;			   /* negative if the word is not to be compared */
+	bool from_is_shared, to_is_shared; /* named without the private flag */
+	bool to_lock;
+	bool leaves_table; /* not for the caller to set */
+};
+
+/* The request must be that of the call in progress. */
+long futex_requeue(struct thread *self, struct requeue request);
+long futex_wake_and_operate(struct thread *self, bool shared);
 
 /* futex2.c */
 void futex_release_one_of_many(struct futex_waiter *waiter);

@@ -2,18 +2,16 @@
 #include "base/memory.h"
 #include "syscall/futex/calls.h"
 #include "syscall/futex/futex.h"
+#include "syscall/futex/outsiders.h"
 #include "syscall/timeout.h"
 
 enum { KNOWN_FLAGS = FUTEX_32 | FUTEX_PRIVATE_FLAG };
 
 struct vector_wait {
 	struct thread *thread;
-	/* Words in shared memory are awaited in the kernel, with a bell that stands for the rest.
-	 */
-	_Atomic uint32_t bell;
-	size_t count, in_kernel;
-	struct futex_waitv asked[FUTEX_WAITV_MAX], for_kernel[FUTEX_WAITV_MAX];
-	uint8_t kernel_index[FUTEX_WAITV_MAX];
+	_Atomic bool woken;
+	size_t count;
+	struct futex_waitv asked[FUTEX_WAITV_MAX];
 	struct vector_waiter {
 		struct futex_waiter waiter;
 		struct vector_wait *wait; /* NULL unless it was enqueued */
@@ -72,9 +70,7 @@ void futex_release_one_of_many(struct futex_waiter *waiter)
 	struct vector_wait *wait = CONTAINER_OF(waiter, struct vector_waiter, waiter)->wait;
 	struct thread *t = wait->thread;
 
-	STORE(&wait->bell, 1, seq_cst);
-	if (wait->in_kernel)
-		sys_futex_wake(&wait->bell);
+	STORE(&wait->woken, true, seq_cst);
 	/* The wait may be freed after this. Release pairs with the acquire in futex_withdraw(). */
 	STORE(&waiter->word, NULL, release);
 	thread_wake(t);
@@ -98,39 +94,19 @@ static long enqueue(struct vector_wait *wait, size_t index)
 	return matches ? 0 : value < 0 ? value : -EAGAIN;
 }
 
-static long wait_in_kernel(struct thread *self, struct vector_wait *wait)
-{
-	size_t count = wait->in_kernel;
-
-	if (count < wait->count)
-		wait->for_kernel[count++] = (struct futex_waitv){ .uaddr = (uintptr_t)&wait->bell,
-								  .flags = KNOWN_FLAGS };
-	const long args[6] = { (long)wait->for_kernel, (long)count, 0, ARG(self, 3), ARG(self, 4) };
-	long result = pool_syscall(self, SYS_futex_waitv, args);
-
-	return result < 0 ? result : wait->kernel_index[result];
-}
-
 static long wait_for_any(struct thread *self, struct vector_wait *wait)
 {
+	bool in_kernel = futex_watch_goes_on();
 	long result = 0;
 
-	for (size_t i = 0; i < wait->count; i++) {
-		if (is_shared(wait->asked[i].uaddr, wait->asked[i].flags)) {
-			wait->kernel_index[wait->in_kernel] = i;
-			wait->for_kernel[wait->in_kernel++] = wait->asked[i];
-		}
-	}
-	for (size_t i = 0, shared = 0; i < wait->count && !result; i++) {
-		if (shared < wait->in_kernel && wait->kernel_index[shared] == i)
-			shared++;
-		else
-			result = enqueue(wait, i);
-	}
-	if (!result && wait->in_kernel)
-		result = wait_in_kernel(self, wait);
-	while (!result && !wait->in_kernel && !LOAD(&wait->bell, seq_cst))
-		result = wait_park(self);
+	for (size_t i = 0; i < wait->count; i++)
+		in_kernel |= is_shared(wait->asked[i].uaddr, wait->asked[i].flags);
+	if (in_kernel)
+		return futex_wait_in_kernel(self, self->call, self->context.args);
+	for (size_t i = 0; i < wait->count && !result; i++)
+		result = enqueue(wait, i);
+	while (!result && !LOAD(&wait->woken, seq_cst))
+		result = futex_is_watched() ? -ERESTARTNOINTR : wait_park(self);
 	for (size_t i = 0; i < wait->count; i++)
 		if (wait->waiters[i].wait && !futex_withdraw(&wait->waiters[i].waiter))
 			result = (long)i;
@@ -180,9 +156,9 @@ long call_futex_wait(struct thread *self)
 		return thread_call_blocking(self, call_on_pool);
 	long result = begin_wait(self, POINTER_ARG(self, 4), INT_ARG(self, 5));
 
+	futex_expect(self, ARG(self, 1), !(ARG(self, 3) & FUTEX_PRIVATE_FLAG));
 	return result ? result :
-			futex_wait(self, POINTER_ARG(self, 0), ARG(self, 1), ARG(self, 2),
-				   FUTEX_KIND_PLAIN);
+			futex_wait(self, POINTER_ARG(self, 0), ARG(self, 2), FUTEX_KIND_PLAIN);
 }
 
 long call_futex_requeue(struct thread *self)
@@ -195,8 +171,15 @@ long call_futex_requeue(struct thread *self)
 
 	if (result)
 		return result;
-	if (is_shared(words[0].uaddr, words[0].flags) || is_shared(words[1].uaddr, words[1].flags))
-		return call_directly(self);
-	return futex_requeue((uint32_t *)words[0].uaddr, (uint32_t *)words[1].uaddr,
-			     INT_ARG(self, 2), INT_ARG(self, 3), (long)words[0].val, false);
+	const struct requeue request = {
+		.from = (uint32_t *)words[0].uaddr,
+		.to = (uint32_t *)words[1].uaddr,
+		.most_woken = INT_ARG(self, 2),
+		.most_moved = INT_ARG(self, 3),
+		.expected = (long)words[0].val,
+		.from_is_shared = !(words[0].flags & FUTEX_PRIVATE_FLAG),
+		.to_is_shared = !(words[1].flags & FUTEX_PRIVATE_FLAG),
+	};
+
+	return futex_requeue(self, request);
 }

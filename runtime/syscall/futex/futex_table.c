@@ -142,7 +142,7 @@ struct futex_waiter *futex_next(struct futex_part *part, const uint32_t *word,
 	return NULL;
 }
 
-bool futex_withdraw(struct futex_waiter *waiter)
+uint32_t *futex_withdraw(struct futex_waiter *waiter)
 {
 	for (uint32_t *word; (word = LOAD(&waiter->word, acquire));) {
 		struct futex_part *part = futex_lock(word);
@@ -154,7 +154,7 @@ bool futex_withdraw(struct futex_waiter *waiter)
 		}
 		futex_unlock(part);
 		if (here)
-			return true;
+			return word;
 	}
-	return false;
+	return NULL;
 }

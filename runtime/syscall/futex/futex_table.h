@@ -20,5 +20,5 @@ void futex_dequeue(struct futex_part *part, struct futex_waiter *waiter);
 /* The waiter on `word` that follows `after`, or the first if that is NULL. */
 struct futex_waiter *futex_next(struct futex_part *part, const uint32_t *word,
 				struct futex_waiter *after);
-/* Takes the waiter out, wherever it has been moved. False if it was woken first. */
-bool futex_withdraw(struct futex_waiter *waiter);
+/* Takes the waiter out, wherever it has been moved. Returns its word, or NULL if it was woken. */
+uint32_t *futex_withdraw(struct futex_waiter *waiter);

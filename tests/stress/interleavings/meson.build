@@ -3,6 +3,7 @@ foreach name : [
   'arch/guarded.S', 'arch/stacks.S', 'arch/vectors.c', 'base/clock.c', 'base/options.c',
   'sched/idle.c', 'sched/kernel/kthread.c', 'sched/pick.c', 'sched/switch.c', 'sched/trace.c',
   'sched/steal.c', 'sched/topology.c', 'sched/wait.c', 'sched/wheel.c', 'syscall/futex/futex.c', 'syscall/futex/futex_table.c',
+  'syscall/futex/outsiders.c',
 ]
   checked += {name: files(meson.project_source_root() / 'runtime' / name)}
 endforeach

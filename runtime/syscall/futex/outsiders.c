@@ -1,0 +1,187 @@
+#include "syscall/futex/outsiders.h"
+
+#include <linux/sched.h>
+
+#include "arch/patch.h"
+#include "syscall/calls.h"
+#include "syscall/futex/futex.h"
+#include "syscall/signal/signals.h"
+
+#define FIRST_LOOK (250 * MICROSECOND)
+#define LONG_WAIT (4 * MILLISECOND)
+#define RAREST_LOOK (500 * MILLISECOND)
+/* Starting a watch wakes every waiter, which a series of short-lived children should do once. */
+#define WATCH_LINGERS SECOND
+
+/* Each outsider, and each wait in the kernel, adds this to futex_watch. */
+enum { ONE_REASON = 2 * FUTEX_WATCH_ON };
+enum { MOST_MOVED_IF_POSSIBLE = 32, MOST_MOVED_IF_LIKELY = 1024 };
+
+PER_ACTIVATION _Atomic uint64_t futex_watch CACHE_ALIGNED;
+
+static PER_ACTIVATION struct {
+	_Atomic unsigned present[OUTSIDER_LIKELY + 1];
+	_Atomic bool stays[OUTSIDER_LIKELY + 1];
+	_Atomic unsigned moved;
+	_Atomic int64_t left_at;
+} outsiders CACHE_ALIGNED;
+
+static bool wake_if_waiting(struct thread *t, void *unused __attribute__((unused)))
+{
+	if (t->wait_reason == WAIT_FUTEX)
+		thread_wake_in_turn(t);
+	return false;
+}
+
+void outsider_arrives(enum outsider kind)
+{
+	FETCH(add, &outsiders.present[kind], 1, seq_cst);
+	FETCH(add, &futex_watch, ONE_REASON, seq_cst);
+	/* A waiter sets its reason, locks the table, and then looks at the watch. */
+	if (!(FETCH(or, &futex_watch, FUTEX_WATCH_ON, seq_cst) & FUTEX_WATCH_ON) ||
+	    kind == OUTSIDER_LIKELY)
+		thread_search(wake_if_waiting, NULL);
+}
+
+void outsider_leaves(enum outsider kind)
+{
+	STORE(&outsiders.left_at, clock_now(), relaxed);
+	FETCH(sub, &outsiders.present[kind], 1, seq_cst);
+	FETCH(sub, &futex_watch, ONE_REASON, seq_cst);
+}
+
+void outsider_stays(enum outsider kind)
+{
+	if (LOAD(&outsiders.stays[kind], acquire))
+		return;
+	outsider_arrives(kind);
+	STORE(&outsiders.stays[kind], true, release);
+}
+
+/* posix_spawn's child uses no futex. Only libc itself blocks its own two signals. */
+static bool is_spawning(struct thread *parent)
+{
+	const sigbits libc_signals = SIGBIT(__SIGRTMIN) | SIGBIT(__SIGRTMIN + 1);
+
+	return parent->call != SYS_vfork && (signal_mask(parent) & libc_signals) == libc_signals &&
+	       patch_is_libc_wrapper(parent->context.ip);
+}
+
+void outsider_child_begins(struct thread *parent, uint64_t flags)
+{
+	if (!(flags & CLONE_VFORK))
+		outsider_arrives(OUTSIDER_LIKELY);
+	else if (!is_spawning(parent))
+		outsider_arrives(OUTSIDER_POSSIBLE);
+}
+
+void outsider_child_ends(struct thread *parent, uint64_t flags)
+{
+	if (!(flags & CLONE_VFORK))
+		outsider_leaves(OUTSIDER_LIKELY);
+	else if (!is_spawning(parent))
+		outsider_leaves(OUTSIDER_POSSIBLE);
+}
+
+static bool is_present(enum outsider kind)
+{
+	return LOAD(&outsiders.present[kind], seq_cst);
+}
+
+bool futex_watch_goes_on(void)
+{
+	uint64_t watch = LOAD(&futex_watch, seq_cst);
+
+	while (watch & FUTEX_WATCH_ON) {
+		if (is_present(OUTSIDER_POSSIBLE) || is_present(OUTSIDER_LIKELY) ||
+		    clock_now() - LOAD(&outsiders.left_at, relaxed) < WATCH_LINGERS)
+			return true;
+		if (CAS(&futex_watch, &watch, watch - FUTEX_WATCH_ON))
+			break;
+	}
+	return false;
+}
+
+long futex_wait_in_kernel(struct thread *self, long number, const long args[6])
+{
+	FETCH(add, &outsiders.moved, 1, relaxed);
+	FETCH(add, &futex_watch, ONE_REASON, seq_cst);
+	long result = pool_syscall(self, number, args);
+
+	FETCH(sub, &futex_watch, ONE_REASON, seq_cst);
+	FETCH(sub, &outsiders.moved, 1, relaxed);
+	return result;
+}
+
+static long move_to_kernel(struct thread *self)
+{
+	const int64_t deadline = self->deadline;
+	const struct timespec until = time_to_timespec(deadline);
+	uint32_t *word = futex_withdraw(&self->futex);
+
+	if (!word)
+		return 0;
+	const long args[6] = {
+		(long)word,
+		FUTEX_WAIT_BITSET | (futex_waits_shared(self) ? 0 : FUTEX_PRIVATE_FLAG) |
+			(self->wait_clock == CLOCK_REALTIME ? FUTEX_CLOCK_REALTIME : 0),
+		futex_expected(self),
+		deadline == NEVER ? 0 : (long)&until,
+		0,
+		self->futex.bitset,
+	};
+	long result = futex_wait_in_kernel(self, SYS_futex, args);
+
+	self->deadline = deadline;
+	if (result == -EINTR || result <= -ERESTARTSYS)
+		return futex_interruption(self);
+	return result == -ETIMEDOUT ? result : 0;
+}
+
+static bool should_move(struct thread *self, const uint32_t *word, int64_t patience)
+{
+	unsigned moved = LOAD(&outsiders.moved, relaxed);
+
+	if (futex_waits_shared(self) && mapping_is_shared(word)) /* it was requeued there */
+		return true;
+	if (is_present(OUTSIDER_LIKELY))
+		return moved < MOST_MOVED_IF_LIKELY;
+	return is_present(OUTSIDER_POSSIBLE) && patience > LONG_WAIT &&
+	       moved < MOST_MOVED_IF_POSSIBLE;
+}
+
+static int64_t next_look(struct thread *self, bool watching, int64_t patience)
+{
+	return watching ? time_add(clock_read(self->wait_clock), patience) : NEVER;
+}
+
+long futex_wait_watchfully(struct thread *self)
+{
+	const int64_t deadline = self->deadline;
+	int64_t patience = FIRST_LOOK, look_at = NEVER;
+
+	for (uint32_t *word; (word = LOAD(&self->futex.word, acquire));) {
+		if (should_move(self, word, patience))
+			return move_to_kernel(self);
+		if (look_at == NEVER)
+			look_at = next_look(self, futex_watch_goes_on(), patience);
+		self->deadline = MIN(deadline, look_at);
+		long over = wait_park(self);
+
+		self->deadline = deadline;
+		if (!over)
+			continue;
+		if (over != -ETIMEDOUT)
+			return futex_end_wait(self, over);
+		bool watching =
+			futex_watch_goes_on(); /* first, so that the last look is late enough */
+
+		if (user_load32(word) != futex_expected(self))
+			return futex_end_wait(self, 0);
+		if (deadline <= look_at)
+			return futex_end_wait(self, over);
+		patience = watching ? MIN(2 * patience, RAREST_LOOK) : FIRST_LOOK;
+		look_at = next_look(self, watching, patience);
+	}
+	return 0;
+}
