@@ -146,7 +146,7 @@ static bool preload_runtime(void)
 		return false;
 	}
 	if (options.verbose)
-		error(0, 0, "preloading %s", library);
+		say("preloading %s", library);
 	if (strchr(library, ' ')) {
 		/* LD_PRELOAD splits at blanks; the search path does not. */
 		const char *old = getenv("LD_LIBRARY_PATH") ?: "";
@@ -190,7 +190,6 @@ int launch(char **command)
 	if (!confine())
 		return EXIT_USAGE;
 	stderr_note(getenv("JOURNAL_STREAM"));
-	options.verbose &= stderr_takes_messages();
 	if (obstacle) {
 		if (stderr_takes_messages())
 			error(0, 0, "%s %s, which no preload can reach%s", command[0], obstacle,

@@ -1,2 +1,20 @@
 cases = {
+  'int80_syscall.c': 'process,security',
+  'rewritten_code.c': '',
+  'rseq_as_advertised.c': 'process',
+  'tracer_leaves_midway.c': '',
+  'uretprobe.c': '',
+  'writable_code.c': '',
 }
+
+test('reloaded_library', compat_runner,
+  args: [libweft, executable('reloaded_library', 'reloaded_library.c', kwargs: compat_case),
+    shared_module('plugin', 'plugin.c')],
+  suite: 'compat',
+  timeout: 0)
+
+start_subject = executable('start_subject', 'subject.c', kwargs: compat_case)
+test('dormancy', system_python, args: [files('dormancy.py'), weft, libweft, start_subject],
+  suite: 'compat', timeout: 300)
+test('messages', system_python, args: [files('messages.py'), weft, start_subject],
+  depends: libweft, suite: 'compat', timeout: 300)

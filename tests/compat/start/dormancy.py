@@ -1,0 +1,67 @@
+"""Usage: dormancy.py WEFT LIBRARY SUBJECT. Where weft stays dormant, the program runs natively."""
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+WEFT, LIBRARY, SUBJECT = map(os.path.abspath, sys.argv[1:])
+LAUNCHERS = ([WEFT, "run", "--"], ["env", f"LD_PRELOAD={LIBRARY}"])
+SKIPPED, CANNOT_RUN = 77, 125
+
+
+def run(*command):
+    # The sanitizers' shadow memory needs addresses that newer kernels may randomise into.
+    return subprocess.run(["setarch", "-R", *command], capture_output=True, text=True,
+                          timeout=60, check=False)
+
+
+class Dormancy(unittest.TestCase):
+    def expect_native(self, command, reason, before=()):
+        native = run(*before, *command)
+        if native.returncode:
+            self.skipTest(f"it does not run here: {native.stderr}")
+        for launcher in LAUNCHERS:
+            result = run(*before, *launcher, *command)
+            self.assertEqual((result.returncode, result.stdout), (0, native.stdout), result.stderr)
+            self.assertRegex(result.stderr, rf"\Aweft: using kernel threads: .*{reason}.*\n\Z")
+        self.assertEqual(run(*before, WEFT, "run", "--require", *command).returncode, CANNOT_RUN)
+
+    def expect_sanitized(self, compiler, *flags):
+        with self.subTest(compiler=compiler, flags=flags), tempfile.TemporaryDirectory() as work:
+            program = f"{work}/program"
+            if not shutil.which(compiler) or run(
+                    compiler, *flags, "-pthread", "-s", f"-I{HERE.parent}", HERE / "subject.c",
+                    "-o", program).returncode:
+                self.skipTest("this sanitizer is not installed")
+            self.expect_native([program], "sanitizer")
+
+    def test_gcc_sanitizers(self):
+        names = {"address": "asan", "leak": "lsan", "thread": "tsan"}
+        for (kind, name), static in itertools.product(names.items(), (False, True)):
+            self.expect_sanitized("gcc", f"-fsanitize={kind}", *[f"-static-lib{name}"] * static)
+
+    def test_clang_sanitizers(self):
+        for kind in ("address", "leak", "thread", "memory"):
+            self.expect_sanitized("clang", f"-fsanitize={kind}")
+        if shutil.which("clang"):
+            folder = run("clang", "-print-runtime-dir").stdout.strip()
+            self.expect_sanitized("clang", "-fsanitize=address", "-shared-libasan",
+                                  f"-Wl,-rpath,{folder}")
+
+    def test_a_process_that_starts_real_time(self):
+        self.expect_native([SUBJECT], "real-time", before=["chrt", "--rr", "1"])
+
+    def test_a_busy_process_that_turns_real_time_gets_its_signal(self):
+        result = run(WEFT, "run", SUBJECT, "real-time")
+        if result.returncode == SKIPPED:
+            self.skipTest(result.stderr)
+        self.assertEqual(result.returncode, 0, result.stderr)
+        self.assertIn("real-time policy", result.stderr)
+
+
+unittest.main(argv=sys.argv[:1])
