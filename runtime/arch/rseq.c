@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 
 #include "arch/code.h"
-#include "base/sys.h"
+#include "arch/context.h"
 
 enum { ORIGINAL_BYTES = 32, SIGNATURE = 0x53053053 };
 
@@ -54,5 +54,33 @@ void rseq_hold_place(void)
 
 long rseq_refusal(void)
 {
-	return retired ? -EINVAL : -ENOSYS;
+	return retired ? -EINVAL : 0;
+}
+
+bool rseq_is_programs(void)
+{
+	if (retired)
+		return false;
+	long result = sys(SYS_rseq, &placeholder, ORIGINAL_BYTES, 0, SIGNATURE);
+
+	if (!result)
+		sys(SYS_rseq, &placeholder, ORIGINAL_BYTES, RSEQ_FLAG_UNREGISTER, SIGNATURE);
+	return result == -EINVAL;
+}
+
+void rseq_note_call(const long args[6])
+{
+	cpu_self()->rseq.area = args[2] & RSEQ_FLAG_UNREGISTER ? 0 : args[0];
+	cpu_self()->rseq.size = args[1];
+	cpu_self()->rseq.signature = args[3];
+}
+
+void rseq_end_thread(void)
+{
+	struct cpu *cpu = cpu_self();
+
+	if (likely(!cpu->rseq.area))
+		return;
+	sys(SYS_rseq, cpu->rseq.area, cpu->rseq.size, RSEQ_FLAG_UNREGISTER, cpu->rseq.signature);
+	cpu->rseq.area = 0;
 }

@@ -1,14 +1,14 @@
 #include "preload/activate.h"
 
-#include <linux/sched.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 
 #include "arch/code.h"
+#include "arch/rseq.h"
 #include "arch/vectors.h"
 #include "base/text.h"
 #include "io/poller.h"
 #include "io/ring.h"
+#include "preload/obstacle.h"
 #include "sched/cputime.h"
 #include "sched/kernel/keeper.h"
 #include "sched/kernel/monitor.h"
@@ -22,7 +22,6 @@
 enum { EXIT_CANNOT_RUN = 125 };
 
 static bool declined;
-static const char *obstacle_at_start;
 
 bool has_declined(void)
 {
@@ -40,45 +39,6 @@ void stay_dormant(const char *reason, long error)
 	if (options.require)
 		sys(SYS_exit_group, EXIT_CANNOT_RUN);
 	declined = true;
-}
-
-static bool has_other_threads(void)
-{
-	enum { LINKS_WITH_ONE_THREAD = 3 };
-	struct stat tasks = { 0 };
-
-	return sys(SYS_gettid) != sys(SYS_getpid) || (!sys(SYS_stat, "/proc/self/task", &tasks) &&
-						      tasks.st_nlink > LINKS_WITH_ONE_THREAD);
-}
-
-/* weft's own kernel threads would starve behind the program's, and it would ignore priorities. */
-static const char *policy_obstacle(void)
-{
-	long policy = sys(SYS_sched_getscheduler, 0) & ~SCHED_RESET_ON_FORK;
-
-	if (policy == SCHED_FIFO || policy == SCHED_RR || policy == SCHED_DEADLINE)
-		return "the process has a real-time policy";
-	return NULL;
-}
-
-bool rule_out_activation(void)
-{
-	obstacle_at_start = policy_obstacle();
-	return obstacle_at_start;
-}
-
-static const char *find_obstacle(void)
-{
-	const char *obstacle = obstacle_at_start ?: policy_obstacle() ?: arch_obstacle();
-
-	if (obstacle)
-		return obstacle;
-	if (has_other_threads())
-		return "the process has other threads already";
-	if (arch_dispatch_syscalls(true))
-		return "syscall dispatch is refused";
-	arch_dispatch_syscalls(false);
-	return NULL;
 }
 
 static long promote_for_unknown_call(struct thread *self)
@@ -141,34 +101,49 @@ static struct thread *import_main_thread(const struct context *caller,
 	return t;
 }
 
-/* What is pending for this kernel thread alone would be out of every other one's sight. */
-static void import_pending_line(const char *line, void *unused __attribute__((unused)))
+static long read_pending(void *set)
 {
-	const char *digits = text_after(line, "SigPnd:\t");
-	const struct timespec now = { 0, 0 };
-	sigbits pending = 0;
-	siginfo_t full;
-
-	if (!digits || !text_number(&digits, 16, &pending))
-		return;
-	for (; pending; pending &= pending - 1) {
-		sigbits one = SIGBIT(lowest_signal(pending));
-
-		if (sys(SYS_rt_sigtimedwait, &one, &full, &now, sizeof(one)) > 0) {
-			struct signal_info info = signal_info_from(&full);
-
-			signal_post_locked(main_thread, &info);
-		}
-	}
+	return sys(SYS_rt_sigpending, set, sizeof(sigbits));
 }
 
+static void read_pending_line(const char *line, void *set)
+{
+	const char *digits = text_after(line, "SigPnd:\t");
+
+	if (digits)
+		text_number(&digits, 16, set);
+}
+
+static long read_leaders_pending(void *set)
+{
+	return text_read_lines("/proc/self/status", read_pending_line, set);
+}
+
+/* The keeper sees what is pending for the process. Only /proc can tell if a signal is so twice. */
+static sigbits pending_for_leader(void)
+{
+	sigbits all = 0, shared = 0, own = 0;
+
+	read_pending(&all);
+	if (all)
+		keeper_run(read_pending, &shared);
+	if (all & shared)
+		keeper_run(read_leaders_pending, &own);
+	return own | (all & ~shared);
+}
+
+/* What is pending for this kernel thread alone would be out of every other one's sight. */
 static void import_pending(void)
 {
-	sigbits pending = 0;
+	const struct timespec now = { 0, 0 };
+	siginfo_t full;
 
-	sys(SYS_rt_sigpending, &pending, sizeof(pending));
-	if (pending)
-		text_read_lines("/proc/thread-self/status", import_pending_line, NULL);
+	for (sigbits own; (own = pending_for_leader()) &&
+			  sys(SYS_rt_sigtimedwait, &own, &full, &now, sizeof(own)) > 0;) {
+		struct signal_info info = signal_info_from(&full);
+
+		signal_post_locked(main_thread, &info);
+	}
 	thread_flag(main_thread, ATTENTION_SIGNAL);
 }
 
@@ -207,6 +182,8 @@ static void run_leader(void *leader)
 	import_pending();
 	thread_save_vectors(main_thread);
 	STORE((_Atomic uint32_t *)&arch_active, true, release);
+	if (rseq_is_programs()) /* that stays with this kernel thread */
+		thread_promote_by_id(NULL, process_id, COUNT_PROMOTED_AFFINITY);
 	thread_make_runnable(main_thread, false);
 	carriers_open_gate(true);
 	keeper_nudge();
@@ -278,7 +255,7 @@ void activate_at_clone(struct context *caller)
 	activation.state.mask = sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
 	sys(SYS_sigaltstack, NULL, &activation.state.altstack);
 
-	const char *obstacle = find_obstacle();
+	const char *obstacle = obstacle_now();
 
 	if (obstacle)
 		stay_dormant(obstacle, 0);

@@ -5,8 +5,6 @@
 
 /* The dormant_clone hook. It returns only if weft stays dormant. */
 void activate_at_clone(struct context *caller);
-/* At start: true if it is known already that the first thread will leave weft dormant. */
-bool rule_out_activation(void);
 /* Says why weft stays dormant, once; with the `require` option, ends the process. */
 void stay_dormant(const char *reason, long error);
 bool has_declined(void);

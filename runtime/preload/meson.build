@@ -1,3 +1,3 @@
 runtime_sources += files(
-  'activate.c', 'clocks.c', 'description.c', 'locks.c', 'sanitizer.c',
+  'activate.c', 'clocks.c', 'description.c', 'locks.c', 'obstacle.c', 'sanitizer.c',
 )

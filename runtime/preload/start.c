@@ -10,6 +10,7 @@
 #include "numa/placement.h"
 #include "preload/activate.h"
 #include "preload/clocks.h"
+#include "preload/obstacle.h"
 #include "preload/sanitizer.h"
 
 static bool launched; /* by `weft run`, as this very process */
@@ -53,7 +54,7 @@ start(int argc __attribute__((unused)), char **argv __attribute__((unused)), cha
 
 	if (obstacle)
 		stay_dormant(obstacle, 0);
-	else if (!rule_out_activation())
+	else if (!obstacle_at_start())
 		rseq_retire();
 }
 

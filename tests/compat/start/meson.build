@@ -1,7 +1,9 @@
 cases = {
+  'before_first_thread.c': '',
   'int80_syscall.c': 'process,security',
   'rewritten_code.c': '',
   'rseq_as_advertised.c': 'process',
+  'rseq_own_area.c': 'affinity,process',
   'tracer_leaves_midway.c': '',
   'uretprobe.c': '',
   'writable_code.c': '',

@@ -1,0 +1,8 @@
+/* obstacle.h - why a process cannot have virtual threads. Each function gives the reason, or NULL.
+ */
+#pragma once
+
+/* At start: what is known already. It holds for good, so the process can keep what is native. */
+const char *obstacle_at_start(void);
+/* At the first thread. */
+const char *obstacle_now(void);
