@@ -11,6 +11,7 @@ zydis = cc.find_library('Zydis')
 runtime_sources = []
 subdir('base')
 subdir('arch')
+subdir('arch/patch')
 subdir('numa')
 subdir('sched')
 subdir('sched/kernel')

@@ -2,8 +2,8 @@
  * the kernel as it is, from a promoted thread, unless it would pass weft's state by. */
 #include "arch/compat.h"
 
-#include "arch/code.h"
 #include "arch/context.h"
+#include "arch/patch/code.h"
 
 extern const char arch_compat_twin[], arch_compat_promoted[];
 long arch_compat_syscall(const greg_t *registers);
@@ -47,8 +47,8 @@ static long twin_of(uint32_t number, const greg_t *registers)
 
 	/* Only its timeout differs. */
 	if (number == OLD_FUTEX && (!(uint32_t)registers[REG_RSI] || operation == FUTEX_WAKE ||
-				   operation == FUTEX_WAKE_BITSET || operation == FUTEX_WAKE_OP ||
-				   operation == FUTEX_REQUEUE || operation == FUTEX_CMP_REQUEUE))
+				    operation == FUTEX_WAKE_BITSET || operation == FUTEX_WAKE_OP ||
+				    operation == FUTEX_REQUEUE || operation == FUTEX_CMP_REQUEUE))
 		return SYS_futex;
 	for (size_t i = 0; i < ARRAY_SIZE(twins); i++)
 		if (twins[i].number == number)

@@ -11,7 +11,7 @@
 #include <ucontext.h>
 
 #include "arch/offsets.h"
-#include "arch/patch.h"
+#include "arch/patch/patch.h"
 #include "base/sys.h"
 
 struct context {

@@ -3,7 +3,7 @@
 #include <linux/audit.h>
 
 #include "arch/compat.h"
-#include "arch/patch.h"
+#include "arch/patch/patch.h"
 #include "base/clock.h"
 
 enum { PROGRAM_FLAGS = 0x50dd5, ALWAYS_SET_FLAGS = 0x202, TRAP_FLAG = 0x100 };

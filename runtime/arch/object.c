@@ -4,7 +4,7 @@
 #include <link.h>
 #include <sys/auxv.h>
 
-#include "arch/code.h"
+#include "arch/patch/code.h"
 #include "base/text.h"
 
 enum { MOST_OBJECTS = 65536 };

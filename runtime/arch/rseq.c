@@ -4,8 +4,8 @@
 #include <linux/rseq.h>
 #include <sys/mman.h>
 
-#include "arch/code.h"
 #include "arch/context.h"
+#include "arch/patch/code.h"
 
 enum { ORIGINAL_BYTES = 32, SIGNATURE = 0x53053053 };
 

@@ -1,7 +1,7 @@
 #include "arch/sigframe.h"
 
 #include "arch/interrupt.h"
-#include "arch/patch.h"
+#include "arch/patch/patch.h"
 #include "arch/user.h"
 #include "arch/vectors.h"
 

@@ -2,7 +2,7 @@
 
 #include <sys/prctl.h>
 
-#include "arch/code.h"
+#include "arch/patch/code.h"
 #include "arch/rseq.h"
 #include "arch/vectors.h"
 #include "base/text.h"

@@ -2,7 +2,7 @@
 #include <sys/auxv.h>
 
 #include "arch/object.h"
-#include "arch/patch.h"
+#include "arch/patch/patch.h"
 #include "arch/rseq.h"
 #include "base/clock.h"
 #include "base/options.h"

@@ -1,6 +1,6 @@
 #include "syscall/stats.h"
 
-#include "arch/patch.h"
+#include "arch/patch/patch.h"
 #include "base/text.h"
 #include "io/ring.h"
 #include "sched/topology.h"

@@ -1,7 +1,7 @@
 runtime_folder = meson.project_source_root() / 'runtime'
 unit_sources = []
 foreach source : ['base/lock.c', 'base/memory.c', 'base/options.c', 'base/text.c',
-                  'arch/plan.c', 'sched/wheel.c', 'syscall/futex/futex_table.c']
+                  'arch/patch/plan.c', 'sched/wheel.c', 'syscall/futex/futex_table.c']
   unit_sources += files(runtime_folder / source)
 endforeach
 unit_dependencies = [cmocka, zydis, dependency('threads')]
@@ -27,8 +27,8 @@ foreach kind, variant : sanitizers
 endforeach
 
 patcher_sources = files('counting_entry.S')
-foreach source : ['arch/code.c', 'arch/object.c', 'arch/patch.c', 'arch/plan.c',
-                  'arch/sites.c', 'base/lock.c', 'base/text.c']
+foreach source : ['arch/patch/code.c', 'arch/patch/patch.c', 'arch/patch/plan.c',
+                  'arch/patch/sites.c', 'arch/object.c', 'base/lock.c', 'base/text.c']
   patcher_sources += files(runtime_folder / source)
 endforeach
 patcher = static_library('patcher', patcher_sources, include_directories: runtime_includes)
@@ -46,9 +46,9 @@ endforeach
 
 fuzzing_compiler = 'plan-fuzz' in left_out ? disabler() : find_program('clang')
 plan_fuzzer = custom_target('plan_fuzz',
-  input: ['plan_fuzz.c', runtime_folder / 'arch/plan.c'],
+  input: ['plan_fuzz.c', runtime_folder / 'arch/patch/plan.c'],
   output: 'plan_fuzz',
-  depend_files: runtime_folder / 'arch/plan.h',
+  depend_files: runtime_folder / 'arch/patch/plan.h',
   command: [fuzzing_compiler, '-g', '-O1', '-fsanitize=fuzzer,address,undefined',
     '-fno-sanitize-recover=all', '-I', runtime_folder, '@INPUT@', '-lZydis', '-o', '@OUTPUT@'],
   build_by_default: get_option('tests').enabled())

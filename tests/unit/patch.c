@@ -4,8 +4,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "arch/code.h"
-#include "arch/patch.h"
+#include "arch/patch/code.h"
+#include "arch/patch/patch.h"
 #include "unit.h"
 
 enum { RACED = 200, RACED_BYTES = 256, RACED_SITE = 6, RUNNERS = 2 };

@@ -1,5 +1,5 @@
 /* The patcher's decisions, on machine code that is never run. */
-#include "arch/plan.h"
+#include "arch/patch/plan.h"
 #include "unit.h"
 
 #define SYSCALL "\x0f\x05"

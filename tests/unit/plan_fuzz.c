@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "arch/plan.h"
+#include "arch/patch/plan.h"
 
 static bool nowhere(uintptr_t address __attribute__((unused)))
 {

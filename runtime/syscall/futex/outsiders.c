@@ -2,7 +2,7 @@
 
 #include <linux/sched.h>
 
-#include "arch/patch.h"
+#include "arch/patch/patch.h"
 #include "syscall/calls.h"
 #include "syscall/futex/futex.h"
 #include "syscall/signal/signals.h"

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <sys/shm.h>
 
-#include "arch/patch.h"
+#include "arch/patch/patch.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "sched/stacks.h"

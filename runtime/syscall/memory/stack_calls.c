@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "arch/object.h"
-#include "arch/patch.h"
+#include "arch/patch/patch.h"
 #include "sched/carrier.h"
 #include "sched/home.h"
 #include "sched/stacks.h"

@@ -1,7 +1,7 @@
 /* credentials.c - the set*id calls. The kernel changes one thread, so glibc signals every other
  * thread to repeat the call, and makes it last itself. The first of those changes every kernel
  * thread, and each thread gets the result of the one that it runs on. */
-#include "arch/patch.h"
+#include "arch/patch/patch.h"
 #include "syscall/thread/calls.h"
 
 struct change {

@@ -2,7 +2,7 @@
  * the runtime at once with that thread's state. */
 #include <sys/wait.h>
 
-#include "arch/patch.h"
+#include "arch/patch/patch.h"
 #include "arch/rseq.h"
 #include "base/memory.h"
 #include "base/options.h"

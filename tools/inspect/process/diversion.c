@@ -2,7 +2,7 @@
 
 #include <Zydis/Decoder.h>
 
-#include "arch/plan.h"
+#include "arch/patch/plan.h"
 #include "process/proc.h"
 
 enum { LONG_JUMP = 0xe9, LEA_LENGTH = 7, STUB_CALL_LENGTH = 13 };

@@ -1,6 +1,6 @@
-/* diversion.h - maps the code that the runtime's patches add (arch/plan.h) back to the program's.
- * Islands and trampolines have no call frame information, but the instructions that they stand for
- * do, and see the same registers. */
+/* diversion.h - maps the code that the runtime's patches add (arch/patch/plan.h) back to the
+ * program's. Islands and trampolines have no call frame information, but the instructions that they
+ * stand for do, and see the same registers. */
 #pragma once
 
 #include <stdint.h>

@@ -1,6 +1,6 @@
-#include "arch/sites.h"
+#include "arch/patch/sites.h"
 
-#include "arch/code.h"
+#include "arch/patch/code.h"
 
 enum { MOST_SITES = 2048 };
 

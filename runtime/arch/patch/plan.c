@@ -1,8 +1,8 @@
-#include "arch/plan.h"
+#include "arch/patch/plan.h"
 
 #include <Zydis/Decoder.h>
 
-#include "arch/code.h"
+#include "arch/patch/code.h"
 
 enum { PADDING_ALIGNMENT = 8, LONG_BRANCH_LENGTH = 6, STUB_CALL_LENGTH = 21 };
 

@@ -1,7 +1,7 @@
 /* code.h - writes machine code while other CPUs may be running it. One writer at a time. */
 #pragma once
 
-#include "arch/plan.h"
+#include "arch/patch/plan.h"
 
 /* Call before the process has a second thread: registering later takes milliseconds. */
 long code_prepare_for_threads(void);

@@ -2,7 +2,7 @@
  * sites_all(). A record that is dropped keeps its room, for the next site near there. */
 #pragma once
 
-#include "arch/plan.h"
+#include "arch/patch/plan.h"
 
 struct site {
 	uintptr_t address; /* 0 if the record is unused */

@@ -1,9 +1,9 @@
-#include "arch/patch.h"
+#include "arch/patch/patch.h"
 
-#include "arch/code.h"
 #include "arch/context.h"
 #include "arch/object.h"
-#include "arch/sites.h"
+#include "arch/patch/code.h"
+#include "arch/patch/sites.h"
 
 enum {
 	/* A patched site may trap now and then: a signal can resume a thread past a detour. */

@@ -1,4 +1,4 @@
-#include "arch/code.h"
+#include "arch/patch/code.h"
 
 #include <linux/membarrier.h>
 #include <sys/mman.h>

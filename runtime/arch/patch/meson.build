@@ -1,0 +1,3 @@
+runtime_sources += files(
+  'code.c', 'patch.c', 'plan.c', 'sites.c',
+)
