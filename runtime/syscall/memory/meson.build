@@ -1,3 +1,3 @@
 runtime_sources += files(
-  'mappings.c', 'room.c', 'stack_calls.c',
+  'address_space.c', 'mappings.c', 'stack_calls.c',
 )

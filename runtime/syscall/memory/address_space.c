@@ -1,4 +1,4 @@
-/* room.c - the calls that need address space, for which weft gives up what it has idle. */
+/* address_space.c - the calls that need address space, for which weft gives up what it has idle. */
 #include "sched/limits.h"
 #include "syscall/memory/calls.h"
 
