@@ -9,6 +9,8 @@
 
 #include "base/base.h"
 
+#define SYS_AUDIT_ARCH AUDIT_ARCH_X86_64
+
 #ifdef __clang_analyzer__ /* it cannot see that the instruction writes through its arguments */
 long sys6(long number, long a, long b, long c, long d, long e, long f);
 #else

@@ -14,6 +14,8 @@
 /* The syscall hook, and its body for a thread that has stopped at a call. */
 struct context *syscall_enter(struct context *caller);
 long syscall_dispatch(struct thread *self);
+/* The part of that after any seccomp filter. */
+long syscall_route(struct thread *self);
 
 /* The call as the program made it: on the carrier, or from a coroutine on the pool. */
 static inline long call_directly(struct thread *self)

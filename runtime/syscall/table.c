@@ -1,5 +1,5 @@
-/* table.c - the route of every syscall. One that is not listed goes to the kernel, on the carrier.
- */
+/* table.c - the route of every syscall. One that is not listed goes to the kernel: on the
+ * carrier, unless it is newer than the table. */
 #include "sched/kernel/promote.h"
 #include "syscall/file/calls.h"
 #include "syscall/file/numbers.h"
@@ -12,10 +12,14 @@
 #include "syscall/signal/calls.h"
 #include "syscall/signal/signals.h"
 #include "syscall/thread/calls.h"
+#include "syscall/thread/seccomp.h"
 #include "syscall/time/calls.h"
 
 /* Newer than the oldest supported kernel headers. */
-enum { SYS_FUTEX_WAKE = 454, SYS_FUTEX_WAIT, SYS_FUTEX_REQUEUE, TABLE_SIZE };
+enum { SYS_FUTEX_WAKE = 454, SYS_FUTEX_WAIT, SYS_FUTEX_REQUEUE, SYS_LSM_SET_SELF_ATTR = 460 };
+/* Every call of Linux 7.0 has been looked at. Its numbers have a gap, and new ones follow in order.
+ */
+enum { GAP_BEGIN = 337, GAP_END = 424, TABLE_SIZE = 472, BEYOND_ANY_KERNEL = 1024 };
 
 struct route {
 	long (*handler)(struct thread *self);
@@ -25,11 +29,6 @@ struct route {
 };
 
 static long promote_as_listed(struct thread *self);
-
-static long refuse(struct thread *self __attribute__((unused)))
-{
-	return -ENOSYS;
-}
 
 /* clang-format off */
 #define EMULATED(handler) { handler, COUNT_CALLS_EMULATED, 0, false }
@@ -80,29 +79,51 @@ static long call_in_coroutine(struct thread *self)
 	bool watching = unlikely(LOAD(&signalfd_signals, relaxed)) && signalfd_may_answer(self);
 	long result = watching ? call_watching_signals(self, handler) : handler(self);
 
+	if (unlikely(result == -ENOSYS))
+		result = seccomp_after_refusal(self);
 	if (unlikely(result == -EPIPE))
 		signal_note_broken_pipe(self);
 	return catch_up_with_files(result);
+}
+
+static long call_unlisted(struct thread *self)
+{
+	unsigned number = self->call;
+
+	if (unlikely(number >= GAP_BEGIN) &&
+	    (number < GAP_END || (number >= TABLE_SIZE && number < BEYOND_ANY_KERNEL))) {
+		count(COUNT_CALLS_PROMOTE);
+		return thread_call_blocking(self, call_unknown);
+	}
+	count(COUNT_CALLS_DIRECT);
+	return catch_up_with_files(call_directly(self));
+}
+
+long syscall_route(struct thread *self)
+{
+	unsigned number = self->call;
+
+	if (call_names_hidden(self))
+		return -EBADF;
+	if (number >= TABLE_SIZE || !routes[number].handler)
+		return call_unlisted(self);
+	const struct route *route = &routes[number];
+
+	count(route->counter);
+	return route->may_block ? thread_call_blocking(self, call_in_coroutine) :
+				  route->handler(self);
 }
 
 long syscall_dispatch(struct thread *self)
 {
 	unsigned number = (unsigned)self->context.result;
 
-	if (unlikely(number > UINT16_MAX)) /* x32 calls among them */
+	if (unlikely(self->context.result == PRIVATE_CALL))
 		return private_call_dispatch(self);
-	self->call = number;
-	if (call_names_hidden(self))
-		return -EBADF;
-	if (number >= TABLE_SIZE || !routes[number].handler) {
-		count(COUNT_CALLS_DIRECT);
-		return catch_up_with_files(call_directly(self));
-	}
-	const struct route *route = &routes[number];
-
-	count(route->counter);
-	return route->may_block ? thread_call_blocking(self, call_in_coroutine) :
-				  route->handler(self);
+	/* The kernel has no call with such a number, but a filter has a verdict. x32's are among
+	 * them. */
+	self->call = MIN(number, UINT16_MAX - 1);
+	return unlikely(seccomp_in_use()) ? seccomp_dispatch(self) : syscall_route(self);
 }
 
 HOT_PATH struct context *syscall_enter(struct context *caller)

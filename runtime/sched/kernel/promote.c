@@ -177,13 +177,21 @@ long thread_promote_child(struct thread *child)
 	p->carrier.node = child->home;
 	if (kthread_start(&p->carrier.kthread, start_private))
 		return -EAGAIN;
+	STORE(&p->promotion.holds_rights, LOAD(&p->carrier.kthread.lineage, relaxed) != NULL,
+	      release);
 	STORE(&child->private_carrier, &p->carrier, release);
 	count(COUNT_PROMOTED_INHERITED);
 	return 0;
 }
 
+bool promoted_thread_has_ended(struct carrier *c)
+{
+	return LOAD(&((struct private_carrier *)c)->ended, acquire);
+}
+
 void promoted_thread_ended(struct carrier *c)
 {
+	STORE(&promotion_of_carrier(c)->holds_rights, false, relaxed);
 	STORE(&((struct private_carrier *)c)->ended, true, release);
 	kthread_ring(&c->kthread);
 }

@@ -23,6 +23,8 @@ pid_t promoted_id_for(pid_t id);
 struct promotion {
 	_Atomic pid_t id; /* of the thread that it is for */
 	bool has_robust_list;
+	_Atomic bool holds_rights; /* see syscall/thread/rights.h */
+	bool is_silent;		   /* its seccomp filter forbids the runtime to wake anybody */
 	_Atomic bool has_priority; /* or may have */
 	int priority;		   /* real-time, when it last waited on a futex */
 	_Atomic bool gets_signals; /* the kernel may signal it, as the owner of a file */
@@ -39,3 +41,4 @@ struct promotion *promotion_of(struct thread *t);
 /* For the scheduler: sleeps until the carrier's thread can run. */
 struct thread *promoted_thread_await(struct carrier *self);
 void promoted_thread_ended(struct carrier *c);
+bool promoted_thread_has_ended(struct carrier *c);

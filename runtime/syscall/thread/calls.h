@@ -14,8 +14,21 @@ long call_set_tid_address(struct thread *self);
 long call_sched_yield(struct thread *self);
 long call_arch_prctl(struct thread *self);
 long call_pkey_alloc(struct thread *self);
+/* clone, exit and arch_prctl, with the care for rights and kernel state around them. */
+long call_thread_clone(struct thread *self);
+long call_thread_exit(struct thread *self);
+long call_arch_option(struct thread *self);
+long call_rseq(struct thread *self);
+long call_seccomp(struct thread *self);
+/* Calls that may take rights from the calling thread. */
+long call_dropping(struct thread *self);
+long call_capset(struct thread *self);
+long call_leaving_spaces(struct thread *self);
+long call_chroot(struct thread *self);
+long call_set_limit(struct thread *self);
+/* From a coroutine: a call or an option that is newer than the runtime. */
+long call_unknown(struct thread *self);
 long call_about_thread(struct thread *self);
-/* capset as a coroutine. */
 long call_capabilities(struct thread *self);
 long call_pidfd_open(struct thread *self);
 long call_perf_event_open(struct thread *self);

@@ -2,11 +2,13 @@
  * thread to repeat the call, and makes it last itself. The first of those changes every kernel
  * thread, and each thread gets the result of the one that it runs on. */
 #include "arch/patch/patch.h"
+#include "sched/limits.h"
 #include "syscall/thread/calls.h"
+#include "syscall/thread/rights.h"
 
 struct change {
 	long number;
-	long args[6];
+	long args[3];
 };
 
 static PER_ACTIVATION struct {
@@ -15,9 +17,12 @@ static PER_ACTIVATION struct {
 	struct change change;
 } latest;
 
-static long apply(void *change)
+/* A thread whose filter forbids the call gets its verdict when it makes its own. */
+static long apply(void *data)
 {
-	return sys_with(((struct change *)change)->number, ((struct change *)change)->args);
+	const struct change *change = data;
+
+	return sys(change->number, change->args[0], change->args[1], change->args[2]);
 }
 
 static struct change change_of(struct thread *self)
@@ -31,12 +36,10 @@ static struct change change_of(struct thread *self)
 	return change;
 }
 
-long call_set_credentials(struct thread *self)
+static long change_together(struct thread *self)
 {
 	struct change change = change_of(self);
 
-	if (!patch_is_libc_wrapper(self->context.ip)) /* meant for this thread alone */
-		return call_promoted(self, COUNT_PROMOTED_SECURITY);
 	lock(&latest.lock);
 	if (!latest.open || memcmp(&latest.change, &change, sizeof(change)) != 0) {
 		latest.change = change;
@@ -49,4 +52,34 @@ long call_set_credentials(struct thread *self)
 
 	unlock(&latest.lock);
 	return result;
+}
+
+static long review_limits(long result)
+{
+	if (!result)
+		limits_review();
+	return result;
+}
+
+long call_dropping(struct thread *self)
+{
+	return call_changing_rights(self, COUNT_PROMOTED_SECURITY, call_directly);
+}
+
+long call_capset(struct thread *self)
+{
+	return review_limits(
+		call_changing_rights(self, COUNT_PROMOTED_SECURITY, call_capabilities));
+}
+
+long call_set_credentials(struct thread *self)
+{
+	if (!patch_is_libc_wrapper(self->context.ip)) /* meant for this thread alone */
+		return review_limits(call_dropping(self));
+	bool is_last = !self->repeats_credentials;
+	long result = rights_of(kthread_self()) ?
+			      call_changing_rights(self, COUNT_PROMOTED_SECURITY, change_together) :
+			      change_together(self);
+
+	return is_last ? review_limits(result) : result;
 }

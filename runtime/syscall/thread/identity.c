@@ -1,8 +1,7 @@
-/* identity.c - a thread's name, affinity and scheduling. Unpromoted threads all have what the
+/* identity.c - a thread's affinity and scheduling. Unpromoted threads all have what the
  * process had at activation, which the keeper still has. */
 #include <linux/ioprio.h>
 #include <sched.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "sched/ids.h"
@@ -10,80 +9,6 @@
 #include "sched/kernel/promote.h"
 #include "sched/topology.h"
 #include "syscall/thread/calls.h"
-
-static long name_kthread(void *name)
-{
-	kthread_set_name(name);
-	return 0;
-}
-
-static long set_name(struct thread *self)
-{
-	char name[THREAD_NAME_BYTES] = "";
-
-	for (size_t i = 0; i < sizeof(name) - 1 && (!i || name[i - 1]); i++)
-		if (USER_READ(&name[i], ARG(self, 1) + i))
-			return -EFAULT;
-	lock(&self->lock);
-	memcpy(self->name, name, sizeof(name));
-	unlock(&self->lock);
-	if (carrier_is_private(carrier_self()))
-		kthread_set_name(name);
-	else if (self == main_thread) /* ps shows the leader's */
-		kthread_run_on(&promote_leader()->kthread, name_kthread, name);
-	return 0;
-}
-
-static long read_death_signal(void *signal)
-{
-	return sys(SYS_prctl, PR_GET_PDEATHSIG, signal);
-}
-
-static long get_death_signal(struct thread *self)
-{
-	int signal = 0;
-
-	kthread_run_on(&promote_leader()->kthread, read_death_signal, &signal);
-	return USER_WRITE(ARG(self, 1), &signal);
-}
-
-long call_prctl(struct thread *self)
-{
-	switch (INT_ARG(self, 0)) {
-	case PR_SET_NAME:
-		return set_name(self);
-	case PR_GET_NAME:
-		return USER_WRITE(ARG(self, 1), &self->name);
-	case PR_GET_TID_ADDRESS:
-		return USER_WRITE(ARG(self, 1), &self->clear_id_at);
-	case PR_SET_SYSCALL_USER_DISPATCH:
-		return -EINVAL;
-	case PR_SET_PDEATHSIG:
-		return call_promoted(self, COUNT_PROMOTED_PROCESS);
-	case PR_GET_PDEATHSIG: /* clone clears it, so only the first kernel thread has the main
-				  one's */
-		return self == main_thread ? get_death_signal(self) : call_directly(self);
-	case PR_SET_IO_FLUSHER:
-	case PR_SCHED_CORE:
-	case PR_SET_TIMERSLACK:
-		return call_promoted(self, COUNT_PROMOTED_PRIORITY);
-	case PR_SET_TSC:
-		if (ARG(self, 1) == PR_TSC_SIGSEGV)
-			clock_avoid_counter();
-		return call_promoted(self, COUNT_PROMOTED_SECURITY);
-	case PR_MCE_KILL:
-	case PR_SET_SECCOMP:
-	case PR_SET_NO_NEW_PRIVS:
-	case PR_SET_KEEPCAPS:
-	case PR_SET_SECUREBITS:
-	case PR_CAPBSET_DROP:
-	case PR_CAP_AMBIENT:
-	case PR_SET_SPECULATION_CTRL:
-		return call_promoted(self, COUNT_PROMOTED_SECURITY);
-	default:
-		return call_directly(self);
-	}
-}
 
 /* Which argument names a thread, or -1 if the call is about something else. */
 static int id_argument(struct thread *self)

@@ -4,17 +4,22 @@
 #include <linux/keyctl.h>
 #include <linux/sched.h>
 
+#include "arch/rseq.h"
 #include "io/fd/hidden.h"
+#include "io/fd/room.h"
 #include "sched/kernel/promote.h"
 #include "syscall/file/calls.h"
 #include "syscall/signal/signals.h"
 #include "syscall/thread/calls.h"
+#include "syscall/thread/rights.h"
+#include "syscall/thread/seccomp.h"
 
 /* Newer than the oldest supported kernel headers. */
 enum { RING_SINGLE_ISSUER = 1 << 12, RING_REGISTERED_WAIT = 1 << 6 };
 
 void kernel_state_import(void)
 {
+	seccomp_import();
 	if (!clock_has_counter())
 		clock_avoid_counter();
 }
@@ -66,16 +71,64 @@ long call_personality(struct thread *self)
 	return call_promoted(self, COUNT_PROMOTED_SECURITY);
 }
 
+static bool names_own_keyring(struct thread *self)
+{
+	for (int i = 1; i < 5; i++)
+		if (INT_ARG(self, i) >= KEY_SPEC_SESSION_KEYRING &&
+		    INT_ARG(self, i) <= KEY_SPEC_THREAD_KEYRING)
+			return true;
+	return false;
+}
+
 /* Keyrings hang on a thread's credentials, and are made on first use. */
 long call_keyctl(struct thread *self)
 {
-	int keyring = INT_ARG(self, self->call == SYS_add_key ? 4 :
-				    self->call == SYS_keyctl  ? 1 :
-								3);
-	bool joins = self->call == SYS_keyctl && INT_ARG(self, 0) == KEYCTL_JOIN_SESSION_KEYRING;
+	unsigned operation = self->call == SYS_keyctl ? INT_ARG(self, 0) : KEYCTL_READ;
 
-	if (joins || (keyring >= KEY_SPEC_SESSION_KEYRING && keyring <= KEY_SPEC_THREAD_KEYRING))
+	if (operation == KEYCTL_JOIN_SESSION_KEYRING)
+		return call_dropping(self);
+	if (operation > KEYCTL_WATCH_KEY)
+		return call_unknown(self);
+	if (names_own_keyring(self) || operation == KEYCTL_SET_REQKEY_KEYRING ||
+	    operation == KEYCTL_ASSUME_AUTHORITY)
 		return call_promoted(self, COUNT_PROMOTED_SECURITY);
+	/* If the main thread had a keyring at activation, the leader has it, and each carrier has
+	 * an empty one into which a request would link. */
+	if (self == main_thread || self->call == SYS_request_key)
+		return call_promoted(self, COUNT_PROMOTED_PROCESS);
+	return call_directly(self);
+}
+
+long call_leaving_spaces(struct thread *self)
+{
+	return call_changing_rights(self, COUNT_PROMOTED_NAMESPACE,
+				    self->call == SYS_unshare ? call_unshare : call_directly);
+}
+
+long call_chroot(struct thread *self)
+{
+	const struct rights *rights = rights_of(kthread_self());
+
+	return rights && rights->has_own_root ? call_leaving_spaces(self) : call_directly(self);
+}
+
+long call_rseq(struct thread *self __attribute__((unused)))
+{
+	return rseq_refusal();
+}
+
+/* It may set something in the kernel thread, wait, or use or make descriptors. */
+long call_unknown(struct thread *self)
+{
+	long result = thread_promote(self, COUNT_PROMOTED_SECURITY);
+
+	if (result)
+		return result;
+	for (int i = 0; i < 6; i++) {
+		if (descriptor_is_hidden(INT_ARG(self, i)))
+			room_free(self, INT_ARG(self, i));
+		descriptor_shared(INT_ARG(self, i));
+	}
 	return call_directly(self);
 }
 

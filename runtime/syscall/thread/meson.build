@@ -1,3 +1,4 @@
 runtime_sources += files(
-  'credentials.c', 'identity.c', 'kernel_state.c', 'process.c', 'thread.c', 'thread_ids.c',
+  'credentials.c', 'filter.c', 'identity.c', 'kernel_state.c', 'prctl.c', 'process.c', 'replay.c',
+  'rights.c', 'seccomp.c', 'thread.c', 'thread_ids.c', 'verdict.c',
 )

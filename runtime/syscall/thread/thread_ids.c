@@ -6,6 +6,7 @@
 
 #include "sched/ids.h"
 #include "sched/kernel/promote.h"
+#include "sched/limits.h"
 #include "syscall/file/calls.h"
 #include "syscall/signal/signals.h"
 #include "syscall/thread/calls.h"
@@ -47,19 +48,27 @@ long call_about_thread(struct thread *self)
 	return thread_syscall(self, self->call, args);
 }
 
+long call_set_limit(struct thread *self)
+{
+	bool is_plain = self->call == SYS_setrlimit;
+	long result = is_plain ? call_directly(self) : call_about_thread(self);
+
+	if (!result && (is_plain || ARG(self, 2)))
+		limits_review();
+	return result;
+}
+
 long call_capabilities(struct thread *self)
 {
 	struct __user_cap_header_struct header, *given = POINTER_ARG(self, 0);
-	long result = self->call == SYS_capset ? thread_promote(self, COUNT_PROMOTED_SECURITY) : 0;
 
-	if (result)
-		return result;
 	if (USER_READ(&header, given) || !thread_find(header.pid))
 		return call_directly(self);
 	uint32_t version = header.version;
 
 	header.pid = header.pid == LOAD(&self->id, relaxed) ? 0 : stand_in_for(header.pid);
-	result = sys(self->call, &header, ARG(self, 1));
+	long result = sys(self->call, &header, ARG(self, 1));
+
 	if (header.version != version) /* the kernel says which one it wants */
 		USER_WRITE(&given->version, &header.version);
 	return result;
@@ -90,7 +99,12 @@ long call_pidfd_open(struct thread *self)
 long call_perf_event_open(struct thread *self)
 {
 	pid_t id = INT_ARG(self, 1) ? INT_ARG(self, 1) : LOAD(&self->id, relaxed);
+	/* The event's owner, whose prctl turns it on and off, is the kernel thread that opens it.
+	 */
+	long result = thread_promote(self, COUNT_PROMOTED_TRACING);
 
+	if (result)
+		return result;
 	if (ARG(self, 4) & PERF_FLAG_PID_CGROUP || !thread_find(id))
 		return call_creating(self);
 	long tid = thread_promote_by_id(self, id, COUNT_PROMOTED_TRACING);

@@ -1,0 +1,46 @@
+/* filter.h - the runtime's copy of the program's seccomp filters, and what they say of a call.
+ * A filter never changes once it is in use. It stands for itself and for all the earlier ones. */
+#pragma once
+
+#include <linux/audit.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+
+#include "sched/kernel/kthread.h"
+
+enum { FILTER_KNOWN_CALLS = 512 };
+
+struct filter {
+	struct lineage lineage;
+	struct filter *earlier;
+	unsigned depth;
+	bool strict;	     /* it stands for strict mode */
+	bool forbids_waking; /* the runtime's own futex calls */
+	bool forbids_asking; /* what a file is, or whether it blocks */
+	const char *lacks;   /* a call that the runtime's kernel threads need, or NULL */
+	uint64_t always_allowed[FILTER_KNOWN_CALLS / 64];
+	unsigned short length;
+	struct sock_filter code[];
+};
+
+/* Copies the program's filter, or with NULL makes strict mode's. Returns 0 or a negative errno. */
+long filter_new(struct filter **made, const struct sock_fprog *given, struct filter *earlier);
+/* The action and its data. Safe in a signal handler, and with code that the kernel would refuse. */
+uint32_t filter_verdict(const struct filter *filter, int number, const long args[6], uintptr_t ip);
+/* Would a call from the runtime's code go on to the kernel, or to a supervisor? */
+bool filter_passes(const struct filter *filter, int number, const long args[6]);
+
+static inline struct filter *filter_retain(struct filter *filter)
+{
+	return (struct filter *)lineage_retain((struct lineage *)filter);
+}
+
+static inline void filter_release(struct filter *filter)
+{
+	lineage_release((struct lineage *)filter);
+}
+
+static inline unsigned filter_depth(const struct filter *filter)
+{
+	return filter ? filter->depth : 0;
+}

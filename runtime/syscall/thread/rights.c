@@ -1,0 +1,390 @@
+#include "syscall/thread/rights.h"
+
+#include <linux/nsfs.h>
+#include <sys/prctl.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "sched/kernel/keeper.h"
+#include "sched/kernel/promote.h"
+#include "syscall/thread/calls.h"
+#include "syscall/thread/clone.h"
+#include "syscall/thread/seccomp.h"
+
+#define SPACES \
+	(CLONE_FS | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
+
+static PER_ACTIVATION struct {
+	struct lock lock;
+	/* Goes up after threads_alive() and down before it, so it is never too high. */
+	_Atomic int count;
+	_Atomic uint64_t spaces_changes;
+	bool following, has_reported;
+	struct rights runtime; /* what the other kernel threads have, once they follow */
+} holders;
+
+static size_t groups_size(size_t count)
+{
+	return sizeof(struct groups) + count * sizeof(gid_t);
+}
+
+static void destroy_groups(struct lineage *groups)
+{
+	memory_free(groups, groups_size(((struct groups *)groups)->count));
+}
+
+static void replace_groups(struct rights *rights, struct groups *groups)
+{
+	lineage_release((struct lineage *)rights->groups);
+	rights->groups = groups;
+}
+
+static void destroy(struct lineage *lineage)
+{
+	struct rights *rights = (struct rights *)lineage;
+
+	filter_release(rights->filter);
+	replace_groups(rights, NULL);
+	memory_free(rights, sizeof(*rights));
+}
+
+static long read_first_rights(void *into)
+{
+	struct rights *rights = into;
+
+	memset(&rights->ids, -1, sizeof(rights->ids));
+	memset(&rights->capabilities, -1, sizeof(rights->capabilities));
+	ids_read(&rights->ids);
+	capabilities_read(&rights->capabilities);
+	return 0;
+}
+
+struct rights *rights_draft(void)
+{
+	struct rights *now = rights_of(kthread_self()), *draft = memory_alloc(sizeof(*draft));
+	const size_t header = sizeof(struct lineage); /* which others are counting in */
+
+	if (!draft)
+		return NULL;
+	if (now)
+		memcpy((char *)draft + header, (char *)now + header, sizeof(*draft) - header);
+	else
+		read_first_rights(draft);
+	draft->lineage = (struct lineage){ 1, destroy };
+	filter_retain(draft->filter);
+	lineage_retain((struct lineage *)draft->groups);
+	return draft;
+}
+
+struct rights *rights_exchange(struct rights *rights)
+{
+	lock(&holders.lock);
+	struct lineage *before =
+		EXCHANGE(&kthread_self()->lineage, (struct lineage *)rights, seq_cst);
+
+	unlock(&holders.lock);
+	return (struct rights *)before;
+}
+
+static bool is_holder(struct kthread *k)
+{
+	return k->role == KTHREAD_PRIVATE &&
+	       LOAD(&promotion_of_carrier((struct carrier *)k)->holds_rights, acquire);
+}
+
+/* The other private carriers are on their way out. */
+static bool serves(struct kthread *k)
+{
+	return k->role != KTHREAD_PRIVATE || (k == &promote_leader()->kthread && !is_holder(k));
+}
+
+static bool have_same_ids(const struct rights *a, const struct rights *b)
+{
+	if (memcmp(&a->ids, &b->ids, sizeof(a->ids)) != 0)
+		return false;
+	if (!a->groups || !b->groups)
+		return a->groups == b->groups;
+	return a->groups->count == b->groups->count &&
+	       !memcmp(a->groups->list, b->groups->list, a->groups->count * sizeof(gid_t));
+}
+
+/* What the runtime still has and no holder so far does. */
+struct surplus {
+	struct capabilities capabilities;
+	struct drops drops;
+	bool ids, filter, one_filter;
+	struct kthread *model;
+};
+
+static void deduct(struct surplus *surplus, const struct rights *held)
+{
+	const struct rights *runtime = &holders.runtime;
+
+	surplus->capabilities.effective &= ~held->capabilities.effective;
+	surplus->capabilities.permitted &= ~held->capabilities.permitted;
+	surplus->capabilities.inheritable &= ~held->capabilities.inheritable;
+	surplus->drops.bounding &= held->drops.bounding;
+	surplus->drops.ambient &= held->drops.ambient;
+	surplus->drops.secure_bits &= held->drops.secure_bits;
+	surplus->drops.spaces &= held->drops.spaces;
+	surplus->drops.others &= held->drops.others;
+	surplus->ids &= !have_same_ids(held, runtime);
+	if (held->spaces_version == runtime->spaces_version)
+		surplus->drops.spaces = 0;
+	surplus->filter &= held->filter != runtime->filter &&
+			   filter_depth(held->filter) > filter_depth(seccomp_common_filter());
+	surplus->one_filter &= held->filter == rights_of(surplus->model)->filter;
+}
+
+static bool needs_replay(const struct surplus *surplus)
+{
+	const struct capabilities *extra = &surplus->capabilities;
+	const struct drops *drops = &surplus->drops;
+
+	return surplus->ids || extra->effective || extra->permitted || extra->inheritable ||
+	       drops->bounding || drops->ambient || drops->secure_bits || drops->spaces ||
+	       drops->others;
+}
+
+static struct surplus find_surplus_locked(void)
+{
+	const struct drops *done = &holders.runtime.drops;
+	struct surplus surplus = {
+		.capabilities = holders.runtime.capabilities,
+		.drops = { ~done->bounding, ~done->ambient, ~done->secure_bits, SPACES,
+			   ~done->others },
+		.ids = true,
+		.filter = true,
+		.one_filter = true,
+	};
+
+	for (struct kthread *k = kthread_first(); k && (needs_replay(&surplus) || surplus.filter);
+	     k = k->next) {
+		if (!is_holder(k))
+			continue;
+		surplus.model = surplus.model ? surplus.model : k;
+		deduct(&surplus, rights_of(k));
+	}
+	return surplus;
+}
+
+static void report(const char *what, long error)
+{
+	if (error && !holders.has_reported)
+		say("its own kernel threads cannot give up %s as the program has (errno %ld)", what,
+		    -error);
+	holders.has_reported |= error != 0;
+}
+
+static void give_up_locked(const struct surplus *surplus)
+{
+	struct rights *runtime = &holders.runtime;
+	const struct rights *model = rights_of(surplus->model);
+
+	runtime->capabilities.effective &= ~surplus->capabilities.effective;
+	runtime->capabilities.permitted &= ~surplus->capabilities.permitted;
+	runtime->capabilities.inheritable &= ~surplus->capabilities.inheritable;
+	runtime->drops.bounding |= surplus->drops.bounding;
+	runtime->drops.ambient |= surplus->drops.ambient;
+	runtime->drops.secure_bits |= surplus->drops.secure_bits;
+	runtime->drops.others |= surplus->drops.others;
+	if (surplus->drops.spaces)
+		runtime->spaces_version = model->spaces_version;
+	if (surplus->ids) {
+		runtime->ids = model->ids;
+		replace_groups(runtime,
+			       (struct groups *)lineage_retain((struct lineage *)model->groups));
+	}
+	struct replay replay = { runtime->capabilities, surplus->drops, surplus->ids ? model : NULL,
+				 LOAD(&surplus->model->tid, relaxed), "rights" };
+	/* A change of ids clears this for the whole process. */
+	bool dumpable = sys(SYS_prctl, PR_GET_DUMPABLE) == 1;
+	long error = kthread_run_on_some(serves, rights_replay, &replay);
+
+	if (dumpable && surplus->ids)
+		sys(SYS_prctl, PR_SET_DUMPABLE, 1);
+	report(replay.failed, error);
+}
+
+static void follow_locked(void)
+{
+	if (!holders.following && keeper_run(read_first_rights, &holders.runtime)) {
+		report("rights", -ENOSYS);
+		return;
+	}
+	holders.following = true;
+
+	struct surplus surplus = find_surplus_locked();
+
+	if (surplus.model && needs_replay(&surplus))
+		give_up_locked(&surplus);
+	if (!surplus.model || !surplus.filter)
+		return;
+	struct filter *filter = rights_of(surplus.model)->filter;
+
+	filter_release(holders.runtime.filter);
+	holders.runtime.filter = filter_retain(filter);
+	report("syscalls",
+	       seccomp_extend(filter, surplus.one_filter ? surplus.model : NULL, serves));
+}
+
+static bool all_are_holders(void)
+{
+	return LOAD(&holders.count, seq_cst) == (int)threads_alive();
+}
+
+static void follow_if_all_are_holders(void)
+{
+	/* A kernel thread that cannot wait or wake must leave this to a later change. */
+	if (likely(!all_are_holders()) || (seccomp_filter() && seccomp_filter()->forbids_waking))
+		return;
+	lock(&holders.lock);
+	if (all_are_holders())
+		follow_locked();
+	unlock(&holders.lock);
+}
+
+static void set_holding(struct thread *self, bool holds)
+{
+	lock(&holders.lock);
+	if (EXCHANGE(&promotion_of(self)->holds_rights, holds, release) != holds)
+		FETCH(add, &holders.count, holds ? 1 : -1, seq_cst);
+	unlock(&holders.lock);
+}
+
+void rights_hold(struct thread *self)
+{
+	if (!rights_of(kthread_self()))
+		return;
+	set_holding(self, true);
+	follow_if_all_are_holders();
+}
+
+void rights_forget(struct thread *self)
+{
+	if (!rights_of(kthread_self()))
+		return;
+	set_holding(self, false);
+	lineage_release((struct lineage *)rights_exchange(NULL));
+}
+
+static void note_groups(struct rights *draft)
+{
+	long count = sys(SYS_getgroups, 0, NULL);
+	struct groups *groups = count < 0 ? NULL : memory_alloc(groups_size(count));
+
+	if (!groups)
+		return;
+	*groups = (struct groups){ { 1, destroy_groups }, count };
+	sys(SYS_getgroups, count, groups->list);
+	replace_groups(draft, groups);
+}
+
+static void note_prctl(struct drops *drops, const long args[6])
+{
+	int option = (int)args[0];
+
+	if (option == PR_SET_NO_NEW_PRIVS)
+		drops->others |= DROP_NEW_PRIVILEGES;
+	else if (option == PR_CAPBSET_DROP)
+		drops->bounding |= 1UL << args[1];
+	else if (option == PR_SET_SECUREBITS)
+		drops->secure_bits = args[1];
+	else if (args[1] == PR_CAP_AMBIENT_RAISE)
+		drops->ambient &= ~(1UL << args[2]);
+	else
+		drops->ambient |= args[1] == PR_CAP_AMBIENT_LOWER ? 1UL << args[2] : ~0UL;
+}
+
+static long space_kind(int fd)
+{
+	long kind = sys(SYS_ioctl, fd, NS_GET_NSTYPE);
+
+	return MAX(kind, 0);
+}
+
+static void note_spaces(struct rights *draft, uint64_t left)
+{
+	/* Entering a mount namespace changes the root. */
+	draft->drops.spaces |= (left & SPACES) | (left & CLONE_NEWNS ? CLONE_FS : 0);
+	draft->spaces_version = FETCH(add, &holders.spaces_changes, 1, relaxed) + 1;
+}
+
+static void note_change(struct rights *draft, struct thread *self)
+{
+	long call = self->call;
+
+	if (call == SYS_prctl) {
+		note_prctl(&draft->drops, self->context.args);
+	} else if (call == SYS_landlock_restrict_self) {
+		draft->drops.others |= INT_ARG(self, 0) < 0 ? 0 : DROP_BY_LANDLOCK;
+	} else if (call == SYS_keyctl) {
+		draft->drops.others |= DROP_SESSION_KEYRING;
+	} else if (call == SYS_unshare) {
+		draft->has_own_root |= (ARG(self, 0) & (CLONE_FS | CLONE_NEWNS)) != 0;
+		note_spaces(draft, ARG(self, 0) & ~CLONE_FS);
+	} else if (call == SYS_chroot) {
+		note_spaces(draft, CLONE_FS);
+	} else if (call == SYS_setns) {
+		note_spaces(draft,
+			    INT_ARG(self, 1) ? INT_ARG(self, 1) : space_kind(INT_ARG(self, 0)));
+	} else if (call == SYS_setgroups) {
+		note_groups(draft);
+	} else {
+		if (call == SYS_setuid || call == SYS_setreuid || call == SYS_setresuid)
+			draft->ids.user[ID_FILES] = -1;
+		else if (call == SYS_setgid || call == SYS_setregid || call == SYS_setresgid)
+			draft->ids.group[ID_FILES] = -1;
+		else if (call != SYS_capset)
+			(call == SYS_setfsuid ? draft->ids.user : draft->ids.group)[ID_FILES] =
+				sys(call, -1);
+		ids_read(&draft->ids);
+		capabilities_read(&draft->capabilities);
+	}
+}
+
+long call_changing_rights(struct thread *self, enum counter reason,
+			  long (*handler)(struct thread *))
+{
+	long result = thread_promote(self, reason);
+	struct rights *draft = result ? NULL : rights_draft();
+
+	if (!draft)
+		return result ? result : -ENOMEM;
+	result = handler(self);
+	if (!sys_failed(result)) {
+		note_change(draft, self);
+		draft = rights_exchange(draft);
+		rights_hold(self);
+	}
+	lineage_release((struct lineage *)draft);
+	return result;
+}
+
+long call_thread_clone(struct thread *self)
+{
+	struct clone_request request;
+	bool is_thread = unlikely(is_holder(kthread_self())) &&
+			 !clone_parse(&self->context, self->call, &request, user_copy) &&
+			 request.flags & CLONE_THREAD;
+	long result = call_clone(self);
+
+	if (is_thread && result > 0) {
+		lock(&holders.lock);
+		FETCH(add, &holders.count, 1, seq_cst);
+		unlock(&holders.lock);
+		follow_if_all_are_holders();
+	}
+	return result;
+}
+
+long call_thread_exit(struct thread *self)
+{
+	if (unlikely(is_holder(kthread_self())))
+		set_holding(self, false);
+	long step = call_exit(self);
+
+	if (unlikely(LOAD(&holders.count, seq_cst)))
+		follow_if_all_are_holders();
+	return step;
+}

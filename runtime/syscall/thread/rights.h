@@ -1,0 +1,80 @@
+/* rights.h - none of the runtime's kernel threads keeps a right that no thread of the program has.
+ *
+ * A thread that changes its rights is promoted, and so are its children; they are the holders. Once
+ * every live thread is one, the other kernel threads never run the program again. From then on they
+ * give up whatever the last holder gives up, by a call or by ending.
+ * Lock order: the holders' lock, then the roster's. */
+#pragma once
+
+#include "sched/thread.h"
+#include "syscall/thread/filter.h"
+
+struct capabilities {
+	uint64_t effective, permitted, inheritable;
+};
+
+enum { ID_REAL, ID_EFFECTIVE, ID_SAVED, ID_FILES, ID_KINDS };
+
+struct ids {
+	uint32_t user[ID_KINDS], group[ID_KINDS]; /* ID_FILES is -1 unless it was set apart */
+};
+
+struct groups {
+	struct lineage lineage;
+	size_t count;
+	gid_t list[];
+};
+
+/* What a thread has given up since activation, each as bits. */
+struct drops {
+	uint64_t bounding, ambient;
+	uint64_t secure_bits;
+	uint64_t spaces; /* the CLONE_ flags of the namespaces, and root, that it has left */
+	uint64_t others;
+};
+
+enum { DROP_NEW_PRIVILEGES = 1, DROP_SESSION_KEYRING = 2, DROP_BY_LANDLOCK = 4 };
+
+struct rights {
+	struct lineage lineage;
+	struct filter *filter;
+	struct groups *groups; /* NULL if they were never set */
+	struct capabilities capabilities;
+	struct ids ids;
+	struct drops drops;
+	uint64_t spaces_version; /* unique to each change of namespace or root */
+	bool has_own_root;
+};
+
+static inline struct rights *rights_of(struct kthread *k)
+{
+	return (struct rights *)LOAD(&k->lineage, relaxed);
+}
+
+/* On a private carrier: a copy of its rights, to change. NULL if there is no memory. */
+struct rights *rights_draft(void);
+/* Makes these the calling kernel thread's, and returns those that were. */
+struct rights *rights_exchange(struct rights *rights);
+/* After that: counts the thread as a holder, and has the runtime follow. */
+void rights_hold(struct thread *self);
+/* The thread is ending on a kernel thread that lacks its rights. */
+void rights_forget(struct thread *self);
+/* From a coroutine: promotes the thread, runs the handler, and notes what the call has changed. */
+long call_changing_rights(struct thread *self, enum counter reason,
+			  long (*handler)(struct thread *));
+
+/* replay.c */
+/* Each leaves its result as it was if a filter forbids the call. */
+void capabilities_read(struct capabilities *into);
+void ids_read(struct ids *into);
+
+struct replay {
+	struct capabilities capabilities; /* at most these */
+	struct drops drops;		  /* those that are new */
+	const struct rights *model;	  /* whose ids and groups to take, or NULL */
+	pid_t spaces_from;		  /* a kernel thread that is in the namespaces to enter */
+	const char *failed;		  /* what could not be given up */
+};
+
+/* Takes a struct replay, and carries it out on the calling kernel thread. */
+long rights_replay(void *replay);

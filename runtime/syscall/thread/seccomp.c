@@ -1,0 +1,300 @@
+/* seccomp.c - installs filters, and keeps the runtime's own calls clear of them. */
+#include "syscall/thread/seccomp.h"
+
+#include <sys/prctl.h>
+
+#include "base/text.h"
+#include "io/ring.h"
+#include "sched/kernel/killed.h"
+#include "sched/kernel/promote.h"
+#include "syscall/file/calls.h"
+#include "syscall/thread/calls.h"
+#include "syscall/thread/rights.h"
+
+PER_ACTIVATION bool seccomp_inherited;
+
+/* These filters are never freed, since any kernel thread may be reading them. */
+static PER_ACTIVATION struct {
+	struct filter *_Atomic common;
+	struct filter *_Atomic coming; /* being installed on all kernel threads */
+	struct filter *_Atomic copied; /* to those that run no thread; the kernel sees no kinship */
+	_Atomic bool any_known, installing;
+} filters;
+
+struct filter *seccomp_common_filter(void)
+{
+	return LOAD(&filters.common, acquire);
+}
+
+struct filter *seccomp_filter(void)
+{
+	/* Before activation ends, and in a child that shares memory, there may be no record. */
+	struct kthread *k = LOAD(&filters.any_known, acquire) ? kthread_self() : NULL;
+
+	if (!k)
+		return NULL;
+	struct filter *own = rights_of(k) ? rights_of(k)->filter : LOAD(&filters.copied, acquire);
+	struct filter *common = seccomp_common_filter();
+
+	/* The kernel synchronises only if the shorter chain is a part of the longer. */
+	return filter_depth(own) > filter_depth(common) ? own : common;
+}
+
+/* Hardened services often kill for these, and the runtime can do without them. */
+static bool is_beyond_base_set(long number)
+{
+	switch (number) {
+	case SYS_io_uring_setup:
+	case SYS_io_uring_enter:
+	case SYS_io_uring_register:
+	case SYS_membarrier:
+	case SYS_mbind:
+	case SYS_move_pages:
+	case SYS_get_mempolicy:
+	case SYS_set_mempolicy:
+	case SYS_kcmp:
+	case SYS_process_vm_readv:
+	case SYS_process_vm_writev:
+	case SYS_pidfd_getfd:
+	case SYS_ptrace:
+	case SYS_userfaultfd:
+		return true;
+	default:
+		return false;
+	}
+}
+
+/* Without these the runtime would spin or hang, which is worse than the filter's verdict. */
+static bool is_vital(long number)
+{
+	return number == SYS_futex || number == SYS_exit || number == SYS_exit_group ||
+	       number == SYS_epoll_wait || number == SYS_epoll_pwait;
+}
+
+static bool is_forbidden(long number, const long args[6])
+{
+	if (seccomp_inherited && is_beyond_base_set(number))
+		return true;
+	return !is_vital(number) &&
+	       !(filter_passes(seccomp_filter(), (int)number, args) &&
+		 filter_passes(LOAD(&filters.coming, acquire), (int)number, args));
+}
+
+/* The kernel clears the other kernel threads' ids when they end. */
+static void expect_killing(void)
+{
+	killed_expect(seccomp_inherit_carrier);
+	if (kthread_self() == &promote_leader()->kthread)
+		sys(SYS_set_tid_address, &kthread_self()->tid);
+}
+
+void seccomp_import(void)
+{
+	if (sys(SYS_prctl, PR_GET_SECCOMP) <= 0)
+		return;
+	seccomp_inherited = true;
+	STORE(&sys_is_forbidden, is_forbidden, release);
+	killed_expect(seccomp_inherit_carrier);
+	ring_forbid(NULL);
+}
+
+static bool is_leaving(long tid)
+{
+	for (struct kthread *k = kthread_first(); k; k = k->next)
+		if (LOAD(&k->tid, relaxed) == tid && k->role == KTHREAD_PRIVATE)
+			return tid != process_id && promoted_thread_has_ended((struct carrier *)k);
+	return sys(SYS_tgkill, process_id, tid, 0) == -ESRCH;
+}
+
+/* The call, with the copy of the code, so that the kernel gets just what the runtime has read. */
+static long install_copy(struct thread *self, struct filter *filter, long flags)
+{
+	struct sock_fprog copy = { filter->length, filter->code };
+	const long given[2] = { ARG(self, 1), ARG(self, 2) };
+
+	if (self->call == SYS_seccomp)
+		ARG(self, 1) = flags;
+	if (!filter->strict)
+		ARG(self, 2) = (long)&copy;
+	long result = flags & SECCOMP_FILTER_FLAG_NEW_LISTENER ? call_creating(self) :
+								 call_directly(self);
+
+	memcpy(&ARG(self, 1), given, sizeof(given));
+	return result;
+}
+
+static bool has_worked(long result, long flags)
+{
+	return !result || (result > 0 && flags & SECCOMP_FILTER_FLAG_NEW_LISTENER);
+}
+
+static long install_on_all(struct thread *self, struct filter *filter, long flags)
+{
+	unsigned attempts = 0;
+	long result;
+
+	if (filter->lacks)
+		say("a seccomp filter for all threads must allow %s", filter->lacks);
+	STORE(&filters.coming, filter_retain(filter), seq_cst);
+	/* A joined thread's carrier lingers for longer than the thread would have. */
+	while (!has_worked(result = install_copy(self, filter, flags), flags) && result > 0 &&
+	       is_leaving(result))
+		backoff(&attempts);
+	if (has_worked(result, flags))
+		STORE(&filters.common, filter, release);
+	STORE(&filters.coming, NULL, release);
+	return result > 0 && !has_worked(result, flags) ? promoted_id_for((pid_t)result) : result;
+}
+
+/* The draft is in force first, for the runtime's calls in signal handlers. */
+static long install(struct thread *self, struct rights *draft, long flags)
+{
+	struct promotion *promotion = promotion_of(self);
+	bool falls_silent = draft->filter->forbids_waking && !promotion->is_silent;
+
+	if (LOAD(&filters.copied, relaxed) && threads_alive() == 1)
+		flags &= ~(SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_TSYNC_ESRCH);
+	if (draft->filter->strict) /* which takes the counter away */
+		clock_avoid_counter();
+	if (falls_silent) {
+		expect_killing();
+		killed_count_silent(1);
+	}
+	struct rights *before = rights_exchange(draft);
+	long result = flags & SECCOMP_FILTER_FLAG_TSYNC ?
+			      install_on_all(self, draft->filter, flags) :
+			      install_copy(self, draft->filter, flags);
+
+	if (!has_worked(result, flags))
+		before = rights_exchange(before);
+	if (falls_silent && !has_worked(result, flags))
+		killed_count_silent(-1);
+	else if (falls_silent)
+		promotion->is_silent = true;
+	lineage_release((struct lineage *)before);
+	return result;
+}
+
+static long add_filter(struct thread *self, const struct sock_fprog *given, long flags)
+{
+	struct filter *filter;
+	long result = filter_new(&filter, given, seccomp_filter());
+
+	if (result)
+		return result;
+	struct rights *draft = rights_draft();
+
+	if (!draft) {
+		filter_release(filter);
+		return -ENOMEM;
+	}
+	filter_release(draft->filter);
+	draft->filter = filter;
+	STORE(&filters.any_known, true, release);
+	STORE(&sys_is_forbidden, is_forbidden, seq_cst);
+	return install(self, draft, flags);
+}
+
+long call_seccomp(struct thread *self)
+{
+	bool by_prctl = self->call == SYS_prctl;
+	unsigned long mode = by_prctl ? (unsigned long)ARG(self, 1) : (unsigned)ARG(self, 0);
+	bool strict = mode == (by_prctl ? SECCOMP_MODE_STRICT : SECCOMP_SET_MODE_STRICT);
+	struct sock_fprog given;
+
+	if (!strict && mode != (by_prctl ? SECCOMP_MODE_FILTER : SECCOMP_SET_MODE_FILTER))
+		return by_prctl || mode <= SECCOMP_GET_NOTIF_SIZES ? call_directly(self) :
+								     call_unknown(self);
+	/* Libraries probe for features with calls that must fail. */
+	if (strict ? !by_prctl && (INT_ARG(self, 1) || ARG(self, 2)) : !ARG(self, 2))
+		return call_directly(self);
+	if (!strict && USER_READ(&given, ARG(self, 2)))
+		return -EFAULT;
+	if (!strict && (!given.len || given.len > BPF_MAXINSNS || !given.filter))
+		return -EINVAL;
+	long result = thread_promote(self, COUNT_PROMOTED_SECURITY);
+
+	if (result)
+		return result;
+	ring_forbid(self);
+	/* One at a time, so that each builds on the filters that the kernel has. */
+	for (unsigned attempts = 0; EXCHANGE(&filters.installing, true, acquire);)
+		backoff(&attempts);
+	result = add_filter(self, strict ? NULL : &given, by_prctl ? 0 : (unsigned)ARG(self, 1));
+	STORE(&filters.installing, false, release);
+	rights_hold(self);
+	return result;
+}
+
+static long synchronize(void *unused __attribute__((unused)))
+{
+	struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+	const struct sock_fprog program = { 1, &allow };
+
+	return sys(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program);
+}
+
+struct copying {
+	struct filter *newest;
+	unsigned present; /* so many of the chain */
+};
+
+/* The filters count as installed already, so these calls must not pass through sys(). */
+static long install_missing(void *data)
+{
+	const struct copying *copying = data;
+	long result = 0;
+
+	if (!copying->present)
+		result = sys6(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0, 0);
+	for (unsigned depth = copying->present; !result && depth < copying->newest->depth;
+	     depth++) {
+		struct filter *filter = copying->newest;
+
+		while (filter->depth > depth + 1)
+			filter = filter->earlier;
+		const struct sock_fprog program = { filter->length, filter->code };
+		const long args[6] = { PR_SET_SECCOMP, SECCOMP_MODE_FILTER, (long)&program };
+
+		result = filter_passes(filter->earlier, SYS_prctl, args) ?
+				 sys_with(SYS_prctl, args) :
+				 -EPERM;
+	}
+	return result;
+}
+
+static bool descends_from(const struct filter *filter, const struct filter *ancestor)
+{
+	while (filter_depth(filter) > filter_depth(ancestor))
+		filter = filter->earlier;
+	return filter == ancestor;
+}
+
+long seccomp_extend(struct filter *filter, struct kthread *holder, bool (*serves)(struct kthread *))
+{
+	struct filter *copied = LOAD(&filters.copied, relaxed);
+
+	/* They could not go on serving. */
+	if (filter->lacks)
+		return -EPERM;
+	/* One thread's filters stand for those that the others have installed apart. */
+	if (!descends_from(filter, copied) || !descends_from(filter, seccomp_common_filter()))
+		return 0;
+	filter_retain(filter);
+	/* After a copy the program's own TSYNC fails, so that is the second choice. */
+	if (holder && !copied) {
+		STORE(&filters.coming, filter, seq_cst);
+		long refusal = kthread_run_on(holder, synchronize, NULL);
+
+		if (!refusal)
+			STORE(&filters.common, filter, release);
+		STORE(&filters.coming, NULL, release);
+		if (!refusal)
+			return 0;
+	}
+	struct copying copying = { filter, MAX(filter_depth(copied),
+					       filter_depth(seccomp_common_filter())) };
+
+	STORE(&filters.copied, filter, seq_cst);
+	return kthread_run_on_some(serves, install_missing, &copying);
+}

@@ -1,0 +1,34 @@
+/* seccomp.h - syscall dispatch comes before a seccomp filter, so the kernel shows the filter the
+ * runtime's calls and not the program's. The runtime therefore gives the program's calls their
+ * verdict itself (verdict.c), and does without the calls of its own that would trip the filter
+ * (seccomp.c). The filter is in the kernel all the same, with no exemption. */
+#pragma once
+
+#include "sched/thread.h"
+#include "syscall/thread/filter.h"
+
+/* There was a filter before activation. It cannot be read. */
+extern bool seccomp_inherited;
+
+/* At activation. */
+void seccomp_import(void);
+/* The filters that the calling kernel thread has got since. */
+struct filter *seccomp_filter(void);
+/* Those that all kernel threads have. */
+struct filter *seccomp_common_filter(void);
+/* Puts the runtime's kernel threads under a live thread's filters. `holder` is its kernel thread,
+ * given only if every live thread has these very filters. */
+long seccomp_extend(struct filter *filter, struct kthread *holder,
+		    bool (*serves)(struct kthread *));
+
+/* In place of syscall_route(), while there is a filter. */
+long seccomp_dispatch(struct thread *self);
+/* From a coroutine whose handler has returned -ENOSYS, perhaps for want of a substitute call. */
+long seccomp_after_refusal(struct thread *self);
+/* Finishes the thread of a carrier that the kernel has ended. See sched/kernel/killed.h. */
+void seccomp_inherit_carrier(struct kthread *k);
+
+static inline bool seccomp_in_use(void)
+{
+	return LOAD(&sys_is_forbidden, relaxed);
+}
