@@ -18,6 +18,7 @@
 #include "syscall/signal/signals.h"
 #include "syscall/thread/calls.h"
 #include "syscall/thread/clone.h"
+#include "syscall/thread/seccomp.h"
 
 enum { EXIT_CANNOT_RUN = 125 };
 
@@ -147,6 +148,13 @@ static void import_pending(void)
 	thread_flag(main_thread, ATTENTION_SIGNAL);
 }
 
+/* That ends the use of rings just as it would after the first thread: it is no fault of the set-up.
+ */
+static bool has_filtered_itself(void)
+{
+	return seccomp_inherited && !obstacle_filter_at_start();
+}
+
 static long open_io(void)
 {
 	hidden_begin_setup();
@@ -154,7 +162,7 @@ static long open_io(void)
 	long refusal = result || options.io == IO_EPOLL ? 0 : ring_open();
 
 	hidden_end_setup();
-	if (refusal && options.io == IO_URING && options.require)
+	if (refusal && options.io == IO_URING && options.require && !has_filtered_itself())
 		stay_dormant("io_uring is refused", refusal);
 	if (refusal && (options.verbose || options.io == IO_URING))
 		say("io_uring is refused (errno %ld): using epoll", -refusal);

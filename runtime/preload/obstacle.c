@@ -3,14 +3,17 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <linux/sched.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 #include "arch/context.h"
+#include "base/options.h"
 #include "base/text.h"
 
 enum { TASK_IS_IO_WORKER = 0x10, TASK_IS_USER_WORKER = 0x4000, FIELDS_BEFORE_FLAGS = 7 };
 
 static const char *known_at_start;
+static bool filter_at_start;
 
 /* The name, in brackets, may hold blanks and brackets of its own. */
 static void read_task_flags(const char *line, void *flags)
@@ -69,7 +72,13 @@ static const char *policy_obstacle(void)
 
 const char *obstacle_at_start(void)
 {
+	filter_at_start = options.require && sys(SYS_prctl, PR_GET_SECCOMP) > 0;
 	return known_at_start = policy_obstacle();
+}
+
+bool obstacle_filter_at_start(void)
+{
+	return filter_at_start;
 }
 
 const char *obstacle_now(void)
