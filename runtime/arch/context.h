@@ -34,10 +34,6 @@ struct cpu {
 	/* Set only while the program's own code runs. Otherwise patched sites go to the kernel. */
 	struct context *_Atomic program;
 	void *stack;
-	struct {
-		uintptr_t area;
-		uint32_t size, signature;
-	} rseq;	       /* what a promoted thread has registered */
 	bool stepping; /* over a syscall of the kernel's own, with dispatch off */
 };
 

@@ -4,8 +4,8 @@
 #include <linux/rseq.h>
 #include <sys/mman.h>
 
-#include "arch/context.h"
 #include "arch/patch/code.h"
+#include "base/sys.h"
 
 enum { ORIGINAL_BYTES = 32, SIGNATURE = 0x53053053 };
 
@@ -52,9 +52,9 @@ void rseq_hold_place(void)
 		sys(SYS_rseq, &placeholder, ORIGINAL_BYTES, 0, SIGNATURE);
 }
 
-long rseq_refusal(void)
+bool rseq_is_retired(void)
 {
-	return retired ? -EINVAL : 0;
+	return retired;
 }
 
 bool rseq_is_programs(void)
@@ -68,19 +68,12 @@ bool rseq_is_programs(void)
 	return result == -EINVAL;
 }
 
-void rseq_note_call(const long args[6])
+void rseq_attach(const struct rseq_registration *own)
 {
-	cpu_self()->rseq.area = args[2] & RSEQ_FLAG_UNREGISTER ? 0 : args[0];
-	cpu_self()->rseq.size = args[1];
-	cpu_self()->rseq.signature = args[3];
+	sys(SYS_rseq, own->area, own->size, 0, own->signature);
 }
 
-void rseq_end_thread(void)
+void rseq_detach(const struct rseq_registration *own)
 {
-	struct cpu *cpu = cpu_self();
-
-	if (likely(!cpu->rseq.area))
-		return;
-	sys(SYS_rseq, cpu->rseq.area, cpu->rseq.size, RSEQ_FLAG_UNREGISTER, cpu->rseq.signature);
-	cpu->rseq.area = 0;
+	sys(SYS_rseq, own->area, own->size, RSEQ_FLAG_UNREGISTER, own->signature);
 }

@@ -1,23 +1,29 @@
-/* rseq.h - restartable sequences. An area belongs to a kernel thread, so virtual threads have none.
+/* rseq.h - restartable sequences. The kernel keeps one area for each kernel thread.
  *
  * Programs read __rseq_size once and rely on it for every later thread, so glibc's area is given up
  * at start. Its place in the kernel stays taken: some programs ignore the size and try to register,
- * and they expect the refusal that glibc's area brings. Where glibc had no area, a thread that
- * registers its own is promoted. */
+ * and they expect the refusal that glibc's area brings.
+ *
+ * Where glibc had no area, a thread may register its own, which then moves with it. That is exact
+ * because a sequence holds no syscall, so a switch inside one begins with a real signal, for which
+ * the kernel aborts it. */
 #pragma once
 
 #include "base/base.h"
+
+struct rseq_registration {
+	uintptr_t area;
+	uint32_t size, signature;
+};
 
 /* At start, in a process that may activate. */
 void rseq_retire(void);
 /* In a forked child, whose kernel thread may have had no area. */
 void rseq_hold_place(void);
-/* The error for every rseq call of the program's while weft is active, or 0 if it may have areas.
- */
-long rseq_refusal(void);
+/* True if glibc had an area, and so the program can have none. */
+bool rseq_is_retired(void);
 /* At activation: has the program registered an area for this kernel thread? */
 bool rseq_is_programs(void);
-/* After a promoted thread's rseq call has succeeded. */
-void rseq_note_call(const long args[6]);
-/* Before a thread's memory may be freed: its kernel thread outlives it, and would write there. */
-void rseq_end_thread(void);
+void rseq_attach(const struct rseq_registration *own);
+/* This writes to the area: call it before the thread can run elsewhere or lose its memory. */
+void rseq_detach(const struct rseq_registration *own);

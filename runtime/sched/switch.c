@@ -131,12 +131,16 @@ static inline void switch_in(struct carrier *c, struct thread *t, uint64_t now)
 	thread_unflag(t, ATTENTION_PREEMPT);
 	load_vectors(t);
 	tls_write(t->context.tls);
+	if (unlikely(t->has_rseq))
+		rseq_attach(&thread_extras(t)->rseq);
 }
 
 static inline struct thread *reschedule(struct thread *t, enum step step)
 {
 	struct carrier *c = carrier_self();
 
+	if (likely(step != STEP_EXITED) && unlikely(t->has_rseq))
+		rseq_detach(&thread_extras(t)->rseq);
 	/* The slow instructions of a switch overlap only in this order: reading the floating-point
 	 * state, reading the clock, and last of all setting the TLS base. */
 	if (likely(step != STEP_EXITED))

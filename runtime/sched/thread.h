@@ -74,6 +74,7 @@ struct thread {
 	uint8_t away_score, pulls, pulled_to; /* see home.c */
 	bool settled;			      /* it has asked for its home, and stays there */
 	bool has_context;
+	bool has_rseq;	  /* in `extras`; registered wherever the thread runs */
 	bool gave_up;	  /* cancellation has ended a wait of the call in progress */
 	uint16_t call;	  /* the syscall in progress */
 	uint16_t restart; /* the ERESTART code that ended it */

@@ -1,6 +1,7 @@
 /* thread_state.h - what Linux keeps for each thread, and the syscall layer keeps in its place. */
 #pragma once
 
+#include "arch/rseq.h"
 #include "base/list.h"
 #include "base/sys.h"
 
@@ -29,6 +30,7 @@ struct thread_extras {
 	struct signal_info claimed; /* the signal that has interrupted a wait */
 	stack_t altstack;
 	uint64_t cpu_reported;
+	struct rseq_registration rseq;
 	struct {
 		struct usage_counts total, last; /* `last` is the carrier's, at the last look */
 		uint64_t switched_at;		 /* the carrier's, which names one run */

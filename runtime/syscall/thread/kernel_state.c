@@ -4,7 +4,6 @@
 #include <linux/keyctl.h>
 #include <linux/sched.h>
 
-#include "arch/rseq.h"
 #include "io/fd/hidden.h"
 #include "io/fd/room.h"
 #include "sched/kernel/promote.h"
@@ -110,11 +109,6 @@ long call_chroot(struct thread *self)
 	const struct rights *rights = rights_of(kthread_self());
 
 	return rights && rights->has_own_root ? call_leaving_spaces(self) : call_directly(self);
-}
-
-long call_rseq(struct thread *self __attribute__((unused)))
-{
-	return rseq_refusal();
 }
 
 /* It may set something in the kernel thread, wait, or use or make descriptors. */

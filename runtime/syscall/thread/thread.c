@@ -1,6 +1,7 @@
 /* thread.c - the birth and death of threads, and the state that their TLS rests on. */
 #include <asm/prctl.h>
 #include <fcntl.h>
+#include <linux/rseq.h>
 #include <signal.h>
 
 #include "arch/vectors.h"
@@ -248,6 +249,8 @@ long call_exit(struct thread *self)
 	robust_list_release(self);
 	if (!FETCH(sub, &others_alive, 1, acq_rel))
 		return call_exit_group(self);
+	if (unlikely(self->has_rseq))
+		rseq_detach(&thread_extras(self)->rseq);
 	id_release(self);
 	signals_thread_exits(self);
 	count(COUNT_THREADS_EXITED);
@@ -274,6 +277,20 @@ long call_set_tid_address(struct thread *self)
 {
 	self->clear_id_at = POINTER_ARG(self, 0);
 	return call_gettid(self);
+}
+
+long call_rseq(struct thread *self)
+{
+	if (rseq_is_retired())
+		return -EINVAL;
+	struct thread_extras *extras = thread_extras(self);
+	long result = extras ? call_directly(self) : -ENOMEM;
+
+	if (result)
+		return result;
+	extras->rseq = (struct rseq_registration){ ARG(self, 0), ARG(self, 1), ARG(self, 3) };
+	self->has_rseq = !(INT_ARG(self, 2) & RSEQ_FLAG_UNREGISTER);
+	return 0;
 }
 
 HOT_PATH long call_sched_yield(struct thread *self)
