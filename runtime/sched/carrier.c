@@ -12,6 +12,8 @@
 
 enum { GATE_SHUT, GATE_OPEN, GATE_TURNED_AWAY };
 
+#define PAUSE_PER_SPARE (2 * MILLISECOND)
+#define LONGEST_PAUSE (20 * MILLISECOND)
 #define SPARE_LINGERS (2 * SECOND)
 
 struct sched_hooks sched_hooks;
@@ -110,6 +112,8 @@ void carriers_open_gate(bool run)
 	monitor_notify(); /* it may have gone to sleep before there was a carrier to watch */
 }
 
+static PER_ACTIVATION int64_t spare_added_at; /* the monitor's alone */
+
 static bool recall(struct carrier *c, struct node *node)
 {
 	lock(&spare_lock);
@@ -128,12 +132,31 @@ static bool recall(struct carrier *c, struct node *node)
 	return recalled;
 }
 
+/* A quick call looks stuck too while it waits for a CPU, or behind a lock's preempted holder, and
+ * then so does each spare's. So the more spares are in use, the longer a new one is put off. */
+static int64_t pause_before_new_spare(unsigned in_use)
+{
+	return MIN(in_use * PAUSE_PER_SPARE / topology.carrier_count, LONGEST_PAUSE);
+}
+
 bool carrier_add_spare(struct node *node)
 {
-	for (unsigned i = topology.carrier_count; i < carrier_count(); i++)
-		if (recall(carriers.all[i], node))
+	int64_t now = clock_now();
+	unsigned in_use = 0;
+
+	for (unsigned i = topology.carrier_count; i < carrier_count(); i++) {
+		if (recall(carriers.all[i], node)) {
+			spare_added_at = now;
 			return true;
-	return carrier_count() < MAX_SHARED_CARRIERS && !start_carrier(node, true);
+		}
+		in_use += !LOAD(&carriers.all[i]->retired, relaxed);
+	}
+	if (now < spare_added_at + pause_before_new_spare(in_use))
+		return true;
+	if (carrier_count() == MAX_SHARED_CARRIERS || start_carrier(node, true))
+		return false;
+	spare_added_at = now;
+	return true;
 }
 
 void carrier_shed_work(struct carrier *c)

@@ -57,7 +57,7 @@ extern struct carriers {
 long carriers_start(void);
 /* Lets them run threads, or makes them exit. */
 void carriers_open_gate(bool run);
-/* For the monitor: brings a spare into service. */
+/* For the monitor: brings a spare into service, unless it is too soon. False if none can be had. */
 bool carrier_add_spare(struct node *node);
 /* A spare leaves service here, if it is no longer needed. */
 void carrier_retire_if_surplus(struct carrier *self);

@@ -1,5 +1,6 @@
 """Starts a real program under weft, and watches it from outside."""
 import argparse
+import contextlib
 import os
 import re
 import resource
@@ -10,6 +11,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from pathlib import Path
 from statistics import median_low
 
@@ -66,6 +68,7 @@ class Program:
     def __init__(self, settings, *command):
         self.settings = settings
         self.kernel_threads = []
+        self.waits_at_peak = Counter()
         self.stdout = settings.scratch / "stdout"
         self.stderr = settings.scratch / "stderr"
         launcher = [settings.weft, "run", "--require", "--stats", f"--io={settings.io}",
@@ -88,10 +91,17 @@ class Program:
     def _count_kernel_threads(self):
         while self.process.returncode is None:
             try:
-                self.kernel_threads.append(len(os.listdir(f"/proc/{self.process.pid}/task")))
+                tasks = list(Path(f"/proc/{self.process.pid}/task").iterdir())
             except OSError:
                 return
+            if len(tasks) > max(self.kernel_threads, default=0):
+                self._note_waits(tasks)
+            self.kernel_threads.append(len(tasks))
             time.sleep(0.005)
+
+    def _note_waits(self, tasks):
+        with contextlib.suppress(OSError):
+            self.waits_at_peak = Counter((task / "wchan").read_text() for task in tasks)
 
     def wait_until(self, condition, what):
         def holds():
@@ -117,7 +127,8 @@ class Program:
         check(self.settings.carriers in ("auto", process["carriers"]), f"ran with {process}")
         usual, most = median_low(self.kernel_threads), max(self.kernel_threads)
         print(f"{counts['created']} threads on {process['carriers']} carriers; {usual} kernel "
-              f"threads, at most {most}; sites: {self.statistics('sites')}")
+              f"threads, at most {most}, in {dict(self.waits_at_peak)}; "
+              f"sites: {self.statistics('sites')}")
         check(int(counts["created"]) >= threads, f"made fewer than {threads} virtual threads")
         carriers = int(process["carriers"])
         check(usual <= carriers + USUAL_OTHER_KERNEL_THREADS + extra, "too many kernel threads")
