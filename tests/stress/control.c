@@ -107,7 +107,8 @@ void scenario_cancel(struct random *random)
 	struct victims v = { 0 };
 	pthread_t threads[VICTIMS];
 
-	REQUIRE(!pipe(v.silent_pipe) && !sem_init(&v.never, 0, 0));
+	WITH_ROOM(pipe(v.silent_pipe));
+	REQUIRE(!sem_init(&v.never, 0, 0));
 	for (int i = 0; i < VICTIMS; i++)
 		threads[i] = start(block_for_good, &v);
 	for (int i = 0; i < VICTIMS; i++) {

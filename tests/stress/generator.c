@@ -1,4 +1,4 @@
-/* generator.c - runs random mixes of scenarios. Usage: stress SEED SECONDS [stops].
+/* generator.c - runs random mixes of scenarios. Usage: stress SEED SECONDS [stops|full-table].
  * Round N of a seed is round 0 of the seed plus N, so a failure names the seed that repeats its
  * mix. */
 #include <dirent.h>
@@ -14,12 +14,13 @@
 enum { MOST_AT_ONCE = 8, ROUND_LIMIT_SECONDS = 60, WARM_ROUNDS = 200, LEAK_LIMIT_PAGES = 16384 };
 
 static void (*const scenarios[])(struct random *) = {
-	scenario_locks,	  scenario_queue,	scenario_registers, scenario_stream,
-	scenario_stream,  scenario_shared_pipe, scenario_close,	    scenario_file,
-	scenario_signals, scenario_cancel,	scenario_fork,
+	scenario_locks,	      scenario_queue,	    scenario_registers, scenario_stream,
+	scenario_stream,      scenario_shared_pipe, scenario_close,	scenario_file,
+	scenario_signals,     scenario_cancel,	    scenario_fork,	scenario_passing,
+	scenario_record_lock,
 };
 static unsigned long round_seed;
-static bool may_be_stopped;
+static bool may_be_stopped, keeps_table_full;
 
 void fail(const char *file, int line, const char *what)
 {
@@ -66,6 +67,24 @@ struct timespec soon(clockid_t clock, struct random *random)
 				  time.tv_nsec % 1000000000 };
 }
 
+bool waited_for_room(void)
+{
+	if (!keeps_table_full || errno != EMFILE)
+		return false;
+	usleep(50);
+	return true;
+}
+
+int open_scratch_file(void)
+{
+	static const char pattern[] = P_tmpdir "/stress.XXXXXX";
+	char path[sizeof(pattern)];
+	int fd = WITH_ROOM(mkstemp(memcpy(path, pattern, sizeof(path))));
+
+	REQUIRE(!unlink(path));
+	return fd;
+}
+
 static void *run_scenario(void *random)
 {
 	int choice = random_below(random, sizeof(scenarios) / sizeof(scenarios[0]));
@@ -83,12 +102,16 @@ static void run_round(void)
 	int count = 1 + random_below(&random, MOST_AT_ONCE);
 
 	alarm(ROUND_LIMIT_SECONDS);
+	if (keeps_table_full)
+		full_table_begin(&random);
 	for (int i = 0; i < count; i++) {
 		streams[i] = random_split(&random);
 		threads[i] = start(run_scenario, &streams[i]);
 	}
 	for (int i = 0; i < count; i++)
 		join(threads[i]);
+	if (keeps_table_full)
+		full_table_end();
 }
 
 static int open_descriptors(void)
@@ -125,8 +148,9 @@ int main(int argc, char **argv)
 	long rounds = 0, warm_pages = 0;
 
 	may_be_stopped = argc == 4 && !strcmp(argv[3], "stops");
-	if (argc != 3 && !may_be_stopped) {
-		fputs("usage: stress SEED SECONDS [stops]\n", stderr);
+	keeps_table_full = argc == 4 && !strcmp(argv[3], "full-table");
+	if (argc != 3 && !may_be_stopped && !keeps_table_full) {
+		fputs("usage: stress SEED SECONDS [stops|full-table]\n", stderr);
 		return 2;
 	}
 	round_seed = strtoul(argv[1], NULL, 10);

@@ -1,4 +1,5 @@
 stress = executable('stress', 'generator.c', 'threads.c', 'transfers.c', 'control.c',
+  'full_table.c',
   c_args: '-frounding-math',
   dependencies: [dependency('threads'), cc.find_library('m')])
 
@@ -23,7 +24,12 @@ endforeach
 
 subdir('interleavings')
 
-foreach name, promotes : {'bystanders': '', 'full_queue': '', 'take_top_numbers': 'process'}
+foreach name, promotes : {
+  'bystanders': '',
+  'convoy': 'process',
+  'full_queue': '',
+  'take_top_numbers': 'process',
+}
   test(name, compat_runner, suite: 'stress', timeout: 0,
     args: [libweft, executable(name, name + '.c', kwargs: compat_case), '--promotes=' + promotes])
 endforeach

@@ -34,6 +34,18 @@ __attribute__((noreturn)) void fail(const char *file, int line, const char *what
 
 #define REQUIRE(condition) ((condition) ? (void)0 : fail(__FILE__, __LINE__, #condition))
 
+bool waited_for_room(void);
+/* The result of a call that makes descriptors. It is tried until the table has room. */
+#define WITH_ROOM(call)                                             \
+	({                                                          \
+		int result_;                                        \
+		while ((result_ = (call)) < 0 && waited_for_room()) \
+			continue;                                   \
+		if (result_ < 0)                                    \
+			fail(__FILE__, __LINE__, #call);            \
+		result_;                                            \
+	})
+
 /* Its handler does nothing, and restarts nothing. */
 enum { NUISANCE_SIGNAL = SIGUSR1 };
 
@@ -42,6 +54,11 @@ void *join(pthread_t thread);
 /* Yields, sleeps, computes or does nothing. Signals may cut it short. */
 void dawdle(struct random *random);
 struct timespec soon(clockid_t clock, struct random *random);
+int open_scratch_file(void);
+
+/* Around a round. */
+void full_table_begin(struct random *random);
+void full_table_end(void);
 
 void scenario_locks(struct random *random);
 void scenario_queue(struct random *random);
@@ -53,3 +70,5 @@ void scenario_file(struct random *random);
 void scenario_signals(struct random *random);
 void scenario_cancel(struct random *random);
 void scenario_fork(struct random *random);
+void scenario_passing(struct random *random);
+void scenario_record_lock(struct random *random);

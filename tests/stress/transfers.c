@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -32,14 +31,14 @@ static void connect_over_tcp(int ends[2])
 	struct sockaddr_in address = { .sin_family = AF_INET,
 				       .sin_addr = { htonl(INADDR_LOOPBACK) } };
 	socklen_t size = sizeof(address);
-	int listener = socket(AF_INET, SOCK_STREAM, 0);
+	int listener = WITH_ROOM(socket(AF_INET, SOCK_STREAM, 0));
 
 	REQUIRE(!bind(listener, (struct sockaddr *)&address, size) && !listen(listener, 1));
 	REQUIRE(!getsockname(listener, (struct sockaddr *)&address, &size));
-	ends[1] = socket(AF_INET, SOCK_STREAM, 0);
+	ends[1] = WITH_ROOM(socket(AF_INET, SOCK_STREAM, 0));
 	REQUIRE(!connect(ends[1], (struct sockaddr *)&address, size));
-	ends[0] = accept(listener, NULL, NULL);
-	REQUIRE(ends[0] >= 0 && !close(listener));
+	ends[0] = WITH_ROOM(accept(listener, NULL, NULL));
+	REQUIRE(!close(listener));
 }
 
 static void await_somehow(struct end *end, short events)
@@ -50,7 +49,7 @@ static void await_somehow(struct end *end, short events)
 	FD_ZERO(&set);
 	FD_SET(fd, &set);
 	if (random_below(&end->random, 3) == 0) {
-		int epoll = epoll_create1(0);
+		int epoll = WITH_ROOM(epoll_create1(0));
 		struct epoll_event event = { .events = events };
 
 		REQUIRE(!epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &event));
@@ -127,9 +126,9 @@ static bool open_stream(struct random *random, int fds[2])
 	int kind = random_below(random, 3);
 
 	if (kind == 0)
-		REQUIRE(!pipe(fds));
+		WITH_ROOM(pipe(fds));
 	else if (kind == 1)
-		REQUIRE(!socketpair(AF_UNIX, SOCK_STREAM, 0, fds));
+		WITH_ROOM(socketpair(AF_UNIX, SOCK_STREAM, 0, fds));
 	else
 		connect_over_tcp(fds);
 	for (int i = 0; i < 2; i++) {
@@ -177,9 +176,10 @@ void scenario_shared_pipe(struct random *random)
 {
 	int fds[2], readers = 2 + random_below(random, MOST_READERS - 1);
 	pthread_t threads[MOST_READERS];
+	bool is_pipe = random_below(random, 2);
 	long sum = 0;
 
-	REQUIRE(!(random_below(random, 2) ? pipe(fds) : socketpair(AF_UNIX, SOCK_STREAM, 0, fds)));
+	WITH_ROOM(is_pipe ? pipe(fds) : socketpair(AF_UNIX, SOCK_STREAM, 0, fds));
 	for (int i = 0; i < readers; i++)
 		threads[i] = start(sum_until_zero, (void *)(long)fds[0]);
 	for (int i = 0; i < 300; i++) {
@@ -210,7 +210,8 @@ void scenario_close(struct random *random)
 	for (int turn = 0; turn < 20; turn++) {
 		int fds[2];
 
-		REQUIRE(!socketpair(AF_UNIX, SOCK_STREAM, 0, fds) && write(fds[1], "a", 1) == 1);
+		WITH_ROOM(socketpair(AF_UNIX, SOCK_STREAM, 0, fds));
+		REQUIRE(write(fds[1], "a", 1) == 1);
 		pthread_t reader = start(receive_both, (void *)(long)fds[0]);
 
 		while (poll(&(struct pollfd){ fds[0], POLLIN, 0 }, 1, 0))
@@ -225,12 +226,12 @@ void scenario_close(struct random *random)
 
 void scenario_file(struct random *random)
 {
-	FILE *file = tmpfile();
+	int fd = open_scratch_file();
 	char block[BLOCK], expected[BLOCKS] = { 0 };
 
-	REQUIRE(file && !ftruncate(fileno(file), (off_t)BLOCK * BLOCKS));
+	REQUIRE(!ftruncate(fd, (off_t)BLOCK * BLOCKS));
 	for (int turn = 0; turn < 40; turn++) {
-		int at = random_below(random, BLOCKS), fd = fileno(file);
+		int at = random_below(random, BLOCKS);
 
 		REQUIRE(pread(fd, block, BLOCK, (off_t)at * BLOCK) == BLOCK);
 		REQUIRE(block[0] == expected[at] && block[BLOCK - 1] == expected[at]);
@@ -240,5 +241,5 @@ void scenario_file(struct random *random)
 		if (random_below(random, 20) == 0)
 			REQUIRE(!fdatasync(fd) && !posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED));
 	}
-	REQUIRE(!fclose(file));
+	REQUIRE(!close(fd));
 }
