@@ -151,7 +151,7 @@ int main(int argc, char **argv)
 		numbers[i - 2] = strtol(argv[i], NULL, 10);
 	OK(sem_init(&arrived, 0, 0));
 	OK(sem_init(&released, 0, 0));
-	join(start(do_nothing, 0));
+	join(start(require_virtual, 0));
 	if (strcmp(argv[1], "size") == 0)
 		check_size(numbers[0], numbers[1] * KIB, numbers[2]);
 	else if (strcmp(argv[1], "limit") == 0)

@@ -68,6 +68,13 @@ static inline int start_sized(pthread_t *thread, size_t size, size_t guard, void
 	return error;
 }
 
+/* For programs that are only run under weft, but might pass without it. */
+static inline void *require_virtual(void *unused)
+{
+	CHECK(gettid(), >=, 1 << 22); /* past any id of the kernel's */
+	return unused;
+}
+
 static inline void *do_nothing(void *unused)
 {
 	return unused;

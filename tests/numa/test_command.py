@@ -25,8 +25,9 @@ def run(*command, limit=None, env=None):
 
 class Case(unittest.TestCase):
     def succeeds(self, *command, **settings):
-        result = run(WEFT, "run", "--require", *command, **settings)
+        result = run(WEFT, "run", "--require", "--stats", *command, **settings)
         self.assertEqual(result.returncode, 0, result.stderr)
+        self.assertRegex(result.stderr, r"weft: threads created=[1-9]")
         return result.stdout
 
 
@@ -43,7 +44,7 @@ class Placement(Case):
         )
 
     def test_the_program_sees_the_cpus_from_its_start(self):
-        self.assertEqual(self.succeeds("--cpus", CPUS[-1], "nproc"), "1\n")
+        self.assertEqual(run(WEFT, "run", "--cpus", CPUS[-1], "nproc").stdout, "1\n")
         preloaded = run("nproc", env={"LD_PRELOAD": LIBRARY, "WEFT_CPUS": "+0"})
         self.assertEqual((preloaded.stdout, preloaded.stderr), ("1\n", ""))
 

@@ -89,7 +89,7 @@ static void *wait_and_give_up(void *index)
 
 	for (unsigned i = 0; i < RACES; i++) {
 		wait_on(words, waiter);
-		withdrawn += futex_withdraw(waiter);
+		withdrawn += futex_withdraw(waiter) != NULL;
 	}
 	finished++;
 	return NULL;

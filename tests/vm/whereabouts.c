@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <sys/syscall.h>
 
-#include "check.h"
+#include "../numa/probe.h"
 
 enum { THREADS = 32, NODES = 2, SAMPLES = 80, SPINS = 40000 };
 
@@ -57,6 +57,7 @@ int main(int argc, char **argv)
 	overloading = strcmp(argv[1], "overloaded") == 0;
 	EQ(pthread_barrier_init(&everyone, NULL, THREADS), 0);
 	run_threads(THREADS, work);
+	join(start(require_virtual, 0));
 
 	long total = CHECK(ran_on[0] + ran_on[1], >, 0), named = argc > 2 && argv[2][0] == '1';
 
