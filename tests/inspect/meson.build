@@ -4,12 +4,14 @@ inspect_load = executable('load', 'load.c',
 inspect_steps = executable('steps', 'steps.c', dependencies: dependency('threads'))
 inspect_environment = {
   'WEFT': weft.full_path(),
+  'LIBRARY': libweft.full_path(),
+  'HAS_BPF': has_bpf.to_string(),
   'LOAD': inspect_load.full_path(),
   'STEPS': inspect_steps.full_path(),
   'PYTHONDONTWRITEBYTECODE': '1',
 }
 
-foreach name : ['tools', 'steps', 'gdb'] + (has_bpf ? ['trace'] : [])
+foreach name : ['tools', 'names', 'steps', 'gdb'] + (has_bpf ? ['trace'] : [])
   if name in left_out
     continue
   endif
