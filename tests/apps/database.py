@@ -1,9 +1,10 @@
 """MariaDB with a thread per connection."""
 import getpass
 import re
+import shutil
 import subprocess
 
-from harness import PATIENCE, Program, bind, check, free_port, main, run
+from harness import PATIENCE, Program, bind, check, free_port, main, run, wait_until
 
 CONNECTIONS, ROWS, TRANSACTIONS = 256, 50000, 2000
 EXTRA_KERNEL_THREADS = 12
@@ -19,11 +20,12 @@ class Database:
                         "--skip-name-resolve", "--innodb-log-file-size=32M"]
         self.client = ["mariadb", "--no-defaults", "--host=127.0.0.1", f"--port={self.port}",
                        "--user=root", "--batch", "--skip-column-names", "--unbuffered"]
+        shutil.rmtree(settings.scratch / "data", ignore_errors=True)
         run("mariadb-install-db", *self.options, "--auth-root-authentication-method=normal",
             "--skip-test-db", "--force")  # even if the host has no name that resolves
 
-    def start(self):
-        return Program(self.settings, "mariadbd", *self.options, "--bind-address=127.0.0.1",
+    def start(self, *more):
+        return Program(self.settings, "mariadbd", *self.options, *more, "--bind-address=127.0.0.1",
                        f"--port={self.port}", f"--socket={self.settings.scratch}/socket",
                        f"--max-connections={CONNECTIONS + 32}", "--back-log=1024",
                        "--connect-timeout=120", "--thread-handling=one-thread-per-connection")
@@ -86,21 +88,54 @@ def write_until_killed(database, server, first_id):
     return {int(line) for line in acknowledged}
 
 
-def durability(settings):
+def finds_itself_damaged(server):
+    wait_until(lambda: server.process.poll() is not None
+               or "ready for connections" in server.stderr.read_text(), "MariaDB starts or ends")
+    return server.process.poll() and "Data structure corruption" in server.stderr.read_text()
+
+
+def check_commits(database, acknowledged):
+    lost = acknowledged - set(map(int, database.query("SELECT id FROM d.t")))
+    check(not lost, f"{len(lost)} acknowledged commits were lost, such as {sorted(lost)[:5]}")
+
+
+def check_all_but_undo_history(database, acknowledged):
+    """At this level InnoDB replays its redo log, but does not read the undo logs."""
+    with database.start("--innodb-force-recovery=5") as server:
+        database.await_ready(server)
+        check_commits(database, acknowledged)
+        verdict = database.query("CHECK TABLE d.t")
+        check(verdict[-2:] == ["status", "OK"], verdict)
+
+
+def outlives_kills(settings):
+    """False if the undo history was damaged on the way, and nothing else."""
     database = Database(settings)
     acknowledged = set()
     for kills in range(KILLS + 1):
         with database.start() as server:
+            if kills and finds_itself_damaged(server):
+                print(server.stderr.read_text())
+                check_all_but_undo_history(database, acknowledged)
+                print(f"kill {kills} damaged the undo history, and lost no commit")
+                return False
             database.await_ready(server)
             if not kills:
                 database.query("CREATE DATABASE d; CREATE TABLE d.t (id INT PRIMARY KEY)")
-            lost = acknowledged - set(map(int, database.query("SELECT id FROM d.t")))
-            check(not lost, f"{len(lost)} commits were lost by kill {kills}")
+            check_commits(database, acknowledged)
             if kills < KILLS:
                 acknowledged |= write_until_killed(database, server, kills * 100000)
             else:
                 server.finish(threads=1, extra=EXTRA_KERNEL_THREADS, stop=True)
     print(f"all {len(acknowledged)} acknowledged commits outlived {KILLS} kills")
+    return True
+
+
+def durability(settings):
+    """MariaDB 10.11 damages its own undo history in about one such series in a hundred, on kernel
+    threads too. That ends a series early, so a new database must then outlive a whole one."""
+    check(outlives_kills(settings) or outlives_kills(settings),
+          "the undo history was damaged twice, which is too often for MariaDB's own fault")
 
 
 if __name__ == "__main__":
