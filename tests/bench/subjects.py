@@ -62,13 +62,13 @@ BUILDERS = [
 ]
 
 
-def prepare(programs, weft, wanted):
-    """Builds the peers. weft comes first in the result."""
+def prepare(programs, prefixes, wanted):
+    """Builds the peers. Those that run the pthreads program under a prefix come first."""
     subjects = [
-        Subject("weft", [*weft, programs / "pthread"], pthreads=True),
-        Subject("kernel threads", [programs / "pthread"], pthreads=True),
-        Subject("epoll loop", [programs / "epoll"], {"http"}),
+        Subject(name, [*prefix, programs / "pthread"], pthreads=True)
+        for name, prefix in prefixes.items()
     ]
+    subjects.append(Subject("epoll loop", [programs / "epoll"], {"http"}))
     out = programs / "peers"
     out.mkdir(exist_ok=True)
     for builder, name, needs in BUILDERS:
