@@ -10,6 +10,7 @@
 #include "syscall/file/numbers.h"
 #include "syscall/net/brief_call.h"
 #include "syscall/net/calls.h"
+#include "syscall/net/socket_options.h"
 
 long call_socket(struct thread *self)
 {
@@ -85,6 +86,9 @@ long call_accept(struct thread *self)
 	/* A listener of unknown past counts as a plain stream, but a new socket has no past. */
 	if (kind == KIND_STREAM && socket_option((int)fd, SO_PROTOCOL) == IPPROTO_TCP)
 		kind = KIND_TCP;
+	if (unlikely(LOAD(&options_may_matter[READING], relaxed)) &&
+	    socket_option((int)fd, SO_RCVLOWAT) > 1) /* the listener's */
+		kind = KIND_OTHER;
 	descriptor_created((int)fd, kind);
 	return fd;
 }

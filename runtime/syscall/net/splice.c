@@ -110,7 +110,10 @@ static long await_both_ends(struct splice *s)
 {
 	long over = 0;
 
-	for (int i = READING; i <= WRITING && !over; i++) {
+	/* As in the kernel, a pipe comes before a socket. */
+	for (int step = 0; step < 2 && !over; step++) {
+		int i = kind_is_socket(s->ends[READING].kind) ? !step : step;
+
 		if (!can_wait(&s->ends[i]))
 			continue;
 		readiness_set_busy(&s->ends[!i].waiter, false);

@@ -232,6 +232,8 @@ static long run(struct transfer *t, struct descriptor *d, long (*attempt)(struct
 	if (unlikely(options_need_one_call(call, d, INT_ARG(self, 0))))
 		return call_unless_nonblocking(self);
 	io_call_begin(call, self, d, INT_ARG(self, 0));
+	if (unlikely(t->flags & MSG_PEEK)) /* it may be waiting for input past an offset */
+		call->waiter.exclusive = false;
 	long result = io_call_retry(call, attempt);
 
 	if (unlikely(must_block(call, result)))

@@ -1,4 +1,5 @@
 cases = {
+  'input_finds_a_reader.c': '',
   'mode_never_shows.c': '',
   'others_signals_cut_nothing.c': '',
   'pieces_add_up.c': '',

@@ -1,13 +1,14 @@
 /* Signals that a thread blocks, and that another thread takes, cut none of its calls short. */
 #include "../../compat_io/files.h"
 
+#include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/sendfile.h>
-#include <sys/time.h>
 #include <sys/uio.h>
 
 enum { LARGE = 1 << 20, SPAN_MS = 100 };
 
+static const int signals[] = { SIGURG, SIGPIPE, SIGXFSZ, SIGPROF, SIGVTALRM };
 static char *bytes;
 static int file, copy, zeros, noise, fifo, stream[2];
 
@@ -67,6 +68,19 @@ static void *make_calls(void *unused)
 	return unused;
 }
 
+/* In bursts, since the kernel looks for another thread only while the first has a signal pending.
+ */
+static void send_signals(pid_t parent)
+{
+	OK(prctl(PR_SET_PDEATHSIG, SIGKILL));
+	while (getppid() == parent) {
+		for (int i = 0; i < LENGTH(signals); i++)
+			kill(parent, signals[i]);
+		sleep_ms(1);
+	}
+	_exit(0);
+}
+
 int main(void)
 {
 	char *name = temp_name();
@@ -81,14 +95,20 @@ int main(void)
 	OK(mkfifo(name, 0600));
 	fifo = OK(open(name, O_RDWR));
 	OK(unlink(name));
-	on_signal(SIGPROF, ignore_signal, SA_RESTART);
-	mask(SIG_BLOCK, SIGPROF);
+	for (int i = 0; i < LENGTH(signals); i++) {
+		on_signal(signals[i], ignore_signal, SA_RESTART);
+		mask(SIG_BLOCK, signals[i]);
+	}
+	pid_t parent = getpid();
+
+	if (!OK(fork()))
+		send_signals(parent);
 	start(discard, fifo);
 	tcp_pair(stream);
 	start(discard, stream[0]);
-	OK(setitimer(ITIMER_PROF, &(struct itimerval){ { 0, 1000 }, { 0, 1000 } }, NULL));
 	pthread_t caller = start(make_calls, 0);
 
-	mask(SIG_UNBLOCK, SIGPROF);
+	for (int i = 0; i < LENGTH(signals); i++)
+		mask(SIG_UNBLOCK, signals[i]);
 	join(caller);
 }
