@@ -95,7 +95,18 @@ void readiness_set_busy(struct io_waiter *w, bool busy)
 	struct descriptor *d = lock_descriptor_of(w);
 
 	w->wanted = 0;
+	w->argument = NULL;
 	set_state_locked(w, busy ? WAITER_BUSY : WAITER_BLOCKING);
+	unlock(&d->lock);
+}
+
+void readiness_block(struct io_waiter *w, long *argument)
+{
+	struct descriptor *d = lock_descriptor_of(w);
+
+	w->argument = argument;
+	*argument = LOAD(&w->fd, relaxed);
+	set_state_locked(w, WAITER_BLOCKING);
 	unlock(&d->lock);
 }
 
@@ -147,6 +158,8 @@ void readiness_move_locked(struct io_waiter *w, struct descriptor *to, int fd)
 	w->moved = true;
 	w->awaited = false;
 	STORE(&w->fd, fd, relaxed);
+	if (w->argument)
+		STORE((_Atomic long *)w->argument, fd, relaxed);
 	STORE(&w->descriptor, to, release);
 }
 

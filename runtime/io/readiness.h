@@ -28,6 +28,7 @@ struct io_waiter {
 	struct descriptor *_Atomic descriptor;
 	struct io_waiter *partner; /* the other file of a call that has two */
 	_Atomic int fd;		   /* -1 once it is detached */
+	long *argument;		   /* where a blocking call has a copy of `fd` */
 	uint32_t wanted;	   /* 0 unless it is waiting */
 	_Atomic uint32_t fired;
 	uint32_t changes; /* of state */
@@ -44,6 +45,9 @@ void readiness_join(struct io_waiter *w, struct thread *self, struct descriptor 
 void readiness_leave(struct io_waiter *w);
 /* If not busy, it is blocking. */
 void readiness_set_busy(struct io_waiter *w, bool busy);
+/* Enters the blocking state. Until it is busy again, `argument` follows the waiter's number, so a
+ * call that is restarted cannot reach the number's next file. */
+void readiness_block(struct io_waiter *w, long *argument);
 /* Ends the busy state and asks for events. The waiter fires at once if there have been edges since
  * the counts in `edges` were read. Fails if the file cannot be watched. */
 long readiness_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2]);

@@ -32,14 +32,6 @@ void ring_forbid(struct thread *self);
 /* From a coroutine: a send or receive that does not wait. Declined unless a batch would pay. */
 long ring_transfer(struct thread *self, struct operation *operation);
 
-static inline void ring_close(struct thread *self __attribute__((unused)))
-{
-}
-
-static inline void ring_reap(void)
-{
-}
-
 /* The scheduler's hooks. */
 void ring_prepare_carrier(struct carrier *self);
 void ring_flush(struct carrier *self);

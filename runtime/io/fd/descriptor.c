@@ -214,6 +214,7 @@ void descriptor_reset_locked(struct descriptor *d)
 	STORE(&d->kind, KIND_UNKNOWN, relaxed);
 	STORE(&d->disturbed, false, relaxed);
 	STORE(&d->refuses_nowait, false, relaxed);
+	STORE(&d->listens, false, relaxed);
 	STORE(&d->accepting, false, relaxed);
 	STORE(&d->watching, 0, relaxed);
 	STORE(&d->identity, 0, relaxed);

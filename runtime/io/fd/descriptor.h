@@ -29,7 +29,7 @@ struct descriptor {
 	_Atomic uint8_t kind;
 	_Atomic bool disturbed; /* has shown a hang-up, an error or urgent data */
 	_Atomic bool refuses_nowait;
-	_Atomic bool accepting;
+	_Atomic bool listens, accepting;
 	_Atomic bool closing;	  /* no longer hidden, but perhaps still open */
 	_Atomic uint8_t watching; /* see watching.h */
 	uint8_t known_modes;

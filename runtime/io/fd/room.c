@@ -12,7 +12,7 @@
 /* A program that hovers at its limit should not have the poller made anew each time. */
 enum { ENOUGH_FREED = 64, SMALLEST_TABLE = 64 };
 /* For pairs, for threads that open at the same moment, and for calls that make a file unseen. */
-enum { SPARE = 8, POLLER_NUMBERS = 2, WIDEST_MARGIN = 1024 };
+enum { SPARE = 8, POLLER_NUMBERS = 2, UNSEEN_MARGIN = 64 };
 
 static PER_ACTIVATION struct {
 	struct lock lock;    /* its holder may suspend, so the others yield */
@@ -118,13 +118,27 @@ bool room_make(struct thread *self, int first, unsigned *misses)
 	return fd >= 0 || !(*misses)++;
 }
 
+/* Might the program have a file within `count` numbers of `bound`? */
+static bool may_be_near(int bound, int count)
+{
+	int first_size = hidden_first_table_size();
+
+	return !first_size ||
+	       MAX(LOAD(&room.highest, relaxed), first_size) >= bound - UNSEEN_MARGIN - count;
+}
+
+bool room_is_exhausted(void)
+{
+	int limit = descriptor_limit();
+
+	return may_be_near(limit, 0) && !has_free(0, limit, 1);
+}
+
 bool room_is_ample(int count)
 {
-	int floor = LOAD(&hidden_floor, relaxed), first_size = hidden_first_table_size();
-	int highest = MAX(LOAD(&room.highest, relaxed), first_size);
+	int floor = LOAD(&hidden_floor, relaxed);
 
-	return floor == INT32_MAX ||
-	       (first_size && highest < floor - MIN(floor / 2, WIDEST_MARGIN) - count);
+	return floor == INT32_MAX || !may_be_near(floor, count);
 }
 
 /* A call that is listed with an orphan waits for no orphan's calls, which may be waiting for it. */

@@ -15,13 +15,10 @@ void room_prepare_from(struct thread *self, int first);
 /* After EMFILE: frees a number from `first` on. True if the call is worth repeating. `misses`
  * starts at 0. */
 bool room_make(struct thread *self, int first, unsigned *misses);
+/* Does no number seem free? One that is hidden counts as taken. */
+bool room_is_exhausted(void);
 /* The kernel has given the program `fd`, for a file of any kind. */
 void room_admit(struct thread *self, int fd);
-static inline int room_settle(struct thread *self, int fd, int first __attribute__((unused)))
-{
-	room_admit(self, fd);
-	return fd;
-}
 /* The program has put a file at `fd`, or closed `count` files. */
 void room_note_use(struct thread *self, int fd);
 void room_note_closed(struct thread *self, unsigned count);

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "syscall/file/calls.h"
-#include "syscall/net/calls.h"
+#include "syscall/file/io_call.h"
 #include "syscall/net/remainder.h"
 #include "syscall/proc/proc.h"
 #include "syscall/signal/signals.h"

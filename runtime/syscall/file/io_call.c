@@ -7,6 +7,7 @@
 #include "sched/carrier.h"
 #include "syscall/calls.h"
 #include "syscall/net/remainder.h"
+#include "syscall/signal/signals.h"
 
 /* Some 400 microseconds. Shorter turns find the thread's memory cold too often; longer ones
  * lengthen the tail of the latency. */
@@ -84,8 +85,10 @@ static long await(struct io_call *call, const uint32_t edges[2])
 /* After an attempt that would have had to wait: false if no event would end that wait. */
 static bool can_await(struct io_call *call)
 {
-	if (call->kind != KIND_MESSAGE || call->dont_wait)
+	if (call->dont_wait)
 		return true;
+	if (call->kind != KIND_MESSAGE || call->passes)
+		return !call->passes;
 	/* After a shutdown only a blocking read returns 0. */
 	if (call->direction == READING)
 		return !LOAD(&io_call_descriptor(call)->disturbed, relaxed) ||
@@ -191,34 +194,51 @@ long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *))
 	}
 }
 
-long io_call_on_pool(struct thread *self, int fd __attribute__((unused)))
-{
-	return call_on_pool_in_full(self);
-}
-
 long io_call_block(struct io_call *call, long number, const long args[6])
 {
 	struct thread *self = call->waiter.thread;
 	bool instant = call->dont_wait ||
 		       descriptor_is_nonblocking(io_call_descriptor(call), io_call_fd(call));
-	const long moved[6] = { io_call_fd(call), args[1], args[2], args[3], args[4], args[5] };
+	long moved[6] = { 0, args[1], args[2], args[3], args[4], args[5] };
 	int claimed = claim_room(call, !instant);
 
-	readiness_set_busy(&call->waiter, false);
+	readiness_block(&call->waiter, &moved[0]);
 	long result = instant ? thread_syscall(self, number, moved) :
 				pool_syscall_in_full(self, number, moved);
 
 	readiness_set_busy(&call->waiter, true);
 	if (claimed)
 		room_release(claimed);
+	return instant ? result : signals_catch_up(result);
+}
+
+long io_call_whole(struct io_call *call, struct thread *self)
+{
+	struct descriptor *d = descriptor_at(INT_ARG(self, 0));
+
+	if (!d)
+		return call_directly_in_full(self);
+	readiness_join(&call->waiter, self, d, INT_ARG(self, 0));
+	long result = io_call_block(call, self->call, self->context.args);
+
+	io_call_end(call);
 	return result;
+}
+
+long call_unless_nonblocking(struct thread *self)
+{
+	return io_call_whole(&(struct io_call){ 0 }, self);
 }
 
 int io_call_poll(const struct io_call *call, int events)
 {
 	struct pollfd file = { io_call_fd(call), (short)events, 0 };
+	long result;
 
-	while (sys(SYS_poll, &file, 1, 0) == -EINTR) /* a poke */
-		continue;
+	do
+		result = sys(SYS_poll, &file, 1, 0);
+	while (result == -EINTR); /* a poke */
+	if (unlikely(result < 0)) /* RLIMIT_NOFILE is 0, so only the call itself can tell */
+		return events;
 	return file.fd < 0 ? POLLNVAL : file.revents;
 }

@@ -16,6 +16,7 @@ struct io_call {
 	bool timed;
 	bool blocks;	  /* a socket call reads O_NONBLOCK only once */
 	bool on_trust;	  /* the wait rests on remembered state, and checks that if it lasts */
+	bool passes;	  /* descriptors, which only the kernel can hold while it waits */
 	int brings;	  /* the most descriptors that it can receive */
 	int64_t began;	  /* 0 until it first has reason to wait */
 	int64_t deadline; /* 0 until the first wait */
@@ -29,9 +30,11 @@ void io_call_end(struct io_call *call);
 /* Repeats `attempt` while it returns -EAGAIN and the file's mode says to wait. Returns its result,
  * the error that ended the wait, or ATTEMPT_IMPOSSIBLE. */
 long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *call));
-long io_call_on_pool(struct thread *self, int fd);
 /* Makes a call that may block, with the file's present number as its first argument. */
 long io_call_block(struct io_call *call, long number, const long args[6]);
+/* Makes the thread's own call in that way, from beginning to end. */
+long io_call_whole(struct io_call *call, struct thread *self);
+long call_unless_nonblocking(struct thread *self);
 /* Which of these poll events hold now, with errors and hang-ups. */
 int io_call_poll(const struct io_call *call, int events);
 

@@ -99,11 +99,11 @@ static int effective_limit(int limit)
 	return MIN(limit, size);
 }
 
-static long select_in_memory(struct selection *s)
+static long select_below(struct selection *s, int limit)
 {
 	uint64_t usual[2 * SETS * USUAL_WORDS];
 
-	s->limit = effective_limit(INT_ARG(s->polling.thread, 0));
+	s->limit = limit;
 	if (s->limit < 0)
 		return -EINVAL;
 	s->words = ALIGN_UP((size_t)s->limit, 64) / 64;
@@ -146,7 +146,11 @@ long call_select(struct thread *self)
 		result = swap_select_mask(self);
 	if (result)
 		return result;
-	result = select_in_memory(&s);
+	result = select_below(&s, effective_limit(INT_ARG(self, 0)));
+	if (unlikely(result == -EBADF) && !s.polling.joined && room_table_size() < s.limit) {
+		s.polling.count = 0;
+		result = select_below(&s, room_table_size());
+	}
 	if (precise)
 		deadline_report_timespec(POINTER_ARG(self, 4), s.polling.deadline);
 	else

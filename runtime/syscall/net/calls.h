@@ -9,7 +9,6 @@ long call_send_receive(struct thread *self);
 long call_socket(struct thread *self);
 long call_socketpair(struct thread *self);
 long call_accept(struct thread *self);
-long call_unless_nonblocking(struct thread *self);
 long call_setsockopt(struct thread *self);
 long call_connect(struct thread *self);
 long call_mmsg(struct thread *self);

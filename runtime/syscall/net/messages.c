@@ -16,16 +16,18 @@ struct batch {
 	int flags;
 };
 
-static void visit_descriptors(const struct msghdr *message, void (*visit)(int fd))
+/* True if there were any. */
+static bool visit_descriptors(const struct msghdr *message, void (*visit)(int fd))
 {
 	char *control = message->msg_control;
 	struct cmsghdr header;
+	bool found = false;
 
 	for (size_t at = 0; at + sizeof(header) <= message->msg_controllen;
 	     at += CMSG_ALIGN(header.cmsg_len)) {
 		if (USER_READ(&header, control + at) || header.cmsg_len < sizeof(header) ||
 		    header.cmsg_len > message->msg_controllen - at)
-			return; /* the kernel will refuse it */
+			break; /* the kernel will refuse it */
 		if (header.cmsg_level != SOL_SOCKET ||
 		    (header.cmsg_type != SCM_RIGHTS && header.cmsg_type != CONTROL_PIDFD))
 			continue;
@@ -34,16 +36,18 @@ static void visit_descriptors(const struct msghdr *message, void (*visit)(int fd
 			int fd;
 
 			if (USER_READ(&fd, control + at + i))
-				return;
+				return found;
 			if (fd >= 0)
 				visit(fd);
+			found = true;
 		}
 	}
+	return found;
 }
 
-void message_share_descriptors(const struct msghdr *message)
+bool message_share_descriptors(const struct msghdr *message)
 {
-	visit_descriptors(message, descriptor_shared);
+	return visit_descriptors(message, descriptor_shared);
 }
 
 int message_capacity(const struct msghdr *message)
@@ -66,22 +70,6 @@ void message_admit_descriptors(const struct msghdr *address)
 
 	if (!USER_READ(&message, address))
 		visit_descriptors(&message, admit);
-}
-
-long message_call_with_room(struct thread *self, long (*call)(struct thread *self))
-{
-	struct msghdr message;
-
-	if (self->call != SYS_recvmsg || USER_READ(&message, ARG(self, 1)) ||
-	    !message_capacity(&message) || socket_option(INT_ARG(self, 0), SO_DOMAIN) != AF_UNIX)
-		return call(self);
-	room_claim(self, message_capacity(&message), -1);
-	long result = call(self);
-
-	room_release(message_capacity(&message));
-	if (result >= 0)
-		message_admit_descriptors(POINTER_ARG(self, 1));
-	return result;
 }
 
 static long attempt_batch(struct io_call *call)
@@ -124,25 +112,20 @@ static long move_batch(struct batch *b, int64_t deadline)
 static long move_as_asked(struct thread *self, struct batch *b, struct descriptor *d)
 {
 	struct timespec *timeout = b->call.direction == READING ? POINTER_ARG(self, 4) : NULL;
-	int fd = INT_ARG(self, 0), brings = b->call.brings;
+	int fd = INT_ARG(self, 0);
 	int64_t deadline = NEVER;
 	bool instant = !d || !b->wanted || b->flags & (MSG_DONTWAIT | MSG_ERRQUEUE) ||
 		       descriptor_is_nonblocking(d, fd) ||
 		       deadline_from_timespec(timeout, &deadline);
-	long result;
 
-	if (instant || b->call.kind != KIND_MESSAGE) { /* a stream may take part of a message */
-		if (brings)
-			room_claim(self, brings, -1);
-		result = instant ? call_directly(self) : call_on_pool(self);
-		if (brings)
-			room_release(brings);
-		return result;
-	}
+	b->call.dont_wait = instant;
+	if (instant || b->call.kind != KIND_MESSAGE) /* a stream may take part of a message */
+		return io_call_whole(&b->call, self);
 	if (!deadline)
 		b->wanted = 1;
 	io_call_begin(&b->call, self, d, fd);
-	result = move_batch(b, deadline);
+	long result = move_batch(b, deadline);
+
 	io_call_end(&b->call);
 	if (result > 0)
 		deadline_report_timespec(timeout, deadline);
@@ -168,10 +151,8 @@ long call_mmsg(struct thread *self)
 		if (reading)
 			b.call.brings += message_capacity(&message);
 		else
-			message_share_descriptors(&message);
+			b.call.passes |= message_share_descriptors(&message);
 	}
-	if (b.call.brings && socket_option(fd, SO_DOMAIN) != AF_UNIX)
-		b.call.brings = 0;
 	if (d && reading && b.flags & MSG_OOB) /* a read then stops short at the mark */
 		STORE(&d->disturbed, true, seq_cst);
 	long result = move_as_asked(self, &b, d);

@@ -28,6 +28,13 @@ long call_socketpair(struct thread *self)
 			   kind_of_socket(INT_ARG(self, 0), INT_ARG(self, 1), INT_ARG(self, 2)));
 }
 
+static bool listens(struct descriptor *d, int fd)
+{
+	if (!LOAD(&d->listens, relaxed) && socket_option(fd, SO_ACCEPTCONN))
+		STORE(&d->listens, true, relaxed);
+	return LOAD(&d->listens, relaxed);
+}
+
 /* accept has no flag against waiting, so one thread at a time looks first and then accepts. If
  * another process is quicker, the monitor rescues the carrier. */
 static long attempt_accept(struct io_call *call)
@@ -39,9 +46,11 @@ static long attempt_accept(struct io_call *call)
 
 	if (EXCHANGE(&d->accepting, true, acquire))
 		return -EAGAIN; /* the other thread wakes this one when it leaves */
-	if (io_call_poll(call, POLLIN) || !socket_option(io_call_fd(call), SO_ACCEPTCONN)) {
+	if (io_call_poll(call, POLLIN) || !listens(d, io_call_fd(call))) {
 		readiness_set_busy(&call->waiter, false);
 		result = thread_syscall(self, self->call, args);
+	} else if (!call->began && room_is_exhausted()) {
+		result = -EMFILE; /* the kernel takes a number before it waits */
 	}
 	STORE(&d->accepting, false, release);
 	return result;
@@ -82,7 +91,7 @@ long call_accept(struct thread *self)
 	while (unlikely(fd == -EMFILE) && room_make(self, 0, &misses));
 	if (fd < 0)
 		return fd;
-	fd = room_settle(self, (int)fd, 0);
+	room_admit(self, (int)fd);
 	/* A listener of unknown past counts as a plain stream, but a new socket has no past. */
 	if (kind == KIND_STREAM && socket_option((int)fd, SO_PROTOCOL) == IPPROTO_TCP)
 		kind = KIND_TCP;
@@ -91,15 +100,6 @@ long call_accept(struct thread *self)
 		kind = KIND_OTHER;
 	descriptor_created((int)fd, kind);
 	return fd;
-}
-
-long call_unless_nonblocking(struct thread *self)
-{
-	struct descriptor *d = descriptor_at(INT_ARG(self, 0));
-
-	if (!d || descriptor_is_nonblocking(d, INT_ARG(self, 0)))
-		return call_directly(self);
-	return call_on_pool_in_full(self);
 }
 
 /* Asking again would start anew after a shutdown, so a failure is read from the socket. */
@@ -162,7 +162,7 @@ long call_connect(struct thread *self)
 	    (call.kind == KIND_MESSAGE && socket_option(fd, SO_TYPE) != SOCK_SEQPACKET))
 		return call_directly(self);
 	if (call.kind != KIND_TCP && socket_option(fd, SO_DOMAIN) != AF_UNIX)
-		return io_call_on_pool(self, fd);
+		return call_unless_nonblocking(self);
 	io_call_begin(&call, self, d, fd);
 	long result = connect_blocking(&call);
 

@@ -101,9 +101,12 @@ static long attempt(struct splice *s)
 	return result;
 }
 
+/* Positive after a hang-up, which may end the call however the other file stands. */
 static long attempt_readiness(struct io_call *end)
 {
-	return io_call_poll(end, end->direction == READING ? POLLIN : POLLOUT) ? 0 : -EAGAIN;
+	int events = io_call_poll(end, end->direction == READING ? POLLIN : POLLOUT);
+
+	return events ? events & (POLLERR | POLLHUP) : -EAGAIN;
 }
 
 static long await_both_ends(struct splice *s)
@@ -120,14 +123,13 @@ static long await_both_ends(struct splice *s)
 		over = io_call_retry(&s->ends[i], attempt_readiness);
 		readiness_set_busy(&s->ends[!i].waiter, true);
 	}
-	return over;
+	return MIN(over, 0);
 }
 
 static long block(struct splice *s)
 {
 	for (int i = READING; i <= WRITING; i++)
-		s->args[s->fd_index[i]] = io_call_fd(&s->ends[i]);
-	set_busy(s, false);
+		readiness_block(&s->ends[i].waiter, &s->args[s->fd_index[i]]);
 	return pool_syscall_in_full(s->thread, s->thread->call, s->args);
 }
 
@@ -214,6 +216,8 @@ static long run(struct splice *s)
 		/* It may be unable to take the input that wakes it, and tee never does. */
 		s->ends[i].waiter.exclusive = false;
 	}
+	for (int i = READING; i <= WRITING; i++)
+		s->ends[i].waiter.partner = &s->ends[!i].waiter;
 	long result = route == POOL ? block(s) : move_all(s);
 
 	io_call_end(&s->ends[READING]);

@@ -24,6 +24,7 @@ struct transfer {
 	size_t vector_length;
 	struct msghdr rest; /* what further attempts have yet to move */
 	int flags;
+	bool needs_one_call;
 };
 
 static long finish_receive(struct transfer *t, long result)
@@ -169,6 +170,7 @@ static long move_rest(struct transfer *t)
 	struct io_call *call = &t->call;
 	long done = 0, moved;
 
+	call->passes = false; /* they went with the first byte */
 	/* Once a socket has taken some bytes, the kernel raises no signal in that call. */
 	if (call->direction == WRITING)
 		t->flags |= MSG_NOSIGNAL;
@@ -229,8 +231,8 @@ static long run(struct transfer *t, struct descriptor *d, long (*attempt)(struct
 	bool moves_all = call->kind != KIND_MESSAGE && call->kind != KIND_EVENT &&
 			 !call->dont_wait && (call->direction == WRITING || t->flags & MSG_WAITALL);
 
-	if (unlikely(options_need_one_call(call, d, INT_ARG(self, 0))))
-		return call_unless_nonblocking(self);
+	if (unlikely(t->needs_one_call || options_need_one_call(call, d, INT_ARG(self, 0))))
+		return io_call_whole(call, self);
 	io_call_begin(call, self, d, INT_ARG(self, 0));
 	if (unlikely(t->flags & MSG_PEEK)) /* it may be waiting for input past an offset */
 		call->waiter.exclusive = false;
@@ -292,6 +294,8 @@ static bool controls_whole_call(const struct msghdr *message)
  * on, and any piece of a receive may bring control data. */
 static bool needs_one_call(const struct transfer *t, const struct msghdr *message)
 {
+	if (t->call.kind == KIND_OTHER)
+		return true;
 	if (t->call.kind == KIND_MESSAGE || t->call.dont_wait)
 		return false;
 	if (t->call.direction == WRITING)
@@ -308,14 +312,15 @@ static long transfer_message(struct transfer *t, struct descriptor *d)
 	if (USER_READ(&message, ARG(t->thread, 1)))
 		return -EFAULT;
 	if (t->call.direction == WRITING)
-		message_share_descriptors(&message);
-	if (needs_one_call(t, &message))
-		return call_unless_nonblocking(t->thread);
+		t->call.passes = message_share_descriptors(&message);
+	else if (t->call.kind != KIND_TCP)
+		t->call.brings = message_capacity(&message);
+	t->needs_one_call = needs_one_call(t, &message);
 	t->vector = message.msg_iov;
 	t->vector_length = message.msg_iovlen;
 	long result = run(t, d, attempt_own_call);
 
-	if (result >= 0 && t->call.direction == READING && message.msg_controllen)
+	if (result >= 0 && t->call.brings)
 		message_admit_descriptors(POINTER_ARG(t->thread, 1));
 	return result;
 }
@@ -336,7 +341,7 @@ long call_send_receive(struct thread *self)
 		.flags = flags,
 	};
 
-	if (!kind_is_socket(kind))
+	if (!kind_is_socket(kind) && kind != KIND_OTHER)
 		return file_read_write(self, d, kind);
 	/* Reads stop at the urgent mark, and no event tells of it once its byte is taken. */
 	if (unlikely(flags & MSG_OOB) && reading)
@@ -346,8 +351,7 @@ long call_send_receive(struct thread *self)
 		return call_directly(self);
 	if (message)
 		return transfer_message(&t, d);
-	if (needs_one_call(&t, NULL))
-		return call_unless_nonblocking(self);
+	t.needs_one_call = needs_one_call(&t, NULL);
 	t.piece = (struct iovec){ POINTER_ARG(self, 1), ARG(self, 2) };
 	if (kind == KIND_MESSAGE || ARG(self, 4))
 		return run(&t, d, attempt_own_call);

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <sys/socket.h>
 
+#include "io/fd/watching.h"
 #include "syscall/calls.h"
 #include "syscall/net/brief_call.h"
 
@@ -99,6 +100,8 @@ long attempt_vector(struct io_call *call, const struct iovec *vector, size_t len
 		return attempt_as_message(call, vector, length);
 	if (call->direction == WRITING)
 		return attempt_pipe_write(call, args);
+	if (call->kind == KIND_EVENT && watching_examine(d, io_call_fd(call)) != WATCHING_SAFE)
+		return ATTEMPT_IMPOSSIBLE;
 	if (io_call_poll(call, POLLIN) || is_empty_or_wrong(vector, length))
 		return call_as_ready(call, args);
 	return call->kind == KIND_PIPE || reads_timer(call, vector) ? -EAGAIN : ATTEMPT_IMPOSSIBLE;

@@ -1,9 +1,13 @@
 cases = {
+  'calls_outlive_close.c': '',
   'file_in_many_epolls.c': '',
   'full_table_keeps_file.c': '',
   'mountinfo_poll.c': '',
+  'passed_descriptors_arrive.c': '',
   'record_lock_survives_open.c': 'process',
   'ring_close_reuse.c': 'io_uring',
+  'table_has_other_users.c': 'process,namespace,io_uring',
+  'table_limits.c': '',
   'unshared_table_released.c': '',
 }
 
