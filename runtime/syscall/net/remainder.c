@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <linux/major.h>
+#include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -87,6 +89,8 @@ static struct piece next_from_memory(long number, const long args[6], long done)
 	long length = (long)MIN(rest.iov_len, (size_t)(LARGEST_TRANSFER - done));
 	struct piece next = { SYS_write, { fd, (long)rest.iov_base, length }, length };
 
+	if (likely(!length))
+		return next;
 	switch (number) {
 	case SYS_sendto:
 	case SYS_sendmsg:
@@ -137,12 +141,12 @@ static struct piece next_piece(long number, const long args[6], long done)
 		length_index = 1;
 		break;
 	case SYS_sendfile: /* into a pipe, it ends when that is full */
-		if (S_ISFIFO(status_of(args[0]).st_mode))
+		if (done == args[3] || S_ISFIFO(status_of(args[0]).st_mode))
 			return next;
 		length_index = 3;
 		break;
 	case SYS_splice: /* out of a pipe, it ends when that is empty */
-		if (S_ISFIFO(status_of(args[2]).st_mode))
+		if (done == args[4] || S_ISFIFO(status_of(args[2]).st_mode))
 			return next;
 		next.args[5] |= SPLICE_F_NONBLOCK;
 		break;
@@ -169,25 +173,53 @@ static long make_call(struct thread *self, struct pool_call *call, bool on_pool)
 	return result;
 }
 
+/* The kernel may cut a call for a signal that another kernel thread then takes, so no handler here
+ * tells of it. True if the piece before this one had no other reason to be short that would make
+ * going on wrong. */
+static bool may_go_on(const struct piece *next)
+{
+	bool has_source = next->number == SYS_splice || next->number == SYS_copy_file_range;
+	struct pollfd file = { .fd = (int)next->args[has_source ? 2 : 0] };
+	struct timeval timeout = { 0, 0 };
+	socklen_t size = sizeof(timeout);
+	struct rlimit limit = { 0, 0 };
+
+	if (next->number == SYS_getrandom || next->number == SYS_read)
+		return true;
+	if (sys(SYS_fcntl, file.fd, F_GETFL) & O_NONBLOCK)
+		return false;
+	mode_t mode = status_of(file.fd).st_mode;
+
+	if (S_ISREG(mode))
+		return next->number != SYS_write && !sys(SYS_getrlimit, RLIMIT_FSIZE, &limit) &&
+		       limit.rlim_cur == RLIM_INFINITY;
+	sys(SYS_getsockopt, file.fd, SOL_SOCKET,
+	    next->number == SYS_recvfrom ? SO_RCVTIMEO : SO_SNDTIMEO, &timeout, &size);
+	return (S_ISFIFO(mode) || S_ISSOCK(mode)) && !timeout.tv_sec && !timeout.tv_usec &&
+	       sys(SYS_poll, &file, 1, 0) <= 0;
+}
+
 static long make_in_full(struct thread *self, long number, const long args[6], bool on_pool)
 {
 	struct pool_call call = { .number = number, .args = args };
 	long done = make_call(self, &call, on_pool);
 
-	for (bool goes_on = call.cut; unlikely(goes_on) && done > 0 && !thread_interrupted(self);) {
+	for (bool was_cut = call.cut; done > 0;) {
 		struct piece next = next_piece(number, args, done);
 
-		if (next.length <= 0)
+		if (likely(next.length <= 0) || thread_interrupted(self) ||
+		    !(was_cut || may_go_on(&next)))
 			break;
 		call = (struct pool_call){ .number = next.number, .args = next.args };
 		long moved = make_call(self, &call, on_pool);
 
+		if (moved <= 0 && moved != -ERESTARTNOINTR)
+			break;
 		/* The monitor wants the carrier for another thread. */
-		if (moved == -ERESTARTNOINTR && self->in_coroutine)
+		if (moved < 0 && self->in_coroutine)
 			thread_suspend(self, STEP_YIELD);
 		done += MAX(moved, 0);
-		goes_on =
-			moved == -ERESTARTNOINTR || moved == next.length || (moved > 0 && call.cut);
+		was_cut = call.cut || moved < 0 || moved == next.length;
 	}
 	return done;
 }

@@ -69,10 +69,9 @@ static long attempt_briefly(struct splice *s, enum direction socket, const long 
 		.other_index = s->fd_index[!socket],
 		.stalls = socket_stalls,
 	};
-	long result = brief_call(&brief);
 
-	s->cut = brief.cut;
-	return result;
+	s->cut = true;
+	return brief_call(&brief);
 }
 
 static long attempt(struct splice *s)
