@@ -6,6 +6,7 @@
 
 #include "io/fd/hidden.h"
 #include "io/fd/room.h"
+#include "io/fd/shared_table.h"
 #include "sched/kernel/promote.h"
 #include "syscall/file/calls.h"
 #include "syscall/signal/signals.h"
@@ -43,6 +44,8 @@ long unshare_for_child(struct thread *child, uint64_t flags)
 
 	if (result)
 		promoted_thread_ended(c);
+	else if (flags & CLONE_FILES)
+		shared_table_note_unshared();
 	return result;
 }
 
@@ -150,6 +153,7 @@ long call_io_uring_enter(struct thread *self)
 
 	if (result)
 		return result;
+	descriptors_distrust(); /* the ring may be older than the first thread */
 	if (!(flags & IORING_ENTER_GETEVENTS) || flags & RING_REGISTERED_WAIT || !ARG(self, 4))
 		return call_directly(self);
 	memcpy(args, self->context.args, sizeof(args));

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/options.h"
 #include "io/fd/hidden.h"
+#include "io/fd/shared_table.h"
 #include "sched/kernel/keeper.h"
 #include "sched/kernel/promote.h"
 #include "sched/stacks.h"
@@ -171,6 +172,8 @@ long call_fork(struct thread *self)
 
 	if (result || (result = thread_promote(self, COUNT_PROMOTED_PROCESS)))
 		return result;
+	if (request.flags & CLONE_FILES)
+		shared_table_note_process();
 	return request.flags & CLONE_VM ? start_sharer(self, &request) : start_copy(self, &request);
 }
 

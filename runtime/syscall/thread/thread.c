@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "arch/vectors.h"
+#include "io/fd/shared_table.h"
 #include "sched/home.h"
 #include "sched/ids.h"
 #include "sched/kernel/promote.h"
@@ -252,6 +253,7 @@ long call_exit(struct thread *self)
 	if (unlikely(self->has_rseq))
 		rseq_detach(&thread_extras(self)->rseq);
 	id_release(self);
+	shared_table_note_exit();
 	signals_thread_exits(self);
 	count(COUNT_THREADS_EXITED);
 	uint32_t keys = keys_read(); /* the id may lie in memory that needs them */
