@@ -90,7 +90,7 @@ bool descriptor_known_to_block(struct descriptor *d);
 bool descriptor_is_nonblocking(struct descriptor *d, int fd);
 /* A wait trusts only a recent memory of a file's modes, or that it is drained, and asks the kernel
  * if it then lasts this long. A busy connection thus seldom asks. */
-#define LONG_WAIT (400 * MILLISECOND)
+#define TRUSTED_WAIT (400 * MILLISECOND)
 /* False, having forgotten the modes, unless the memory is recent. */
 bool descriptor_is_recent(struct descriptor *d, int64_t now);
 void descriptor_forget_modes(struct descriptor *d, int64_t now);

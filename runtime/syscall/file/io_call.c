@@ -62,7 +62,7 @@ static long await(struct io_call *call, const uint32_t edges[2])
 		call->began = clock_now();
 	if (!call->deadline)
 		set_deadline(call);
-	int64_t until = MIN(call->deadline, call->on_trust ? call->began + LONG_WAIT : NEVER);
+	int64_t until = MIN(call->deadline, call->on_trust ? call->began + TRUSTED_WAIT : NEVER);
 
 	if (call->kind == KIND_EVENT)
 		watching_examine(io_call_descriptor(call), io_call_fd(call));

@@ -14,7 +14,7 @@ static void replace(int fd)
 	while (at_full_table && dup(zeros) >= 0)
 		continue;
 	OK(close(fd));
-	EQ(dup(zeros), fd);
+	EQ(fcntl(zeros, F_DUPFD, fd), fd);
 }
 
 static void *write_large(void *bytes)

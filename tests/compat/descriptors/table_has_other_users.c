@@ -4,6 +4,7 @@
 
 #include <linux/io_uring.h>
 #include <sched.h>
+#include <stdint.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
