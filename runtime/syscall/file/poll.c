@@ -136,7 +136,8 @@ long poll_until_ready(struct polling *p)
 			break;
 		p->round = poller_round();
 		if (arm(p)) {
-			over = await(p, on_trust ? MIN(p->deadline, now + TRUSTED_WAIT) : p->deadline);
+			over = await(p,
+				     on_trust ? MIN(p->deadline, now + TRUSTED_WAIT) : p->deadline);
 			continue;
 		}
 		result = block(p);
