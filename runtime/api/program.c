@@ -136,8 +136,7 @@ int64_t weft_after(int64_t span)
 static long call_yield(struct thread *self)
 {
 	self->context.result = 0;
-	return carrier_is_private(carrier_self()) ? sys(SYS_sched_yield) :
-						    step_then(self, STEP_YIELD, NULL);
+	return runs_promoted() ? sys(SYS_sched_yield) : step_then(self, STEP_YIELD, NULL);
 }
 
 void weft_yield(void)

@@ -55,7 +55,7 @@ static unsigned queue_count(void)
 /* Only a hint: the thread may have moved by the time that it uses the answer. */
 static unsigned home_index(void)
 {
-	unsigned index = carrier_self()->index;
+	unsigned index = carrier_self() ? carrier_self()->index : 0;
 
 	return likely(index < queue_count()) ? index : index % queue_count();
 }
@@ -246,7 +246,7 @@ static void *leave(void)
 static void *work(void *queue)
 {
 	struct thread *self = program_thread();
-	bool born_promoted = LOAD(&self->private_carrier, relaxed);
+	bool born_promoted = LOAD(&self->own_kthread, relaxed);
 
 	for (;;) {
 		struct job *job = queue ? queue_take(queue, true) : NULL;
@@ -255,7 +255,7 @@ static void *work(void *queue)
 			break;
 		for (unsigned done = 1; job; job = is_relieved(done++) ? NULL : find_job()) {
 			run(job);
-			if (unlikely(LOAD(&self->private_carrier, relaxed)) && !born_promoted)
+			if (unlikely(LOAD(&self->own_kthread, relaxed)) && !born_promoted)
 				return leave();
 		}
 		queue = bench_sit(&workers.queues[home_index()].bench);

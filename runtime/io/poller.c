@@ -1,7 +1,6 @@
 #include "io/poller.h"
 
 #include <sys/epoll.h>
-#include <sys/eventfd.h>
 
 #include "base/clock.h"
 #include "io/fd/watching.h"
@@ -11,11 +10,7 @@
 /* Few enough that the woken threads' sockets are still in the cache when they run. */
 enum { EVENTS_AT_ONCE = 64, GENERATION_SHIFT = 32 };
 
-#define TAG_KICK UINT64_MAX
-
-static PER_ACTIVATION struct hidden epoll CACHE_ALIGNED, doorbell;
-/* Stands in for the doorbell while that is given up. */
-static PER_ACTIVATION _Atomic uint32_t kicked;
+static PER_ACTIVATION struct hidden epoll CACHE_ALIGNED;
 static PER_ACTIVATION _Atomic uint64_t rounds;
 static PER_ACTIVATION _Atomic bool is_open CACHE_ALIGNED;
 
@@ -33,34 +28,14 @@ static long control(int operation, int fd, uint32_t events, uint64_t tag)
 	return result;
 }
 
-static long open_set(void)
-{
-	/* Level-triggered, so that a carrier which polls in passing cannot use up a kick. */
-	struct epoll_event kick = { EPOLLIN, { .u64 = TAG_KICK } };
-	long bell = hidden_adopt(sys(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK), &doorbell);
-	long fd = bell < 0 ? bell : sys(SYS_epoll_create1, EPOLL_CLOEXEC);
-
-	if (fd < 0)
-		return fd;
-	/* A carrier may wait in the set as soon as it is published, so it needs its doorbell. */
-	long result = sys(SYS_epoll_ctl, fd, EPOLL_CTL_ADD, bell, &kick);
-
-	if (!result)
-		result = hidden_duplicate((int)fd, &epoll, 0);
-	sys(SYS_close, fd);
-	return MIN(result, 0);
-}
-
 long poller_open(void)
 {
 	STORE(&epoll.fd, -1, relaxed);
-	STORE(&doorbell.fd, -1, relaxed);
-	long result = open_set();
+	long result = hidden_adopt(sys(SYS_epoll_create1, EPOLL_CLOEXEC), &epoll);
 
-	if (result)
-		hidden_close(&doorbell);
-	STORE(&is_open, !result, release);
-	return result == -EMFILE ? 0 : result;
+	STORE(&is_open, result >= 0, release);
+	idle_wake_poller(); /* it may be asleep without the set */
+	return result == -EMFILE ? 0 : MIN(result, 0);
 }
 
 bool poller_is_open(void)
@@ -107,41 +82,10 @@ void poller_unwatch(int fd)
 	unlock(&d->lock);
 }
 
-static void kick_without_doorbell(void)
-{
-	STORE(&kicked, true, seq_cst);
-	sys_futex_wake(&kicked);
-}
-
-static long ring_doorbell(void *unused __attribute__((unused)))
-{
-	const uint64_t one = 1;
-	long result = sys(SYS_write, hidden_hold(&doorbell), &one, sizeof(one));
-
-	hidden_release(&doorbell);
-	if (unlikely(result < 0))
-		kick_without_doorbell();
-	return 0;
-}
-
-void poller_kick(void)
-{
-	if (likely(!kthread_self()->own_descriptors)) {
-		ring_doorbell(NULL);
-		return;
-	}
-	struct carrier *sleeper = idle_poller();
-
-	if (sleeper)
-		kthread_run_on(&sleeper->kthread, ring_doorbell, NULL);
-}
-
 void poller_close(void)
 {
 	STORE(&is_open, false, relaxed);
 	hidden_close(&epoll);
-	hidden_close(&doorbell);
-	kick_without_doorbell();
 	for (int fd = descriptor_next(0); fd >= 0; fd = descriptor_next(fd + 1)) {
 		struct descriptor *d = descriptor_peek(fd);
 
@@ -151,29 +95,6 @@ void poller_close(void)
 		d->watched = 0;
 		unlock(&d->lock);
 	}
-}
-
-/* A kick may have gone one way while its carrier fell asleep the other way. */
-void poller_resume(void)
-{
-	poller_kick();
-	kick_without_doorbell();
-}
-
-static void await_kick(int64_t deadline)
-{
-	struct timespec until = time_to_timespec(deadline);
-
-	sys_futex_wait(&kicked, false, deadline == NEVER ? NULL : &until);
-	EXCHANGE(&kicked, false, seq_cst);
-}
-
-static void quiet_doorbell(void)
-{
-	uint64_t kicks;
-
-	sys(SYS_read, hidden_hold(&doorbell), &kicks, sizeof(kicks));
-	hidden_release(&doorbell);
 }
 
 static void announce(const struct epoll_event *event, uint64_t round)
@@ -198,19 +119,20 @@ static long collect(struct epoll_event *events, int64_t deadline)
 		return 0;
 	}
 	int fd = hidden_hold(&epoll);
-	long ready;
+	long ready = 0;
 
-	if (!deadline || deadline == NEVER) {
-		ready = sys(SYS_epoll_wait, fd, events, EVENTS_AT_ONCE, deadline ? -1 : 0);
-	} else {
-		int64_t left = deadline - clock_now();
-		struct timespec span = time_to_timespec(MAX(left, 0));
+	if (!deadline) {
+		ready = sys(SYS_epoll_wait, fd, events, EVENTS_AT_ONCE, 0);
+	} else if (likely(fd >= 0)) {
+		struct timespec span = time_to_timespec(MAX(deadline - clock_now(), 0));
+		const long args[6] = { fd, (long)events, EVENTS_AT_ONCE,
+				       deadline == NEVER ? 0 : (long)&span };
 
-		ready = sys(SYS_epoll_pwait2, fd, events, EVENTS_AT_ONCE, &span);
+		ready = kthread_sleep_in_call(kthread_self(), SYS_epoll_pwait2, args);
 	}
 	hidden_release(&epoll);
 	if (unlikely(fd < 0) && deadline)
-		await_kick(deadline);
+		kthread_sleep(kthread_self(), deadline);
 	return ready;
 }
 
@@ -220,11 +142,7 @@ bool poller_poll(int64_t deadline)
 	uint64_t round = FETCH(add, &rounds, 1, seq_cst) + 1;
 	long ready = collect(events, deadline);
 
-	for (long i = 0; i < ready; i++) {
-		if (events[i].data.u64 != TAG_KICK)
-			announce(&events[i], round);
-		else if (deadline)
-			quiet_doorbell();
-	}
+	for (long i = 0; i < ready; i++)
+		announce(&events[i], round);
 	return ready == EVENTS_AT_ONCE;
 }

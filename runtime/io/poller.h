@@ -9,11 +9,10 @@ long poller_open(void);
 bool poller_is_open(void);
 /* Gives up the descriptors, and wakes every waiter to find that nothing can be watched. */
 void poller_close(void);
-/* After opening it again. */
-void poller_resume(void);
-/* The poll and kick hooks. */
+
+/* The poll hook. */
 bool poller_poll(int64_t deadline);
-void poller_kick(void);
+
 /* Makes sure that these events are reported. A state that holds already counts as an edge. Fails
  * unless the file is known to be safe to watch: see fd/watching.h. */
 long poller_watch_locked(struct descriptor *d, int fd, uint32_t events);

@@ -1,10 +1,9 @@
 #include "io/pool.h"
 
 #include "arch/vectors.h"
-#include "sched/carrier.h"
+#include "sched/kernel/supply.h"
 #include "sched/wait.h"
 
-#define WORKER_LINGERS (2 * SECOND)
 #define FIRST_LOOK (250 * MICROSECOND)
 #define LONGEST_LOOK (8 * SECOND)
 
@@ -16,18 +15,6 @@ struct job {
 	long result;
 	_Atomic bool begun, done;
 };
-
-struct worker {
-	struct kthread kthread;
-	struct link link;
-	struct job *_Atomic job;
-	bool idle; /* under the pool's lock */
-};
-
-static PER_ACTIVATION struct {
-	struct lock lock;
-	struct list idle;
-} pool CACHE_ALIGNED;
 
 static long make_call(struct kthread *self, struct pool_call *call)
 {
@@ -45,8 +32,9 @@ static long make_call(struct kthread *self, struct pool_call *call)
 	}
 }
 
-static void run(struct kthread *self, struct job *job)
+static void run(struct kthread *self)
 {
+	struct job *job = self->supply.data;
 	struct thread *t = job->thread;
 
 	STORE(&self->current, t, relaxed);
@@ -61,66 +49,11 @@ static void run(struct kthread *self, struct job *job)
 	thread_wake(t);
 }
 
-/* False if the worker has left the pool. */
-static bool await_job(struct worker *self)
-{
-	int64_t deadline = clock_now() + WORKER_LINGERS;
-
-	while (!LOAD(&self->job, acquire)) {
-		kthread_sleep(&self->kthread, deadline);
-		if (LOAD(&self->job, relaxed) || clock_now() < deadline)
-			continue;
-		lock(&pool.lock);
-		bool leaves = self->idle;
-
-		if (leaves)
-			list_remove(&pool.idle, &self->link);
-		self->idle = false;
-		unlock(&pool.lock);
-		if (leaves)
-			return false;
-		deadline = clock_now() + WORKER_LINGERS;
-	}
-	return true;
-}
-
-static void work(struct kthread *k)
-{
-	struct worker *self = (struct worker *)k;
-
-	kthread_set_name("weft-pool");
-	while (await_job(self))
-		run(k, EXCHANGE(&self->job, NULL, relaxed));
-}
-
-static struct worker *hire(void)
-{
-	struct worker *worker = NULL;
-
-	lock(&pool.lock);
-	if (pool.idle.first) { /* the newest, so that the rest can time out */
-		worker = LIST_ENTRY(pool.idle.first->previous, struct worker, link);
-		list_remove(&pool.idle, &worker->link);
-		worker->idle = false;
-	}
-	unlock(&pool.lock);
-	if (worker)
-		return worker;
-	worker = (struct worker *)kthread_new(KTHREAD_POOL, sizeof(*worker));
-	if (!worker || kthread_start(&worker->kthread, work))
-		return NULL;
-	count(COUNT_POOL_THREADS);
-	return worker;
-}
-
 /* The caller does this, not the worker, so that a late cancellation cannot hit the next job. */
-static void dismiss(struct worker *worker)
+static void dismiss(struct kthread *worker)
 {
-	STORE(&worker->kthread.cancelled, false, relaxed);
-	lock(&pool.lock);
-	list_append(&pool.idle, &worker->link);
-	worker->idle = true;
-	unlock(&pool.lock);
+	STORE(&worker->cancelled, false, relaxed);
+	supply_give(worker);
 }
 
 /* Returns 0 when the job is done, -ETIMEDOUT if it stalls, or -EINTR. */
@@ -154,23 +87,22 @@ long pool_make_call(struct thread *self, struct pool_call *call)
 	struct job job = { .thread = self, .call = call, .keys = keys_read() };
 	/* A promoted thread has a kernel thread to block, and its call may need that one's state.
 	 */
-	bool stays = carrier_is_private(carrier_self()) && !cancel_needs_pool(self);
-	struct worker *worker = stays ? NULL : hire();
+	bool stays = runs_promoted() && !cancel_needs_pool(self);
+	struct kthread *worker = stays ? NULL : supply_take(KTHREAD_POOL);
 
 	if (!worker)
 		return POOL_DECLINED;
 	count(COUNT_POOL_JOBS);
-	STORE(&worker->job, &job, release);
-	kthread_ring(&worker->kthread);
+	supply_assign(worker, run, &job);
 	long over = call->to_end ? 0 : watch_job(self, &job);
 
 	if (over) {
-		STORE(&worker->kthread.cancelled, true, seq_cst);
-		kthread_poke(&worker->kthread);
+		STORE(&worker->cancelled, true, seq_cst);
+		kthread_poke(worker);
 	}
 	wait_for_flag(self, WAIT_POOL, &job.done);
 	if (unlikely(thread_attention(self) & ATTENTION_FAULT)) /* a seccomp filter's trap */
-		kthread_self()->fault = worker->kthread.fault;
+		kthread_self()->fault = worker->fault;
 	dismiss(worker);
 	if (over)
 		call->cut = over == -ETIMEDOUT;
@@ -187,12 +119,11 @@ long pool_syscall(struct thread *self, long number, const long args[6])
 void pool_run(struct thread *self, void (*function)(void))
 {
 	struct job job = { .thread = self, .function = function, .keys = keys_read() };
-	struct worker *worker = carrier_is_private(carrier_self()) ? NULL : hire();
+	struct kthread *worker = runs_promoted() ? NULL : supply_take(KTHREAD_POOL);
 
 	if (!worker)
 		return;
-	STORE(&worker->job, &job, release);
-	kthread_ring(&worker->kthread);
+	supply_assign(worker, run, &job);
 	wait_for_flag(self, WAIT_POOL, &job.done);
 	dismiss(worker);
 }

@@ -13,7 +13,7 @@ enum { BATCH_ENTRIES = 32 };
 
 enum { LONG_QUEUE = 160 };
 
-struct carrier_io {
+struct ring {
 	struct io_uring ring;
 	unsigned batched;
 	_Atomic bool flushing;
@@ -53,22 +53,18 @@ void ring_forbid(struct thread *self)
 {
 	/* Either a flush sees the ban, or this sees the flush. */
 	STORE(&forbidden, true, seq_cst);
-	for (unsigned i = 0; self && i < carrier_count(); i++) {
-		struct carrier_io *io = carriers.all[i]->io;
-
-		while (io && LOAD(&io->flushing, seq_cst))
+	for (struct kthread *k = self ? kthread_first() : NULL; k; k = k->next)
+		while (k->ring && LOAD(&k->ring->flushing, seq_cst))
 			thread_suspend(self, STEP_YIELD);
-	}
 }
 
-void ring_prepare_carrier(struct carrier *self)
+void ring_prepare_holder(struct kthread *self)
 {
 	struct io_uring_params parameters = {
 		.flags = IORING_SETUP_SUBMIT_ALL | IORING_SETUP_SINGLE_ISSUER |
 			 IORING_SETUP_COOP_TASKRUN,
 	};
-	/* A spare starts while the program runs, which would see the ring take a number. */
-	struct carrier_io *io = ring_is_open() && !self->spare ? memory_alloc(sizeof(*io)) : NULL;
+	struct ring *io = ring_is_open() ? memory_alloc(sizeof(*io)) : NULL;
 
 	/* A carrier that gets no ring makes its transfers directly. */
 	if (!io || io_uring_queue_init_params(BATCH_ENTRIES, &io->ring, &parameters))
@@ -76,37 +72,41 @@ void ring_prepare_carrier(struct carrier *self)
 	io_uring_ring_dontfork(&io->ring);
 	/* A registered ring needs no descriptor, so it has none to hide. */
 	if (io_uring_register_ring_fd(&io->ring) == 1)
-		self->io = io;
+		self->ring = io;
 	sys(SYS_close, io->ring.ring_fd);
 }
 
 static long enqueue_and_wait(struct thread *self, struct operation *operation)
 {
-	struct carrier *c = carrier_self();
+	struct carrier *c = carrier_acquire(kthread_self());
 
+	if (!c)
+		return RING_DECLINED;
 	operation->thread = self;
 	STORE(&operation->done, false, relaxed);
 	operation->next = LOAD(&c->batch, relaxed);
 	while (!CAS(&c->batch, &operation->next, operation))
 		continue;
+	carrier_release(kthread_self());
 	wait_for_flag(self, WAIT_RING, &operation->done);
 	return operation->result;
 }
 
 long ring_transfer(struct thread *self, struct operation *operation)
 {
-	struct carrier *c = carrier_self();
-	uint32_t waiting = runq_length(&c->queue);
+	struct kthread *k = kthread_self();
+	struct carrier *c = k->ring ? k->carrier : NULL;
+	uint32_t waiting = c ? runq_length(&c->queue) : 0;
 
 	/* A small batch costs more than plain calls, and threads that compute make only small ones.
 	 * Behind a long queue the thread would come back late, and out of the cache. */
-	if (!c->io || (waiting < 2 && !LOAD(&c->batch, relaxed)) || waiting > LONG_QUEUE ||
-	    clock_ticks() - LOAD(&c->switched_at, relaxed) > BRIEF_TICKS ||
+	if (!c || (waiting < 2 && !LOAD(&c->batch, relaxed)) || waiting > LONG_QUEUE ||
+	    clock_ticks() - LOAD(&k->switched_at, relaxed) > BRIEF_TICKS ||
 	    LOAD(&forbidden, relaxed))
 		return RING_DECLINED;
 	if (unlikely(keys_read() != KEYS_INITIAL)) /* a batch runs with those */
 		return RING_DECLINED;
-	if (++c->io->batched >= BATCH_ENTRIES)
+	if (++k->ring->batched >= BATCH_ENTRIES)
 		c->chores_at = 0;
 	return enqueue_and_wait(self, operation);
 }
@@ -156,7 +156,7 @@ static void decline_unsubmitted(struct io_uring *ring)
 	*queue->ktail = queue->sqe_head = queue->sqe_tail = *queue->khead;
 }
 
-static void submit_transfers(struct carrier_io *io)
+static void submit_transfers(struct ring *io)
 {
 	if (!io_uring_sq_ready(&io->ring))
 		return;
@@ -180,38 +180,35 @@ static struct operation *take_batch_in_order(struct carrier *c)
 	return oldest;
 }
 
-static void submit_batch(struct carrier *self)
+static void submit_batch(struct ring *io, struct operation *operation)
 {
 	tls_use_blank();
-	for (struct operation *operation = take_batch_in_order(self), *next; operation;
-	     operation = next) {
+	for (struct operation *next; operation; operation = next) {
 		next = operation->next;
 		count(COUNT_RING_OPERATIONS);
-		if (!io_uring_sq_space_left(&self->io->ring))
-			submit_transfers(self->io);
-		prepare(io_uring_get_sqe(&self->io->ring), operation);
+		if (!io_uring_sq_space_left(&io->ring))
+			submit_transfers(io);
+		prepare(io_uring_get_sqe(&io->ring), operation);
 	}
-	submit_transfers(self->io);
+	submit_transfers(io);
+	io->batched = 0;
 }
 
-void ring_flush(struct carrier *self)
+void ring_flush(struct carrier *c)
 {
-	if (!self->io)
-		return;
-	STORE(&self->io->flushing, true, seq_cst);
-	if (LOAD(&forbidden, seq_cst))
-		ring_abandon_batch(self);
-	else
-		submit_batch(self);
-	self->io->batched = 0;
-	STORE(&self->io->flushing, false, release);
-}
+	struct operation *batch = take_batch_in_order(c);
+	struct ring *io = kthread_self()->ring;
 
-void ring_abandon_batch(struct carrier *stuck)
-{
-	for (struct operation *operation = take_batch_in_order(stuck), *next; operation;
-	     operation = next) {
-		next = operation->next;
-		complete(operation, RING_DECLINED);
+	if (io) {
+		STORE(&io->flushing, true, seq_cst);
+		if (!LOAD(&forbidden, seq_cst)) {
+			submit_batch(io, batch);
+			batch = NULL;
+		}
+		STORE(&io->flushing, false, release);
+	}
+	for (struct operation *next; batch; batch = next) {
+		next = batch->next;
+		complete(batch, RING_DECLINED);
 	}
 }

@@ -33,6 +33,5 @@ void ring_forbid(struct thread *self);
 long ring_transfer(struct thread *self, struct operation *operation);
 
 /* The scheduler's hooks. */
-void ring_prepare_carrier(struct carrier *self);
-void ring_flush(struct carrier *self);
-void ring_abandon_batch(struct carrier *stuck);
+void ring_prepare_holder(struct kthread *self);
+void ring_flush(struct carrier *c);

@@ -13,6 +13,7 @@
 #include "sched/kernel/keeper.h"
 #include "sched/kernel/monitor.h"
 #include "sched/kernel/promote.h"
+#include "sched/kernel/supply.h"
 #include "sched/topology.h"
 #include "syscall/futex/futex.h"
 #include "syscall/signal/signals.h"
@@ -68,10 +69,10 @@ static void connect_layers(void)
 	arch_hooks.attention = sched_attend;
 	sched_hooks = (struct sched_hooks){
 		.poll = poller_poll,
-		.kick = poller_kick,
-		.prepare_carrier = ring_prepare_carrier,
+		.prepare_holder = ring_prepare_holder,
 		.flush = ring_flush,
-		.abandon_batch = ring_abandon_batch,
+		.await_own_thread = promoted_thread_await,
+		.pass_back = supply_pass_back,
 		.interrupted = signal_claim,
 		.deliver_signals = signals_deliver,
 		.route_signals = signals_route,
@@ -173,7 +174,7 @@ static void undo(const struct frame_state *state)
 {
 	unsigned attempts = 0;
 
-	carriers_open_gate(false);
+	supply_open_carriers(false);
 	monitor_stop();
 	keeper_stop();
 	for (struct kthread *k = kthread_first(); k; k = k->next)
@@ -193,10 +194,10 @@ static void run_leader(void *leader)
 	if (rseq_is_programs()) /* that stays with this kernel thread */
 		thread_promote_by_id(NULL, process_id, COUNT_PROMOTED_AFFINITY);
 	thread_make_runnable(main_thread, false);
-	carriers_open_gate(true);
+	supply_open_carriers(true);
 	keeper_nudge();
 	sys_sigmask(SIG_SETMASK, ~OPEN_SIGNALS);
-	carrier_run(leader);
+	supply_run_threads(leader);
 }
 
 /* Returns what failed. */
@@ -218,12 +219,13 @@ static const char *start(const struct context *caller, const struct frame_state 
 	mappings_import();
 	if ((*error = open_io()))
 		return "the poller cannot be opened";
-	if ((*error = keeper_start()) || (*error = monitor_start()) || (*error = carriers_start()))
+	if ((*error = keeper_start()) || (*error = supply_start_carriers()) ||
+	    (*error = monitor_start()))
 		return "kernel threads cannot be started";
 	if (options.verbose)
 		say("active in process %d: %u carriers, %s", process_id, topology.carrier_count,
 		    ring_is_open() ? "io_uring" : "epoll");
-	arch_move_to_stack(promote_leader()->kthread.cpu.stack, run_leader, promote_leader());
+	arch_move_to_stack(promote_leader()->cpu.stack, run_leader, promote_leader());
 }
 
 struct activation {

@@ -1,5 +1,6 @@
 #include "preload/description.h"
 
+#include "sched/carrier.h"
 #include "sched/trace.h"
 
 #define ADDRESS(name, object)                        \
@@ -32,8 +33,8 @@ EXPORTED const struct description_entry weft_description[] = {
 	FIELD("thread.state", thread, state),
 	FIELD("thread.call", thread, call),
 	FIELD("thread.entry", thread, context.entry),
-	FIELD("thread.carrier", thread, carrier),
-	FIELD("thread.private_carrier", thread, private_carrier),
+	FIELD("thread.kthread", thread, kthread),
+	FIELD("thread.own_kthread", thread, own_kthread),
 	FIELD("thread.cpu_ticks", thread, cpu_ticks),
 	FIELD("thread.clear_id_at", thread, clear_id_at),
 	FIELD("thread.left_at", thread, trace.left_at),
@@ -62,11 +63,14 @@ EXPORTED const struct description_entry weft_description[] = {
 	REGISTER("rip", ip),
 	REGISTER("fs_base", tls),
 
-	/* A kernel thread's GS base is its record, which for a carrier goes on with more fields. */
+	/* A kernel thread's GS base is its record. */
 	FIELD("kthread.next", kthread, next),
 	FIELD("kthread.tid", kthread, tid),
 	FIELD("kthread.role", kthread, role),
 	FIELD("kthread.current", kthread, current),
+	FIELD("kthread.carrier", kthread, carrier),
+	FIELD("kthread.node", kthread, node),
+	FIELD("kthread.switched_at", kthread, switched_at),
 	FIELD("kthread.program", kthread, cpu.program),
 	FIELD("kthread.switches", kthread, switches),
 	FIELD("kthread.latency_buckets", kthread, latency.buckets),
@@ -74,11 +78,11 @@ EXPORTED const struct description_entry weft_description[] = {
 	{ "kthread.size", sizeof(struct kthread) },
 	{ "kthread.stacks_below", KTHREAD_STACKS_BYTES },
 	{ "role.carrier", KTHREAD_CARRIER },
-	{ "role.private", KTHREAD_PRIVATE },
+	{ "role.promoted", KTHREAD_PROMOTED },
 	{ "role.pool", KTHREAD_POOL },
 	FIELD("carrier.index", carrier, index),
-	FIELD("carrier.node", carrier, node),
-	FIELD("carrier.switched_at", carrier, switched_at),
+
+	FIELD("carrier.holder", carrier, holder),
 	FIELD("carrier.run_next", carrier, run_next),
 	FIELD("carrier.queue_head", carrier, queue.head),
 	FIELD("carrier.queue_tail", carrier, queue.tail),

@@ -9,7 +9,7 @@
 #define DESCRIPTION_SYMBOL "weft_description"
 #define DESCRIPTION_MAGIC "weftdesc"
 
-enum { DESCRIPTION_VERSION = 1, DESCRIPTION_NAME_BYTES = 56 };
+enum { DESCRIPTION_VERSION = 2, DESCRIPTION_NAME_BYTES = 56 };
 
 struct description_entry {
 	char name[DESCRIPTION_NAME_BYTES]; /* empty in the last entry */

@@ -4,9 +4,9 @@ enum { SAMPLE_TICKS = 1 << 20, THREAD_CLOCK = 6, CLOCK_ID_SHIFT = 3 };
 
 static PER_ACTIVATION int64_t main_thread_earlier_time;
 
-static int64_t kernel_time(struct carrier *c)
+static int64_t kernel_time(struct kthread *k)
 {
-	clockid_t clock = (clockid_t)(~(unsigned)LOAD(&c->kthread.tid, relaxed) << CLOCK_ID_SHIFT);
+	clockid_t clock = (clockid_t)(~(unsigned)LOAD(&k->tid, relaxed) << CLOCK_ID_SHIFT);
 	struct timespec time = { 0, 0 };
 
 	sys(SYS_clock_gettime, clock | THREAD_CLOCK, &time);
@@ -20,21 +20,21 @@ static uint64_t ns_to_ticks(int64_t ns)
 	return ns / sample * SAMPLE_TICKS + ns % sample * SAMPLE_TICKS / sample;
 }
 
-void cputime_start(struct carrier *self)
+void cputime_start(struct kthread *self)
 {
 	self->cpu_mark.ticks = clock_ticks();
 	self->cpu_mark.time = kernel_time(self);
 }
 
-static uint64_t lost_since_mark(struct carrier *c, uint64_t now, int64_t time)
+static uint64_t lost_since_mark(struct kthread *k, uint64_t now, int64_t time)
 {
 	int64_t lost =
-		(int64_t)(now - c->cpu_mark.ticks - ns_to_ticks(MAX(time - c->cpu_mark.time, 0)));
+		(int64_t)(now - k->cpu_mark.ticks - ns_to_ticks(MAX(time - k->cpu_mark.time, 0)));
 
 	return MAX(lost, 0);
 }
 
-uint64_t cputime_lost(struct carrier *self, uint64_t now)
+uint64_t cputime_lost(struct kthread *self, uint64_t now)
 {
 	int64_t time = kernel_time(self);
 	uint64_t lost = lost_since_mark(self, now, time);
@@ -46,15 +46,15 @@ uint64_t cputime_lost(struct carrier *self, uint64_t now)
 
 static uint64_t ticks_of_current_run(struct thread *t)
 {
-	struct carrier *c = LOAD(&t->carrier, relaxed);
+	struct kthread *k = thread_running_on(t);
 
-	if (!c || LOAD(&c->kthread.current, relaxed) != t)
+	if (!k)
 		return 0;
 	uint64_t now = clock_ticks();
-	int64_t ran = (int64_t)(now - LOAD(&c->switched_at, relaxed));
+	int64_t ran = (int64_t)(now - LOAD(&k->switched_at, relaxed));
 
 	if (ran > LONG_RUN_TICKS)
-		ran -= (int64_t)lost_since_mark(c, now, kernel_time(c));
+		ran -= (int64_t)lost_since_mark(k, now, kernel_time(k));
 	return MAX(ran, 0);
 }
 

@@ -2,18 +2,18 @@
  * clock says how much of it the carrier spent waiting. */
 #pragma once
 
-#include "sched/carrier.h"
+#include "sched/thread.h"
 
 enum { LONG_RUN_TICKS = 1 << 21 };
 
-void cputime_start(struct carrier *self);
-uint64_t cputime_lost(struct carrier *self, uint64_t now);
+void cputime_start(struct kthread *self);
+uint64_t cputime_lost(struct kthread *self, uint64_t now);
 /* In nanoseconds. The thread must be locked, or the caller. */
 int64_t cputime_read(struct thread *t);
 /* Counts the time that the main thread used before it became virtual. */
 void cputime_import(void);
 
-static inline void cputime_charge(struct carrier *self, struct thread *t, uint64_t now)
+static inline void cputime_charge(struct kthread *self, struct thread *t, uint64_t now)
 {
 	uint64_t ran = now - LOAD(&self->switched_at, relaxed);
 

@@ -114,5 +114,5 @@ long thread_settle_on_node(struct thread *self, struct node *node)
 	self->settled = true;
 	if (self->home != node)
 		rehome(self, node);
-	return carrier_self()->node == node ? STEP_RETURN : step_then(self, STEP_MOVE, NULL);
+	return kthread_self()->node == node ? STEP_RETURN : step_then(self, STEP_MOVE, NULL);
 }

@@ -4,19 +4,23 @@
 #include "base/base.h"
 
 struct carrier;
+struct kthread;
 struct thread;
 
 extern struct sched_hooks {
-	/* Wakes the threads whose I/O is ready, waiting until `deadline` (0: not at all) or a kick.
-	 * Returns true if more may be ready. */
+	/* Wakes the threads whose I/O is ready, waiting until `deadline` (0: not at all) or a ring
+	 * of the doorbell. Returns true if more may be ready. */
 	bool (*poll)(int64_t deadline);
-	void (*kick)(void);
-	/* On a new carrier, before the program goes on. */
-	void (*prepare_carrier)(struct carrier *self);
-	/* Carries out the carrier's batch of operations. No thread's vectors are live. */
-	void (*flush)(struct carrier *self);
-	/* Hands a stuck carrier's batch back to its threads. */
-	void (*abandon_batch)(struct carrier *stuck);
+	/* On a carrier's first holder, before the program goes on. */
+	void (*prepare_holder)(struct kthread *self);
+	/* Carries out any carrier's batch, or hands it back if the caller has no ring. No thread's
+	 * vectors are live. */
+	void (*flush)(struct carrier *c);
+	/* A kernel thread without a carrier has no thread to run: returns its promoted thread once
+	 * that can go on, and otherwise never. */
+	struct thread *(*await_own_thread)(struct kthread *self);
+	/* A holder gives its carrier to the successor, if that is still waiting. */
+	void (*pass_back)(struct kthread *self);
 
 	/* Claims a signal for the calling thread. True if one will run a handler or end the
 	 * process. */

@@ -1,6 +1,5 @@
 #include "sched/idle.h"
 
-#include "sched/kernel/monitor.h"
 #include "sched/pick.h"
 #include "sched/steal.h"
 #include "sched/wait.h"
@@ -17,6 +16,10 @@
 #define SPIN (60 * MICROSECOND)
 #endif
 
+struct sched_hooks sched_hooks;
+PER_ACTIVATION struct carrier *carriers[MAX_CARRIERS];
+PER_ACTIVATION struct kthread *_Atomic sleeping_monitor CACHE_ALIGNED;
+
 static PER_ACTIVATION struct {
 	_Atomic unsigned sleepers;
 	struct carrier *_Atomic poller;
@@ -26,12 +29,15 @@ static PER_ACTIVATION struct {
 
 bool idle_any_awake(void)
 {
-	return LOAD(&shared.sleepers, seq_cst) < LOAD(&carriers.in_service, seq_cst);
+	return LOAD(&shared.sleepers, seq_cst) < topology.carrier_count;
 }
 
-struct carrier *idle_poller(void)
+void idle_wake_poller(void)
 {
-	return LOAD(&shared.poller, seq_cst);
+	struct carrier *c = LOAD(&shared.poller, seq_cst);
+
+	if (c)
+		kthread_ring(LOAD(&c->holder, relaxed));
 }
 
 /* Writes a shared time only when it has aged, which keeps its cache line shared. */
@@ -51,7 +57,7 @@ void idle_poll_if_older(int64_t now, int64_t span, unsigned rounds)
 }
 
 /* A carrier leaves the sleepers as a searcher, so that nobody wakes another for the same work. */
-static enum carrier_rest rouse_locked(struct carrier *c)
+static void rouse_locked(struct carrier *c)
 {
 	struct node *node = c->node;
 
@@ -62,33 +68,31 @@ static enum carrier_rest rouse_locked(struct carrier *c)
 	FETCH(sub, &shared.sleepers, 1, seq_cst);
 	if (LOAD(&node->idle.watcher, relaxed) == c)
 		STORE(&node->idle.watcher, NULL, relaxed);
-	return EXCHANGE(&c->idle.rest, REST_NONE, release);
+	c->idle.asleep = false;
 }
 
 void idle_wake_one(struct node *node)
 {
-	enum carrier_rest rest = REST_NONE;
-	struct carrier *chosen = NULL;
+	struct kthread *sleeper = NULL;
 
 	lock(&node->idle.lock);
 	struct link *first = node->idle.sleepers.first;
 
 	if (first && !LOAD(&node->idle.searcher_count, relaxed)) {
-		/* The last to fall asleep has the warmest cache; the poller is best left polling.
-		 */
-		chosen = LIST_ENTRY(first->previous, struct carrier, idle.link);
-		if (LOAD(&chosen->idle.rest, relaxed) == REST_IN_POLL)
-			chosen = LIST_ENTRY(chosen->idle.link.previous, struct carrier, idle.link);
-		rest = rouse_locked(chosen);
+		/* The last to fall asleep has the warmest cache; the poller is best left to it. */
+		struct carrier *c = LIST_ENTRY(first->previous, struct carrier, idle.link);
+
+		if (c == LOAD(&shared.poller, relaxed))
+			c = LIST_ENTRY(c->idle.link.previous, struct carrier, idle.link);
+		sleeper = LOAD(&c->holder, relaxed);
+		rouse_locked(c);
 	}
 	unlock(&node->idle.lock);
-	if (rest == REST_ON_DOORBELL)
-		kthread_ring(&chosen->kthread);
-	else if (rest == REST_IN_POLL && &chosen->kthread != kthread_self())
-		sched_hooks.kick();
+	if (sleeper && sleeper != kthread_self())
+		kthread_ring(sleeper);
 }
 
-void idle_stop_searching(struct carrier *self)
+static void stop_searching(struct carrier *self)
 {
 	if (self->idle.searching) {
 		self->idle.searching = false;
@@ -119,8 +123,8 @@ static bool take_poller_role(struct carrier *self, int64_t now)
 	       CAS(&shared.poller, &none, self);
 }
 
-/* Joins the sleepers. Returns how, and may bring the deadline forward. */
-static enum carrier_rest lie_down(struct carrier *self, int64_t now, int64_t *deadline)
+/* Joins the sleepers, and may bring the deadline forward. True if it is to wait in the poller. */
+static bool lie_down(struct carrier *self, int64_t now, int64_t *deadline)
 {
 	struct node *node = self->node;
 
@@ -128,13 +132,12 @@ static enum carrier_rest lie_down(struct carrier *self, int64_t now, int64_t *de
 	list_append(&node->idle.sleepers, &self->idle.link);
 	FETCH(add, &node->idle.sleeper_count, 1, seq_cst);
 	FETCH(add, &shared.sleepers, 1, seq_cst);
-	idle_stop_searching(self);
+	stop_searching(self);
 
-	enum carrier_rest rest = take_poller_role(self, now) ? REST_IN_POLL : REST_ON_DOORBELL;
-	bool lull =
-		rest == REST_ON_DOORBELL && now - LOAD(&shared.worked_at, relaxed) < WATCH_LINGERS;
+	bool polls = take_poller_role(self, now);
+	bool lull = !polls && now - LOAD(&shared.worked_at, relaxed) < WATCH_LINGERS;
 
-	STORE(&self->idle.rest, rest, relaxed);
+	self->idle.asleep = true;
 	if (!LOAD(&node->idle.watcher, relaxed) && (lull || idle_any_awake())) {
 		STORE(&node->idle.watcher, self, relaxed);
 		self->idle.watch_span =
@@ -142,38 +145,38 @@ static enum carrier_rest lie_down(struct carrier *self, int64_t now, int64_t *de
 		*deadline = MIN(*deadline, now + self->idle.watch_span);
 	}
 	unlock(&node->idle.lock);
-	return rest;
+	return polls;
 }
 
 static void rest(struct carrier *self, int64_t now)
 {
 	int64_t deadline = wheel_due(&self->timers);
 	uint64_t began = clock_ticks();
-	enum carrier_rest how = lie_down(self, now, &deadline);
+	bool polls = lie_down(self, now, &deadline);
 
 	/* Work that came before the count of sleepers went up has woken nobody. */
 	if (!steal_could_find(self->node)) {
-		if (how == REST_IN_POLL)
+		if (polls)
 			sched_hooks.poll(deadline);
 		else
-			kthread_sleep(&self->kthread, deadline);
+			kthread_sleep(kthread_self(), deadline);
 	}
-	if (how == REST_IN_POLL) {
+	if (polls) {
 		STORE(&shared.polled_at, clock_now(), relaxed);
 		STORE(&shared.poller, NULL, seq_cst);
 	}
 	lock(&self->node->idle.lock);
-	if (LOAD(&self->idle.rest, relaxed) != REST_NONE)
+	if (self->idle.asleep)
 		rouse_locked(self);
 	unlock(&self->node->idle.lock);
-	self->cpu_mark.ticks += clock_ticks() - began;
+	kthread_self()->cpu_mark.ticks += clock_ticks() - began;
 }
 
 static void get_up(struct carrier *self, int64_t now)
 {
 	struct node *node = self->node;
 
-	idle_stop_searching(self);
+	stop_searching(self);
 	self->idle.watch_span = 0;
 	note_time(&shared.worked_at, now);
 	monitor_notify();
@@ -190,17 +193,16 @@ static bool may_spin(struct carrier *self, int64_t lull)
 	unsigned sleepers = LOAD(&shared.sleepers, relaxed);
 
 	return self->idle.lull_was_brief && lull < SPIN && sleepers &&
-	       sleepers + 1 == LOAD(&carriers.in_service, relaxed) &&
-	       !LOAD(&shared.poller, relaxed);
+	       sleepers + 1 == topology.carrier_count && !LOAD(&shared.poller, relaxed);
 }
 
 /* As with a rest, the time away must not be taken off the next thread's CPU time. */
-static void offer_cpu(struct carrier *self)
+static void offer_cpu(void)
 {
 	uint64_t began = clock_ticks();
 
 	sys(SYS_sched_yield);
-	self->cpu_mark.ticks += clock_ticks() - began;
+	kthread_self()->cpu_mark.ticks += clock_ticks() - began;
 }
 
 struct thread *idle_find_work(struct carrier *self)
@@ -216,9 +218,8 @@ struct thread *idle_find_work(struct carrier *self)
 				get_up(self, now);
 			return t;
 		}
-		carrier_retire_if_surplus(self);
 		if (!rested && may_spin(self, now - began)) {
-			offer_cpu(self);
+			offer_cpu();
 			continue;
 		}
 		rest(self, now);

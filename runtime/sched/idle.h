@@ -1,5 +1,14 @@
 /* idle.h - what a carrier does with an empty queue: poll, steal, then sleep.
  *
+ *   RUNNING   -> LOOKING    its queue is empty: it polls and steals
+ *   LOOKING   -> ASLEEP     it found nothing: it joins its node's sleepers, then looks once more
+ *   ASLEEP    -> SEARCHING  it is rung, or its timer or an event wakes it
+ *   SEARCHING -> RUNNING    it found a thread, and wakes another sleeper if there is more
+ *   SEARCHING -> ASLEEP     it found nothing
+ *
+ * Whoever queues work wakes a sleeper unless one is searching already. Both sides write and then
+ * read, with full barriers, so either the sleeper sees the work or the waker sees the sleeper.
+ *
  * Of the sleepers, one may wait in the poller, and one per node is the watcher: while others run,
  * it wakes on a short timer and takes what a busy carrier has left waiting. */
 #pragma once
@@ -8,13 +17,25 @@
 
 struct thread *idle_find_work(struct carrier *self);
 void idle_wake_one(struct node *node);
-void idle_stop_searching(struct carrier *self);
+
 /* Polls for I/O, unless somebody is doing that or did less than `span` ago. */
 void idle_poll_if_older(int64_t now, int64_t span, unsigned rounds);
-/* False if every shared carrier is asleep. */
+/* False if every carrier is asleep. */
 bool idle_any_awake(void);
-/* The carrier that sleeps in the poller, or NULL. */
-struct carrier *idle_poller(void);
+/* Makes whichever carrier sleeps in the poller look around. */
+void idle_wake_poller(void);
+
+/* Set by the monitor while it has nothing to watch. */
+extern struct kthread *_Atomic sleeping_monitor;
+
+/* There is something for the monitor to watch again. */
+static inline void monitor_notify(void)
+{
+	struct kthread *k = LOAD(&sleeping_monitor, seq_cst);
+
+	if (k && EXCHANGE(&sleeping_monitor, NULL, relaxed))
+		kthread_ring(k);
+}
 
 /* There is work to spare: makes sure that some carrier comes looking. */
 static inline void idle_notify(struct node *node)

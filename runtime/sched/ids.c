@@ -96,7 +96,7 @@ static pid_t new_kernel_id_locked(void)
 		ids.uses_process_id = true;
 		return process_id;
 	}
-	struct kthread *k = kthread_new(KTHREAD_SERVICE, sizeof(*k));
+	struct kthread *k = kthread_new(KTHREAD_SERVICE);
 
 	return k && !kthread_start(k, hold_kernel_id) ? LOAD(&k->tid, relaxed) : 0;
 }

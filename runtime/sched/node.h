@@ -13,9 +13,8 @@ struct shared_queue {
 struct node {
 	unsigned index;		/* in topology.nodes */
 	int memory_id;		/* the kernel's node for its memory; -1 leaves that to the kernel */
-	unsigned first_carrier; /* its carriers are neighbours in carriers.all, but for spares */
+	unsigned first_carrier; /* its carriers are neighbours in `carriers` */
 	unsigned carrier_count;
-	_Atomic unsigned in_service;	/* its carriers and spares, less those that are stuck */
 	bool has_caches;		/* its CPUs do not all share one last-level cache */
 	uint8_t by_distance[MAX_NODES]; /* all nodes, starting with this one */
 	struct shared_queue ready;	/* woken from outside a carrier, or spilled from one */

@@ -2,8 +2,6 @@
 
 #include "sched/home.h"
 #include "sched/idle.h"
-#include "sched/kernel/monitor.h"
-#include "sched/kernel/promote.h"
 #include "sched/steal.h"
 #include "sched/wait.h"
 
@@ -31,7 +29,7 @@ static void push(struct carrier *self, struct thread *t)
 
 void pick_enqueue(struct carrier *self, struct thread *t, bool next)
 {
-	struct thread *waker = LOAD(&self->kthread.current, relaxed);
+	struct thread *waker = thread_self();
 
 	if (unlikely(t->home != self->node) && home_send(self, t, next && waker))
 		return;
@@ -124,11 +122,6 @@ static void do_chores(struct carrier *self)
 	int64_t now = clock_now();
 
 	self->chores_at = clock_ticks();
-	if (unlikely(LOAD(&self->stuck, relaxed)) && EXCHANGE(&self->stuck, false, relaxed)) {
-		carrier_count_service(self, 1);
-		monitor_notify(); /* between those two steps it saw nothing to watch */
-	}
-	carrier_retire_if_surplus(self);
 	if (LOAD(&self->batch, relaxed))
 		sched_hooks.flush(self);
 	wheel_advance(&self->timers, now, timer_wake_thread);
@@ -151,12 +144,15 @@ static struct thread *take_hog_in_turn(struct carrier *self)
 	return shared_queue_take(&self->node->hogs, 1);
 }
 
-struct thread *pick_slowly(struct carrier *self)
+struct thread *pick_slowly(struct kthread *k)
 {
+	struct carrier *self = k->carrier;
 	struct thread *t = NULL;
 
-	if (carrier_is_private(self))
-		return promoted_thread_await(self);
+	if (!self)
+		return sched_hooks.await_own_thread(k);
+	if (unlikely(LOAD(&self->successor, relaxed)))
+		sched_hooks.pass_back(k);
 	if (clock_ticks() - self->chores_at >= CHORE_TICKS) {
 		do_chores(self);
 		t = take_hog_in_turn(self);

@@ -13,7 +13,7 @@ void pick_requeue(struct carrier *self, struct thread *t, bool preempted);
 void pick_from_node(struct carrier *self, struct node *node);
 /* Could another thread use this carrier now? */
 bool pick_others_wait(struct carrier *c);
-struct thread *pick_slowly(struct carrier *self);
+struct thread *pick_slowly(struct kthread *k);
 /* Thousands of threads in turn miss every cache, so this fetches the next ones' state ahead. */
 void pick_prefetch(struct carrier *self);
 
@@ -31,13 +31,14 @@ static inline struct thread *pick_local(struct carrier *self)
 }
 
 /* Waits as long as it takes, and keeps `now`, in CPU ticks, up to date. */
-static inline struct thread *pick_next(struct carrier *self, uint64_t *now)
+static inline struct thread *pick_next(struct kthread *k, uint64_t *now)
 {
-	struct thread *t = likely(*now - self->chores_at < CHORE_TICKS) ? pick_local(self) : NULL;
+	struct carrier *c = k->carrier;
+	struct thread *t = likely(c && *now - c->chores_at < CHORE_TICKS) ? pick_local(c) : NULL;
 
 	if (likely(t))
 		return t;
-	t = pick_slowly(self);
+	t = pick_slowly(k);
 	*now = clock_ticks();
 	return t;
 }

@@ -1,6 +1,6 @@
 #include "sched/stacks.h"
 
-#include "sched/kernel/monitor.h"
+#include "sched/idle.h"
 #include "sched/stack_region.h"
 #include "sched/topology.h"
 

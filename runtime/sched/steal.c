@@ -13,33 +13,19 @@ enum reach { SAME_CACHE, OTHER_CACHES, WHOLE_NODE };
 /* Takes what a carrier has left waiting while it runs one thread for long. */
 static struct thread *relieve(struct carrier *victim, int64_t now)
 {
-	struct thread *running = LOAD(&victim->kthread.current, relaxed);
+	struct kthread *holder = LOAD(&victim->holder, relaxed);
+	struct thread *running = LOAD(&holder->current, relaxed);
 
 	if (!running ||
-	    (int64_t)(clock_ticks() - LOAD(&victim->switched_at, relaxed)) < CHORE_TICKS)
+	    (int64_t)(clock_ticks() - LOAD(&holder->switched_at, relaxed)) < CHORE_TICKS)
 		return NULL;
 	wheel_advance(&victim->timers, now, timer_wake_thread);
 	if (LOAD(&victim->batch, relaxed))
-		sched_hooks.abandon_batch(victim);
+		sched_hooks.flush(victim);
 	if (!LOAD(&victim->run_next, relaxed))
 		return NULL;
 	running->keeps_running = true; /* only a hint, so a race does no harm */
 	return EXCHANGE(&victim->run_next, NULL, acquire);
-}
-
-/* A node's own carriers, and then every spare, which may be serving any node. */
-static unsigned candidate_count(const struct node *node)
-{
-	return node->carrier_count + carrier_count() - topology.carrier_count;
-}
-
-static struct carrier *candidate(const struct node *node, unsigned rank)
-{
-	if (rank < node->carrier_count)
-		return carriers.all[node->first_carrier + rank];
-	struct carrier *spare = carriers.all[topology.carrier_count + rank - node->carrier_count];
-
-	return spare->node == node ? spare : NULL;
 }
 
 static bool within(enum reach reach, struct carrier *self, struct carrier *victim)
@@ -51,14 +37,14 @@ static bool within(enum reach reach, struct carrier *self, struct carrier *victi
 static struct thread *steal_from_carriers(struct carrier *self, struct node *node, enum reach reach,
 					  int64_t now)
 {
-	unsigned total = candidate_count(node);
+	unsigned total = node->carrier_count;
 
 	/* Each thief starts at another place, so they do not all fall on one victim. */
 	for (unsigned i = 1; i <= total && !carrier_has_work(self); i++) {
-		struct carrier *victim = candidate(node, (self->index + i) % total);
+		struct carrier *victim = carriers[node->first_carrier + (self->index + i) % total];
 		struct thread *t = NULL;
 
-		if (!victim || victim == self || !within(reach, self, victim))
+		if (victim == self || !within(reach, self, victim))
 			continue;
 		/* One at a time from afar: the rest may yet run next to their memory. */
 		if (node != self->node)
@@ -130,12 +116,9 @@ bool steal_could_find(struct node *node)
 {
 	if (shared_queue_length(&node->ready) || shared_queue_length(&node->hogs))
 		return true;
-	for (unsigned i = 0, total = candidate_count(node); i < total; i++) {
-		struct carrier *c = candidate(node, i);
-
-		if (c && runq_length(&c->queue))
+	for (unsigned i = 0; i < node->carrier_count; i++)
+		if (runq_length(&carriers[node->first_carrier + i]->queue))
 			return true;
-	}
 	return false;
 }
 
@@ -143,7 +126,7 @@ void steal_note_backlog(struct carrier *c, int64_t now)
 {
 	struct node *node = c->node;
 
-	if (&c->kthread == kthread_self())
+	if (c == carrier_self())
 		note_cache(c);
 	if (topology.node_count == 1 || LOAD(&node->idle.sleeper_count, relaxed))
 		return;
@@ -152,7 +135,7 @@ void steal_note_backlog(struct carrier *c, int64_t now)
 			   LOAD(&node->ready.length, relaxed) + LOAD(&node->hogs.length, relaxed);
 	int64_t since = LOAD(&node->backlog.since, relaxed);
 
-	if (waiting <= !LOAD(&c->kthread.current, relaxed))
+	if (waiting <= !LOAD(&LOAD(&c->holder, relaxed)->current, relaxed))
 		return;
 	if (!since)
 		STORE(&node->backlog.since, now, relaxed);

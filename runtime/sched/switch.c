@@ -3,7 +3,6 @@
 #include "arch/vectors.h"
 #include "sched/cputime.h"
 #include "sched/hooks.h"
-#include "sched/kernel/promote.h"
 #include "sched/pick.h"
 #include "sched/trace.h"
 #include "sched/wait.h"
@@ -76,36 +75,40 @@ void thread_suspend(struct thread *self, enum step step)
 
 long thread_finish(struct thread *self)
 {
+	struct kthread *k = kthread_self(), *own = LOAD(&self->own_kthread, relaxed);
+
 	if (!vectors_fit_narrow(&self->context))
 		vectors_reset();
 	timer_cancel(&self->timer);
 	if (unlikely(trace_semaphores.any))
-		trace_leave(carrier_self(), self, REASON_EXIT, clock_ticks());
-	STORE(&kthread_self()->current, NULL, relaxed);
-	if (LOAD(&self->private_carrier, relaxed))
-		promoted_thread_ended(LOAD(&self->private_carrier, relaxed));
+		trace_leave(k, self, REASON_EXIT, clock_ticks());
+	carrier_acquire(k);
+	STORE(&k->current, NULL, relaxed);
+	if (own)
+		kthread_dismiss(own);
 	if (self != main_thread) /* the main thread's record is never reused */
 		thread_free(self);
 	return STEP_EXITED;
 }
 
 /* After this another carrier may be running the thread. False if it was notified, and stays. */
-static inline bool publish(struct carrier *c, struct thread *t, enum step step)
+static inline bool publish(struct kthread *k, struct thread *t, enum step step)
 {
 	uint8_t awake = THREAD_AWAKE;
 
-	if (likely(step == STEP_PARK)) {
+	/* One that has lost its carrier may have no timer, so it parks on the next. */
+	if (likely(step == STEP_PARK && (k->carrier || runs_promoted()))) {
 		/* Hands the saved state to the waker, whose exchange pairs with this one. */
 		if (likely(CAS(&t->state, &awake, THREAD_PARKED)))
 			return true;
 		EXCHANGE(&t->state, THREAD_AWAKE, seq_cst);
 		return false;
 	}
-	if (step == STEP_MOVE || carrier_is_private(c)) {
+	if (step == STEP_MOVE || !k->carrier) {
 		thread_make_runnable(t, false);
 	} else {
-		trace_ready(&c->kthread, t);
-		pick_requeue(c, t, step == STEP_PREEMPTED);
+		trace_ready(k, t);
+		pick_requeue(k->carrier, t, step == STEP_PREEMPTED);
 	}
 	return true;
 }
@@ -119,16 +122,18 @@ static inline unsigned reason_for(const struct thread *t, enum step step)
 	return step == STEP_PARK ? REASON_PARKED + t->wait_reason : step - STEP_PARK;
 }
 
-static inline void switch_in(struct carrier *c, struct thread *t, uint64_t now)
+static inline void switch_in(struct kthread *k, struct thread *t, uint64_t now)
 {
-	STORE(&c->switched_at, now, relaxed);
-	STORE(&t->carrier, c, relaxed);
-	STORE(&c->kthread.current, t, relaxed);
-	/* An alert that misses both this and the thread's flags is repeated by the monitor, which
-	 * does not watch private carriers. */
-	if (unlikely(carrier_is_private(c)))
-		atomic_thread_fence(memory_order_seq_cst);
+	STORE(&k->switched_at, now, relaxed);
+	STORE(&t->kthread, k, relaxed);
+	STORE(&k->current, t, relaxed);
 	thread_unflag(t, ATTENTION_PREEMPT);
+	/* An alert that misses both this and the thread's flags is repeated by the monitor, which
+	 * watches only carriers. */
+	if (likely(k->carrier))
+		carrier_release(k);
+	else
+		atomic_thread_fence(memory_order_seq_cst);
 	load_vectors(t);
 	tls_write(t->context.tls);
 	if (unlikely(t->has_rseq))
@@ -137,7 +142,7 @@ static inline void switch_in(struct carrier *c, struct thread *t, uint64_t now)
 
 static inline struct thread *reschedule(struct thread *t, enum step step)
 {
-	struct carrier *c = carrier_self();
+	struct kthread *k = kthread_self();
 
 	if (likely(step != STEP_EXITED) && unlikely(t->has_rseq))
 		rseq_detach(&thread_extras(t)->rseq);
@@ -148,20 +153,22 @@ static inline struct thread *reschedule(struct thread *t, enum step step)
 	uint64_t now = clock_ticks();
 
 	if (likely(step != STEP_EXITED)) {
-		if (unlikely(t->keeps_running) && now - c->woke_others_at < BRIEF_TICKS)
+		struct carrier *c = carrier_acquire(k);
+
+		if (unlikely(t->keeps_running) && c && now - c->woke_others_at < BRIEF_TICKS)
 			t->keeps_running = false;
-		cputime_charge(c, t, now);
-		trace_leave(c, t, reason_for(t, step), now);
-		STORE(&c->kthread.current, NULL, relaxed);
-		if (unlikely(!publish(c, t, step))) {
-			switch_in(c, t, now);
+		cputime_charge(k, t, now);
+		trace_leave(k, t, reason_for(t, step), now);
+		STORE(&k->current, NULL, relaxed);
+		if (unlikely(!publish(k, t, step))) {
+			switch_in(k, t, now);
 			return t;
 		}
 	}
-	t = pick_next(c, &now);
-	counters_add(&c->kthread.counters, COUNT_SWITCHES, 1);
-	trace_run(c, t, now);
-	switch_in(c, t, now);
+	t = pick_next(k, &now);
+	counters_add(&k->counters, COUNT_SWITCHES, 1);
+	trace_run(k, t, now);
+	switch_in(k, t, now);
 	return t;
 }
 
@@ -190,7 +197,7 @@ struct context *sched_attend(struct context *context)
 
 	if (thread_attention(t) & (ATTENTION_SIGNALS | ATTENTION_FAULT))
 		sched_hooks.deliver_signals(t);
-	if (thread_unflag(t, ATTENTION_MOVE) && !carrier_is_private(carrier_self()))
+	if (thread_unflag(t, ATTENTION_MOVE) && !runs_promoted())
 		return sched_proceed(t, step_then(t, STEP_MOVE, NULL));
 	if (!thread_unflag(t, ATTENTION_PREEMPT | ATTENTION_EVICT))
 		return context;

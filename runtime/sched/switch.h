@@ -12,7 +12,7 @@ enum step {
 	STEP_PARK,
 	STEP_YIELD,
 	STEP_PREEMPTED,
-	STEP_MOVE,   /* to the thread's private carrier */
+	STEP_MOVE,   /* to its own kernel thread, or its home */
 	STEP_EXITED, /* the thread's record is gone */
 };
 

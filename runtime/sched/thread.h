@@ -19,7 +19,7 @@ enum {
 	ATTENTION_SIGNAL = 2,
 	ATTENTION_PROCESS_SIGNAL = 4, /* chosen to take a signal sent to the process */
 	ATTENTION_FAULT = 8,
-	ATTENTION_MOVE = 16,  /* it has been given a private carrier */
+	ATTENTION_MOVE = 16,  /* it has been promoted */
 	ATTENTION_EVICT = 32, /* its call holds a carrier that nothing can replace */
 	ATTENTION_SIGNALS = ATTENTION_SIGNAL | ATTENTION_PROCESS_SIGNAL,
 };
@@ -83,8 +83,8 @@ struct thread {
 	long (*resume)(struct thread *self); /* continues the call; NULL returns to the program */
 	void *coroutine, *caller;	     /* saved stack pointers */
 	struct thread *next;		     /* in a node's queue */
-	struct carrier *_Atomic carrier;     /* where it runs, or last ran */
-	struct carrier *_Atomic private_carrier;
+	struct kthread *_Atomic kthread;     /* where it runs, or last ran */
+	struct kthread *_Atomic own_kthread; /* if it is promoted */
 	struct node *home;
 	struct thread_trace trace;
 	int64_t deadline; /* on wait_clock */
@@ -130,6 +130,22 @@ void *thread_vector_area(const struct thread *t);
 static inline struct thread *thread_self(void)
 {
 	return LOAD(&kthread_self()->current, relaxed);
+}
+
+/* NULL unless the thread is promoted. */
+static inline struct promotion *promotion_of(struct thread *t)
+{
+	struct kthread *k = LOAD(&t->own_kthread, acquire);
+
+	return k ? &k->promotion : NULL;
+}
+
+/* The kernel thread that is running it just now, or NULL. */
+static inline struct kthread *thread_running_on(struct thread *t)
+{
+	struct kthread *k = LOAD(&t->kthread, relaxed);
+
+	return k && LOAD(&k->current, relaxed) == t ? k : NULL;
 }
 
 static inline uint8_t thread_attention(struct thread *t)

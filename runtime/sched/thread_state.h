@@ -37,3 +37,24 @@ struct thread_extras {
 		int64_t user_us;
 	} usage;
 };
+
+/* What is kept about a promoted thread's own kernel thread. Zero for a new one. */
+struct promotion {
+	_Atomic pid_t id;		 /* of the thread that it is for */
+	struct thread *_Atomic runnable; /* that thread, once it can go on */
+	_Atomic bool ended;
+	int64_t wake_at; /* stands in for its timer; 0 if it has none */
+	bool named;
+	bool has_heritage;
+	bool was_placed; /* its affinity or memory policy has been set, perhaps back again */
+	bool has_robust_list;
+	_Atomic bool holds_rights; /* see syscall/thread/rights.h */
+	bool is_silent;		   /* its seccomp filter forbids the runtime to wake anybody */
+	_Atomic bool has_priority; /* or may have */
+	int priority;		   /* real-time, when it last waited on a futex */
+	_Atomic bool gets_signals; /* the kernel may signal it, as the owner of a file */
+	_Atomic unsigned loans;	   /* see signal_relay.c */
+	_Atomic int relay_wanted;
+	_Atomic bool relay_full;
+	struct signal_info relayed;
+};

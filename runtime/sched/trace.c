@@ -57,10 +57,10 @@ static int64_t span_ns(uint64_t start, uint64_t end)
 	return end > start ? clock_ticks_to_ns(end - start) : 0;
 }
 
-void trace_report_run(struct carrier *c, struct thread *t, uint64_t now)
+void trace_report_run(struct kthread *k, struct thread *t, uint64_t now)
 {
 	struct thread_trace *trace = &t->trace;
-	struct latency_record *record = &c->kthread.latency;
+	struct latency_record *record = &k->latency;
 	int64_t latency = -1;
 
 	if (trace->ready_at) {
@@ -71,7 +71,7 @@ void trace_report_run(struct carrier *c, struct thread *t, uint64_t now)
 		counter_add(&record->total_ns, latency * trace->weight);
 		trace->ready_at = 0;
 	}
-	pid_t id = c->kthread.traced_id = LOAD(&t->id, relaxed);
+	pid_t id = k->traced_id = LOAD(&t->id, relaxed);
 
 	if (!trace_semaphores.run && !trace_semaphores.sample)
 		return;
@@ -79,27 +79,27 @@ void trace_report_run(struct carrier *c, struct thread *t, uint64_t now)
 	const char *name = t->name;
 
 	if (trace_semaphores.run)
-		STAP_PROBE7(weft, run, id, name, trace->reason, latency, away, t, c);
+		STAP_PROBE7(weft, run, id, name, trace->reason, latency, away, t, k);
 	if (trace_semaphores.sample && latency >= 0 && trace->weight)
-		STAP_PROBE8(weft, sample, id, name, trace->reason, latency, away, t, c,
+		STAP_PROBE8(weft, sample, id, name, trace->reason, latency, away, t, k,
 			    trace->weight);
 }
 
-void trace_report_leave(struct carrier *c, struct thread *t, uint64_t now)
+void trace_report_leave(struct kthread *k, struct thread *t, uint64_t now)
 {
-	uint64_t began = LOAD(&c->switched_at, relaxed);
+	uint64_t began = LOAD(&k->switched_at, relaxed);
 	bool stalled = trace_semaphores.stall && now - began >= SHORTEST_STALL_TICKS &&
-		       !carrier_is_private(c);
+		       k->role == KTHREAD_CARRIER;
 
 	if (!trace_semaphores.leave && !stalled)
 		return;
 	int64_t ran = span_ns(began, now);
 	/* A thread that exits has given up its id already. */
-	pid_t id = t->trace.reason == REASON_EXIT ? c->kthread.traced_id : LOAD(&t->id, relaxed);
+	pid_t id = t->trace.reason == REASON_EXIT ? k->traced_id : LOAD(&t->id, relaxed);
 	const char *name = t->name;
 
 	if (trace_semaphores.leave)
-		STAP_PROBE6(weft, leave, id, name, t->trace.reason, ran, t, c);
+		STAP_PROBE6(weft, leave, id, name, t->trace.reason, ran, t, k);
 	if (stalled)
-		STAP_PROBE6(weft, stall, id, name, t->trace.reason, ran, t, c);
+		STAP_PROBE6(weft, stall, id, name, t->trace.reason, ran, t, k);
 }

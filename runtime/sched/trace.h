@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "sched/carrier.h"
+#include "sched/thread.h"
 
 /* Why a thread left its carrier. Probes publish these numbers. */
 enum trace_reason {
@@ -28,8 +28,8 @@ extern volatile union trace_semaphores {
 } trace_semaphores __attribute__((visibility("hidden")));
 
 void trace_time_ready(struct kthread *self, struct thread *t);
-void trace_report_run(struct carrier *c, struct thread *t, uint64_t now);
-void trace_report_leave(struct carrier *c, struct thread *t, uint64_t now);
+void trace_report_run(struct kthread *k, struct thread *t, uint64_t now);
+void trace_report_leave(struct kthread *k, struct thread *t, uint64_t now);
 /* After trace_ready(): the thread has been due since this time on the monotonic clock. */
 void trace_backdate(struct thread *t, int64_t due);
 
@@ -41,18 +41,18 @@ static inline void trace_ready(struct kthread *self, struct thread *t)
 }
 
 /* Before the thread is published or freed. */
-static inline void trace_leave(struct carrier *c, struct thread *t, unsigned reason, uint64_t now)
+static inline void trace_leave(struct kthread *k, struct thread *t, unsigned reason, uint64_t now)
 {
 	t->trace.left_at = now;
 	t->trace.reason = reason;
 	if (unlikely(trace_semaphores.any))
-		trace_report_leave(c, t, now);
+		trace_report_leave(k, t, now);
 }
 
 /* Before the thread is switched in. */
-static inline void trace_run(struct carrier *c, struct thread *t, uint64_t now)
+static inline void trace_run(struct kthread *k, struct thread *t, uint64_t now)
 {
-	counter_add(&c->kthread.switches[t->trace.reason], 1);
+	counter_add(&k->switches[t->trace.reason], 1);
 	if (unlikely(t->trace.ready_at | trace_semaphores.any))
-		trace_report_run(c, t, now);
+		trace_report_run(k, t, now);
 }

@@ -6,13 +6,16 @@
 
 static void enqueue(struct thread *t, bool next)
 {
-	struct carrier *private = LOAD(&t->private_carrier, relaxed);
+	struct kthread *self = kthread_self(), *own = LOAD(&t->own_kthread, relaxed);
+	bool runs_thread = thread_self();
 
-	if (unlikely(private)) {
-		STORE(&private->run_next, t, release);
-		kthread_ring(&private->kthread);
-	} else if (likely(kthread_self()->role == KTHREAD_CARRIER)) {
-		pick_enqueue(carrier_self(), t, next);
+	if (unlikely(own)) {
+		STORE(&own->promotion.runnable, t, release);
+		kthread_ring(own);
+	} else if (likely(runs_thread ? carrier_acquire(self) : self->carrier)) {
+		pick_enqueue(self->carrier, t, next);
+		if (runs_thread)
+			carrier_release(self);
 	} else {
 		shared_queue_push(&t->home->ready, t);
 		idle_notify(t->home);
@@ -57,8 +60,7 @@ static bool park_again(struct thread *t)
 {
 	uint8_t awake = THREAD_AWAKE;
 
-	if (kthread_self()->role != KTHREAD_CARRIER || carrier_is_private(carrier_self()) ||
-	    LOAD(&t->private_carrier, relaxed) ||
+	if (!carrier_self() || promotion_of(t) ||
 	    (t->wait_clock != CLOCK_MONOTONIC && t->wait_clock != CLOCK_REALTIME))
 		return false;
 	/* The exchange fails if the thread was notified meanwhile, as in publish(). */
@@ -77,11 +79,6 @@ void timer_wake_thread(struct timer *timer)
 	enqueue(t, false);
 }
 
-void timer_return_to_thread(struct timer *timer)
-{
-	thread_wake_in_turn(CONTAINER_OF(timer, struct thread, timer));
-}
-
 void thread_alert(struct thread *t, uint8_t attention)
 {
 	thread_flag(t, attention);
@@ -89,10 +86,26 @@ void thread_alert(struct thread *t, uint8_t attention)
 		return;
 	thread_wake_in_turn(t);
 
-	struct carrier *c = LOAD(&t->carrier, relaxed);
+	struct kthread *k = thread_running_on(t);
 
-	if (c && LOAD(&c->kthread.current, relaxed) == t)
-		kthread_poke(&c->kthread);
+	if (k)
+		kthread_poke(k);
+}
+
+/* Only a carrier's holder adds to its wheel, since it must know how long it may sleep. */
+static void arm_timer(struct thread *t, int64_t expiry)
+{
+	struct kthread *self = kthread_self();
+	bool runs_thread = thread_self();
+
+	timer_cancel(&t->timer);
+	if (unlikely(runs_thread && !carrier_acquire(self))) {
+		self->promotion.wake_at = t->timer.expiry = expiry;
+		return;
+	}
+	wheel_add(&self->carrier->timers, &t->timer, expiry);
+	if (runs_thread)
+		carrier_release(self);
 }
 
 long wait_check_deadline(struct thread *self)
@@ -104,10 +117,8 @@ long wait_check_deadline(struct thread *self)
 	if (self->wait_clock != CLOCK_MONOTONIC)
 		expiry = time_add(clock_now(), self->deadline - now);
 	/* If the timer fires just after this look, its wake makes the park return. */
-	if (!LOAD(&self->timer.wheel, acquire) || self->timer.expiry > expiry) {
-		timer_cancel(&self->timer);
-		wheel_add(&carrier_self()->timers, &self->timer, expiry);
-	}
+	if (!LOAD(&self->timer.wheel, acquire) || self->timer.expiry > expiry)
+		arm_timer(self, expiry);
 	return 0;
 }
 

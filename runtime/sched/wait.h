@@ -18,8 +18,6 @@ void thread_make_runnable(struct thread *t, bool next);
 void thread_alert(struct thread *t, uint8_t attention);
 /* For a timer that is due. It may go into the caller's own wheel, if the wait is not over. */
 void timer_wake_thread(struct timer *timer);
-/* For a wheel that is given up: the thread sets its timer again elsewhere. */
-void timer_return_to_thread(struct timer *timer);
 
 /* Gives a thread that is not parked a permit. Safe in a signal handler. */
 static inline void thread_forestall_park(struct thread *t)

@@ -128,23 +128,17 @@ static struct timer *take_due(struct wheel *wheel, int64_t now)
 	return NULL;
 }
 
-static struct timer *take_any(struct wheel *wheel, int64_t now __attribute__((unused)))
-{
-	struct place place;
-
-	return find_earliest(wheel, &place) ? take_first(wheel, place) : NULL;
-}
-
-static void fire_taken(struct wheel *wheel, struct timer *(*take)(struct wheel *, int64_t),
-		       int64_t now, void (*fire)(struct timer *))
+void wheel_advance(struct wheel *wheel, int64_t now, void (*fire)(struct timer *))
 {
 	struct timer *taken[FIRED_AT_ONCE];
 	unsigned count;
 
+	if (now < wheel_due(wheel))
+		return;
 	do {
 		lock(&wheel->lock);
 		for (count = 0; count < FIRED_AT_ONCE; count++) {
-			taken[count] = take(wheel, now);
+			taken[count] = take_due(wheel, now);
 			if (!taken[count])
 				break;
 		}
@@ -153,15 +147,4 @@ static void fire_taken(struct wheel *wheel, struct timer *(*take)(struct wheel *
 		for (unsigned i = 0; i < count; i++)
 			fire(taken[i]);
 	} while (count == FIRED_AT_ONCE);
-}
-
-void wheel_advance(struct wheel *wheel, int64_t now, void (*fire)(struct timer *))
-{
-	if (now >= wheel_due(wheel))
-		fire_taken(wheel, take_due, now, fire);
-}
-
-void wheel_flush(struct wheel *wheel, void (*fire)(struct timer *))
-{
-	fire_taken(wheel, take_any, 0, fire);
 }

@@ -27,8 +27,6 @@ void wheel_add(struct wheel *wheel, struct timer *timer, int64_t expiry);
 void timer_cancel(struct timer *timer);
 /* Disarms each timer that is due, then calls `fire` on it, without the lock. */
 void wheel_advance(struct wheel *wheel, int64_t now, void (*fire)(struct timer *timer));
-/* Fires every timer, due or not. */
-void wheel_flush(struct wheel *wheel, void (*fire)(struct timer *timer));
 
 static inline int64_t wheel_due(struct wheel *wheel)
 {

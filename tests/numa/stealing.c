@@ -10,10 +10,11 @@
 enum { NODES = 8, PER_NODE = 32, PER_CACHE = 16, CARRIERS = NODES * PER_NODE, THREADS = 8 };
 
 struct topology topology;
-struct carriers carriers;
+struct carrier *carriers[MAX_CARRIERS];
 struct sched_hooks sched_hooks;
 
 static struct carrier all[CARRIERS];
+static struct kthread holder; /* runs no thread, and stands for all holders */
 static struct node nodes[NODES];
 static struct thread threads[THREADS];
 static struct carrier *const thief = &all[PER_NODE + 3]; /* on node 1 */
@@ -49,10 +50,11 @@ static int build(void **state __attribute__((unused)))
 	memset(all, 0, sizeof(all));
 	memset(nodes, 0, sizeof(nodes));
 	memset(threads, 0, sizeof(threads));
+	memset(&holder, 0, sizeof(holder));
+	holder.carrier = thief;
 	notified = NULL;
 	topology.node_count = NODES;
 	topology.carrier_count = CARRIERS;
-	STORE(&carriers.count, CARRIERS, relaxed);
 	for (unsigned i = 0; i < NODES; i++) {
 		topology.nodes[i] = &nodes[i];
 		nodes[i].index = i;
@@ -64,13 +66,14 @@ static int build(void **state __attribute__((unused)))
 			nodes[i].by_distance[rank] = i ^ rank;
 	}
 	for (unsigned i = 0; i < CARRIERS; i++) {
-		carriers.all[i] = &all[i];
+		carriers[i] = &all[i];
+		STORE(&all[i].holder, &holder, relaxed);
 		all[i].index = i;
 		all[i].node = &nodes[i / PER_NODE];
 		STORE(&all[i].cache, i / PER_CACHE, relaxed);
 	}
-	thief->kthread.cpu.self = &thief->kthread.cpu;
-	cpu_install(&thief->kthread.cpu);
+	holder.cpu.self = &holder.cpu;
+	cpu_install(&holder.cpu);
 	return 0;
 }
 
@@ -82,7 +85,7 @@ static void queue(unsigned thread, unsigned carrier)
 
 static uint64_t counted(enum counter counter)
 {
-	return LOAD(&thief->kthread.counters.values[counter], relaxed);
+	return LOAD(&holder.counters.values[counter], relaxed);
 }
 
 TEST(thieves_go_by_cache_then_node_then_distance)

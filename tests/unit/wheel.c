@@ -99,13 +99,12 @@ TEST(past_deadlines_fire_at_once_however_many)
 	assert_int_equal(fired, TIMERS);
 }
 
-TEST(only_a_flush_fires_a_timer_without_a_deadline)
+TEST(a_timer_without_a_deadline_stays_until_it_is_cancelled)
 {
 	arm(0, NEVER);
 	advance_to(NEVER / 2);
 	assert_int_equal(fired, 0);
-	wheel_flush(&wheel, note);
-	assert_int_equal(fired, 1);
+	assert_ptr_equal(LOAD(&timers[0].wheel, relaxed), &wheel);
 	timer_cancel(&timers[0]);
 	assert_int_equal(wheel_due(&wheel), NEVER);
 }
@@ -116,7 +115,8 @@ int main(void)
 		cmocka_unit_test_setup(timers_fire_once_never_early_and_within_a_tick, reset),
 		cmocka_unit_test_setup(sleeping_until_due_reaches_a_far_timer_in_few_steps, reset),
 		cmocka_unit_test_setup(past_deadlines_fire_at_once_however_many, reset),
-		cmocka_unit_test_setup(only_a_flush_fires_a_timer_without_a_deadline, reset),
+		cmocka_unit_test_setup(a_timer_without_a_deadline_stays_until_it_is_cancelled,
+				       reset),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

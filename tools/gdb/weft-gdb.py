@@ -9,7 +9,7 @@ from typing import Any, Iterator, NamedTuple, Optional
 import gdb
 import gdb.unwinder
 
-VERSION = 1
+VERSION = 2
 ENTRY = struct.Struct("56sQ")
 MOST_ENTRIES, MOST_KTHREADS, MOST_CHUNKS = 1024, 1 << 18, 1 << 16
 
@@ -62,7 +62,7 @@ def busy_carriers(layout: dict[str, int]) -> dict[int, tuple[int, bool]]:
         if not record:
             break
         role = read_number(record + layout["kthread.role"], 4)
-        if role in (layout["role.carrier"], layout["role.private"]):
+        if role in (layout["role.carrier"], layout["role.promoted"]):
             carriers[read_number(record + layout["kthread.current"])] = (
                 read_number(record + layout["kthread.tid"], 4),
                 read_number(record + layout["kthread.program"]) != 0)

@@ -6,6 +6,7 @@
 #include "base/sys.h"
 #include "base/text.h"
 #include "io/poller.h"
+#include "sched/idle.h"
 #include "sched/kernel/kthread.h"
 
 /* The kernel's table is as long as the highest number in it, and fork copies it. */
@@ -145,7 +146,7 @@ static struct descriptor *drain_and_lock(struct hidden *owner, int old)
 
 	STORE(&owner->draining, true, seq_cst);
 	for (unsigned attempts = 0; LOAD(&owner->users, seq_cst); backoff(&attempts))
-		poller_kick();
+		idle_wake_poller();
 	STORE(&owner->draining, false, relaxed);
 	lock(&d->lock);
 	return d;

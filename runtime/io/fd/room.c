@@ -12,7 +12,7 @@
 /* A program that hovers at its limit should not have the poller made anew each time. */
 enum { ENOUGH_FREED = 64, SMALLEST_TABLE = 64 };
 /* For pairs, for threads that open at the same moment, and for calls that make a file unseen. */
-enum { SPARE = 8, POLLER_NUMBERS = 2, UNSEEN_MARGIN = 64 };
+enum { SPARE = 8, POLLER_NUMBERS = 1, UNSEEN_MARGIN = 64 };
 
 static PER_ACTIVATION struct {
 	struct lock lock;    /* its holder may suspend, so the others yield */
@@ -77,8 +77,8 @@ static void make_again(void)
 
 		STORE(&room.full_at, limit, relaxed);
 		STORE(&room.freed, 0, relaxed);
-		if (has_free(0, limit, numbers_wanted() + POLLER_NUMBERS) && !poller_open())
-			poller_resume();
+		if (has_free(0, limit, numbers_wanted() + POLLER_NUMBERS))
+			poller_open();
 	}
 	unlock(&room.lock);
 }

@@ -7,9 +7,9 @@ static PER_ACTIVATION _Atomic bool some_thread_has_left, has_process, is_closed;
 
 static bool uses_shared_table(struct thread *t, void *unused __attribute__((unused)))
 {
-	struct carrier *c = LOAD(&t->private_carrier, acquire);
+	struct kthread *k = LOAD(&t->own_kthread, acquire);
 
-	return !c || !c->kthread.own_descriptors;
+	return !k || !k->own_descriptors;
 }
 
 static long close_unhidden(void *unused __attribute__((unused)))
@@ -32,7 +32,7 @@ static void close_if_unused(void)
 	atomic_thread_fence(memory_order_seq_cst);
 	if (!shared_table_has_process() && !thread_search(uses_shared_table, NULL) &&
 	    !EXCHANGE(&is_closed, true, relaxed))
-		kthread_run_on(&carriers.all[0]->kthread, close_unhidden, NULL);
+		kthread_run_on(first_holder(), close_unhidden, NULL);
 }
 
 void shared_table_note_unshared(void)

@@ -7,7 +7,6 @@
 
 #include "sched/carrier.h"
 #include "sched/hooks.h"
-#include "sched/idle.h"
 #include "sched/wait.h"
 
 /* Stays blocked and pending on the keeper, so that its signalfd is ready whenever any signal is
@@ -22,8 +21,7 @@ static PER_ACTIVATION struct {
 	long epoll, clock;
 	long failure;
 	_Atomic uint32_t ready;
-	_Atomic bool stopping, kick_wanted;
-	void (*kick)(void);
+	_Atomic bool stopping;
 	void (*_Atomic audit)(void);
 	int64_t audited_at;
 	bool audit_due;
@@ -118,33 +116,9 @@ static void keep(struct kthread *self __attribute__((unused)))
 	}
 }
 
-/* The poller's doorbell is not among the keeper's descriptors, so the sleeper rings it itself. Any
- * other carrier may be in a call of the program's, which a poke would cut short. */
-static void kick_from_anywhere(void)
-{
-	if (likely(kthread_self() != keeper.kthread)) {
-		keeper.kick();
-		return;
-	}
-	struct carrier *sleeper = idle_poller();
-
-	if (sleeper) {
-		STORE(&keeper.kick_wanted, true, seq_cst);
-		kthread_poke(&sleeper->kthread);
-	}
-}
-
-void keeper_pass_on_kick(void)
-{
-	if (LOAD(&keeper.kick_wanted, seq_cst) && EXCHANGE(&keeper.kick_wanted, false, seq_cst))
-		keeper.kick();
-}
-
 long keeper_start(void)
 {
-	keeper.kick = sched_hooks.kick;
-	sched_hooks.kick = kick_from_anywhere;
-	keeper.kthread = kthread_new(KTHREAD_SERVICE, sizeof(struct kthread));
+	keeper.kthread = kthread_new(KTHREAD_SERVICE);
 	long result = keeper.kthread ? kthread_start(keeper.kthread, keep) : -ENOMEM;
 
 	while (!result && !LOAD(&keeper.ready, acquire))

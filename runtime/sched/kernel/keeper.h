@@ -18,5 +18,3 @@ pid_t keeper_tid(void);
 void keeper_set_audit(void (*audit)(void));
 /* After a spell in which the kernel ignored the runtime's signals. */
 void keeper_resume(void);
-/* A shared carrier's signal handler calls this. */
-void keeper_pass_on_kick(void);

@@ -1,7 +1,7 @@
 #include "sched/kernel/killed.h"
 
 #include "base/clock.h"
-#include "sched/kernel/monitor.h"
+#include "sched/idle.h"
 
 #define LOOK_SPAN (20 * MILLISECOND)
 /* A kernel thread takes a moment to die, more so on a loaded machine. */
@@ -44,7 +44,7 @@ int64_t killed_look(int64_t now, bool carriers_active)
 	if (now < watch.next)
 		return watch.next;
 	for (struct kthread *k = kthread_first(); k; k = k->next)
-		if (k->role <= KTHREAD_PRIVATE && LOAD(&k->current, relaxed))
+		if (k->role <= KTHREAD_PROMOTED && LOAD(&k->current, relaxed))
 			kthread_restart_if_killed(k, heir);
 	return watch.next = now + LOOK_SPAN;
 }

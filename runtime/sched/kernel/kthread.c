@@ -9,7 +9,7 @@
 #include "sched/topology.h"
 
 enum { STACK_BYTES = 96 * KIB, SIGNAL_STACK_BYTES = KTHREAD_STACKS_BYTES - STACK_BYTES };
-enum { BELL_QUIET, BELL_RUNG, BELL_ASLEEP };
+enum { BELL_QUIET, BELL_RUNG, BELL_ASLEEP, BELL_IN_CALL = 4 };
 
 struct kthread_errand {
 	long (*function)(void *data);
@@ -24,12 +24,12 @@ PER_ACTIVATION struct kthread *_Atomic kthread_roster;
 /* The lock is held over clone and over errands, so that an errand misses no kernel thread. */
 static PER_ACTIVATION struct {
 	struct lock lock;
-	struct kthread *unused[KTHREAD_ROLES];
+	struct kthread *unused;
 } roster;
 
-static struct kthread *map_record(enum kthread_role role, size_t size)
+static struct kthread *map_record(enum kthread_role role)
 {
-	char *block = pages_map(SIGNAL_STACK_BYTES + STACK_BYTES + size);
+	char *block = pages_map(SIGNAL_STACK_BYTES + STACK_BYTES + sizeof(struct kthread));
 
 	if (!block)
 		return NULL;
@@ -44,28 +44,30 @@ static struct kthread *map_record(enum kthread_role role, size_t size)
 	return k;
 }
 
-struct kthread *kthread_new(enum kthread_role role, size_t size)
+struct kthread *kthread_new(enum kthread_role role)
 {
 	unsigned attempts = 0;
 
 	lock(&roster.lock);
-	struct kthread *k = roster.unused[role];
+	struct kthread *k = roster.unused;
 
 	if (k)
-		roster.unused[role] = k->next_unused;
+		roster.unused = k->next_unused;
 	unlock(&roster.lock);
 	if (!k)
-		return map_record(role, size);
+		return map_record(role);
 	while (LOAD(&k->tid, acquire)) /* its last user is still on the stack */
 		backoff(&attempts);
+	memset(&k->promotion, 0, sizeof(k->promotion));
+	k->role = role;
 	return k;
 }
 
 static void give_back_locked(struct kthread *k)
 {
 	k->alive = false;
-	k->next_unused = roster.unused[k->role];
-	roster.unused[k->role] = k;
+	k->next_unused = roster.unused;
+	roster.unused = k;
 }
 
 static void settle_in(struct kthread *k)
@@ -184,10 +186,28 @@ void kthread_sleep(struct kthread *self, int64_t deadline)
 	EXCHANGE(&self->doorbell, BELL_QUIET, seq_cst);
 }
 
+long kthread_sleep_in_call(struct kthread *self, long number, const long args[6])
+{
+	uint32_t quiet = BELL_QUIET;
+	long result = -EINTR;
+
+	if (unlikely(!sys_may(number, args)))
+		return -ENOSYS;
+	if (CAS(&self->doorbell, &quiet, BELL_IN_CALL))
+		result = arch_syscall_interruptible(number, args,
+						    (_Atomic uint8_t *)&self->doorbell, BELL_RUNG);
+	EXCHANGE(&self->doorbell, BELL_QUIET, seq_cst);
+	return result;
+}
+
 void kthread_ring(struct kthread *k)
 {
-	if (EXCHANGE(&k->doorbell, BELL_RUNG, seq_cst) == BELL_ASLEEP)
+	uint32_t bell = EXCHANGE(&k->doorbell, BELL_RUNG, seq_cst);
+
+	if (bell == BELL_ASLEEP)
 		sys_futex_wake(&k->doorbell);
+	else if (bell == BELL_IN_CALL)
+		kthread_poke_politely(k);
 }
 
 long kthread_poke(struct kthread *k)

@@ -1,18 +1,19 @@
 /* kthread.h - the runtime's kernel threads, which glibc does not know about.
- * A record is reused only in the same role and never unmapped, so a stale pointer may be read. */
+ * A record is reused but never unmapped, so a stale pointer may be read. */
 #pragma once
 
 #include "arch/sigframe.h"
 #include "base/counters.h"
 #include "base/histogram.h"
+#include "base/list.h"
 #include "base/slab.h"
+#include "sched/thread_state.h"
 
 enum kthread_role {
-	KTHREAD_CARRIER,
-	KTHREAD_PRIVATE,
-	KTHREAD_POOL,
-	KTHREAD_SERVICE,
-	KTHREAD_ROLES
+	KTHREAD_CARRIER,  /* holds a carrier, or did until the monitor took it */
+	KTHREAD_PROMOTED, /* runs one thread of its own */
+	KTHREAD_POOL,	  /* makes a call for a parked thread, or waits in the supply */
+	KTHREAD_SERVICE,  /* the monitor or the keeper */
 };
 
 /* A polite poke must not break into a syscall of the program's: whoever is first takes the phase.
@@ -75,7 +76,11 @@ struct poke_record {
 struct kthread {
 	struct cpu cpu;
 	struct thread *_Atomic current; /* the thread that it runs, or makes a call for */
-	enum kthread_role role;
+	_Atomic uint64_t switched_at;	/* in CPU ticks */
+	struct carrier *carrier;	/* see carrier.h */
+	struct node *node;		/* where it runs threads */
+	struct ring *ring;
+	_Atomic enum kthread_role role;
 	_Atomic pid_t tid; /* the kernel clears it at exit */
 	_Atomic uint32_t doorbell;
 	_Atomic uint8_t phase;
@@ -87,6 +92,18 @@ struct kthread {
 	bool alive;	      /* under the roster's lock */
 	void (*main)(struct kthread *self);
 	struct kthread *next, *next_unused;
+	struct {
+		struct link link;
+		bool listed; /* under the supply's lock */
+		void (*_Atomic job)(struct kthread *self);
+		void *data;
+		struct carrier *own_carrier; /* if it is a first holder */
+	} supply;
+	struct promotion promotion;
+	struct {
+		uint64_t ticks; /* when the kernel's clock was last read, plus the sleep since */
+		int64_t time;
+	} cpu_mark;
 	siginfo_t fault;
 	struct fault_detail fault_detail;
 	struct slab_cache thread_cache, stack_cache;
@@ -102,8 +119,8 @@ struct kthread {
 extern pid_t process_id;
 extern struct kthread *_Atomic kthread_roster; /* read it with kthread_first() */
 
-/* A record of `size` bytes that starts with a kthread: zeroed, or as its last user left it. */
-struct kthread *kthread_new(enum kthread_role role, size_t size);
+/* A record that is zeroed, or as its last user left it. */
+struct kthread *kthread_new(enum kthread_role role);
 /* Starts main(k), and ends the kernel thread when that returns. On failure `k` is given back. */
 long kthread_start(struct kthread *k, void (*main)(struct kthread *self));
 /* If `k` has ended without kthread_exit(), starts main(k) in its place. */
@@ -117,6 +134,8 @@ struct kthread *kthread_first(void);
 
 /* Sleeps until rung or until the deadline. A ring is remembered, and early returns happen. */
 void kthread_sleep(struct kthread *self, int64_t deadline);
+/* Likewise, in a syscall that waits. A ring then comes as a poke, which needs no descriptor. */
+long kthread_sleep_in_call(struct kthread *self, long number, const long args[6]);
 void kthread_ring(struct kthread *k);
 
 /* Makes `k` look at its thread's attention flags, even inside a syscall. */
@@ -137,6 +156,20 @@ long kthread_run_on_some(bool (*chosen)(struct kthread *k), long (*function)(voi
 static inline struct kthread *kthread_self(void)
 {
 	return (struct kthread *)cpu_self();
+}
+
+/* For a promoted thread's own kernel thread, when that thread has ended. */
+static inline void kthread_dismiss(struct kthread *k)
+{
+	STORE(&k->promotion.holds_rights, false, relaxed);
+	STORE(&k->promotion.ended, true, release);
+	kthread_ring(k);
+}
+
+/* Is the calling kernel thread a promoted thread's own? */
+static inline bool runs_promoted(void)
+{
+	return LOAD(&kthread_self()->role, relaxed) == KTHREAD_PROMOTED;
 }
 
 static inline void count(enum counter counter)

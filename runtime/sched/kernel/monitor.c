@@ -1,6 +1,16 @@
+/* monitor.c - at each tick, what the monitor makes of a carrier whose holder has not switched:
+ *
+ *   runs the program, and nobody waits   -> left alone; its timers and I/O are seen to
+ *   runs the program, and others wait    -> poked, and so preempted
+ *   is in a syscall, or deaf to the poke -> stuck: the carrier is handed off to a spare
+ *   is stuck, and there is no spare      -> evicted from its call, which it repeats later
+ *
+ * The monitor itself is TICKING while any carrier is awake, and otherwise ASLEEP until
+ * monitor_notify(). It says that it is asleep before its last look, so one side sees the other. */
 #include "sched/kernel/monitor.h"
 
 #include "sched/idle.h"
+#include "sched/kernel/supply.h"
 #include "sched/pick.h"
 #include "sched/stacks.h"
 #include "sched/steal.h"
@@ -10,6 +20,7 @@
 /* Stuck carriers come in crowds: the next thread often makes the same call. */
 #define TICK_AFTER_HANDOFF (200 * MICROSECOND)
 #define TICK_IN_CHAOS (20 * MICROSECOND)
+#define MEMORY_HANDOFF_SPAN (20 * MILLISECOND)
 #define TRIM_SPAN SECOND
 
 /* A carrier that ignores a poke for this many ticks is taken to be stuck in a page fault. */
@@ -27,18 +38,13 @@ struct start_request {
 static PER_ACTIVATION struct {
 	struct kthread *kthread;
 	struct start_request *_Atomic requests;
-	_Atomic bool asleep, stopping;
-	int64_t trim_at;
+	_Atomic bool stopping;
+	int64_t trim_at, memory_handoff_at;
 } monitor CACHE_ALIGNED;
 
-void monitor_notify(void)
+long monitor_start_kthread(struct kthread *k, void (*main)(struct kthread *))
 {
-	if (LOAD(&monitor.asleep, seq_cst) && EXCHANGE(&monitor.asleep, false, relaxed))
-		kthread_ring(monitor.kthread);
-}
-
-long monitor_start_kthread(struct thread *self, struct kthread *k, void (*main)(struct kthread *))
-{
+	struct thread *self = thread_self();
 	struct start_request request = { .thread = self, .kthread = k, .main = main };
 
 	request.next = LOAD(&monitor.requests, relaxed);
@@ -63,72 +69,77 @@ static void serve_requests(void)
 	}
 }
 
-static void hand_off(struct carrier *c, struct thread *t)
+/* If no spare can be had, the threads take turns in their calls: slow, but not a deadlock. */
+static void hand_off(struct carrier *c, struct kthread *stuck, struct thread *t)
 {
-	if (!LOAD(&c->stuck, relaxed)) {
-		carrier_count_service(c, -1);
-		STORE(&c->stuck, true, seq_cst);
+	struct kthread *next = EXCHANGE(&c->successor, NULL, acquire), *expected = stuck;
+
+	if (!next && !(next = supply_take(KTHREAD_CARRIER))) {
+		thread_flag(t, ATTENTION_EVICT);
+		kthread_poke(stuck);
+	} else if (CAS(&c->released_by, &expected, NULL)) {
+		supply_pass_carrier(c, next);
 		count(COUNT_HANDOFFS);
+		/* When its call returns, the thread is to wait its turn in a queue. */
+		if ((t = LOAD(&stuck->current, relaxed)))
+			thread_flag(t, ATTENTION_PREEMPT);
+		kthread_poke_politely(stuck);
+	} else {
+		supply_give(next);
 	}
-	/* When the call returns, the carrier must pass through its chores to come back in service.
-	 */
-	thread_flag(t, ATTENTION_PREEMPT);
-	carrier_shed_work(c);
 }
 
-/* Returns true if it handed the carrier's work off. */
+/* When the holder of the address space's lock loses its CPU, every exiting thread's madvise looks
+ * stuck, and so would each spare's. Such calls get a spare only now and then. */
+static bool may_hand_off(const struct thread *t, int64_t now)
+{
+	if (t->call != SYS_madvise && t->call != SYS_mmap && t->call != SYS_munmap &&
+	    t->call != SYS_mprotect)
+		return true;
+	if (now < monitor.memory_handoff_at)
+		return false;
+	monitor.memory_handoff_at = now + MEMORY_HANDOFF_SPAN;
+	return true;
+}
+
+/* Returns true if the carrier's holder is stuck. */
 static bool inspect(struct carrier *c, int64_t now)
 {
-	uint64_t switched_at = LOAD(&c->switched_at, relaxed);
-	struct thread *t = LOAD(&c->kthread.current, relaxed);
+	struct kthread *k = LOAD(&c->holder, relaxed);
+	uint64_t switched_at = LOAD(&k->switched_at, relaxed);
+	struct thread *t = LOAD(&k->current, relaxed);
 
 	c->seen.stalls = t && switched_at == c->seen.switched_at ? c->seen.stalls + 1 : 0;
 	c->seen.switched_at = switched_at;
 	if (options.chaos && t) {
 		thread_flag(t, ATTENTION_PREEMPT);
-		kthread_poke_politely(&c->kthread);
+		kthread_poke_politely(k);
 	}
-	if (!c->seen.stalls) {
-		/* It was flagged just as its call returned, and may be asleep by now. */
-		if (LOAD(&c->stuck, relaxed) && EXCHANGE(&c->stuck, false, relaxed))
-			carrier_count_service(c, 1);
+	if (!c->seen.stalls)
 		return false;
-	}
 	wheel_advance(&c->timers, now, timer_wake_thread);
-	sched_hooks.abandon_batch(c);
+	if (LOAD(&c->batch, relaxed))
+		sched_hooks.flush(c);
 	if (!pick_others_wait(c))
 		idle_poll_if_older(now, TICK, 1);
-	/* A debugger can swallow a poke. */
-	if (thread_attention(t) & ATTENTION_SIGNALS ||
-	    (LOAD(&c->kthread.phase, relaxed) == PHASE_POKED && c->seen.stalls > DEAF_TICKS))
-		kthread_poke(&c->kthread);
+	uint8_t phase = LOAD(&k->phase, relaxed);
+	bool deaf = phase == PHASE_POKED && c->seen.stalls > DEAF_TICKS;
+
+	if (deaf || thread_attention(t) & ATTENTION_SIGNALS) /* a debugger can swallow a poke */
+		kthread_poke(k);
 	steal_note_backlog(c, now);
 	/* A preemption also rehomes a thread that runs for long on another node. */
-	if (LOAD(&c->stuck, relaxed) ? !carrier_has_work(c) :
-				       !pick_others_wait(c) && t->home == c->node)
+	if (!pick_others_wait(c) && t->home == c->node)
 		return false;
-	uint8_t phase = LOAD(&c->kthread.phase, relaxed);
-
-	if (phase == PHASE_IN_KERNEL || (phase == PHASE_POKED && c->seen.stalls > DEAF_TICKS)) {
-		hand_off(c, t);
+	if (deaf || (phase == PHASE_IN_KERNEL && may_hand_off(t, now))) {
+		hand_off(c, k, t);
 		return true;
 	}
 	if ((int64_t)(clock_ticks_to_ns(clock_ticks() - switched_at)) >= TICK) {
 		thread_flag(t, ATTENTION_PREEMPT);
-		kthread_poke_politely(&c->kthread);
+		kthread_poke_politely(k);
 	}
 	return false;
-}
-
-/* If no spare can be had, the threads take turns in their calls: slow, but not a deadlock. */
-static void replace(struct carrier *stuck)
-{
-	struct thread *t = LOAD(&stuck->kthread.current, relaxed);
-
-	if (!carrier_add_spare(stuck->node) && t && pick_others_wait(stuck)) {
-		thread_flag(t, ATTENTION_EVICT);
-		kthread_poke(&stuck->kthread);
-	}
 }
 
 /* Returns how long to wait before the next look, or NEVER if there is nothing to watch. */
@@ -136,15 +147,11 @@ static int64_t look(int64_t now)
 {
 	bool handed_off = false, active = false;
 
-	for (unsigned i = 0; i < carrier_count(); i++) {
-		struct carrier *c = carriers.all[i];
+	for (unsigned i = 0; i < topology.carrier_count; i++) {
+		uint64_t switched_at = carriers[i]->seen.switched_at;
 
-		active |= c->seen.switched_at != LOAD(&c->switched_at, relaxed);
-		handed_off |= inspect(c, now);
-		active |= LOAD(&c->stuck, relaxed);
-		if (LOAD(&c->stuck, relaxed) &&
-		    LOAD(&c->node->in_service, seq_cst) < c->node->carrier_count)
-			replace(c);
+		handed_off |= inspect(carriers[i], now);
+		active |= carriers[i]->seen.switched_at != switched_at;
 	}
 	if (options.chaos && active)
 		return TICK_IN_CHAOS;
@@ -178,20 +185,20 @@ static void watch(struct kthread *self)
 
 		if (span == NEVER) {
 			/* Either a carrier that gets up sees the flag, or this sees it awake. */
-			STORE(&monitor.asleep, true, seq_cst);
+			STORE(&sleeping_monitor, self, seq_cst);
 			if (idle_any_awake())
 				span = TICK;
 			stacks_at = stacks_trim(now); /* likewise for a stack given back just now */
 		}
 		if (span != NEVER)
-			STORE(&monitor.asleep, false, relaxed);
+			STORE(&sleeping_monitor, NULL, relaxed);
 		kthread_sleep(self, MIN(time_add(clock_now(), span), MIN(trim_at, stacks_at)));
 	}
 }
 
 long monitor_start(void)
 {
-	monitor.kthread = kthread_new(KTHREAD_SERVICE, sizeof(struct kthread));
+	monitor.kthread = kthread_new(KTHREAD_SERVICE);
 	return monitor.kthread ? kthread_start(monitor.kthread, watch) : -ENOMEM;
 }
 

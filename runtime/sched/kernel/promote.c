@@ -2,62 +2,26 @@
 
 #include "sched/ids.h"
 #include "sched/kernel/keeper.h"
-#include "sched/kernel/monitor.h"
+#include "sched/kernel/supply.h"
 #include "sched/topology.h"
 #include "sched/wait.h"
 
-struct private_carrier {
-	struct carrier carrier;
-	struct promotion promotion;
-	bool has_heritage;
-	bool was_placed; /* its affinity or memory policy has been set, perhaps back again */
-	bool named;
-	_Atomic bool ended;
-};
+static PER_ACTIVATION struct kthread *leader;
 
-static PER_ACTIVATION struct carrier *leader;
-
-static struct private_carrier *new_private_carrier(void)
+struct kthread *promote_adopt_leader(void)
 {
-	struct private_carrier *p =
-		(struct private_carrier *)kthread_new(KTHREAD_PRIVATE, sizeof(*p));
-
-	if (p) {
-		memset(&p->promotion, 0, sizeof(p->promotion));
-		p->has_heritage = p->was_placed = p->named = false;
-		STORE(&p->ended, false, relaxed);
-	}
-	return p;
-}
-
-struct carrier *promote_adopt_leader(void)
-{
-	struct private_carrier *p = new_private_carrier();
-
-	if (!p)
+	leader = kthread_new(KTHREAD_PROMOTED);
+	if (!leader)
 		return NULL;
-	leader = &p->carrier;
-	STORE(&p->promotion.id, process_id, relaxed);
-	STORE(&p->promotion.gets_signals, true, relaxed); /* other processes know its id */
-	kthread_adopt(&leader->kthread);
+	STORE(&leader->promotion.id, process_id, relaxed);
+	STORE(&leader->promotion.gets_signals, true, relaxed); /* other processes know its id */
+	kthread_adopt(leader);
 	return leader;
 }
 
-struct carrier *promote_leader(void)
+struct kthread *promote_leader(void)
 {
 	return leader;
-}
-
-struct promotion *promotion_of_carrier(struct carrier *c)
-{
-	return &((struct private_carrier *)c)->promotion;
-}
-
-struct promotion *promotion_of(struct thread *t)
-{
-	struct carrier *c = LOAD(&t->private_carrier, acquire);
-
-	return c ? promotion_of_carrier(c) : NULL;
 }
 
 pid_t promoted_id_for(pid_t id)
@@ -65,39 +29,35 @@ pid_t promoted_id_for(pid_t id)
 	if (id <= 0 || id_is_virtual(id))
 		return id;
 	for (struct kthread *k = kthread_first(); k; k = k->next) {
-		if (k->role != KTHREAD_PRIVATE || LOAD(&k->tid, relaxed) != id)
+		if (k->role != KTHREAD_PROMOTED || LOAD(&k->tid, relaxed) != id)
 			continue;
-		pid_t own = LOAD(&promotion_of_carrier((struct carrier *)k)->id, relaxed);
+		pid_t own = LOAD(&k->promotion.id, relaxed);
 
 		return own ? own : id;
 	}
 	return id;
 }
 
-static void start_private(struct kthread *k)
+static long bind_kthread(pid_t id, enum counter reason)
 {
-	carrier_run((struct carrier *)k);
-}
+	struct kthread *k = id == process_id ? leader : supply_take(KTHREAD_PROMOTED), *none = NULL;
 
-static long bind_private_carrier(struct thread *self, pid_t id, enum counter reason)
-{
-	struct carrier *c = id == process_id ? leader : (struct carrier *)new_private_carrier();
-	struct carrier *none = NULL;
-
-	if (!c || (c != leader && monitor_start_kthread(self, &c->kthread, start_private)))
+	if (!k)
 		return -EAGAIN;
 	struct thread *t = thread_find_locked(id);
-	bool bound = t && CAS(&t->private_carrier, &none, c);
+	bool bound = t && CAS(&t->own_kthread, &none, k);
 
 	if (bound) {
-		c->node = t->home;
-		STORE(&promotion_of_carrier(c)->id, id, relaxed);
+		k->node = t->home;
+		STORE(&k->promotion.id, id, relaxed);
 		count(reason);
 	}
 	if (t)
 		unlock(&t->lock);
-	if (!bound && c != leader)
-		promoted_thread_ended(c);
+	if (k != leader && bound)
+		supply_assign(k, supply_run_threads, NULL);
+	else if (k != leader)
+		supply_give(k);
 	if (bound)
 		thread_alert(t, ATTENTION_MOVE);
 	return t ? 0 : -ESRCH;
@@ -106,24 +66,23 @@ static long bind_private_carrier(struct thread *self, pid_t id, enum counter rea
 long thread_promote_by_id(struct thread *self, pid_t id, enum counter reason)
 {
 	struct thread *t = thread_find(id);
-	long result = t && LOAD(&t->private_carrier, relaxed) ?
-			      0 :
-			      bind_private_carrier(self, id, reason);
+	long result = t && promotion_of(t) ? 0 : bind_kthread(id, reason);
 
 	t = result ? NULL : thread_find_locked(id);
 	if (!t)
 		return result ? result : -ESRCH;
-	struct private_carrier *p = (struct private_carrier *)LOAD(&t->private_carrier, acquire);
+	struct kthread *k = LOAD(&t->own_kthread, acquire);
+	struct promotion *p = &k->promotion;
 
 	if (reason == COUNT_PROMOTED_PRIORITY)
-		STORE(&p->promotion.has_priority, true, relaxed);
+		STORE(&p->has_priority, true, relaxed);
 	/* These change state that clone hands on. */
 	p->has_heritage |= reason == COUNT_PROMOTED_NAMESPACE ||
 			   reason == COUNT_PROMOTED_SECURITY || reason == COUNT_PROMOTED_PRIORITY;
 	p->was_placed |= reason == COUNT_PROMOTED_AFFINITY;
-	result = LOAD(&p->carrier.kthread.tid, relaxed);
+	result = LOAD(&k->tid, relaxed);
 	unlock(&t->lock);
-	if (t == self && &p->carrier != carrier_self())
+	if (t == self && k != kthread_self())
 		thread_suspend(self, STEP_MOVE);
 	return result;
 }
@@ -160,63 +119,56 @@ static bool is_placed_apart(void)
 
 bool thread_has_heritage(struct thread *t)
 {
-	struct private_carrier *p = (struct private_carrier *)LOAD(&t->private_carrier, relaxed);
+	const struct promotion *p = promotion_of(t);
 
 	return p && (p->has_heritage || (p->was_placed && is_placed_apart()));
 }
 
 long thread_promote_child(struct thread *child)
 {
-	struct private_carrier *p = new_private_carrier();
+	struct kthread *k = kthread_new(KTHREAD_PROMOTED);
 
-	if (!p)
+	if (!k)
 		return -EAGAIN;
-	p->has_heritage = true;
-	STORE(&p->promotion.has_priority, true, relaxed);
-	STORE(&p->promotion.id, LOAD(&child->id, relaxed), relaxed);
-	p->carrier.node = child->home;
-	if (kthread_start(&p->carrier.kthread, start_private))
+	k->promotion.has_heritage = true;
+	STORE(&k->promotion.has_priority, true, relaxed);
+	STORE(&k->promotion.id, LOAD(&child->id, relaxed), relaxed);
+	k->node = child->home;
+	if (kthread_start(k, supply_run_threads))
 		return -EAGAIN;
-	STORE(&p->promotion.holds_rights, LOAD(&p->carrier.kthread.lineage, relaxed) != NULL,
-	      release);
-	STORE(&child->private_carrier, &p->carrier, release);
+	STORE(&k->promotion.holds_rights, LOAD(&k->lineage, relaxed) != NULL, release);
+	STORE(&child->own_kthread, k, release);
 	count(COUNT_PROMOTED_INHERITED);
 	return 0;
 }
 
-bool promoted_thread_has_ended(struct carrier *c)
+struct thread *promoted_thread_await(struct kthread *self)
 {
-	return LOAD(&((struct private_carrier *)c)->ended, acquire);
-}
-
-void promoted_thread_ended(struct carrier *c)
-{
-	STORE(&promotion_of_carrier(c)->holds_rights, false, relaxed);
-	STORE(&((struct private_carrier *)c)->ended, true, release);
-	kthread_ring(&c->kthread);
-}
-
-struct thread *promoted_thread_await(struct carrier *self)
-{
-	struct private_carrier *p = (struct private_carrier *)self;
+	struct promotion *p = &self->promotion;
 	uint64_t began = clock_ticks();
 	struct thread *t;
 
-	for (;;) {
+	if (!runs_promoted())
+		supply_stand_down(self);
+	/* Acquire pairs with the release in enqueue(). */
+	while (!(t = EXCHANGE(&p->runnable, NULL, acquire))) {
 		/* The leader stays: /proc/self works through it. */
 		if (LOAD(&p->ended, acquire) && self != leader) {
 			threads_drain_caches();
 			kthread_exit();
 		}
-		wheel_advance(&self->timers, clock_now(), timer_wake_thread);
-		t = EXCHANGE(&self->run_next, NULL, acquire);
-		if (t)
-			break;
-		kthread_sleep(&self->kthread, wheel_due(&self->timers));
+		if (!p->wake_at || clock_now() < p->wake_at) {
+			kthread_sleep(self, p->wake_at ? p->wake_at : NEVER);
+			continue;
+		}
+		p->wake_at = 0;
+		if ((t = thread_find(LOAD(&p->id, relaxed))))
+			timer_wake_thread(&t->timer);
 	}
 	if (!p->named)
 		kthread_set_name(t->name);
 	p->named = true;
+	p->wake_at = 0; /* the thread looks at its deadline before it parks again */
 	self->cpu_mark.ticks += clock_ticks() - began;
 	return t;
 }

@@ -102,9 +102,9 @@ static bool can_await(struct io_call *call)
  * it lets the others go first between requests. */
 static void give_way(struct io_call *call)
 {
-	struct carrier *c = carrier_self();
+	struct kthread *k = kthread_self();
 
-	if (carrier_is_private(c) || clock_ticks() - LOAD(&c->switched_at, relaxed) <= TURN_TICKS)
+	if (!k->carrier || clock_ticks() - LOAD(&k->switched_at, relaxed) <= TURN_TICKS)
 		return;
 	call->may_batch = false; /* that would be a second trip through the queue */
 	thread_suspend(call->waiter.thread, STEP_YIELD);

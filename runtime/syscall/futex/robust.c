@@ -102,7 +102,7 @@ long call_set_robust_list(struct thread *self)
 		return -EINVAL;
 	self->robust_list = POINTER_ARG(self, 0);
 	if (self == main_thread)
-		kthread_run_on(&promote_leader()->kthread, give_list_to_kernel, self->robust_list);
+		kthread_run_on(promote_leader(), give_list_to_kernel, self->robust_list);
 	else if (real_id_of(self))
 		give_list_to_kernel(self->robust_list);
 	return 0;

@@ -100,7 +100,7 @@ bool stack_calls_protect(struct thread *self)
 /* An exiting thread gives back the depths of its stack. One that hardly ran has none. */
 bool stack_calls_skip_advice(struct thread *self)
 {
-	uint64_t running = clock_ticks() - LOAD(&carrier_self()->switched_at, relaxed);
+	uint64_t running = clock_ticks() - LOAD(&kthread_self()->switched_at, relaxed);
 
 	if (self->ran_long || LOAD(&self->cpu_ticks, relaxed) + running > SHALLOW_TICKS)
 		return false;

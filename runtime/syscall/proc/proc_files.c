@@ -39,10 +39,9 @@ struct output {
 /* Is it in a syscall on its carrier, and has it been there for long? */
 static bool holds_carrier(struct thread *t)
 {
-	struct carrier *c = LOAD(&t->carrier, relaxed);
+	struct kthread *c = thread_running_on(t);
 
-	return c && LOAD(&c->kthread.current, relaxed) == t &&
-	       LOAD(&c->kthread.phase, relaxed) == PHASE_IN_KERNEL &&
+	return c && LOAD(&c->phase, relaxed) == PHASE_IN_KERNEL &&
 	       (int64_t)(clock_ticks() - LOAD(&c->switched_at, relaxed)) > LONG_RUN_TICKS;
 }
 
@@ -55,7 +54,7 @@ static bool gather(pid_t id, struct facts *facts)
 	*facts = (struct facts){
 		.id = id,
 		.sleeps = LOAD(&t->state, relaxed) == THREAD_PARKED || holds_carrier(t),
-		.promoted = LOAD(&t->private_carrier, relaxed),
+		.promoted = LOAD(&t->own_kthread, relaxed),
 		.pending = LOAD(&t->signals.pending, relaxed),
 		.blocked = signal_mask(t),
 		.cpu_time = cputime_read(t),

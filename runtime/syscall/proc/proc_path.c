@@ -65,9 +65,9 @@ static pid_t stand_in_for(pid_t id)
 
 	if (!t || id == process_id)
 		return id == process_id ? id : 0;
-	struct carrier *private = LOAD(&t->private_carrier, acquire);
+	struct kthread *private = LOAD(&t->own_kthread, acquire);
 
-	return LOAD(&(private ? private : carriers.all[0])->kthread.tid, relaxed);
+	return LOAD(&(private ? private : first_holder())->tid, relaxed);
 }
 
 static struct place step_by_name(struct place from, const char *word)

@@ -68,17 +68,16 @@ void signal_catch(int signal, siginfo_t *info, void *interrupted)
 	STORE(&k->signals_seen, LOAD(&k->signals_seen, relaxed) + 1, relaxed);
 	if (signal == POKE_SIGNAL)
 		kthread_answer_poke(k);
-	if (k->role == KTHREAD_CARRIER)
-		keeper_pass_on_kick();
-	if (k->role == KTHREAD_PRIVATE)
+	if (k->role == KTHREAD_PROMOTED)
 		signal_relay_collect(k);
 	sort(k, info, interrupted);
 
 	struct thread *t = LOAD(&k->current, relaxed);
 	uint8_t attention = t ? thread_attention(t) : 0;
 
+	/* A call that is made for no thread is a sleep, which may always end early. */
 	if (k->role == KTHREAD_POOL ? LOAD(&k->cancelled, relaxed) :
-				      attention & (ATTENTION_SIGNALS | ATTENTION_EVICT))
+				      !t || attention & (ATTENTION_SIGNALS | ATTENTION_EVICT))
 		arch_cut_syscall(interrupted);
 	if (attention)
 		arch_interrupt_program(interrupted);

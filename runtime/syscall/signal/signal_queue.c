@@ -311,7 +311,7 @@ static void route(int signal)
 		return;
 	/* The kernel can carry out a default action, even if the thread is stuck in a call. What a
 	 * private carrier sees pending, though, may be for its own thread and not the process. */
-	if (kthread_self()->role != KTHREAD_PRIVATE &&
+	if (kthread_self()->role != KTHREAD_PROMOTED &&
 	    !(bit & (signals_handled() | OPEN_SIGNALS | LOAD(&t->signals.awaited, seq_cst) |
 		     LOAD(&t->signals.mask, seq_cst) | LOAD(&process.in_slots, relaxed)))) {
 		sys_sigmask(SIG_SETMASK, sys_sigmask(SIG_UNBLOCK, bit));

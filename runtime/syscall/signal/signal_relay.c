@@ -11,8 +11,7 @@ static PER_ACTIVATION _Atomic bool any_collected;
 
 static struct promotion *relay_of(struct kthread *k)
 {
-	struct promotion *p =
-		k->role == KTHREAD_PRIVATE ? promotion_of_carrier((struct carrier *)k) : NULL;
+	struct promotion *p = k->role == KTHREAD_PROMOTED ? &k->promotion : NULL;
 
 	return p && LOAD(&p->gets_signals, relaxed) && LOAD(&k->tid, relaxed) ? p : NULL;
 }
@@ -88,6 +87,6 @@ void signal_relay_forward(void)
 
 void signal_relay_mark_loan(void)
 {
-	if (carrier_is_private(carrier_self()))
-		FETCH(add, &promotion_of_carrier(carrier_self())->loans, 1, seq_cst);
+	if (runs_promoted())
+		FETCH(add, &kthread_self()->promotion.loans, 1, seq_cst);
 }

@@ -49,9 +49,9 @@ long call_get_scheduling(struct thread *self)
 
 	if (!t)
 		return id && id != process_id ? -ESRCH : call_directly(self);
-	struct carrier *private = LOAD(&t->private_carrier, acquire);
+	struct kthread *private = LOAD(&t->own_kthread, acquire);
 
-	return call_about(self, private ? LOAD(&private->kthread.tid, relaxed) : keeper_tid());
+	return call_about(self, private ? LOAD(&private->tid, relaxed) : keeper_tid());
 }
 
 static bool narrows_affinity(struct thread *self)
@@ -88,7 +88,7 @@ long call_set_scheduling(struct thread *self)
 
 	if (!t)
 		return id && id != process_id ? -ESRCH : call_directly(self);
-	if (!LOAD(&t->private_carrier, relaxed) && !changes_anything(self))
+	if (!LOAD(&t->own_kthread, relaxed) && !changes_anything(self))
 		return 0;
 	long tid =
 		thread_promote_by_id(self, id,

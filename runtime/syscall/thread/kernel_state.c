@@ -39,11 +39,11 @@ static long unshare_here(void *flags)
 
 long unshare_for_child(struct thread *child, uint64_t flags)
 {
-	struct carrier *c = LOAD(&child->private_carrier, relaxed);
-	long result = kthread_run_on(&c->kthread, unshare_here, &flags);
+	struct kthread *c = LOAD(&child->own_kthread, relaxed);
+	long result = kthread_run_on(c, unshare_here, &flags);
 
 	if (result)
-		promoted_thread_ended(c);
+		kthread_dismiss(c);
 	else if (flags & CLONE_FILES)
 		shared_table_note_unshared();
 	return result;

@@ -28,10 +28,10 @@ static long set_name(struct thread *self)
 	lock(&self->lock);
 	memcpy(self->name, name, sizeof(name));
 	unlock(&self->lock);
-	if (carrier_is_private(carrier_self()))
+	if (runs_promoted())
 		kthread_set_name(name);
 	else if (self == main_thread) /* ps shows the leader's */
-		kthread_run_on(&promote_leader()->kthread, name_kthread, name);
+		kthread_run_on(promote_leader(), name_kthread, name);
 	return 0;
 }
 
@@ -44,7 +44,7 @@ static long get_death_signal(struct thread *self)
 {
 	int signal = 0;
 
-	kthread_run_on(&promote_leader()->kthread, read_death_signal, &signal);
+	kthread_run_on(promote_leader(), read_death_signal, &signal);
 	return USER_WRITE(ARG(self, 1), &signal);
 }
 

@@ -88,14 +88,14 @@ struct rights *rights_exchange(struct rights *rights)
 
 static bool is_holder(struct kthread *k)
 {
-	return k->role == KTHREAD_PRIVATE &&
-	       LOAD(&promotion_of_carrier((struct carrier *)k)->holds_rights, acquire);
+	return k->role == KTHREAD_PROMOTED &&
+	       LOAD(&k->promotion.holds_rights, acquire);
 }
 
 /* The other private carriers are on their way out. */
 static bool serves(struct kthread *k)
 {
-	return k->role != KTHREAD_PRIVATE || (k == &promote_leader()->kthread && !is_holder(k));
+	return k->role != KTHREAD_PROMOTED || (k == promote_leader() && !is_holder(k));
 }
 
 static bool have_same_ids(const struct rights *a, const struct rights *b)

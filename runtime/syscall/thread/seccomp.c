@@ -84,7 +84,7 @@ static bool is_forbidden(long number, const long args[6])
 static void expect_killing(void)
 {
 	killed_expect(seccomp_inherit_carrier);
-	if (kthread_self() == &promote_leader()->kthread)
+	if (kthread_self() == promote_leader())
 		sys(SYS_set_tid_address, &kthread_self()->tid);
 }
 
@@ -101,8 +101,8 @@ void seccomp_import(void)
 static bool is_leaving(long tid)
 {
 	for (struct kthread *k = kthread_first(); k; k = k->next)
-		if (LOAD(&k->tid, relaxed) == tid && k->role == KTHREAD_PRIVATE)
-			return tid != process_id && promoted_thread_has_ended((struct carrier *)k);
+		if (LOAD(&k->tid, relaxed) == tid && k->role == KTHREAD_PROMOTED)
+			return tid != process_id && LOAD(&k->promotion.ended, acquire);
 	return sys(SYS_tgkill, process_id, tid, 0) == -ESRCH;
 }
 

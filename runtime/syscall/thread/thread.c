@@ -159,7 +159,7 @@ static long give_kernel_state(struct thread *child, struct thread *parent,
 	if (!result && unshared)
 		result = unshare_for_child(child, unshared);
 	if (!result && wants_pidfd && (result = open_pidfd(parent, child, request->pidfd_at)))
-		promoted_thread_ended(LOAD(&child->private_carrier, relaxed));
+		kthread_dismiss(LOAD(&child->own_kthread, relaxed));
 	return result;
 }
 
@@ -301,9 +301,9 @@ HOT_PATH long call_sched_yield(struct thread *self)
 
 	self->context.result = 0;
 	/* With nobody to give way to here, the thread that is awaited may be short of a CPU. */
-	if (carrier_is_private(c) || !pick_others_wait(c))
+	if (!c || !pick_others_wait(c))
 		sys(SYS_sched_yield);
-	return carrier_is_private(c) ? STEP_RETURN : step_then(self, STEP_YIELD, NULL);
+	return runs_promoted() ? STEP_RETURN : step_then(self, STEP_YIELD, NULL);
 }
 
 long call_arch_prctl(struct thread *self)

@@ -19,9 +19,9 @@ static pid_t stand_in_for(pid_t id)
 
 	if (!t)
 		return id;
-	struct carrier *c = LOAD(&t->private_carrier, acquire);
+	struct kthread *c = LOAD(&t->own_kthread, acquire);
 
-	return LOAD(&(c ? c : carriers.all[0])->kthread.tid, relaxed);
+	return LOAD(&(c ? c : first_holder())->tid, relaxed);
 }
 
 /* Runs a handler with one argument replaced. */

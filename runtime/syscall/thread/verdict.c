@@ -151,7 +151,7 @@ static long obey_inherited(struct thread *self)
 {
 	const struct probe *probe = probe_for(self->call);
 
-	if (unlikely(carrier_is_private(carrier_self())))
+	if (unlikely(runs_promoted()))
 		killed_look_soon();
 	if (!probe && goes_to_pool(self->call) && !LOAD(&passed.returned[self->call], relaxed))
 		return try_on_carrier(self);
@@ -204,7 +204,7 @@ void seccomp_inherit_carrier(struct kthread *k)
 		killed_count_silent(-1);
 	rights_forget(t);
 	arch_dispatch_syscalls(true);
-	cputime_start((struct carrier *)k);
+	cputime_start(k);
 	if (t->in_coroutine)
 		thread_return_stack(t);
 	t->in_coroutine = false;

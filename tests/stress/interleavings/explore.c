@@ -6,7 +6,7 @@
 #include "arch/context.h"
 #include "base/clock.h"
 
-enum { MOST_ACTORS = 6, MOST_CHOICES = 4096, STACK_BYTES = 65536 };
+enum { MOST_ACTORS = 8, MOST_CHOICES = 4096, STACK_BYTES = 65536 };
 enum actor_state { NEW, READY, SPINNING, ASLEEP, FINISHED };
 
 static struct actor {
@@ -134,6 +134,7 @@ void explore_pass_time(int64_t span)
 
 void explore_add(void (*actor)(void *), void *cpu)
 {
+	explore_require(actor_count < MOST_ACTORS, "there are too many kernel threads");
 	struct actor *a = &actors[actor_count++];
 
 	a->main = actor;
@@ -141,11 +142,16 @@ void explore_add(void (*actor)(void *), void *cpu)
 	a->state = NEW;
 }
 
+void explore_exit(void)
+{
+	give_way(FINISHED);
+	abort();
+}
+
 static long start_actor(void *actor)
 {
 	((struct actor *)actor)->main(((struct actor *)actor)->cpu);
-	give_way(FINISHED);
-	return 0;
+	explore_exit();
 }
 
 static bool pass_time_to_next_deadline(void)

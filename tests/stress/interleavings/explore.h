@@ -23,6 +23,7 @@ unsigned long explore(const struct scenario *scenario);
 void explore_add(void (*actor)(void *cpu), void *cpu);
 void explore_require(bool holds, const char *what);
 
+__attribute__((noreturn)) void explore_exit(void);
 void explore_step(void);
 /* Waits for some other actor to take a step. */
 void explore_spin(void);

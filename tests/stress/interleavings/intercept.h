@@ -1,13 +1,15 @@
 /* intercept.h - included ahead of every real source file in the check. Each atomic operation
- * becomes a point where the explorer may switch actors, and sleeping and time become the
- * explorer's. */
+ * becomes a point where the explorer may switch actors, sleeping and time become the explorer's,
+ * and syscalls go to a made-up kernel. */
 #pragma once
 
 #ifndef __ASSEMBLER__
 
+#include "arch/context.h"
 #include "base/clock.h"
 #include "base/sys.h"
 #include "explore.h"
+#include "kernel.h"
 
 #undef LOAD
 #undef STORE
@@ -34,6 +36,10 @@
 
 #define sys_futex_wait(word, value, deadline) explore_sleep(word, value, deadline)
 #define sys_futex_wake(word) explore_wake(word)
+#define sys_own kernel_syscall
+#define sys_sigmask(how, set) ({ (sigbits)(set); })
+#define arch_syscall_interruptible kernel_syscall_interruptible
+#define arch_clone kernel_clone
 #define clock_ticks() ((uint64_t)explore_now())
 
 #endif

@@ -1,22 +1,30 @@
 checked = {}
 foreach name : [
   'arch/guarded.S', 'arch/stacks.S', 'arch/vectors.c', 'base/clock.c', 'base/options.c',
-  'sched/idle.c', 'sched/kernel/kthread.c', 'sched/pick.c', 'sched/switch.c', 'sched/trace.c',
-  'sched/steal.c', 'sched/topology.c', 'sched/wait.c', 'sched/wheel.c', 'syscall/futex/futex.c', 'syscall/futex/futex_table.c',
-  'syscall/futex/outsiders.c',
+  'io/poller.c', 'io/readiness.c',
+  'sched/cputime.c', 'sched/idle.c', 'sched/pick.c', 'sched/steal.c', 'sched/switch.c',
+  'sched/trace.c', 'sched/wait.c', 'sched/wheel.c',
+  'sched/kernel/kthread.c', 'sched/kernel/monitor.c', 'sched/kernel/promote.c',
+  'sched/kernel/supply.c',
+  'syscall/futex/futex.c', 'syscall/futex/futex_table.c', 'syscall/futex/outsiders.c',
 ]
   checked += {name: files(meson.project_source_root() / 'runtime' / name)}
 endforeach
 
-# Each planted fault is an edit to one real file, and the scenario that must catch it.
+# Each planted fault is an edit to one real file, the scenario that must catch it, and its verdict.
+lost = 'a wake-up was lost'
 variants = {
-  'interleavings': ['', '', ''],
-  'forgets-permit': ['sched/wait.c', 's/: THREAD_NOTIFIED/: state/', 'handshake'],
-  'sleeps-blindly': ['sched/idle.c', 's/if (!steal_could_find(/if (true || !steal_could_find(/', 'sleep'],
+  'interleavings': [''],
+  'forgets-permit': ['sched/wait.c', 's/: THREAD_NOTIFIED/: state/', 'handshake', lost],
+  'sleeps-blindly': ['sched/idle.c', 's/if (!steal_could_find(/if (true || !steal_could_find(/',
+    'sleep', lost],
+  'misses-edge': ['io/readiness.c', 's/^.set_state_locked(w, WAITER_ARMED);/& missed = false;/', 'input', lost],
+  'seizes-carrier': ['sched/kernel/monitor.c', 's/CAS(&c->released_by, &expected, NULL)/expected/',
+    'retake', 'two holders|lost|twice'],
 }
 
 foreach name, variant : variants
-  sources = ['explore.c', 'scenarios.c', 'world.c']
+  sources = ['explore.c', 'kernel.c', 'scenarios.c', 'unreached.c', 'world.c']
   foreach path, source : checked
     if path == variant[0]
       source = custom_target(input: source, output: name + '.c', capture: true,
@@ -26,18 +34,19 @@ foreach name, variant : variants
   endforeach
   program = executable(name, sources,
     # The clock here stands still while a carrier runs, so a spin would never end.
-    c_args: runtime_arguments + ['-DRUNQ_CAPACITY=2', '-DSPIN=0',
+    c_args: runtime_arguments + ['-DRUNQ_CAPACITY=2', '-DSPIN=0', '-ffunction-sections',
       '-include', meson.current_source_dir() / 'intercept.h'],
     include_directories: runtime_includes,
-    # What the scenarios never reach is left out.
-    link_args: ['-no-pie', '-Wl,--unresolved-symbols=ignore-all'])
+    link_args: ['-no-pie', '-Wl,--gc-sections'])
   if variant[0] == ''
-    foreach scenario : ['queue', 'handshake', 'sleep', 'timeout', 'signal']
+    foreach scenario : [
+      'queue', 'handshake', 'sleep', 'handoff', 'retake', 'promotion', 'input', 'timeout', 'signal',
+    ]
       test('interleavings-' + scenario, program, args: scenario, suite: 'stress', timeout: 300)
     endforeach
   else
     test('planted-' + name, find_program('sh'),
-      args: ['-c', '"$0" "$1" | grep "a wake-up was lost"', program, variant[2]],
+      args: ['-c', '"$0" "$1" | grep -E "$2"', program, variant[2], variant[3]],
       suite: 'stress', timeout: 300)
   endif
 endforeach

@@ -3,8 +3,12 @@
 #include <stdio.h>
 
 #include "arch/vectors.h"
+#include "io/readiness.h"
 #include "sched/carrier.h"
+#include "sched/ids.h"
+#include "sched/kernel/promote.h"
 #include "sched/topology.h"
+#include "sched/wait.h"
 #include "syscall/futex/calls.h"
 #include "syscall/futex/futex.h"
 #include "world.h"
@@ -12,6 +16,7 @@
 enum { ITEMS = 4, TAKERS = 3 };
 
 #define TIMEOUT (50 * MICROSECOND)
+#define MONITOR_TICK (2 * MILLISECOND)
 
 static struct runq queues[TAKERS];
 static struct thread items[ITEMS];
@@ -65,7 +70,7 @@ static long await_flag(struct thread *self)
 		return STEP_PARK;
 	explore_require(!finished[which], "a thread ran twice");
 	finished[which] = true;
-	return STEP_EXITED;
+	return thread_finish(self);
 }
 
 static void raise_flag(int which)
@@ -76,11 +81,10 @@ static void raise_flag(int which)
 
 static long await_flag_and_pass_on(struct thread *self)
 {
-	long step = await_flag(self);
-
-	if (step == STEP_EXITED)
-		raise_flag(1);
-	return step;
+	if (!LOAD(&flags[0], acquire))
+		return STEP_PARK;
+	raise_flag(1);
+	return await_flag(self);
 }
 
 static void raise_first(void *unused __attribute__((unused)))
@@ -121,6 +125,101 @@ static void set_up_sleep(void)
 static void check_waiters(void)
 {
 	explore_require(finished[0] && finished[1], "a wake-up was lost");
+	world_check_holders();
+}
+
+static long get_stuck_then_pass_on(struct thread *self)
+{
+	thread_syscall(self, SYS_read, self->context.args);
+	raise_flag(1);
+	raise_flag(0);
+	return step_then(self, STEP_PARK, await_flag);
+}
+
+static long end_stuck_call(struct thread *self)
+{
+	kernel_give_input();
+	return step_then(self, STEP_PARK, await_flag);
+}
+
+/* Only the thread behind the stuck one can end its call, so the carrier must change hands. */
+static void set_up_handoff(void)
+{
+	reset_waiters(1);
+	waiters[0] = world_add_thread(get_stuck_then_pass_on, THREAD_AWAKE);
+	waiters[1] = world_add_thread(end_stuck_call, THREAD_AWAKE);
+	world_add_monitor();
+}
+
+static void end_call_at_tick(void *record)
+{
+	kthread_sleep(record, explore_now() + MONITOR_TICK);
+	kernel_give_input();
+}
+
+/* The call returns just as the monitor comes for the carrier. */
+static void set_up_retake(void)
+{
+	reset_waiters(1);
+	waiters[0] = world_add_thread(get_stuck_then_pass_on, THREAD_AWAKE);
+	waiters[1] = world_add_thread(await_flag, THREAD_AWAKE);
+	world_add_monitor();
+	world_add_outsider(end_call_at_tick);
+}
+
+static void promote_first(void *unused __attribute__((unused)))
+{
+	explore_require(thread_promote_by_id(NULL, FIRST_VIRTUAL_ID, COUNT_PROMOTED_TRACING) > 0,
+			"the promotion failed");
+	raise_flag(0);
+}
+
+/* A thread is promoted at any point of its way to a park, and is then woken. */
+static void set_up_promotion(void)
+{
+	reset_waiters(1);
+	waiters[0] = world_add_thread(await_flag_and_pass_on, THREAD_AWAKE);
+	waiters[1] = world_add_thread(await_flag, THREAD_PARKED);
+	world_add_outsider(promote_first);
+}
+
+static struct io_waiter reader;
+
+static long read_input(struct thread *self)
+{
+	struct descriptor *d = descriptor_peek(0);
+	uint32_t edges[2];
+
+	if (!reader.thread)
+		readiness_join(&reader, self, d, 0);
+	else if (!LOAD(&reader.fired, acquire))
+		return STEP_PARK;
+	readiness_read_edges(d, edges);
+	if (!kernel_has_input()) {
+		explore_require(!readiness_arm(&reader, EPOLLIN, edges), "it cannot be watched");
+		return read_input(self);
+	}
+	readiness_leave(&reader);
+	finished[0] = true;
+	return thread_finish(self);
+}
+
+static void send_input_and_wake(void *unused __attribute__((unused)))
+{
+	kernel_give_input();
+	raise_flag(1);
+}
+
+/* Input arrives, and then a wake from outside, at any point of a reader's way to its park and of
+ * the carriers' way into the poller. */
+static void set_up_input(void)
+{
+	reset_waiters(2);
+	reader = (struct io_waiter){ 0 };
+	world_watch_input();
+	waiters[0] = world_add_thread(read_input, THREAD_AWAKE);
+	waiters[1] = world_add_thread(await_flag, THREAD_PARKED);
+	world_add_outsider(send_input_and_wake);
 }
 
 static uint32_t word;
@@ -139,7 +238,7 @@ static long wait_on_word(struct thread *self)
 	if (step == STEP_PARK)
 		return step_then(self, step, wait_on_word);
 	wait_result = step;
-	return STEP_EXITED;
+	return thread_finish(self);
 }
 
 static void wake_word(void *unused __attribute__((unused)))
@@ -184,6 +283,10 @@ static const struct scenario scenarios[] = {
 	{ "queue", 3, set_up_queue, check_queue, 0 },
 	{ "handshake", 4, set_up_handshake, check_waiters, 0 },
 	{ "sleep", 2, set_up_sleep, check_waiters, 0 },
+	{ "handoff", 2, set_up_handoff, check_waiters, 3 * MONITOR_TICK },
+	{ "retake", 2, set_up_retake, check_waiters, 3 * MONITOR_TICK },
+	{ "promotion", 2, set_up_promotion, check_waiters, 0 },
+	{ "input", 2, set_up_input, check_waiters, 0 },
 	{ "timeout", 3, set_up_timeout, check_wait, SECOND },
 	{ "signal", 2, set_up_signal, check_wait, SECOND },
 };
@@ -196,6 +299,6 @@ int main(int argc, char **argv)
 			return 0;
 		}
 	}
-	fputs("usage: interleavings queue|handshake|sleep|timeout|signal\n", stderr);
+	fputs("usage: interleavings SCENARIO\n", stderr);
 	return 2;
 }

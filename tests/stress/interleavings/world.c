@@ -1,12 +1,16 @@
 #include "world.h"
 
-#include <stdlib.h>
-
 #include "arch/vectors.h"
-#include "sched/cputime.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "io/fd/watching.h"
+#include "io/poller.h"
+#include "io/readiness.h"
+#include "sched/ids.h"
 #include "sched/kernel/monitor.h"
 #include "sched/kernel/promote.h"
-#include "sched/pick.h"
+#include "sched/kernel/supply.h"
+#include "sched/stacks.h"
 #include "sched/topology.h"
 #include "sched/wait.h"
 
@@ -16,76 +20,54 @@ extern char activation_start[] __asm__("__start_weft_activation");
 extern char activation_end[] __asm__("__stop_weft_activation");
 
 static struct world {
-	struct carrier carriers[MOST];
-	struct kthread outsiders[MOST];
+	struct carrier carriers[MOST - 1];
 	struct thread threads[MOST];
 	struct node node;
-	unsigned outsider_count, thread_count;
-	_Atomic uint32_t kicked;
+	struct descriptor descriptor;
+	unsigned thread_count;
 } world;
-
-static int read_clock(clockid_t clock __attribute__((unused)), struct timespec *time)
-{
-	*time = time_to_timespec(explore_now());
-	return 0;
-}
-
-/* Like the poller's doorbell: a kick stays until a sleeping poll takes it. */
-static bool poll_for_kick(int64_t deadline)
-{
-	struct timespec until = time_to_timespec(deadline);
-
-	if (deadline) {
-		explore_sleep(&world.kicked, false, deadline == NEVER ? NULL : &until);
-		STORE(&world.kicked, false, relaxed);
-	}
-	return false;
-}
-
-static void kick(void)
-{
-	STORE(&world.kicked, true, relaxed);
-	explore_wake(&world.kicked);
-}
 
 static bool claim_signal(struct thread *self __attribute__((unused)))
 {
 	return true;
 }
 
-static void run_carrier(void *cpu __attribute__((unused)))
+static void run_carrier(void *record)
 {
-	sched_proceed(NULL, STEP_EXITED);
+	supply_run_threads(record);
 }
 
 void world_reset(unsigned carrier_total)
 {
 	memset(activation_start, 0, activation_end - activation_start);
 	memset(&world, 0, sizeof(world));
-	clock_function = read_clock;
-	sched_hooks = (struct sched_hooks){ .poll = poll_for_kick,
-					    .kick = kick,
-					    .interrupted = claim_signal };
+	kernel_reset();
+	sched_hooks = (struct sched_hooks){ .poll = poller_poll,
+					    .interrupted = claim_signal,
+					    .await_own_thread = promoted_thread_await,
+					    .pass_back = supply_pass_back };
+	poller_open();
 	topology.carrier_count = world.node.carrier_count = carrier_total;
 	topology.node_count = 1;
 	topology.nodes[0] = &world.node;
-	carriers.count = carrier_total;
-	carriers.in_service = carrier_total;
 	for (unsigned i = 0; i < carrier_total; i++) {
-		struct carrier *c = carriers.all[i] = &world.carriers[i];
+		struct carrier *c = carriers[i] = &world.carriers[i];
+		struct kthread *k = c->holder = kthread_new(KTHREAD_CARRIER);
 
-		c->kthread.cpu.self = &c->kthread.cpu;
-		c->node = &world.node;
+		c->node = k->node = &world.node;
 		c->index = i;
-		c->switched_at = explore_now();
-		explore_add(run_carrier, c);
+		k->carrier = k->supply.own_carrier = c;
+		k->switched_at = explore_now();
+		kernel_add_thread(run_carrier, k);
+		cpu_install(&k->cpu);
 	}
 }
 
 struct thread *world_add_thread(long (*body)(struct thread *), enum thread_state state)
 {
-	struct thread *t = &world.threads[world.thread_count++];
+	struct thread *t = &world.threads[world.thread_count];
 
+	t->id = (pid_t)(FIRST_VIRTUAL_ID + world.thread_count++);
 	t->context.tls = tls_read();
 	t->context.mxcsr = MXCSR_INITIAL;
 	t->home = &world.node;
@@ -98,16 +80,74 @@ struct thread *world_add_thread(long (*body)(struct thread *), enum thread_state
 
 void world_add_outsider(void (*main)(void *))
 {
-	struct kthread *k = &world.outsiders[world.outsider_count++];
-
-	k->cpu.self = &k->cpu;
-	k->role = KTHREAD_POOL;
-	explore_add(main, k);
+	kernel_add_thread(main, kthread_new(KTHREAD_POOL));
 }
 
-/* In place of sched/carrier.c and base/lock.c. */
-struct sched_hooks sched_hooks;
-struct carriers carriers;
+void world_add_monitor(void)
+{
+	explore_require(!monitor_start(), "the monitor did not start");
+}
+
+void world_watch_input(void)
+{
+	lock(&world.descriptor.lock);
+	explore_require(!poller_watch_locked(&world.descriptor, 0, EPOLLIN), "no poller");
+	unlock(&world.descriptor.lock);
+}
+
+void world_check_holders(void)
+{
+	for (unsigned i = 0; i < topology.carrier_count; i++)
+		for (struct kthread *k = kthread_first(); k; k = k->next)
+			explore_require((k->carrier == carriers[i]) == (k == carriers[i]->holder),
+					"a carrier has two holders, or none");
+}
+
+/* In place of the parts that are not checked. unreached.c has those that no scenario may call. */
+
+struct thread *main_thread;
+struct topology topology;
+_Atomic bool numbers_change_unseen;
+
+struct descriptor *descriptor_peek(int fd __attribute__((unused)))
+{
+	return &world.descriptor;
+}
+
+bool watching_is_safe(const struct descriptor *d __attribute__((unused)))
+{
+	return true;
+}
+
+long hidden_adopt(long fd, struct hidden *owner)
+{
+	return owner->fd = (int)fd;
+}
+
+void topology_pin(const struct node *node __attribute__((unused)),
+		  unsigned index __attribute__((unused)))
+{
+}
+
+void topology_unpin(pid_t tid __attribute__((unused)))
+{
+}
+
+struct thread *thread_find(pid_t id)
+{
+	return &world.threads[id - FIRST_VIRTUAL_ID];
+}
+
+struct thread *thread_find_locked(pid_t id)
+{
+	lock(&thread_find(id)->lock);
+	return thread_find(id);
+}
+
+void thread_free(struct thread *t)
+{
+	t->state = THREAD_FREE;
+}
 
 void backoff(unsigned *attempts __attribute__((unused)))
 {
@@ -121,11 +161,35 @@ void lock_contended(struct lock *l)
 	while (!lock_try(l));
 }
 
-/* There is no monitor, so nothing rescues a scheduler that goes wrong. */
-void monitor_notify(void)
+long arch_dispatch_syscalls(bool on __attribute__((unused)))
+{
+	return 0;
+}
+
+int64_t stacks_trim(int64_t now __attribute__((unused)))
+{
+	return NEVER;
+}
+
+bool threads_worth_trimming(void)
+{
+	return false;
+}
+
+void threads_drain_caches(void)
 {
 }
 
-void carrier_retire_if_surplus(struct carrier *self __attribute__((unused)))
+void tls_use_blank(void)
 {
+}
+
+void pages_release(void *start __attribute__((unused)), size_t size __attribute__((unused)))
+{
+}
+
+size_t text_format(char *text, size_t size __attribute__((unused)),
+		   const char *format __attribute__((unused)), ...)
+{
+	return *text = 0;
 }

@@ -43,8 +43,8 @@ static void parse_thread(struct layout *layout, GHashTable *entries)
 	FIELD(state, 1);
 	FIELD(entry, 1);
 	FIELD(call, sizeof(uint16_t));
-	FIELD(carrier, WORD);
-	FIELD(private_carrier, WORD);
+	FIELD(kthread, WORD);
+	FIELD(own_kthread, WORD);
 	FIELD(cpu_ticks, WORD);
 	FIELD(clear_id_at, WORD);
 	FIELD(left_at, WORD);
@@ -72,12 +72,14 @@ static void parse_kthread(struct layout *layout, GHashTable *entries)
 	FIELD(kthread, tid, size - WORD);
 	FIELD(kthread, role, size - WORD);
 	FIELD(kthread, current, size - WORD);
+	FIELD(kthread, carrier, size - WORD);
+	FIELD(kthread, node, size - WORD);
+	FIELD(kthread, switched_at, size - WORD);
 	FIELD(kthread, program, size - WORD);
 	FIELD(kthread, switches, size - (uint64_t)MAX_REASONS * WORD);
 	FIELD(kthread, stacks_below, UINT32_MAX);
 	FIELD(carrier, index, UINT32_MAX);
-	FIELD(carrier, node, UINT32_MAX);
-	FIELD(carrier, switched_at, UINT32_MAX);
+	FIELD(carrier, holder, UINT32_MAX);
 	FIELD(carrier, run_next, UINT32_MAX);
 	FIELD(carrier, queue_head, UINT32_MAX);
 	FIELD(carrier, queue_tail, UINT32_MAX);
@@ -87,7 +89,7 @@ static void parse_kthread(struct layout *layout, GHashTable *entries)
 	layout->kthread.buckets = value_of(entries, "kthread.latency_buckets", size - histogram);
 	layout->kthread.total_ns = value_of(entries, "kthread.latency_total_ns", size - WORD);
 	layout->role_carrier = value_of(entries, "role.carrier", UINT32_MAX);
-	layout->role_private = value_of(entries, "role.private", UINT32_MAX);
+	layout->role_promoted = value_of(entries, "role.promoted", UINT32_MAX);
 	layout->role_pool = value_of(entries, "role.pool", UINT32_MAX);
 }
 

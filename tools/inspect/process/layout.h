@@ -16,18 +16,18 @@ struct counter_place {
 
 struct layout {
 	uint64_t active_at, first_kthread_at, chunk_count_at, chunks_at;
-	uint64_t chunk_stride, chunk_threads, state_parked, role_carrier, role_private, role_pool;
+	uint64_t chunk_stride, chunk_threads, state_parked, role_carrier, role_promoted, role_pool;
 	uint64_t entry_interrupted;
 	struct {
-		uint64_t size, id, name, state, call, entry, carrier, private_carrier, cpu_ticks;
+		uint64_t size, id, name, state, call, entry, kthread, own_kthread, cpu_ticks;
 		uint64_t clear_id_at, left_at, reason, fs_base, registers[REGISTER_COUNT];
 	} thread;
 	struct {
 		uint64_t size, next, tid, role, current, program, switches, buckets, total_ns,
-			stacks_below;
+			stacks_below, carrier, node, switched_at;
 	} kthread;
 	struct {
-		uint64_t index, node, switched_at, run_next, queue_head, queue_tail;
+		uint64_t index, holder, run_next, queue_head, queue_tail;
 	} carrier;
 	struct {
 		uint64_t ready_length, hogs_length;

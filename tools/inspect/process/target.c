@@ -109,17 +109,16 @@ static void add_counts(const struct layout *layout, const char *record, struct s
 	snapshot->latency.total_ns += field(record, layout->kthread.total_ns, 8);
 }
 
-static void add_queues(const struct target *target, struct carrier_view *carrier,
+static void add_queues(const struct target *target, uint64_t held, struct carrier_view *carrier,
 		       struct snapshot *snapshot, GHashTable *nodes)
 {
 	const struct layout *layout = &target->layout;
-	uint64_t node = peek(target, carrier->address + layout->carrier.node, 8);
-	uint32_t head = peek(target, carrier->address + layout->carrier.queue_head, 4);
-	uint32_t tail = peek(target, carrier->address + layout->carrier.queue_tail, 4);
+	uint64_t node = peek(target, carrier->address + layout->kthread.node, 8);
+	uint32_t head = peek(target, held + layout->carrier.queue_head, 4);
+	uint32_t tail = peek(target, held + layout->carrier.queue_tail, 4);
 
-	carrier->index = peek(target, carrier->address + layout->carrier.index, 4);
-	carrier->queued =
-		tail - head + !!peek(target, carrier->address + layout->carrier.run_next, 8);
+	carrier->index = peek(target, held + layout->carrier.index, 4);
+	carrier->queued = tail - head + !!peek(target, held + layout->carrier.run_next, 8);
 	snapshot->queued += carrier->queued;
 	if (node && g_hash_table_add(nodes, (void *)node))
 		snapshot->queued += peek(target, node + layout->node.ready_length, 4) +
@@ -131,25 +130,26 @@ static void add_kthread(const struct target *target, uint64_t address, const cha
 {
 	const struct layout *layout = &target->layout;
 	uint64_t role = field(record, layout->kthread.role, 4);
+	uint64_t held = field(record, layout->kthread.carrier, 8);
 	struct carrier_view carrier = {
 		.address = address,
 		.current = field(record, layout->kthread.current, 8),
 		.tid = (pid_t)field(record, layout->kthread.tid, 4),
-		.is_private = role == layout->role_private,
+		.switched_at = field(record, layout->kthread.switched_at, 8),
+		.holds_carrier = held && peek(target, held + layout->carrier.holder, 8) == address,
 		.runs_program = field(record, layout->kthread.program, 8),
 	};
 
 	add_counts(layout, record, snapshot);
 	snapshot->pool_threads += carrier.tid && role == layout->role_pool;
-	if (!carrier.tid || (role != layout->role_carrier && !carrier.is_private))
+	if (!carrier.tid || (role != layout->role_carrier && role != layout->role_promoted))
 		return;
-	carrier.switched_at = peek(target, address + layout->carrier.switched_at, 8);
-	if (!carrier.is_private)
-		add_queues(target, &carrier, snapshot, nodes);
-	snapshot->shared_carriers += !carrier.is_private;
-	/* The first kernel thread is a private carrier from the start, perhaps never used. */
-	snapshot->promoted +=
-		carrier.is_private && (carrier.tid != target->pid || carrier.switched_at);
+	if (carrier.holds_carrier)
+		add_queues(target, held, &carrier, snapshot, nodes);
+	snapshot->shared_carriers += carrier.holds_carrier;
+	/* The first kernel thread is the main thread's from the start, perhaps never used. */
+	snapshot->promoted += role == layout->role_promoted &&
+			      (carrier.tid != target->pid || carrier.switched_at);
 	g_array_append_val(snapshot->carriers, carrier);
 }
 
@@ -157,8 +157,8 @@ static int compare_carriers(const void *a, const void *b)
 {
 	const struct carrier_view *one = a, *other = b;
 
-	if (one->is_private != other->is_private)
-		return one->is_private - other->is_private;
+	if (one->holds_carrier != other->holds_carrier)
+		return other->holds_carrier - one->holds_carrier;
 	return (one->index > other->index) - (one->index < other->index);
 }
 
@@ -236,7 +236,7 @@ static void decode_thread(const struct layout *layout, const struct snapshot *sn
 	memcpy(t->name, record + layout->thread.name, NAME_BYTES);
 	t->reason = field(record, layout->thread.reason, 1);
 	t->call = field(record, layout->thread.call, 2);
-	t->promoted = field(record, layout->thread.private_carrier, 8);
+	t->promoted = field(record, layout->thread.own_kthread, 8);
 	t->left_at = field(record, layout->thread.left_at, 8);
 	t->clear_id_at = field(record, layout->thread.clear_id_at, 8);
 	t->cpu_ns = (uint64_t)((double)cpu_ticks * snapshot->ns_per_tick);
@@ -303,7 +303,7 @@ static struct carrier_view *refresh_carrier(const struct target *target, struct 
 
 		if (c->address == address) {
 			c->runs_program = peek(target, address + layout->kthread.program, 8);
-			c->switched_at = peek(target, address + layout->carrier.switched_at, 8);
+			c->switched_at = peek(target, address + layout->kthread.switched_at, 8);
 			return c;
 		}
 	}
@@ -319,7 +319,7 @@ bool thread_refresh(const struct target *target, struct snapshot *snapshot,
 	if (!process_read(target->pid, thread->address, record, layout->thread.size) ||
 	    (pid_t)field(record, layout->thread.id, 4) != thread->id)
 		return false;
-	uint64_t carrier = field(record, layout->thread.carrier, 8);
+	uint64_t carrier = field(record, layout->thread.kthread, 8);
 	bool is_on_it = peek(target, carrier + layout->kthread.current, 8) == thread->address;
 
 	decode_thread(layout, snapshot, record,
@@ -330,7 +330,7 @@ bool thread_refresh(const struct target *target, struct snapshot *snapshot,
 bool thread_is_unchanged(const struct target *target, const struct thread_view *thread)
 {
 	const struct layout *layout = &target->layout;
-	uint64_t carrier = peek(target, thread->address + layout->thread.carrier, 8);
+	uint64_t carrier = peek(target, thread->address + layout->thread.kthread, 8);
 
 	/* In this order, a thread that has run is seen either on its carrier or to have left it. */
 	return peek(target, carrier + layout->kthread.current, 8) != thread->address &&

@@ -16,10 +16,11 @@ struct target {
 	uint64_t opened_at_ticks;
 };
 
+/* A kernel thread that runs threads. One that is promoted or stuck holds no carrier. */
 struct carrier_view {
 	uint64_t address, current, switched_at;
 	pid_t tid;
-	bool is_private, runs_program;
+	bool holds_carrier, runs_program;
 	uint32_t index, queued;
 };
 
@@ -33,7 +34,7 @@ struct snapshot {
 	struct distribution latency;
 	uint64_t threads, shared_carriers, promoted, pool_threads;
 	uint64_t queued;     /* in the queues of carriers and nodes */
-	GArray *carriers;    /* of struct carrier_view: the shared ones first, by index */
+	GArray *carriers;    /* of struct carrier_view: the holders first, by index */
 	GHashTable *running; /* from a thread's address to its carrier_view */
 };
 

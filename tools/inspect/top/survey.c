@@ -69,7 +69,7 @@ static void add_thread(const struct thread_view *t, void *data)
 	};
 
 	memcpy(row.name, t->name, NAME_BYTES);
-	if (t->carrier && !t->carrier->is_private) {
+	if (t->carrier && t->carrier->holds_carrier) {
 		size_t at = t->carrier - (struct carrier_view *)survey->snapshot->carriers->data;
 		struct carrier_row *carrier =
 			&g_array_index(survey->carriers, struct carrier_row, at);

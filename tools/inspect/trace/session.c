@@ -60,7 +60,7 @@ static void fill_settings(const struct session *session, struct trace_settings *
 			    .call = layout->thread.call,
 			    .entry = layout->thread.entry,
 			    .interrupted_entry = layout->entry_interrupted,
-			    .carrier = layout->thread.carrier,
+			    .carrier = layout->thread.kthread,
 			    .fs_base = layout->thread.fs_base },
 		.carrier = { .tid = layout->kthread.tid,
 			     .role = layout->kthread.role,
@@ -69,8 +69,8 @@ static void fill_settings(const struct session *session, struct trace_settings *
 			     .steals =
 				     layout->counters[layout_counter(layout, "scheduler", "steals")]
 					     .offset,
-			     .node = layout->carrier.node,
-			     .switched_at = layout->carrier.switched_at,
+			     .node = layout->kthread.node,
+			     .switched_at = layout->kthread.switched_at,
 			     .stacks_below = layout->kthread.stacks_below,
 			     .shared_role = layout->role_carrier },
 	};

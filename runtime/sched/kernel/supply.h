@@ -1,0 +1,25 @@
+/* supply.h - the one source of kernel threads, for carriers, the pool and promoted threads.
+ * Those in the supply have the process's own kernel state, and exit after two idle seconds. */
+#pragma once
+
+#include "sched/carrier.h"
+
+/* An idle kernel thread or a new one. NULL at a limit. A promoted caller must be in a coroutine. */
+struct kthread *supply_take(enum kthread_role role);
+/* Has it run job(k), which finds `data` in the record. It then waits for another. */
+void supply_assign(struct kthread *k, void (*job)(struct kthread *self), void *data);
+void supply_give(struct kthread *k);
+
+/* Makes the carriers, and their first holders, which wait. Returns once all are ready. */
+long supply_start_carriers(void);
+/* Lets those run threads, or makes them exit. */
+void supply_open_carriers(bool run);
+/* The caller has the carrier, and gives it to a kernel thread that it has taken. */
+void supply_pass_carrier(struct carrier *c, struct kthread *k);
+
+/* Turns on syscall dispatch, and runs threads from now on. */
+__attribute__((noreturn)) void supply_run_threads(struct kthread *self);
+/* The pass_back hook. */
+void supply_pass_back(struct kthread *self);
+/* For a kernel thread that has lost its carrier, and has given up its thread. */
+__attribute__((noreturn)) void supply_stand_down(struct kthread *self);

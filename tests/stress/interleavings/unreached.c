@@ -1,0 +1,47 @@
+/* unreached.c - what the checked code can call, but no scenario may reach. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/base.h"
+
+#define UNREACHED(name)                                 \
+	void stub_##name(void) __asm__(#name);          \
+	void stub_##name(void)                          \
+	{                                               \
+		fatal("a scenario has reached " #name); \
+	}
+
+void fatal(const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	vfprintf(stderr, format, arguments);
+	va_end(arguments);
+	fputc('\n', stderr);
+	abort();
+}
+
+UNREACHED(arch_run_program)
+UNREACHED(call_on_pool)
+UNREACHED(call_promoted)
+UNREACHED(cancel_applies)
+UNREACHED(futex_lock_pi)
+UNREACHED(futex_release_one_of_many)
+UNREACHED(futex_requeue)
+UNREACHED(futex_unlock_pi)
+UNREACHED(futex_wake_and_operate)
+UNREACHED(hidden_close_locked)
+UNREACHED(home_note_away)
+UNREACHED(home_send)
+UNREACHED(mapping_is_shared)
+UNREACHED(memory_alloc)
+UNREACHED(memory_free)
+UNREACHED(pool_syscall)
+UNREACHED(thread_borrow_stack)
+UNREACHED(thread_return_stack)
+UNREACHED(thread_stack_top)
+UNREACHED(thread_vector_area)
+UNREACHED(threads_trim)
+UNREACHED(topology_current_cache)
