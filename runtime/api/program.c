@@ -18,7 +18,7 @@ void mutex_contended(struct mutex *mutex)
 	for (unsigned attempts = 0;
 	     LOAD(&mutex->held, relaxed) || EXCHANGE(&mutex->held, true, acquire); attempts++) {
 		if (attempts < SPINS)
-			__builtin_ia32_pause();
+			cpu_relax();
 		else if (attempts % YIELDS)
 			arch_program_syscall(SYS_sched_yield, 0, 0, 0, 0, 0);
 		else

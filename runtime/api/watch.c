@@ -22,7 +22,7 @@ int watch_probe(const struct select_case *c)
 {
 	struct pollfd file = { c->fd, c->events, 0 };
 
-	if (sys(SYS_poll, &file, 1, 0) <= 0)
+	if (sys_poll(&file, 1, 0) <= 0)
 		return -EAGAIN;
 	return file.revents & POLLNVAL ? -EBADF : 0;
 }
@@ -116,7 +116,7 @@ static void *watch_descriptors(void *unused)
 
 	program_set_name(name);
 	do {
-		ready = arch_program_syscall(SYS_epoll_wait, watcher.epoll, (long)events,
+		ready = arch_program_syscall(SYS_PLAIN_EPOLL_WAIT, watcher.epoll, (long)events,
 					     EVENTS_AT_ONCE, LINGER / MILLISECOND, 0);
 		WEFT_CHECK(ready >= 0 || ready == -EINTR,
 			   "the program has closed weft_select's epoll descriptor");

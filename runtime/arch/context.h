@@ -28,6 +28,13 @@ struct context {
 	_Alignas(16) uint64_t xmm[32];
 };
 
+/* Each register's name, as debuggers have it, and its member. */
+#define CONTEXT_REGISTERS(X)                                                                      \
+	X("rax", result), X("rdx", args[2]), X("rcx", rcx), X("rbx", rbx), X("rsi", args[1]),     \
+		X("rdi", args[0]), X("rbp", rbp), X("rsp", sp), X("r8", args[4]),                 \
+		X("r9", args[5]), X("r10", args[3]), X("r11", r11), X("r12", r12), X("r13", r13), \
+		X("r14", r14), X("r15", r15), X("rip", ip), X("fs_base", tls)
+
 /* What GS points at. */
 struct cpu {
 	struct cpu *self;
@@ -104,6 +111,9 @@ static inline void cpu_install(const struct cpu *cpu)
 {
 	__asm__ volatile("wrgsbase %0" : : "r"(cpu) : "memory");
 }
+
+/* Also updates the kernel's copy of the base, by which eBPF programs find the record. */
+void cpu_install_visibly(const struct cpu *cpu);
 
 static inline uintptr_t tls_read(void)
 {

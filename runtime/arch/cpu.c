@@ -1,5 +1,6 @@
 /* cpu.c - what the CPU and the kernel must offer, and the switch for syscall dispatch. */
 #include <asm/hwcap2.h>
+#include <asm/prctl.h>
 #include <cpuid.h>
 #include <sys/auxv.h>
 #include <sys/prctl.h>
@@ -14,6 +15,12 @@ extern const char runtime_end[] __asm__("__etext") __attribute__((visibility("hi
 
 struct arch_hooks arch_hooks;
 PER_ACTIVATION uint32_t arch_active;
+
+void cpu_install_visibly(const struct cpu *cpu)
+{
+	cpu_install(cpu);
+	sys(SYS_arch_prctl, ARCH_SET_GS, cpu);
+}
 
 void tls_use_blank(void)
 {

@@ -8,6 +8,8 @@
 #include <stdint.h>
 #include <string.h> /* declarations only: base/string.c has the runtime's own copies */
 
+#include "arch/instructions.h"
+
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
@@ -24,7 +26,7 @@
 #define EXCHANGE(object, value, order) atomic_exchange_explicit(object, value, memory_order_##order)
 #define FETCH(op, object, value, order) \
 	atomic_fetch_##op##_explicit(object, value, memory_order_##order)
-/* Always sequentially consistent, which costs nothing more on x86-64. */
+/* Always sequentially consistent. */
 #define CAS(object, expected, value) atomic_compare_exchange_strong(object, expected, value)
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -36,7 +38,6 @@
  * a valid start for every variable marked so. */
 #define PER_ACTIVATION __attribute__((section("weft_activation,\"aw\",@nobits#")))
 
-#define PAGE_BYTES 4096UL
 #define KIB 1024UL
 #define MIB (1024 * KIB)
 

@@ -30,7 +30,7 @@ static inline uint64_t clock_ticks(void)
 {
 	if (unlikely(LOAD(&clock_avoids_counter, acquire)))
 		return clock_ticks_from_time();
-	return __builtin_ia32_rdtsc();
+	return cpu_counter();
 }
 
 static inline int64_t time_add(int64_t time, int64_t span)

@@ -10,7 +10,7 @@ void backoff(unsigned *attempts)
 	static const struct timespec nap = { 0, 50000 };
 
 	if (++*attempts < SPINS)
-		__builtin_ia32_pause();
+		cpu_relax();
 	else if (*attempts < SPINS + YIELDS)
 		sys(SYS_sched_yield);
 	else

@@ -4,9 +4,7 @@
 
 void *memcpy(void *restrict to, const void *restrict from, size_t size)
 {
-	void *cursor = to;
-
-	__asm__ volatile("rep movsb" : "+D"(cursor), "+S"(from), "+c"(size) : : "memory");
+	cpu_copy(to, from, size);
 	return to;
 }
 
@@ -21,9 +19,7 @@ void *memmove(void *to, const void *from, size_t size)
 
 void *memset(void *to, int byte, size_t size)
 {
-	void *cursor = to;
-
-	__asm__ volatile("rep stosb" : "+D"(cursor), "+c"(size) : "a"(byte) : "memory");
+	cpu_fill(to, byte, size);
 	return to;
 }
 

@@ -4,29 +4,10 @@
 
 #include <linux/futex.h>
 #include <signal.h>
-#include <sys/syscall.h>
 #include <time.h>
 
+#include "arch/syscalls.h"
 #include "base/base.h"
-
-#define SYS_AUDIT_ARCH AUDIT_ARCH_X86_64
-
-#ifdef __clang_analyzer__ /* it cannot see that the instruction writes through its arguments */
-long sys6(long number, long a, long b, long c, long d, long e, long f);
-#else
-static inline long sys6(long number, long a, long b, long c, long d, long e, long f)
-{
-	register long r10 __asm__("r10") = d;
-	register long r8 __asm__("r8") = e;
-	register long r9 __asm__("r9") = f;
-
-	__asm__ volatile("syscall"
-			 : "+a"(number)
-			 : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
-			 : "rcx", "r11", "memory");
-	return number;
-}
-#endif
 
 /* Set under a seccomp filter. True for a call that the runtime must do without. */
 PER_ACTIVATION

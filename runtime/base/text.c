@@ -108,8 +108,7 @@ static void write_message(const char *line, size_t length)
 	struct pollfd room = { .fd = 2, .events = POLLOUT };
 	const struct timespec now = { 0, 0 };
 	sigbits mask = sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
-	long result =
-		sys(SYS_poll, &room, 1, LOAD(&destination.stalled, relaxed) ? 0 : PATIENCE_MS);
+	long result = sys_poll(&room, 1, LOAD(&destination.stalled, relaxed) ? 0 : PATIENCE_MS);
 
 	if (!result)
 		STORE(&destination.stalled, true, relaxed);
@@ -190,7 +189,7 @@ int text_read_lines(const char *path, void (*each)(const char *line, void *data)
 {
 	char block[1024], line[LINE_BYTES];
 	size_t length = 0;
-	long got, fd = sys(SYS_open, path, O_RDONLY | O_CLOEXEC);
+	long got, fd = sys_open(path, O_RDONLY | O_CLOEXEC);
 
 	if (fd < 0)
 		return (int)fd;

@@ -122,7 +122,7 @@ static long collect(struct epoll_event *events, int64_t deadline)
 	long ready = 0;
 
 	if (!deadline) {
-		ready = sys(SYS_epoll_wait, fd, events, EVENTS_AT_ONCE, 0);
+		ready = sys_epoll_wait(fd, events, EVENTS_AT_ONCE, 0);
 	} else if (likely(fd >= 0)) {
 		struct timespec span = time_to_timespec(MAX(deadline - clock_now(), 0));
 		const long args[6] = { fd, (long)events, EVENTS_AT_ONCE,

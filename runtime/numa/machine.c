@@ -13,7 +13,7 @@ enum { PATH_BYTES = 1024, FILE_BYTES = 4096, LOCAL_DISTANCE = 10, REMOTE_DISTANC
 static bool read_file(const char *folder, const char *name, char text[FILE_BYTES])
 {
 	text_format(text, FILE_BYTES, "%s/%s", folder, name);
-	long fd = sys(SYS_open, text, O_RDONLY | O_CLOEXEC);
+	long fd = sys_open(text, O_RDONLY | O_CLOEXEC);
 	long length = fd < 0 ? 0 : sys(SYS_read, fd, text, FILE_BYTES - 1);
 
 	if (fd >= 0)

@@ -44,24 +44,7 @@ EXPORTED const struct description_entry weft_description[] = {
 
 	/* The program's registers, valid unless `kthread.program` is set on the thread's carrier.
 	 */
-	REGISTER("rax", result),
-	REGISTER("rdx", args[2]),
-	REGISTER("rcx", rcx),
-	REGISTER("rbx", rbx),
-	REGISTER("rsi", args[1]),
-	REGISTER("rdi", args[0]),
-	REGISTER("rbp", rbp),
-	REGISTER("rsp", sp),
-	REGISTER("r8", args[4]),
-	REGISTER("r9", args[5]),
-	REGISTER("r10", args[3]),
-	REGISTER("r11", r11),
-	REGISTER("r12", r12),
-	REGISTER("r13", r13),
-	REGISTER("r14", r14),
-	REGISTER("r15", r15),
-	REGISTER("rip", ip),
-	REGISTER("fs_base", tls),
+	CONTEXT_REGISTERS(REGISTER),
 
 	/* A kernel thread's GS base is its record. */
 	FIELD("kthread.next", kthread, next),

@@ -108,11 +108,11 @@ void topology_unpin(pid_t tid)
 
 uint16_t topology_current_cache(void)
 {
-	unsigned place = 0; /* Linux keeps the CPU's number in the low bits */
+	unsigned place = 0;
 
 	if (unlikely(LOAD(&clock_avoids_counter, relaxed)))
 		sys(SYS_getcpu, &place);
 	else
-		__builtin_ia32_rdtscp(&place);
+		place = cpu_number();
 	return machine.cache_of[place % MAX_CPUS];
 }

@@ -12,6 +12,7 @@ LAYERS = ["base", "arch", "numa", "sched", "io", "syscall", "api", "preload"]
 TOOLCHAIN_IMPORTS = {"_ITM_deregisterTMCloneTable", "_ITM_registerTMCloneTable", "__cxa_finalize",
                      "__gmon_start__", "__stack_chk_fail"}
 MOST_TLS_BYTES = 64
+BELOW_BASE = ["arch/instructions.h", "arch/syscalls.h"]
 
 
 def describe(*tool):
@@ -38,7 +39,10 @@ class Structure(unittest.TestCase):
         self.assertTrue(sources)
         for path in sources:
             allowed = ["weft", *LAYERS[:LAYERS.index(layer_of(path)) + 1]]
-            for header in re.findall(r'#\s*include "(.*)"', path.read_text()):
+            headers = set(re.findall(r'#\s*include "(.*)"', path.read_text()))
+            if str(path.relative_to(ROOT / "runtime")) in BELOW_BASE:
+                self.assertEqual(headers, set(), path)
+            for header in headers - set(BELOW_BASE):
                 self.assertIn(header.partition("/")[0], allowed, f"{path} includes {header}")
 
     def test_imports(self):

@@ -40,7 +40,7 @@ static enum watching judge_by_link(int fd)
 	char path[32], target[32] = "";
 
 	text_format(path, sizeof(path), "/proc/self/fd/%d", fd);
-	sys(SYS_readlink, path, target, sizeof(target) - 1);
+	sys_readlink(path, target, sizeof(target) - 1);
 	for (size_t i = 0; i < ARRAY_SIZE(safe); i++)
 		if (text_after(target, safe[i]))
 			return WATCHING_SAFE;

@@ -1,6 +1,5 @@
 #include "sched/kernel/kthread.h"
 
-#include <asm/prctl.h>
 #include <sched.h>
 #include <sys/prctl.h>
 
@@ -77,10 +76,7 @@ static void settle_in(struct kthread *k)
 		.ss_size = SIGNAL_STACK_BYTES,
 	};
 
-	cpu_install(&k->cpu);
-	/* eBPF programs find the record by the kernel's copy of the base, which only this updates.
-	 */
-	sys(SYS_arch_prctl, ARCH_SET_GS, &k->cpu);
+	cpu_install_visibly(&k->cpu);
 	sys(SYS_sigaltstack, &signal_stack, NULL);
 }
 

@@ -29,7 +29,7 @@ bool terminal_is_behind(struct thread *self, int signal)
 	if (signal_mask(self) & SIGBIT(signal) || signal_disposition(signal) == DISPOSITION_IGNORE)
 		return false;
 	return !sys(SYS_ioctl, INT_ARG(self, 0), TIOCGPGRP, &foreground) && foreground > 0 &&
-	       foreground != sys(SYS_getpgrp);
+	       foreground != sys_getpgrp();
 }
 
 long call_from_behind(struct thread *self, int signal)

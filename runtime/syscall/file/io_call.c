@@ -236,7 +236,7 @@ int io_call_poll(const struct io_call *call, int events)
 	long result;
 
 	do
-		result = sys(SYS_poll, &file, 1, 0);
+		result = sys_poll(&file, 1, 0);
 	while (result == -EINTR); /* a poke */
 	if (unlikely(result < 0)) /* RLIMIT_NOFILE is 0, so only the call itself can tell */
 		return events;

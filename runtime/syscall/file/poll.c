@@ -181,7 +181,7 @@ static long ask_poll(struct polling *p)
 		events = readiness_reported_since(&only->waiter, p->round, only->events);
 	if (events)
 		return USER_WRITE(&list->revents, &events) ? -EFAULT : 1;
-	return sys(SYS_poll, ARG(p->thread, 0), ARG(p->thread, 1), 0);
+	return sys_poll(ARG(p->thread, 0), ARG(p->thread, 1), 0);
 }
 
 static long block_in_poll(struct polling *p, struct timespec *timeout)
@@ -279,7 +279,7 @@ static int hold_set(struct polling *p)
 
 static long ask_epoll(struct polling *p)
 {
-	return sys(SYS_epoll_wait, hold_set(p), ARG(p->thread, 1), ARG(p->thread, 2), 0);
+	return sys_epoll_wait(hold_set(p), ARG(p->thread, 1), ARG(p->thread, 2), 0);
 }
 
 static long block_in_epoll(struct polling *p, struct timespec *timeout)

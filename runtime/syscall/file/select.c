@@ -24,8 +24,8 @@ static long ask_select(struct polling *p)
 	struct timeval now = { 0, 0 };
 
 	memcpy(s->answer, s->asked, SETS * s->words * sizeof(uint64_t));
-	return sys(SYS_select, s->limit, s->answer, s->answer + s->words, s->answer + 2 * s->words,
-		   &now);
+	return sys_select(s->limit, s->answer, s->answer + s->words, s->answer + 2 * s->words,
+			  &now);
 }
 
 static long block_in_select(struct polling *p, struct timespec *timeout)

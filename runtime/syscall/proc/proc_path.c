@@ -186,7 +186,7 @@ struct place proc_place_of(struct thread *self, int fd)
 	char link[32], name[SHORT_PATH_BYTES + 16] = "";
 
 	text_format(link, sizeof(link), "/proc/self/fd/%d", fd);
-	place = locate(self, name, sys(SYS_readlink, link, name, SHORT_PATH_BYTES));
+	place = locate(self, name, sys_readlink(link, name, SHORT_PATH_BYTES));
 	if (d && name[0] && place.kind < PLACE_NAME)
 		STORE(&d->place, pack(place), relaxed);
 	return place;

@@ -24,7 +24,7 @@ static void import_file(const char *name)
 
 void signal_files_import(void)
 {
-	long directory = sys(SYS_open, "/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	long directory = sys_open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	_Alignas(struct dirent64) char entries[512] = "";
 
 	for (long size; (size = sys(SYS_getdents64, directory, entries, sizeof(entries))) > 0;) {

@@ -40,7 +40,7 @@ static void import_mask(const char *line, void *fd)
 		note_mask(asked & SIGBIT(LOAN_STAND_IN) ? asked | SIGBIT(POKE_SIGNAL) : asked);
 
 	if (set != asked)
-		sys(SYS_signalfd, *(int *)fd, &set, sizeof(set));
+		sys_signalfd(*(int *)fd, &set);
 }
 
 void signalfd_import(int fd)
@@ -48,7 +48,7 @@ void signalfd_import(int fd)
 	char text[48], target[48] = "";
 
 	text_format(text, sizeof(text), "/proc/self/fd/%d", fd);
-	sys(SYS_readlink, text, target, sizeof(target) - 1);
+	sys_readlink(text, target, sizeof(target) - 1);
 	if (!text_after(target, "anon_inode:[signalfd]"))
 		return;
 	text_format(text, sizeof(text), "/proc/self/fdinfo/%d", fd);
@@ -116,7 +116,7 @@ static long try_select(struct thread *self)
 		if (args[1 + set])
 			result = user_copy(copies + set * bytes, POINTER_ARG(self, 1 + set), bytes);
 	}
-	result = result ? result : sys_with(SYS_select, args);
+	result = result ? result : sys_with(SYS_PLAIN_SELECT, args);
 	for (size_t set = 0; set < SELECT_SETS && result > 0; set++)
 		if (args[1 + set])
 			user_copy(POINTER_ARG(self, 1 + set), copies + set * bytes, bytes);
@@ -148,12 +148,12 @@ static void rename_stand_in(struct thread *self, size_t bytes)
 static long ask_readiness(struct thread *self)
 {
 	if (is_read(self))
-		return sys(SYS_poll, (&(struct pollfd){ INT_ARG(self, 0), POLLIN, 0 }), 1, 0);
+		return sys_poll((&(struct pollfd){ INT_ARG(self, 0), POLLIN, 0 }), 1, 0);
 	if (is_select(self))
 		return try_select(self);
 	if (self->call == SYS_poll || self->call == SYS_ppoll)
-		return sys(SYS_poll, ARG(self, 0), ARG(self, 1), 0);
-	return sys(SYS_epoll_wait, ARG(self, 0), ARG(self, 1), ARG(self, 2), 0);
+		return sys_poll(ARG(self, 0), ARG(self, 1), 0);
+	return sys_epoll_wait(ARG(self, 0), ARG(self, 1), ARG(self, 2), 0);
 }
 
 /* Another reader may have been quicker, and nothing could interrupt a wait here. */

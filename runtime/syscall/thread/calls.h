@@ -14,10 +14,9 @@ long call_set_tid_address(struct thread *self);
 long call_sched_yield(struct thread *self);
 long call_arch_prctl(struct thread *self);
 long call_pkey_alloc(struct thread *self);
-/* clone, exit and arch_prctl, with the care for rights and kernel state around them. */
+/* clone and exit, with the care for rights and kernel state around them. */
 long call_thread_clone(struct thread *self);
 long call_thread_exit(struct thread *self);
-long call_arch_option(struct thread *self);
 long call_rseq(struct thread *self);
 long call_seccomp(struct thread *self);
 /* Calls that may take rights from the calling thread. */

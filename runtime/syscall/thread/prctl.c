@@ -1,8 +1,8 @@
 /* prctl.c - the options of prctl and arch_prctl. Those that set something in the calling kernel
  * thread promote the thread, and so does any that is newer than this file. */
-#include <asm/prctl.h>
 #include <sys/prctl.h>
 
+#include "arch/prctl.h"
 #include "sched/ids.h"
 #include "sched/kernel/promote.h"
 #include "syscall/thread/calls.h"
@@ -10,7 +10,6 @@
 
 /* Newer than the oldest supported kernel headers. */
 enum { LAST_KNOWN_OPTION = 79, OPTION_GET_AUXV = 0x41555856 };
-enum { SHADOW_STACK_ENABLE = 0x5001, SHADOW_STACK_STATUS = 0x5005, GET_UNTAG_MASK = 0x4001 };
 
 static long name_kthread(void *name)
 {
@@ -118,18 +117,13 @@ long call_prctl(struct thread *self)
 	}
 }
 
-long call_arch_option(struct thread *self)
+long call_arch_prctl(struct thread *self)
 {
-	switch (INT_ARG(self, 0)) {
-	case ARCH_SET_GS ... ARCH_GET_GS:
-	case ARCH_GET_CPUID:
-	case ARCH_GET_XCOMP_SUPP ... ARCH_REQ_XCOMP_GUEST_PERM:
-	case GET_UNTAG_MASK:
-	case SHADOW_STACK_STATUS:
-		return call_arch_prctl(self);
-	case SHADOW_STACK_ENABLE: /* the runtime changes stacks */
-		return -EOPNOTSUPP;
-	default:
+	long result;
+
+	if (!arch_prctl_is_known(&self->context))
 		return thread_call_blocking(self, call_unknown);
-	}
+	if (!arch_prctl_answer(&self->context, &result) && !(result = call_directly(self)))
+		arch_prctl_note(&self->context);
+	return result;
 }

@@ -5,7 +5,7 @@
 [SYS_gettid]			= EMULATED(call_gettid),
 [SYS_set_tid_address]		= EMULATED(call_set_tid_address),
 [SYS_sched_yield]		= EMULATED(call_sched_yield),
-[SYS_arch_prctl]		= EMULATED(call_arch_option),
+[SYS_arch_prctl]		= EMULATED(call_arch_prctl),
 [SYS_rseq]			= EMULATED(call_rseq),
 
 /* Processes */

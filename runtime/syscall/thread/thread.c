@@ -1,5 +1,4 @@
 /* thread.c - the birth and death of threads, and the state that their TLS rests on. */
-#include <asm/prctl.h>
 #include <fcntl.h>
 #include <linux/rseq.h>
 #include <signal.h>
@@ -16,7 +15,7 @@
 #include "syscall/thread/calls.h"
 #include "syscall/thread/clone.h"
 
-enum { REQUEST_STATE_PERMISSION = 0x1023, PIDFD_OF_THREAD = O_EXCL };
+enum { PIDFD_OF_THREAD = O_EXCL };
 
 #define SHARED_BY_THREADS (CLONE_VM | CLONE_SIGHAND | CLONE_THREAD)
 #define USUALLY_SHARED (CLONE_FS | CLONE_FILES)
@@ -97,8 +96,8 @@ long clone_parse(const struct context *caller, long number, struct clone_request
 					    .stack = args[1],
 					    .pidfd = args[2],
 					    .parent_tid = args[2],
-					    .child_tid = args[3],
-					    .tls = args[4] };
+					    .child_tid = args[CLONE_ARG_CHILD_TID],
+					    .tls = args[CLONE_ARG_TLS] };
 	*request = (struct clone_request){
 		.flags = full.flags,
 		.sp = full.stack ? full.stack + full.stack_size : caller->sp,
@@ -304,21 +303,4 @@ HOT_PATH long call_sched_yield(struct thread *self)
 	if (!c || !pick_others_wait(c))
 		sys(SYS_sched_yield);
 	return runs_promoted() ? STEP_RETURN : step_then(self, STEP_YIELD, NULL);
-}
-
-long call_arch_prctl(struct thread *self)
-{
-	const uintptr_t no_base = 0;
-
-	if (INT_ARG(self, 0) == ARCH_SET_GS)
-		return -EPERM;
-	if (INT_ARG(self, 0) == ARCH_GET_GS)
-		return USER_WRITE(ARG(self, 1), &no_base);
-	long result = call_directly(self);
-
-	if (!result && INT_ARG(self, 0) == ARCH_SET_FS)
-		self->context.tls = ARG(self, 1);
-	if (!result && INT_ARG(self, 0) == REQUEST_STATE_PERMISSION)
-		vectors_add_tiles();
-	return result;
 }

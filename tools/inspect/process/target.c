@@ -2,13 +2,9 @@
 
 #include <sys/syscall.h>
 
-enum { MAX_KTHREADS = 1 << 18, MAX_CHUNKS = 1 << 16 };
+#include "arch/instructions.h"
 
-/* The runtime's ticks are this counter's, even where it has to derive them from the time. */
-static uint64_t cpu_counter(void)
-{
-	return __builtin_ia32_rdtsc();
-}
+enum { MAX_KTHREADS = 1 << 18, MAX_CHUNKS = 1 << 16 };
 
 static uint64_t field(const char *record, uint64_t offset, size_t size)
 {
