@@ -8,7 +8,7 @@
 #include "syscall/private_call.h"
 
 enum { MAX_QUEUES = 64, GENERATIONS = 16, MOST_STOLEN = 64, JOBS_PER_SHIFT = 256 };
-enum { TICKS_BETWEEN_TURNS = 2 * CHORE_TICKS };
+#define TICKS_BETWEEN_TURNS (2 * CHORE_TICKS)
 
 struct chain {
 	struct job *first, *last;

@@ -5,7 +5,11 @@
 #include "base/lock.h"
 #include "base/sys.h"
 
-enum { FRACTION_BITS = 24, USUAL_TICKS_PER_NS = 3 };
+enum { FRACTION_BITS = 24 };
+
+#define RATE_SAMPLE_SPAN (8 * MICROSECOND)
+
+uint64_t clock_ticks_per_ms = MILLISECOND;
 
 static uint64_t first_ticks;
 static int64_t first_time;
@@ -24,8 +28,23 @@ int clock_by_syscall(clockid_t clock, struct timespec *time)
 
 int (*clock_function)(clockid_t, struct timespec *) = clock_by_syscall;
 
+/* An interruption, or the first step of a coarse clock, can spoil one sample. */
+static uint64_t sample_rate(void)
+{
+	uint64_t ticks = clock_ticks();
+	int64_t began = clock_now(), elapsed;
+
+	do
+		elapsed = clock_now() - began;
+	while (elapsed < RATE_SAMPLE_SPAN && began); /* a seccomp filter may refuse the clock */
+	return (clock_ticks() - ticks) * MILLISECOND / MAX(elapsed, 1);
+}
+
 void clock_calibrate(void)
 {
+	uint64_t a = sample_rate(), b = sample_rate(), c = sample_rate();
+
+	clock_ticks_per_ms = MAX(MIN(a, b), MIN(MAX(a, b), c)); /* the median */
 	first_time = clock_now();
 	first_ticks = clock_ticks();
 }
@@ -60,8 +79,7 @@ void clock_avoid_counter(void)
 		bool counting = clock_has_counter() && first_time;
 		int64_t span = counting ? clock_ticks_to_ns(1UL << FRACTION_BITS) : 0;
 
-		last.per_ns = span ? (1UL << 2 * FRACTION_BITS) / span :
-				     USUAL_TICKS_PER_NS << FRACTION_BITS;
+		last.per_ns = span ? (1UL << 2 * FRACTION_BITS) / span : 1UL << FRACTION_BITS;
 		last.time = clock_now();
 		last.ticks = counting ? clock_ticks() : (uint64_t)last.time;
 		STORE(&clock_avoids_counter, true, release);

@@ -14,9 +14,20 @@
 extern int (*clock_function)(clockid_t clock, struct timespec *time);
 int clock_by_syscall(clockid_t clock, struct timespec *time);
 
-/* Marks the start of the span over which ticks are measured against time. */
+/* Measures the counter's rate roughly, and starts the span over which it is measured exactly. */
 void clock_calibrate(void);
 int64_t clock_ticks_to_ns(uint64_t ticks);
+
+extern uint64_t clock_ticks_per_ms;
+
+/* For thresholds, which need only be right within a few percent. */
+static inline uint64_t clock_ticks_in(int64_t span)
+{
+	enum { SHIFT = 20 };
+
+	/* With a constant span this is one multiplication. */
+	return clock_ticks_per_ms * ((span << SHIFT) / MILLISECOND) >> SHIFT;
+}
 
 /* May the calling kernel thread read the CPU's counter? */
 bool clock_has_counter(void);

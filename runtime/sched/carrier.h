@@ -9,8 +9,8 @@
 #include "sched/node.h"
 #include "sched/runq.h"
 
-/* Spans in CPU ticks, which need only be about right: some 10 and 50 microseconds. */
-enum { BRIEF_TICKS = 1 << 15, CHORE_TICKS = 1 << 17 };
+#define BRIEF_TICKS clock_ticks_in(12 * MICROSECOND)
+#define CHORE_TICKS clock_ticks_in(50 * MICROSECOND)
 
 struct carrier {
 	struct node *node;

@@ -53,7 +53,7 @@ static uint64_t ticks_of_current_run(struct thread *t)
 	uint64_t now = clock_ticks();
 	int64_t ran = (int64_t)(now - LOAD(&k->switched_at, relaxed));
 
-	if (ran > LONG_RUN_TICKS)
+	if (ran > (int64_t)LONG_RUN_TICKS)
 		ran -= (int64_t)lost_since_mark(k, now, kernel_time(k));
 	return MAX(ran, 0);
 }

@@ -4,7 +4,7 @@
 
 #include "sched/thread.h"
 
-enum { LONG_RUN_TICKS = 1 << 21 };
+#define LONG_RUN_TICKS clock_ticks_in(800 * MICROSECOND)
 
 void cputime_start(struct kthread *self);
 uint64_t cputime_lost(struct kthread *self, uint64_t now);

@@ -12,9 +12,8 @@
 
 enum { FIRST_CGROUP_REVIEW = 16 };
 
-/* About a tenth of a second, and about three. */
-#define REVIEW_TICKS (1UL << 28)
-#define CGROUP_REVIEW_TICKS (1UL << 33)
+#define REVIEW_TICKS clock_ticks_in(100 * MILLISECOND)
+#define CGROUP_REVIEW_TICKS clock_ticks_in(3 * SECOND)
 #define LARGEST_FRAME (1024 * MIB)
 
 static PER_ACTIVATION struct {

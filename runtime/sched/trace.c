@@ -4,7 +4,10 @@
 #include <sys/sdt.h>
 
 /* A busy kernel thread times one wake in each span of about this many ticks; a quiet one, all. */
-enum { SAMPLE_TICKS = 1 << 17, LONGEST_GAP = 512, SHORTEST_STALL_TICKS = 1 << 16 };
+#define SAMPLE_TICKS clock_ticks_in(50 * MICROSECOND)
+#define SHORTEST_STALL_TICKS clock_ticks_in(25 * MICROSECOND)
+
+enum { LONGEST_GAP = 512 };
 
 /* The kernel finds a semaphore by its place in the file, so it cannot be in .bss. */
 volatile union trace_semaphores trace_semaphores __attribute__((used, section(".probes")));

@@ -10,8 +10,11 @@
 #include "syscall/proc/proc.h"
 #include "syscall/signal/signals.h"
 
-/* Some 200 microseconds, and more than copying a byte takes. */
-enum { DISK_TICKS = 1 << 19, TICKS_PER_BYTE = 2, WARY_READS = 64 };
+/* A read that takes longer than these two allow has waited for the disk. */
+#define DISK_TICKS clock_ticks_in(200 * MICROSECOND)
+#define TICKS_PER_KIB clock_ticks_in(800)
+
+enum { WARY_READS = 64 };
 
 /* How many more reads are checked against the page cache first. */
 static PER_ACTIVATION _Atomic int wary_reads;
@@ -68,7 +71,8 @@ static long read_file(struct thread *self)
 	uint64_t began = clock_ticks();
 	long result = call_directly(self);
 
-	if (unlikely((int64_t)(clock_ticks() - began) > DISK_TICKS + result * TICKS_PER_BYTE))
+	if (unlikely((int64_t)(clock_ticks() - began) >
+		     (int64_t)(DISK_TICKS + MAX(result, 0) * TICKS_PER_KIB / KIB)))
 		STORE(&wary_reads, WARY_READS, relaxed);
 	return result;
 }

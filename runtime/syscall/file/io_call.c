@@ -9,9 +9,9 @@
 #include "syscall/net/remainder.h"
 #include "syscall/signal/signals.h"
 
-/* Some 400 microseconds. Shorter turns find the thread's memory cold too often; longer ones
+/* Shorter turns find the thread's memory cold too often; longer ones
  * lengthen the tail of the latency. */
-enum { TURN_TICKS = 8 * CHORE_TICKS };
+#define TURN_TICKS clock_ticks_in(400 * MICROSECOND)
 
 void io_call_begin(struct io_call *call, struct thread *self, struct descriptor *d, int fd)
 {

@@ -11,8 +11,8 @@
 #include "syscall/calls.h"
 
 enum { FRAME_WORDS = 12, CALL_OPCODE = 0xe8, CALL_BYTES = 5 };
-/* Some 20 microseconds: too short to fault in more than a few pages. */
-enum { SHALLOW_TICKS = 1 << 16 };
+/* Too short to fault in more than a few pages. */
+#define SHALLOW_TICKS clock_ticks_in(25 * MICROSECOND)
 
 /* The program's own calls go through the same wrappers in libc, and differ from glibc's only in
  * the return address, whose place in the wrapper's frame depends on how glibc was built. */

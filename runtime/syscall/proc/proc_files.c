@@ -42,7 +42,7 @@ static bool holds_carrier(struct thread *t)
 	struct kthread *c = thread_running_on(t);
 
 	return c && LOAD(&c->phase, relaxed) == PHASE_IN_KERNEL &&
-	       (int64_t)(clock_ticks() - LOAD(&c->switched_at, relaxed)) > LONG_RUN_TICKS;
+	       (int64_t)(clock_ticks() - LOAD(&c->switched_at, relaxed)) > (int64_t)LONG_RUN_TICKS;
 }
 
 static bool gather(pid_t id, struct facts *facts)
