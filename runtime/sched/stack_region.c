@@ -100,7 +100,9 @@ void regions_visit(uintptr_t start, uintptr_t end,
 static uint32_t begin_change(void)
 {
 	lock(&table.lock);
-	FETCH(add, &table.version, 1, seq_cst);
+	FETCH(add, &table.version, 1, relaxed);
+	/* Pairs with the fence in first_overlap(): whoever sees a change sees the odd version. */
+	atomic_thread_fence(memory_order_release);
 	return LOAD(&table.count, relaxed);
 }
 

@@ -143,9 +143,11 @@ static inline struct promotion *promotion_of(struct thread *t)
 /* The kernel thread that is running it just now, or NULL. */
 static inline struct kthread *thread_running_on(struct thread *t)
 {
-	struct kthread *k = LOAD(&t->kthread, relaxed);
+	/* With the fence in switch_in(): either an alert sees the thread run, or that sees the
+	 * flag. */
+	struct kthread *k = LOAD(&t->kthread, seq_cst);
 
-	return k && LOAD(&k->current, relaxed) == t ? k : NULL;
+	return k && LOAD(&k->current, seq_cst) == t ? k : NULL;
 }
 
 static inline uint8_t thread_attention(struct thread *t)

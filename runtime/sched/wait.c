@@ -6,7 +6,8 @@
 
 static void enqueue(struct thread *t, bool next)
 {
-	struct kthread *self = kthread_self(), *own = LOAD(&t->own_kthread, relaxed);
+	/* Acquire pairs with the promotion, which has prepared the kernel thread. */
+	struct kthread *self = kthread_self(), *own = LOAD(&t->own_kthread, acquire);
 	bool runs_thread = thread_self();
 
 	if (unlikely(own)) {

@@ -81,7 +81,8 @@ struct descriptor *descriptor_at(int fd)
 
 	if (unlikely(!d))
 		d = make_entry(fd);
-	if (unlikely(LOAD(&numbers_change_unseen, relaxed)) && d)
+	/* Acquire pairs with descriptors_distrust(), which has noted the identities. */
+	if (unlikely(LOAD(&numbers_change_unseen, acquire)) && d)
 		verify(d, fd);
 	return d;
 }
@@ -203,7 +204,7 @@ enum file_kind descriptor_classify(struct descriptor *d, int fd)
 	if (d->generation == generation && LOAD(&d->kind, relaxed) == KIND_UNKNOWN) {
 		/* An untouched entry has as many edges as it was drained at. */
 		readiness_announce_locked(d, EVERY_EVENT);
-		STORE(&d->kind, kind, relaxed);
+		STORE(&d->kind, kind, release);
 	}
 	unlock(&d->lock);
 	return kind;
@@ -218,8 +219,9 @@ void descriptor_reset_locked(struct descriptor *d)
 	STORE(&d->accepting, false, relaxed);
 	STORE(&d->watching, 0, relaxed);
 	STORE(&d->identity, 0, relaxed);
-	d->known_modes = 0;
-	d->watched = d->private_in = d->reported = 0;
+	STORE(&d->known_modes, 0, relaxed);
+	d->watched = d->reported = 0;
+	STORE(&d->private_in, 0, relaxed);
 	STORE(&d->peer, NULL, relaxed);
 	d->hidden = NULL;
 	STORE(&d->place, 0, relaxed);
@@ -227,7 +229,7 @@ void descriptor_reset_locked(struct descriptor *d)
 		memory_free(d->snapshot, SNAPSHOT_BYTES);
 	d->snapshot = NULL;
 	d->generation++;
-	d->mode_changes++;
+	FETCH(add, &d->mode_changes, 1, release);
 	/* Whoever waits here must ask the poller again. */
 	readiness_announce_locked(d, EVERY_EVENT);
 }
@@ -257,10 +259,10 @@ void descriptor_created(int fd, enum file_kind kind)
 		return;
 	lock(&d->lock);
 	descriptor_reset_locked(d);
-	d->private_in = sharing_epoch();
+	STORE(&d->private_in, sharing_epoch(), relaxed);
 	if (unlikely(LOAD(&numbers_change_unseen, relaxed)))
 		STORE(&d->identity, identify(fd), relaxed);
-	STORE(&d->kind, kind, relaxed);
+	STORE(&d->kind, kind, release);
 	unlock(&d->lock);
 }
 
@@ -283,7 +285,7 @@ void descriptor_shared(int fd)
 	if (!d)
 		return;
 	lock(&d->lock);
-	d->private_in = 0;
+	STORE(&d->private_in, 0, relaxed);
 	unlock(&d->lock);
 }
 
@@ -299,19 +301,20 @@ void descriptor_modes_changed(int fd)
 	if (!d)
 		return;
 	lock(&d->lock);
-	d->known_modes = 0;
-	d->mode_changes++;
+	STORE(&d->known_modes, 0, relaxed);
+	FETCH(add, &d->mode_changes, 1, release);
 	unlock(&d->lock);
 }
 
 bool descriptor_is_private(const struct descriptor *d)
 {
-	return d->private_in == sharing_epoch() && !LOAD(&numbers_change_unseen, relaxed);
+	return LOAD(&d->private_in, relaxed) == sharing_epoch() &&
+	       !LOAD(&numbers_change_unseen, relaxed);
 }
 
 static bool knows(const struct descriptor *d, uint8_t mode)
 {
-	return d->known_modes & mode && descriptor_is_private(d);
+	return LOAD(&d->known_modes, acquire) & mode && descriptor_is_private(d);
 }
 
 bool descriptor_known_to_block(struct descriptor *d)
@@ -323,7 +326,7 @@ bool descriptor_known_to_block(struct descriptor *d)
  */
 bool descriptor_is_nonblocking(struct descriptor *d, int fd)
 {
-	uint32_t changes = d->mode_changes;
+	uint32_t changes = LOAD(&d->mode_changes, acquire);
 
 	if (knows(d, KNOWS_BLOCKING))
 		return false;
@@ -333,8 +336,8 @@ bool descriptor_is_nonblocking(struct descriptor *d, int fd)
 	if (flags < 0 || flags & O_NONBLOCK)
 		return true;
 	lock(&d->lock);
-	if (d->mode_changes == changes)
-		d->known_modes |= KNOWS_BLOCKING;
+	if (LOAD(&d->mode_changes, relaxed) == changes)
+		FETCH(or, &d->known_modes, KNOWS_BLOCKING, release);
 	unlock(&d->lock);
 	return false;
 }
@@ -342,7 +345,7 @@ bool descriptor_is_nonblocking(struct descriptor *d, int fd)
 void descriptor_forget_modes(struct descriptor *d, int64_t now)
 {
 	lock(&d->lock);
-	d->known_modes = 0;
+	STORE(&d->known_modes, 0, relaxed);
 	STORE(&d->modes_read_at, now, relaxed);
 	unlock(&d->lock);
 }
@@ -357,12 +360,12 @@ bool descriptor_is_recent(struct descriptor *d, int64_t now)
 
 int64_t descriptor_timeout(struct descriptor *d, int fd, enum direction direction)
 {
-	uint32_t changes = d->mode_changes;
+	uint32_t changes = LOAD(&d->mode_changes, acquire);
 	struct timeval span = { 0, 0 };
 	socklen_t size = sizeof(span);
 
 	if (knows(d, KNOWS_TIMEOUT << direction))
-		return d->timeouts[direction];
+		return LOAD(&d->timeouts[direction], relaxed);
 	sys(SYS_getsockopt, fd, SOL_SOCKET, direction == READING ? SO_RCVTIMEO : SO_SNDTIMEO, &span,
 	    &size);
 	int64_t timeout =
@@ -370,9 +373,9 @@ int64_t descriptor_timeout(struct descriptor *d, int fd, enum direction directio
 
 	timeout = timeout ? timeout : NEVER;
 	lock(&d->lock);
-	if (d->mode_changes == changes) {
-		d->timeouts[direction] = timeout;
-		d->known_modes |= KNOWS_TIMEOUT << direction;
+	if (LOAD(&d->mode_changes, relaxed) == changes) {
+		STORE(&d->timeouts[direction], timeout, relaxed);
+		FETCH(or, &d->known_modes, KNOWS_TIMEOUT << direction, release);
 	}
 	unlock(&d->lock);
 	return timeout;

@@ -26,23 +26,23 @@ enum direction { READING, WRITING };
 
 struct descriptor {
 	struct lock lock;
-	_Atomic uint8_t kind;
+	_Atomic uint8_t kind;	/* its release hands the rest to descriptor_kind() */
 	_Atomic bool disturbed; /* has shown a hang-up, an error or urgent data */
 	_Atomic bool refuses_nowait;
 	_Atomic bool listens, accepting;
-	_Atomic bool closing;	  /* no longer hidden, but perhaps still open */
-	_Atomic uint8_t watching; /* see watching.h */
-	uint8_t known_modes;
-	uint32_t generation; /* tells this file's events from an earlier one's */
-	uint32_t watched;    /* the events that the poller has been asked for */
-	uint32_t private_in; /* the sharing epoch in which the file was made, or 0 */
-	uint32_t mode_changes;
+	_Atomic bool closing;	       /* no longer hidden, but perhaps still open */
+	_Atomic uint8_t watching;      /* see watching.h */
+	_Atomic uint8_t known_modes;   /* its release hands `timeouts` to knows() */
+	uint32_t generation;	       /* tells this file's events from an earlier one's */
+	uint32_t watched;	       /* the events that the poller has been asked for */
+	_Atomic uint32_t private_in;   /* the sharing epoch in which the file was made, or 0 */
+	_Atomic uint32_t mode_changes; /* whoever acquires a count sees that change in the kernel */
 	/* Edges count events. While `drained_at` equals them, a transfer would have to wait. */
 	_Atomic uint32_t edges[2], drained_at[2];
 	uint32_t reported; /* the poller's last events, which held at some time in that round */
 	uint64_t reported_in;
 	struct descriptor *_Atomic peer; /* the other end of a pipe or pair; only a hint */
-	int64_t timeouts[2];
+	_Atomic int64_t timeouts[2];
 	_Atomic int64_t modes_read_at;
 	_Atomic uint64_t identity; /* of the inode, once numbers change unseen; 0 if not known */
 	struct list waiters;
@@ -99,7 +99,7 @@ int64_t descriptor_timeout(struct descriptor *d, int fd, enum direction directio
 
 static inline enum file_kind descriptor_kind(struct descriptor *d, int fd)
 {
-	enum file_kind kind = d ? LOAD(&d->kind, relaxed) : KIND_UNKNOWN;
+	enum file_kind kind = d ? LOAD(&d->kind, acquire) : KIND_UNKNOWN;
 
 	return likely(kind != KIND_UNKNOWN) || !d ? kind : descriptor_classify(d, fd);
 }

@@ -23,7 +23,7 @@ static void forget_unless_reused(int fd)
 {
 	struct descriptor *d = descriptor_peek(fd);
 
-	if (d && !d->private_in && descriptor_is_in_use(d))
+	if (d && !LOAD(&d->private_in, relaxed) && descriptor_is_in_use(d))
 		descriptor_forget(fd);
 }
 

@@ -43,7 +43,7 @@ static long check_trust(struct io_call *call, uint32_t mode_changes)
 
 	call->on_trust = false;
 	STORE(&d->drained_at[READING], LOAD(&d->edges[READING], relaxed) - 1, relaxed);
-	if (d->mode_changes != mode_changes || !descriptor_is_private(d))
+	if (LOAD(&d->mode_changes, acquire) != mode_changes || !descriptor_is_private(d))
 		return 0;
 	descriptor_forget_modes(d, clock_now());
 	set_deadline(call);
@@ -54,7 +54,7 @@ static long await(struct io_call *call, const uint32_t edges[2])
 {
 	struct io_waiter *w = &call->waiter;
 	struct thread *self = w->thread;
-	uint32_t mode_changes = io_call_descriptor(call)->mode_changes;
+	uint32_t mode_changes = LOAD(&io_call_descriptor(call)->mode_changes, acquire);
 	bool reading = call->direction == READING;
 	long over = 0;
 
@@ -115,8 +115,8 @@ static void prepare_to_wait(struct io_call *call, struct descriptor *d)
 	if (call->began)
 		return;
 	call->began = clock_now();
-	call->on_trust =
-		descriptor_is_recent(d, call->began) && d->known_modes && descriptor_is_private(d);
+	call->on_trust = descriptor_is_recent(d, call->began) && LOAD(&d->known_modes, relaxed) &&
+			 descriptor_is_private(d);
 }
 
 static bool seems_empty(struct io_call *call, struct descriptor *d, uint32_t edges)
