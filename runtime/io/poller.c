@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "io/fd/watching.h"
-#include "io/readiness.h"
 #include "sched/idle.h"
 
 /* Few enough that the woken threads' sockets are still in the cache when they run. */
@@ -64,6 +63,18 @@ long poller_watch_locked(struct descriptor *d, int fd, uint32_t events)
 		result = control(EPOLL_CTL_MOD, fd, wanted | EPOLLET, tag);
 	if (!result)
 		d->watched = wanted;
+	return result;
+}
+
+long poller_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2])
+{
+	struct descriptor *d = readiness_lock(w);
+	long result = readiness_is_evicted(w) ?
+			      -EBADF :
+			      poller_watch_locked(d, LOAD(&w->fd, relaxed), events);
+
+	readiness_arm_locked(w, events, edges);
+	unlock(&d->lock);
 	return result;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "io/fd/hidden.h"
+#include "io/readiness.h"
 
 /* With too few free numbers it succeeds, but stays given up. */
 long poller_open(void);
@@ -16,6 +17,8 @@ bool poller_poll(int64_t deadline);
 /* Makes sure that these events are reported. A state that holds already counts as an edge. Fails
  * unless the file is known to be safe to watch: see fd/watching.h. */
 long poller_watch_locked(struct descriptor *d, int fd, uint32_t events);
+/* Watches the file and arms the waiter. Fails if it cannot park, being evicted or unwatched. */
+long poller_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2]);
 /* Stops watching the file, until somebody next waits for it. Those who wait now are woken. */
 void poller_unwatch(int fd);
 /* Counts the times that the kernel has been asked for events. */

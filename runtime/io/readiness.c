@@ -1,7 +1,6 @@
 #include "io/readiness.h"
 
 #include "io/fd/hidden.h"
-#include "io/poller.h"
 #include "sched/wait.h"
 
 enum { ALWAYS_REPORTED = EPOLLERR | EPOLLHUP };
@@ -9,7 +8,7 @@ enum { ALWAYS_REPORTED = EPOLLERR | EPOLLHUP };
 /* Holds the calls that have no number any more. */
 static PER_ACTIVATION struct descriptor nowhere;
 
-static struct descriptor *lock_descriptor_of(struct io_waiter *w)
+struct descriptor *readiness_lock(struct io_waiter *w)
 {
 	for (;;) {
 		struct descriptor *d = LOAD(&w->descriptor, acquire);
@@ -65,7 +64,7 @@ void readiness_wake_peer(struct descriptor *d)
 
 uint32_t readiness_reported_since(struct io_waiter *w, uint64_t round, uint32_t events)
 {
-	struct descriptor *d = lock_descriptor_of(w);
+	struct descriptor *d = readiness_lock(w);
 	bool holds = d->reported_in > round && kind_is_socket(LOAD(&d->kind, relaxed)) &&
 		     descriptor_is_private(d);
 
@@ -92,7 +91,7 @@ static void set_state_locked(struct io_waiter *w, enum waiter_state state)
 
 void readiness_set_busy(struct io_waiter *w, bool busy)
 {
-	struct descriptor *d = lock_descriptor_of(w);
+	struct descriptor *d = readiness_lock(w);
 
 	w->wanted = 0;
 	w->argument = NULL;
@@ -102,7 +101,7 @@ void readiness_set_busy(struct io_waiter *w, bool busy)
 
 void readiness_block(struct io_waiter *w, long *argument)
 {
-	struct descriptor *d = lock_descriptor_of(w);
+	struct descriptor *d = readiness_lock(w);
 
 	w->argument = argument;
 	*argument = LOAD(&w->fd, relaxed);
@@ -120,7 +119,7 @@ static bool has_exclusive_waiter(struct descriptor *d)
 
 void readiness_leave(struct io_waiter *w)
 {
-	struct descriptor *d = lock_descriptor_of(w);
+	struct descriptor *d = readiness_lock(w);
 
 	list_remove(&d->waiters, &w->link);
 	/* The edge that woke this one may have brought enough for the next. */
@@ -131,12 +130,9 @@ void readiness_leave(struct io_waiter *w)
 	unlock(&d->lock);
 }
 
-long readiness_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2])
+void readiness_arm_locked(struct io_waiter *w, uint32_t events, const uint32_t edges[2])
 {
-	struct descriptor *d = lock_descriptor_of(w);
-	long result = readiness_is_evicted(w) ?
-			      -EBADF :
-			      poller_watch_locked(d, LOAD(&w->fd, relaxed), events);
+	struct descriptor *d = LOAD(&w->descriptor, relaxed);
 	bool missed =
 		w->moved ||
 		(events & WRITE_EVENTS && LOAD(&d->edges[WRITING], relaxed) != edges[WRITING]) ||
@@ -147,8 +143,6 @@ long readiness_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2]
 	w->moved = false;
 	w->wanted = missed ? 0 : events | ALWAYS_REPORTED;
 	STORE(&w->fired, missed ? EVERY_EVENT : 0, relaxed);
-	unlock(&d->lock);
-	return result;
 }
 
 void readiness_move_locked(struct io_waiter *w, struct descriptor *to, int fd)

@@ -43,14 +43,16 @@ struct io_waiter {
 /* Lists the waiter, as busy. */
 void readiness_join(struct io_waiter *w, struct thread *self, struct descriptor *d, int fd);
 void readiness_leave(struct io_waiter *w);
+/* Locks the descriptor that the waiter is listed with. */
+struct descriptor *readiness_lock(struct io_waiter *w);
 /* If not busy, it is blocking. */
 void readiness_set_busy(struct io_waiter *w, bool busy);
 /* Enters the blocking state. Until it is busy again, `argument` follows the waiter's number, so a
  * call that is restarted cannot reach the number's next file. */
 void readiness_block(struct io_waiter *w, long *argument);
 /* Ends the busy state and asks for events. The waiter fires at once if there have been edges since
- * the counts in `edges` were read. Fails if the file cannot be watched. */
-long readiness_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2]);
+ * the counts in `edges` were read. */
+void readiness_arm_locked(struct io_waiter *w, uint32_t events, const uint32_t edges[2]);
 void readiness_announce_locked(struct descriptor *d, uint32_t events);
 /* After a write: hands over to a reader at the other end, sooner than the poller could. */
 void readiness_wake_peer(struct descriptor *d);

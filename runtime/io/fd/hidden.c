@@ -5,7 +5,6 @@
 
 #include "base/sys.h"
 #include "base/text.h"
-#include "io/poller.h"
 #include "sched/idle.h"
 #include "sched/kernel/kthread.h"
 

@@ -4,6 +4,7 @@
 
 #include "io/fd/room.h"
 #include "io/fd/watching.h"
+#include "io/poller.h"
 #include "sched/carrier.h"
 #include "syscall/calls.h"
 #include "syscall/net/remainder.h"
@@ -68,7 +69,7 @@ static long await(struct io_call *call, const uint32_t edges[2])
 		watching_examine(io_call_descriptor(call), io_call_fd(call));
 	count(COUNT_IO_WAITS);
 	wait_begin(self, reading ? WAIT_READ : WAIT_WRITE, CLOCK_MONOTONIC, until);
-	if (readiness_arm(w, reading ? READ_EVENTS : EPOLLOUT, edges))
+	if (poller_arm(w, reading ? READ_EVENTS : EPOLLOUT, edges))
 		over = ATTEMPT_IMPOSSIBLE;
 	else if (thread_interrupted(self))
 		over = -EINTR;

@@ -80,7 +80,7 @@ static bool arm(struct polling *p)
 			readiness_join(&w->waiter, p->thread, w->descriptor, w->fd);
 			w->waiter.exclusive = p->exclusive;
 		}
-		sighted &= !readiness_arm(&w->waiter, w->events | EPOLLERR, w->edges);
+		sighted &= !poller_arm(&w->waiter, w->events | EPOLLERR, w->edges);
 	}
 	p->joined = true;
 	return sighted;
