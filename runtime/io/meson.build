@@ -1,3 +1,3 @@
 runtime_sources += files(
-  'poller.c', 'pool.c', 'readiness.c', 'ring.c',
+  'closing.c', 'headroom.c', 'poll_safety.c', 'poller.c', 'pool.c', 'ring.c',
 )

@@ -3,7 +3,7 @@
 #include <sys/epoll.h>
 
 #include "base/clock.h"
-#include "io/fd/watching.h"
+#include "io/poll_safety.h"
 #include "sched/idle.h"
 
 /* Few enough that the woken threads' sockets are still in the cache when they run. */

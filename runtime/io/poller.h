@@ -3,7 +3,7 @@
 #pragma once
 
 #include "io/fd/hidden.h"
-#include "io/readiness.h"
+#include "io/fd/readiness.h"
 
 /* With too few free numbers it succeeds, but stays given up. */
 long poller_open(void);

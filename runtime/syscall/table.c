@@ -2,7 +2,7 @@
  * carrier, unless it is newer than the table. */
 #include "sched/kernel/promote.h"
 #include "syscall/file/calls.h"
-#include "syscall/file/numbers.h"
+#include "syscall/file/fd_alloc.h"
 #include "syscall/futex/calls.h"
 #include "syscall/memory/calls.h"
 #include "syscall/memory/stack_calls.h"

@@ -12,7 +12,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/sys.h"
-#include "io/readiness.h"
+#include "io/fd/readiness.h"
 
 #define MEMORY_SPAN (100 * MILLISECOND)
 

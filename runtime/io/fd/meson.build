@@ -1,3 +1,3 @@
 runtime_sources += files(
-  'closing.c', 'descriptor.c', 'hidden.c', 'room.c', 'shared_table.c', 'watching.c',
+  'descriptor.c', 'hidden.c', 'readiness.c', 'shared_table.c',
 )

@@ -6,14 +6,14 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "io/fd/closing.h"
+#include "io/closing.h"
 #include "io/fd/hidden.h"
-#include "io/fd/room.h"
 #include "io/fd/shared_table.h"
+#include "io/headroom.h"
 #include "sched/kernel/promote.h"
 #include "syscall/file/calls.h"
+#include "syscall/file/fd_alloc.h"
 #include "syscall/file/files.h"
-#include "syscall/file/numbers.h"
 #include "syscall/proc/proc.h"
 #include "syscall/signal/signals.h"
 #include "syscall/thread/calls.h"

@@ -6,7 +6,7 @@
 
 #include "syscall/file/calls.h"
 #include "syscall/file/io_call.h"
-#include "syscall/net/remainder.h"
+#include "syscall/file/remainder.h"
 #include "syscall/proc/proc.h"
 #include "syscall/signal/signals.h"
 

@@ -2,12 +2,12 @@
 
 #include <sys/socket.h>
 
-#include "io/fd/room.h"
-#include "io/fd/watching.h"
+#include "io/headroom.h"
+#include "io/poll_safety.h"
 #include "io/poller.h"
 #include "sched/carrier.h"
 #include "syscall/calls.h"
-#include "syscall/net/remainder.h"
+#include "syscall/file/remainder.h"
 #include "syscall/signal/signals.h"
 
 /* Shorter turns find the thread's memory cold too often; longer ones

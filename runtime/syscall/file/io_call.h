@@ -3,7 +3,7 @@
 
 #include <poll.h>
 
-#include "io/readiness.h"
+#include "io/fd/readiness.h"
 
 struct io_call {
 	struct io_waiter waiter;

@@ -1,3 +1,4 @@
 runtime_sources += files(
-  'descriptors.c', 'files.c', 'io_call.c', 'numbers.c', 'paths.c', 'poll.c', 'select.c',
+  'descriptors.c', 'fd_alloc.c', 'files.c', 'io_call.c', 'paths.c', 'poll.c', 'remainder.c',
+  'select.c',
 )

@@ -4,9 +4,9 @@
 
 #include "base/memory.h"
 #include "io/fd/hidden.h"
-#include "io/fd/watching.h"
+#include "io/fd/readiness.h"
+#include "io/poll_safety.h"
 #include "io/poller.h"
-#include "io/readiness.h"
 #include "syscall/file/calls.h"
 #include "syscall/signal/signals.h"
 #include "syscall/timeout.h"

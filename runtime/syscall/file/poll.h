@@ -3,7 +3,7 @@
  * program's own call waits on the pool. */
 #pragma once
 
-#include "io/readiness.h"
+#include "io/fd/readiness.h"
 
 enum { FEW_WATCHES = 8 };
 

@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "io/fd/hidden.h"
-#include "io/fd/room.h"
+#include "io/headroom.h"
 #include "syscall/file/calls.h"
 #include "syscall/file/poll.h"
 #include "syscall/signal/signals.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "syscall/calls.h"
-#include "syscall/net/remainder.h"
+#include "syscall/file/remainder.h"
 
 long call_read_write(struct thread *self);
 long call_send_receive(struct thread *self);

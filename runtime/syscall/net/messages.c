@@ -1,6 +1,6 @@
 #include "syscall/net/messages.h"
 
-#include "io/fd/room.h"
+#include "io/headroom.h"
 #include "syscall/file/io_call.h"
 #include "syscall/net/calls.h"
 #include "syscall/timeout.h"

@@ -3,11 +3,11 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
-#include "io/fd/room.h"
+#include "io/headroom.h"
 #include "syscall/file/calls.h"
+#include "syscall/file/fd_alloc.h"
 #include "syscall/file/files.h"
 #include "syscall/file/io_call.h"
-#include "syscall/file/numbers.h"
 #include "syscall/net/brief_call.h"
 #include "syscall/net/calls.h"
 #include "syscall/net/socket_options.h"

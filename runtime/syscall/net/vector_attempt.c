@@ -5,7 +5,7 @@
 #include <limits.h>
 #include <sys/socket.h>
 
-#include "io/fd/watching.h"
+#include "io/poll_safety.h"
 #include "syscall/calls.h"
 #include "syscall/net/brief_call.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "io/fd/room.h"
+#include "io/headroom.h"
 #include "sched/cputime.h"
 #include "sched/ids.h"
 #include "sched/kernel/keeper.h"

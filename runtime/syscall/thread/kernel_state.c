@@ -5,8 +5,8 @@
 #include <linux/sched.h>
 
 #include "io/fd/hidden.h"
-#include "io/fd/room.h"
 #include "io/fd/shared_table.h"
+#include "io/headroom.h"
 #include "sched/kernel/promote.h"
 #include "syscall/file/calls.h"
 #include "syscall/signal/signals.h"

@@ -4,7 +4,7 @@
 #include "sched/cputime.h"
 #include "sched/kernel/killed.h"
 #include "sched/kernel/promote.h"
-#include "syscall/file/numbers.h"
+#include "syscall/file/fd_alloc.h"
 #include "syscall/signal/signals.h"
 #include "syscall/thread/calls.h"
 #include "syscall/thread/rights.h"

@@ -1,9 +1,9 @@
-#include "io/fd/room.h"
+#include "io/headroom.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>
 
-#include "io/fd/closing.h"
+#include "io/closing.h"
 #include "io/fd/shared_table.h"
 #include "io/poller.h"
 #include "sched/kernel/kthread.h"

@@ -1,4 +1,4 @@
-#include "syscall/net/remainder.h"
+#include "syscall/file/remainder.h"
 
 #include <fcntl.h>
 #include <linux/major.h>

@@ -1,10 +1,10 @@
-#include "io/fd/closing.h"
+#include "io/closing.h"
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "io/fd/watching.h"
+#include "io/fd/readiness.h"
+#include "io/poll_safety.h"
 #include "io/poller.h"
-#include "io/readiness.h"
 #include "sched/kernel/keeper.h"
 #include "sched/wait.h"
 

@@ -1,9 +1,9 @@
-#include "syscall/file/numbers.h"
+#include "syscall/file/fd_alloc.h"
 
 #include <fcntl.h>
 
-#include "io/fd/room.h"
-#include "io/fd/watching.h"
+#include "io/headroom.h"
+#include "io/poll_safety.h"
 #include "syscall/file/calls.h"
 
 enum { ARG_0 = 1, ARG_1 = 2, ARG_2 = 4 };

@@ -1,4 +1,4 @@
-#include "io/fd/watching.h"
+#include "io/poll_safety.h"
 
 #include <sys/epoll.h>
 #include <sys/stat.h>

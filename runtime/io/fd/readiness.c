@@ -1,4 +1,4 @@
-#include "io/readiness.h"
+#include "io/fd/readiness.h"
 
 #include "io/fd/hidden.h"
 #include "sched/wait.h"
