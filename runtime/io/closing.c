@@ -72,7 +72,7 @@ static int64_t cpu_time_of(pid_t tid)
 	return time_from_timespec(time);
 }
 
-/* Once a call sleeps, the kernel has looked up its numbers. */
+/* Once a call sleeps, the kernel has looked up its fds. */
 static bool sleeps_in_call(struct thread *self, const struct thread *t)
 {
 	pid_t tid = find_caller(t);
@@ -89,7 +89,7 @@ static bool sleeps_in_call(struct thread *self, const struct thread *t)
 	return cpu_time_of(tid) == used && find_caller(t) == tid;
 }
 
-/* Has it no use for the number, until it next looks at its own record? */
+/* Has it no use for the fd, until it next looks at its own record? */
 static bool is_parked(const struct io_waiter *w)
 {
 	uint8_t state = LOAD(&w->state, relaxed);
@@ -104,7 +104,7 @@ static bool is_in_kernel(const struct closing *c, const struct io_waiter *w)
 	       c->suspect.changes == w->changes;
 }
 
-/* Returns its number, or -1. Lock order: the program's descriptor, then the orphan. */
+/* Returns its fd, or -1. Lock order: the program's descriptor, then the orphan. */
 static int make_locked_orphan(struct closing *c)
 {
 	enum file_kind kind = LOAD(&c->d->kind, relaxed);
@@ -119,8 +119,8 @@ static int make_locked_orphan(struct closing *c)
 	struct descriptor *orphan = descriptor_peek((int)copy);
 
 	lock(&orphan->lock);
-	STORE(&orphan->watching,
-	      kind == KIND_EVENT ? LOAD(&c->d->watching, relaxed) : WATCHING_SAFE, relaxed);
+	STORE(&orphan->poll_safety,
+	      kind == KIND_EVENT ? LOAD(&c->d->poll_safety, relaxed) : SAFETY_SAFE, relaxed);
 	c->made_orphan = true;
 	return (int)copy;
 }
@@ -146,7 +146,7 @@ static void move_to_orphan_locked(struct closing *c)
 	unlock(&orphan->lock);
 }
 
-/* True if no call needs the number any more. */
+/* True if no call needs the fd any more. */
 static bool advance_locked(struct closing *c)
 {
 	const struct io_waiter *blocking = NULL;

@@ -1,13 +1,13 @@
-/* closing.h - a call goes on with its file when the number is closed, as in the kernel.
- * Mostly the call moves to an orphan, a hidden duplicate. That takes a number, and its close drops
+/* closing.h - a call goes on with its file when the fd is closed, as in the kernel.
+ * Mostly the call moves to an orphan, a hidden duplicate. That takes an fd, and its close drops
  * the process's record locks on the inode. Where either would show, the call is evicted instead: it
- * blocks in the kernel, which holds the file without a number, and the close waits until it does.
+ * blocks in the kernel, which holds the file without an fd, and the close waits until it does.
  * Context: coroutines, with no lock held. */
 #pragma once
 
 #include "sched/thread.h"
 
-/* Before one of the program's numbers is closed or replaced. True if that has made an orphan. */
+/* Before one of the program's fds is closed or replaced. True if that has made an orphan. */
 bool closing_prepare(struct thread *self, int fd);
 /* Evicts the calls on an orphan, and closes it. */
 void closing_evict_orphan(struct thread *self, int fd);

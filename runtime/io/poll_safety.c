@@ -16,16 +16,16 @@ static bool is_safe_kind(enum file_kind kind)
 	return kind_is_socket(kind) || kind == KIND_PIPE || kind == KIND_TERMINAL;
 }
 
-bool watching_is_safe(const struct descriptor *d)
+bool poll_is_safe(const struct descriptor *d)
 {
-	enum watching known = LOAD(&d->watching, seq_cst);
+	enum poll_safety known = LOAD(&d->poll_safety, seq_cst);
 
-	return is_safe_kind(LOAD(&d->kind, relaxed)) || known == WATCHING_SAFE ||
-	       (known == WATCHING_SET && !LOAD(&nesting_pauses, seq_cst));
+	return is_safe_kind(LOAD(&d->kind, relaxed)) || known == SAFETY_SAFE ||
+	       (known == SAFETY_SET && !LOAD(&nesting_pauses, seq_cst));
 }
 
 /* The link is that of the shared table, whichever kernel thread asks. */
-static enum watching judge_by_link(int fd)
+static enum poll_safety judge_by_link(int fd)
 {
 	static const char *const safe[] = {
 		"socket:[",
@@ -43,21 +43,21 @@ static enum watching judge_by_link(int fd)
 	sys_readlink(path, target, sizeof(target) - 1);
 	for (size_t i = 0; i < ARRAY_SIZE(safe); i++)
 		if (text_after(target, safe[i]))
-			return WATCHING_SAFE;
-	return text_after(target, "anon_inode:[eventpoll]") ? WATCHING_SET : WATCHING_UNSAFE;
+			return SAFETY_SAFE;
+	return text_after(target, "anon_inode:[eventpoll]") ? SAFETY_SET : SAFETY_UNSAFE;
 }
 
-/* WATCHING_SET for any epoll set. */
-static enum watching judge_file(int fd)
+/* SAFETY_SET for any epoll set. */
+static enum poll_safety judge_file(int fd)
 {
 	struct stat status = { 0 };
 	/* No set can hold itself, but the kernel looks first whether the file can be polled. */
 	long refusal = sys(SYS_epoll_ctl, fd, EPOLL_CTL_DEL, fd, NULL);
 
 	if (refusal == -EPERM || refusal == -EBADF)
-		return refusal == -EPERM ? WATCHING_NEEDLESS : WATCHING_UNKNOWN;
+		return refusal == -EPERM ? SAFETY_NEEDLESS : SAFETY_UNKNOWN;
 	sys(SYS_fstat, fd, &status);
-	return S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode) ? WATCHING_SAFE :
+	return S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode) ? SAFETY_SAFE :
 								      judge_by_link(fd);
 }
 
@@ -75,45 +75,45 @@ static void judge_item(const char *line, void *verdict)
 {
 	uint64_t fd, events;
 
-	if (*(enum watching *)verdict != WATCHING_SET || !text_after(line, "tfd:"))
+	if (*(enum poll_safety *)verdict != SAFETY_SET || !text_after(line, "tfd:"))
 		return;
 	if (!read_field(&line, "tfd:", 10, &fd) || !read_field(&line, "events:", 16, &events) ||
-	    events & EPOLLEXCLUSIVE || judge_by_link((int)fd) != WATCHING_SAFE)
-		*(enum watching *)verdict = WATCHING_UNSAFE;
+	    events & EPOLLEXCLUSIVE || judge_by_link((int)fd) != SAFETY_SAFE)
+		*(enum poll_safety *)verdict = SAFETY_UNSAFE;
 }
 
-/* On the keeper, which can open a file without taking one of the program's numbers. */
+/* On the keeper, which can open a file without taking one of the program's fds. */
 static long judge_items(void *fd)
 {
-	enum watching verdict = WATCHING_SET;
+	enum poll_safety verdict = SAFETY_SET;
 	char path[40];
 
 	text_format(path, sizeof(path), "/proc/self/fdinfo/%d", *(int *)fd);
-	return text_read_lines(path, judge_item, &verdict) ? WATCHING_UNSAFE : verdict;
+	return text_read_lines(path, judge_item, &verdict) ? SAFETY_UNSAFE : verdict;
 }
 
-enum watching watching_examine(struct descriptor *d, int fd)
+enum poll_safety poll_safety_examine(struct descriptor *d, int fd)
 {
 	enum file_kind kind = descriptor_kind(d, fd);
 
 	if (likely(is_safe_kind(kind)))
-		return WATCHING_SAFE;
+		return SAFETY_SAFE;
 	uint32_t generation = d->generation;
-	enum watching verdict = LOAD(&d->watching, relaxed);
+	enum poll_safety verdict = LOAD(&d->poll_safety, relaxed);
 
-	if (likely(verdict != WATCHING_UNKNOWN))
+	if (likely(verdict != SAFETY_UNKNOWN))
 		return verdict;
 	verdict = judge_file(fd);
-	if (verdict == WATCHING_SET && keeper_run(judge_items, &fd) != WATCHING_SET)
-		verdict = WATCHING_UNSAFE;
+	if (verdict == SAFETY_SET && keeper_run(judge_items, &fd) != SAFETY_SET)
+		verdict = SAFETY_UNSAFE;
 	lock(&d->lock);
-	if (d->generation == generation && LOAD(&d->watching, relaxed) == WATCHING_UNKNOWN)
-		STORE(&d->watching, verdict, relaxed);
+	if (d->generation == generation && LOAD(&d->poll_safety, relaxed) == SAFETY_UNKNOWN)
+		STORE(&d->poll_safety, verdict, relaxed);
 	unlock(&d->lock);
 	return verdict;
 }
 
-void watching_note_created(int fd, long number)
+void poll_safety_note_created(int fd, long number)
 {
 	bool is_set = number == SYS_epoll_create || number == SYS_epoll_create1;
 
@@ -126,7 +126,7 @@ void watching_note_created(int fd, long number)
 	struct descriptor *d = descriptor_at(fd);
 
 	if (d)
-		STORE(&d->watching, is_set ? WATCHING_SET : WATCHING_SAFE, relaxed);
+		STORE(&d->poll_safety, is_set ? SAFETY_SET : SAFETY_SAFE, relaxed);
 }
 
 /* A set within a set is unsafe too, so that the poller's adds no level to the deepest nesting. */
@@ -139,22 +139,22 @@ static bool spoils_set(int fd, uint32_t events)
 		return true;
 	if (likely(is_safe_kind(descriptor_kind(d, fd))))
 		return false;
-	enum watching known = LOAD(&d->watching, relaxed);
+	enum poll_safety known = LOAD(&d->poll_safety, relaxed);
 
-	return (known == WATCHING_UNKNOWN ? judge_file(fd) : known) != WATCHING_SAFE;
+	return (known == SAFETY_UNKNOWN ? judge_file(fd) : known) != SAFETY_SAFE;
 }
 
 static void unwatch_sets(bool forget_shared)
 {
 	for (int fd = descriptor_next(0); fd >= 0; fd = descriptor_next(fd + 1)) {
 		struct descriptor *d = descriptor_peek(fd);
-		uint8_t set = WATCHING_SET;
+		uint8_t set = SAFETY_SET;
 
-		if (LOAD(&d->watching, relaxed) != set ||
+		if (LOAD(&d->poll_safety, relaxed) != set ||
 		    (forget_shared && descriptor_is_private(d)))
 			continue;
 		if (forget_shared)
-			CAS(&d->watching, &set, WATCHING_UNKNOWN);
+			CAS(&d->poll_safety, &set, SAFETY_UNKNOWN);
 		poller_unwatch(fd);
 	}
 }
@@ -181,21 +181,21 @@ static long add(const long args[6])
 	return unlikely(result == -EINVAL || result == -ELOOP) ? add_unnested(args) : result;
 }
 
-long watching_add_item(const long args[6], uint32_t events)
+long poll_safety_add_item(const long args[6], uint32_t events)
 {
 	struct descriptor *set = descriptor_at((int)args[0]);
 
 	if (!set || likely(!spoils_set((int)args[2], events)))
 		return set ? add(args) : sys_with(SYS_epoll_ctl, args);
-	enum watching before = EXCHANGE(&set->watching, WATCHING_UNSAFE, seq_cst);
+	enum poll_safety before = EXCHANGE(&set->poll_safety, SAFETY_UNSAFE, seq_cst);
 
 	poller_unwatch((int)args[0]);
 	long result = add(args);
 
 	if (result) /* as for a regular file, which programs try */
-		STORE(&set->watching, before == WATCHING_UNSAFE ? before : WATCHING_UNKNOWN,
+		STORE(&set->poll_safety, before == SAFETY_UNSAFE ? before : SAFETY_UNKNOWN,
 		      relaxed);
-	else if (before != WATCHING_UNSAFE && !descriptor_is_private(set))
-		unwatch_sets(true); /* it may have other numbers */
+	else if (before != SAFETY_UNSAFE && !descriptor_is_private(set))
+		unwatch_sets(true); /* it may have other fds */
 	return result;
 }

@@ -44,16 +44,16 @@ bool poller_is_open(void)
 
 long poller_watch_locked(struct descriptor *d, int fd, uint32_t events)
 {
-	/* Room to write is asked for only on need: every acknowledgement would be an event. */
+	/* Writability is asked for only on need: every acknowledgement would be an event. */
 	uint32_t wanted = d->watched | READ_EVENTS | (events & WRITE_EVENTS);
 	uint64_t tag = (uint64_t)d->generation << GENERATION_SHIFT | (uint32_t)fd;
 
 	/* Files without an inode of their own cannot be told apart, but the kernel's set knows. */
-	bool trusted = d->watched && likely(!LOAD(&numbers_change_unseen, relaxed));
+	bool trusted = d->watched && likely(!LOAD(&fds_change_unseen, relaxed));
 
 	if (likely(wanted == d->watched) && trusted)
 		return 0;
-	if (!watching_is_safe(d))
+	if (!poll_is_safe(d))
 		return -EOPNOTSUPP;
 	long result = trusted ? -EEXIST : control(EPOLL_CTL_ADD, fd, wanted | EPOLLET, tag);
 

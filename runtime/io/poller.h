@@ -5,7 +5,7 @@
 #include "io/fd/hidden.h"
 #include "io/fd/readiness.h"
 
-/* With too few free numbers it succeeds, but stays given up. */
+/* With too few free fds it succeeds, but stays given up. */
 long poller_open(void);
 bool poller_is_open(void);
 /* Gives up the descriptors, and wakes every waiter to find that nothing can be watched. */
@@ -15,7 +15,7 @@ void poller_close(void);
 bool poller_poll(int64_t deadline);
 
 /* Makes sure that these events are reported. A state that holds already counts as an edge. Fails
- * unless the file is known to be safe to watch: see fd/watching.h. */
+ * unless the file is known to be safe to watch: see poll_safety.h. */
 long poller_watch_locked(struct descriptor *d, int fd, uint32_t events);
 /* Watches the file and arms the waiter. Fails if it cannot park, being evicted or unwatched. */
 long poller_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2]);

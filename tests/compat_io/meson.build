@@ -8,7 +8,7 @@ compat_io_cases = {
   'datagrams': '',
   'fork_while_closing': 'process',
   'full_table': '',
-  'hidden_numbers': '',
+  'hidden_fds': '',
   'own_state': 'namespace,security,inherited',
   'poll_then_read': '',
   'ports': '',

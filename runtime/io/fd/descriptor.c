@@ -21,7 +21,7 @@ enum { KNOWS_TIMEOUT = 1 /* shifted by the direction */, KNOWS_BLOCKING = 4 };
 
 static PER_ACTIVATION struct descriptor *_Atomic chunks[CHUNKS];
 static PER_ACTIVATION _Atomic uint32_t sharings;
-PER_ACTIVATION _Atomic bool sockets_may_linger, numbers_change_unseen;
+PER_ACTIVATION _Atomic bool sockets_may_linger, fds_change_unseen;
 
 struct descriptor *descriptor_peek(int fd)
 {
@@ -82,7 +82,7 @@ struct descriptor *descriptor_at(int fd)
 	if (unlikely(!d))
 		d = make_entry(fd);
 	/* Acquire pairs with descriptors_distrust(), which has noted the identities. */
-	if (unlikely(LOAD(&numbers_change_unseen, acquire)) && d)
+	if (unlikely(LOAD(&fds_change_unseen, acquire)) && d)
 		verify(d, fd);
 	return d;
 }
@@ -90,17 +90,17 @@ struct descriptor *descriptor_at(int fd)
 bool descriptor_is_in_use(const struct descriptor *d)
 {
 	return LOAD(&d->kind, relaxed) != KIND_UNKNOWN || d->watched || d->waiters.first ||
-	       LOAD(&d->place, relaxed) || LOAD(&d->watching, relaxed);
+	       LOAD(&d->place, relaxed) || LOAD(&d->poll_safety, relaxed);
 }
 
 void descriptors_distrust(void)
 {
-	if (LOAD(&numbers_change_unseen, relaxed) || kthread_self()->own_descriptors)
+	if (LOAD(&fds_change_unseen, relaxed) || kthread_self()->own_descriptors)
 		return;
 	for (int fd = descriptor_next(0); fd >= 0; fd = descriptor_next(fd + 1))
 		if (descriptor_is_in_use(descriptor_peek(fd)))
 			STORE(&descriptor_peek(fd)->identity, identify(fd), relaxed);
-	STORE(&numbers_change_unseen, true, seq_cst);
+	STORE(&fds_change_unseen, true, seq_cst);
 }
 
 int descriptor_next(unsigned fd)
@@ -217,7 +217,7 @@ void descriptor_reset_locked(struct descriptor *d)
 	STORE(&d->refuses_nowait, false, relaxed);
 	STORE(&d->listens, false, relaxed);
 	STORE(&d->accepting, false, relaxed);
-	STORE(&d->watching, 0, relaxed);
+	STORE(&d->poll_safety, 0, relaxed);
 	STORE(&d->identity, 0, relaxed);
 	STORE(&d->known_modes, 0, relaxed);
 	d->watched = d->reported = 0;
@@ -260,7 +260,7 @@ void descriptor_created(int fd, enum file_kind kind)
 	lock(&d->lock);
 	descriptor_reset_locked(d);
 	STORE(&d->private_in, sharing_epoch(), relaxed);
-	if (unlikely(LOAD(&numbers_change_unseen, relaxed)))
+	if (unlikely(LOAD(&fds_change_unseen, relaxed)))
 		STORE(&d->identity, identify(fd), relaxed);
 	STORE(&d->kind, kind, release);
 	unlock(&d->lock);
@@ -309,7 +309,7 @@ void descriptor_modes_changed(int fd)
 bool descriptor_is_private(const struct descriptor *d)
 {
 	return LOAD(&d->private_in, relaxed) == sharing_epoch() &&
-	       !LOAD(&numbers_change_unseen, relaxed);
+	       !LOAD(&fds_change_unseen, relaxed);
 }
 
 static bool knows(const struct descriptor *d, uint8_t mode)

@@ -1,5 +1,5 @@
 /* descriptor.h - what the runtime knows about each of the program's descriptors.
- * An entry is filled in on first use and reset when its number is closed or handed out anew. */
+ * An entry is filled in on first use and reset when its fd is closed or handed out anew. */
 #pragma once
 
 #include "base/clock.h"
@@ -31,7 +31,7 @@ struct descriptor {
 	_Atomic bool refuses_nowait;
 	_Atomic bool listens, accepting;
 	_Atomic bool closing;	       /* no longer hidden, but perhaps still open */
-	_Atomic uint8_t watching;      /* see watching.h */
+	_Atomic uint8_t poll_safety;   /* see poll_safety.h */
 	_Atomic uint8_t known_modes;   /* its release hands `timeouts` to knows() */
 	uint32_t generation;	       /* tells this file's events from an earlier one's */
 	uint32_t watched;	       /* the events that the poller has been asked for */
@@ -44,7 +44,7 @@ struct descriptor {
 	struct descriptor *_Atomic peer; /* the other end of a pipe or pair; only a hint */
 	_Atomic int64_t timeouts[2];
 	_Atomic int64_t modes_read_at;
-	_Atomic uint64_t identity; /* of the inode, once numbers change unseen; 0 if not known */
+	_Atomic uint64_t identity; /* of the inode, once fds change unseen; 0 if not known */
 	struct list waiters;
 	struct hidden *hidden;
 	_Atomic uint64_t place; /* in /proc, for the syscall layer; 0 if not known */
@@ -56,31 +56,31 @@ enum { SNAPSHOT_BYTES = 16 * KIB };
 /* Set for good once a socket is seen that makes close() wait. */
 extern _Atomic bool sockets_may_linger;
 
-/* Set for good once a ring or another process can close and open the program's numbers. From then
+/* Set for good once a ring or another process can close and open the program's fds. From then
  * on each use of an entry checks that it is about the same inode, and no mode is remembered. */
-extern _Atomic bool numbers_change_unseen;
+extern _Atomic bool fds_change_unseen;
 void descriptors_distrust(void);
 
-/* NULL for a negative number, if there is no memory, or if the thread has a table of its own. */
+/* NULL for a negative fd, if there is no memory, or if the thread has a table of its own. */
 struct descriptor *descriptor_at(int fd);
-/* NULL too if nothing near this number was ever used. */
+/* NULL too if nothing near this fd was ever used. */
 struct descriptor *descriptor_peek(int fd);
-/* The lowest number from `fd` on that has an entry, or -1. */
+/* The lowest fd from `fd` on that has an entry, or -1. */
 int descriptor_next(unsigned fd);
 
 bool descriptor_is_in_use(const struct descriptor *d);
-/* Asks the kernel. KIND_UNKNOWN if the number is not open. */
+/* Asks the kernel. KIND_UNKNOWN if the fd is not open. */
 enum file_kind descriptor_classify(struct descriptor *d, int fd);
 void descriptor_reset_locked(struct descriptor *d);
-/* The kernel has handed the number out, so whatever is known of it is about an earlier file. */
+/* The kernel has handed the fd out, so whatever is known of it is about an earlier file. */
 void descriptor_renew(int fd);
-/* The number has just been given to a new file that nothing else refers to. */
+/* The fd has just been given to a new file that nothing else refers to. */
 void descriptor_created(int fd, enum file_kind kind);
-/* The number is closed, or stands for another file, or its file may be of another kind. */
+/* The fd is closed, or stands for another file, or its file may be of another kind. */
 void descriptor_forget(int fd);
 
 /* Blocking mode and timeouts belong to the open file, and whoever shares it can change them. So
- * they are remembered only while the file has one number in one process. Even then another
+ * they are remembered only while the file has one fd in one process. Even then another
  * process can reach it with pidfd_getfd, so the memory is brief. */
 void descriptor_shared(int fd);
 void descriptors_all_shared(void);

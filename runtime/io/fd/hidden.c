@@ -8,7 +8,7 @@
 #include "sched/idle.h"
 #include "sched/kernel/kthread.h"
 
-/* The kernel's table is as long as the highest number in it, and fork copies it. */
+/* The kernel's table is as long as the highest fd in it, and fork copies it. */
 enum { HIGHEST_FLOOR = 1 << 16, RESERVED = 16 };
 
 static PER_ACTIVATION struct rlimit program_limit;
@@ -138,7 +138,7 @@ long hidden_adopt(long fd, struct hidden *owner)
 	return copy;
 }
 
-/* Waits until nobody can still have the number that the owner had. */
+/* Waits until nobody can still have the fd that the owner had. */
 static struct descriptor *drain_and_lock(struct hidden *owner, int old)
 {
 	struct descriptor *d = descriptor_peek(old);
@@ -165,7 +165,7 @@ long hidden_move(struct hidden *owner, int lowest)
 	return 0;
 }
 
-/* The entry is reset first, since the kernel may hand the number out as soon as it is closed. */
+/* The entry is reset first, since the kernel may hand the fd out as soon as it is closed. */
 void hidden_close_locked(struct descriptor *d, int fd)
 {
 	begin_change();

@@ -1,6 +1,6 @@
 /* hidden.h - the runtime's descriptors in the program's table. They sit at its top, above the limit
- * if they can; room.h gets them out of the program's way. One without an owner is an orphan: the
- * duplicate on which calls go on after their number was closed. */
+ * if they can; headroom.h gets them out of the program's way. One without an owner is an orphan:
+ * the duplicate on which calls go on after their fd was closed. */
 #pragma once
 
 #include "io/fd/descriptor.h"
@@ -11,10 +11,10 @@ struct hidden {
 	_Atomic bool draining; /* somebody waits for the users to leave: start no long use */
 };
 
-/* No hidden descriptor has a lower number. */
+/* No hidden descriptor has a lower fd. */
 extern _Atomic int hidden_floor;
 
-/* While the process has one thread: finds room for the descriptors made between these two. */
+/* While the process has one thread: raises the limit for the descriptors made between these two. */
 void hidden_begin_setup(void);
 void hidden_end_setup(void);
 /* The length of the kernel's table before that. */
@@ -23,11 +23,11 @@ int hidden_first_table_size(void);
 long hidden_duplicate(int fd, struct hidden *owner, int lowest);
 /* Hides the result of a call that makes a descriptor, and closes the original. */
 long hidden_adopt(long fd, struct hidden *owner);
-/* Points the owner at another number, no lower than `lowest`, and closes the old one. */
+/* Points the owner at another fd, no lower than `lowest`, and closes the old one. */
 long hidden_move(struct hidden *owner, int lowest);
 /* Closes the owner's descriptor, if it has one, once nobody is using it. */
 void hidden_close(struct hidden *owner);
-/* Closes a hidden number that nobody uses. */
+/* Closes a hidden fd that nobody uses. */
 void hidden_close_locked(struct descriptor *d, int fd);
 /* Around a call that copies the kernel's table, so that the entries say what is in the copy. No
  * hidden descriptor comes or goes meanwhile. */
@@ -35,9 +35,9 @@ void hidden_begin_copy(void);
 void hidden_end_copy(void);
 /* In a forked child, or when activation fails. */
 void hidden_close_all(void);
-/* The lowest hidden number in [first, end), or -1. */
+/* The lowest hidden fd in [first, end), or -1. */
 int hidden_find(int first, int end);
-/* A number that is not hidden is the program's or free: this waits out a close in progress. */
+/* An fd that is not hidden is the program's or free: this waits out a close in progress. */
 bool hidden_look_up(int fd);
 
 static inline bool descriptor_is_hidden(int fd)
@@ -50,7 +50,7 @@ static inline bool descriptor_is_orphan(const struct descriptor *d)
 	return LOAD(&d->kind, relaxed) == KIND_HIDDEN && !d->hidden;
 }
 
-/* The number stays valid until hidden_release(). */
+/* The fd stays valid until hidden_release(). */
 static inline int hidden_hold(struct hidden *h)
 {
 	FETCH(add, &h->users, 1, seq_cst);

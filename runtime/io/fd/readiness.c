@@ -5,7 +5,7 @@
 
 enum { ALWAYS_REPORTED = EPOLLERR | EPOLLHUP };
 
-/* Holds the calls that have no number any more. */
+/* Holds the calls that have no fd any more. */
 static PER_ACTIVATION struct descriptor nowhere;
 
 struct descriptor *readiness_lock(struct io_waiter *w)

@@ -1,6 +1,6 @@
 /* readiness.h - threads that wait for a descriptor.
- * A wait belongs to the open file, not to its number. So a call is listed with its descriptor from
- * start to end, and fd/closing.h sees to it when the number is closed. */
+ * A wait belongs to the open file, not to its fd. So a call is listed with its descriptor from
+ * start to end, and io/closing.h sees to it when the fd is closed. */
 #pragma once
 
 #include <sys/epoll.h>
@@ -16,8 +16,8 @@ enum {
 };
 
 enum waiter_state {
-	WAITER_BUSY,	 /* it is using the number, which must not be closed meanwhile */
-	WAITER_ARMED,	 /* it reads `fd` again before it next uses the number */
+	WAITER_BUSY,	 /* it is using the fd, which must not be closed meanwhile */
+	WAITER_ARMED,	 /* it reads `fd` again before it next uses the fd */
 	WAITER_BLOCKING, /* in a call that may block, or about to be; or its partner is armed */
 };
 
@@ -36,7 +36,7 @@ struct io_waiter {
 	bool exclusive; /* an edge wakes only the first of these, which passes it on when it leaves
 			 */
 	bool moved;	/* since it was last armed, so the edges that it read mean nothing */
-	bool awaited;	/* by a close of its number */
+	bool awaited;	/* by a close of its fd */
 	_Atomic bool evicted; /* it must not park again, but make its blocking call */
 };
 
@@ -47,8 +47,8 @@ void readiness_leave(struct io_waiter *w);
 struct descriptor *readiness_lock(struct io_waiter *w);
 /* If not busy, it is blocking. */
 void readiness_set_busy(struct io_waiter *w, bool busy);
-/* Enters the blocking state. Until it is busy again, `argument` follows the waiter's number, so a
- * call that is restarted cannot reach the number's next file. */
+/* Enters the blocking state. Until it is busy again, `argument` follows the waiter's fd, so a
+ * call that is restarted cannot reach the fd's next file. */
 void readiness_block(struct io_waiter *w, long *argument);
 /* Ends the busy state and asks for events. The waiter fires at once if there have been edges since
  * the counts in `edges` were read. */
@@ -61,9 +61,9 @@ void readiness_wake_peer(struct descriptor *d);
 uint32_t readiness_reported_since(struct io_waiter *w, uint64_t round, uint32_t events);
 /* Lists the waiter with another descriptor. Both are locked. */
 void readiness_move_locked(struct io_waiter *w, struct descriptor *to, int fd);
-/* Takes the number from the waiter, whose further calls then fail with EBADF. */
+/* Takes the fd from the waiter, whose further calls then fail with EBADF. */
 void readiness_detach_locked(struct io_waiter *w);
-/* The file was closed unseen, and its calls must not go on with the number's next file. */
+/* The file was closed unseen, and its calls must not go on with the fd's next file. */
 void readiness_detach_all_locked(struct descriptor *d);
 
 static inline bool readiness_is_evicted(const struct io_waiter *w)

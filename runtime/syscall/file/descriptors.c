@@ -18,7 +18,7 @@
 #include "syscall/signal/signals.h"
 #include "syscall/thread/calls.h"
 
-/* Another thread may have looked at the number while it was being closed. */
+/* Another thread may have looked at the fd while it was being closed. */
 static void forget_unless_reused(int fd)
 {
 	struct descriptor *d = descriptor_peek(fd);
@@ -40,7 +40,7 @@ static bool close_would_wait(int fd)
 	       unsent;
 }
 
-/* Never repeated, and never given up: the number is gone whatever the result. */
+/* Never repeated, and never given up: the fd is gone whatever the result. */
 static long close_for_good(struct thread *self)
 {
 	int fd = INT_ARG(self, self->call != SYS_close);
@@ -62,8 +62,8 @@ long call_close(struct thread *self)
 
 	forget_unless_reused(fd);
 	if (unlikely(made_orphan))
-		room_note_use(self, 0);
-	room_note_closed(self, !result);
+		headroom_note_use(self, 0);
+	headroom_note_closed(self, !result);
 	return result;
 }
 
@@ -79,7 +79,7 @@ static long leave_shared_table(struct thread *self)
 {
 	long result = thread_promote(self, COUNT_PROMOTED_NAMESPACE);
 
-	return result ? result : room_unshare(self);
+	return result ? result : headroom_unshare(self);
 }
 
 /* If so, unsharing it does nothing in the kernel, and the process keeps its record locks. */
@@ -127,7 +127,7 @@ long call_close_range(struct thread *self)
 	}
 	if (first <= last)
 		close_span(first, last);
-	room_note_closed(self, last - (unsigned)ARG(self, 0));
+	headroom_note_closed(self, last - (unsigned)ARG(self, 0));
 	return 0;
 }
 
@@ -151,13 +151,13 @@ long call_dup2(struct thread *self)
 	descriptor_shared(from);
 	if (descriptor_is_hidden(to) && to >= descriptor_limit())
 		return -EBADF;
-	room_free(self, to);
+	headroom_vacate(self, to);
 	closing_prepare(self, to);
-	long result = room_replace(self, close_for_good);
+	long result = headroom_replace(self, close_for_good);
 
 	descriptor_forget(to);
 	if (result >= 0) {
-		room_note_use(self, to);
+		headroom_note_use(self, to);
 		proc_copy_place(from, to);
 	}
 	return result;

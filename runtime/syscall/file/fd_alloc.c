@@ -85,25 +85,25 @@ const uint8_t descriptor_arguments[CALLS_WITH_DESCRIPTORS] = {
 	[SYS_epoll_ctl] = ARG_0 | ARG_2,
 };
 
-static long call_with_room(struct thread *self, int first)
+static long call_with_headroom(struct thread *self, int first)
 {
 	unsigned misses = 0;
 	long result;
 
 	do
 		result = call_directly(self);
-	while (unlikely(result == -EMFILE) && room_make(self, first, &misses));
+	while (unlikely(result == -EMFILE) && headroom_reclaim(self, first, &misses));
 	return result;
 }
 
 long create_from(struct thread *self, int first)
 {
 	if (first > 0)
-		room_prepare_from(self, first);
-	long fd = call_with_room(self, first);
+		headroom_prepare_from(self, first);
+	long fd = call_with_headroom(self, first);
 
 	if (fd >= 0)
-		room_admit(self, (int)fd);
+		headroom_admit(self, (int)fd);
 	return fd;
 }
 
@@ -119,7 +119,7 @@ long call_creating(struct thread *self)
 		return fd;
 	if (self->call == SYS_eventfd || self->call == SYS_eventfd2)
 		descriptor_created((int)fd, KIND_EVENT);
-	watching_note_created((int)fd, self->call);
+	poll_safety_note_created((int)fd, self->call);
 	return fd;
 }
 
@@ -127,20 +127,20 @@ long call_creating(struct thread *self)
  * result is taken for one if it names a file that has not been seen. */
 long call_maybe_creating(struct thread *self)
 {
-	long result = call_with_room(self, 0);
+	long result = call_with_headroom(self, 0);
 
 	if (result <= 0 || result > INT32_MAX || descriptor_is_hidden((int)result))
 		return result;
 	struct descriptor *d = descriptor_peek((int)result);
 
 	if ((!d || !descriptor_is_in_use(d)) && sys(SYS_fcntl, result, F_GETFD) >= 0)
-		room_note_use(self, (int)result);
+		headroom_note_use(self, (int)result);
 	return result;
 }
 
 long create_pair(struct thread *self, int *ends, enum file_kind kind)
 {
-	long result = call_with_room(self, 0);
+	long result = call_with_headroom(self, 0);
 	struct descriptor *made[2] = { NULL, NULL };
 
 	for (int i = 0; i < 2 && !result; i++) {
@@ -148,7 +148,7 @@ long create_pair(struct thread *self, int *ends, enum file_kind kind)
 
 		if (USER_READ(&fd, &ends[i]))
 			break;
-		room_admit(self, fd);
+		headroom_admit(self, fd);
 		descriptor_created(fd, kind);
 		made[i] = descriptor_peek(fd);
 	}

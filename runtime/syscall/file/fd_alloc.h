@@ -1,5 +1,5 @@
-/* numbers.h - descriptor numbers as the program would see them with none hidden: a hidden one is
- * not open, and a new file gets the lowest number that the program is not using. */
+/* fd_alloc.h - fds as the program would see them with none hidden: a hidden one is
+ * not open, and a new file gets the lowest fd that the program is not using. */
 #pragma once
 
 #include "io/fd/hidden.h"

@@ -126,8 +126,8 @@ long file_read_write(struct thread *self, struct descriptor *d, enum file_kind k
  * ends in the kernel either. */
 static long read_cached(struct thread *self, struct descriptor *d)
 {
-	struct iovec room = { POINTER_ARG(self, 1), ARG(self, 2) };
-	long args[6] = { ARG(self, 0), (long)&room, 1, ARG(self, 3), 0, RWF_NOWAIT };
+	struct iovec buffer = { POINTER_ARG(self, 1), ARG(self, 2) };
+	long args[6] = { ARG(self, 0), (long)&buffer, 1, ARG(self, 3), 0, RWF_NOWAIT };
 	struct pool_call whole = { .number = self->call,
 				   .args = self->context.args,
 				   .to_end = true };
@@ -138,7 +138,7 @@ static long read_cached(struct thread *self, struct descriptor *d)
 		return call_directly(self);
 	}
 	if (got > 0 && got < ARG(self, 2)) {
-		room = (struct iovec){ (char *)room.iov_base + got, 1 };
+		buffer = (struct iovec){ (char *)buffer.iov_base + got, 1 };
 		args[3] += got;
 		if (!thread_syscall_to_end(SYS_preadv2, args)) /* the end of the file */
 			return got;

@@ -66,7 +66,7 @@ static long await(struct io_call *call, const uint32_t edges[2])
 	int64_t until = MIN(call->deadline, call->on_trust ? call->began + TRUSTED_WAIT : NEVER);
 
 	if (call->kind == KIND_EVENT)
-		watching_examine(io_call_descriptor(call), io_call_fd(call));
+		poll_safety_examine(io_call_descriptor(call), io_call_fd(call));
 	count(COUNT_IO_WAITS);
 	wait_begin(self, reading ? WAIT_READ : WAIT_WRITE, CLOCK_MONOTONIC, until);
 	if (poller_arm(w, reading ? READ_EVENTS : EPOLLOUT, edges))
@@ -144,22 +144,22 @@ static bool must_wait(struct io_call *call, struct descriptor *d)
 }
 
 /* Returns what to release. */
-static int claim_room(struct io_call *call, bool may_block)
+static int claim_headroom(struct io_call *call, bool may_block)
 {
-	if (likely(!call->brings) || (!may_block && room_is_ample(call->brings)) ||
+	if (likely(!call->brings) || (!may_block && headroom_is_ample(call->brings)) ||
 	    socket_option(io_call_fd(call), SO_DOMAIN) != AF_UNIX)
 		return 0;
-	room_claim(call->waiter.thread, call->brings, io_call_fd(call));
+	headroom_claim(call->waiter.thread, call->brings, io_call_fd(call));
 	return call->brings;
 }
 
-static long attempt_with_room(struct io_call *call, long (*attempt)(struct io_call *))
+static long attempt_with_headroom(struct io_call *call, long (*attempt)(struct io_call *))
 {
-	int claimed = claim_room(call, false);
+	int claimed = claim_headroom(call, false);
 	long result = attempt(call);
 
 	if (unlikely(claimed))
-		room_release(claimed);
+		headroom_release(claimed);
 	return result;
 }
 
@@ -180,7 +180,7 @@ long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *))
 
 		/* A wait that is over ends with a real attempt: data comes before errors. */
 		if (over || !can_skip(call, d, seen)) {
-			long result = attempt_with_room(call, attempt);
+			long result = attempt_with_headroom(call, attempt);
 
 			if (call->may_skip && (result == -EAGAIN || call->emptied))
 				STORE(&d->drained_at[call->direction], seen, relaxed);
@@ -201,7 +201,7 @@ long io_call_block(struct io_call *call, long number, const long args[6])
 	bool instant = call->dont_wait ||
 		       descriptor_is_nonblocking(io_call_descriptor(call), io_call_fd(call));
 	long moved[6] = { 0, args[1], args[2], args[3], args[4], args[5] };
-	int claimed = claim_room(call, !instant);
+	int claimed = claim_headroom(call, !instant);
 
 	readiness_block(&call->waiter, &moved[0]);
 	long result = instant ? thread_syscall(self, number, moved) :
@@ -209,7 +209,7 @@ long io_call_block(struct io_call *call, long number, const long args[6])
 
 	readiness_set_busy(&call->waiter, true);
 	if (claimed)
-		room_release(claimed);
+		headroom_release(claimed);
 	return instant ? result : signals_catch_up(result);
 }
 

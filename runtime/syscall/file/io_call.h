@@ -30,7 +30,7 @@ void io_call_end(struct io_call *call);
 /* Repeats `attempt` while it returns -EAGAIN and the file's mode says to wait. Returns its result,
  * the error that ended the wait, or ATTEMPT_IMPOSSIBLE. */
 long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *call));
-/* Makes a call that may block, with the file's present number as its first argument. */
+/* Makes a call that may block, with the file's present fd as its first argument. */
 long io_call_block(struct io_call *call, long number, const long args[6]);
 /* Makes the thread's own call in that way, from beginning to end. */
 long io_call_whole(struct io_call *call, struct thread *self);

@@ -94,10 +94,10 @@ long call_open(struct thread *self)
 		follow_thread_link(self, &call);
 	do
 		fd = open_once(self, &call, flags);
-	while (unlikely(fd == -EMFILE) && room_make(self, 0, &misses));
+	while (unlikely(fd == -EMFILE) && headroom_reclaim(self, 0, &misses));
 	if (fd < 0)
 		return fd;
-	room_admit(self, (int)fd);
+	headroom_admit(self, (int)fd);
 	proc_set_place((int)fd, call.path.place);
 	return fd;
 }

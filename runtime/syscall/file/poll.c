@@ -16,34 +16,34 @@ enum { ENTRIES_AT_ONCE = 64 };
 long polling_reserve(struct polling *p, size_t capacity)
 {
 	p->capacity = capacity;
-	p->watches =
-		capacity <= FEW_WATCHES ? p->few : memory_alloc(capacity * sizeof(*p->watches));
-	return p->watches ? 0 : -ENOMEM;
+	p->entries =
+		capacity <= FEW_ENTRIES ? p->few : memory_alloc(capacity * sizeof(*p->entries));
+	return p->entries ? 0 : -ENOMEM;
 }
 
 void polling_add(struct polling *p, int fd, uint32_t events)
 {
 	struct descriptor *d = descriptor_at(fd);
 
-	if (d && watching_examine(d, fd) == WATCHING_NEEDLESS)
-		p->has_unwatched = true;
+	if (d && poll_safety_examine(d, fd) == SAFETY_NEEDLESS)
+		p->has_constant_file = true;
 	else if (p->count < p->capacity && fd >= 0)
-		p->watches[p->count++] =
-			(struct watch){ .descriptor = d, .fd = fd, .events = events };
+		p->entries[p->count++] =
+			(struct poll_entry){ .descriptor = d, .fd = fd, .events = events };
 }
 
-static void release_watches(struct polling *p)
+static void release_entries(struct polling *p)
 {
 	for (size_t i = 0; p->joined && i < p->count; i++)
-		if (p->watches[i].descriptor)
-			readiness_leave(&p->watches[i].waiter);
-	if (p->watches != p->few)
-		memory_free(p->watches, p->capacity * sizeof(*p->watches));
+		if (p->entries[i].descriptor)
+			readiness_leave(&p->entries[i].waiter);
+	if (p->entries != p->few)
+		memory_free(p->entries, p->capacity * sizeof(*p->entries));
 }
 
 static void read_edges(struct polling *p)
 {
-	for (struct watch *w = p->watches; w < p->watches + p->count; w++)
+	for (struct poll_entry *w = p->entries; w < p->entries + p->count; w++)
 		if (w->descriptor)
 			readiness_read_edges(p->joined ? LOAD(&w->waiter.descriptor, acquire) :
 							 w->descriptor,
@@ -53,7 +53,7 @@ static void read_edges(struct polling *p)
 /* If so, the first question can be spared. */
 static bool seems_unready(struct polling *p, int64_t now)
 {
-	for (struct watch *w = p->watches; w < p->watches + p->count; w++) {
+	for (struct poll_entry *w = p->entries; w < p->entries + p->count; w++) {
 		struct descriptor *d = w->descriptor;
 
 		if (!d || !kind_is_socket(LOAD(&d->kind, relaxed)) || w->events & WRITE_EVENTS ||
@@ -61,7 +61,7 @@ static bool seems_unready(struct polling *p, int64_t now)
 		    !descriptor_is_recent(d, now))
 			return false;
 	}
-	return p->count && !p->has_unwatched;
+	return p->count && !p->has_constant_file;
 }
 
 /* Returns false if some file cannot be watched. */
@@ -69,13 +69,13 @@ static bool arm(struct polling *p)
 {
 	bool sighted = true;
 
-	for (struct watch *w = p->watches; w < p->watches + p->count; w++) {
+	for (struct poll_entry *w = p->entries; w < p->entries + p->count; w++) {
 		if (!w->descriptor) {
 			sighted = false;
 			continue;
 		}
 		if (p->joined && !descriptor_is_orphan(LOAD(&w->waiter.descriptor, acquire)))
-			watching_examine(w->descriptor, w->fd); /* a set may have changed */
+			poll_safety_examine(w->descriptor, w->fd); /* a set may have changed */
 		if (!p->joined) {
 			readiness_join(&w->waiter, p->thread, w->descriptor, w->fd);
 			w->waiter.exclusive = p->exclusive;
@@ -89,8 +89,8 @@ static bool arm(struct polling *p)
 static bool any_fired(struct polling *p)
 {
 	for (size_t i = 0; i < p->count; i++)
-		if (LOAD(&p->watches[i].waiter.fired, acquire) ||
-		    readiness_is_evicted(&p->watches[i].waiter))
+		if (LOAD(&p->entries[i].waiter.fired, acquire) ||
+		    readiness_is_evicted(&p->entries[i].waiter))
 			return true;
 	return false;
 }
@@ -99,7 +99,7 @@ static long block(struct polling *p)
 {
 	struct timespec left = deadline_remaining(p->deadline);
 
-	for (struct watch *w = p->watches; w < p->watches + p->count; w++)
+	for (struct poll_entry *w = p->entries; w < p->entries + p->count; w++)
 		if (w->descriptor)
 			readiness_set_busy(&w->waiter, false);
 	long result = p->block(p, p->deadline == NEVER ? NULL : &left);
@@ -148,7 +148,7 @@ long poll_until_ready(struct polling *p)
 		thread_suspend(p->thread, STEP_YIELD);
 		result = 0;
 	}
-	release_watches(p);
+	release_entries(p);
 	if (!result && (over == -EINTR || thread_interrupted(p->thread)))
 		return -EINTR;
 	return result;
@@ -172,7 +172,8 @@ static long deny_hidden(struct pollfd *list, unsigned length, long ready)
 static long ask_poll(struct polling *p)
 {
 	struct pollfd *list = POINTER_ARG(p->thread, 0);
-	struct watch *only = p->joined && ARG(p->thread, 1) == 1 && p->count ? p->watches : NULL;
+	struct poll_entry *only =
+		p->joined && ARG(p->thread, 1) == 1 && p->count ? p->entries : NULL;
 	uint16_t events = 0;
 
 	/* The poller watches for every kind of input, so what it saw meanwhile is a whole answer.
@@ -191,7 +192,7 @@ static long block_in_poll(struct polling *p, struct timespec *timeout)
 	return pool_syscall(p->thread, SYS_ppoll, args);
 }
 
-/* Adds as many watches as there is room for. Returns 1 if the list has a hidden number. */
+/* Adds entries up to the capacity. Returns 1 if the list has a hidden fd. */
 static long read_poll_list(struct polling *p, const struct pollfd *list, unsigned length)
 {
 	struct pollfd entries[ENTRIES_AT_ONCE];
@@ -221,11 +222,11 @@ static long ask_poll_to_end(struct polling *p)
 	return result;
 }
 
-static long watch_poll_list(struct polling *p, struct pollfd *list, unsigned length)
+static long await_poll_list(struct polling *p, struct pollfd *list, unsigned length)
 {
 	/* A long list is put to the kernel before memory is spent on it. */
-	long ready = length > FEW_WATCHES ? ask_poll_to_end(p) : 0;
-	bool answered = ready || (length > FEW_WATCHES && !p->deadline);
+	long ready = length > FEW_ENTRIES ? ask_poll_to_end(p) : 0;
+	bool answered = ready || (length > FEW_ENTRIES && !p->deadline);
 
 	if (ready < 0 || (!answered && polling_reserve(p, length)))
 		return ready ? ready : -ENOMEM;
@@ -233,7 +234,7 @@ static long watch_poll_list(struct polling *p, struct pollfd *list, unsigned len
 
 	if (likely(!flaw) && !answered)
 		return poll_until_ready(p);
-	release_watches(p);
+	release_entries(p);
 	if (!flaw)
 		return !ready && thread_interrupted(p->thread) ? -EINTR : ready;
 	ready = ask_poll_to_end(p);
@@ -258,7 +259,7 @@ long call_poll(struct thread *self)
 		result = signal_swap_mask(self, POINTER_ARG(self, 3), ARG(self, 4));
 	if (result)
 		return result;
-	result = watch_poll_list(&p, POINTER_ARG(self, 0), ARG(self, 1));
+	result = await_poll_list(&p, POINTER_ARG(self, 0), ARG(self, 1));
 	if (precise) {
 		deadline_report_timespec(POINTER_ARG(self, 2), p.deadline);
 		signal_restore_mask(self);
@@ -266,10 +267,10 @@ long call_poll(struct thread *self)
 	return result;
 }
 
-/* Holds on to the set's present number, until the watch is armed or released. */
+/* Holds on to the set's present fd, until its entry is armed or released. */
 static int hold_set(struct polling *p)
 {
-	struct watch *w = p->watches;
+	struct poll_entry *w = p->entries;
 
 	if (!p->joined || !p->count || !w->descriptor)
 		return INT_ARG(p->thread, 0);
@@ -286,8 +287,8 @@ static long block_in_epoll(struct polling *p, struct timespec *timeout)
 {
 	const long args[6] = { hold_set(p), ARG(p->thread, 1), ARG(p->thread, 2), (long)timeout };
 
-	if (p->count && p->watches->descriptor)
-		readiness_set_busy(&p->watches->waiter, false);
+	if (p->count && p->entries->descriptor)
+		readiness_set_busy(&p->entries->waiter, false);
 	return pool_syscall(p->thread, SYS_epoll_pwait2, args);
 }
 
@@ -297,7 +298,7 @@ long call_epoll_ctl(struct thread *self)
 
 	if (INT_ARG(self, 1) != EPOLL_CTL_ADD || USER_READ(&events, ARG(self, 3)))
 		return call_directly(self);
-	return watching_add_item(self->context.args, events);
+	return poll_safety_add_item(self->context.args, events);
 }
 
 static long await_epoll(struct polling *p)

@@ -5,9 +5,9 @@
 
 #include "io/fd/readiness.h"
 
-enum { FEW_WATCHES = 8 };
+enum { FEW_ENTRIES = 8 };
 
-struct watch {
+struct poll_entry {
 	struct io_waiter waiter;
 	struct descriptor *descriptor;
 	int fd;
@@ -22,14 +22,14 @@ struct polling {
 	uint64_t round; /* the poller's, when the wait began */
 	bool exclusive;
 	bool joined;
-	bool has_unwatched; /* a file whose readiness never changes */
+	bool has_constant_file; /* a file whose readiness never changes */
 	size_t count, capacity;
-	struct watch *watches;
-	struct watch few[FEW_WATCHES];
+	struct poll_entry *entries;
+	struct poll_entry few[FEW_ENTRIES];
 };
 
-/* Makes room for watches. Follow with polling_add() for each, then poll_until_ready(). */
+/* Allocates entries. Follow with polling_add() for each, then poll_until_ready(). */
 long polling_reserve(struct polling *p, size_t capacity);
 void polling_add(struct polling *p, int fd, uint32_t events);
-/* Returns the kernel's answer, 0 at the deadline, or -EINTR. Frees the watches. */
+/* Returns the kernel's answer, 0 at the deadline, or -EINTR. Frees the entries. */
 long poll_until_ready(struct polling *p);

@@ -49,7 +49,7 @@ static uint32_t selected_events(const struct selection *s, int fd)
 	return selected;
 }
 
-/* The lowest number from `fd` on that is in any set, or the limit. */
+/* The lowest fd from `fd` on that is in any set, or the limit. */
 static int next_selected(const struct selection *s, int fd)
 {
 	for (; fd < s->limit; fd = ALIGN_DOWN(fd, 64) + 64) {
@@ -94,7 +94,7 @@ static int effective_limit(int limit)
 	if (limit <= USUAL_LIMIT ||
 	    (!descriptor_is_hidden(limit - 1) && sys(SYS_fcntl, limit - 1, F_GETFD) >= 0))
 		return limit;
-	int size = room_table_size();
+	int size = headroom_table_size();
 
 	return MIN(limit, size);
 }
@@ -147,9 +147,9 @@ long call_select(struct thread *self)
 	if (result)
 		return result;
 	result = select_below(&s, effective_limit(INT_ARG(self, 0)));
-	if (unlikely(result == -EBADF) && !s.polling.joined && room_table_size() < s.limit) {
+	if (unlikely(result == -EBADF) && !s.polling.joined && headroom_table_size() < s.limit) {
 		s.polling.count = 0;
-		result = select_below(&s, room_table_size());
+		result = select_below(&s, headroom_table_size());
 	}
 	if (precise)
 		deadline_report_timespec(POINTER_ARG(self, 4), s.polling.deadline);

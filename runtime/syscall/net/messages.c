@@ -61,7 +61,7 @@ int message_capacity(const struct msghdr *message)
 
 static void admit(int fd)
 {
-	room_admit(thread_self(), fd);
+	headroom_admit(thread_self(), fd);
 }
 
 void message_admit_descriptors(const struct msghdr *address)

@@ -16,7 +16,7 @@ bool options_ask_kernel(const struct io_call *call, struct descriptor *d, int fd
 	/* The end of each call is stamped. */
 	if (call->direction == WRITING)
 		return socket_option(fd, SO_TIMESTAMPING_OLD) & SOF_TIMESTAMPING_TX_RECORD_MASK;
-	/* The number through which the mark was set is of another kind by now. */
+	/* The fd through which the mark was set is of another kind by now. */
 	return !descriptor_is_private(d) && socket_option(fd, SO_RCVLOWAT) > 1;
 }
 

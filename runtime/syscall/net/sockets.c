@@ -49,8 +49,8 @@ static long attempt_accept(struct io_call *call)
 	if (io_call_poll(call, POLLIN) || !listens(d, io_call_fd(call))) {
 		readiness_set_busy(&call->waiter, false);
 		result = thread_syscall(self, self->call, args);
-	} else if (!call->began && room_is_exhausted()) {
-		result = -EMFILE; /* the kernel takes a number before it waits */
+	} else if (!call->began && headroom_is_exhausted()) {
+		result = -EMFILE; /* the kernel takes an fd before it waits */
 	}
 	STORE(&d->accepting, false, release);
 	return result;
@@ -88,10 +88,10 @@ long call_accept(struct thread *self)
 
 	do
 		fd = accept_once(self, d, kind);
-	while (unlikely(fd == -EMFILE) && room_make(self, 0, &misses));
+	while (unlikely(fd == -EMFILE) && headroom_reclaim(self, 0, &misses));
 	if (fd < 0)
 		return fd;
-	room_admit(self, (int)fd);
+	headroom_admit(self, (int)fd);
 	/* A listener of unknown past counts as a plain stream, but a new socket has no past. */
 	if (kind == KIND_STREAM && socket_option((int)fd, SO_PROTOCOL) == IPPROTO_TCP)
 		kind = KIND_TCP;
@@ -144,7 +144,7 @@ static long connect_blocking(struct io_call *call)
 
 	if (result != -EAGAIN || !brief.cut)
 		return result;
-	if (call->kind != KIND_TCP) /* nothing tells a Unix socket when the listener has room */
+	if (call->kind != KIND_TCP) /* nothing tells a Unix socket when the backlog has space */
 		return ATTEMPT_IMPOSSIBLE;
 	result = io_call_retry(call, attempt_finish_connect);
 	if (result != -EAGAIN)

@@ -23,7 +23,7 @@ static bool can_wait(const struct io_call *end)
 }
 
 /* What the send buffer still takes, in the kernel's own reckoning. */
-static long send_room(struct io_call *end)
+static long send_space(struct io_call *end)
 {
 	uint32_t memory[SK_MEMINFO_VARS] = { 0 };
 	socklen_t size = sizeof(memory);
@@ -35,7 +35,7 @@ static long send_room(struct io_call *end)
 
 static bool socket_stalls(struct io_call *end)
 {
-	return end->direction == READING ? !io_call_poll(end, POLLIN) : send_room(end) <= 0;
+	return end->direction == READING ? !io_call_poll(end, POLLIN) : send_space(end) <= 0;
 }
 
 /* The kernel counts its own records against the buffer too. */
@@ -49,7 +49,7 @@ static bool socket_is_ready(struct splice *s, struct io_call *end)
 	if (s->ends[READING].kind == KIND_PIPE &&
 	    !sys(SYS_ioctl, io_call_fd(&s->ends[READING]), FIONREAD, &unread))
 		length = MIN(length, unread);
-	return length < send_room(end) / 2;
+	return length < send_space(end) / 2;
 }
 
 static void set_busy(struct splice *s, bool busy)

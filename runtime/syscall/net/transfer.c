@@ -272,7 +272,7 @@ long call_read_write(struct thread *self)
 		return run(&t, d, attempt_own_call);
 	}
 	t.piece = (struct iovec){ POINTER_ARG(self, 1), ARG(self, 2) };
-	if (ARG(self, 2) <= 0) /* an empty datagram needs room too */
+	if (ARG(self, 2) <= 0) /* an empty datagram needs buffer space too */
 		return kind == KIND_MESSAGE && !reading ? call_unless_nonblocking(self) :
 							  call_directly(self);
 	t.call.may_skip = reading && kind != KIND_EVENT;

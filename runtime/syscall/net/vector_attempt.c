@@ -52,8 +52,8 @@ static bool is_full(struct io_call *call)
 	return !io_call_poll(call, POLLOUT);
 }
 
-/* A pipe that polls as writable has a free page. One that does not may still have room in its last,
- * so only the blocking call can tell. */
+/* A pipe that polls as writable has a free page. One that does not may still have space in its
+ * last, so only the blocking call can tell. */
 static long attempt_pipe_write(struct io_call *call, const long args[6])
 {
 	const struct iovec *vector = (const struct iovec *)args[1];
@@ -100,7 +100,7 @@ long attempt_vector(struct io_call *call, const struct iovec *vector, size_t len
 		return attempt_as_message(call, vector, length);
 	if (call->direction == WRITING)
 		return attempt_pipe_write(call, args);
-	if (call->kind == KIND_EVENT && watching_examine(d, io_call_fd(call)) != WATCHING_SAFE)
+	if (call->kind == KIND_EVENT && poll_safety_examine(d, io_call_fd(call)) != SAFETY_SAFE)
 		return ATTEMPT_IMPOSSIBLE;
 	if (io_call_poll(call, POLLIN) || is_empty_or_wrong(vector, length))
 		return call_as_ready(call, args);

@@ -154,7 +154,7 @@ static void put_value(struct output *out, const char *key, char *real, const str
 	else if (text_after(key, "SigCgt:"))
 		put_signals(out, signals_handled());
 	else if (text_after(key, "FDSize:"))
-		PUT(out, "%d", room_table_size());
+		PUT(out, "%d", headroom_table_size());
 	else if (text_after(key, "Cpus_allowed") && !facts->promoted)
 		put_affinity(out, real, text_after(key, "Cpus_allowed_list"));
 	else

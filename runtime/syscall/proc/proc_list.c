@@ -30,7 +30,7 @@ static size_t name_offset(const struct thread *self)
 	return self->call == SYS_getdents64;
 }
 
-/* False if there is no room. An entry before the present position counts as added. */
+/* False if the buffer is full. An entry before the present position counts as added. */
 static bool add_entry(struct listing *list, int64_t position, const char *name, uint64_t inode)
 {
 	struct entry entry = { .inode = inode, .next = position + 1 };

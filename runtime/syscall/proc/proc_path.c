@@ -84,7 +84,7 @@ static struct place step_by_name(struct place from, const char *word)
 /* Takes one word. Writes what replaces it, if anything, and returns that length or -ENOENT. */
 static long step(struct thread *self, struct place *place, const char *word, char *replacement)
 {
-	enum { ROOM = 32 };
+	enum { MOST_BYTES = 32 };
 	int number = number_in(word);
 	enum place_kind from = place->kind;
 
@@ -93,19 +93,19 @@ static long step(struct thread *self, struct place *place, const char *word, cha
 		return descriptor_is_hidden(number) ? -ENOENT : 0;
 	if (from == PLACE_PROC && is_word(word, "thread-self")) {
 		*place = (struct place){ PLACE_THREAD, LOAD(&self->id, relaxed) };
-		return (long)text_format(replacement, ROOM, "self/task/%d",
+		return (long)text_format(replacement, MOST_BYTES, "self/task/%d",
 					 stand_in_for(place->id));
 	}
 	if (from == PLACE_PROC && number == process_id) {
 		*place = (struct place){ PLACE_PROCESS, process_id };
 	} else if ((from == PLACE_PROC || from == PLACE_THREADS) && stand_in_for(number)) {
 		*place = (struct place){ PLACE_THREAD, number };
-		return (long)text_format(replacement, ROOM, "%d", stand_in_for(number));
+		return (long)text_format(replacement, MOST_BYTES, "%d", stand_in_for(number));
 	}
 	return 0;
 }
 
-/* Nothing grows to four times its length, so `rewritten` has room. */
+/* Nothing grows to four times its length, so it fits in `rewritten`. */
 static long walk(struct thread *self, struct place start, const char *name, struct path *path)
 {
 	char *out = path->rewritten;

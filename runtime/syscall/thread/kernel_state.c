@@ -123,7 +123,7 @@ long call_unknown(struct thread *self)
 		return result;
 	for (int i = 0; i < 6; i++) {
 		if (descriptor_is_hidden(INT_ARG(self, i)))
-			room_free(self, INT_ARG(self, i));
+			headroom_vacate(self, INT_ARG(self, i));
 		descriptor_shared(INT_ARG(self, i));
 	}
 	return call_directly(self);
