@@ -8,6 +8,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 LAYERS = ["base", "arch", "numa", "sched", "io", "syscall", "api", "preload"]
+IO_LAYERS = ["io/fd", "io", "syscall/file", "syscall/net"]
 # The compiler's start-up files add these, and its hardening of liburing the last.
 TOOLCHAIN_IMPORTS = {"_ITM_deregisterTMCloneTable", "_ITM_registerTMCloneTable", "__cxa_finalize",
                      "__gmon_start__", "__stack_chk_fail"}
@@ -44,6 +45,14 @@ class Structure(unittest.TestCase):
                 self.assertEqual(headers, set(), path)
             for header in headers - set(BELOW_BASE):
                 self.assertIn(header.partition("/")[0], allowed, f"{path} includes {header}")
+
+    def test_an_io_folder_includes_only_those_below(self):
+        for rank, folder in enumerate(IO_LAYERS):
+            sources = list(ROOT.glob(f"runtime/{folder}/*.[ch]"))
+            self.assertTrue(sources)
+            for path in sources:
+                for used in re.findall(r'#\s*include "(.*)/', path.read_text()):
+                    self.assertNotIn(used, IO_LAYERS[rank + 1:], f"{path} includes from {used}")
 
     def test_imports(self):
         self.assertEqual(symbols("--undefined-only") - TOOLCHAIN_IMPORTS - listed("imports.txt"),

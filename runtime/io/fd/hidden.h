@@ -11,7 +11,7 @@ struct hidden {
 	_Atomic bool draining; /* somebody waits for the users to leave: start no long use */
 };
 
-/* No hidden descriptor has a lower fd. */
+/* No hidden fd is lower. */
 extern _Atomic int hidden_floor;
 
 /* While the process has one thread: raises the limit for the descriptors made between these two. */

@@ -1,7 +1,7 @@
 checked = {}
 foreach name : [
   'arch/guarded.S', 'arch/stacks.S', 'arch/vectors.c', 'base/clock.c', 'base/options.c',
-  'io/poller.c', 'io/readiness.c',
+  'io/poller.c', 'io/fd/readiness.c',
   'sched/cputime.c', 'sched/idle.c', 'sched/pick.c', 'sched/steal.c', 'sched/switch.c',
   'sched/trace.c', 'sched/wait.c', 'sched/wheel.c',
   'sched/kernel/kthread.c', 'sched/kernel/monitor.c', 'sched/kernel/promote.c',
@@ -18,7 +18,7 @@ variants = {
   'forgets-permit': ['sched/wait.c', 's/: THREAD_NOTIFIED/: state/', 'handshake', lost],
   'sleeps-blindly': ['sched/idle.c', 's/if (!steal_could_find(/if (true || !steal_could_find(/',
     'sleep', lost],
-  'misses-edge': ['io/readiness.c', 's/^.set_state_locked(w, WAITER_ARMED);/& missed = false;/', 'input', lost],
+  'misses-edge': ['io/fd/readiness.c', 's/^.set_state_locked(w, WAITER_ARMED);/& missed = false;/', 'input', lost],
   'seizes-carrier': ['sched/kernel/monitor.c', 's/CAS(&c->released_by, &expected, NULL)/expected/',
     'retake', 'two holders|lost|twice'],
 }

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "arch/vectors.h"
-#include "io/readiness.h"
+#include "io/poller.h"
 #include "sched/carrier.h"
 #include "sched/ids.h"
 #include "sched/kernel/promote.h"
@@ -196,7 +196,7 @@ static long read_input(struct thread *self)
 		return STEP_PARK;
 	readiness_read_edges(d, edges);
 	if (!kernel_has_input()) {
-		explore_require(!readiness_arm(&reader, EPOLLIN, edges), "it cannot be watched");
+		explore_require(!poller_arm(&reader, EPOLLIN, edges), "it cannot be watched");
 		return read_input(self);
 	}
 	readiness_leave(&reader);

@@ -3,9 +3,9 @@
 #include "arch/vectors.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "io/fd/watching.h"
+#include "io/fd/readiness.h"
+#include "io/poll_safety.h"
 #include "io/poller.h"
-#include "io/readiness.h"
 #include "sched/ids.h"
 #include "sched/kernel/monitor.h"
 #include "sched/kernel/promote.h"
@@ -107,14 +107,14 @@ void world_check_holders(void)
 
 struct thread *main_thread;
 struct topology topology;
-_Atomic bool numbers_change_unseen;
+_Atomic bool fds_change_unseen;
 
 struct descriptor *descriptor_peek(int fd __attribute__((unused)))
 {
 	return &world.descriptor;
 }
 
-bool watching_is_safe(const struct descriptor *d __attribute__((unused)))
+bool poll_is_safe(const struct descriptor *d __attribute__((unused)))
 {
 	return true;
 }
