@@ -110,8 +110,34 @@ int sigframe_pop(struct context *context, struct frame_state *state)
 	else if (vectors_restore(saved.machine.fpregs))
 		return -EFAULT;
 	context_from_machine(context, &saved.machine);
+	context->ip = patch_resume_address(context->ip);
 	*state = (struct frame_state){ saved.mask, saved.stack };
 	return 0;
+}
+
+bool sigframe_repeat_fault(struct context *context, const siginfo_t *info)
+{
+	enum { TRAP_FLAG = 0x100, BREAKPOINT = 0xcc };
+	uint8_t last = 0;
+
+	/* A trap comes after its instruction, and has no other way to end. */
+	if (info->si_signo == SIGTRAP) {
+		if (info->si_code != SI_KERNEL || USER_READ(&last, context->ip - 1) ||
+		    last != BREAKPOINT)
+			return false;
+		context->ip--;
+		return true;
+	}
+	if (info->si_signo == SIGSYS ||
+	    (info->si_signo == SIGBUS && info->si_code == BUS_MCEERR_AO))
+		return false;
+	context->flags |= TRAP_FLAG;
+	return true;
+}
+
+void sigframe_return_to(const ucontext_t *interrupted)
+{
+	arch_return_through((const struct kernel_ucontext *)interrupted);
 }
 
 void sigframe_resume_natively(const struct context *context, const struct frame_state *state)

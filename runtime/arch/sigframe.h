@@ -28,6 +28,10 @@ struct fault_detail sigframe_fault_detail(const ucontext_t *interrupted);
 int sigframe_push(struct context *context, const struct frame_request *request);
 /* Does rt_sigreturn's work on the context. Returns 0 or -EFAULT. */
 int sigframe_pop(struct context *context, struct frame_state *state);
+/* Makes the context run the instruction that faulted, and then trap. False if it cannot. */
+bool sigframe_repeat_fault(struct context *context, const siginfo_t *info);
+/* Returns from a kernel signal handler at once. */
+__attribute__((noreturn)) void sigframe_return_to(const ucontext_t *interrupted);
 /* Leaves the runtime for good: the kernel installs the registers and the state in one step. */
 __attribute__((noreturn)) void sigframe_resume_natively(const struct context *context,
 							const struct frame_state *state);

@@ -18,7 +18,8 @@ struct thread_signals {
 	_Atomic sigbits awaited; /* by sigtimedwait */
 	sigbits saved_mask;
 	struct list queue;
-	_Atomic uint8_t watch; /* see signalfd.c */
+	_Atomic uint8_t watch;	 /* see signalfd.c */
+	_Atomic bool is_witness; /* or was; see signal_fatal.c */
 };
 
 struct usage_counts {
@@ -29,6 +30,7 @@ struct usage_counts {
 struct thread_extras {
 	struct signal_info claimed; /* the signal that has interrupted a wait */
 	stack_t altstack;
+	uint64_t timer_key; /* tells it from a later thread with its id; see timers.c */
 	uint64_t cpu_reported;
 	struct rseq_registration rseq;
 	struct {

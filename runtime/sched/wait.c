@@ -143,6 +143,9 @@ long thread_syscall(struct thread *self, long number, const long args[6])
 {
 	struct kthread *k = kthread_self();
 
+	/* A call made in place of the program's must not trip its filter. */
+	if (unlikely(number != self->call) && !sys_may(number, args))
+		return -ENOSYS;
 	for (;;) {
 		uint32_t signals_seen = LOAD(&k->signals_seen, relaxed);
 

@@ -83,7 +83,8 @@ static long call_in_coroutine(struct thread *self)
 		result = seccomp_after_refusal(self);
 	if (unlikely(result == -EPIPE))
 		signal_note_broken_pipe(self);
-	return catch_up_with_files(result);
+	signals_precede_result(self);
+	return result;
 }
 
 static long call_unlisted(struct thread *self)

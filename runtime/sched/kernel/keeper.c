@@ -22,7 +22,10 @@ static PER_ACTIVATION struct {
 	long failure;
 	_Atomic uint32_t ready;
 	_Atomic bool stopping;
-	void (*_Atomic audit)(void);
+	void (*audit)(void);
+	int64_t (*review)(void);
+	_Atomic sigbits unblocked, in_force;
+	_Atomic uint32_t masks_asked, masks_applied;
 	int64_t audited_at;
 	bool audit_due;
 } keeper;
@@ -66,53 +69,121 @@ static bool wake_if_on_wall_clock(struct thread *t, void *unused __attribute__((
 	return false;
 }
 
-/* Returns how many milliseconds the next wait may last. */
-static int audit_when_due(bool signalled)
+/* Returns when to come back. */
+static int64_t audit_when_due(bool signalled)
 {
-	void (*audit)(void) = LOAD(&keeper.audit, relaxed);
 	int64_t now = clock_now();
 
 	keeper.audit_due |= signalled;
-	if (!audit || !keeper.audit_due)
-		return -1;
+	if (!keeper.audit_due)
+		return NEVER;
 	if (now - keeper.audited_at < AUDIT_SPAN)
-		return AUDIT_SPAN / MILLISECOND;
+		return keeper.audited_at + AUDIT_SPAN;
 	keeper.audit_due = false;
 	keeper.audited_at = now;
-	audit();
-	return -1;
+	keeper.audit();
+	return NEVER;
 }
 
-void keeper_set_audit(void (*audit)(void))
+void keeper_set_duties(void (*audit)(void), int64_t (*review)(void))
 {
-	STORE(&keeper.audit, audit, relaxed);
+	keeper.audit = audit;
+	keeper.review = review;
+}
+
+/* The keeper's mask outside its wait. Nudges come in only during the wait, so that none falls
+ * between two waits. */
+static sigbits usual_mask(sigbits unblocked)
+{
+	return (~FAULT_SIGNALS | SIGBIT(MARKER_SIGNAL)) & ~unblocked;
+}
+
+static void apply_mask(void)
+{
+	uint32_t asked = LOAD(&keeper.masks_asked, seq_cst);
+
+	if (asked == LOAD(&keeper.masks_applied, relaxed))
+		return;
+	sigbits unblocked = LOAD(&keeper.unblocked, seq_cst);
+
+	sys_sigmask(SIG_SETMASK, usual_mask(unblocked));
+	STORE(&keeper.in_force, unblocked, release); /* pairs with keeper_may_take() */
+	STORE(&keeper.masks_applied, asked, seq_cst);
+	sys_futex_wake(&keeper.masks_applied);
+}
+
+void keeper_set_unblocked(sigbits set)
+{
+	if (EXCHANGE(&keeper.unblocked, set, seq_cst) == set)
+		return;
+	FETCH(add, &keeper.masks_asked, 1, seq_cst);
+	if (kthread_self() == keeper.kthread)
+		apply_mask();
+	else
+		keeper_nudge();
+}
+
+sigbits keeper_may_take(void)
+{
+	return LOAD(&keeper.unblocked, relaxed) | LOAD(&keeper.in_force, acquire);
+}
+
+void keeper_await_mask(void)
+{
+	uint32_t asked = LOAD(&keeper.masks_asked, seq_cst), applied;
+
+	while ((int32_t)(asked - (applied = LOAD(&keeper.masks_applied, seq_cst))) > 0)
+		sys_futex_wait(&keeper.masks_applied, applied, NULL);
+}
+
+/* Returns false if the time ran out. */
+static bool listen(int timeout, const sigbits *mask)
+{
+	struct epoll_event events[SOURCES];
+	long ready =
+		sys(SYS_epoll_pwait, keeper.epoll, events, SOURCES, timeout, mask, sizeof(*mask));
+
+	for (long i = 0; i < ready; i++) {
+		if (events[i].data.u32 == SOURCE_CLOCK) {
+			await_clock_change();
+			thread_search(wake_if_on_wall_clock, NULL);
+		}
+	}
+	return ready;
+}
+
+void keeper_forget_signals(void)
+{
+	listen(0, NULL);
+}
+
+static int milliseconds_until(int64_t deadline)
+{
+	int64_t left = deadline - clock_now();
+
+	return deadline == NEVER ? -1 : (int)(MAX(left, 0) / MILLISECOND + 1);
 }
 
 static void keep(struct kthread *self __attribute__((unused)))
 {
-	/* Signals come in only during the wait, so that no nudge falls between two waits. */
-	const sigbits while_waiting = ~OPEN_SIGNALS | SIGBIT(MARKER_SIGNAL);
-	struct epoll_event events[SOURCES];
-	int timeout = -1;
+	int64_t deadline = NEVER;
 
 	kthread_set_name("weft-keeper");
-	sys_sigmask(SIG_SETMASK, ~FAULT_SIGNALS | SIGBIT(MARKER_SIGNAL));
+	sys_sigmask(SIG_SETMASK, usual_mask(0));
 	sys(SYS_tkill, sys(SYS_gettid), MARKER_SIGNAL);
 	keeper.failure = open_sources();
 	STORE(&keeper.ready, true, release);
 	sys_futex_wake(&keeper.ready);
 	while (!keeper.failure && !LOAD(&keeper.stopping, acquire)) {
-		long ready = sys(SYS_epoll_pwait, keeper.epoll, events, SOURCES, timeout,
-				 &while_waiting, sizeof(while_waiting));
+		const sigbits while_waiting = usual_mask(LOAD(&keeper.in_force, relaxed)) &
+					      ~(OPEN_SIGNALS & ~SIGBIT(MARKER_SIGNAL));
+		bool signalled = listen(milliseconds_until(deadline), &while_waiting);
 
-		for (long i = 0; i < ready; i++) {
-			if (events[i].data.u32 == SOURCE_CLOCK) {
-				await_clock_change();
-				thread_search(wake_if_on_wall_clock, NULL);
-			}
-		}
+		apply_mask();
 		sched_hooks.route_signals();
-		timeout = audit_when_due(ready != 0);
+		int64_t review_at = keeper.review(), audit_at = audit_when_due(signalled);
+
+		deadline = MIN(review_at, audit_at);
 	}
 }
 
@@ -151,4 +222,5 @@ pid_t keeper_tid(void)
 void keeper_resume(void)
 {
 	sys(SYS_tgkill, process_id, keeper_tid(), MARKER_SIGNAL);
+	keeper_nudge();
 }

@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "base/base.h"
+#include "base/sys.h"
 
 /* Returns once the keeper is ready. */
 long keeper_start(void);
@@ -14,7 +14,16 @@ void keeper_nudge(void);
 /* Runs a function with the keeper's descriptors, in its signal handler. */
 long keeper_run(long (*function)(void *data), void *data);
 pid_t keeper_tid(void);
-/* The keeper calls this soon after any signal is sent, but at most every few milliseconds. */
-void keeper_set_audit(void (*audit)(void));
+/* The keeper calls `audit` soon after any signal is sent, but at most every few milliseconds. It
+ * calls `review` whenever it wakes, and by the time that this returns. Set before it starts. */
+void keeper_set_duties(void (*audit)(void), int64_t (*review)(void));
+/* On the keeper: the signals sent so far bring no audit. */
+void keeper_forget_signals(void);
+/* Has it leave these signals unblocked. Calls must not overlap. */
+void keeper_set_unblocked(sigbits set);
+/* Those that it has left unblocked, or has been asked to. It must not overlap such a call. */
+sigbits keeper_may_take(void);
+/* Returns once every such change that was asked for is in force. */
+void keeper_await_mask(void);
 /* After a spell in which the kernel ignored the runtime's signals. */
 void keeper_resume(void);

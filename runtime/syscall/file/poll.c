@@ -118,6 +118,18 @@ static long await(struct polling *p, int64_t deadline)
 	return over == -ETIMEDOUT && deadline != p->deadline ? 0 : over;
 }
 
+/* A poke that is pending would make a signalfd for that signal ready. */
+static long ask(struct polling *p)
+{
+	if (!signalfd_sees_pokes())
+		return p->ask(p);
+	pokes_defer();
+	long result = p->ask(p);
+
+	pokes_resume();
+	return result;
+}
+
 long poll_until_ready(struct polling *p)
 {
 	long result = 0, over = p->deadline ? 0 : -ETIMEDOUT;
@@ -129,7 +141,7 @@ long poll_until_ready(struct polling *p)
 		bool on_trust = now && seems_unready(p, now);
 
 		if (!on_trust)
-			result = p->ask(p);
+			result = ask(p);
 		if (result == -EINTR) /* a poke */
 			continue;
 		if (result || over)
@@ -217,7 +229,7 @@ static long ask_poll_to_end(struct polling *p)
 	long result;
 
 	do
-		result = ask_poll(p);
+		result = ask(p);
 	while (result == -EINTR); /* a poke */
 	return result;
 }
@@ -326,7 +338,7 @@ long call_epoll_wait(struct thread *self)
 		result = signal_swap_mask(self, POINTER_ARG(self, 4), ARG(self, 5));
 	if (result)
 		return result;
-	result = p.deadline ? await_epoll(&p) : ask_epoll(&p);
+	result = p.deadline ? await_epoll(&p) : ask(&p);
 	signal_restore_mask(self);
 	return result;
 }

@@ -244,9 +244,6 @@ static long run(struct transfer *t, struct descriptor *d, long (*attempt)(struct
 		result = finish(t, result);
 	if (result > 0 && call->direction == WRITING)
 		readiness_wake_peer(io_call_descriptor(call));
-	/* Not for TCP, where it would cost each request of a server that has forked a syscall. */
-	else if (result >= 0 && call->direction == READING && call->kind != KIND_TCP)
-		signals_precede_input(self, io_call_descriptor(call));
 	io_call_end(call);
 	return result;
 }

@@ -16,6 +16,7 @@ enum { SIGNAL_EXPOSES_TAG_BITS = 0x800 };
 PER_ACTIVATION struct lock signal_actions_lock;
 static PER_ACTIVATION struct kernel_sigaction actions[LAST_SIGNAL + 1];
 static PER_ACTIVATION _Atomic sigbits handled, ignored;
+static PER_ACTIVATION _Atomic bool has_sharer;
 
 static void set_bit(_Atomic sigbits *set, int signal, bool value)
 {
@@ -43,6 +44,8 @@ static void install_locked(int signal, const struct kernel_sigaction *action)
 	set_bit(&ignored, signal, action->handler == SIG_IGN);
 	set_bit(&handled, signal, action->handler != SIG_IGN && action->handler != SIG_DFL);
 	sys_sigaction(signal, needs_catching(signal) ? &catching : action, NULL);
+	if (signal_disposition(signal) == DISPOSITION_DIE)
+		fatal_signal_set(signal, true);
 }
 
 void signal_actions_import(void)
@@ -53,9 +56,12 @@ void signal_actions_import(void)
 		/* Setting an action again could discard a pending signal. */
 		if (needs_catching(signal))
 			install_locked(signal, &actions[signal]);
+		else
+			fatal_signal_set(signal, signal_disposition(signal) == DISPOSITION_DIE);
 	}
+	fatal_signals_import();
 	signal_files_import();
-	keeper_set_audit(signal_relay_look);
+	keeper_set_duties(signal_relay_look, fatal_signals_review);
 }
 
 void signal_actions_export(bool only_ignored)
@@ -65,9 +71,13 @@ void signal_actions_export(bool only_ignored)
 			sys_sigaction(signal, &actions[signal], NULL);
 }
 
-void signal_actions_expose_ignored(bool exposed)
+bool signal_actions_hide_ignored(void)
 {
-	lock(&signal_actions_lock);
+	return LOAD(&ignored, relaxed) & NEEDED_BY_RUNTIME;
+}
+
+void signal_actions_expose_ignored_locked(bool exposed)
+{
 	for (sigbits set = LOAD(&ignored, relaxed) & NEEDED_BY_RUNTIME; set; set &= set - 1) {
 		int signal = lowest_signal(set);
 
@@ -75,6 +85,26 @@ void signal_actions_expose_ignored(bool exposed)
 			sys_sigaction(signal, &actions[signal], NULL);
 		else
 			install_locked(signal, &actions[signal]);
+	}
+}
+
+void signal_actions_note_sharer(void)
+{
+	STORE(&has_sharer, true, relaxed);
+}
+
+void signal_actions_adopt(void)
+{
+	if (likely(!LOAD(&has_sharer, relaxed)))
+		return;
+	lock(&signal_actions_lock);
+	for (int signal = 1; signal <= LAST_SIGNAL; signal++) {
+		struct kernel_sigaction now;
+
+		sys_sigaction(signal, NULL, &now);
+		if (now.handler != signal_catch &&
+		    (needs_catching(signal) || now.handler != actions[signal].handler))
+			install_locked(signal, &now);
 	}
 	unlock(&signal_actions_lock);
 }
@@ -106,6 +136,19 @@ struct kernel_sigaction signal_action_use(int signal)
 	return action;
 }
 
+/* The keeper may need the lock, so it is waited for outside. Meanwhile another thread can give the
+ * signal its default action again. */
+static void lock_once_harmless(int signal)
+{
+	for (;;) {
+		fatal_signal_set(signal, false);
+		lock(&signal_actions_lock);
+		if (fatal_signal_is_harmless(signal))
+			return;
+		unlock(&signal_actions_lock);
+	}
+}
+
 long call_rt_sigaction(struct thread *self)
 {
 	int signal = INT_ARG(self, 0);
@@ -118,13 +161,17 @@ long call_rt_sigaction(struct thread *self)
 	if (signal < 1 || signal > LAST_SIGNAL ||
 	    (ARG(self, 1) && SIGBIT(signal) & UNBLOCKABLE_SIGNALS))
 		return -EINVAL;
+	signal_actions_adopt();
 	/* A signal that is on its way meets the old handler. */
 	if (ARG(self, 1) && signals_handled() & SIGBIT(signal)) {
 		signals_route();
 		if (thread_interrupted(self))
 			return -ERESTARTNOINTR;
 	}
-	lock(&signal_actions_lock);
+	if (ARG(self, 1) && action.handler != SIG_DFL)
+		lock_once_harmless(signal);
+	else
+		lock(&signal_actions_lock);
 	old = actions[signal];
 	if (ARG(self, 1)) {
 		action.flags &= KNOWN_FLAGS;

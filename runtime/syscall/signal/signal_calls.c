@@ -63,7 +63,10 @@ long call_rt_sigprocmask(struct thread *self)
 			set = old & ~set;
 		else if (INT_ARG(self, 0) != SIG_SETMASK)
 			return -EINVAL;
-		signal_set_mask(self, set);
+		if (mask_is_brief(POINTER_ARG(self, 1), set))
+			STORE(&self->signals.mask, set & ~UNBLOCKABLE_SIGNALS, seq_cst);
+		else
+			signal_set_mask(self, set);
 	}
 	return ARG(self, 2) ? USER_WRITE(ARG(self, 2), &old) : 0;
 }
@@ -97,6 +100,7 @@ static long await_signal(struct thread *self, sigbits set, struct signal_info *i
 
 	STORE(&self->signals.awaited, set, seq_cst);
 	signals_note_accepted(self, set);
+	fatal_signals_awaited(self, set);
 	signals_pending(self);
 	for (;;) {
 		/* The flag is cleared before the look, so that a later signal sets it again. */
@@ -107,6 +111,7 @@ static long await_signal(struct thread *self, sigbits set, struct signal_info *i
 			thread_flag(self, attention);
 		if (taken || over) {
 			STORE(&self->signals.awaited, 0, seq_cst);
+			fatal_signals_await_over(self, set);
 			if (set & ~signal_mask(self)) /* any more of those are for their handlers */
 				thread_flag(self, ATTENTION_SIGNAL);
 			return taken ? 0 : over;
@@ -138,6 +143,12 @@ static bool is_signal(int signal)
 	return signal > 0 && signal <= LAST_SIGNAL;
 }
 
+static bool is_fatal_to(struct thread *t, int signal)
+{
+	return !(SIGBIT(signal) & (signal_mask(t) | UNBLOCKABLE_SIGNALS)) &&
+	       signal_disposition(signal) == DISPOSITION_DIE;
+}
+
 static long send_to_own_process(struct thread *self, int signal)
 {
 	struct signal_info info = signal_info_own(signal, SI_USER);
@@ -150,6 +161,11 @@ static long send_to_own_process(struct thread *self, int signal)
 			return -EPERM;
 		info.signal = signal;
 	}
+	/* The call could return while another kernel thread is still about to end the process. */
+	if (is_signal(signal) && SIGBIT(signal) & (CORE_SIGNALS | OPEN_SIGNALS) &&
+	    is_fatal_to(self, signal) &&
+	    !(SIGBIT(signal) & LOAD(&main_thread->signals.awaited, seq_cst)))
+		return signal_send(LOAD(&self->id, relaxed), &info);
 	if (is_signal(signal) && SIGBIT(signal) & OPEN_SIGNALS) {
 		signal_keep_for_process(&info);
 		return 0;
@@ -189,8 +205,13 @@ long signal_send(pid_t thread, const struct signal_info *info)
 	if (!t)
 		return id == process_id ? 0 : -ESRCH;
 	long result = signal_post_locked(t, info);
+	/* As in the kernel, only a core has to wait for the thread to run. */
+	bool ends_process = !result && t != thread_self() && is_fatal_to(t, info->signal) &&
+			    !(SIGBIT(info->signal) & CORE_SIGNALS);
 
 	unlock(&t->lock);
+	if (ends_process)
+		signal_end_process(info->signal);
 	signal_announce(t, info->signal);
 	return result;
 }

@@ -5,8 +5,6 @@
 #include "sched/wait.h"
 #include "syscall/signal/signals.h"
 
-enum { CODE_SYSCALL_DISPATCH = 2 };
-
 static void catch_fault(struct kthread *k, const siginfo_t *info, ucontext_t *interrupted)
 {
 	const struct kernel_sigaction by_default = { .handler = SIG_DFL };
@@ -30,9 +28,33 @@ static bool arose_in(struct thread *t, const siginfo_t *info)
 		return info->si_code == SI_USER && info->si_pid == process_id &&
 		       t->call != SYS_kill && !LOAD(&cpu_self()->program, relaxed);
 	/* A worker of the pool could not wake its thread from here. */
-	return (info->si_signo == SIGPROF || info->si_signo == SIGVTALRM) &&
-	       kthread_self()->role != KTHREAD_POOL && info->si_code == SI_KERNEL &&
-	       !(signal_mask(t) & SIGBIT(info->si_signo));
+	return SIGBIT(info->si_signo) & PROFILING_SIGNALS && kthread_self()->role != KTHREAD_POOL &&
+	       info->si_code == SI_KERNEL && !(signal_mask(t) & SIGBIT(info->si_signo));
+}
+
+static void alert(struct thread *t)
+{
+	thread_flag(t, ATTENTION_SIGNAL);
+	thread_forestall_park(t); /* it may be past its last look at the flags */
+}
+
+static void keep(struct kthread *k, const siginfo_t *info, ucontext_t *interrupted)
+{
+	struct thread *t = LOAD(&k->current, relaxed);
+	struct signal_info kept = signal_info_from(info);
+	bool directed = signal_is_for_carrier(k, info) && signal_relay_note(k, &kept);
+	/* It came in under the thread's own mask, as in execve. The rest must wait in the kernel.
+	 */
+	bool intruded = k->role == KTHREAD_PROMOTED && !(SIGBIT(kept.signal) & OPEN_SIGNALS);
+
+	if (!directed && !signal_keep_for_process(&kept) && intruded)
+		signal_relay_note(k, &kept);
+	if (intruded)
+		*(sigbits *)&interrupted->uc_sigmask |= ~OPEN_SIGNALS;
+	if (t && (directed || intruded))
+		alert(t);
+	if (!t || !directed)
+		keeper_nudge();
 }
 
 static void sort(struct kthread *k, const siginfo_t *info, ucontext_t *interrupted)
@@ -40,20 +62,19 @@ static void sort(struct kthread *k, const siginfo_t *info, ucontext_t *interrupt
 	struct thread *t = LOAD(&k->current, relaxed);
 	sigbits bit = SIGBIT(info->si_signo);
 
-	if (bit & FAULT_SIGNALS && info->si_code > 0) {
+	if (bit & PROFILING_SIGNALS && info->si_code == SI_KERNEL)
+		signal_note_cpu_timer(info->si_signo);
+	if (bit & FAULT_SIGNALS && info->si_code > 0 && !signal_is_perf_trap(info)) {
 		catch_fault(k, info, interrupted);
 	} else if (timer_note_expiry(info)) {
 		return; /* on the keeper, which routes next */
 	} else if (arose_in(t, info)) {
 		FETCH(or, &t->signals.caught, bit, seq_cst);
-		thread_flag(t, ATTENTION_SIGNAL);
-		thread_forestall_park(t); /* it may be past its last look at the flags */
-	} else if (info->si_signo != POKE_SIGNAL || info->si_code != SI_TKILL ||
-		   info->si_pid != process_id) {
-		struct signal_info kept = signal_info_from(info);
-
-		signal_keep_for_process(&kept);
-		keeper_nudge();
+		if (bit & PROFILING_SIGNALS)
+			signal_note_sampled(t);
+		alert(t);
+	} else {
+		keep(k, info, interrupted);
 	}
 }
 
@@ -61,16 +82,25 @@ void signal_catch(int signal, siginfo_t *info, void *interrupted)
 {
 	struct kthread *k = kthread_self();
 
-	if (signal == SIGSYS && info->si_code == CODE_SYSCALL_DISPATCH) {
-		arch_handle_trap(interrupted);
+	if (!k) {
+		signal_catch_in_sharer(signal, info, interrupted);
 		return;
 	}
+	if (arch_intercept(info, interrupted))
+		return;
+	if (signal == SIGTRAP)
+		signal_finish_dying(k, interrupted);
+	bool is_poke = signal == POKE_SIGNAL && poke_is_own(k, info);
+
 	STORE(&k->signals_seen, LOAD(&k->signals_seen, relaxed) + 1, relaxed);
-	if (signal == POKE_SIGNAL)
+	if (signal == POKE_SIGNAL) {
 		kthread_answer_poke(k);
+		signal_exec_wait_out(k);
+	}
 	if (k->role == KTHREAD_PROMOTED)
 		signal_relay_collect(k);
-	sort(k, info, interrupted);
+	if (!is_poke)
+		sort(k, info, interrupted);
 
 	struct thread *t = LOAD(&k->current, relaxed);
 	uint8_t attention = t ? thread_attention(t) : 0;

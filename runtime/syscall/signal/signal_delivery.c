@@ -1,4 +1,5 @@
 /* signal_delivery.c - runs handlers and default actions on a thread's way back to the program. */
+#include "sched/limits.h"
 #include "syscall/signal/calls.h"
 #include "syscall/signal/signals.h"
 
@@ -57,20 +58,65 @@ struct frame_state signal_frame_state(struct thread *self)
 	};
 }
 
-/* Raises the signal again with the thread's own registers, so that the core is true. */
-static __attribute__((noreturn)) void die(struct thread *self, const siginfo_t *info)
+/* Set for good, with the actions' lock held for good. */
+static PER_ACTIVATION struct {
+	struct kthread *_Atomic kthread;
+	siginfo_t info;
+} dying;
+
+static void raise_again(const siginfo_t *info)
+{
+	if (sys(SYS_rt_tgsigqueueinfo, process_id, sys(SYS_gettid), info->si_signo, info))
+		sys(SYS_kill, process_id, info->si_signo);
+}
+
+/* Ends the process with the thread's own registers, so that the core is true. The kernel logs only
+ * a real fault, so the faulting instruction runs again, for one step. */
+static __attribute__((noreturn)) void die(struct thread *self, const siginfo_t *info, bool faulted)
 {
 	const struct kernel_sigaction by_default = { .handler = SIG_DFL };
-	const struct frame_state state = { ~SIGBIT(info->si_signo), { .ss_flags = SS_DISABLE } };
-	long tid = sys(SYS_gettid);
+	struct frame_state state = { ~SIGBIT(info->si_signo), { .ss_flags = SS_DISABLE } };
+	bool repeats = faulted && sigframe_repeat_fault(&self->context, info);
 
 	sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
 	lock(&signal_actions_lock);
 	sys_sigaction(info->si_signo, &by_default, NULL);
-	if (sys(SYS_rt_tgsigqueueinfo, process_id, tid, info->si_signo, info))
-		sys(SYS_kill, process_id, info->si_signo);
+	kthread_set_name(self->name); /* for the log and the core's file name */
+	if (repeats) {
+		dying.info = *info;
+		STORE(&dying.kthread, kthread_self(), relaxed);
+		state.mask &= ~SIGBIT(SIGTRAP);
+		sys(SYS_sigaltstack, NULL, &state.altstack);
+	} else {
+		raise_again(info);
+	}
 	arch_dispatch_syscalls(false);
 	sigframe_resume_natively(&self->context, &state);
+}
+
+void signal_finish_dying(struct kthread *self, ucontext_t *interrupted)
+{
+	if (likely(LOAD(&dying.kthread, relaxed) != self))
+		return;
+	raise_again(&dying.info);
+	sigframe_return_to(interrupted);
+}
+
+void signal_end_process(int signal)
+{
+	const struct kernel_sigaction by_default = { .handler = SIG_DFL };
+
+	lock(&signal_actions_lock);
+	if (signal_disposition(signal) == DISPOSITION_DIE) {
+		sigbits mask = sys_sigmask(SIG_UNBLOCK, SIGBIT(signal));
+		struct kernel_sigaction before;
+
+		sys_sigaction(signal, &by_default, &before);
+		sys(SYS_kill, LOAD(&kthread_self()->tid, relaxed), signal);
+		sys_sigaction(signal, &before, NULL); /* a debugger has swallowed it */
+		sys_sigmask(SIG_SETMASK, mask);
+	}
+	unlock(&signal_actions_lock);
 }
 
 static void stop(int signal)
@@ -149,13 +195,14 @@ static int push_frame(struct thread *self, const siginfo_t *info,
 static bool run_handler(struct thread *self, const siginfo_t *info, struct fault_detail fault,
 			bool forced)
 {
+	bool faulted = forced && (fault.trap || info->si_code != SI_KERNEL);
 	int signal = info->si_signo;
 	struct kernel_sigaction action = signal_action_use(signal);
 	bool has_handler = action.handler != SIG_DFL && action.handler != SIG_IGN;
 
 	if (forced ? !has_handler || signal_mask(self) & SIGBIT(signal) :
 		     !has_handler && signal_disposition(signal) == DISPOSITION_DIE)
-		die(self, info);
+		die(self, info, faulted);
 	if (!has_handler) /* the action has changed since the signal was taken */
 		return true;
 	settle_restart(self, &action);
@@ -173,7 +220,7 @@ static void force_segmentation_fault(struct thread *self, bool may_handle)
 	const siginfo_t info = { .si_signo = SIGSEGV, .si_code = SI_KERNEL };
 
 	if (!may_handle || !run_handler(self, &info, (struct fault_detail){ 0 }, true))
-		die(self, &info);
+		die(self, &info, false);
 }
 
 static bool next_signal(struct thread *self, siginfo_t *full)
@@ -198,7 +245,8 @@ void signals_deliver(struct thread *self)
 
 	if (attention & ATTENTION_FAULT) {
 		info = k->fault;
-		if (!run_handler(self, &info, k->fault_detail, true))
+		if (!limits_explain_fault(self, &info) &&
+		    !run_handler(self, &info, k->fault_detail, true))
 			force_segmentation_fault(self, info.si_signo != SIGSEGV);
 	}
 	while (next_signal(self, &info))

@@ -4,23 +4,10 @@
 
 enum { END_MARK = 0x77656674 };
 
-static int lent_as(int signal)
-{
-	return signal == POKE_SIGNAL ? LOAN_STAND_IN : signal;
-}
-
-sigbits loan_kernel_set(sigbits set)
-{
-	sigbits others = set & ~(UNBLOCKABLE_SIGNALS | SIGBIT(POKE_SIGNAL) | SIGBIT(LOAN_STAND_IN));
-
-	return set & SIGBIT(POKE_SIGNAL) ? others | SIGBIT(LOAN_STAND_IN) : others;
-}
-
 static long send_to_carrier(const struct signal_info *info)
 {
 	siginfo_t full = signal_info_expand(info);
 
-	full.si_signo = lent_as(info->signal);
 	return sys(SYS_rt_tgsigqueueinfo, process_id, LOAD(&kthread_self()->tid, relaxed),
 		   full.si_signo, &full);
 }
@@ -37,8 +24,8 @@ static void give_back(struct thread *self, const struct lent *lent)
 
 static void lend(struct loan *loan, struct thread *self)
 {
-	loan->carrier_mask =
-		sys_sigmask(SIG_BLOCK, loan_kernel_set(loan->set) | SIGBIT(POKE_SIGNAL));
+	pokes_defer();
+	loan->carrier_mask = sys_sigmask(SIG_BLOCK, loan->set);
 	signal_relay_mark_loan();
 	for (size_t i = 0; i < loan->count; i++)
 		if (send_to_carrier(&loan->signals[i].info))
@@ -97,25 +84,19 @@ static size_t count_left(int signal)
 	return left;
 }
 
-sigbits loan_end(struct loan *loan, struct thread *self)
+void loan_end(struct loan *loan, struct thread *self)
 {
-	sigbits taken = 0;
-
 	for (sigbits set = loan->set; set; set &= set - 1) {
-		size_t left = count_left(lent_as(lowest_signal(set)));
+		size_t left = count_left(lowest_signal(set));
 
 		for (size_t i = loan->count; i--;) {
-			if (loan->signals[i].info.signal != lowest_signal(set))
-				continue;
-			if (left) {
+			if (left && loan->signals[i].info.signal == lowest_signal(set)) {
 				give_back(self, &loan->signals[i]);
 				left--;
-			} else {
-				taken |= SIGBIT(lowest_signal(set));
 			}
 		}
 	}
 	signal_relay_mark_loan();
 	sys_sigmask(SIG_SETMASK, loan->carrier_mask);
-	return taken;
+	pokes_resume();
 }

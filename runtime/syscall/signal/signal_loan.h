@@ -4,9 +4,6 @@
 
 #include "syscall/signal/signals.h"
 
-/* A signalfd would take the runtime's own pokes. In the kernel, a signal that glibc lets no program
- * ask for stands in for that one. */
-enum { LOAN_STAND_IN = SIGNAL_SET_IDS };
 enum { MOST_LENT = LAST_SIGNAL };
 
 struct loan {
@@ -18,10 +15,8 @@ struct loan {
 	} signals[MOST_LENT];
 };
 
-/* The set as a signalfd in the kernel must have it. */
-sigbits loan_kernel_set(sigbits set);
 /* For a call that only asks what is ready. The signals stay where they are, for others to see. */
 void loan_samples(struct loan *loan, sigbits set);
 void loan_signals(struct loan *loan, struct thread *self, sigbits set);
-/* Takes back what is left. Returns the signals of which the call took at least one. */
-sigbits loan_end(struct loan *loan, struct thread *self);
+/* Takes back what is left. */
+void loan_end(struct loan *loan, struct thread *self);

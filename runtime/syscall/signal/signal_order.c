@@ -1,10 +1,13 @@
-/* signal_order.c - signals that Linux has raised by the time a call on a file returns. The keeper
- * would bring them too, but only after the program has seen the call's result. */
+/* signal_order.c - signals that Linux would have delivered by the time a call returns: those that
+ * the call raises, and those that were sent before its input. The keeper would bring them too, but
+ * only after the program has seen the call's result. Linux promises that order only to the thread
+ * that it must choose: the main thread, or else the only one that accepts the signal. */
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/socket.h>
 
 #include "base/text.h"
+#include "io/fd/descriptor.h"
 #include "syscall/calls.h"
 #include "syscall/signal/signals.h"
 
@@ -79,8 +82,76 @@ void signal_note_broken_pipe(struct thread *self)
 	thread_flag(self, ATTENTION_SIGNAL);
 }
 
-void signals_precede_input(struct thread *self, const struct descriptor *d)
+/* Threads that have lately accepted signals which the main thread blocks. Only hints. */
+static PER_ACTIVATION struct thread *_Atomic takers[2] CACHE_ALIGNED;
+
+/* Those in the set that no other thread is known to accept. Where there are several takers, two of
+ * them make themselves known, and then none has to look. */
+static sigbits left_to(struct thread *self, sigbits set)
 {
-	if (signals_handled() & ~(signal_mask(self) | LIBC_SIGNALS) && !descriptor_is_private(d))
+	const sigbits not_for_main = set & signal_mask(main_thread);
+	struct thread *_Atomic *vacant = NULL;
+	bool known = false;
+
+	if (likely(!not_for_main))
+		return 0;
+	set = not_for_main;
+	for (size_t i = 0; i < ARRAY_SIZE(takers); i++) {
+		struct thread *t = LOAD(&takers[i], relaxed);
+		sigbits accepted = t && LOAD(&t->id, relaxed) ? not_for_main & ~signal_mask(t) : 0;
+
+		known |= t == self;
+		vacant = accepted ? vacant : &takers[i];
+		set &= t == self ? set : ~accepted;
+	}
+	if (vacant && !known)
+		STORE(vacant, self, relaxed);
+	return set;
+}
+
+static bool waits_for_many(unsigned call)
+{
+	return call == SYS_poll || call == SYS_ppoll || call == SYS_select ||
+	       call == SYS_pselect6 || call == SYS_epoll_wait || call == SYS_epoll_pwait ||
+	       call == SYS_epoll_pwait2;
+}
+
+/* Could the call's result show what another process did after it sent a signal? */
+static bool is_input(const struct thread *self)
+{
+	struct descriptor *d;
+
+	switch (self->call) {
+	case SYS_write:
+	case SYS_writev:
+	case SYS_pwrite64:
+	case SYS_sendto:
+	case SYS_sendmsg:
+	case SYS_close:
+		return false;
+	case SYS_read:
+	case SYS_readv:
+	case SYS_recvfrom:
+	case SYS_recvmsg:
+		d = descriptor_peek(INT_ARG(self, 0));
+		d = d && descriptor_is_private(d) ? LOAD(&d->peer, relaxed) : NULL;
+		return !d || !descriptor_is_private(d);
+	default:
+		return true;
+	}
+}
+
+void signals_precede_result(struct thread *self)
+{
+	sigbits set = signals_handled() & ~LIBC_SIGNALS;
+
+	/* These do not end the process until the thread that Linux has chosen takes them. */
+	if (self == main_thread && waits_for_many(self->call))
+		set |= SIGBIT(SIGQUIT) | SIGBIT(SIGABRT);
+	set &= ~signal_mask(self);
+	if (set && self != main_thread)
+		set = left_to(self, set);
+	if ((unlikely(LOAD(&files_may_signal, relaxed)) && signals_handled()) ||
+	    ((set || LOAD(&fatal_unsettled, relaxed)) && is_input(self)))
 		signals_route();
 }

@@ -2,6 +2,7 @@
 #include <sys/resource.h>
 
 #include "base/memory.h"
+#include "sched/carrier.h"
 #include "sched/ids.h"
 #include "sched/wait.h"
 #include "syscall/list_order.h"
@@ -28,6 +29,8 @@ static PER_ACTIVATION struct {
 		_Atomic uint8_t state;
 		struct signal_info info;
 	} slots[LAST_SIGNAL + 1];
+	_Atomic sigbits from_cpu_timers;
+	struct thread *_Atomic last_sampled;
 	_Atomic sigbits in_slots, new_in_slots;
 	_Atomic size_t queued CACHE_ALIGNED;
 } process CACHE_ALIGNED;
@@ -149,6 +152,7 @@ static void discard_own(struct thread *t, sigbits set)
 
 static void queue_caught(struct thread *self)
 {
+	signal_relay_forward();
 	if (!LOAD(&self->signals.caught, relaxed))
 		return;
 	for (sigbits caught = EXCHANGE(&self->signals.caught, 0, acquire); caught;
@@ -180,16 +184,17 @@ bool signal_take_own(struct thread *self, sigbits set, struct signal_info *info)
 	return set;
 }
 
-void signal_keep_for_process(const struct signal_info *info)
+bool signal_keep_for_process(const struct signal_info *info)
 {
 	uint8_t empty = SLOT_EMPTY;
 
 	if (!CAS(&process.slots[info->signal].state, &empty, SLOT_BUSY))
-		return;
+		return false;
 	process.slots[info->signal].info = *info;
 	FETCH(or, &process.in_slots, SIGBIT(info->signal), seq_cst);
 	STORE(&process.slots[info->signal].state, SLOT_FULL, seq_cst);
 	FETCH(or, &process.new_in_slots, SIGBIT(info->signal), seq_cst);
+	return true;
 }
 
 bool signal_take_from_slot(int signal, struct signal_info *info)
@@ -204,13 +209,13 @@ bool signal_take_from_slot(int signal, struct signal_info *info)
 	return true;
 }
 
-static bool take_from_kernel(int signal, struct signal_info *info)
+bool signal_take_from_kernel(int signal, struct signal_info *info)
 {
 	const struct timespec now = { 0, 0 };
-	sigbits set = SIGBIT(signal) & ~OPEN_SIGNALS;
+	sigbits set = SIGBIT(signal);
 	siginfo_t full;
 
-	if (!set || sys(SYS_rt_sigtimedwait, &set, &full, &now, sizeof(set)) <= 0)
+	if (sys(SYS_rt_sigtimedwait, &set, &full, &now, sizeof(set)) <= 0)
 		return false;
 	*info = signal_info_from(&full);
 	return true;
@@ -224,7 +229,8 @@ bool signal_take(struct thread *self, sigbits set, struct signal_info *info)
 		int signal = lowest_signal(set);
 
 		FETCH(and, &process.maybe_pending, ~SIGBIT(signal), seq_cst);
-		if (signal_take_from_slot(signal, info) || take_from_kernel(signal, info)) {
+		if (signal_take_from_slot(signal, info) ||
+		    (!(SIGBIT(signal) & OPEN_SIGNALS) && signal_take_from_kernel(signal, info))) {
 			signals_route(); /* there may be more of it */
 			return true;
 		}
@@ -281,12 +287,53 @@ static struct thread *search_for_taker(int signal)
 	return t;
 }
 
+void signal_note_cpu_timer(int signal)
+{
+	if (!(LOAD(&process.from_cpu_timers, relaxed) & SIGBIT(signal)))
+		FETCH(or, &process.from_cpu_timers, SIGBIT(signal), relaxed);
+}
+
+void signal_note_sampled(struct thread *t)
+{
+	STORE(&process.last_sampled, t, relaxed);
+}
+
+/* A CPU timer's signal is for the thread that uses the CPU. If the time was the runtime's own, the
+ * best guess is the thread that did so last. */
+static struct thread *choose_running(sigbits bit)
+{
+	struct thread *last = LOAD(&process.last_sampled, relaxed), *in_call = NULL;
+	struct kthread *first = kthread_first(), *start = first;
+
+	/* Starting behind the last one's carrier shares the samples out. */
+	for (struct kthread *k = first; k; k = k->next)
+		if (last && LOAD(&k->current, relaxed) == last && k->next)
+			start = k->next;
+	struct kthread *k = start;
+
+	do {
+		struct thread *t = k->role == KTHREAD_POOL ? NULL : LOAD(&k->current, relaxed);
+
+		if (accepts_signal(t, &bit) && LOAD(&k->phase, relaxed) != PHASE_IN_KERNEL) {
+			signal_note_sampled(t);
+			return t;
+		}
+		in_call = accepts_signal(t, &bit) ? t : in_call;
+		k = k->next ? k->next : first;
+	} while (k != start);
+	return accepts_signal(last, &bit) ? last : in_call;
+}
+
 /* Like the kernel, this prefers the main thread. */
 static struct thread *choose(int signal)
 {
-	struct thread *t = LOAD(&process.last_chosen, relaxed);
 	sigbits bit = SIGBIT(signal);
+	struct thread *t =
+		bit & LOAD(&process.from_cpu_timers, relaxed) ? choose_running(bit) : NULL;
 
+	if (t)
+		return t;
+	t = LOAD(&process.last_chosen, relaxed);
 	if (accepts_signal(main_thread, &bit))
 		return main_thread;
 	if (!accepts_signal(t, &bit))
@@ -305,12 +352,19 @@ static bool announce_to_watcher(struct thread *t, void *bits)
 static void route(int signal)
 {
 	struct thread *t = choose(signal);
+	struct signal_info dropped;
 	sigbits bit = SIGBIT(signal);
 
 	if (!t)
 		return;
+	/* An alert could cut the thread's call short, which an ignored signal must not do. */
+	if (signal_disposition(signal) == DISPOSITION_IGNORE &&
+	    !(bit & LOAD(&t->signals.awaited, seq_cst)) &&
+	    (signal_take_from_slot(signal, &dropped) || kthread_self()->role == KTHREAD_PROMOTED))
+		return;
 	/* The kernel can carry out a default action, even if the thread is stuck in a call. What a
-	 * private carrier sees pending, though, may be for its own thread and not the process. */
+	 * promoted kernel thread sees pending, though, may be for its own thread and not the
+	 * process. */
 	if (kthread_self()->role != KTHREAD_PROMOTED &&
 	    !(bit & (signals_handled() | OPEN_SIGNALS | LOAD(&t->signals.awaited, seq_cst) |
 		     LOAD(&t->signals.mask, seq_cst) | LOAD(&process.in_slots, relaxed)))) {
@@ -324,9 +378,12 @@ static void route(int signal)
 
 void signals_route(void)
 {
+	signal_actions_adopt();
 	timers_forward();
 	signal_relay_forward();
-	sigbits fresh = EXCHANGE(&process.new_in_slots, 0, seq_cst);
+	sigbits fresh = LOAD(&process.new_in_slots, seq_cst) ?
+				EXCHANGE(&process.new_in_slots, 0, seq_cst) :
+				0;
 
 	for (sigbits pending = look_at_process(); pending; pending &= pending - 1)
 		route(lowest_signal(pending));
@@ -350,6 +407,23 @@ sigbits signals_held(struct thread *self)
 {
 	queue_caught(self);
 	return LOAD(&self->signals.pending, seq_cst) | LOAD(&process.in_slots, seq_cst);
+}
+
+void signals_visit_held(struct thread *self, sigbits set,
+			void (*visit)(const struct signal_info *, void *), void *data)
+{
+	lock(&self->lock);
+	LIST_FOR_EACH(entry, &self->signals.queue, struct queued_signal, link)
+		if (SIGBIT(entry->info.signal) & set)
+			visit(&entry->info, data);
+	unlock(&self->lock);
+	for (; set; set &= set - 1) {
+		struct signal_info info = process.slots[lowest_signal(set)].info;
+
+		if (LOAD(&process.slots[lowest_signal(set)].state, seq_cst) == SLOT_FULL &&
+		    info.signal)
+			visit(&info, data);
+	}
 }
 
 /* Ends the search when no thread is left that has the signal. */
@@ -379,15 +453,19 @@ void signals_cancel_opposites(int signal)
 		opposites = SIGBIT(SIGCONT);
 	for (; opposites; opposites &= opposites - 1) {
 		signals_discard(lowest_signal(opposites));
-		take_from_kernel(lowest_signal(opposites), &dropped);
+		signal_take_from_kernel(lowest_signal(opposites), &dropped);
 	}
 }
 
 void signal_set_mask(struct thread *self, sigbits mask)
 {
-	sigbits opened = signal_mask(self) & ~mask;
+	sigbits old = signal_mask(self), opened = old & ~mask;
 
 	STORE(&self->signals.mask, mask & ~UNBLOCKABLE_SIGNALS, seq_cst);
+	/* What a brief mask blocked is still exposed. */
+	if (LOAD(&self->signals.is_witness, seq_cst))
+		fatal_signals_refused(self, old & SIGBIT(SIGNAL_CANCEL) ? mask : mask & ~old);
+	fatal_signals_accepted(opened);
 	signals_note_accepted(self, opened);
 	/* The keeper may not have heard yet of a signal that the program knows was sent. */
 	if (opened & signals_handled() & ~LIBC_SIGNALS)
@@ -405,4 +483,6 @@ void signals_thread_exits(struct thread *self)
 	/* A router may have chosen it without having flagged it yet. */
 	if (EXCHANGE(&self->signals.mask, ALL_SIGNALS, seq_cst) != ALL_SIGNALS)
 		signals_reroute();
+	if (LOAD(&self->signals.is_witness, seq_cst))
+		fatal_signals_refused(self, ALL_SIGNALS);
 }

@@ -1,19 +1,122 @@
-/* signal_relay.c - signals that the kernel has for one private carrier: from another process to the
- * main thread, or from a file that the thread owns. They stay blocked there. The keeper finds them
- * in /proc, the carrier's signal handler dequeues one at a time, and a router posts it. */
+/* signal_relay.c - signals that the kernel sends to one promoted kernel thread: from
+ * another process to the main thread, or from a file that the thread owns.
+ *
+ * The carrier's handler leaves a note of each, and a router posts it. OPEN_SIGNALS come to the
+ * handler by themselves. The others stay blocked: the keeper sees them in /proc and has the carrier
+ * dequeue them. Without /proc it has the carrier look, which costs a poke each time. */
+#include <fcntl.h>
+
+#include "base/memory.h"
 #include "base/text.h"
 #include "sched/ids.h"
 #include "sched/kernel/keeper.h"
 #include "sched/kernel/promote.h"
 #include "syscall/signal/signals.h"
 
-static PER_ACTIVATION _Atomic bool any_collected;
+enum { NOTES = 64, PROBE_MARK = 0x77656674 };
+enum { NOTE_FREE, NOTE_IN_USE, NOTE_MAPPED };
+/* In `relay_wanted`, besides a signal's number. */
+enum { RELAY_LOOK = -1 };
+
+/* Sending one of these has effects, so they cannot serve as marks. */
+#define JOB_SIGNALS (STOP_SIGNALS | SIGBIT(SIGCONT))
+
+struct note {
+	_Atomic uint8_t state;
+	pid_t thread;
+	struct signal_info info;
+	struct note *next;
+};
+
+static PER_ACTIVATION struct {
+	struct lock forwarding; /* keeps the notes in order */
+	struct note *_Atomic newest;
+	_Atomic uint32_t asking; /* the keeper has yet to forget the sound of its own pokes */
+	_Atomic sigbits for_process;
+	struct note notes[NOTES];
+} relay;
+
+static struct note *claim_note(void)
+{
+	for (struct note *note = relay.notes; note < relay.notes + NOTES; note++) {
+		uint8_t free = NOTE_FREE;
+
+		if (LOAD(&note->state, relaxed) == NOTE_FREE &&
+		    CAS(&note->state, &free, NOTE_IN_USE))
+			return note;
+	}
+	struct note *note = pages_map_lasting(sizeof(*note)); /* which takes no lock */
+
+	if (note)
+		STORE(&note->state, NOTE_MAPPED, relaxed);
+	return note;
+}
+
+static void publish_note(struct note *note, struct kthread *self)
+{
+	note->thread = LOAD(&self->promotion.id, relaxed);
+	note->next = LOAD(&relay.newest, relaxed);
+	while (!CAS(&relay.newest, &note->next, note))
+		continue;
+}
+
+bool signal_relay_note(struct kthread *self, const struct signal_info *info)
+{
+	struct note *note = self->role == KTHREAD_PROMOTED ? claim_note() : NULL;
+
+	if (note) {
+		note->info = *info;
+		publish_note(note, self);
+	}
+	return note;
+}
+
+void signal_relay_forward(void)
+{
+	struct note *oldest = NULL, *next;
+
+	if (likely(!LOAD(&relay.newest, seq_cst)))
+		return;
+	lock(&relay.forwarding);
+	for (struct note *note = EXCHANGE(&relay.newest, NULL, seq_cst); note; note = next) {
+		next = note->next;
+		note->next = oldest;
+		oldest = note;
+	}
+	for (struct note *note = oldest; note; note = next) {
+		next = note->next;
+		signal_send(note->thread, &note->info);
+		if (LOAD(&note->state, relaxed) == NOTE_MAPPED)
+			sys(SYS_munmap, note, sizeof(*note));
+		else
+			STORE(&note->state, NOTE_FREE, release);
+	}
+	unlock(&relay.forwarding);
+}
 
 static struct promotion *relay_of(struct kthread *k)
 {
 	struct promotion *p = k->role == KTHREAD_PROMOTED ? &k->promotion : NULL;
 
 	return p && LOAD(&p->gets_signals, relaxed) && LOAD(&k->tid, relaxed) ? p : NULL;
+}
+
+bool signal_is_for_carrier(struct kthread *self, const siginfo_t *info)
+{
+	struct f_owner_ex owner = { 0 };
+	int code = info->si_code;
+
+	if (self->role != KTHREAD_PROMOTED)
+		return false;
+	if (code == SI_TKILL || signal_is_perf_trap(info))
+		return true;
+	if ((code == SI_SIGIO || (code >= POLL_IN && code <= POLL_HUP)) &&
+	    info->si_signo != SIGCHLD && !sys(SYS_fcntl, info->si_fd, F_GETOWN_EX, &owner))
+		return owner.type == F_OWNER_TID && owner.pid == LOAD(&self->tid, relaxed);
+	/* The kernel offers the process's signals to the leader first, but for those of CPU timers.
+	 */
+	return relay_of(self) && LOAD(&self->tid, relaxed) != process_id && code != SI_TIMER &&
+	       !(code == SI_KERNEL && SIGBIT(info->si_signo) & PROFILING_SIGNALS);
 }
 
 static void read_pending(const char *line, void *pending)
@@ -24,65 +127,112 @@ static void read_pending(const char *line, void *pending)
 		text_number(&digits, 16, pending);
 }
 
+/* Returns true if the carrier has to look for itself. */
+static bool look_at_carrier(struct kthread *k, struct promotion *p)
+{
+	/* Those that the carrier has lent to the kernel for a moment are not news. */
+	unsigned loans = LOAD(&p->loans, seq_cst);
+	sigbits pending = ALL_SIGNALS;
+	char path[48];
+
+	text_format(path, sizeof(path), "/proc/self/task/%d/status", LOAD(&k->tid, relaxed));
+	text_read_lines(path, read_pending, &pending);
+	if (pending == ALL_SIGNALS)
+		return true;
+	pending &= ~(OPEN_SIGNALS | UNBLOCKABLE_SIGNALS);
+	if (pending && (loans % 2 || loans != LOAD(&p->loans, seq_cst))) {
+		keeper_nudge(); /* for another look */
+	} else if (pending) {
+		STORE(&p->relay_wanted, lowest_signal(pending), release);
+		kthread_poke(k);
+	}
+	return false;
+}
+
+/* A poke is a signal too, and the keeper must not take it for a reason to ask again. So it forgets
+ * what it has heard, and only then do the carriers look. */
 void signal_relay_look(void)
 {
+	sigbits for_process = 0;
+
 	for (struct kthread *k = kthread_first(); k; k = k->next) {
 		struct promotion *p = relay_of(k);
-		sigbits pending = 0;
-		char path[48];
 
-		if (!p || LOAD(&p->relay_wanted, acquire) || LOAD(&p->relay_full, acquire))
+		if (!p || LOAD(&p->relay_wanted, acquire) > 0 || !look_at_carrier(k, p))
 			continue;
-		/* Those that the carrier has lent to the kernel for a moment are not news. */
-		unsigned loans = LOAD(&p->loans, seq_cst);
-
-		text_format(path, sizeof(path), "/proc/self/task/%d/status",
-			    LOAD(&k->tid, relaxed));
-		text_read_lines(path, read_pending, &pending);
-		pending &= ~(OPEN_SIGNALS | UNBLOCKABLE_SIGNALS);
-		if (!pending)
-			continue;
-		if (loans % 2 == 0 && loans == LOAD(&p->loans, seq_cst))
-			STORE(&p->relay_wanted, lowest_signal(pending), release);
-		kthread_poke(k); /* which also brings about another look */
+		STORE(&relay.asking, true, seq_cst);
+		STORE(&p->relay_wanted, RELAY_LOOK, seq_cst);
+		kthread_poke(k);
 	}
+	if (!LOAD(&relay.asking, relaxed))
+		return;
+	keeper_forget_signals();
+	sys(SYS_rt_sigpending, &for_process, sizeof(for_process));
+	STORE(&relay.for_process, for_process, relaxed);
+	STORE(&relay.asking, false, release);
+	sys_futex_wake(&relay.asking);
+	signals_route();
+}
+
+/* At RLIMIT_SIGPENDING a real-time mark loses its details. */
+static bool is_mark(const struct signal_info *info)
+{
+	return info->error == PROBE_MARK ||
+	       (info->signal >= FIRST_REAL_TIME_SIGNAL && info->code == SI_USER &&
+		!signal_info_expand(info).si_pid);
+}
+
+/* The kernel gives out a thread's own signals first. A mark that is queued behind them keeps the
+ * process's out of reach; it is dropped if the same standard signal is pending. */
+static void collect_behind_mark(struct kthread *self, int signal)
+{
+	const siginfo_t mark = { .si_signo = signal, .si_errno = PROBE_MARK, .si_code = SI_USER };
+	struct signal_info info;
+
+	if (!(SIGBIT(signal) & JOB_SIGNALS))
+		sys(SYS_rt_tgsigqueueinfo, process_id, LOAD(&self->tid, relaxed), signal, &mark);
+	while (signal_take_from_kernel(signal, &info) && !is_mark(&info)) {
+		signal_relay_note(self, &info);
+		keeper_nudge();
+		if (signal < FIRST_REAL_TIME_SIGNAL)
+			break;
+	}
+}
+
+static void look_for_own(struct kthread *self, struct promotion *p)
+{
+	struct thread *t = thread_find(LOAD(&p->id, relaxed));
+	sigbits pending = 0;
+
+	while (LOAD(&relay.asking, acquire))
+		sys_futex_wait(&relay.asking, true, NULL);
+	sys(SYS_rt_sigpending, &pending, sizeof(pending));
+	pending &= ~(OPEN_SIGNALS | UNBLOCKABLE_SIGNALS);
+	if (!t || !pending)
+		return;
+	if (LOAD(&p->loans, relaxed) % 2) {
+		keeper_nudge();
+		return;
+	}
+	/* A mark brings about another look, so none is sent for what the process leaves pending. */
+	sigbits accepted = (~signal_mask(t) | LOAD(&t->signals.awaited, relaxed)) & ~JOB_SIGNALS;
+
+	for (pending &= accepted | ~LOAD(&relay.for_process, relaxed); pending;
+	     pending &= pending - 1)
+		collect_behind_mark(self, lowest_signal(pending));
 }
 
 void signal_relay_collect(struct kthread *self)
 {
 	struct promotion *p = relay_of(self);
-	int signal = p ? LOAD(&p->relay_wanted, acquire) : 0;
-	const struct timespec now = { 0, 0 };
-	siginfo_t full;
+	int wanted = p ? EXCHANGE(&p->relay_wanted, 0, acquire) : 0;
 
-	if (!signal)
-		return;
-	sigbits set = SIGBIT(signal);
-
-	if (sys(SYS_rt_sigtimedwait, &set, &full, &now, sizeof(set)) > 0) {
-		p->relayed = signal_info_from(&full);
-		/* Release hands the signal to the acquire in signal_relay_forward(). */
-		STORE(&p->relay_full, true, release);
-		STORE(&any_collected, true, seq_cst);
-	}
-	STORE(&p->relay_wanted, 0, release);
-	keeper_nudge();
-}
-
-void signal_relay_forward(void)
-{
-	if (!LOAD(&any_collected, relaxed) || LOAD(&kthread_self()->tid, relaxed) != keeper_tid())
-		return;
-	STORE(&any_collected, false, seq_cst);
-	for (struct kthread *k = kthread_first(); k; k = k->next) {
-		struct promotion *p = relay_of(k);
-
-		if (!p || !LOAD(&p->relay_full, acquire))
-			continue;
-		signal_send(LOAD(&p->id, relaxed), &p->relayed);
-		STORE(&p->relay_full, false, release);
-	}
-	signal_relay_look();
+	if (wanted == RELAY_LOOK)
+		look_for_own(self, p);
+	else if (wanted && LOAD(&p->loans, relaxed) % 2 == 0)
+		collect_behind_mark(self, wanted);
+	if (wanted > 0)
+		keeper_nudge(); /* for a look at the next */
 }
 
 void signal_relay_mark_loan(void)

@@ -2,6 +2,7 @@
  * Before a read, poll, select or epoll_wait, a thread that has such signals lends them to its
  * carrier and makes the call without waiting. One that arrives during the wait interrupts it, and
  * the thread goes round again. */
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/signalfd.h>
 #include <sys/uio.h>
@@ -10,6 +11,7 @@
 #include "base/text.h"
 #include "io/poller.h"
 #include "syscall/file/calls.h"
+#include "syscall/file/poll.h"
 #include "syscall/signal/calls.h"
 #include "syscall/signal/signal_loan.h"
 #include "syscall/timeout.h"
@@ -21,26 +23,18 @@ enum { SELECT_SETS = 3 };
 
 PER_ACTIVATION _Atomic sigbits signalfd_signals;
 
-/* Returns the mask to give the kernel. */
-static sigbits note_mask(sigbits set)
+static void note_mask(sigbits set)
 {
-	FETCH(or, &signalfd_signals, set & ~(UNBLOCKABLE_SIGNALS | SIGBIT(LOAN_STAND_IN)), seq_cst);
-	return loan_kernel_set(set);
+	FETCH(or, &signalfd_signals, set & ~UNBLOCKABLE_SIGNALS, seq_cst);
 }
 
-static void import_mask(const char *line, void *fd)
+static void import_mask(const char *line, void *unused __attribute__((unused)))
 {
 	const char *digits = text_after(line, "sigmask:\t");
 	uint64_t asked;
 
-	if (!digits || !text_number(&digits, 16, &asked))
-		return;
-	/* It may be inherited from a process under weft. */
-	sigbits set =
-		note_mask(asked & SIGBIT(LOAN_STAND_IN) ? asked | SIGBIT(POKE_SIGNAL) : asked);
-
-	if (set != asked)
-		sys_signalfd(*(int *)fd, &set);
+	if (digits && text_number(&digits, 16, &asked))
+		note_mask(asked);
 }
 
 void signalfd_import(int fd)
@@ -52,22 +46,16 @@ void signalfd_import(int fd)
 	if (!text_after(target, "anon_inode:[signalfd]"))
 		return;
 	text_format(text, sizeof(text), "/proc/self/fdinfo/%d", fd);
-	text_read_lines(text, import_mask, &fd);
+	text_read_lines(text, import_mask, NULL);
 }
 
 long call_signalfd(struct thread *self)
 {
-	long given = ARG(self, 1);
 	sigbits set;
 
-	if (USER_READ(&set, given))
-		return call_directly(self);
-	set = note_mask(set);
-	ARG(self, 1) = (long)&set;
-	long result = INT_ARG(self, 0) == -1 ? call_creating(self) : call_directly(self);
-
-	ARG(self, 1) = given;
-	return result;
+	if (!USER_READ(&set, ARG(self, 1)))
+		note_mask(set);
+	return INT_ARG(self, 0) == -1 ? call_creating(self) : call_directly(self);
 }
 
 void signalfd_announce(struct thread *t, sigbits bit)
@@ -124,27 +112,6 @@ static long try_select(struct thread *self)
 	return result;
 }
 
-/* A record starts with the low byte of its signal's number. */
-static void rename_stand_in(struct thread *self, size_t bytes)
-{
-	const struct iovec *vector = POINTER_ARG(self, 1);
-	struct iovec piece = { POINTER_ARG(self, 1), bytes };
-	const uint8_t poke = POKE_SIGNAL;
-	uint8_t signal;
-
-	for (size_t start = 0, at = 0; at < bytes; start += piece.iov_len) {
-		if (self->call == SYS_readv && USER_READ(&piece, vector++))
-			return;
-		for (; at < MIN(bytes, start + piece.iov_len);
-		     at += sizeof(struct signalfd_siginfo)) {
-			uint8_t *record = (uint8_t *)piece.iov_base + (at - start);
-
-			if (!USER_READ(&signal, record) && signal == LOAN_STAND_IN)
-				USER_WRITE(record, &poke);
-		}
-	}
-}
-
 static long ask_readiness(struct thread *self)
 {
 	if (is_read(self))
@@ -164,19 +131,77 @@ static long try_read(struct thread *self)
 	long result = sys(SYS_preadv2, ARG(self, 0), vectored ? ARG(self, 1) : (long)&whole,
 			  vectored ? ARG(self, 2) : 1, -1, 0, RWF_NOWAIT);
 
-	if (result == -EOPNOTSUPP && ask_readiness(self) > 0)
-		result = sys_with(self->call, self->context.args);
-	return result;
+	if (result != -EOPNOTSUPP)
+		return result;
+	return ask_readiness(self) > 0 ? sys_with(self->call, self->context.args) : -EAGAIN;
+}
+
+static long ask_to_read(struct polling *p)
+{
+	long result = try_read(p->thread);
+
+	return result == -EAGAIN ? 0 : result ? result : -ENODATA;
+}
+
+/* An ordinary read of a signalfd that has the poke signal in its mask could take a poke.
+ * poll_until_ready() keeps them away. */
+static long read_apart_from_pokes(struct thread *self)
+{
+	struct polling p = { .thread = self, .ask = ask_to_read, .deadline = NEVER };
+	long flags = sys(SYS_fcntl, ARG(self, 0), F_GETFL);
+
+	if (flags < 0 || flags & O_NONBLOCK)
+		p.deadline = 0;
+	polling_reserve(&p, 1);
+	polling_add(&p, INT_ARG(self, 0), POLLIN);
+	long result = poll_until_ready(&p);
+
+	if (result == -ENODATA)
+		return 0;
+	return result == -EINTR ? -ERESTARTSYS : result ? result : -EAGAIN;
+}
+
+static bool may_read_poke(const struct thread *self)
+{
+	return signalfd_sees_pokes() && is_read(self) &&
+	       (self->call == SYS_readv || (size_t)ARG(self, 2) >= sizeof(struct signalfd_siginfo));
+}
+
+static void unwatch_if_event(int fd)
+{
+	struct descriptor *d = descriptor_peek(fd);
+
+	if (d && d->watched && descriptor_kind(d, fd) == KIND_EVENT)
+		poller_unwatch(fd);
+}
+
+/* A loan puts a signalfd on the ready lists of its epoll sets. That would wake the poller, which
+ * sees no such signal and takes it off again. */
+static void unwatch_epoll_sets(struct thread *self)
+{
+	const struct pollfd *list = POINTER_ARG(self, 0);
+	const uint64_t *readable = POINTER_ARG(self, 1);
+	struct pollfd entry;
+	uint64_t bits;
+
+	if (is_epoll_wait(self)) {
+		poller_unwatch(INT_ARG(self, 0));
+	} else if (is_select(self)) {
+		for (int fd = 0; fd < INT_ARG(self, 0) && !USER_READ(&bits, readable++); fd += 64)
+			for (; bits; bits &= bits - 1)
+				unwatch_if_event(fd + __builtin_ctzl(bits));
+	} else if (!is_read(self)) {
+		for (unsigned i = 0; i < (unsigned)ARG(self, 1) && !USER_READ(&entry, list + i);
+		     i++)
+			unwatch_if_event(entry.fd);
+	}
 }
 
 static long try_with_loan(struct thread *self, sigbits set)
 {
 	struct loan loan;
 
-	/* A loan puts the signalfd on an epoll set's ready list. That would wake the poller, which
-	 * sees no such signal and takes it off again. */
-	if (is_epoll_wait(self))
-		poller_unwatch(INT_ARG(self, 0));
+	unwatch_epoll_sets(self);
 	loan_samples(&loan, set);
 	long result = ask_readiness(self);
 
@@ -185,8 +210,7 @@ static long try_with_loan(struct thread *self, sigbits set)
 		return result;
 	loan_signals(&loan, self, set);
 	result = try_read(self);
-	if (loan_end(&loan, self) & SIGBIT(POKE_SIGNAL) && result > 0)
-		rename_stand_in(self, result);
+	loan_end(&loan, self);
 	return result;
 }
 
@@ -219,7 +243,7 @@ bool signalfd_may_answer(struct thread *self)
 {
 	int fd = INT_ARG(self, 0);
 
-	if (!(LOAD(&signalfd_signals, relaxed) & signal_mask(self)))
+	if (!(LOAD(&signalfd_signals, relaxed) & signal_mask(self)) && !may_read_poke(self))
 		return false;
 	if (is_read(self))
 		return descriptor_kind(descriptor_at(fd), fd) == KIND_EVENT;
@@ -233,6 +257,8 @@ long call_watching_signals(struct thread *self, long (*handler)(struct thread *)
 	int64_t deadline = NEVER, pause = MILLISECOND;
 	long result = 0;
 
+	if (may_read_poke(self))
+		handler = read_apart_from_pokes;
 	if (self->call == SYS_epoll_pwait2)
 		result = deadline_from_timespec(POINTER_ARG(self, argument), &deadline);
 	else if (argument >= 0)

@@ -6,10 +6,12 @@
  * slots. */
 #pragma once
 
-#include "io/fd/descriptor.h"
 #include "sched/thread.h"
 
 #define STOP_SIGNALS (SIGBIT(SIGSTOP) | SIGBIT(SIGTSTP) | SIGBIT(SIGTTIN) | SIGBIT(SIGTTOU))
+#define CORE_SIGNALS \
+	(FAULT_SIGNALS | SIGBIT(SIGQUIT) | SIGBIT(SIGABRT) | SIGBIT(SIGXCPU) | SIGBIT(SIGXFSZ))
+#define PROFILING_SIGNALS (SIGBIT(SIGPROF) | SIGBIT(SIGVTALRM))
 #define UNBLOCKABLE_SIGNALS (SIGBIT(SIGKILL) | SIGBIT(SIGSTOP))
 
 /* glibc's own: the first cancels a thread, the second makes it repeat a set*id call. */
@@ -26,8 +28,15 @@ void signal_actions_import(void);
 /* Gives the kernel the program's own actions, or only those that ignore. Takes no lock. */
 void signal_actions_export(bool only_ignored);
 /* Makes the kernel ignore what the program does, even what the runtime needs; or undoes that. */
-void signal_actions_expose_ignored(bool exposed);
+void signal_actions_expose_ignored_locked(bool exposed);
+/* Does the kernel catch a signal that the program ignores? */
+bool signal_actions_hide_ignored(void);
 enum disposition signal_disposition(int signal);
+/* A child made with CLONE_SIGHAND sets actions in the kernel, unseen until they are adopted. */
+void signal_actions_note_sharer(void);
+void signal_actions_adopt(void);
+/* The kernel's handler, in such a child. */
+void signal_catch_in_sharer(int signal, siginfo_t *info, ucontext_t *interrupted);
 sigbits signals_handled(void);
 /* The action for one delivery. */
 struct kernel_sigaction signal_action_use(int signal);
@@ -39,8 +48,13 @@ void signal_catch(int signal, siginfo_t *info, void *interrupted);
 /* The thread must be locked. Follow with signal_announce(), after unlocking it. */
 long signal_post_locked(struct thread *t, const struct signal_info *info);
 void signal_announce(struct thread *t, int signal);
-/* Keeps a signal for the process that the kernel has delivered. Safe in a signal handler. */
-void signal_keep_for_process(const struct signal_info *info);
+/* Keeps a signal for the process that the kernel has delivered; false if its slot is full. Safe in
+ * a signal handler, as are the next three. */
+bool signal_keep_for_process(const struct signal_info *info);
+bool signal_take_from_kernel(int signal, struct signal_info *info);
+/* A timer on the process's CPU time sends this signal. */
+void signal_note_cpu_timer(int signal);
+void signal_note_sampled(struct thread *t);
 /* Dequeues a signal in `set`: the thread's own first, then the process's. */
 bool signal_take(struct thread *self, sigbits set, struct signal_info *info);
 bool signal_take_own(struct thread *self, sigbits set, struct signal_info *info);
@@ -49,6 +63,9 @@ bool signal_take_from_slot(int signal, struct signal_info *info);
 void signal_put_back(struct thread *self, const struct signal_info *info);
 /* The pending signals that the kernel does not know of. */
 sigbits signals_held(struct thread *self);
+/* Shows each of those in `set`, in order, and leaves them pending. */
+void signals_visit_held(struct thread *self, sigbits set,
+			void (*visit)(const struct signal_info *, void *), void *data);
 /* The thread has begun to accept these. Call it after the change to its mask. */
 void signals_note_accepted(struct thread *t, sigbits set);
 /* SIGCONT and the signals that stop cancel each other when they are sent. */
@@ -70,6 +87,42 @@ bool signal_claim(struct thread *self);
 void signals_deliver(struct thread *self);
 struct frame_state signal_frame_state(struct thread *self);
 long signal_set_altstack(struct thread *self, const stack_t *stack);
+/* Ends the process with a signal that leaves no core. Returns if that is no longer its action. */
+void signal_end_process(int signal);
+/* For the handler of SIGTRAP. It does not return if a fatal fault has failed to happen again. */
+void signal_finish_dying(struct kthread *self, ucontext_t *interrupted);
+
+/* signal_fatal.c */
+/* Fatal signals that a thread may accept, though the kernel sees them blocked. */
+extern _Atomic sigbits fatal_unsettled;
+void fatal_signals_import(void);
+/* Call it before a signal stops being fatal, and after it has become so. */
+void fatal_signal_set(int signal, bool fatal);
+/* Has the kernel stopped handing it to the keeper, until it is made fatal again? */
+bool fatal_signal_is_harmless(int signal);
+/* These four follow a change to a thread's mask, or to what it awaits. */
+void fatal_signals_accepted(sigbits set);
+void fatal_signals_refused(struct thread *self, sigbits closed);
+void fatal_signals_awaited(struct thread *self, sigbits set);
+void fatal_signals_await_over(struct thread *self, sigbits set);
+/* On the keeper. Returns when to call it again. */
+int64_t fatal_signals_review(void);
+/* Is this glibc, blocking all signals for a moment inside a call such as pthread_create? A fatal
+ * signal may as well have come just before. */
+bool mask_is_brief(const void *address, sigbits mask);
+
+/* signal_exec.c */
+/* On a promoted kernel thread: makes the thread's execve or execveat call. */
+long signal_execute(struct thread *self);
+/* For the handler of pokes: waits while another thread's call needs this kernel thread halted. */
+void signal_exec_wait_out(struct kthread *self);
+
+/* signal_poke.c */
+/* For the handler, once for each delivery of the poke signal. */
+bool poke_is_own(struct kthread *self, const siginfo_t *info);
+/* Between these two no poke is pending on the calling kernel thread, which must not park. */
+void pokes_defer(void);
+void pokes_resume(void);
 
 /* signal_calls.c: for calls that wait under another mask. A NULL mask changes nothing. */
 long signal_swap_mask(struct thread *self, const sigbits *mask, size_t size);
@@ -99,8 +152,8 @@ extern _Atomic bool files_may_signal;
 void signal_files_import(void);
 /* The thread's call has failed with EPIPE. */
 void signal_note_broken_pipe(struct thread *self);
-/* The thread has read from a file, whose writer may be a process that signalled this one first. */
-void signals_precede_input(struct thread *self, const struct descriptor *d);
+/* Ends a call that may have waited, or whose result may be input from another process. */
+void signals_precede_result(struct thread *self);
 
 /* timers.c */
 /* For the signal handler. False if this is not the expiry of a timer that signals a thread. */
@@ -108,10 +161,13 @@ bool timer_note_expiry(const siginfo_t *info);
 void timers_forward(void);
 void timer_note_delivery(const struct signal_info *info);
 
-/* signal_relay.c: signals that the kernel holds for a private carrier. */
+/* signal_relay.c: signals that the kernel holds for a promoted kernel thread. */
 void signal_relay_look(void);
-/* For the signal handler. */
+/* These three are for the signal handler. */
 void signal_relay_collect(struct kthread *self);
+bool signal_is_for_carrier(struct kthread *self, const siginfo_t *info);
+/* Keeps a signal for a promoted thread. False on any other kernel thread. */
+bool signal_relay_note(struct kthread *self, const struct signal_info *info);
 void signal_relay_forward(void);
 /* Call it before and after the carrier has signals of its own making pending in the kernel. */
 void signal_relay_mark_loan(void);
@@ -123,6 +179,19 @@ static inline long signals_catch_up(long result)
 	if (signals_handled())
 		signals_route();
 	return result;
+}
+
+static inline bool signalfd_sees_pokes(void)
+{
+	return unlikely(LOAD(&signalfd_signals, relaxed) & SIGBIT(POKE_SIGNAL));
+}
+
+/* A perf event's trap comes at any time, unlike a fault. */
+static inline bool signal_is_perf_trap(const siginfo_t *info)
+{
+	enum { CODE_PERF_TRAP = 6 };
+
+	return info->si_signo == SIGTRAP && info->si_code == CODE_PERF_TRAP;
 }
 
 static inline sigbits signal_mask(struct thread *t)

@@ -8,7 +8,6 @@
 #include "base/options.h"
 #include "io/fd/hidden.h"
 #include "io/fd/shared_table.h"
-#include "sched/kernel/keeper.h"
 #include "sched/kernel/promote.h"
 #include "sched/stacks.h"
 #include "syscall/signal/signals.h"
@@ -155,6 +154,8 @@ static long start_sharer(struct thread *self, const struct clone_request *reques
 
 	if (!child)
 		return -ENOMEM;
+	if (request->flags & CLONE_SIGHAND)
+		signal_actions_note_sharer();
 	long pid = start_process(self, request, child);
 
 	child->pid = (pid_t)pid;
@@ -177,66 +178,11 @@ long call_fork(struct thread *self)
 	return request.flags & CLONE_VM ? start_sharer(self, &request) : start_copy(self, &request);
 }
 
-/* Makes the thread's pending signals the kernel thread's, for the next program. */
-static size_t hand_on_pending(struct thread *self)
-{
-	struct signal_info info;
-	size_t count = 0;
-
-	for (sigbits held; (held = signals_held(self) & signal_mask(self));) {
-		if (!signal_take_own(self, held, &info) &&
-		    !signal_take_from_slot(lowest_signal(held), &info))
-			break;
-		siginfo_t full = signal_info_expand(&info);
-
-		count += !sys(SYS_rt_tgsigqueueinfo, process_id, sys(SYS_gettid), info.signal,
-			      &full);
-	}
-	return count;
-}
-
-/* The kernel gives out a thread's own signals before the process's. */
-static void take_back_pending(struct thread *self, size_t count)
-{
-	const struct timespec now = { 0, 0 };
-	const sigbits blocked = signal_mask(self);
-	siginfo_t full;
-
-	for (; count && sys(SYS_rt_sigtimedwait, &blocked, &full, &now, sizeof(blocked)) > 0;
-	     count--) {
-		struct signal_info info = signal_info_from(&full);
-
-		lock(&self->lock);
-		signal_post_locked(self, &info);
-		unlock(&self->lock);
-	}
-}
-
 long call_execve(struct thread *self)
 {
 	long result = thread_promote(self, COUNT_PROMOTED_PROCESS);
 
-	if (result)
-		return result;
-	/* Other threads could not go on with the runtime's signals ignored. */
-	bool alone = threads_alive() == 1;
-
-	if (alone)
-		signal_actions_expose_ignored(true);
-	sigbits mask = sys_sigmask(SIG_SETMASK, signal_mask(self));
-
-	signal_relay_mark_loan();
-	size_t handed_on = hand_on_pending(self);
-
-	result = sys_with(self->call, self->context.args);
-	take_back_pending(self, handed_on);
-	signal_relay_mark_loan();
-	sys_sigmask(SIG_SETMASK, mask);
-	if (alone) {
-		signal_actions_expose_ignored(false);
-		keeper_resume();
-	}
-	return result;
+	return result ? result : signal_execute(self);
 }
 
 long call_exit_group(struct thread *self)

@@ -12,12 +12,14 @@
 #include "syscall/time/calls.h"
 #include "syscall/timeout.h"
 
-enum { MOST_TIMERS = 1 << 18, CHAINS = 1024, CLOCK_ID_SHIFT = 3, THREAD_SCHEDULER_CLOCK = 6 };
+enum { CHUNKS = 2048, TIMERS_IN_CHUNK = 512 };
+enum { CHAINS = 1024, CLOCK_ID_SHIFT = 3, THREAD_SCHEDULER_CLOCK = 6 };
 
 struct thread_timer {
 	struct link link; /* in its chain, or among the unused */
 	int id, signal, overrun;
 	pid_t target, measured; /* either may be 0 */
+	uint64_t target_key;
 	clockid_t kernel_clock;
 	union sigval value;
 	_Atomic uint64_t expiries; /* that are not passed on yet */
@@ -28,8 +30,9 @@ struct thread_timer {
 /* Lock order: this lock, then a thread's. */
 static PER_ACTIVATION struct {
 	struct lock lock;
-	struct thread_timer *_Atomic all; /* one mapping, so the handler can tell its pointers */
+	struct thread_timer *_Atomic chunks[CHUNKS]; /* never freed, as the handler reads them */
 	size_t made;
+	uint64_t last_key;
 	struct list unused, chains[CHAINS];
 	struct thread_timer *_Atomic expired;
 } timers;
@@ -55,18 +58,31 @@ static struct thread_timer *take_record_locked(void)
 		list_remove(&timers.unused, &timer->link);
 		return timer;
 	}
-	if (!LOAD(&timers.all, relaxed))
-		STORE(&timers.all, pages_map(MOST_TIMERS * sizeof(*timer)), relaxed);
-	timer = LOAD(&timers.all, relaxed);
-	return timer && timers.made < MOST_TIMERS ? &timer[timers.made++] : NULL;
+	if (timers.made == (size_t)CHUNKS * TIMERS_IN_CHUNK)
+		return NULL;
+	struct thread_timer *_Atomic *chunk = &timers.chunks[timers.made / TIMERS_IN_CHUNK];
+
+	if (!LOAD(chunk, relaxed))
+		STORE(chunk, pages_map(TIMERS_IN_CHUNK * sizeof(*timer)), release);
+	timer = LOAD(chunk, relaxed);
+	return timer ? &timer[timers.made++ % TIMERS_IN_CHUNK] : NULL;
+}
+
+static bool is_record(const struct thread_timer *timer)
+{
+	const struct thread_timer *chunk;
+
+	for (size_t i = 0; i < CHUNKS && (chunk = LOAD(&timers.chunks[i], acquire)); i++)
+		if ((uintptr_t)timer - (uintptr_t)chunk < TIMERS_IN_CHUNK * sizeof(*chunk))
+			return true;
+	return false;
 }
 
 bool timer_note_expiry(const siginfo_t *info)
 {
-	struct thread_timer *all = LOAD(&timers.all, relaxed), *timer = info->si_ptr;
+	struct thread_timer *timer = info->si_ptr;
 
-	if (info->si_signo != POKE_SIGNAL || info->si_code != SI_TIMER || !all ||
-	    (uintptr_t)timer - (uintptr_t)all >= MOST_TIMERS * sizeof(*all))
+	if (info->si_signo != POKE_SIGNAL || info->si_code != SI_TIMER || !is_record(timer))
 		return false;
 	if (timer->id != info->si_timerid)
 		return true;
@@ -79,10 +95,40 @@ bool timer_note_expiry(const siginfo_t *info)
 	return true;
 }
 
+/* Ids are used again, so a timer knows its thread by a key that is not. 0 if there is no memory. */
+static uint64_t key_of_locked(pid_t id)
+{
+	struct thread *t = thread_find_locked(id);
+
+	if (!t)
+		return ++timers.last_key;
+	struct thread_extras *extras = thread_extras(t);
+
+	if (extras && !extras->timer_key)
+		extras->timer_key = ++timers.last_key;
+	uint64_t key = extras ? extras->timer_key : 0;
+
+	unlock(&t->lock);
+	return key;
+}
+
+/* Returns the thread that the timer signals, locked, or NULL if that has ended. */
+static struct thread *lock_target_locked(const struct thread_timer *timer)
+{
+	struct thread *t = thread_find_locked(timer->target);
+	struct thread_extras *extras = t ? LOAD(&t->extras, acquire) : NULL;
+
+	if (extras && extras->timer_key == timer->target_key)
+		return t;
+	if (t)
+		unlock(&t->lock);
+	return NULL;
+}
+
 /* As in the kernel, a timer has one signal pending at most, and counts the rest as overruns. */
 static void pass_on_locked(struct thread_timer *timer, uint64_t expiries)
 {
-	struct thread *t = expiries ? thread_find_locked(timer->target) : NULL;
+	struct thread *t = expiries ? lock_target_locked(timer) : NULL;
 	siginfo_t full = { .si_signo = timer->signal, .si_code = SI_TIMER };
 
 	if (!t)
@@ -149,7 +195,7 @@ static bool kernel_drops_stale_signals(void)
 
 static void forget_expiries_locked(struct thread_timer *timer)
 {
-	struct thread *t = thread_find_locked(timer->target);
+	struct thread *t = lock_target_locked(timer);
 	struct signal_info *queued = t ? signal_of_timer_locked(t, timer->id) : NULL;
 
 	STORE(&timer->expiries, 0, seq_cst);
@@ -203,6 +249,16 @@ static long promote_measured(struct thread *self, pid_t id, clockid_t *clock)
 	return tid == -ESRCH ? -EINVAL : MIN(tid, 0);
 }
 
+static long create_for_process(struct thread *self, clockid_t clock, const struct sigevent *event)
+{
+	long result = call_directly(self);
+
+	if (!result && event->sigev_notify == SIGEV_SIGNAL && ARG(self, 1) &&
+	    (clock == CLOCK_PROCESS_CPUTIME_ID || clock < 0))
+		signal_note_cpu_timer(event->sigev_signo);
+	return result;
+}
+
 long call_timer_create(struct thread *self)
 {
 	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL };
@@ -219,15 +275,17 @@ long call_timer_create(struct thread *self)
 			return -EINVAL;
 	}
 	if (!target && !measured)
-		return call_directly(self);
+		return create_for_process(self, clock, &event);
 	long result = measured ? promote_measured(self, measured, &clock) : 0;
 
 	if (result)
 		return result;
 	lock(&timers.lock);
-	struct thread_timer *timer = take_record_locked();
+	uint64_t key = key_of_locked(target);
+	struct thread_timer *timer = key ? take_record_locked() : NULL;
 
 	if (timer) {
+		timer->target_key = key;
 		timer->target = target;
 		timer->measured = measured;
 		timer->kernel_clock = clock;
