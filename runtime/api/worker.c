@@ -2,9 +2,9 @@
 
 #include "api/choice.h"
 #include "base/text.h"
+#include "numa/topology.h"
 #include "sched/home.h"
 #include "sched/kernel/promote.h"
-#include "sched/topology.h"
 #include "syscall/private_call.h"
 
 enum { MAX_QUEUES = 64, GENERATIONS = 16, MOST_STOLEN = 64, JOBS_PER_SHIFT = 256 };

@@ -6,7 +6,7 @@
 #include "io/closing.h"
 #include "io/fd/shared_table.h"
 #include "io/poller.h"
-#include "sched/kernel/kthread.h"
+#include "sched/kthread.h"
 #include "sched/switch.h"
 
 /* A program that hovers at its limit should not have the poller made anew each time. */

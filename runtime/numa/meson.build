@@ -1,3 +1,3 @@
 runtime_sources += files(
-  'machine.c', 'placement.c',
+  'machine.c', 'placement.c', 'topology.c',
 )

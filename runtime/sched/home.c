@@ -1,8 +1,8 @@
 #include "sched/home.h"
 
 #include "sched/idle.h"
-#include "sched/stacks.h"
 #include "sched/switch.h"
+#include "stack/stacks.h"
 
 /* Each run away from home adds to a thread's score, and each wake from elsewhere takes one off. */
 enum { AWAY_RUN = 4, MOST_AWAY = 32, MOST_PULLS = 64, MOST_MOVED_PAGES = 64 };

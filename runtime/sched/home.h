@@ -2,8 +2,8 @@
  * Whoever may queue a thread may change its home. With one node none of this costs anything. */
 #pragma once
 
+#include "numa/topology.h"
 #include "sched/carrier.h"
-#include "sched/topology.h"
 
 /* Where the stack of a thread that `parent` is about to make should be. */
 struct node *home_choose(struct thread *parent);

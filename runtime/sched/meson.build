@@ -1,5 +1,4 @@
 runtime_sources += files(
-  'cancel.c', 'cputime.c', 'home.c', 'idle.c', 'ids.c', 'limits.c', 'pick.c',
-  'stack_region.c', 'stacks.c', 'steal.c', 'switch.c', 'thread.c', 'topology.c', 'wait.c',
-  'wheel.c',
+  'cancel.c', 'cputime.c', 'home.c', 'idle.c', 'kthread.c', 'pick.c', 'steal.c', 'switch.c',
+  'thread.c', 'wait.c',
 )

@@ -2,8 +2,8 @@
  * and then on the nearest node that has had more than it can run for a while. */
 #pragma once
 
+#include "numa/topology.h"
 #include "sched/carrier.h"
-#include "sched/topology.h"
 
 /* Returns a thread, and may put more in the carrier's own queue. */
 struct thread *steal(struct carrier *self, int64_t now);

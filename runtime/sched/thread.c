@@ -3,7 +3,7 @@
 #include "arch/vectors.h"
 #include "base/memory.h"
 #include "sched/home.h"
-#include "sched/limits.h"
+#include "sched/kernel/limits.h"
 
 enum { RUNTIME_STACK_BYTES = 16 * KIB, STACK_COLOURS = 16, STACK_COLOUR_BYTES = 128 };
 

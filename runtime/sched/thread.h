@@ -2,9 +2,9 @@
  * and woken; check `id` under the lock before trusting one. */
 #pragma once
 
-#include "sched/kernel/kthread.h"
+#include "base/wheel.h"
+#include "sched/kthread.h"
 #include "sched/thread_state.h"
-#include "sched/wheel.h"
 
 enum thread_state {
 	THREAD_FREE,

@@ -3,7 +3,7 @@
 #include "arch/patch/patch.h"
 #include "base/text.h"
 #include "io/ring.h"
-#include "sched/topology.h"
+#include "numa/topology.h"
 
 static const struct {
 	const char *group, *key;

@@ -23,8 +23,8 @@ endforeach
 
 foreach name, sources : {
   'policy': ['base/memory.c', 'base/options.c', 'base/text.c', 'numa/machine.c', 'numa/placement.c'],
-  'stack_gap': ['sched/stack_region.c'],
-  'stealing': ['base/clock.c', 'sched/home.c', 'sched/pick.c', 'sched/steal.c', 'sched/wheel.c'],
+  'stack_gap': ['stack/region.c'],
+  'stealing': ['base/clock.c', 'sched/home.c', 'sched/pick.c', 'sched/steal.c', 'base/wheel.c'],
 }
   checked_sources = []
   foreach source : sources + 'base/lock.c'

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "sched/stack_region.h"
-#include "sched/topology.h"
+#include "numa/topology.h"
+#include "stack/region.h"
 #include "unit.h"
 
 enum { SLOT_BYTES = 64 * KIB, SLOTS = 4, GRACE_MICROSECONDS = 300000 };

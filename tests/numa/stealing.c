@@ -2,9 +2,9 @@
 #include "sched/home.h"
 #include "sched/hooks.h"
 #include "sched/idle.h"
-#include "sched/stacks.h"
 #include "sched/steal.h"
 #include "sched/wait.h"
+#include "stack/stacks.h"
 #include "unit.h"
 
 enum { NODES = 8, PER_NODE = 32, PER_CACHE = 16, CARRIERS = NODES * PER_NODE, THREADS = 8 };

@@ -1,7 +1,7 @@
 runtime_folder = meson.project_source_root() / 'runtime'
 unit_sources = []
 foreach source : ['base/lock.c', 'base/memory.c', 'base/options.c', 'base/text.c',
-                  'arch/patch/plan.c', 'sched/wheel.c', 'syscall/futex/futex_table.c']
+                  'arch/patch/plan.c', 'base/wheel.c', 'syscall/futex/futex_table.c']
   unit_sources += files(runtime_folder / source)
 endforeach
 unit_dependencies = [cmocka, zydis, dependency('threads')]

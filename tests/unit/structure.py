@@ -7,7 +7,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
-LAYERS = ["base", "arch", "numa", "sched", "io", "syscall", "api", "preload"]
+LAYERS = ["base", "arch", "numa", "stack", "sched", "io", "syscall", "api", "preload"]
 IO_LAYERS = ["io/fd", "io", "syscall/file", "syscall/net"]
 # The compiler's start-up files add these, and its hardening of liburing the last.
 TOOLCHAIN_IMPORTS = {"_ITM_deregisterTMCloneTable", "_ITM_registerTMCloneTable", "__cxa_finalize",

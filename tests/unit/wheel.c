@@ -1,5 +1,5 @@
 /* The timing wheel, against a plain array of deadlines. */
-#include "sched/wheel.h"
+#include "base/wheel.h"
 #include "unit.h"
 
 enum { TIMERS = 300, STEPS = 40000, TICK = 1 << WHEEL_TICK_SHIFT };

@@ -6,7 +6,7 @@
 #include "base/sys.h"
 #include "base/text.h"
 #include "sched/idle.h"
-#include "sched/kernel/kthread.h"
+#include "sched/kthread.h"
 
 /* The kernel's table is as long as the highest fd in it, and fork copies it. */
 enum { HIGHEST_FLOOR = 1 << 16, RESERVED = 16 };

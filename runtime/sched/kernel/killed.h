@@ -2,7 +2,7 @@
  * such a carrier a new kernel thread, which must finish the virtual thread that made the call. */
 #pragma once
 
-#include "sched/kernel/kthread.h"
+#include "sched/kthread.h"
 
 /* From now on carriers may be killed. `heir` runs in the place of one that was. */
 void killed_expect(void (*heir)(struct kthread *self));

@@ -1,3 +1,3 @@
 runtime_sources += files(
-  'keeper.c', 'killed.c', 'kthread.c', 'monitor.c', 'promote.c', 'supply.c',
+  'ids.c', 'keeper.c', 'killed.c', 'limits.c', 'monitor.c', 'promote.c', 'supply.c',
 )

@@ -12,9 +12,9 @@
 #include "sched/idle.h"
 #include "sched/kernel/supply.h"
 #include "sched/pick.h"
-#include "sched/stacks.h"
 #include "sched/steal.h"
 #include "sched/wait.h"
+#include "stack/stacks.h"
 
 #define TICK (2 * MILLISECOND)
 /* Stuck carriers come in crowds: the next thread often makes the same call. */

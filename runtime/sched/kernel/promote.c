@@ -1,9 +1,9 @@
 #include "sched/kernel/promote.h"
 
-#include "sched/ids.h"
+#include "numa/topology.h"
+#include "sched/kernel/ids.h"
 #include "sched/kernel/keeper.h"
 #include "sched/kernel/supply.h"
-#include "sched/topology.h"
 #include "sched/wait.h"
 
 static PER_ACTIVATION struct kthread *leader;

@@ -3,10 +3,10 @@
 #include "arch/vectors.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "numa/topology.h"
 #include "sched/cputime.h"
 #include "sched/idle.h"
 #include "sched/kernel/monitor.h"
-#include "sched/topology.h"
 #include "sched/wait.h"
 
 #define LINGERS (2 * SECOND)

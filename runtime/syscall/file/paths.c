@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "io/fd/hidden.h"
 #include "io/headroom.h"
-#include "sched/topology.h"
+#include "numa/topology.h"
 #include "syscall/file/calls.h"
 #include "syscall/proc/proc.h"
 

@@ -1,6 +1,6 @@
 #include "syscall/futex/futex.h"
 
-#include "sched/ids.h"
+#include "sched/kernel/ids.h"
 #include "syscall/futex/calls.h"
 #include "syscall/futex/outsiders.h"
 #include "syscall/timeout.h"

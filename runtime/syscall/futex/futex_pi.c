@@ -1,6 +1,6 @@
 /* futex_pi.c - the priority-inheriting futexes' protocol: the word holds the owner's id, and
  * unlocking hands it to the first waiter. */
-#include "sched/ids.h"
+#include "sched/kernel/ids.h"
 #include "syscall/calls.h"
 #include "syscall/futex/futex.h"
 

@@ -1,5 +1,5 @@
 /* robust.c - the list of locks that a thread holds, which are marked when it dies. */
-#include "sched/ids.h"
+#include "sched/kernel/ids.h"
 #include "sched/kernel/promote.h"
 #include "syscall/futex/calls.h"
 #include "syscall/futex/futex.h"

@@ -1,5 +1,5 @@
 /* address_space.c - the calls that need address space, for which weft gives up what it has idle. */
-#include "sched/limits.h"
+#include "sched/kernel/limits.h"
 #include "syscall/memory/calls.h"
 
 long call_with_room(struct thread *self)

@@ -8,7 +8,7 @@
 #include "arch/patch/patch.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "sched/stacks.h"
+#include "stack/stacks.h"
 #include "syscall/futex/futex.h"
 #include "syscall/futex/outsiders.h"
 #include "syscall/memory/calls.h"

@@ -7,7 +7,7 @@
 #include "arch/patch/patch.h"
 #include "sched/carrier.h"
 #include "sched/home.h"
-#include "sched/stacks.h"
+#include "stack/stacks.h"
 #include "syscall/calls.h"
 
 enum { FRAME_WORDS = 12, CALL_OPCODE = 0xe8, CALL_BYTES = 5 };

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "io/fd/hidden.h"
 #include "sched/carrier.h"
-#include "sched/ids.h"
+#include "sched/kernel/ids.h"
 #include "syscall/proc/proc.h"
 
 static const struct {

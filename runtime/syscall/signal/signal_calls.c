@@ -1,5 +1,5 @@
 /* signal_calls.c - the calls that block, await and send signals. */
-#include "sched/ids.h"
+#include "sched/kernel/ids.h"
 #include "sched/kernel/promote.h"
 #include "syscall/signal/calls.h"
 #include "syscall/signal/signals.h"

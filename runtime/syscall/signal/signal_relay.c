@@ -8,7 +8,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "sched/ids.h"
+#include "sched/kernel/ids.h"
 #include "sched/kernel/keeper.h"
 #include "sched/kernel/promote.h"
 #include "syscall/signal/signals.h"

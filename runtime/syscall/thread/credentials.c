@@ -2,7 +2,7 @@
  * thread to repeat the call, and makes it last itself. The first of those changes every kernel
  * thread, and each thread gets the result of the one that it runs on. */
 #include "arch/patch/patch.h"
-#include "sched/limits.h"
+#include "sched/kernel/limits.h"
 #include "syscall/thread/calls.h"
 #include "syscall/thread/rights.h"
 

@@ -6,7 +6,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 
-#include "sched/kernel/kthread.h"
+#include "sched/kthread.h"
 
 enum { FILTER_KNOWN_CALLS = 512 };
 

@@ -4,10 +4,10 @@
 #include <sched.h>
 #include <sys/resource.h>
 
-#include "sched/ids.h"
+#include "numa/topology.h"
+#include "sched/kernel/ids.h"
 #include "sched/kernel/keeper.h"
 #include "sched/kernel/promote.h"
-#include "sched/topology.h"
 #include "syscall/thread/calls.h"
 
 /* Which argument names a thread, or -1 if the call is about something else. */

@@ -3,7 +3,7 @@
 #include <sys/prctl.h>
 
 #include "arch/prctl.h"
-#include "sched/ids.h"
+#include "sched/kernel/ids.h"
 #include "sched/kernel/promote.h"
 #include "syscall/thread/calls.h"
 #include "syscall/thread/rights.h"

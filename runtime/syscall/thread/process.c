@@ -9,7 +9,7 @@
 #include "io/fd/hidden.h"
 #include "io/fd/shared_table.h"
 #include "sched/kernel/promote.h"
-#include "sched/stacks.h"
+#include "stack/stacks.h"
 #include "syscall/signal/signals.h"
 #include "syscall/stats.h"
 #include "syscall/thread/calls.h"

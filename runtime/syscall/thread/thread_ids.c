@@ -4,9 +4,9 @@
 #include <linux/capability.h>
 #include <linux/perf_event.h>
 
-#include "sched/ids.h"
+#include "sched/kernel/ids.h"
+#include "sched/kernel/limits.h"
 #include "sched/kernel/promote.h"
-#include "sched/limits.h"
 #include "syscall/file/calls.h"
 #include "syscall/signal/signals.h"
 #include "syscall/thread/calls.h"

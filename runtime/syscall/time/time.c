@@ -2,7 +2,7 @@
 #include <sys/resource.h>
 
 #include "sched/cputime.h"
-#include "sched/ids.h"
+#include "sched/kernel/ids.h"
 #include "sched/kernel/promote.h"
 #include "syscall/time/calls.h"
 #include "syscall/timeout.h"

@@ -3,8 +3,8 @@ foreach name : [
   'arch/guarded.S', 'arch/stacks.S', 'arch/vectors.c', 'base/clock.c', 'base/options.c',
   'io/poller.c', 'io/fd/readiness.c',
   'sched/cputime.c', 'sched/idle.c', 'sched/pick.c', 'sched/steal.c', 'sched/switch.c',
-  'sched/trace.c', 'sched/wait.c', 'sched/wheel.c',
-  'sched/kernel/kthread.c', 'sched/kernel/monitor.c', 'sched/kernel/promote.c',
+  'sched/trace.c', 'sched/wait.c', 'base/wheel.c',
+  'sched/kthread.c', 'sched/kernel/monitor.c', 'sched/kernel/promote.c',
   'sched/kernel/supply.c',
   'syscall/futex/futex.c', 'syscall/futex/futex_table.c', 'syscall/futex/outsiders.c',
 ]

@@ -3,11 +3,12 @@
 #include <stdio.h>
 
 #include "arch/vectors.h"
+#include "io/fd/readiness.h"
 #include "io/poller.h"
+#include "numa/topology.h"
 #include "sched/carrier.h"
-#include "sched/ids.h"
+#include "sched/kernel/ids.h"
 #include "sched/kernel/promote.h"
-#include "sched/topology.h"
 #include "sched/wait.h"
 #include "syscall/futex/calls.h"
 #include "syscall/futex/futex.h"

@@ -6,13 +6,13 @@
 #include "io/fd/readiness.h"
 #include "io/poll_safety.h"
 #include "io/poller.h"
-#include "sched/ids.h"
+#include "numa/topology.h"
+#include "sched/kernel/ids.h"
 #include "sched/kernel/monitor.h"
 #include "sched/kernel/promote.h"
 #include "sched/kernel/supply.h"
-#include "sched/stacks.h"
-#include "sched/topology.h"
 #include "sched/wait.h"
+#include "stack/stacks.h"
 
 enum { MOST = 3 };
 

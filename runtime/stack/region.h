@@ -1,4 +1,4 @@
-/* stack_region.h - one mapping of the stack arena, cut into equal slots, and the table that finds
+/* region.h - one mapping of the stack arena, cut into equal slots, and the table that finds
  * it by address without a lock.
  *
  * The first regions give each stack a mapping of its own, as glibc does, so /proc/PID/maps and

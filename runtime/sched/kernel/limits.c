@@ -1,4 +1,4 @@
-#include "sched/limits.h"
+#include "sched/kernel/limits.h"
 
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "numa/machine.h"
 #include "sched/kernel/keeper.h"
-#include "sched/stacks.h"
+#include "stack/stacks.h"
 
 enum { FIRST_CGROUP_REVIEW = 16 };
 

@@ -1,4 +1,4 @@
-#include "sched/wheel.h"
+#include "base/wheel.h"
 
 enum { FIRED_AT_ONCE = 32 };
 

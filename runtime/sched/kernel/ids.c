@@ -1,4 +1,4 @@
-#include "sched/ids.h"
+#include "sched/kernel/ids.h"
 
 #include <fcntl.h>
 #include <sys/eventfd.h>

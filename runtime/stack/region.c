@@ -1,9 +1,9 @@
-#include "sched/stack_region.h"
+#include "stack/region.h"
 
 #include <sys/mman.h>
 
 #include "base/memory.h"
-#include "sched/topology.h"
+#include "numa/topology.h"
 
 enum { ADVICE_GUARD_INSTALL = 102, ADVICE_GUARD_REMOVE, MOST_SEPARATE_STACKS = 4096 };
 

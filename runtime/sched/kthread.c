@@ -1,11 +1,11 @@
-#include "sched/kernel/kthread.h"
+#include "sched/kthread.h"
 
 #include <sched.h>
 #include <sys/prctl.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "sched/topology.h"
+#include "numa/topology.h"
 
 enum { STACK_BYTES = 96 * KIB, SIGNAL_STACK_BYTES = KTHREAD_STACKS_BYTES - STACK_BYTES };
 enum { BELL_QUIET, BELL_RUNG, BELL_ASLEEP, BELL_IN_CALL = 4 };

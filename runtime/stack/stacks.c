@@ -1,8 +1,8 @@
-#include "sched/stacks.h"
+#include "stack/stacks.h"
 
+#include "numa/topology.h"
 #include "sched/idle.h"
-#include "sched/stack_region.h"
-#include "sched/topology.h"
+#include "stack/region.h"
 
 enum { POOLS_PER_NODE = 16, FEWEST_REGION_SLOTS = 4, MOST_TRIMMED_AT_ONCE = 256 };
 

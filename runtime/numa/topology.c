@@ -1,4 +1,4 @@
-#include "sched/topology.h"
+#include "numa/topology.h"
 
 #include <linux/mempolicy.h>
 
