@@ -298,10 +298,10 @@ static long call_promote(struct thread *self)
 
 static long call_settle(struct thread *self)
 {
-	struct node *node = topology_find_node(self->context.args[1]);
+	int node = topology_find_node(self->context.args[1]);
 
 	self->context.result = 0;
-	return node ? thread_settle_on_node(self, node) : -EINVAL;
+	return node >= 0 ? thread_settle_on_node(self, nodes[node]) : -EINVAL;
 }
 
 static bool is_reusable(struct job_needs needs)

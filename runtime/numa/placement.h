@@ -30,6 +30,6 @@ bool placement_restrict(struct machine *machine, const struct options *wanted,
 bool placement_confine(const struct options *wanted, char error[PLACEMENT_ERROR_BYTES]);
 void placement_plan(struct placement *plan, const struct machine *machine,
 		    const struct options *wanted);
-/* Where a node's carrier may run. A spare has a rank past the node's own carriers. */
+/* Where a node's carrier may run. */
 void placement_carrier_cpus(const struct node_plan *node, unsigned rank, enum pinning pin,
 			    struct cpu_mask *cpus);

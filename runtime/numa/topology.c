@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "numa/placement.h"
+#include "base/sys.h"
 
 PER_ACTIVATION struct topology topology;
 static PER_ACTIVATION bool pins;
@@ -12,13 +12,11 @@ static PER_ACTIVATION bool pins;
 /* Each activation fills these afresh, and touches only the part that its machine needs. */
 static struct machine machine;
 static struct placement plan;
-static union {
-	struct node node;
-	_Alignas(PAGE_BYTES) char page[PAGE_BYTES];
-} node_pages[MAX_NODES];
 
-static void bind_to(int memory_id, void *start, size_t size)
+void topology_bind(unsigned node, void *start, size_t size)
 {
+	int memory_id = plan.nodes[node].memory_id;
+
 	if (memory_id < 0)
 		return;
 	struct cpu_mask nodes = { { 0 } };
@@ -26,29 +24,6 @@ static void bind_to(int memory_id, void *start, size_t size)
 	mask_add(&nodes, memory_id);
 	/* If a cpuset or a seccomp filter refuses, pages come from where they are first touched. */
 	sys(SYS_mbind, start, size, MPOL_PREFERRED, &nodes, memory_id + 2, 0);
-}
-
-void topology_bind(const struct node *node, void *start, size_t size)
-{
-	bind_to(node->memory_id, start, size);
-}
-
-static struct node *make_node(unsigned index)
-{
-	const struct node_plan *planned = &plan.nodes[index];
-	struct node *node = &node_pages[index].node;
-
-	bind_to(planned->memory_id, node, PAGE_BYTES);
-	*node = (struct node){
-		.index = index,
-		.memory_id = planned->memory_id,
-		.first_carrier = planned->first_carrier,
-		.carrier_count = planned->carrier_count,
-		.has_caches = planned->has_caches,
-		.residents = !index, /* the main thread */
-	};
-	memcpy(node->by_distance, planned->by_distance, sizeof(node->by_distance));
-	return node;
 }
 
 void topology_init(void)
@@ -59,8 +34,7 @@ void topology_init(void)
 	placement_plan(&plan, &machine, &options);
 	topology.carrier_count = plan.carrier_count;
 	topology.node_count = plan.node_count;
-	for (unsigned i = 0; i < plan.node_count; i++)
-		topology.nodes[i] = make_node(i);
+	topology.nodes = plan.nodes;
 	/* A seccomp filter from before may kill for sched_setaffinity, as systemd's @resources
 	 * does. */
 	pins = options.pin == PIN_CPU ||
@@ -68,35 +42,35 @@ void topology_init(void)
 		memcmp(&plan.nodes[0].cpus, &machine.allowed, sizeof(machine.allowed)) != 0);
 }
 
-struct node *topology_node_for_carrier(unsigned index)
+unsigned topology_node_of_carrier(unsigned carrier)
 {
-	unsigned i = topology.node_count - 1;
+	unsigned node = plan.node_count - 1;
 
-	while (topology.nodes[i]->first_carrier > index)
-		i--;
-	return topology.nodes[i];
+	while (plan.nodes[node].first_carrier > carrier)
+		node--;
+	return node;
 }
 
-struct node *topology_find_node(unsigned id)
+int topology_find_node(unsigned id)
 {
 	for (unsigned i = 0; i < topology.node_count; i++)
 		if (plan.nodes[i].id >= 0 && (unsigned)plan.nodes[i].id == id)
-			return topology.nodes[i];
+			return (int)i;
 	if (plan.nodes[0].id < 0) /* unpinned carriers run on every allowed node */
 		MASK_FOR_EACH(cpu, &machine.allowed)
 			if (machine.nodes[machine.node_of[cpu]].id == id)
-				return topology.nodes[0];
-	return NULL;
+				return 0;
+	return -1;
 }
 
-void topology_pin(const struct node *node, unsigned index)
+void topology_pin(unsigned carrier)
 {
+	const struct node_plan *node = &plan.nodes[topology_node_of_carrier(carrier)];
 	struct cpu_mask cpus;
 
 	if (!pins)
 		return;
-	placement_carrier_cpus(&plan.nodes[node->index], index - node->first_carrier, options.pin,
-			       &cpus);
+	placement_carrier_cpus(node, carrier - node->first_carrier, options.pin, &cpus);
 	sys(SYS_sched_setaffinity, 0, sizeof(cpus), &cpus);
 }
 

@@ -12,6 +12,7 @@
 #include "preload/obstacle.h"
 #include "sched/cputime.h"
 #include "sched/kernel/keeper.h"
+#include "sched/kernel/limits.h"
 #include "sched/kernel/monitor.h"
 #include "sched/kernel/promote.h"
 #include "sched/kernel/supply.h"
@@ -90,7 +91,7 @@ static struct thread *import_main_thread(const struct context *caller,
 	memcpy(&t->context, caller, offsetof(struct context, rcx));
 	t->context.entry = ENTRY_WIDE;
 	t->context.tls = tls_read();
-	t->home = topology_node_for_carrier(0);
+	t->home = nodes[0];
 	t->resume = syscall_dispatch;
 	sys(SYS_prctl, PR_GET_NAME, t->name);
 	sys(SYS_get_robust_list, 0, &t->robust_list, &size);
@@ -209,7 +210,9 @@ static const char *start(const struct context *caller, const struct frame_state 
 	clock_calibrate();
 	vectors_init();
 	threads_init();
+	limits_import();
 	topology_init();
+	nodes_init();
 	prepare_restorer();
 	code_prepare_for_threads();
 	*error = -ENOMEM;

@@ -25,7 +25,7 @@ struct node *home_choose(struct thread *parent)
 	int least = load_of(best) - SLACK_FOR_NEW * 16;
 
 	for (unsigned i = 1; i < topology.node_count; i++) {
-		struct node *node = topology.nodes[parent->home->by_distance[i]];
+		struct node *node = nodes[parent->home->by_distance[i]];
 
 		if (load_of(node) < least) {
 			least = load_of(node);
@@ -37,10 +37,10 @@ struct node *home_choose(struct thread *parent)
 
 void home_enter(struct thread *t, struct thread *parent)
 {
-	struct node *node = stack_adopt(t->context.tls);
+	int node = stack_adopt(t->context.tls);
 
 	/* Any other stack has been touched by the parent. */
-	t->home = node ? node : parent->home;
+	t->home = node >= 0 ? nodes[node] : parent->home;
 	if (topology.node_count > 1)
 		FETCH(add, &t->home->residents, 1, relaxed);
 }
@@ -77,7 +77,7 @@ static void rehome(struct thread *t, struct node *node)
 	t->away_score = t->pulls = 0;
 	FETCH(add, &node->residents, 1, relaxed);
 	count(COUNT_REHOMED);
-	stack_note_move(t->context.tls, node);
+	stack_note_move(t->context.tls, node->index);
 	if (node->memory_id >= 0)
 		move_pages_of(t, node->memory_id);
 }

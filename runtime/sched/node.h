@@ -1,7 +1,7 @@
 /* node.h - what the carriers of one NUMA node share: two queues, and the list of idle ones. */
 #pragma once
 
-#include "numa/machine.h"
+#include "numa/topology.h"
 #include "sched/thread.h"
 
 struct shared_queue {
@@ -11,7 +11,7 @@ struct shared_queue {
 } CACHE_ALIGNED;
 
 struct node {
-	unsigned index;		/* in topology.nodes */
+	unsigned index;		/* in `nodes` */
 	int memory_id;		/* the kernel's node for its memory; -1 leaves that to the kernel */
 	unsigned first_carrier; /* its carriers are neighbours in `carriers` */
 	unsigned carrier_count;
@@ -33,6 +33,11 @@ struct node {
 	_Atomic int residents
 		CACHE_ALIGNED; /* threads whose home it is, if there are other nodes */
 };
+
+extern struct node *nodes[MAX_NODES]; /* topology.node_count of them */
+
+/* After topology_init(). */
+void nodes_init(void);
 
 static inline uint32_t shared_queue_length(struct shared_queue *queue)
 {

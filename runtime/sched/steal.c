@@ -105,7 +105,7 @@ struct thread *steal(struct carrier *self, int64_t now)
 	if (!t && LOAD(&own->backlog.since, relaxed))
 		STORE(&own->backlog.since, 0, relaxed);
 	for (unsigned i = 1; i < topology.node_count && !t && !carrier_has_work(self); i++)
-		t = steal_from_afar(self, topology.nodes[own->by_distance[i]], now);
+		t = steal_from_afar(self, nodes[own->by_distance[i]], now);
 	if (!t)
 		return pick_local(self); /* a victim's timers may have woken some */
 	count(COUNT_STEALS);
@@ -143,7 +143,7 @@ void steal_note_backlog(struct carrier *c, int64_t now)
 		return;
 	STORE(&node->backlog.called_at, now, relaxed);
 	for (unsigned i = 1; i < topology.node_count; i++) {
-		struct node *other = topology.nodes[node->by_distance[i]];
+		struct node *other = nodes[node->by_distance[i]];
 
 		if (LOAD(&other->idle.sleeper_count, relaxed)) {
 			idle_notify(other);

@@ -3,7 +3,6 @@
 #include "arch/vectors.h"
 #include "base/memory.h"
 #include "sched/home.h"
-#include "sched/kernel/limits.h"
 
 enum { RUNTIME_STACK_BYTES = 16 * KIB, STACK_COLOURS = 16, STACK_COLOUR_BYTES = 128 };
 
@@ -18,7 +17,6 @@ void threads_init(void)
 	thread_records.object_size = sizeof(struct thread);
 	stacks.object_size = ALIGN_UP(RUNTIME_STACK_BYTES + vector_format.largest_size, PAGE_BYTES);
 	stacks.reserves = true;
-	limits_import();
 }
 
 struct thread *thread_new(void)

@@ -2,7 +2,9 @@
 
 #include <sys/mman.h>
 
+#include "base/lock.h"
 #include "base/memory.h"
+#include "base/sys.h"
 #include "numa/topology.h"
 
 enum { ADVICE_GUARD_INSTALL = 102, ADVICE_GUARD_REMOVE, MOST_SEPARATE_STACKS = 4096 };
@@ -177,7 +179,7 @@ static uintptr_t reserve(size_t slot_size, uint32_t *count)
 	return 0;
 }
 
-struct stack_region *region_create(struct node *node, size_t slot_size, uint32_t count)
+struct stack_region *region_create(unsigned node, size_t slot_size, uint32_t count)
 {
 	uintptr_t start = reserve(slot_size, &count);
 

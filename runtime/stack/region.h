@@ -6,7 +6,7 @@
  * which vm.max_map_count does not limit. */
 #pragma once
 
-#include "sched/node.h"
+#include "base/list.h"
 
 enum { MOST_REGIONS = 2048, MOST_REGION_SLOTS = 8192 };
 
@@ -27,7 +27,7 @@ struct stack_region {
 	size_t slot_size;
 	struct stack_slot *slots;
 	struct stack_pool *_Atomic pool; /* NULL until the slots are ready */
-	struct node *node;
+	unsigned node;
 	uint32_t count, cold_count, abandoned_count;
 	bool has_gaps;
 	bool dense; /* one readable mapping, rather than one for each stack */
@@ -49,7 +49,7 @@ static inline bool slot_is_in_use(const struct stack_slot *slot)
 }
 
 /* Maps up to `count` cold slots. NULL if that fails, or if the process locks its memory. */
-struct stack_region *region_create(struct node *node, size_t slot_size, uint32_t count);
+struct stack_region *region_create(unsigned node, size_t slot_size, uint32_t count);
 /* Every slot is cold or abandoned. */
 void region_destroy(struct stack_region *region);
 /* For a forked child, in which the locks may be held. */

@@ -1,7 +1,8 @@
 #include "stack/stacks.h"
 
-#include "numa/topology.h"
-#include "sched/idle.h"
+#include "base/clock.h"
+#include "base/lock.h"
+#include "numa/machine.h"
 #include "stack/region.h"
 
 enum { POOLS_PER_NODE = 16, FEWEST_REGION_SLOTS = 4, MOST_TRIMMED_AT_ONCE = 256 };
@@ -56,19 +57,17 @@ uintptr_t stack_base(const struct stack_slot *slot)
 
 static void want_trim(void)
 {
-	if (!LOAD(&trim.wanted, seq_cst)) {
+	if (!LOAD(&trim.wanted, seq_cst))
 		STORE(&trim.wanted, true, seq_cst);
-		monitor_notify();
-	}
 }
 
-static struct stack_pool *lock_pool(struct node *node, size_t shape)
+static struct stack_pool *lock_pool(unsigned node, size_t shape)
 {
 	const size_t acceptable[] = { shape, 0 };
 
 	for (size_t pass = 0; pass < ARRAY_SIZE(acceptable); pass++) {
 		for (size_t i = 0; i < POOLS_PER_NODE; i++) {
-			struct stack_pool *pool = &pools[node->index][i];
+			struct stack_pool *pool = &pools[node][i];
 
 			if (LOAD(&pool->shape, relaxed) != acceptable[pass])
 				continue;
@@ -95,13 +94,13 @@ static void make_cold_locked(struct stack_region *region, struct stack_slot *slo
 	STORE(&slot->altered, false, relaxed);
 	STORE(&slot->state, SLOT_COLD, relaxed);
 	slot->control_bytes = 0;
-	slot->node = region->node->index;
+	slot->node = region->node;
 	list_append(&pool_of(region)->cold, &slot->link);
 	region->cold_count++;
 }
 
 /* By a quarter, so that little address space lies unused. */
-static void grow_locked(struct stack_pool *pool, struct node *node, size_t size)
+static void grow_locked(struct stack_pool *pool, unsigned node, size_t size)
 {
 	uint32_t count = MIN(MAX(pool->slot_count / 4, FEWEST_REGION_SLOTS), MOST_REGION_SLOTS);
 	struct stack_region *region = region_create(node, size, count);
@@ -165,7 +164,7 @@ static struct stack_slot *take_last(struct list *list)
 	return slot;
 }
 
-static struct stack_slot *take_slot(struct node *node, size_t size, bool guarded)
+static struct stack_slot *take_slot(unsigned node, size_t size, bool guarded)
 {
 	struct stack_pool *pool = lock_pool(node, size + guarded);
 	struct stack_slot *slot = NULL;
@@ -184,7 +183,7 @@ static struct stack_slot *take_slot(struct node *node, size_t size, bool guarded
 	return slot;
 }
 
-uintptr_t stack_take(struct node *node, size_t size, bool guarded)
+uintptr_t stack_take(unsigned node, size_t size, bool guarded)
 {
 	bool serves = size <= LARGEST_STACK && !LOAD(&closed, relaxed);
 	struct stack_slot *slot = serves ? take_slot(node, size, guarded) : NULL;
@@ -254,19 +253,19 @@ static struct stack_slot *slot_of_thread(uintptr_t tls)
 	return slot->control_bytes == control_bytes ? slot : NULL;
 }
 
-struct node *stack_adopt(uintptr_t tls)
+int stack_adopt(uintptr_t tls)
 {
 	struct stack_slot *slot = slot_of_thread(tls);
 
-	return slot ? topology.nodes[slot->node] : NULL;
+	return slot ? slot->node : -1;
 }
 
-void stack_note_move(uintptr_t tls, struct node *node)
+void stack_note_move(uintptr_t tls, unsigned node)
 {
 	struct stack_slot *slot = slot_of_thread(tls);
 
 	if (slot) {
-		slot->node = node->index;
+		slot->node = node;
 		STORE(&slot->altered, true, relaxed);
 	}
 }

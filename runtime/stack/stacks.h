@@ -6,13 +6,13 @@
  * Lock order: a pool's lock, then the table of regions. */
 #pragma once
 
-#include "sched/node.h"
+#include "base/base.h"
 
 struct stack_slot;
 
 /* A stack of `size` bytes on the node, whose lowest page is a guard if `guarded`. Its thread
  * control block is zero, as glibc expects. Returns 0 if the kernel should serve it instead. */
-uintptr_t stack_take(struct node *node, size_t size, bool guarded);
+uintptr_t stack_take(unsigned node, size_t size, bool guarded);
 /* The slot in use that holds the address, or NULL. */
 struct stack_slot *stack_find(uintptr_t address);
 uintptr_t stack_base(const struct stack_slot *slot);
@@ -21,13 +21,14 @@ size_t stack_size(const struct stack_slot *slot);
 bool stack_awaits_guard(const struct stack_slot *slot);
 /* Makes the guard of such a stack `size` bytes long. */
 long stack_set_guard(struct stack_slot *slot, size_t size);
+/* stacks_trim() then has work to do. */
 void stack_give(struct stack_slot *slot);
 
-/* A thread starts with this TLS. Returns the node of its stack, or NULL if that is not from here.
+/* A thread starts with this TLS. Returns the node of its stack, or -1 if that is not from here.
  */
-struct node *stack_adopt(uintptr_t tls);
+int stack_adopt(uintptr_t tls);
 /* The pages of the thread with this TLS have moved to another node. */
-void stack_note_move(uintptr_t tls, struct node *node);
+void stack_note_move(uintptr_t tls, unsigned node);
 /* The program is about to change this range. `opens`: it will be readable or writable. */
 void stacks_alter(uintptr_t start, size_t size, bool opens);
 

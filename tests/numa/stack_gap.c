@@ -27,8 +27,8 @@ void memory_free(void *memory, size_t size __attribute__((unused)))
 	slots_are_freed |= memory == slots;
 }
 
-void topology_bind(const struct node *node __attribute__((unused)),
-		   void *start __attribute__((unused)), size_t size __attribute__((unused)))
+void topology_bind(unsigned node __attribute__((unused)), void *start __attribute__((unused)),
+		   size_t size __attribute__((unused)))
 {
 }
 
@@ -52,7 +52,7 @@ TEST(a_region_outlives_a_look_up_in_its_gap)
 {
 	pthread_t destroyer;
 
-	region = region_create(NULL, SLOT_BYTES, SLOTS);
+	region = region_create(0, SLOT_BYTES, SLOTS);
 	assert_non_null(region);
 	slots = region->slots;
 	uintptr_t gap = region->start;

@@ -10,12 +10,13 @@
 enum { NODES = 8, PER_NODE = 32, PER_CACHE = 16, CARRIERS = NODES * PER_NODE, THREADS = 8 };
 
 struct topology topology;
+struct node *nodes[MAX_NODES];
 struct carrier *carriers[MAX_CARRIERS];
 struct sched_hooks sched_hooks;
 
 static struct carrier all[CARRIERS];
 static struct kthread holder; /* runs no thread, and stands for all holders */
-static struct node nodes[NODES];
+static struct node all_nodes[NODES];
 static struct thread threads[THREADS];
 static struct carrier *const thief = &all[PER_NODE + 3]; /* on node 1 */
 static struct node *notified, *stack_node;
@@ -35,20 +36,20 @@ uint16_t topology_current_cache(void)
 	return thief->index / PER_CACHE;
 }
 
-struct node *stack_adopt(uintptr_t tls __attribute__((unused)))
+int stack_adopt(uintptr_t tls __attribute__((unused)))
 {
-	return stack_node;
+	return stack_node ? (int)stack_node->index : -1;
 }
 
-void stack_note_move(uintptr_t tls __attribute__((unused)), struct node *node)
+void stack_note_move(uintptr_t tls __attribute__((unused)), unsigned node)
 {
-	stack_node = node;
+	stack_node = nodes[node];
 }
 
 static int build(void **state __attribute__((unused)))
 {
 	memset(all, 0, sizeof(all));
-	memset(nodes, 0, sizeof(nodes));
+	memset(all_nodes, 0, sizeof(all_nodes));
 	memset(threads, 0, sizeof(threads));
 	memset(&holder, 0, sizeof(holder));
 	holder.carrier = thief;
@@ -56,20 +57,20 @@ static int build(void **state __attribute__((unused)))
 	topology.node_count = NODES;
 	topology.carrier_count = CARRIERS;
 	for (unsigned i = 0; i < NODES; i++) {
-		topology.nodes[i] = &nodes[i];
-		nodes[i].index = i;
-		nodes[i].memory_id = -1;
-		nodes[i].first_carrier = i * PER_NODE;
-		nodes[i].carrier_count = PER_NODE;
-		nodes[i].has_caches = true;
+		nodes[i] = &all_nodes[i];
+		all_nodes[i].index = i;
+		all_nodes[i].memory_id = -1;
+		all_nodes[i].first_carrier = i * PER_NODE;
+		all_nodes[i].carrier_count = PER_NODE;
+		all_nodes[i].has_caches = true;
 		for (unsigned rank = 0; rank < NODES; rank++)
-			nodes[i].by_distance[rank] = i ^ rank;
+			all_nodes[i].by_distance[rank] = i ^ rank;
 	}
 	for (unsigned i = 0; i < CARRIERS; i++) {
 		carriers[i] = &all[i];
 		STORE(&all[i].holder, &holder, relaxed);
 		all[i].index = i;
-		all[i].node = &nodes[i / PER_NODE];
+		all[i].node = &all_nodes[i / PER_NODE];
 		STORE(&all[i].cache, i / PER_CACHE, relaxed);
 	}
 	holder.cpu.self = &holder.cpu;
@@ -111,13 +112,13 @@ TEST(a_backlog_calls_the_nearest_idle_node_after_a_delay)
 	queue(0, 0);
 	queue(1, 0);
 	assert_null(steal(thief, SECOND));
-	STORE(&nodes[2].idle.sleeper_count, 1, relaxed);
-	STORE(&nodes[5].idle.sleeper_count, 1, relaxed);
+	STORE(&all_nodes[2].idle.sleeper_count, 1, relaxed);
+	STORE(&all_nodes[5].idle.sleeper_count, 1, relaxed);
 	steal_note_backlog(&all[0], SECOND);
 	steal_note_backlog(&all[0], SECOND + MICROSECOND);
 	assert_null(notified);
 	steal_note_backlog(&all[0], 2 * SECOND);
-	assert_ptr_equal(notified, &nodes[2]);
+	assert_ptr_equal(notified, &all_nodes[2]);
 }
 
 TEST(a_thread_is_made_ready_at_home_until_it_keeps_running_away)
@@ -125,10 +126,10 @@ TEST(a_thread_is_made_ready_at_home_until_it_keeps_running_away)
 	struct thread *t = &threads[0];
 	unsigned runs = 0;
 
-	t->home = &nodes[4];
+	t->home = &all_nodes[4];
 	assert_true(home_send(thief, t, true));
-	assert_ptr_equal(shared_queue_take(&nodes[4].ready, 1), t);
-	for (; t->home == &nodes[4] && runs < 100; runs++)
+	assert_ptr_equal(shared_queue_take(&all_nodes[4].ready, 1), t);
+	for (; t->home == &all_nodes[4] && runs < 100; runs++)
 		home_note_away(thief, t, false);
 	assert_in_range(runs, 2, 16);
 	assert_ptr_equal(t->home, thief->node);
@@ -140,14 +141,14 @@ TEST(new_threads_stay_together_at_first_and_then_spread)
 {
 	struct thread *parent = &threads[0];
 
-	parent->home = &nodes[3];
+	parent->home = &all_nodes[3];
 	for (unsigned made = 0; made < 100000; made++) {
 		stack_node = home_choose(parent);
 		assert_true(made >= PER_NODE || stack_node == parent->home);
 		home_enter(&threads[1], parent);
 	}
 	for (unsigned i = 0; i < NODES; i++)
-		assert_in_range(LOAD(&nodes[i].residents, relaxed), 12500 - 2 * PER_NODE,
+		assert_in_range(LOAD(&all_nodes[i].residents, relaxed), 12500 - 2 * PER_NODE,
 				12500 + 2 * PER_NODE);
 }
 

@@ -94,14 +94,14 @@ long thread_promote(struct thread *self, enum counter reason)
 	return MIN(tid, 0);
 }
 
-struct placement {
+struct affinity {
 	struct cpu_mask cpus, nodes;
 	long policy;
 };
 
-static long read_placement(void *data)
+static long read_affinity(void *data)
 {
-	struct placement *into = data;
+	struct affinity *into = data;
 
 	sys(SYS_sched_getaffinity, 0, sizeof(into->cpus), &into->cpus);
 	return sys(SYS_get_mempolicy, &into->policy, &into->nodes, 8 * sizeof(into->nodes));
@@ -110,10 +110,10 @@ static long read_placement(void *data)
 /* Libraries probe what they may set and then put it back, as libnuma does when it is loaded. */
 static bool is_placed_apart(void)
 {
-	struct placement own = { 0 }, usual = { 0 };
+	struct affinity own = { 0 }, usual = { 0 };
 
-	read_placement(&own);
-	keeper_run(read_placement, &usual);
+	read_affinity(&own);
+	keeper_run(read_affinity, &usual);
 	return memcmp(&own, &usual, sizeof(own)) != 0;
 }
 

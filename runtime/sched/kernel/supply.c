@@ -121,7 +121,7 @@ static void settle_at(const struct carrier *c, bool is_spare)
 
 	text_format(name, sizeof(name), is_spare ? "weft-spare-%u" : "weft-%u", c->index);
 	kthread_set_name(name);
-	topology_pin(c->node, c->index);
+	topology_pin(c->index);
 }
 
 static void hold(struct kthread *self)
@@ -180,10 +180,10 @@ static void prepare(struct kthread *self)
 
 static bool start_carrier(unsigned index)
 {
-	struct node *node = topology_node_for_carrier(index);
+	struct node *node = nodes[topology_node_of_carrier(index)];
 
 	/* Made from where it will run, it has its records and stacks there. */
-	topology_pin(node, index);
+	topology_pin(index);
 	struct carrier *c = pages_map(sizeof(*c));
 	struct kthread *k = c ? supply_take(KTHREAD_CARRIER) : NULL;
 

@@ -7,6 +7,7 @@
 #include "arch/patch/patch.h"
 #include "sched/carrier.h"
 #include "sched/home.h"
+#include "sched/idle.h"
 #include "stack/stacks.h"
 #include "syscall/calls.h"
 
@@ -79,7 +80,7 @@ long stack_calls_map(struct thread *self)
 	    !called_by_glibc(&mmap_wrapper, &self->context))
 		return 0;
 	/* glibc asks for no access when it is going to open all but a guard. */
-	return (long)stack_take(home_choose(self), size, protection == PROT_NONE);
+	return (long)stack_take(home_choose(self)->index, size, protection == PROT_NONE);
 }
 
 bool stack_calls_protect(struct thread *self)
@@ -118,5 +119,6 @@ bool stack_calls_unmap(struct thread *self)
 	    stack_size(slot) != ALIGN_UP((size_t)ARG(self, 1), PAGE_BYTES))
 		return false;
 	stack_give(slot);
+	monitor_notify();
 	return true;
 }

@@ -1,5 +1,5 @@
 /* signal_delivery.c - runs handlers and default actions on a thread's way back to the program. */
-#include "sched/limits.h"
+#include "sched/kernel/limits.h"
 #include "syscall/signal/calls.h"
 #include "syscall/signal/signals.h"
 

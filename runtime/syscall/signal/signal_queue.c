@@ -3,7 +3,6 @@
 
 #include "base/memory.h"
 #include "sched/carrier.h"
-#include "sched/ids.h"
 #include "sched/kernel/ids.h"
 #include "sched/wait.h"
 #include "syscall/list_order.h"

@@ -135,7 +135,6 @@ long kernel_syscall(long number, long a, long b, long c __attribute__((unused)),
 	case SYS_epoll_create1:
 	case SYS_fcntl:
 	case SYS_prctl:
-	case SYS_arch_prctl:
 	case SYS_sigaltstack:
 	case SYS_clock_gettime:
 		return 0;

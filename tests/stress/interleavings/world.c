@@ -49,7 +49,7 @@ void world_reset(unsigned carrier_total)
 	poller_open();
 	topology.carrier_count = world.node.carrier_count = carrier_total;
 	topology.node_count = 1;
-	topology.nodes[0] = &world.node;
+	nodes[0] = &world.node;
 	for (unsigned i = 0; i < carrier_total; i++) {
 		struct carrier *c = carriers[i] = &world.carriers[i];
 		struct kthread *k = c->holder = kthread_new(KTHREAD_CARRIER);
@@ -107,6 +107,7 @@ void world_check_holders(void)
 
 struct thread *main_thread;
 struct topology topology;
+struct node *nodes[MAX_NODES];
 _Atomic bool fds_change_unseen;
 
 struct descriptor *descriptor_peek(int fd __attribute__((unused)))
@@ -124,8 +125,7 @@ long hidden_adopt(long fd, struct hidden *owner)
 	return owner->fd = (int)fd;
 }
 
-void topology_pin(const struct node *node __attribute__((unused)),
-		  unsigned index __attribute__((unused)))
+void topology_pin(unsigned carrier __attribute__((unused)))
 {
 }
 
@@ -192,4 +192,9 @@ size_t text_format(char *text, size_t size __attribute__((unused)),
 		   const char *format __attribute__((unused)), ...)
 {
 	return *text = 0;
+}
+
+void cpu_install_visibly(const struct cpu *cpu)
+{
+	cpu_install(cpu);
 }
