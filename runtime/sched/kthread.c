@@ -10,6 +10,9 @@
 enum { STACK_BYTES = 96 * KIB, SIGNAL_STACK_BYTES = KTHREAD_STACKS_BYTES - STACK_BYTES };
 enum { BELL_QUIET, BELL_RUNG, BELL_ASLEEP, BELL_IN_CALL = 4 };
 
+/* A tracer that leaves can swallow a poke, so whoever waits for one sends it again. */
+#define POKE_PATIENCE (100 * MILLISECOND)
+
 struct kthread_errand {
 	long (*function)(void *data);
 	void *data;
@@ -189,6 +192,7 @@ long kthread_sleep_in_call(struct kthread *self, long number, const long args[6]
 
 	if (unlikely(!sys_may(number, args)))
 		return -ENOSYS;
+	kthread_await_poke(self); /* or no ring would send another */
 	if (CAS(&self->doorbell, &quiet, BELL_IN_CALL))
 		result = arch_syscall_interruptible(number, args,
 						    (_Atomic uint8_t *)&self->doorbell, BELL_RUNG);
@@ -229,6 +233,15 @@ bool kthread_poke_politely(struct kthread *k)
 	return true;
 }
 
+void kthread_await_poke(struct kthread *self)
+{
+	enum { ATTEMPTS_UNTIL_LOST = 256 };
+
+	for (unsigned attempts = 0; LOAD(&self->phase, relaxed) == PHASE_POKED; backoff(&attempts))
+		if (attempts % ATTEMPTS_UNTIL_LOST == ATTEMPTS_UNTIL_LOST - 1)
+			kthread_poke(self);
+}
+
 void kthread_answer_poke(struct kthread *self)
 {
 	struct kthread_errand *errand = EXCHANGE(&self->errand, NULL, acquire);
@@ -255,13 +268,15 @@ static long run_on_locked(struct kthread *k, long (*function)(void *), void *dat
 	long error = kthread_poke(k);
 
 	while (!LOAD(&errand.done, acquire)) {
-		struct timespec until = time_to_timespec(clock_now() + SECOND);
+		struct timespec until = time_to_timespec(clock_now() + POKE_PATIENCE);
 
 		if (!LOAD(&k->tid, acquire) || (error && EXCHANGE(&k->errand, NULL, relaxed))) {
 			STORE(&k->errand, NULL, relaxed);
 			return error ? error : -ESRCH;
 		}
-		sys_futex_wait(&errand.done, false, &until);
+		if (sys_futex_wait(&errand.done, false, &until) == -ETIMEDOUT &&
+		    LOAD(&k->errand, relaxed))
+			kthread_poke(k);
 	}
 	return errand.result;
 }

@@ -142,6 +142,8 @@ void kthread_ring(struct kthread *k);
 long kthread_poke(struct kthread *k);
 /* Likewise, but not inside a syscall, and never with another poke outstanding. */
 bool kthread_poke_politely(struct kthread *k);
+/* Waits out a polite poke that is on its way, and replaces one that a tracer has swallowed. */
+void kthread_await_poke(struct kthread *self);
 /* The poke signal's handler calls this. */
 void kthread_answer_poke(struct kthread *self);
 

@@ -132,11 +132,9 @@ void wait_for_flag(struct thread *self, enum wait_reason reason, _Atomic bool *f
 
 static inline void enter_kernel(struct kthread *k)
 {
-	unsigned attempts = 0;
-
 	for (uint8_t phase = PHASE_FREE; !CAS(&k->phase, &phase, PHASE_IN_KERNEL);
 	     phase = PHASE_FREE)
-		backoff(&attempts); /* until the poke that is on its way has arrived */
+		kthread_await_poke(k);
 }
 
 long thread_syscall(struct thread *self, long number, const long args[6])

@@ -57,19 +57,22 @@ static GPtrArray *unwind_on_carrier(struct dump *dump, struct thread_view *t)
 	pid_t tid = t->carrier->tid;
 	struct user_regs_struct r;
 	GPtrArray *frames = NULL;
-	int status = 0;
+	siginfo_t stop = { 0 };
 
 	/* The id comes from the target's memory, so it must be shown to be one of its threads. */
 	if (tgkill(dump->target->pid, tid, 0) || ptrace(PTRACE_SEIZE, tid, NULL, NULL))
 		return NULL;
-	if (!ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) && waitpid(tid, &status, __WALL) == tid &&
+	/* Taking the report of a stop would lose its signal, should this process be killed now. */
+	if (!ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) &&
+	    !waitid(P_PID, tid, &stop, WEXITED | WSTOPPED | WNOWAIT | __WALL) &&
 	    !ptrace(PTRACE_GETREGS, tid, NULL, &r) &&
 	    thread_refresh(dump->target, dump->snapshot, t) && t->carrier && t->carrier->tid == tid)
 		frames = unwind_stopped(dump, t, &r);
 	/* If a signal stopped it first, the signal goes on its way. */
-	long signal = WIFSTOPPED(status) && status >> 16 == 0 ? WSTOPSIG(status) : 0;
+	long signal = stop.si_code == CLD_TRAPPED && stop.si_status < NSIG ? stop.si_status : 0;
 
-	ptrace(PTRACE_DETACH, tid, NULL, signal);
+	if (ptrace(PTRACE_DETACH, tid, NULL, signal))
+		waitpid(tid, NULL, __WALL | WNOHANG); /* it has ended */
 	return frames;
 }
 

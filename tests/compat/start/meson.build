@@ -5,6 +5,7 @@ cases = {
   'rseq_as_advertised.c': 'process',
   'rseq_own_area.c': 'affinity,process',
   'tracer_leaves_midway.c': '',
+  'tracer_swallows_interrupt.c': '',
   'uretprobe.c': '',
   'writable_code.c': '',
 }
