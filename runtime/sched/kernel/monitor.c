@@ -202,6 +202,11 @@ long monitor_start(void)
 	return monitor.kthread ? kthread_start(monitor.kthread, watch) : -ENOMEM;
 }
 
+pid_t monitor_tid(void)
+{
+	return LOAD(&monitor.kthread->tid, relaxed);
+}
+
 void monitor_stop(void)
 {
 	STORE(&monitor.stopping, true, release);

@@ -6,6 +6,7 @@
 
 long monitor_start(void);
 void monitor_stop(void);
+pid_t monitor_tid(void);
 
 /* From a coroutine: kthread_start(), with none of the calling thread's own kernel state. */
 long monitor_start_kthread(struct kthread *k, void (*main)(struct kthread *));

@@ -1,5 +1,5 @@
 /* identity.c - a thread's affinity and scheduling. Unpromoted threads all have what the
- * process had at activation, which the keeper still has. */
+ * process had at activation, which the monitor still has. */
 #include <linux/ioprio.h>
 #include <sched.h>
 #include <sys/resource.h>
@@ -7,6 +7,7 @@
 #include "numa/topology.h"
 #include "sched/kernel/ids.h"
 #include "sched/kernel/keeper.h"
+#include "sched/kernel/monitor.h"
 #include "sched/kernel/promote.h"
 #include "syscall/thread/calls.h"
 
@@ -51,7 +52,7 @@ long call_get_scheduling(struct thread *self)
 		return id && id != process_id ? -ESRCH : call_directly(self);
 	struct kthread *private = LOAD(&t->own_kthread, acquire);
 
-	return call_about(self, private ? LOAD(&private->tid, relaxed) : keeper_tid());
+	return call_about(self, private ? LOAD(&private->tid, relaxed) : monitor_tid());
 }
 
 static bool narrows_affinity(struct thread *self)
@@ -59,7 +60,7 @@ static bool narrows_affinity(struct thread *self)
 	struct cpu_mask wanted = { { 0 } }, allowed = { { 0 } };
 
 	user_copy(&wanted, POINTER_ARG(self, 2), MIN((unsigned)ARG(self, 1), sizeof(wanted)));
-	sys(SYS_sched_getaffinity, keeper_tid(), sizeof(allowed), &allowed);
+	sys(SYS_sched_getaffinity, monitor_tid(), sizeof(allowed), &allowed);
 	return memcmp(&wanted, &allowed, topology.mask_bytes) != 0;
 }
 
@@ -72,13 +73,40 @@ static bool changes_anything(struct thread *self)
 	if (self->call == SYS_sched_setaffinity)
 		return narrows_affinity(self);
 	if (self->call == SYS_setpriority)
-		return NICE_BIAS - sys(SYS_getpriority, PRIO_PROCESS, keeper_tid()) !=
+		return NICE_BIAS - sys(SYS_getpriority, PRIO_PROCESS, monitor_tid()) !=
 		       INT_ARG(self, 2);
 	if (self->call == SYS_sched_setparam)
 		USER_READ(&priority, ARG(self, 1));
 	if (self->call == SYS_sched_setscheduler && INT_ARG(self, 1) == SCHED_OTHER)
 		USER_READ(&priority, ARG(self, 2));
-	return priority || sys(SYS_sched_getscheduler, keeper_tid()) != SCHED_OTHER;
+	return priority || sys(SYS_sched_getscheduler, monitor_tid()) != SCHED_OTHER;
+}
+
+static bool set_keepers_priority(int priority)
+{
+	const struct sched_param wanted = { priority };
+
+	return !sys(SYS_sched_setscheduler, keeper_tid(),
+		    (priority ? SCHED_FIFO : SCHED_OTHER) | SCHED_RESET_ON_FORK, &wanted);
+}
+
+/* A busy real-time thread would keep the keeper from the CPU, and so get no signal. At the same
+ * priority that would be for good, while the kernel leaves ordinary threads a share. */
+static void keep_keeper_ahead_of(pid_t tid)
+{
+	static PER_ACTIVATION struct lock raising;
+	static PER_ACTIVATION int highest;
+	struct sched_param now = { 0 };
+
+	if (sys(SYS_sched_getparam, tid, &now) || !now.sched_priority)
+		return;
+	lock(&raising);
+	if (now.sched_priority > highest) {
+		highest = now.sched_priority;
+		if (!set_keepers_priority(highest + 1))
+			set_keepers_priority(0);
+	}
+	unlock(&raising);
 }
 
 long call_set_scheduling(struct thread *self)
@@ -94,6 +122,9 @@ long call_set_scheduling(struct thread *self)
 		thread_promote_by_id(self, id,
 				     self->call == SYS_sched_setaffinity ? COUNT_PROMOTED_AFFINITY :
 									   COUNT_PROMOTED_PRIORITY);
+	long result = tid < 0 ? tid : call_about(self, (pid_t)tid);
 
-	return tid < 0 ? tid : call_about(self, (pid_t)tid);
+	if (!result && self->call != SYS_sched_setaffinity)
+		keep_keeper_ahead_of((pid_t)tid);
+	return result;
 }
