@@ -175,7 +175,7 @@ static bool advance_locked(struct closing *c)
 	return done;
 }
 
-/* Calls that begin meanwhile race with the close, and may get either outcome. */
+/* A call that gets past the fence meanwhile is a single one, and may reach either file. */
 static void await_calls_locked(struct thread *self, struct closing *c)
 {
 	LIST_FOR_EACH(w, &c->d->waiters, struct io_waiter, link)
@@ -198,12 +198,21 @@ bool closing_prepare(struct thread *self, int fd)
 	if (!c.d)
 		return false;
 	lock(&c.d->lock);
+	STORE(&c.d->fenced, true, relaxed);
 	if (c.d->waiters.first && LOAD(&c.d->kind, relaxed) != KIND_HIDDEN)
 		await_calls_locked(self, &c);
 	if (LOAD(&c.d->kind, relaxed) != KIND_HIDDEN)
 		descriptor_reset_locked(c.d);
 	unlock(&c.d->lock);
 	return c.made_orphan;
+}
+
+void closing_finish(int fd)
+{
+	struct descriptor *d = descriptor_peek(fd);
+
+	if (d && LOAD(&d->fenced, relaxed)) /* release pairs with io_call_begin() */
+		STORE(&d->fenced, false, release);
 }
 
 void closing_evict_orphan(struct thread *self, int fd)

@@ -7,8 +7,11 @@
 
 #include "sched/thread.h"
 
-/* Before one of the program's fds is closed or replaced. True if that has made an orphan. */
+/* Before one of the program's fds is closed or replaced. True if that has made an orphan.
+ * Until closing_finish() the fd is fenced: a call that is made in pieces must not begin, since they
+ * could go to two files. */
 bool closing_prepare(struct thread *self, int fd);
+void closing_finish(int fd);
 /* Evicts the calls on an orphan, and closes it. */
 void closing_evict_orphan(struct thread *self, int fd);
 /* Before a record lock is taken through `fd`. */

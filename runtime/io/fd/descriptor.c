@@ -243,6 +243,8 @@ void descriptor_renew(int fd)
 {
 	struct descriptor *d = descriptor_peek(fd);
 
+	if (d) /* the close has freed the fd, but may go on for long */
+		STORE(&d->fenced, false, release);
 	if (!d || likely(!descriptor_is_in_use(d)))
 		return;
 	lock(&d->lock);

@@ -31,6 +31,7 @@ struct descriptor {
 	_Atomic bool refuses_nowait;
 	_Atomic bool listens, accepting;
 	_Atomic bool closing;	       /* no longer hidden, but perhaps still open */
+	_Atomic bool fenced;	       /* the program is closing it: see io/closing.h */
 	_Atomic uint8_t poll_safety;   /* see poll_safety.h */
 	_Atomic uint8_t known_modes;   /* its release hands `timeouts` to knows() */
 	uint32_t generation;	       /* tells this file's events from an earlier one's */

@@ -19,12 +19,13 @@
 #include "syscall/thread/calls.h"
 
 /* Another thread may have looked at the fd while it was being closed. */
-static void forget_unless_reused(int fd)
+static void finish_close(int fd)
 {
 	struct descriptor *d = descriptor_peek(fd);
 
 	if (d && !LOAD(&d->private_in, relaxed) && descriptor_is_in_use(d))
 		descriptor_forget(fd);
+	closing_finish(fd);
 }
 
 static bool close_would_wait(int fd)
@@ -44,8 +45,12 @@ static bool close_would_wait(int fd)
 static long close_for_good(struct thread *self)
 {
 	int fd = INT_ARG(self, self->call != SYS_close);
-	long result = close_would_wait(fd) ? call_on_pool(self) : -ERESTARTNOINTR;
+	long result = -ERESTARTNOINTR;
 
+	if (close_would_wait(fd)) {
+		closing_finish(fd);
+		result = call_on_pool(self);
+	}
 	if (result == -ERESTARTNOINTR) /* it has not begun */
 		result = thread_syscall_to_end(self->call, self->context.args);
 	return result;
@@ -60,19 +65,25 @@ long call_close(struct thread *self)
 	bool made_orphan = closing_prepare(self, fd);
 	long result = close_for_good(self);
 
-	forget_unless_reused(fd);
+	finish_close(fd);
 	if (unlikely(made_orphan))
 		headroom_note_use(self, 0);
 	headroom_note_closed(self, !result);
 	return result;
 }
 
-static void close_span(unsigned first, unsigned last)
+static void close_unhidden(unsigned first, unsigned last)
 {
-	sys(SYS_close_range, first, last, 0);
 	for (int fd = descriptor_next(first); (unsigned)fd <= last && fd >= 0;
-	     fd = descriptor_next(fd + 1))
-		forget_unless_reused(fd);
+	     fd = descriptor_next(fd + 1)) {
+		if (!descriptor_is_hidden(fd))
+			continue;
+		if ((unsigned)fd > first)
+			sys(SYS_close_range, first, fd - 1, 0);
+		first = fd + 1;
+	}
+	if (first <= last)
+		sys(SYS_close_range, first, last, 0);
 }
 
 static long leave_shared_table(struct thread *self)
@@ -117,17 +128,11 @@ long call_close_range(struct thread *self)
 	     fd = descriptor_next(fd + 1))
 		if (descriptor_is_in_use(descriptor_peek(fd)))
 			closing_prepare(self, fd);
+	close_unhidden(first, last);
 	for (int fd = descriptor_next(first); (unsigned)fd <= last && fd >= 0;
-	     fd = descriptor_next(fd + 1)) {
-		if (!descriptor_is_hidden(fd))
-			continue;
-		if ((unsigned)fd > first)
-			close_span(first, fd - 1);
-		first = fd + 1;
-	}
-	if (first <= last)
-		close_span(first, last);
-	headroom_note_closed(self, last - (unsigned)ARG(self, 0));
+	     fd = descriptor_next(fd + 1))
+		finish_close(fd);
+	headroom_note_closed(self, last - first);
 	return 0;
 }
 
@@ -156,6 +161,7 @@ long call_dup2(struct thread *self)
 	long result = headroom_replace(self, close_for_good);
 
 	descriptor_forget(to);
+	closing_finish(to);
 	if (result >= 0) {
 		headroom_note_use(self, to);
 		proc_copy_place(from, to);

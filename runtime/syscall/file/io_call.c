@@ -14,10 +14,17 @@
  * lengthen the tail of the latency. */
 #define TURN_TICKS clock_ticks_in(400 * MICROSECOND)
 
-void io_call_begin(struct io_call *call, struct thread *self, struct descriptor *d, int fd)
+bool io_call_begin(struct io_call *call, struct thread *self, struct descriptor *d, int fd)
 {
 	readiness_join(&call->waiter, self, d, fd);
+	/* The join's lock orders this: either a close has seen the call, or the call sees it. */
+	if (unlikely(LOAD(&d->fenced, acquire) || LOAD(&d->kind, relaxed) != call->kind)) {
+		io_call_end(call);
+		thread_suspend(self, STEP_YIELD);
+		return false;
+	}
 	call->waiter.exclusive = call->direction == READING;
+	return true;
 }
 
 void io_call_end(struct io_call *call)

@@ -25,7 +25,9 @@ struct io_call {
 /* An attempt returns this if the call can only be made by blocking. */
 enum { ATTEMPT_IMPOSSIBLE = -EOPNOTSUPP - 4096 };
 
-void io_call_begin(struct io_call *call, struct thread *self, struct descriptor *d, int fd);
+/* False if the fd is being closed, or is no longer of the call's kind. The call has then ended, and
+ * returns -ERESTARTNOINTR. */
+bool io_call_begin(struct io_call *call, struct thread *self, struct descriptor *d, int fd);
 void io_call_end(struct io_call *call);
 /* Repeats `attempt` while it returns -EAGAIN and the file's mode says to wait. Returns its result,
  * the error that ended the wait, or ATTEMPT_IMPOSSIBLE. */

@@ -123,7 +123,8 @@ static long move_as_asked(struct thread *self, struct batch *b, struct descripto
 		return io_call_whole(&b->call, self);
 	if (!deadline)
 		b->wanted = 1;
-	io_call_begin(&b->call, self, d, fd);
+	if (!io_call_begin(&b->call, self, d, fd))
+		return -ERESTARTNOINTR;
 	long result = move_batch(b, deadline);
 
 	io_call_end(&b->call);

@@ -60,7 +60,8 @@ static long accept_blocking(struct thread *self, struct descriptor *d, enum file
 {
 	struct io_call call = { .kind = kind, .direction = READING };
 
-	io_call_begin(&call, self, d, INT_ARG(self, 0));
+	if (!io_call_begin(&call, self, d, INT_ARG(self, 0)))
+		return -ERESTARTNOINTR;
 	long fd = io_call_retry(&call, attempt_accept);
 
 	if (fd == ATTEMPT_IMPOSSIBLE)
@@ -163,7 +164,8 @@ long call_connect(struct thread *self)
 		return call_directly(self);
 	if (call.kind != KIND_TCP && socket_option(fd, SO_DOMAIN) != AF_UNIX)
 		return call_unless_nonblocking(self);
-	io_call_begin(&call, self, d, fd);
+	if (!io_call_begin(&call, self, d, fd))
+		return -ERESTARTNOINTR;
 	long result = connect_blocking(&call);
 
 	if (result == ATTEMPT_IMPOSSIBLE)

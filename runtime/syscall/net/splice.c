@@ -211,7 +211,12 @@ static long run(struct splice *s)
 		return call_directly_in_full(s->thread);
 	s->args[s->length_index] = MIN(s->args[s->length_index], LARGEST_TRANSFER);
 	for (int i = READING; i <= WRITING; i++) {
-		io_call_begin(&s->ends[i], s->thread, files[i], (int)s->args[s->fd_index[i]]);
+		if (!io_call_begin(&s->ends[i], s->thread, files[i],
+				   (int)s->args[s->fd_index[i]])) {
+			if (i == WRITING)
+				io_call_end(&s->ends[READING]);
+			return -ERESTARTNOINTR;
+		}
 		/* It may be unable to take the input that wakes it, and tee never does. */
 		s->ends[i].waiter.exclusive = false;
 	}

@@ -233,7 +233,8 @@ static long run(struct transfer *t, struct descriptor *d, long (*attempt)(struct
 
 	if (unlikely(t->needs_one_call || options_need_one_call(call, d, INT_ARG(self, 0))))
 		return io_call_whole(call, self);
-	io_call_begin(call, self, d, INT_ARG(self, 0));
+	if (!io_call_begin(call, self, d, INT_ARG(self, 0)))
+		return -ERESTARTNOINTR;
 	if (unlikely(t->flags & MSG_PEEK)) /* it may be waiting for input past an offset */
 		call->waiter.exclusive = false;
 	long result = io_call_retry(call, attempt);

@@ -5,6 +5,7 @@ cases = {
   'mountinfo_poll.c': '',
   'passed_descriptors_arrive.c': '',
   'record_lock_survives_open.c': 'process',
+  'replaced_while_writing.c': '',
   'ring_close_reuse.c': 'io_uring',
   'table_has_other_users.c': 'process,namespace,io_uring',
   'table_limits.c': '',
