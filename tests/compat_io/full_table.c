@@ -7,9 +7,9 @@
 #include <sys/mman.h>
 #include <sys/timerfd.h>
 
-enum { LIMIT = 256, MAKERS = 9, CROWD = 100, LARGE = 300000 };
+enum { LIMIT = 256, MAKERS = 10, CROWD = 100, LARGE = 300000 };
 
-static int ends[2], epoll, file;
+static int ends[2], epoll, terminal, file;
 
 static int pass_to_self(void)
 {
@@ -50,6 +50,8 @@ static int make(int how)
 		return memfd_create("file", MFD_CLOEXEC);
 	case 7:
 		return pass_to_self();
+	case 8:
+		return ioctl(terminal, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
 	default:
 		if (pipe2(pair, O_CLOEXEC))
 			return make(0);
@@ -118,6 +120,8 @@ int main(void)
 	OK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
 	epoll = OK(epoll_create1(0));
 	OK(epoll_ctl(epoll, EPOLL_CTL_ADD, ends[0], &(struct epoll_event){ .events = EPOLLIN }));
+	terminal = OK(posix_openpt(O_RDWR | O_NOCTTY));
+	OK(unlockpt(terminal));
 	file = patterned_file(1);
 	for (int how = 0; how < MAKERS; how++) {
 		pthread_t earlier = start_blocked(wait_in_turn, how % 4);

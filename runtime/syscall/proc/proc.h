@@ -18,6 +18,7 @@ enum place_kind {
 	PLACE_DESCRIPTORS, /* fd and fdinfo */
 	PLACE_NAME,	   /* the thread files: comm, stat, status and schedstat */
 	PLACE_STAT,
+	PLACE_PROCESS_STAT, /* the main thread's, but with the times of all */
 	PLACE_STATUS,
 	PLACE_SCHEDSTAT,
 };

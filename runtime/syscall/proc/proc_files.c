@@ -74,7 +74,7 @@ static char *cut(char *text, char separator)
 	return text;
 }
 
-static void write_stat(struct output *out, char *real, const struct facts *facts)
+static void write_stat(struct output *out, char *real, const struct facts *facts, bool own_times)
 {
 	char *field = real + strlen(real), *next;
 
@@ -86,7 +86,7 @@ static void write_stat(struct output *out, char *real, const struct facts *facts
 		next = cut(field, ' ');
 		if (number == FIELD_STATE)
 			PUT(out, " %s", facts->sleeps ? "S" : "R");
-		else if (number == FIELD_USER || number == FIELD_SYSTEM)
+		else if (own_times && (number == FIELD_USER || number == FIELD_SYSTEM))
 			PUT(out, " %ld", number == FIELD_USER ? facts->cpu_time / CLOCK_TICK : 0);
 		else if (number == FIELD_PENDING || number == FIELD_BLOCKED)
 			PUT(out, " %lu",
@@ -178,8 +178,8 @@ static void write_text(struct output *out, enum place_kind kind, char *real,
 {
 	if (kind == PLACE_NAME)
 		PUT(out, "%s\n", facts->name);
-	else if (kind == PLACE_STAT)
-		write_stat(out, real, facts);
+	else if (kind == PLACE_STAT || kind == PLACE_PROCESS_STAT)
+		write_stat(out, real, facts, kind == PLACE_STAT);
 	else if (kind == PLACE_STATUS)
 		write_status(out, real, facts);
 	else

@@ -1,9 +1,11 @@
 cases = {
   'calls_outlive_close.c': '',
+  'close_keeps_record_lock.c': '',
   'file_in_many_epolls.c': '',
   'full_table_keeps_file.c': '',
   'mountinfo_poll.c': '',
   'passed_descriptors_arrive.c': '',
+  'process_stat.c': '',
   'record_lock_survives_open.c': 'process',
   'replaced_while_writing.c': '',
   'ring_close_reuse.c': 'io_uring',
