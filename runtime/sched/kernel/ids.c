@@ -29,7 +29,7 @@ static PER_ACTIVATION struct {
 	unsigned owned;
 	struct id_range *range; /* the cursor goes round them all, so that an id is reused late */
 	pid_t cursor;
-	bool has_claims_file, uses_process_id;
+	bool has_claims_file, uses_keepers_id;
 	long claims_file; /* among the keeper's descriptors */
 	unsigned next_claim;
 	uint64_t claimed[CLAIMS / 64 + 1];
@@ -54,17 +54,17 @@ static bool others_see_claim(off_t byte)
 }
 
 /* Runs on the keeper. A claim is a lock on the byte with its first id's number, which the kernel
- * drops at exit or exec. Returns that id, or 0. */
+ * drops at exit or exec. Returns that id, or 0. The search starts from the keeper's id, which is
+ * new after execve: a shared lock may still name a thread of the old program. */
 static long claim(void *unused __attribute__((unused)))
 {
 	if (!ids.has_claims_file) {
 		ids.claims_file = sys(SYS_eventfd2, 0, EFD_CLOEXEC);
 		ids.has_claims_file = ids.claims_file >= 0;
-		ids.next_claim = process_id * 1009U;
+		ids.next_claim = keeper_tid() * 1009U;
 	}
 	for (unsigned tries = 0; tries < MOST_CLAIM_TRIES; tries++) {
-		/* A prime step visits every claim, and soon leaves another process's run of them.
-		 */
+		/* A prime step visits every claim, and soon leaves another process's run. */
 		unsigned index = (ids.next_claim += tries ? 7919 : 1) % CLAIMS;
 		pid_t first = (pid_t)(FIRST_CLAIMED_ID + index * IDS_PER_CLAIM);
 		uint64_t bit = 1UL << index % 64;
@@ -92,9 +92,9 @@ static void hold_kernel_id(struct kthread *self)
 /* A kernel id that stays this process's, and from which no range has been made. Or 0. */
 static pid_t new_kernel_id_locked(void)
 {
-	if (!ids.uses_process_id) {
-		ids.uses_process_id = true;
-		return process_id;
+	if (!ids.uses_keepers_id) {
+		ids.uses_keepers_id = true;
+		return keeper_tid();
 	}
 	struct kthread *k = kthread_new(KTHREAD_SERVICE);
 
