@@ -8,7 +8,7 @@
 #include "syscall/signal/signals.h"
 
 #define FIRST_LOOK (250 * MICROSECOND)
-#define LONG_WAIT (4 * MILLISECOND)
+#define MOVE_AFTER (4 * MILLISECOND)
 #define RAREST_LOOK (500 * MILLISECOND)
 /* Starting a watch wakes every waiter, which a series of short-lived children should do once. */
 #define WATCH_LINGERS SECOND
@@ -146,7 +146,7 @@ static bool should_move(struct thread *self, const uint32_t *word, int64_t patie
 		return true;
 	if (is_present(OUTSIDER_LIKELY))
 		return moved < MOST_MOVED_IF_LIKELY;
-	return is_present(OUTSIDER_POSSIBLE) && patience > LONG_WAIT &&
+	return is_present(OUTSIDER_POSSIBLE) && patience > MOVE_AFTER &&
 	       moved < MOST_MOVED_IF_POSSIBLE;
 }
 

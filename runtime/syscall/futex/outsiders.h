@@ -37,7 +37,7 @@ void outsider_leaves(enum outsider kind);
 /* For one whose end is never known. */
 void outsider_stays(enum outsider kind);
 /* Around a clone with CLONE_VM and without CLONE_THREAD. The second is due when the clone fails,
- * when it returns from CLONE_VFORK, or else when the child has ended. */
+ * when it returns from CLONE_VFORK, or else when the child has ended; then `parent` may be NULL. */
 void outsider_child_begins(struct thread *parent, uint64_t flags);
 void outsider_child_ends(struct thread *parent, uint64_t flags);
 /* Like futex_is_watched(), but ends a watch that is no longer needed. */

@@ -112,7 +112,7 @@ int64_t fatal_signals_review(void);
 bool mask_is_brief(const void *address, sigbits mask);
 
 /* signal_exec.c */
-/* On a promoted kernel thread: makes the thread's execve or execveat call. */
+/* Makes the thread's execve or execveat call, on the kernel thread that runs it. */
 long signal_execute(struct thread *self);
 /* For the handler of pokes: waits while another thread's call needs this kernel thread halted. */
 void signal_exec_wait_out(struct kthread *self);

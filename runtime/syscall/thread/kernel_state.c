@@ -9,6 +9,7 @@
 #include "io/headroom.h"
 #include "sched/kernel/promote.h"
 #include "syscall/file/calls.h"
+#include "syscall/futex/outsiders.h"
 #include "syscall/signal/signals.h"
 #include "syscall/thread/calls.h"
 #include "syscall/thread/rights.h"
@@ -137,7 +138,9 @@ long call_io_uring_setup(struct thread *self)
 	/* Such a ring belongs to the kernel thread that makes it. */
 	if (!USER_READ(&parameters, ARG(self, 1)) && parameters.flags & RING_SINGLE_ISSUER)
 		result = thread_promote(self, COUNT_PROMOTED_RING);
-	return result ? result : call_creating(self);
+	if (!result && (result = call_creating(self)) >= 0 && !USER_READ(&parameters, ARG(self, 1)))
+		rings_note_setup((int)result, &parameters);
+	return result;
 }
 
 long call_io_uring_register(struct thread *self)
@@ -154,6 +157,7 @@ long call_io_uring_enter(struct thread *self)
 	if (result)
 		return result;
 	descriptors_distrust(); /* the ring may be older than the first thread */
+	rings_inspect(self);
 	if (!(flags & IORING_ENTER_GETEVENTS) || flags & RING_REGISTERED_WAIT || !ARG(self, 4))
 		return call_directly(self);
 	memcpy(args, self->context.args, sizeof(args));

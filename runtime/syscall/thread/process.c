@@ -8,8 +8,10 @@
 #include "base/options.h"
 #include "io/fd/hidden.h"
 #include "io/fd/shared_table.h"
+#include "numa/topology.h"
 #include "sched/kernel/promote.h"
 #include "stack/stacks.h"
+#include "syscall/futex/outsiders.h"
 #include "syscall/signal/signals.h"
 #include "syscall/stats.h"
 #include "syscall/thread/calls.h"
@@ -139,6 +141,7 @@ static void free_ended_companions(void)
 		if (!child)
 			return;
 		if (sys(SYS_kill, child->pid, 0) == -ESRCH) {
+			outsider_child_ends(NULL, child->flags);
 			pages_unmap(child, sizeof(*child));
 		} else {
 			add_companion(child);
@@ -156,13 +159,16 @@ static long start_sharer(struct thread *self, const struct clone_request *reques
 		return -ENOMEM;
 	if (request->flags & CLONE_SIGHAND)
 		signal_actions_note_sharer();
+	outsider_child_begins(self, request->flags);
 	long pid = start_process(self, request, child);
 
 	child->pid = (pid_t)pid;
-	if (pid < 0 || request->flags & CLONE_VFORK)
+	if (pid < 0 || request->flags & CLONE_VFORK) {
+		outsider_child_ends(self, request->flags);
 		pages_unmap(child, sizeof(*child));
-	else
+	} else {
 		add_companion(child);
+	}
 	return pid;
 }
 
@@ -180,9 +186,14 @@ long call_fork(struct thread *self)
 
 long call_execve(struct thread *self)
 {
-	long result = thread_promote(self, COUNT_PROMOTED_PROCESS);
+	if (!thread_promote(self, COUNT_PROMOTED_PROCESS))
+		return signal_execute(self);
+	/* Linux needs no new task for it, so at a limit the carrier's other threads must wait. */
+	topology_unpin(0);
+	long result = signal_execute(self);
 
-	return result ? result : signal_execute(self);
+	topology_pin(carrier_self()->index);
+	return result;
 }
 
 long call_exit_group(struct thread *self)
