@@ -1,3 +1,4 @@
 runtime_sources += files(
-  'activate.c', 'clocks.c', 'description.c', 'locks.c', 'obstacle.c', 'sanitizer.c',
+  'activate.c', 'clocks.c', 'description.c', 'libc_symbols.c', 'locks.c', 'obstacle.c',
+  'sanitizer.c',
 )

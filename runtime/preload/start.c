@@ -10,6 +10,7 @@
 #include "numa/placement.h"
 #include "preload/activate.h"
 #include "preload/clocks.h"
+#include "preload/locks.h"
 #include "preload/obstacle.h"
 #include "preload/sanitizer.h"
 
@@ -50,6 +51,7 @@ start(int argc __attribute__((unused)), char **argv __attribute__((unused)), cha
 	arch_hooks.dormant_clone = activate_at_clone;
 
 	const char *obstacle = sanitizer_is_present() ? "the program is built with a sanitizer" :
+			       locks_init()	      ?:
 							patch_thread_creation();
 
 	if (obstacle)

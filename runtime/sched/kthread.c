@@ -96,7 +96,12 @@ void kthread_exit(void)
 
 	lock(&roster.lock);
 	sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
-	give_back_locked(k);
+	if (LOAD(&k->tid, relaxed) == process_id) { /* the leader's record stays its own */
+		sys(SYS_set_tid_address, &k->tid);
+		k->alive = false;
+	} else {
+		give_back_locked(k);
+	}
 	unlock(&roster.lock);
 	pages_release((char *)k - STACK_BYTES - SIGNAL_STACK_BYTES, SIGNAL_STACK_BYTES);
 	for (;;)

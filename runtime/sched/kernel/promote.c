@@ -7,6 +7,7 @@
 #include "sched/wait.h"
 
 static PER_ACTIVATION struct kthread *leader;
+static PER_ACTIVATION _Atomic bool leader_must_end;
 
 struct kthread *promote_adopt_leader(void)
 {
@@ -22,6 +23,12 @@ struct kthread *promote_adopt_leader(void)
 struct kthread *promote_leader(void)
 {
 	return leader;
+}
+
+void promote_end_leader(void)
+{
+	STORE(&leader_must_end, true, release);
+	kthread_ring(leader);
 }
 
 pid_t promoted_id_for(pid_t id)
@@ -152,8 +159,8 @@ struct thread *promoted_thread_await(struct kthread *self)
 		supply_stand_down(self);
 	/* Acquire pairs with the release in enqueue(). */
 	while (!(t = EXCHANGE(&p->runnable, NULL, acquire))) {
-		/* The leader stays: /proc/self works through it. */
-		if (LOAD(&p->ended, acquire) && self != leader) {
+		/* The leader stays if it can: /proc/self works through it. */
+		if (LOAD(self == leader ? &leader_must_end : &p->ended, acquire)) {
 			threads_drain_caches();
 			kthread_exit();
 		}

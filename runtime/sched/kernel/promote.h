@@ -7,6 +7,8 @@
 /* Makes the calling kernel thread's record. */
 struct kthread *promote_adopt_leader(void);
 struct kthread *promote_leader(void);
+/* As the main thread exits: makes the leader end too, and become a zombie. */
+void promote_end_leader(void);
 /* From a coroutine: returns 0 on its own kernel thread. `reason` is a COUNT_PROMOTED_ counter. */
 long thread_promote(struct thread *self, enum counter reason);
 /* Likewise for any thread, which moves before it next runs the program. Returns the kernel's id. */

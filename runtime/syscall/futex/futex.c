@@ -169,10 +169,7 @@ static long call_in_kernel(struct thread *self)
 
 	if (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET)
 		return call_on_pool(self);
-	long result = call_promoted(self, COUNT_PROMOTED_LOCK);
-
-	/* These start again whatever the handler's flags. glibc would take EINTR for success. */
-	return result == -ERESTARTSYS ? -ERESTARTNOINTR : result;
+	return futex_pi_shared(self, command);
 }
 
 static long requeue(struct thread *self, int command, bool shared)

@@ -67,20 +67,15 @@ void futex_release_one_of_many(struct futex_waiter *waiter);
 long futex_lock_pi(struct thread *self, uint32_t *word, bool only_try);
 long futex_unlock_pi(struct thread *self, uint32_t *word);
 long futex_requeue_pi(struct futex_part *parts[2], uint32_t *from, uint32_t *to, int most_moved);
-/* The word says that its owner has died: gives the lock to the first waiter. */
-void futex_pi_owner_died(uint32_t *word);
+/* From a coroutine, for a word in shared memory. */
+long futex_pi_shared(struct thread *self, int command);
+/* Gives the lock to the first waiter, if the word still holds that id. */
+void futex_pi_owner_died(uint32_t *word, pid_t left_in_word);
+/* Once the thread has released its id: likewise for the locks that were not on its robust list. */
+void futex_pi_thread_exits(struct thread *self, pid_t id);
 
 /* robust.c */
 void robust_list_release(struct thread *self);
-
-/* The ids of a thread that works on a lock which the kernel must understand. */
-struct lock_identity {
-	uint32_t *at; /* where glibc keeps the id; NULL if it needs no change */
-	pid_t usual, real;
-};
-
-/* A private call, with the lock word and a struct lock_identity to fill in. */
-long robust_prepare_lock(struct thread *self);
 
 /* mappings.c */
 void mappings_import(void);

@@ -3,26 +3,20 @@
 #include "sched/kernel/promote.h"
 #include "syscall/futex/calls.h"
 #include "syscall/futex/futex.h"
+#include "syscall/futex/shared_locks.h"
 
 enum { ENTRY_IS_PI = 1 };
-
-/* The id under which the thread holds locks in shared memory, or 0. */
-static pid_t real_id_of(struct thread *self)
-{
-	struct promotion *promotion = promotion_of(self);
-
-	return promotion && promotion->has_robust_list ? LOAD(&kthread_self()->tid, relaxed) : 0;
-}
 
 static bool is_owner(struct thread *self, long value)
 {
 	pid_t owner = (pid_t)(value & FUTEX_TID_MASK);
 
 	return value > 0 && owner &&
-	       (owner == LOAD(&self->id, relaxed) || owner == real_id_of(self));
+	       (owner == LOAD(&self->id, relaxed) || owner == shared_lock_id(self));
 }
 
-/* The kernel wakes its own waiters for a priority-inheriting lock when the carrier ends. */
+/* The kernel tells its waiters for a priority-inheriting lock that the owner has died only when
+ * that kernel thread ends. Any but the leader does so anyway. */
 static void release(struct thread *self, uintptr_t entry, long offset, bool in_progress)
 {
 	uint32_t *word = (uint32_t *)((entry & ~(uintptr_t)ENTRY_IS_PI) + offset);
@@ -38,8 +32,11 @@ static void release(struct thread *self, uintptr_t entry, long offset, bool in_p
 		seen = user_compare_exchange32(word, value,
 					       (value & FUTEX_WAITERS) | FUTEX_OWNER_DIED);
 	} while (seen != value);
+	if (entry & ENTRY_IS_PI && value & FUTEX_WAITERS && self == main_thread &&
+	    mapping_is_shared(word))
+		promote_end_leader();
 	if (entry & ENTRY_IS_PI)
-		futex_pi_owner_died(word);
+		futex_pi_owner_died(word, 0);
 	else if (value & FUTEX_WAITERS)
 		futex_wake(word, 1, FUTEX_BITSET_MATCH_ANY, true);
 }
@@ -48,7 +45,8 @@ void robust_list_release(struct thread *self)
 {
 	struct robust_list_head head;
 
-	if (real_id_of(self)) /* the list may be gone by the time that the carrier ends */
+	stand_in_thread_exits(self);
+	if (shared_lock_id(self)) /* the list may be gone by the time that the kernel thread ends */
 		sys(SYS_set_robust_list, NULL, sizeof(head));
 	if (!self->robust_list || USER_READ(&head, self->robust_list))
 		return;
@@ -71,31 +69,6 @@ static long give_list_to_kernel(void *list)
 	return sys(SYS_set_robust_list, list, sizeof(struct robust_list_head));
 }
 
-static long take_real_id(struct thread *self)
-{
-	if (!real_id_of(self)) {
-		if (thread_promote(self, COUNT_PROMOTED_LOCK))
-			return 0;
-		give_list_to_kernel(self->robust_list);
-		promotion_of(self)->has_robust_list = true;
-	}
-	struct lock_identity identity = { self->clear_id_at, LOAD(&self->id, relaxed),
-					  real_id_of(self) };
-
-	return USER_WRITE(ARG(self, 2), &identity);
-}
-
-long robust_prepare_lock(struct thread *self)
-{
-	const uint32_t *word = POINTER_ARG(self, 1);
-
-	/* The main thread's id is real, and the first kernel thread has its list. */
-	if (self == main_thread || !mapping_is_shared(word) ||
-	    (user_load32(word) & FUTEX_TID_MASK) == LOAD(&self->id, relaxed))
-		return 0;
-	return thread_call_blocking(self, take_real_id);
-}
-
 long call_set_robust_list(struct thread *self)
 {
 	if (ARG(self, 1) != sizeof(struct robust_list_head))
@@ -103,7 +76,7 @@ long call_set_robust_list(struct thread *self)
 	self->robust_list = POINTER_ARG(self, 0);
 	if (self == main_thread)
 		kthread_run_on(promote_leader(), give_list_to_kernel, self->robust_list);
-	else if (real_id_of(self))
+	else if (shared_lock_id(self))
 		give_list_to_kernel(self->robust_list);
 	return 0;
 }

@@ -245,6 +245,7 @@ long call_clone(struct thread *self)
 long call_exit(struct thread *self)
 {
 	uint32_t *clear_id_at = self->clear_id_at;
+	pid_t id = LOAD(&self->id, relaxed);
 
 	robust_list_release(self);
 	if (!FETCH(sub, &others_alive, 1, acq_rel))
@@ -252,6 +253,7 @@ long call_exit(struct thread *self)
 	if (unlikely(self->has_rseq))
 		rseq_detach(&thread_extras(self)->rseq);
 	id_release(self);
+	futex_pi_thread_exits(self, id);
 	shared_table_note_exit();
 	signals_thread_exits(self);
 	count(COUNT_THREADS_EXITED);

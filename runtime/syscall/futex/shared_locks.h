@@ -1,0 +1,40 @@
+/* shared_locks.h - glibc's robust and priority-inheriting mutexes in memory that other processes
+ * can see. The kernel reads the owner's id in such a lock, so a real one must go there: the
+ * thread's own once it is promoted, or the keeper's if no kernel thread can be had. */
+#pragma once
+
+#include <pthread.h>
+
+#include "sched/thread.h"
+
+/* Bits of glibc's `__kind`, which are fixed: processes with different builds share mutexes. */
+enum { KIND_TYPE = 3, KIND_ROBUST = 16, KIND_INHERITS = 32, KIND_SHARED = 128 };
+
+enum lock_action { LOCK_TRY, LOCK_TAKE, LOCK_GIVE, LOCK_REPAIR, LOCK_GIVE_TO_WAIT };
+
+struct lock_request {
+	pthread_mutex_t *mutex;
+	enum lock_action action;
+	/* LOCK_GIVE_TO_WAIT: the stand-in gives the mutex up when this word is unlocked. */
+	uint32_t *proxy;
+	/* The answer. */
+	pid_t real_id; /* for glibc to use, or 0 if the usual one serves */
+	bool stood_in; /* the stand-in has acted, and has not waited */
+	int error;     /* its result */
+	bool given_up; /* the proxy has been unlocked */
+};
+
+/* shared_locks.c */
+/* A private call, with a request. */
+long shared_lock_prepare(struct thread *self);
+/* The id under which the calling thread holds such locks, or 0. While it has one, it needs its
+ * kernel thread. */
+pid_t shared_lock_id(struct thread *self);
+
+/* stand_in.c */
+/* Acts if the thread holds the mutex this way already, or if `may_take`. */
+void stand_in_act(struct thread *self, struct lock_request *request, bool may_take);
+/* A private call, with a request whose proxy will never be unlocked. */
+long stand_in_forget_wait(struct thread *self);
+void stand_in_note_unlock(uint32_t *word);
+void stand_in_thread_exits(struct thread *self);

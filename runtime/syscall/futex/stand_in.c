@@ -1,0 +1,283 @@
+/* stand_in.c - the keeper holds shared mutexes for threads that can get no kernel thread. It
+ * follows glibc's protocol, which is fixed, under its own id and with a robust list of its own. It
+ * never waits: the thread tries again.
+ *
+ * All of it runs on the keeper, which orders it, and puts it before the kernel's walk of the list.
+ */
+#include <limits.h>
+
+#include "base/memory.h"
+#include "sched/kernel/keeper.h"
+#include "syscall/calls.h"
+#include "syscall/futex/shared_locks.h"
+
+/* glibc's marks in `__owner`. */
+enum { OWNER_INCONSISTENT = INT_MAX, OWNER_NOT_RECOVERABLE = INT_MAX - 1 };
+
+struct holding {
+	struct holding *next;
+	struct thread *thread;
+	pthread_mutex_t *mutex;
+	bool is_robust;
+	struct lock_request *wait; /* the thread is about to wait on a condition */
+};
+
+struct errand {
+	struct thread *thread;
+	struct lock_request *request;
+	bool may_take;
+};
+
+static PER_ACTIVATION struct {
+	struct holding *_Atomic holdings;
+	struct robust_list_head robust; /* the robust ones among them, in the same order */
+} stand_in;
+
+static _Atomic uint32_t *word_of(pthread_mutex_t *mutex)
+{
+	return (_Atomic uint32_t *)&mutex->__data.__lock;
+}
+
+static bool inherits(const pthread_mutex_t *mutex)
+{
+	return mutex->__data.__kind & KIND_INHERITS;
+}
+
+static bool is_robust(const pthread_mutex_t *mutex)
+{
+	return mutex->__data.__kind & KIND_ROBUST;
+}
+
+static struct robust_list *entry_of(pthread_mutex_t *mutex)
+{
+	return (struct robust_list *)&mutex->__data.__list.__next;
+}
+
+static struct robust_list *link_to(pthread_mutex_t *mutex)
+{
+	return (struct robust_list *)((uintptr_t)entry_of(mutex) | inherits(mutex));
+}
+
+/* Tells the kernel of a mutex that is about to change hands, or with NULL that none is. */
+static void announce(pthread_mutex_t *mutex)
+{
+	if (!stand_in.robust.list.next) {
+		stand_in.robust.list.next = &stand_in.robust.list;
+		stand_in.robust.futex_offset =
+			-(long)offsetof(pthread_mutex_t, __data.__list.__next);
+		sys(SYS_set_robust_list, &stand_in.robust, sizeof(stand_in.robust));
+	}
+	atomic_signal_fence(memory_order_seq_cst);
+	stand_in.robust.list_op_pending = mutex && is_robust(mutex) ? link_to(mutex) : NULL;
+	atomic_signal_fence(memory_order_seq_cst);
+}
+
+static void remember(struct holding *holding)
+{
+	holding->next = LOAD(&stand_in.holdings, relaxed);
+	STORE(&stand_in.holdings, holding, relaxed);
+	if (!holding->is_robust)
+		return;
+	entry_of(holding->mutex)->next = stand_in.robust.list.next;
+	atomic_signal_fence(memory_order_seq_cst);
+	stand_in.robust.list.next = link_to(holding->mutex);
+}
+
+static void forget(struct holding *holding)
+{
+	struct holding *before = NULL;
+	struct robust_list *entry_before = &stand_in.robust.list;
+
+	for (struct holding *h = LOAD(&stand_in.holdings, relaxed); h != holding; h = h->next) {
+		before = h;
+		if (h->is_robust)
+			entry_before = entry_of(h->mutex);
+	}
+	if (holding->is_robust)
+		entry_before->next = entry_of(holding->mutex)->next;
+	if (before)
+		before->next = holding->next;
+	else
+		STORE(&stand_in.holdings, holding->next, relaxed);
+	memory_free(holding, sizeof(*holding));
+}
+
+static bool acquire_word(pthread_mutex_t *mutex, bool *owner_died)
+{
+	uint32_t seen = LOAD(word_of(mutex), relaxed);
+
+	if (seen & FUTEX_TID_MASK)
+		return false;
+	if (inherits(mutex) ? sys(SYS_futex, word_of(mutex), FUTEX_TRYLOCK_PI) != 0 :
+			      !CAS(word_of(mutex), &seen, seen | keeper_tid()))
+		return false;
+	*owner_died = FETCH(and, word_of(mutex), ~FUTEX_OWNER_DIED, seq_cst) & FUTEX_OWNER_DIED;
+	return true;
+}
+
+static void release_word(pthread_mutex_t *mutex)
+{
+	if (inherits(mutex))
+		sys(SYS_futex, word_of(mutex), FUTEX_UNLOCK_PI);
+	else if (EXCHANGE(word_of(mutex), 0, seq_cst) & FUTEX_WAITERS)
+		sys(SYS_futex, word_of(mutex), FUTEX_WAKE, 1);
+}
+
+static int take(struct thread *t, pthread_mutex_t *mutex)
+{
+	struct holding *holding = memory_alloc(sizeof(*holding));
+	bool owner_died = false;
+	int error = holding && acquire_word(mutex, &owner_died) ? 0 : EBUSY;
+
+	if (!error && !owner_died && mutex->__data.__owner == OWNER_NOT_RECOVERABLE) {
+		release_word(mutex);
+		error = ENOTRECOVERABLE;
+	}
+	if (error) {
+		memory_free(holding, sizeof(*holding));
+		return error;
+	}
+	*holding = (struct holding){ .thread = t, .mutex = mutex, .is_robust = is_robust(mutex) };
+	remember(holding);
+	mutex->__data.__count = 1;
+	mutex->__data.__owner = owner_died ? OWNER_INCONSISTENT : keeper_tid();
+	mutex->__data.__nusers += !owner_died;
+	return owner_died ? EOWNERDEAD : 0;
+}
+
+static int take_again(pthread_mutex_t *mutex)
+{
+	int type = mutex->__data.__kind & KIND_TYPE;
+
+	if (type != PTHREAD_MUTEX_RECURSIVE)
+		return type == PTHREAD_MUTEX_ERRORCHECK ? EDEADLK : EBUSY;
+	if (mutex->__data.__count == UINT_MAX)
+		return EAGAIN;
+	mutex->__data.__count++;
+	return 0;
+}
+
+static int give(struct holding *holding)
+{
+	pthread_mutex_t *mutex = holding->mutex;
+	bool inconsistent = mutex->__data.__owner == OWNER_INCONSISTENT;
+
+	if ((mutex->__data.__kind & KIND_TYPE) == PTHREAD_MUTEX_RECURSIVE &&
+	    --mutex->__data.__count)
+		return inconsistent ? ENOTRECOVERABLE : 0;
+	mutex->__data.__owner = inconsistent ? OWNER_NOT_RECOVERABLE : 0;
+	mutex->__data.__nusers--;
+	forget(holding);
+	release_word(mutex);
+	return 0;
+}
+
+static int act_on_held(struct holding *holding, struct lock_request *request)
+{
+	pthread_mutex_t *mutex = holding->mutex;
+
+	switch (request->action) {
+	case LOCK_GIVE:
+		return give(holding);
+	case LOCK_GIVE_TO_WAIT:
+		holding->wait = request;
+		return 0;
+	case LOCK_REPAIR:
+		if (mutex->__data.__owner != OWNER_INCONSISTENT)
+			return EINVAL;
+		mutex->__data.__owner = keeper_tid();
+		return 0;
+	default:
+		return take_again(mutex);
+	}
+}
+
+static long act(void *data)
+{
+	const struct errand *errand = data;
+	struct lock_request *request = errand->request;
+	struct holding *h = LOAD(&stand_in.holdings, relaxed);
+
+	while (h && (h->thread != errand->thread || h->mutex != request->mutex))
+		h = h->next;
+	request->stood_in = h || errand->may_take;
+	if (!request->stood_in)
+		return 0;
+	announce(request->mutex);
+	request->error = h ? act_on_held(h, request) : take(errand->thread, request->mutex);
+	announce(NULL);
+	return 0;
+}
+
+void stand_in_act(struct thread *self, struct lock_request *request, bool may_take)
+{
+	pid_t owner = (pid_t)(LOAD(word_of(request->mutex), relaxed) & FUTEX_TID_MASK);
+
+	if (may_take || owner == keeper_tid())
+		keeper_run(act, &(struct errand){ self, request, may_take });
+}
+
+static long give_for_proxy(void *word)
+{
+	for (struct holding *h = LOAD(&stand_in.holdings, relaxed); h; h = h->next) {
+		if (h->wait && h->wait->proxy == word) {
+			h->wait->given_up = true;
+			h->wait = NULL;
+			announce(h->mutex);
+			give(h);
+			announce(NULL);
+			break;
+		}
+	}
+	return 0;
+}
+
+static long forget_wait(void *request)
+{
+	for (struct holding *h = LOAD(&stand_in.holdings, relaxed); h; h = h->next)
+		if (h->wait == request)
+			h->wait = NULL;
+	return 0;
+}
+
+long stand_in_forget_wait(struct thread *self)
+{
+	return keeper_run(forget_wait, POINTER_ARG(self, 1));
+}
+
+void stand_in_note_unlock(uint32_t *word)
+{
+	if (unlikely(LOAD(&stand_in.holdings, relaxed)))
+		keeper_run(give_for_proxy, word);
+}
+
+static void abandon(struct holding *holding)
+{
+	pthread_mutex_t *mutex = holding->mutex;
+	uint32_t seen = LOAD(word_of(mutex), relaxed);
+
+	announce(mutex);
+	forget(holding);
+	while (!CAS(word_of(mutex), &seen, (seen & FUTEX_WAITERS) | FUTEX_OWNER_DIED))
+		continue;
+	if (!inherits(mutex) && seen & FUTEX_WAITERS)
+		sys(SYS_futex, word_of(mutex), FUTEX_WAKE, 1);
+	announce(NULL);
+}
+
+/* A mutex that is not robust stays locked, and may have been unmapped. */
+static long abandon_all(void *thread)
+{
+	for (struct holding *h = LOAD(&stand_in.holdings, relaxed), *next; h; h = next) {
+		next = h->next;
+		if (h->thread == thread)
+			(h->is_robust ? abandon : forget)(h);
+	}
+	return 0;
+}
+
+void stand_in_thread_exits(struct thread *self)
+{
+	if (unlikely(LOAD(&stand_in.holdings, relaxed)))
+		keeper_run(abandon_all, self);
+}

@@ -1,0 +1,74 @@
+/* Futex wakes and waits submitted to an io_uring meet those that threads make with the syscall.
+ * Event loops built on liburing use them to hand work to a thread pool and to hear back from it. */
+#include "check.h"
+#include <linux/futex.h>
+#include <linux/io_uring.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+enum { OP_FUTEX_WAIT = 51, OP_FUTEX_WAKE, PRIVATE_32 = 2 | FUTEX_PRIVATE_FLAG };
+enum { PATIENCE_MS = 1500 };
+static struct io_uring_params layout;
+static struct io_uring_sqe *entries;
+static char *queues;
+static int ring;
+static unsigned word, other_word;
+#define FIELD(offset) ((_Atomic unsigned *)(queues + layout.offset))
+
+static void submit(int opcode, unsigned *futex, long value)
+{
+	entries[0] = (struct io_uring_sqe){ .opcode = opcode,
+					    .fd = PRIVATE_32,
+					    .addr = (long)futex,
+					    .off = value,
+					    .addr3 = FUTEX_BITSET_MATCH_ANY };
+	++*FIELD(sq_off.tail);
+	EQ(syscall(SYS_io_uring_enter, ring, 1, 0, 0, NULL, 0), 1);
+}
+
+static int completion(void)
+{
+	while (*FIELD(cq_off.head) == *FIELD(cq_off.tail))
+		syscall(SYS_io_uring_enter, ring, 0, 1, IORING_ENTER_GETEVENTS, NULL, 0);
+	struct io_uring_cqe *all = (void *)(queues + layout.cq_off.cqes);
+	return all[(*FIELD(cq_off.head))++ % layout.cq_entries].res;
+}
+
+static void *waiter(void *arg)
+{
+	syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, 0, &(struct timespec){ 2, 0 });
+	return arg;
+}
+static void *waker(void *arg)
+{
+	return (void *)syscall(SYS_futex, arg, FUTEX_WAKE_PRIVATE, 1);
+}
+
+int main(void)
+{
+	ring = syscall(SYS_io_uring_setup, 1, &layout);
+	if (ring < 0)
+		return puts("no io_uring"), 77;
+	queues = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQ_RING);
+	entries = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQES);
+	submit(OP_FUTEX_WAKE, &word, 1);
+	if (completion() < 0)
+		return puts("no futex operations in io_uring"), 77;
+
+	pthread_t t = start(waiter, 0);
+	long woken_by_ring = 0;
+	for (long began = now_ms(); !woken_by_ring && now_ms() - began < PATIENCE_MS; sleep_ms(5)) {
+		submit(OP_FUTEX_WAKE, &word, 1);
+		woken_by_ring = completion();
+	}
+	join(t);
+
+	submit(OP_FUTEX_WAIT, &other_word, 0);
+	long woken_in_ring = join(start(waker, (long)&other_word));
+	if (woken_by_ring + woken_in_ring != 2)
+		dprintf(2, "the ring woke %ld, the thread woke %ld\n", woken_by_ring,
+			woken_in_ring);
+	EQ(woken_by_ring, 1);
+	EQ(woken_in_ring, 1);
+	EQ(completion(), 0);
+}
