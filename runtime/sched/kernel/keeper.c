@@ -136,6 +136,13 @@ void keeper_await_mask(void)
 		sys_futex_wait(&keeper.masks_applied, applied, NULL);
 }
 
+void keeper_await_handlers(void)
+{
+	FETCH(add, &keeper.masks_asked, 1, seq_cst);
+	keeper_nudge();
+	keeper_await_mask();
+}
+
 /* Returns false if the time ran out. */
 static bool listen(int timeout, const sigbits *mask)
 {
@@ -164,7 +171,7 @@ static int milliseconds_until(int64_t deadline)
 	return deadline == NEVER ? -1 : (int)(MAX(left, 0) / MILLISECOND + 1);
 }
 
-static void keep(struct kthread *self __attribute__((unused)))
+static void keep(struct kthread *self)
 {
 	int64_t deadline = NEVER;
 
@@ -179,6 +186,9 @@ static void keep(struct kthread *self __attribute__((unused)))
 					      ~(OPEN_SIGNALS & ~SIGBIT(MARKER_SIGNAL));
 		bool signalled = listen(milliseconds_until(deadline), &while_waiting);
 
+		/* A poke can merge with a timer's signal, which the kernel drops if the timer is
+		 * set. */
+		kthread_answer_poke(self);
 		apply_mask();
 		sched_hooks.route_signals();
 		int64_t review_at = keeper.review(), audit_at = audit_when_due(signalled);

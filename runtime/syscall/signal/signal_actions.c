@@ -44,7 +44,7 @@ static void install_locked(int signal, const struct kernel_sigaction *action)
 	set_bit(&ignored, signal, action->handler == SIG_IGN);
 	set_bit(&handled, signal, action->handler != SIG_IGN && action->handler != SIG_DFL);
 	sys_sigaction(signal, needs_catching(signal) ? &catching : action, NULL);
-	if (signal_disposition(signal) == DISPOSITION_DIE)
+	if (signal_disposition(signal) == DISPOSITION_DIE && !LOAD(&has_sharer, relaxed))
 		fatal_signal_set(signal, true);
 }
 
@@ -88,9 +88,14 @@ void signal_actions_expose_ignored_locked(bool exposed)
 	}
 }
 
+/* A handler that the child sets must not run on the keeper. */
 void signal_actions_note_sharer(void)
 {
+	lock(&signal_actions_lock);
 	STORE(&has_sharer, true, relaxed);
+	unlock(&signal_actions_lock);
+	for (int signal = 1; signal <= LAST_SIGNAL; signal++)
+		fatal_signal_set(signal, false);
 }
 
 void signal_actions_adopt(void)

@@ -143,7 +143,8 @@ static bool is_input(const struct thread *self)
 
 void signals_precede_result(struct thread *self)
 {
-	sigbits set = signals_handled() & ~LIBC_SIGNALS;
+	/* The kernel hands an open signal to some kernel thread, and no look would find it. */
+	sigbits set = signals_handled() & ~(LIBC_SIGNALS | OPEN_SIGNALS);
 
 	/* These do not end the process until the thread that Linux has chosen takes them. */
 	if (self == main_thread && waits_for_many(self->call))

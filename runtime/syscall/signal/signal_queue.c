@@ -324,14 +324,16 @@ static struct thread *choose_running(sigbits bit)
 	return accepts_signal(last, &bit) ? last : in_call;
 }
 
-/* Like the kernel, this prefers the main thread. */
+/* Like the kernel, this prefers the thread that the signal is about, and then the main thread. */
 static struct thread *choose(int signal)
 {
 	sigbits bit = SIGBIT(signal);
 	struct thread *t =
 		bit & LOAD(&process.from_cpu_timers, relaxed) ? choose_running(bit) : NULL;
 
-	if (t)
+	if (!t && signal == SIGCHLD && bit & signals_handled())
+		t = signal_find_parent();
+	if (accepts_signal(t, &bit))
 		return t;
 	t = LOAD(&process.last_chosen, relaxed);
 	if (accepts_signal(main_thread, &bit))

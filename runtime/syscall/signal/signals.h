@@ -117,6 +117,11 @@ long signal_execute(struct thread *self);
 /* For the handler of pokes: waits while another thread's call needs this kernel thread halted. */
 void signal_exec_wait_out(struct kthread *self);
 
+/* signal_parent.c */
+void signal_note_parent(struct thread *self, pid_t child);
+/* The thread that a pending SIGCHLD is likely to be meant for, or NULL. */
+struct thread *signal_find_parent(void);
+
 /* signal_poke.c */
 /* For the handler, once for each delivery of the poke signal. */
 bool poke_is_own(struct kthread *self, const siginfo_t *info);

@@ -92,6 +92,8 @@ static long clone_child(struct thread *self, struct child *child)
 	}
 	descriptors_all_shared(); /* again, for those made meanwhile */
 	sys_sigmask(SIG_SETMASK, mask);
+	if (pid > 0)
+		signal_note_parent(self, (pid_t)pid);
 	return pid;
 }
 

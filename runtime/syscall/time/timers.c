@@ -24,6 +24,7 @@ struct thread_timer {
 	union sigval value;
 	_Atomic uint64_t expiries; /* that are not passed on yet */
 	_Atomic bool listed;
+	_Atomic bool due; /* it was started, and no expiry has been noted since */
 	struct thread_timer *next_expired;
 };
 
@@ -35,6 +36,7 @@ static PER_ACTIVATION struct {
 	uint64_t last_key;
 	struct list unused, chains[CHAINS];
 	struct thread_timer *_Atomic expired;
+	_Atomic bool forwarding;
 } timers;
 
 static struct list *chain_of(int id)
@@ -92,6 +94,7 @@ bool timer_note_expiry(const siginfo_t *info)
 		while (!CAS(&timers.expired, &timer->next_expired, timer))
 			continue;
 	}
+	STORE(&timer->due, false, seq_cst);
 	return true;
 }
 
@@ -155,15 +158,18 @@ static void pass_on_locked(struct thread_timer *timer, uint64_t expiries)
 
 void timers_forward(void)
 {
-	if (!LOAD(&timers.expired, relaxed))
+	/* What another kernel thread is passing on must have arrived when this returns. */
+	if (!LOAD(&timers.expired, seq_cst) && !LOAD(&timers.forwarding, seq_cst))
 		return;
 	lock(&timers.lock);
+	STORE(&timers.forwarding, true, seq_cst);
 	for (struct thread_timer *timer = EXCHANGE(&timers.expired, NULL, seq_cst), *next; timer;
 	     timer = next) {
 		next = timer->next_expired;
 		STORE(&timer->listed, false, seq_cst);
 		pass_on_locked(timer, EXCHANGE(&timer->expiries, 0, seq_cst));
 	}
+	STORE(&timers.forwarding, false, seq_cst);
 	unlock(&timers.lock);
 }
 
@@ -253,7 +259,7 @@ static long create_for_process(struct thread *self, clockid_t clock, const struc
 {
 	long result = call_directly(self);
 
-	if (!result && event->sigev_notify == SIGEV_SIGNAL && ARG(self, 1) &&
+	if (!result && event->sigev_notify == SIGEV_SIGNAL &&
 	    (clock == CLOCK_PROCESS_CPUTIME_ID || clock < 0))
 		signal_note_cpu_timer(event->sigev_signo);
 	return result;
@@ -261,7 +267,7 @@ static long create_for_process(struct thread *self, clockid_t clock, const struc
 
 long call_timer_create(struct thread *self)
 {
-	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL };
+	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGALRM };
 	clockid_t clock = INT_ARG(self, 0);
 	pid_t measured = measured_thread(self, clock), target = 0;
 	int id = -1;
@@ -315,22 +321,34 @@ static void shift_to_kernel_clock(const struct thread_timer *timer, struct times
 	*time = time_to_timespec(MAX(shifted, 1));
 }
 
+static bool is_zero(struct timespec time)
+{
+	return !time.tv_sec && !time.tv_nsec;
+}
+
 long call_timer_settime(struct thread *self)
 {
-	struct itimerspec setting;
+	struct itimerspec setting, old = { 0 };
 
 	if (USER_READ(&setting, ARG(self, 2)))
 		return call_directly(self);
 	lock(&timers.lock);
 	struct thread_timer *timer = find_locked(INT_ARG(self, 0));
+	bool relayed = timer && timer->target;
+	bool was_due = relayed && EXCHANGE(&timer->due, !is_zero(setting.it_value), seq_cst);
 
 	if (timer && timer->measured && ARG(self, 1) & TIMER_ABSTIME)
 		shift_to_kernel_clock(timer, &setting.it_value);
 	if (timer)
 		forget_expiries_locked(timer);
-	long result = sys(SYS_timer_settime, ARG(self, 0), ARG(self, 1), &setting, ARG(self, 3));
+	long result = sys(SYS_timer_settime, ARG(self, 0), ARG(self, 1), &setting, &old);
 
 	unlock(&timers.lock);
+	/* An expiry that is on its way through the keeper must not come after this call. */
+	if (relayed && (!is_zero(old.it_interval) || (was_due && is_zero(old.it_value))))
+		keeper_await_handlers();
+	if (!result && ARG(self, 3))
+		result = USER_WRITE(ARG(self, 3), &old);
 	return signals_catch_up(result);
 }
 

@@ -1,4 +1,5 @@
 cases = {
+  'child_signals_its_parent.c': 'process',
   'crash_logged.c': '',
   'exec_keeps_ignored.c': 'process',
   'failed_exec_keeps_signals.c': 'process',
@@ -16,5 +17,6 @@ cases = {
   'sigpending_limit_idle.c': '',
   'tgkill_from_outside.c': '',
   'thread_signal_in_chroot.c': 'process,tracing',
+  'thread_timer_stops.c': '',
   'timer_outlives_thread.c': '',
 }
