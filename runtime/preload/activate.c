@@ -20,6 +20,7 @@
 #include "syscall/signal/signals.h"
 #include "syscall/thread/calls.h"
 #include "syscall/thread/clone.h"
+#include "syscall/thread/last_thread.h"
 #include "syscall/thread/seccomp.h"
 
 enum { EXIT_CANNOT_RUN = 125 };
@@ -262,7 +263,8 @@ void activate_at_clone(struct context *caller)
 	struct clone_request request;
 	void *back;
 
-	if (declined || clone_parse(caller, caller->result, &request, read_trusted) ||
+	if (declined || last_departure == DEPARTURE_FOR_GOOD ||
+	    clone_parse(caller, caller->result, &request, read_trusted) ||
 	    !(request.flags & CLONE_THREAD))
 		return;
 	activation.state.mask = sys_sigmask(SIG_SETMASK, ALL_SIGNALS);

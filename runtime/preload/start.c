@@ -13,6 +13,7 @@
 #include "preload/locks.h"
 #include "preload/obstacle.h"
 #include "preload/sanitizer.h"
+#include "syscall/thread/last_thread.h"
 
 static bool launched; /* by `weft run`, as this very process */
 
@@ -62,6 +63,6 @@ start(int argc __attribute__((unused)), char **argv __attribute__((unused)), cha
 
 __attribute__((destructor)) static void finish(void)
 {
-	if (launched && options.stats && !arch_active && !has_declined())
+	if (launched && options.stats && !arch_active && !has_declined() && !last_departure)
 		say("dormant: the process made no thread");
 }

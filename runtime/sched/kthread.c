@@ -21,6 +21,7 @@ struct kthread_errand {
 };
 
 PER_ACTIVATION pid_t process_id;
+PER_ACTIVATION _Atomic bool pokes_may_fail;
 PER_ACTIVATION struct kthread *_Atomic kthread_roster;
 
 /* The lock is held over clone and over errands, so that an errand misses no kernel thread. */
@@ -234,8 +235,11 @@ bool kthread_poke_politely(struct kthread *k)
 
 	if (!CAS(&k->phase, &phase, PHASE_POKED))
 		return false;
-	kthread_poke(k);
-	return true;
+	if (likely(!kthread_poke(k)))
+		return true;
+	phase = PHASE_POKED; /* nothing will arrive to free it */
+	CAS(&k->phase, &phase, PHASE_FREE);
+	return false;
 }
 
 void kthread_await_poke(struct kthread *self)
@@ -315,6 +319,26 @@ long kthread_run_on_some(bool (*chosen)(struct kthread *), long (*function)(void
 	}
 	unlock(&roster.lock);
 	return failure;
+}
+
+static long end_here(void *unused __attribute__((unused)))
+{
+	return sys(SYS_exit, 0);
+}
+
+void kthread_end_others(void)
+{
+	struct kthread_errand errand = { .function = end_here };
+	unsigned attempts = 0;
+
+	lock(&roster.lock);
+	for (struct kthread *k = kthread_first(); k; k = k->next) {
+		if (k == kthread_self())
+			continue;
+		STORE(&k->errand, &errand, release);
+		for (; LOAD(&k->tid, acquire); backoff(&attempts))
+			kthread_poke(k);
+	}
 }
 
 uint64_t counter_total(enum counter counter)

@@ -88,8 +88,9 @@ struct kthread {
 	_Atomic uint32_t signals_seen;
 	struct poke_record pokes;
 	struct kthread_errand *_Atomic errand;
-	bool own_descriptors; /* it has left the table that the others share */
-	bool alive;	      /* under the roster's lock */
+	_Atomic bool ends_thread; /* it is in a thread's exit call */
+	bool own_descriptors;	  /* it has left the table that the others share */
+	bool alive;		  /* under the roster's lock */
 	void (*main)(struct kthread *self);
 	struct kthread *next, *next_unused;
 	struct {
@@ -144,6 +145,8 @@ long kthread_poke(struct kthread *k);
 bool kthread_poke_politely(struct kthread *k);
 /* Waits out a polite poke that is on its way, and replaces one that a tracer has swallowed. */
 void kthread_await_poke(struct kthread *self);
+/* Set for good once a seccomp filter forbids some kernel thread to poke. */
+extern _Atomic bool pokes_may_fail;
 /* The poke signal's handler calls this. */
 void kthread_answer_poke(struct kthread *self);
 
@@ -154,6 +157,10 @@ void kthread_run_on_all(long (*function)(void *data), void *data);
 /* Runs it on those that `chosen` picks. Returns the last error, or 0. */
 long kthread_run_on_some(bool (*chosen)(struct kthread *k), long (*function)(void *data),
 			 void *data);
+
+/* Ends all the others where they stand, with whatever locks they hold. None can start afterwards.
+ */
+void kthread_end_others(void);
 
 static inline struct kthread *kthread_self(void)
 {

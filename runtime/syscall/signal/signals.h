@@ -164,6 +164,8 @@ void signals_precede_result(struct thread *self);
 /* For the signal handler. False if this is not the expiry of a timer that signals a thread. */
 bool timer_note_expiry(const siginfo_t *info);
 void timers_forward(void);
+/* Is there a timer that signals or measures a thread? */
+bool timers_in_use(void);
 void timer_note_delivery(const struct signal_info *info);
 
 /* signal_relay.c: signals that the kernel holds for a promoted kernel thread. */

@@ -41,6 +41,8 @@ long call_io_uring_enter(struct thread *self);
 long call_io_pgetevents(struct thread *self);
 /* Forgets the activation. No other kernel thread of the runtime may be left. */
 void process_become_dormant(void);
+/* May a child that shares memory be running? */
+bool process_has_companions(void);
 long call_fork(struct thread *self);
 long call_execve(struct thread *self);
 long call_exit_group(struct thread *self);

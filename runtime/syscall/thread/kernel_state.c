@@ -12,11 +12,14 @@
 #include "syscall/futex/outsiders.h"
 #include "syscall/signal/signals.h"
 #include "syscall/thread/calls.h"
+#include "syscall/thread/last_thread.h"
 #include "syscall/thread/rights.h"
 #include "syscall/thread/seccomp.h"
 
 /* Newer than the oldest supported kernel headers. */
 enum { RING_SINGLE_ISSUER = 1 << 12, RING_REGISTERED_WAIT = 1 << 6 };
+
+#define FOR_ONE_THREAD (CLONE_NEWUSER | CLONE_THREAD | CLONE_SIGHAND | CLONE_VM)
 
 void kernel_state_import(void)
 {
@@ -102,17 +105,41 @@ long call_keyctl(struct thread *self)
 	return call_directly(self);
 }
 
+static long unshare_spaces(struct thread *self)
+{
+	long result = call_unshare(self);
+
+	if (result == -EINVAL && ARG(self, 0) & FOR_ONE_THREAD)
+		last_thread_depart(self, DEPARTURE_UNTIL_NEXT_THREAD);
+	return result;
+}
+
+static long enter_spaces(struct thread *self)
+{
+	long kinds = rights_spaces_named(self), result = call_directly(self);
+
+	if ((result == -EINVAL || result == -EUSERS) && kinds & (CLONE_NEWUSER | CLONE_NEWTIME))
+		last_thread_depart(self, DEPARTURE_UNTIL_NEXT_THREAD);
+	/* This one only needs that no other kernel thread shares the root directory. */
+	if (result == -EINVAL && kinds == CLONE_NEWNS && threads_alive() == 1 &&
+	    !sys(SYS_unshare, CLONE_FS))
+		result = call_directly(self);
+	return result;
+}
+
 long call_leaving_spaces(struct thread *self)
 {
 	return call_changing_rights(self, COUNT_PROMOTED_NAMESPACE,
-				    self->call == SYS_unshare ? call_unshare : call_directly);
+				    self->call == SYS_unshare ? unshare_spaces : enter_spaces);
 }
 
 long call_chroot(struct thread *self)
 {
 	const struct rights *rights = rights_of(kthread_self());
 
-	return rights && rights->has_own_root ? call_leaving_spaces(self) : call_directly(self);
+	if (!rights || !rights->has_own_root)
+		return call_directly(self);
+	return call_changing_rights(self, COUNT_PROMOTED_NAMESPACE, call_directly);
 }
 
 /* It may set something in the kernel thread, wait, or use or make descriptors. */

@@ -130,6 +130,15 @@ static void add_companion(struct child *child)
 	unlock(&companions.lock);
 }
 
+bool process_has_companions(void)
+{
+	lock(&companions.lock);
+	bool has = companions.list.first;
+
+	unlock(&companions.lock);
+	return has;
+}
+
 /* Goes round the list, and stops after a few that are alive. */
 static void free_ended_companions(void)
 {

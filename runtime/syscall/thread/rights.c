@@ -88,8 +88,7 @@ struct rights *rights_exchange(struct rights *rights)
 
 static bool is_holder(struct kthread *k)
 {
-	return k->role == KTHREAD_PROMOTED &&
-	       LOAD(&k->promotion.holds_rights, acquire);
+	return k->role == KTHREAD_PROMOTED && LOAD(&k->promotion.holds_rights, acquire);
 }
 
 /* The other private carriers are on their way out. */
@@ -296,9 +295,9 @@ static void note_prctl(struct drops *drops, const long args[6])
 		drops->ambient |= args[1] == PR_CAP_AMBIENT_LOWER ? 1UL << args[2] : ~0UL;
 }
 
-static long space_kind(int fd)
+long rights_spaces_named(struct thread *self)
 {
-	long kind = sys(SYS_ioctl, fd, NS_GET_NSTYPE);
+	long kind = INT_ARG(self, 1) ?: sys(SYS_ioctl, INT_ARG(self, 0), NS_GET_NSTYPE);
 
 	return MAX(kind, 0);
 }
@@ -306,6 +305,7 @@ static long space_kind(int fd)
 static void note_spaces(struct rights *draft, uint64_t left)
 {
 	/* Entering a mount namespace changes the root. */
+	draft->has_own_root |= (left & CLONE_NEWNS) != 0;
 	draft->drops.spaces |= (left & SPACES) | (left & CLONE_NEWNS ? CLONE_FS : 0);
 	draft->spaces_version = FETCH(add, &holders.spaces_changes, 1, relaxed) + 1;
 }
@@ -321,13 +321,12 @@ static void note_change(struct rights *draft, struct thread *self)
 	} else if (call == SYS_keyctl) {
 		draft->drops.others |= DROP_SESSION_KEYRING;
 	} else if (call == SYS_unshare) {
-		draft->has_own_root |= (ARG(self, 0) & (CLONE_FS | CLONE_NEWNS)) != 0;
+		draft->has_own_root |= (ARG(self, 0) & CLONE_FS) != 0;
 		note_spaces(draft, ARG(self, 0) & ~CLONE_FS);
 	} else if (call == SYS_chroot) {
 		note_spaces(draft, CLONE_FS);
 	} else if (call == SYS_setns) {
-		note_spaces(draft,
-			    INT_ARG(self, 1) ? INT_ARG(self, 1) : space_kind(INT_ARG(self, 0)));
+		note_spaces(draft, rights_spaces_named(self));
 	} else if (call == SYS_setgroups) {
 		note_groups(draft);
 	} else {
@@ -382,9 +381,11 @@ long call_thread_exit(struct thread *self)
 {
 	if (unlikely(is_holder(kthread_self())))
 		set_holding(self, false);
+	STORE(&kthread_self()->ends_thread, true, relaxed);
 	long step = call_exit(self);
 
 	if (unlikely(LOAD(&holders.count, seq_cst)))
 		follow_if_all_are_holders();
+	STORE(&kthread_self()->ends_thread, false, release);
 	return step;
 }

@@ -59,6 +59,8 @@ struct rights *rights_exchange(struct rights *rights);
 void rights_hold(struct thread *self);
 /* The thread is ending on a kernel thread that lacks its rights. */
 void rights_forget(struct thread *self);
+/* The CLONE_ flags of the namespaces that the thread's setns call is about. */
+long rights_spaces_named(struct thread *self);
 /* From a coroutine: promotes the thread, runs the handler, and notes what the call has changed. */
 long call_changing_rights(struct thread *self, enum counter reason,
 			  long (*handler)(struct thread *));

@@ -173,6 +173,17 @@ void timers_forward(void)
 	unlock(&timers.lock);
 }
 
+bool timers_in_use(void)
+{
+	bool found = false;
+
+	lock(&timers.lock);
+	for (size_t i = 0; i < CHAINS && !found; i++)
+		found = timers.chains[i].first;
+	unlock(&timers.lock);
+	return found;
+}
+
 void timer_note_delivery(const struct signal_info *info)
 {
 	siginfo_t full = signal_info_expand(info);

@@ -1,0 +1,110 @@
+#include "syscall/thread/last_thread.h"
+
+#include <linux/sched.h>
+
+#include "arch/patch/patch.h"
+#include "base/memory.h"
+#include "base/options.h"
+#include "base/text.h"
+#include "io/fd/hidden.h"
+#include "sched/kernel/keeper.h"
+#include "syscall/signal/signals.h"
+#include "syscall/stats.h"
+#include "syscall/thread/calls.h"
+#include "syscall/thread/seccomp.h"
+
+/* A tracer, or a ring of the program's, can keep a task in the process for longer. */
+#define REAPING_PATIENCE SECOND
+
+enum departure last_departure;
+
+/* All of the runtime's other memory is unmapped while the thread stands on this. */
+static struct {
+	_Alignas(16) char stack[32 * KIB];
+	struct context context;
+	struct frame_state state;
+} leaving;
+
+static bool can_depart(struct thread *self)
+{
+	return self == main_thread && threads_alive() == 1 && !timers_in_use() &&
+	       !process_has_companions() && !(seccomp_filter() && seccomp_filter()->lacks);
+}
+
+/* A thread stops counting before it wakes whoever joins it. */
+static void await_exits(void)
+{
+	unsigned attempts = 0;
+
+	atomic_thread_fence(memory_order_acquire); /* pairs with the count's fall in call_exit() */
+	for (struct kthread *k = kthread_first(); k; k = k->next)
+		while (LOAD(&k->ends_thread, acquire))
+			backoff(&attempts);
+}
+
+/* The keeper goes first and by itself: it takes locks while it is deaf to pokes. The others end
+ * wherever they are, as for a forked child, but for the locks that guard what outlasts them. */
+static void end_other_kthreads(void)
+{
+	unsigned attempts = 0;
+
+	keeper_stop();
+	while (keeper_tid())
+		backoff(&attempts);
+	lock(&signal_actions_lock);
+	lock(&patch_lock);
+	hidden_begin_copy();
+	pages_begin_copy();
+	kthread_end_others();
+	unlock(&patch_lock);
+	unlock(&signal_actions_lock);
+
+	int64_t deadline = clock_now() + REAPING_PATIENCE;
+
+	while (sys(SYS_unshare, CLONE_THREAD) == -EINVAL && clock_now() < deadline)
+		backoff(&attempts);
+}
+
+static void hand_over_signals(struct thread *self)
+{
+	struct signal_info info;
+
+	signal_actions_export(false);
+	for (sigbits held; (held = signals_held(self));) {
+		if (!signal_take_own(self, held, &info) &&
+		    !signal_take_from_slot(lowest_signal(held), &info))
+			break;
+		siginfo_t full = signal_info_expand(&info);
+
+		sys(SYS_rt_tgsigqueueinfo, process_id, process_id, info.signal, &full);
+	}
+}
+
+static void resume_natively(void *unused __attribute__((unused)))
+{
+	process_become_dormant();
+	sigframe_resume_natively(&leaving.context, &leaving.state);
+}
+
+void last_thread_depart(struct thread *self, enum departure departure)
+{
+	if (!can_depart(self))
+		return;
+	await_exits();
+	if (options.stats)
+		stats_print();
+	if (options.verbose)
+		say("dormant again in process %d: syscall %u needs it", process_id, self->call);
+	end_other_kthreads();
+	sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
+	hand_over_signals(self);
+	sys(SYS_set_tid_address, self->clear_id_at);
+	sys(SYS_set_robust_list, self->robust_list, sizeof(struct robust_list_head));
+	hidden_close_all();
+	arch_dispatch_syscalls(false);
+	memcpy(&leaving.context, &self->context, sizeof(leaving.context));
+	context_restart(&leaving.context, self->call);
+	leaving.state = signal_frame_state(self);
+	last_departure = departure;
+	arch_move_to_stack(leaving.stack + sizeof(leaving.stack), resume_natively, NULL);
+}
