@@ -34,7 +34,9 @@ static inline const char *text_at(int directory, const char *path)
 /* Under weft, waiting threads must not have cost a kernel thread each. */
 static inline void check_few_kernel_threads(void)
 {
-	const char *line = strstr(text_at(AT_FDCWD, "/proc/self/status"), "Threads:");
+	/* weft does not rewrite a path that leads through a link, so this counts kernel threads. */
+	const char *line =
+		strstr(text_at(AT_FDCWD, "/proc/self/root/proc/self/status"), "Threads:");
 
 	if (getenv("WEFT_REQUIRE"))
 		CHECK(strtol(line + strlen("Threads:"), NULL, 10), <, 40);

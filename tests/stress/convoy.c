@@ -50,7 +50,8 @@ static void *drop_page(void *unused)
 
 static long kernel_threads(void)
 {
-	FILE *status = fopen("/proc/self/status", "re");
+	/* weft does not rewrite a path that leads through a link, so this counts kernel threads. */
+	FILE *status = fopen("/proc/self/root/proc/self/status", "re");
 	char line[256] = "";
 
 	while (fgets(line, sizeof(line), status) && strncmp(line, "Threads:", 8) != 0)

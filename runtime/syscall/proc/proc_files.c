@@ -14,13 +14,15 @@
 #include "syscall/calls.h"
 #include "syscall/proc/proc.h"
 #include "syscall/signal/signals.h"
+#include "syscall/thread/calls.h"
 
 #define CLOCK_TICK (10 * MILLISECOND)
 
 /* What a thread adds to its stand-in's text is far less than this. */
 enum { GROWTH_BYTES = 2 * KIB, MOST_BUFFERS = 1024 };
 /* Fields of stat, numbered as in proc(5). */
-enum { FIELD_STATE = 3, FIELD_USER = 14, FIELD_SYSTEM, FIELD_PENDING = 31, FIELD_BLOCKED };
+enum { FIELD_STATE = 3, FIELD_USER = 14, FIELD_SYSTEM, FIELD_THREADS = 20 };
+enum { FIELD_PENDING = 31, FIELD_BLOCKED };
 
 struct facts {
 	pid_t id;
@@ -74,6 +76,12 @@ static char *cut(char *text, char separator)
 	return text;
 }
 
+/* The main thread counts even after it has left. */
+static unsigned threads_in_process(void)
+{
+	return threads_alive() + !thread_find(process_id);
+}
+
 static void write_stat(struct output *out, char *real, const struct facts *facts, bool own_times)
 {
 	char *field = real + strlen(real), *next;
@@ -86,6 +94,8 @@ static void write_stat(struct output *out, char *real, const struct facts *facts
 		next = cut(field, ' ');
 		if (number == FIELD_STATE)
 			PUT(out, " %s", facts->sleeps ? "S" : "R");
+		else if (number == FIELD_THREADS)
+			PUT(out, " %u", threads_in_process());
 		else if (own_times && (number == FIELD_USER || number == FIELD_SYSTEM))
 			PUT(out, " %ld", number == FIELD_USER ? facts->cpu_time / CLOCK_TICK : 0);
 		else if (number == FIELD_PENDING || number == FIELD_BLOCKED)
@@ -147,6 +157,8 @@ static void put_value(struct output *out, const char *key, char *real, const str
 		PUT(out, "%s", facts->sleeps ? "S (sleeping)" : "R (running)");
 	else if (facts->id != process_id && (text_after(key, "Pid:") || text_after(key, "NSpid:")))
 		PUT(out, "%d", facts->id);
+	else if (text_after(key, "Threads:"))
+		PUT(out, "%u", threads_in_process());
 	else if (text_after(key, "SigPnd:"))
 		put_signals(out, facts->pending);
 	else if (text_after(key, "SigBlk:"))
