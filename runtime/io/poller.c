@@ -123,6 +123,22 @@ static void announce(const struct epoll_event *event, uint64_t round)
 	unlock(&d->lock);
 }
 
+/* A seccomp filter may forbid the poke that ends this early, or the newer of the two calls. */
+static long await_events(int fd, struct epoll_event *events, int64_t deadline)
+{
+	if (unlikely(LOAD(&pokes_may_fail, seq_cst)))
+		deadline = MIN(deadline, clock_now() + MILLISECOND);
+	int64_t left = MAX(deadline - clock_now(), 0);
+	struct timespec span = time_to_timespec(left);
+	long args[6] = { fd, (long)events, EVENTS_AT_ONCE, deadline == NEVER ? 0 : (long)&span };
+	long ready = kthread_sleep_in_call(kthread_self(), SYS_epoll_pwait2, args);
+
+	if (likely(ready >= 0 || ready == -EINTR || ready <= -ERESTARTSYS))
+		return ready;
+	args[3] = MIN(left / MILLISECOND + 1, INT32_MAX);
+	return kthread_sleep_in_call(kthread_self(), SYS_epoll_pwait, args);
+}
+
 static long collect(struct epoll_event *events, int64_t deadline)
 {
 	if (unlikely(LOAD(&epoll.draining, seq_cst))) {
@@ -135,11 +151,7 @@ static long collect(struct epoll_event *events, int64_t deadline)
 	if (!deadline) {
 		ready = sys_epoll_wait(fd, events, EVENTS_AT_ONCE, 0);
 	} else if (likely(fd >= 0)) {
-		struct timespec span = time_to_timespec(MAX(deadline - clock_now(), 0));
-		const long args[6] = { fd, (long)events, EVENTS_AT_ONCE,
-				       deadline == NEVER ? 0 : (long)&span };
-
-		ready = kthread_sleep_in_call(kthread_self(), SYS_epoll_pwait2, args);
+		ready = await_events(fd, events, deadline);
 	}
 	hidden_release(&epoll);
 	if (unlikely(fd < 0) && deadline)

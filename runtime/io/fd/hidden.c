@@ -70,12 +70,12 @@ void hidden_begin_setup(void)
 	struct rlimit raised = program_limit;
 
 	raised.rlim_cur = MIN(raised.rlim_cur + RESERVED, raised.rlim_max);
-	sys(SYS_setrlimit, RLIMIT_NOFILE, &raised);
+	sys(SYS_prlimit64, 0, RLIMIT_NOFILE, &raised);
 }
 
 void hidden_end_setup(void)
 {
-	sys(SYS_setrlimit, RLIMIT_NOFILE, &program_limit);
+	sys(SYS_prlimit64, 0, RLIMIT_NOFILE, &program_limit);
 }
 
 static long duplicate_high(int fd, int lowest)

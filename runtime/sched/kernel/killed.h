@@ -6,7 +6,7 @@
 
 /* From now on carriers may be killed. `heir` runs in the place of one that was. */
 void killed_expect(void (*heir)(struct kthread *self));
-/* The calling private carrier is about to make a call that may be its last. */
+/* A kernel thread without a carrier makes a call that may be its last. */
 void killed_look_soon(void);
 /* Counts threads that may end at any time, and cannot wake the monitor first. */
 void killed_count_silent(int change);

@@ -10,6 +10,7 @@
 #include "sched/kernel/monitor.h"
 
 #include "sched/idle.h"
+#include "sched/kernel/killed.h"
 #include "sched/kernel/supply.h"
 #include "sched/pick.h"
 #include "sched/steal.h"
@@ -80,6 +81,7 @@ static void hand_off(struct carrier *c, struct kthread *stuck, struct thread *t)
 	} else if (CAS(&c->released_by, &expected, NULL)) {
 		supply_pass_carrier(c, next);
 		count(COUNT_HANDOFFS);
+		killed_look_soon();
 		/* When its call returns, the thread is to wait its turn in a queue. */
 		if ((t = LOAD(&stuck->current, relaxed)))
 			thread_flag(t, ATTENTION_PREEMPT);
@@ -137,7 +139,8 @@ static bool inspect(struct carrier *c, int64_t now)
 	}
 	if ((int64_t)(clock_ticks_to_ns(clock_ticks() - switched_at)) >= TICK) {
 		thread_flag(t, ATTENTION_PREEMPT);
-		kthread_poke_politely(k);
+		if (!kthread_poke_politely(k) && LOAD(&pokes_may_fail, relaxed))
+			hand_off(c, k, t);
 	}
 	return false;
 }
@@ -192,7 +195,10 @@ static void watch(struct kthread *self)
 		}
 		if (span != NEVER)
 			STORE(&sleeping_monitor, NULL, relaxed);
-		kthread_sleep(self, MIN(time_add(clock_now(), span), MIN(trim_at, stacks_at)));
+		int64_t chores_at = MIN(trim_at, stacks_at),
+			killed_at = killed_look(now, span != NEVER);
+
+		kthread_sleep(self, MIN(time_add(clock_now(), span), MIN(chores_at, killed_at)));
 	}
 }
 

@@ -10,6 +10,7 @@
 #include "sched/kernel/monitor.h"
 #include "sched/kernel/promote.h"
 #include "syscall/thread/calls.h"
+#include "syscall/thread/seccomp.h"
 
 /* Which argument names a thread, or -1 if the call is about something else. */
 static int id_argument(struct thread *self)
@@ -117,7 +118,7 @@ long call_set_scheduling(struct thread *self)
 	if (!t)
 		return id && id != process_id ? -ESRCH : call_directly(self);
 	if (!LOAD(&t->own_kthread, relaxed) && !changes_anything(self))
-		return 0;
+		return seccomp_inherited ? call_about(self, keeper_tid()) : 0; /* for its verdict */
 	long tid =
 		thread_promote_by_id(self, id,
 				     self->call == SYS_sched_setaffinity ? COUNT_PROMOTED_AFFINITY :

@@ -7,6 +7,7 @@
 #include <linux/landlock.h>
 #include <linux/sched.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
 #include "syscall/thread/rights.h"
@@ -58,8 +59,19 @@ void ids_read(struct ids *into)
 	    &into->group[ID_SAVED]);
 }
 
+static bool is_root(long directory)
+{
+	struct stat given, root;
+
+	return !sys(SYS_fstat, directory, &given) &&
+	       !sys(SYS_newfstatat, AT_FDCWD, "/", &root, 0) && given.st_dev == root.st_dev &&
+	       given.st_ino == root.st_ino;
+}
+
 static long enter_space(unsigned flag, long file)
 {
+	if (flag == CLONE_FS && is_root(file)) /* then the program may never have called chroot */
+		return 0;
 	long result = flag == CLONE_NEWNS || flag == CLONE_FS ? sys(SYS_unshare, CLONE_FS) : 0;
 
 	if (result || flag != CLONE_FS)

@@ -3,12 +3,15 @@
 
 #include <sys/prctl.h>
 
+#include "base/options.h"
 #include "base/text.h"
 #include "io/ring.h"
+#include "sched/idle.h"
 #include "sched/kernel/killed.h"
 #include "sched/kernel/promote.h"
 #include "syscall/file/calls.h"
 #include "syscall/thread/calls.h"
+#include "syscall/thread/last_thread.h"
 #include "syscall/thread/rights.h"
 
 PER_ACTIVATION bool seccomp_inherited;
@@ -58,24 +61,29 @@ static bool is_beyond_base_set(long number)
 	case SYS_pidfd_getfd:
 	case SYS_ptrace:
 	case SYS_userfaultfd:
+	case SYS_seccomp:
 		return true;
+	case SYS_sched_setaffinity: /* unless the user has asked for it */
+		return options.pin != PIN_CPU;
 	default:
 		return false;
 	}
 }
 
 /* Without these the runtime would spin or hang, which is worse than the filter's verdict. */
-static bool is_vital(long number)
+static bool is_vital(long number, const long args[6])
 {
-	return number == SYS_futex || number == SYS_exit || number == SYS_exit_group ||
-	       number == SYS_epoll_wait || number == SYS_epoll_pwait;
+	if (number == SYS_futex)
+		return args[1] == FUTEX_WAIT_BITSET_PRIVATE || args[1] == FUTEX_WAKE_PRIVATE;
+	return number == SYS_exit || number == SYS_exit_group || number == SYS_epoll_wait ||
+	       number == SYS_epoll_pwait;
 }
 
 static bool is_forbidden(long number, const long args[6])
 {
 	if (seccomp_inherited && is_beyond_base_set(number))
 		return true;
-	return !is_vital(number) &&
+	return !is_vital(number, args) &&
 	       !(filter_passes(seccomp_filter(), (int)number, args) &&
 		 filter_passes(LOAD(&filters.coming, acquire), (int)number, args));
 }
@@ -96,6 +104,7 @@ void seccomp_import(void)
 	STORE(&sys_is_forbidden, is_forbidden, release);
 	killed_expect(seccomp_inherit_carrier);
 	ring_forbid(NULL);
+	STORE(&pokes_may_fail, sys(SYS_tgkill, process_id, process_id, 0) != 0, relaxed);
 }
 
 static bool is_leaving(long tid)
@@ -133,8 +142,6 @@ static long install_on_all(struct thread *self, struct filter *filter, long flag
 	unsigned attempts = 0;
 	long result;
 
-	if (filter->lacks)
-		say("a seccomp filter for all threads must allow %s", filter->lacks);
 	STORE(&filters.coming, filter_retain(filter), seq_cst);
 	/* A joined thread's carrier lingers for longer than the thread would have. */
 	while (!has_worked(result = install_copy(self, filter, flags), flags) && result > 0 &&
@@ -154,6 +161,12 @@ static long install(struct thread *self, struct rights *draft, long flags)
 
 	if (LOAD(&filters.copied, relaxed) && threads_alive() == 1)
 		flags &= ~(SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_TSYNC_ESRCH);
+	if (flags & SECCOMP_FILTER_FLAG_TSYNC && draft->filter->lacks)
+		say("a seccomp filter for all threads must allow %s", draft->filter->lacks);
+	else if (!filter_passes(draft->filter, SYS_rt_sigreturn, (const long[6]){ 0 }))
+		say("a thread's seccomp filter must allow rt_sigreturn");
+	if (draft->filter->forbids_poking && !EXCHANGE(&pokes_may_fail, true, seq_cst))
+		idle_wake_poller();
 	if (draft->filter->strict) /* which takes the counter away */
 		clock_avoid_counter();
 	if (falls_silent) {
@@ -182,6 +195,8 @@ static long add_filter(struct thread *self, const struct sock_fprog *given, long
 
 	if (result)
 		return result;
+	if (filter->lacks) /* the runtime's kernel threads could neither obey it nor stay outside */
+		last_thread_depart(self, DEPARTURE_FOR_GOOD);
 	struct rights *draft = rights_draft();
 
 	if (!draft) {

@@ -41,6 +41,7 @@ static const struct probe {
 	{ SYS_rt_sigprocmask, 3, EINVAL, 0, false },
 	{ SYS_rt_sigsuspend, 1, EINVAL, 0, false },
 	{ SYS_rt_sigtimedwait, 3, EINVAL, 0, false },
+	{ SYS_rt_sigpending, 1, EINVAL, -1, false },
 	{ SYS_sigaltstack, 0, EFAULT, BAD_ADDRESS, false },
 	{ SYS_tkill, 0, EINVAL, 0, false },
 	{ SYS_tgkill, 1, EINVAL, 0, false },
@@ -48,6 +49,8 @@ static const struct probe {
 	{ SYS_futex, 0, EINVAL, 1, false },
 	{ SYS_futex_waitv, 0, EINVAL, 0, false },
 	{ SYS_set_robust_list, 1, EINVAL, 0, false },
+	{ SYS_get_robust_list, 0, ESRCH, -1, false },
+	{ SYS_sched_yield, 0, 0, 0, false },
 	{ SYS_clone3, 1, EINVAL, 0, false },
 };
 

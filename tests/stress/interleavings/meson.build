@@ -4,7 +4,7 @@ foreach name : [
   'io/poller.c', 'io/fd/readiness.c',
   'sched/cputime.c', 'sched/idle.c', 'sched/pick.c', 'sched/steal.c', 'sched/switch.c',
   'sched/trace.c', 'sched/wait.c', 'base/wheel.c',
-  'sched/kthread.c', 'sched/kernel/monitor.c', 'sched/kernel/promote.c',
+  'sched/kthread.c', 'sched/kernel/killed.c', 'sched/kernel/monitor.c', 'sched/kernel/promote.c',
   'sched/kernel/supply.c',
   'syscall/futex/futex.c', 'syscall/futex/futex_table.c', 'syscall/futex/outsiders.c',
 ]
@@ -19,7 +19,7 @@ variants = {
   'sleeps-blindly': ['sched/idle.c', 's/if (!steal_could_find(/if (true || !steal_could_find(/',
     'sleep', lost],
   'misses-edge': ['io/fd/readiness.c', 's/^.set_state_locked(w, WAITER_ARMED);/& missed = false;/', 'input', lost],
-  'seizes-carrier': ['sched/kernel/monitor.c', 's/CAS(&c->released_by, &expected, NULL)/expected/',
+  'seizes-carrier': ['sched/kernel/killed.c', 'sched/kernel/monitor.c', 's/CAS(&c->released_by, &expected, NULL)/expected/',
     'retake', 'two holders|lost|twice'],
 }
 
