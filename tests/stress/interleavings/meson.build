@@ -19,7 +19,7 @@ variants = {
   'sleeps-blindly': ['sched/idle.c', 's/if (!steal_could_find(/if (true || !steal_could_find(/',
     'sleep', lost],
   'misses-edge': ['io/fd/readiness.c', 's/^.set_state_locked(w, WAITER_ARMED);/& missed = false;/', 'input', lost],
-  'seizes-carrier': ['sched/kernel/killed.c', 'sched/kernel/monitor.c', 's/CAS(&c->released_by, &expected, NULL)/expected/',
+  'seizes-carrier': ['sched/kernel/monitor.c', 's/CAS(&c->released_by, &expected, NULL)/expected/',
     'retake', 'two holders|lost|twice'],
 }
 
