@@ -3,8 +3,10 @@ stress = executable('stress', 'generator.c', 'threads.c', 'transfers.c', 'contro
   c_args: '-frounding-math',
   dependencies: [dependency('threads'), cc.find_library('m')])
 
-test('soak', find_program('soak'), args: [meson.project_build_root(), '21', '1'],
-  depends: [stress, weft, libweft], suite: 'stress', timeout: 300)
+foreach name, mode : {'soak': [], 'soak-full-table': ['--full-table']}
+  test(name, find_program('soak'), args: [meson.project_build_root(), mode, '21', '1'],
+    depends: [stress, weft, libweft], suite: 'stress', timeout: 300)
+endforeach
 
 fault_programs = [
   stress,
