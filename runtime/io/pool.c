@@ -13,7 +13,12 @@ struct job {
 	struct pool_call *call;
 	uint32_t keys; /* the thread's rights to protection keys */
 	long result;
+	siginfo_t fault; /* a seccomp filter's trap */
 	_Atomic bool begun, done;
+	/* Set by the worker as it ends, or by the thread as it cancels. The first to do so gives
+	 * the worker back: it must not idle while the thread queues, nor take a late cancellation
+	 * along. */
+	_Atomic bool claimed;
 };
 
 static long make_call(struct kthread *self, struct pool_call *call)
@@ -45,13 +50,21 @@ static void run(struct kthread *self)
 	else
 		job->result = make_call(self, job->call);
 	STORE(&self->current, NULL, relaxed);
+	if (unlikely(thread_attention(t) & ATTENTION_FAULT))
+		job->fault = self->fault;
+	bool cancelled = EXCHANGE(&job->claimed, true, relaxed);
+
 	STORE(&job->done, true, release);
 	thread_wake(t);
+	if (!cancelled)
+		supply_give(self);
 }
 
-/* The caller does this, not the worker, so that a late cancellation cannot hit the next job. */
-static void dismiss(struct kthread *worker)
+static void cancel(struct thread *self, struct job *job, struct kthread *worker)
 {
+	STORE(&worker->cancelled, true, seq_cst);
+	kthread_poke(worker);
+	wait_for_flag(self, WAIT_POOL, &job->done);
 	STORE(&worker->cancelled, false, relaxed);
 	supply_give(worker);
 }
@@ -96,14 +109,12 @@ long pool_make_call(struct thread *self, struct pool_call *call)
 	supply_assign(worker, run, &job);
 	long over = call->to_end ? 0 : watch_job(self, &job);
 
-	if (over) {
-		STORE(&worker->cancelled, true, seq_cst);
-		kthread_poke(worker);
-	}
-	wait_for_flag(self, WAIT_POOL, &job.done);
-	if (unlikely(thread_attention(self) & ATTENTION_FAULT)) /* a seccomp filter's trap */
-		kthread_self()->fault = worker->fault;
-	dismiss(worker);
+	if (over && !EXCHANGE(&job.claimed, true, relaxed))
+		cancel(self, &job, worker);
+	else
+		wait_for_flag(self, WAIT_POOL, &job.done);
+	if (unlikely(thread_attention(self) & ATTENTION_FAULT))
+		kthread_self()->fault = job.fault;
 	if (over)
 		call->cut = over == -ETIMEDOUT;
 	return job.result;
@@ -125,5 +136,4 @@ void pool_run(struct thread *self, void (*function)(void))
 		return;
 	supply_assign(worker, run, &job);
 	wait_for_flag(self, WAIT_POOL, &job.done);
-	dismiss(worker);
 }
