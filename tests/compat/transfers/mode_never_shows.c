@@ -59,8 +59,9 @@ int main(void)
 		sleep_ms(1);
 	OK(pipe(ends));
 	for (long began = now_ms(); now_ms() - began < SPAN_MS;) {
-		int fd = shared->fd = OK(socket(AF_INET, SOCK_STREAM, 0));
+		int fd = OK(socket(AF_INET, SOCK_STREAM, 0));
 
+		shared->fd = fd;
 		OK(connect(fd, &address, sizeof(address)));
 		pthread_t reader = start(discard, OK(accept(listener, NULL, NULL)));
 
