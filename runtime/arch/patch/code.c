@@ -111,6 +111,13 @@ bool memory_is_partly_writable(struct span span)
 	return false;
 }
 
+bool memory_is_execute_only(struct span span)
+{
+	uintptr_t first = ALIGN_DOWN(span.start, PAGE_BYTES);
+
+	return sys(SYS_madvise, first, span.end - first, MADV_POPULATE_READ) == -EINVAL;
+}
+
 static void store_head(uintptr_t at, uint8_t first, uint8_t second)
 {
 	uint16_t head = first | second << 8;

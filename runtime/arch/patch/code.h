@@ -18,6 +18,8 @@ bool code_jumps_to(uintptr_t at, size_t length, uintptr_t target);
 /* These ask the kernel, so they serve where a fault would be fatal, or would stop a debugger. */
 bool memory_is_readable(struct span span);
 bool memory_is_partly_writable(struct span span);
+/* Most CPUs can read such pages all the same. */
+bool memory_is_execute_only(struct span span);
 
 /* False if the first two bytes at `at` cannot be replaced in one step. */
 static inline bool code_can_replace(uintptr_t at)

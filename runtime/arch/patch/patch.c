@@ -110,7 +110,8 @@ static bool write_trampoline(struct site *site)
 
 static bool install(struct site *site)
 {
-	if (memory_is_partly_writable(extent_of(site)) || !write_trampoline(site))
+	if (memory_is_partly_writable(extent_of(site)) || memory_is_execute_only(extent_of(site)) ||
+	    !write_trampoline(site))
 		return false;
 	struct diversion d = diversion_of(site);
 
