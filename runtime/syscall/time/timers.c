@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "sched/kernel/ids.h"
 #include "sched/kernel/keeper.h"
+#include "sched/kernel/limits.h"
 #include "sched/kernel/promote.h"
 #include "syscall/signal/signals.h"
 #include "syscall/time/calls.h"
@@ -276,7 +277,7 @@ static long create_for_process(struct thread *self, clockid_t clock, const struc
 	return result;
 }
 
-long call_timer_create(struct thread *self)
+static long create_timer(struct thread *self)
 {
 	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGALRM };
 	clockid_t clock = INT_ARG(self, 0);
@@ -314,6 +315,16 @@ long call_timer_create(struct thread *self)
 	if (!result && (result = USER_WRITE(ARG(self, 2), &id)))
 		delete_timer(id);
 	return result;
+}
+
+long call_timer_create(struct thread *self)
+{
+	long result = create_timer(self);
+
+	if (result != -EAGAIN)
+		return result;
+	limits_make_room(); /* idle stacks may hold the address space that its record needs */
+	return create_timer(self);
 }
 
 /* The kernel's clock for a thread began at its promotion. */

@@ -1,5 +1,8 @@
 cases = {
+  'address_space_after_burst.c': 'process',
   'clone_thread_options.c': 'inherited',
   'clone_vm_no_leak.c': 'process',
   'fork_generations.c': 'process',
+  'thread_churn_no_leak.c': 'process',
+  'thread_limit_holds.c': 'process',
 }
