@@ -4,6 +4,7 @@
 
 #include "arch/compat.h"
 #include "arch/patch/patch.h"
+#include "arch/probes.h"
 #include "base/clock.h"
 
 enum { PROGRAM_FLAGS = 0x50dd5, ALWAYS_SET_FLAGS = 0x202, TRAP_FLAG = 0x100 };
@@ -137,6 +138,8 @@ bool arch_intercept(const siginfo_t *info, ucontext_t *interrupted)
 		return false;
 	bool is_probe = info->si_syscall == SYS_URETPROBE || info->si_syscall == SYS_UPROBE;
 
+	if (info->si_arch == AUDIT_ARCH_X86_64 && info->si_syscall == SYS_URETPROBE)
+		STORE(&probe_page, ALIGN_DOWN(registers[REG_RIP], PAGE_BYTES), relaxed);
 	if (info->si_arch == AUDIT_ARCH_I386)
 		compat_handle_trap(&interrupted->uc_mcontext);
 	else if (!is_probe || !begin_step(registers))

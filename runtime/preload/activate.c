@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 
 #include "arch/patch/code.h"
+#include "arch/probes.h"
 #include "arch/rseq.h"
 #include "arch/vectors.h"
 #include "base/text.h"
@@ -75,6 +76,9 @@ static void connect_layers(void)
 		.flush = ring_flush,
 		.await_own_thread = promoted_thread_await,
 		.pass_back = supply_pass_back,
+		.tie = supply_tie,
+		.await_tied = supply_await_tied,
+		.untie = supply_untie,
 		.interrupted = signal_claim,
 		.deliver_signals = signals_deliver,
 		.route_signals = signals_route,
@@ -195,6 +199,8 @@ static void run_leader(void *leader)
 	STORE((_Atomic uint32_t *)&arch_active, true, release);
 	if (rseq_is_programs()) /* that stays with this kernel thread */
 		thread_promote_by_id(NULL, process_id, COUNT_PROMOTED_AFFINITY);
+	if (probes_may_await(&main_thread->context))
+		thread_promote_by_id(NULL, process_id, COUNT_PROMOTED_TRACING);
 	thread_make_runnable(main_thread, false);
 	supply_open_carriers(true);
 	keeper_nudge();
@@ -210,6 +216,7 @@ static const char *start(const struct context *caller, const struct frame_state 
 	connect_layers();
 	clock_calibrate();
 	vectors_init();
+	probes_init();
 	threads_init();
 	limits_import();
 	topology_init();

@@ -21,6 +21,10 @@ extern struct sched_hooks {
 	struct thread *(*await_own_thread)(struct kthread *self);
 	/* A holder gives its carrier to the successor, if that is still waiting. */
 	void (*pass_back)(struct kthread *self);
+	/* For a thread that only its present kernel thread can resume. See kernel/supply.h. */
+	bool (*tie)(struct thread *self);
+	void (*await_tied)(struct kthread *self);
+	void (*untie)(struct thread *t);
 
 	/* Claims a signal for the calling thread. True if one will run a handler or end the
 	 * process. */

@@ -98,6 +98,8 @@ struct kthread {
 		bool listed; /* under the supply's lock */
 		void (*_Atomic job)(struct kthread *self);
 		void *data;
+		struct kthread *relief; /* takes its carrier while it waits for a tied thread */
+		struct thread *tied;
 		struct carrier *own_carrier; /* if it is a first holder */
 	} supply;
 	struct promotion promotion;

@@ -1,5 +1,6 @@
 #include "sched/switch.h"
 
+#include "arch/probes.h"
 #include "arch/vectors.h"
 #include "sched/cputime.h"
 #include "sched/hooks.h"
@@ -140,6 +141,20 @@ static inline void switch_in(struct kthread *k, struct thread *t, uint64_t now)
 		rseq_attach(&thread_extras(t)->rseq);
 }
 
+/* The first hit of a probe in a process makes a run last more than briefly. */
+static inline bool may_be_probed(struct kthread *k, uint64_t now)
+{
+	return LOAD(&probe_page, relaxed) || now - LOAD(&k->switched_at, relaxed) > BRIEF_TICKS;
+}
+
+static __attribute__((noinline)) bool must_keep_kthread(struct thread *t, enum step step)
+{
+	if (step == STEP_MOVE || runs_promoted())
+		return false;
+	probes_look();
+	return probes_may_await(&t->context);
+}
+
 static inline struct thread *reschedule(struct thread *t, enum step step)
 {
 	struct kthread *k = kthread_self();
@@ -153,6 +168,8 @@ static inline struct thread *reschedule(struct thread *t, enum step step)
 	uint64_t now = clock_ticks();
 
 	if (likely(step != STEP_EXITED)) {
+		bool tied = unlikely(may_be_probed(k, now)) && must_keep_kthread(t, step) &&
+			    sched_hooks.tie(t);
 		struct carrier *c = carrier_acquire(k);
 
 		if (unlikely(t->keeps_running) && c && now - c->woke_others_at < BRIEF_TICKS)
@@ -161,11 +178,17 @@ static inline struct thread *reschedule(struct thread *t, enum step step)
 		trace_leave(k, t, reason_for(t, step), now);
 		STORE(&k->current, NULL, relaxed);
 		if (unlikely(!publish(k, t, step))) {
+			if (unlikely(tied))
+				sched_hooks.untie(t);
 			switch_in(k, t, now);
 			return t;
 		}
+		if (unlikely(tied))
+			sched_hooks.await_tied(k);
 	}
 	t = pick_next(k, &now);
+	if (unlikely(t->tied_to))
+		sched_hooks.untie(t);
 	counters_add(&k->counters, COUNT_SWITCHES, 1);
 	trace_run(k, t, now);
 	switch_in(k, t, now);
@@ -191,6 +214,27 @@ struct context *sched_proceed(struct thread *t, long step)
 	return &t->context;
 }
 
+struct context *sched_run(struct thread *t)
+{
+	uint64_t now = clock_ticks();
+
+	trace_run(kthread_self(), t, now);
+	switch_in(kthread_self(), t, now);
+	return sched_proceed(t, t->resume ? t->resume(t) : STEP_RETURN);
+}
+
+/* Most probed functions soon return. Tying the thread may start a kernel thread, during which the
+ * kernel loses hits. */
+static bool puts_off_preemption(struct thread *t)
+{
+	enum { MOST_DELAYS = 16 };
+
+	if (t->preemption_delays++ < MOST_DELAYS && must_keep_kthread(t, STEP_PREEMPTED))
+		return true;
+	t->preemption_delays = 0;
+	return false;
+}
+
 struct context *sched_attend(struct context *context)
 {
 	struct thread *t = CONTAINER_OF(context, struct thread, context);
@@ -199,7 +243,7 @@ struct context *sched_attend(struct context *context)
 		sched_hooks.deliver_signals(t);
 	if (thread_unflag(t, ATTENTION_MOVE) && !runs_promoted())
 		return sched_proceed(t, step_then(t, STEP_MOVE, NULL));
-	if (!thread_unflag(t, ATTENTION_PREEMPT | ATTENTION_EVICT))
+	if (!thread_unflag(t, ATTENTION_PREEMPT | ATTENTION_EVICT) || puts_off_preemption(t))
 		return context;
 	count(COUNT_PREEMPTIONS);
 	return sched_proceed(t, step_then(t, STEP_PREEMPTED, NULL));

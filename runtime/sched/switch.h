@@ -18,6 +18,8 @@ enum step {
 
 /* Acts on what a call returned. Returns the context that the carrier runs next. */
 struct context *sched_proceed(struct thread *t, long step);
+/* Likewise for a thread that was picked on another kernel thread. */
+struct context *sched_run(struct thread *t);
 /* The attention hook. */
 struct context *sched_attend(struct context *context);
 /* Runs a call as a coroutine. Only a plain call may do this, and must return what it returns. */

@@ -75,6 +75,7 @@ struct thread {
 	uint8_t away_score, pulls, pulled_to; /* see home.c */
 	bool settled;			      /* it has asked for its home, and stays there */
 	bool has_context;
+	uint8_t preemption_delays;
 	bool has_rseq;	  /* in `extras`; registered wherever the thread runs */
 	bool gave_up;	  /* cancellation has ended a wait of the call in progress */
 	uint16_t call;	  /* the syscall in progress */
@@ -86,6 +87,7 @@ struct thread {
 	struct thread *next;		     /* in a node's queue */
 	struct kthread *_Atomic kthread;     /* where it runs, or last ran */
 	struct kthread *_Atomic own_kthread; /* if it is promoted */
+	struct kthread *tied_to;	     /* see kernel/supply.h */
 	struct node *home;
 	struct thread_trace trace;
 	int64_t deadline; /* on wait_clock */

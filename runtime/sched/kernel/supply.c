@@ -109,10 +109,13 @@ void supply_give(struct kthread *k)
 
 void supply_run_threads(struct kthread *self)
 {
+	struct thread *tied = self->supply.tied;
+
+	self->supply.tied = NULL;
 	WEFT_CHECK(!arch_dispatch_syscalls(true), "syscall dispatch was refused");
 	vectors_reset();
 	cputime_start(self);
-	arch_run_program(sched_proceed(NULL, STEP_EXITED));
+	arch_run_program(tied ? sched_run(tied) : sched_proceed(NULL, STEP_EXITED));
 }
 
 static void settle_at(const struct carrier *c, bool is_spare)
@@ -165,6 +168,52 @@ void supply_pass_back(struct kthread *self)
 
 	if (successor) {
 		supply_pass_carrier(self->carrier, successor);
+		supply_stand_down(self);
+	}
+}
+
+bool supply_tie(struct thread *self)
+{
+	struct kthread *k = kthread_self();
+	struct kthread *relief =
+		k->carrier ? EXCHANGE(&k->carrier->successor, NULL, acquire) : NULL;
+
+	if (k->carrier && !relief && !(relief = supply_take(KTHREAD_CARRIER)))
+		return false;
+	k->supply.relief = relief;
+	self->tied_to = k;
+	return true;
+}
+
+static void await_tied(void *self)
+{
+	tls_use_blank();
+	serve(self);
+}
+
+void supply_await_tied(struct kthread *self)
+{
+	if (self->carrier)
+		supply_pass_carrier(self->carrier, self->supply.relief);
+	else if (self->supply.relief)
+		supply_give(self->supply.relief);
+	self->carrier = NULL;
+	arch_move_to_stack(self->cpu.stack, await_tied, self);
+}
+
+void supply_untie(struct thread *t)
+{
+	struct kthread *self = kthread_self(), *k = t->tied_to;
+
+	t->tied_to = NULL;
+	if (k == self) { /* it was woken before it could park */
+		if (self->supply.relief)
+			supply_give(self->supply.relief);
+	} else if (runs_promoted()) { /* another thread has promoted it meanwhile */
+		supply_assign(k, supply_stand_down, NULL);
+	} else {
+		k->supply.tied = t;
+		supply_pass_carrier(self->carrier, k);
 		supply_stand_down(self);
 	}
 }

@@ -23,3 +23,14 @@ __attribute__((noreturn)) void supply_run_threads(struct kthread *self);
 void supply_pass_back(struct kthread *self);
 /* For a kernel thread that has lost its carrier, and has given up its thread. */
 __attribute__((noreturn)) void supply_stand_down(struct kthread *self);
+
+/* A thread is tied to its kernel thread for the length of one wait, as by Go's LockOSThread. That
+ * gives its carrier to another, and runs nothing else. The thread waits and is queued like any, and
+ * whoever picks it passes thread and carrier on together.
+ *
+ * This comes before the thread is published. False if there is no kernel thread to take over. */
+bool supply_tie(struct thread *self);
+/* After it is published. */
+__attribute__((noreturn)) void supply_await_tied(struct kthread *self);
+/* For whoever is about to run the thread. Returns only if the caller is the one to do so. */
+void supply_untie(struct thread *t);

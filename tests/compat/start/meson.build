@@ -7,7 +7,7 @@ cases = {
   'rseq_own_area.c': 'affinity,process',
   'tracer_leaves_midway.c': '',
   'tracer_swallows_interrupt.c': '',
-  'uretprobe.c': '',
+  'uretprobe.c': 'tracing',
   'writable_code.c': '',
 }
 

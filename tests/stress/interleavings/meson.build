@@ -1,6 +1,6 @@
 checked = {}
 foreach name : [
-  'arch/guarded.S', 'arch/stacks.S', 'arch/vectors.c', 'base/clock.c', 'base/options.c',
+  'arch/guarded.S', 'arch/probes.c', 'arch/stacks.S', 'arch/vectors.c', 'base/clock.c', 'base/options.c',
   'io/poller.c', 'io/fd/readiness.c',
   'sched/cputime.c', 'sched/idle.c', 'sched/pick.c', 'sched/steal.c', 'sched/switch.c',
   'sched/trace.c', 'sched/wait.c', 'base/wheel.c',
