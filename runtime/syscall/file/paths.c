@@ -6,6 +6,7 @@
 #include "io/fd/hidden.h"
 #include "io/headroom.h"
 #include "numa/topology.h"
+#include "sched/kernel/promote.h"
 #include "syscall/file/calls.h"
 #include "syscall/proc/proc.h"
 
@@ -82,12 +83,21 @@ static long open_once(struct thread *self, struct path_call *call, long flags)
 	return fd;
 }
 
+/* A security label is a kernel thread's, and only that one may write it. */
+static bool sets_own_label(struct thread *self, const struct path_call *call, long flags)
+{
+	return call->path.place.kind == PLACE_LABELS && flags & O_ACCMODE &&
+	       call->path.place.id == LOAD(&self->id, relaxed);
+}
+
 long call_open(struct thread *self)
 {
 	struct path_call call;
 	long fd = begin(self, &call), flags = open_flags(self, &call);
 	unsigned misses = 0;
 
+	if (!fd && unlikely(sets_own_label(self, &call, flags)))
+		fd = thread_promote(self, COUNT_PROMOTED_SECURITY) ?: begin(self, &call);
 	if (fd)
 		return fd;
 	if (!(flags & O_NOFOLLOW))

@@ -16,6 +16,7 @@ enum place_kind {
 	PLACE_THREADS,	   /* /proc/self/task */
 	PLACE_THREAD,	   /* /proc/self/task/ID */
 	PLACE_DESCRIPTORS, /* fd and fdinfo */
+	PLACE_LABELS,	   /* attr, and all below it */
 	PLACE_NAME,	   /* the thread files: comm, stat, status and schedstat */
 	PLACE_STAT,
 	PLACE_PROCESS_STAT, /* the main thread's, but with the times of all */

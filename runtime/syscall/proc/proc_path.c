@@ -21,6 +21,7 @@ static const struct {
 	{ PLACE_PROCESS, PLACE_THREADS, "task" },
 	{ PLACE_PROCESS, PLACE_DESCRIPTORS, "fd" },
 	{ PLACE_PROCESS, PLACE_DESCRIPTORS, "fdinfo" },
+	{ PLACE_PROCESS, PLACE_LABELS, "attr" },
 	{ PLACE_PROCESS, PLACE_NAME, "comm" },
 	{ PLACE_PROCESS, PLACE_PROCESS_STAT, "stat" },
 	{ PLACE_PROCESS, PLACE_STATUS, "status" },
@@ -29,6 +30,7 @@ static const struct {
 	{ PLACE_THREAD, PLACE_THREADS, "task" }, /* under /proc/ID */
 	{ PLACE_THREAD, PLACE_DESCRIPTORS, "fd" },
 	{ PLACE_THREAD, PLACE_DESCRIPTORS, "fdinfo" },
+	{ PLACE_THREAD, PLACE_LABELS, "attr" },
 	{ PLACE_THREAD, PLACE_NAME, "comm" },
 	{ PLACE_THREAD, PLACE_STAT, "stat" },
 	{ PLACE_THREAD, PLACE_STATUS, "status" },
@@ -73,7 +75,7 @@ static pid_t stand_in_for(pid_t id)
 
 static struct place step_by_name(struct place from, const char *word)
 {
-	if (is_word(word, "."))
+	if (is_word(word, ".") || (from.kind == PLACE_LABELS && !is_word(word, "..")))
 		return from;
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
 		if (steps[i].from == from.kind && is_word(word, steps[i].name))

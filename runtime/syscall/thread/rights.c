@@ -91,7 +91,7 @@ static bool is_holder(struct kthread *k)
 	return k->role == KTHREAD_PROMOTED && LOAD(&k->promotion.holds_rights, acquire);
 }
 
-/* The other private carriers are on their way out. */
+/* The other promoted kernel threads are on their way out. */
 static bool serves(struct kthread *k)
 {
 	return k->role != KTHREAD_PROMOTED || (k == promote_leader() && !is_holder(k));

@@ -51,7 +51,7 @@ static inline struct rights *rights_of(struct kthread *k)
 	return (struct rights *)LOAD(&k->lineage, relaxed);
 }
 
-/* On a private carrier: a copy of its rights, to change. NULL if there is no memory. */
+/* For a promoted thread: a copy of its rights, to change. NULL if there is no memory. */
 struct rights *rights_draft(void);
 /* Makes these the calling kernel thread's, and returns those that were. */
 struct rights *rights_exchange(struct rights *rights);
