@@ -17,6 +17,7 @@
 
 /* Newer than the oldest supported kernel headers. */
 enum { SYS_FUTEX_WAKE = 454, SYS_FUTEX_WAIT, SYS_FUTEX_REQUEUE, SYS_LSM_SET_SELF_ATTR = 460 };
+enum { SYS_OPEN_TREE_ATTR = 467 };
 /* Every call of Linux 7.0 has been looked at. Its numbers have a gap, and new ones follow in order.
  */
 enum { GAP_BEGIN = 337, GAP_END = 424, TABLE_SIZE = 472, BEYOND_ANY_KERNEL = 1024 };

@@ -40,6 +40,7 @@
 [SYS_io_uring_setup]		= IO(call_io_uring_setup),
 [SYS_open_by_handle_at]		= IO(call_creating),
 [SYS_open_tree]			= IO(call_creating),
+[SYS_OPEN_TREE_ATTR]		= IO(call_creating),
 [SYS_fsopen]			= IO(call_creating),
 [SYS_fsmount]			= IO(call_creating),
 [SYS_fspick]			= IO(call_creating),

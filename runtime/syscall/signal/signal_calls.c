@@ -176,8 +176,23 @@ static long send_to_own_process(struct thread *self, int signal)
 	return sys(self->call, LOAD(&kthread_self()->tid, relaxed), signal, ARG(self, 2));
 }
 
+static long send_by_own_pidfd(struct thread *self)
+{
+	struct signal_info info = signal_info_own(INT_ARG(self, 1), SI_TKILL);
+
+	if (ARG(self, 2) && USER_READ(&info, ARG(self, 2)))
+		return -EFAULT;
+	return info.signal == INT_ARG(self, 1) ? signal_send(LOAD(&self->id, relaxed), &info) :
+						 -EINVAL;
+}
+
 long call_kill(struct thread *self)
 {
+	enum { OWN_THREAD = -10000, TO_THREAD = 1 }; /* PIDFD_SELF_THREAD, from Linux 6.15 on */
+
+	if (self->call == SYS_pidfd_send_signal && INT_ARG(self, 0) == OWN_THREAD &&
+	    !(INT_ARG(self, 3) & ~TO_THREAD) && !sys(self->call, OWN_THREAD, 0))
+		return send_by_own_pidfd(self);
 	pid_t id = INT_ARG(self, 0);
 	bool is_own = self->call != SYS_pidfd_send_signal && (id == process_id || thread_find(id));
 	long result = is_own ? send_to_own_process(self, INT_ARG(self, 1)) :
