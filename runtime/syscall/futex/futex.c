@@ -223,6 +223,19 @@ static long perform(struct thread *self, int command)
 	}
 }
 
+/* The kernel could not find the owner of a lock, so a new flag on one is refused as it once was. */
+static long call_unknown(struct thread *self, int command)
+{
+	const unsigned on_locks = 1 << FUTEX_LOCK_PI | 1 << FUTEX_UNLOCK_PI |
+				  1 << FUTEX_TRYLOCK_PI | 1 << FUTEX_WAIT_REQUEUE_PI |
+				  1 << FUTEX_CMP_REQUEUE_PI | 1 << FUTEX_LOCK_PI2;
+	unsigned operation = command & (FUTEX_PRIVATE_FLAG - 1);
+
+	if (operation <= FUTEX_LOCK_PI2 && (on_locks | 1 << FUTEX_FD) >> operation & 1)
+		return -ENOSYS;
+	return thread_call_blocking(self, futex_call_as_outsider);
+}
+
 HOT_PATH long call_futex(struct thread *self)
 {
 	int command = INT_ARG(self, 1) & FUTEX_CMD_MASK;
@@ -231,7 +244,7 @@ HOT_PATH long call_futex(struct thread *self)
 	if (unlikely(result))
 		return result;
 	if (unlikely((unsigned)command > FUTEX_LOCK_PI2 || command == FUTEX_FD))
-		return -ENOSYS;
+		return call_unknown(self, command);
 	if (ARG(self, 1) & FUTEX_CLOCK_REALTIME && command != FUTEX_WAIT_BITSET &&
 	    command != FUTEX_WAIT_REQUEUE_PI && command != FUTEX_LOCK_PI2)
 		return -ENOSYS;

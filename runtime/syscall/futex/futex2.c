@@ -5,7 +5,9 @@
 #include "syscall/futex/outsiders.h"
 #include "syscall/timeout.h"
 
-enum { KNOWN_FLAGS = FUTEX_32 | FUTEX_PRIVATE_FLAG };
+enum { SIZE_FLAGS = 3, KNOWN_FLAGS = SIZE_FLAGS | FUTEX_PRIVATE_FLAG };
+/* What check_word() says of a word that only the kernel can judge. */
+enum { HAS_NEWER_FLAGS = 1 };
 
 struct vector_wait {
 	struct thread *thread;
@@ -31,10 +33,16 @@ static bool kernel_has_call(struct thread *self)
 
 static long check_word(uint64_t address, uint64_t value, unsigned flags)
 {
-	bool valid = (flags | FUTEX_PRIVATE_FLAG) == KNOWN_FLAGS && value <= UINT32_MAX &&
+	bool valid = (flags & SIZE_FLAGS) == FUTEX_32 && value <= UINT32_MAX &&
 		     address % sizeof(uint32_t) == 0;
 
-	return valid ? 0 : -EINVAL;
+	return flags & ~KNOWN_FLAGS ? HAS_NEWER_FLAGS : valid ? 0 : -EINVAL;
+}
+
+/* For a call with a word that has not passed the check. */
+static long fail_or_pass_on(struct thread *self, long verdict)
+{
+	return verdict < 0 ? verdict : thread_call_blocking(self, futex_call_as_outsider);
 }
 
 static bool is_shared(uint64_t address, unsigned flags)
@@ -128,8 +136,8 @@ long call_futex_waitv(struct thread *self)
 	wait->thread = self;
 	wait->count = count;
 	result = read_words(wait->asked, POINTER_ARG(self, 0), count);
-	if (!result)
-		result = wait_for_any(self, wait);
+	if (result >= 0)
+		result = result ? futex_call_as_outsider(self) : wait_for_any(self, wait);
 	memory_free(wait, sizeof(*wait));
 	return result;
 }
@@ -138,8 +146,11 @@ long call_futex_wake(struct thread *self)
 {
 	if (!kernel_has_call(self))
 		return call_directly(self);
-	if (!ARG(self, 1) || check_word(ARG(self, 0), ARG(self, 1), ARG(self, 3)))
-		return -EINVAL;
+	long verdict =
+		ARG(self, 1) ? check_word(ARG(self, 0), ARG(self, 1), ARG(self, 3)) : -EINVAL;
+
+	if (verdict)
+		return fail_or_pass_on(self, verdict);
 	if (!INT_ARG(self, 2))
 		return 0;
 	return futex_wake(POINTER_ARG(self, 0), INT_ARG(self, 2), ARG(self, 1),
@@ -150,8 +161,12 @@ long call_futex_wait(struct thread *self)
 {
 	if (!kernel_has_call(self))
 		return call_directly(self);
-	if (!ARG(self, 2) || check_word(ARG(self, 0), ARG(self, 1) | ARG(self, 2), ARG(self, 3)))
-		return -EINVAL;
+	long verdict = ARG(self, 2) ?
+			       check_word(ARG(self, 0), ARG(self, 1) | ARG(self, 2), ARG(self, 3)) :
+			       -EINVAL;
+
+	if (verdict)
+		return fail_or_pass_on(self, verdict);
 	if (is_shared(ARG(self, 0), ARG(self, 3)))
 		return thread_call_blocking(self, call_on_pool);
 	long result = begin_wait(self, POINTER_ARG(self, 4), INT_ARG(self, 5));
@@ -170,7 +185,7 @@ long call_futex_requeue(struct thread *self)
 	long result = read_words(words, POINTER_ARG(self, 0), ARRAY_SIZE(words));
 
 	if (result)
-		return result;
+		return fail_or_pass_on(self, result);
 	const struct requeue request = {
 		.from = (uint32_t *)words[0].uaddr,
 		.to = (uint32_t *)words[1].uaddr,

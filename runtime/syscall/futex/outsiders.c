@@ -88,6 +88,22 @@ static bool is_present(enum outsider kind)
 	return LOAD(&outsiders.present[kind], seq_cst);
 }
 
+static bool release_if_changed(struct thread *t, void *unused __attribute__((unused)))
+{
+	uint32_t *word = LOAD(&t->futex.word, acquire);
+	long value = word ? user_load32(word) : -EFAULT;
+
+	if (value < 0)
+		return false;
+	struct futex_part *part = futex_lock(word);
+
+	if (LOAD(&t->futex.word, relaxed) == word && t->futex.kind == FUTEX_KIND_PLAIN &&
+	    value != futex_expected(t))
+		futex_release_waiter(part, &t->futex);
+	futex_unlock(part);
+	return false;
+}
+
 bool futex_watch_goes_on(void)
 {
 	uint64_t watch = LOAD(&futex_watch, seq_cst);
@@ -96,8 +112,11 @@ bool futex_watch_goes_on(void)
 		if (is_present(OUTSIDER_POSSIBLE) || is_present(OUTSIDER_LIKELY) ||
 		    clock_now() - LOAD(&outsiders.left_at, relaxed) < WATCH_LINGERS)
 			return true;
-		if (CAS(&futex_watch, &watch, watch - FUTEX_WATCH_ON))
+		if (CAS(&futex_watch, &watch, watch - FUTEX_WATCH_ON)) {
+			/* A waiter that has had no turn since the watch began will never look. */
+			thread_search(release_if_changed, NULL);
 			break;
+		}
 	}
 	return false;
 }
@@ -110,6 +129,15 @@ long futex_wait_in_kernel(struct thread *self, long number, const long args[6])
 
 	FETCH(sub, &futex_watch, ONE_REASON, seq_cst);
 	FETCH(sub, &outsiders.moved, 1, relaxed);
+	return result;
+}
+
+long futex_call_as_outsider(struct thread *self)
+{
+	outsider_arrives(OUTSIDER_POSSIBLE);
+	long result = futex_wait_in_kernel(self, self->call, self->context.args);
+
+	outsider_leaves(OUTSIDER_POSSIBLE);
 	return result;
 }
 

@@ -46,6 +46,8 @@ bool futex_watch_goes_on(void);
 long futex_wait_watchfully(struct thread *self);
 /* From a coroutine: a wait in the kernel that this process's wakes reach. */
 long futex_wait_in_kernel(struct thread *self, long number, const long args[6]);
+/* A coroutine, for a call with an operation or flags that are newer than the table. */
+long futex_call_as_outsider(struct thread *self);
 
 /* rings.c: a ring is an outsider once it is given a futex operation, or if that cannot be seen. */
 void rings_note_setup(int fd, const struct io_uring_params *parameters);

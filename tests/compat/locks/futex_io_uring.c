@@ -1,6 +1,6 @@
 /* Futex wakes and waits submitted to an io_uring meet those that threads make with the syscall.
  * Event loops built on liburing use them to hand work to a thread pool and to hear back from it. */
-#include "check.h"
+#include "skip.h"
 #include <linux/futex.h>
 #include <linux/io_uring.h>
 #include <sys/mman.h>
@@ -44,16 +44,16 @@ static void *waker(void *arg)
 	return (void *)syscall(SYS_futex, arg, FUTEX_WAKE_PRIVATE, 1);
 }
 
-int main(void)
+static void test(long after_first_thread)
 {
+	if (after_first_thread)
+		join(start(waker, (long)&word));
 	ring = syscall(SYS_io_uring_setup, 1, &layout);
-	if (ring < 0)
-		return puts("no io_uring"), 77;
+	need(ring >= 0, "io_uring");
 	queues = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQ_RING);
 	entries = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQES);
 	submit(OP_FUTEX_WAKE, &word, 1);
-	if (completion() < 0)
-		return puts("no futex operations in io_uring"), 77;
+	need(completion() >= 0, "futex operations in io_uring");
 
 	pthread_t t = start(waiter, 0);
 	long woken_by_ring = 0;
@@ -71,4 +71,9 @@ int main(void)
 	EQ(woken_by_ring, 1);
 	EQ(woken_in_ring, 1);
 	EQ(completion(), 0);
+}
+
+int main(void)
+{
+	return fails_apart("early ring", test, 0) | fails_apart("late ring", test, 1);
 }

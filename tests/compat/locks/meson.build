@@ -2,6 +2,7 @@ cases = {
   'abstract_names_taken.c': '',
   'futex_across_memory.c': 'process',
   'futex_io_uring.c': 'io_uring',
+  'futex_newer_flags.c': '',
   'futex_vfork_child.c': 'process',
   'lock_entry_points.c': 'process,shared_lock',
   'lock_owner_before_exec.c': 'process',
@@ -12,6 +13,7 @@ cases = {
   'robust_lock_from_plugin.c': 'shared_lock',
   'robust_recursive_recovery.c': 'shared_lock',
   'shared_lock_at_limit.c': '',
+  'shared_lock_waiter_named.c': 'shared_lock',
   'shared_pi_main_exits.c': '',
   'shared_robust_killed.c': 'shared_lock',
 }
