@@ -6,6 +6,7 @@
 #include "io/fd/hidden.h"
 #include "sched/carrier.h"
 #include "sched/kernel/ids.h"
+#include "sched/kernel/promote.h"
 #include "syscall/proc/proc.h"
 
 static const struct {
@@ -91,6 +92,8 @@ static long step(struct thread *self, struct place *place, const char *word, cha
 	int number = number_in(word);
 	enum place_kind from = place->kind;
 
+	if (from == PLACE_THREADS) /* glibc uses the kernel's id during a wait for a shared lock */
+		number = promoted_id_for(number);
 	*place = step_by_name(*place, word);
 	if (from == PLACE_DESCRIPTORS)
 		return descriptor_is_hidden(number) ? -ENOENT : 0;
