@@ -41,13 +41,10 @@ static void release(struct thread *self, uintptr_t entry, long offset, bool in_p
 		futex_wake(word, 1, FUTEX_BITSET_MATCH_ANY, true);
 }
 
-void robust_list_release(struct thread *self)
+static void release_all(struct thread *self)
 {
 	struct robust_list_head head;
 
-	stand_in_thread_exits(self);
-	if (shared_lock_id(self)) /* the list may be gone by the time that the kernel thread ends */
-		sys(SYS_set_robust_list, NULL, sizeof(head));
 	if (!self->robust_list || USER_READ(&head, self->robust_list))
 		return;
 	uintptr_t entry = (uintptr_t)head.list.next, pending = (uintptr_t)head.list_op_pending,
@@ -67,6 +64,15 @@ void robust_list_release(struct thread *self)
 static long give_list_to_kernel(void *list)
 {
 	return sys(SYS_set_robust_list, list, sizeof(struct robust_list_head));
+}
+
+void robust_list_release(struct thread *self)
+{
+	stand_in_thread_exits(self);
+	release_all(self);
+	/* The process may be killed until here, and the list gone when the kernel thread ends. */
+	if (shared_lock_id(self))
+		give_list_to_kernel(NULL);
 }
 
 long call_set_robust_list(struct thread *self)

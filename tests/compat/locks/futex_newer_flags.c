@@ -12,12 +12,12 @@ static _Alignas(8) struct {
 
 static long wake(long flags)
 {
-	return syscall(CALL_WAKE, &futex, (long)~0U, 1, flags | SIZE_32 | FUTEX_PRIVATE_FLAG);
+	return syscall(CALL_WAKE, &futex, 0xffffffffL, 1, flags | SIZE_32 | FUTEX_PRIVATE_FLAG);
 }
 
 static void *wait_once(void *flags)
 {
-	return (void *)syscall(CALL_WAIT, &futex, 0L, (long)~0U,
+	return (void *)syscall(CALL_WAIT, &futex, 0L, 0xffffffffL,
 			       (long)flags | SIZE_32 | FUTEX_PRIVATE_FLAG, NULL, 0);
 }
 

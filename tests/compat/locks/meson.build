@@ -4,6 +4,7 @@ cases = {
   'futex_io_uring.c': 'io_uring',
   'futex_newer_flags.c': '',
   'futex_vfork_child.c': 'process',
+  'ids_without_claims.c': '',
   'lock_entry_points.c': 'process,shared_lock',
   'lock_owner_before_exec.c': 'process',
   'lock_owner_other_network.c': '',
