@@ -283,8 +283,8 @@ static long run_on_locked(struct kthread *k, long (*function)(void *), void *dat
 			STORE(&k->errand, NULL, relaxed);
 			return error ? error : -ESRCH;
 		}
-		if (sys_futex_wait(&errand.done, false, &until) == -ETIMEDOUT &&
-		    LOAD(&k->errand, relaxed))
+		sys_futex_wait(&errand.done, false, &until);
+		if (clock_now() >= time_from_timespec(until) && LOAD(&k->errand, relaxed))
 			kthread_poke(k);
 	}
 	return errand.result;
