@@ -1,6 +1,7 @@
 cases = {
   'before_first_thread.c': '',
   'int80_syscall.c': 'process,security',
+  'probe_comes_and_goes.c': '',
   'real_time_later.c': 'priority',
   'rewritten_code.c': '',
   'rseq_as_advertised.c': 'process',
