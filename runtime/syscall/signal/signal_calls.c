@@ -162,10 +162,12 @@ static long send_to_own_process(struct thread *self, int signal)
 		info.signal = signal;
 	}
 	/* The call could return while another kernel thread is still about to end the process. */
-	if (is_signal(signal) && SIGBIT(signal) & (CORE_SIGNALS | OPEN_SIGNALS) &&
-	    is_fatal_to(self, signal) &&
-	    !(SIGBIT(signal) & LOAD(&main_thread->signals.awaited, seq_cst)))
-		return signal_send(LOAD(&self->id, relaxed), &info);
+	if (is_signal(signal) && is_fatal_to(self, signal) &&
+	    !(SIGBIT(signal) & LOAD(&main_thread->signals.awaited, seq_cst))) {
+		if (SIGBIT(signal) & CORE_SIGNALS)
+			return signal_send(LOAD(&self->id, relaxed), &info);
+		signal_end_process(signal);
+	}
 	if (is_signal(signal) && SIGBIT(signal) & OPEN_SIGNALS) {
 		signal_keep_for_process(&info);
 		return 0;

@@ -14,13 +14,18 @@ static PER_ACTIVATION struct {
 	_Atomic uint64_t by_child[REMEMBERED_CHILDREN]; /* the child's id above its parent's */
 } parents;
 
-void signal_note_parent(struct thread *self, pid_t child)
+void signal_note_parent(struct thread *self)
 {
 	pid_t id = LOAD(&self->id, relaxed), earlier = EXCHANGE(&parents.latest, id, relaxed);
 
 	if (earlier && earlier != id)
 		STORE(&parents.several, true, relaxed);
-	STORE(&parents.by_child[child % REMEMBERED_CHILDREN], (uint64_t)child << 32 | id, relaxed);
+}
+
+void signal_note_child(struct thread *self, pid_t child)
+{
+	STORE(&parents.by_child[child % REMEMBERED_CHILDREN],
+	      (uint64_t)child << 32 | LOAD(&self->id, relaxed), relaxed);
 }
 
 struct thread *signal_find_parent(void)

@@ -309,9 +309,7 @@ static struct thread *choose_running(sigbits bit)
 	for (struct kthread *k = first; k; k = k->next)
 		if (last && LOAD(&k->current, relaxed) == last && k->next)
 			start = k->next;
-	struct kthread *k = start;
-
-	do {
+	for (struct kthread *k = start; k;) {
 		struct thread *t = k->role == KTHREAD_POOL ? NULL : LOAD(&k->current, relaxed);
 
 		if (accepts_signal(t, &bit) && LOAD(&k->phase, relaxed) != PHASE_IN_KERNEL) {
@@ -320,7 +318,9 @@ static struct thread *choose_running(sigbits bit)
 		}
 		in_call = accepts_signal(t, &bit) ? t : in_call;
 		k = k->next ? k->next : first;
-	} while (k != start);
+		if (k == start)
+			break;
+	}
 	return accepts_signal(last, &bit) ? last : in_call;
 }
 
@@ -351,6 +351,15 @@ static bool announce_to_watcher(struct thread *t, void *bits)
 	return false;
 }
 
+/* What a promoted thread sees pending may be its own, and not the process's. */
+static bool may_be_held_for_caller(sigbits bit)
+{
+	struct thread *self = thread_self();
+
+	return runs_promoted() &&
+	       (!self || bit & (signal_mask(self) | LOAD(&self->signals.awaited, relaxed)));
+}
+
 static void route(int signal)
 {
 	struct thread *t = choose(signal);
@@ -364,10 +373,8 @@ static void route(int signal)
 	    !(bit & LOAD(&t->signals.awaited, seq_cst)) &&
 	    (signal_take_from_slot(signal, &dropped) || kthread_self()->role == KTHREAD_PROMOTED))
 		return;
-	/* The kernel can carry out a default action, even if the thread is stuck in a call. What a
-	 * promoted kernel thread sees pending, though, may be for its own thread and not the
-	 * process. */
-	if (kthread_self()->role != KTHREAD_PROMOTED &&
+	/* The kernel can carry out a default action, even if the thread is stuck in a call. */
+	if (!may_be_held_for_caller(bit) &&
 	    !(bit & (signals_handled() | OPEN_SIGNALS | LOAD(&t->signals.awaited, seq_cst) |
 		     LOAD(&t->signals.mask, seq_cst) | LOAD(&process.in_slots, relaxed)))) {
 		sys_sigmask(SIG_SETMASK, sys_sigmask(SIG_UNBLOCK, bit));

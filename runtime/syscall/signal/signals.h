@@ -118,7 +118,9 @@ long signal_execute(struct thread *self);
 void signal_exec_wait_out(struct kthread *self);
 
 /* signal_parent.c */
-void signal_note_parent(struct thread *self, pid_t child);
+/* Before and after a thread makes a child, which may end before the second. */
+void signal_note_parent(struct thread *self);
+void signal_note_child(struct thread *self, pid_t child);
 /* The thread that a pending SIGCHLD is likely to be meant for, or NULL. */
 struct thread *signal_find_parent(void);
 

@@ -74,6 +74,7 @@ static long clone_child(struct thread *self, struct child *child)
 	bool copies_memory = !(child->flags & CLONE_VM);
 	sigbits mask = sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
 
+	signal_note_parent(self);
 	descriptors_all_shared();
 	if (copies_memory) {
 		lock(&signal_actions_lock);
@@ -93,7 +94,7 @@ static long clone_child(struct thread *self, struct child *child)
 	descriptors_all_shared(); /* again, for those made meanwhile */
 	sys_sigmask(SIG_SETMASK, mask);
 	if (pid > 0)
-		signal_note_parent(self, (pid_t)pid);
+		signal_note_child(self, (pid_t)pid);
 	return pid;
 }
 

@@ -4,9 +4,11 @@
 #include <sys/resource.h>
 
 enum { ROUNDS = 10 };
+static int started[2];
 
 static void *idle(void *arg)
 {
+	put(started[1], 's'); /* glibc starts a thread with every signal blocked */
 	while (arg)
 		pause();
 	return NULL;
@@ -19,7 +21,7 @@ static void expect_death(int sig, int to_thread)
 	if (!child) {
 		pthread_t other = start(idle, 1);
 
-		sleep_ms(2);
+		get(started[0]);
 		to_thread ? pthread_kill(other, sig) : kill(getpid(), sig);
 		_exit(0);
 	}
@@ -31,6 +33,7 @@ int main(void)
 	const int without_core[] = { SIGTERM, SIGPIPE, SIGPROF, SIGRTMIN };
 	const int with_core[] = { SIGQUIT, SIGABRT, SIGSEGV };
 
+	OK(pipe(started));
 	OK(setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 }));
 	for (int round = 0; round < ROUNDS; round++) {
 		for (size_t i = 0; i < sizeof without_core / sizeof *without_core; i++) {

@@ -7,7 +7,7 @@ enum { THREADS = 32, SAMPLES = 300 };
 static __thread int sleeper;
 static int samples, wrong;
 
-static void sample(int sig)
+static void sample(int sig __attribute__((unused)))
 {
 	__atomic_add_fetch(&samples, 1, __ATOMIC_RELAXED);
 	__atomic_add_fetch(&wrong, sleeper, __ATOMIC_RELAXED);
