@@ -47,6 +47,7 @@ struct futex_waiter {
 		word; /* NULL once woken; changes under the lock of its part of the table */
 	uint32_t bitset;
 	uint8_t kind;
+	_Atomic bool moves;		/* its wait is in the kernel, or on the way there */
 	_Atomic uint16_t awaited_locks; /* a thread owns at most so many that others wait for */
 };
 

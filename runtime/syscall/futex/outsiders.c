@@ -10,6 +10,7 @@
 #define FIRST_LOOK (250 * MICROSECOND)
 #define MOVE_AFTER (4 * MILLISECOND)
 #define RAREST_LOOK (500 * MILLISECOND)
+#define MOVE_PATIENCE (200 * MILLISECOND)
 /* Starting a watch wakes every waiter, which a series of short-lived children should do once. */
 #define WATCH_LINGERS SECOND
 
@@ -33,6 +34,30 @@ static bool wake_if_waiting(struct thread *t, void *unused __attribute__((unused
 	return false;
 }
 
+static bool is_on_its_way(struct thread *t)
+{
+	if (LOAD(&t->futex.word, seq_cst))
+		return t->futex.kind == FUTEX_KIND_PLAIN &&
+		       LOAD(&outsiders.moved, relaxed) < MOST_MOVED_IF_LIKELY;
+	/* A requeue to the same word counts the kernel's waiters. */
+	return LOAD(&t->futex.moves, seq_cst) &&
+	       !sys(SYS_futex, ARG(t, 0),
+		    FUTEX_REQUEUE | (futex_waits_shared(t) ? 0 : FUTEX_PRIVATE_FLAG), 0, 1,
+		    ARG(t, 0));
+}
+
+static bool await_move(struct thread *t, void *deadline)
+{
+	const struct timespec nap = time_to_timespec(FIRST_LOOK);
+
+	while (is_on_its_way(t)) {
+		if (clock_now() >= *(int64_t *)deadline)
+			return true;
+		sys(SYS_nanosleep, &nap);
+	}
+	return false;
+}
+
 void outsider_arrives(enum outsider kind)
 {
 	FETCH(add, &outsiders.present[kind], 1, seq_cst);
@@ -41,6 +66,9 @@ void outsider_arrives(enum outsider kind)
 	if (!(FETCH(or, &futex_watch, FUTEX_WATCH_ON, seq_cst) & FUTEX_WATCH_ON) ||
 	    kind == OUTSIDER_LIKELY)
 		thread_search(wake_if_waiting, NULL);
+	/* Its first wake is to find those who are asleep already. */
+	if (kind == OUTSIDER_LIKELY)
+		thread_search(await_move, &(int64_t){ clock_now() + MOVE_PATIENCE });
 }
 
 void outsider_leaves(enum outsider kind)
@@ -189,8 +217,13 @@ long futex_wait_watchfully(struct thread *self)
 	int64_t patience = FIRST_LOOK, look_at = NEVER;
 
 	for (uint32_t *word; (word = LOAD(&self->futex.word, acquire));) {
-		if (should_move(self, word, patience))
-			return move_to_kernel(self);
+		if (should_move(self, word, patience)) {
+			STORE(&self->futex.moves, true, seq_cst);
+			long result = move_to_kernel(self);
+
+			STORE(&self->futex.moves, false, relaxed);
+			return result;
+		}
 		if (look_at == NEVER)
 			look_at = next_look(self, futex_watch_goes_on(), patience);
 		self->deadline = MIN(deadline, look_at);

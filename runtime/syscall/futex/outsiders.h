@@ -13,7 +13,7 @@ struct io_uring_params;
 
 enum outsider {
 	OUTSIDER_POSSIBLE, /* waits stay in the table unless they are long */
-	OUTSIDER_LIKELY,   /* waits move at once */
+	OUTSIDER_LIKELY,   /* waits move at once; only a promoted thread may announce one */
 };
 
 /* Holds FUTEX_WATCH_ON while waiters must be watchful. */

@@ -44,14 +44,17 @@ static void *waker(void *arg)
 	return (void *)syscall(SYS_futex, arg, FUTEX_WAKE_PRIVATE, 1);
 }
 
-static void test(long after_first_thread)
+static void open_ring(void)
 {
-	if (after_first_thread)
-		join(start(waker, (long)&word));
 	ring = syscall(SYS_io_uring_setup, 1, &layout);
 	need(ring >= 0, "io_uring");
 	queues = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQ_RING);
 	entries = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQES);
+}
+
+static void early_ring(long unused __attribute__((unused)))
+{
+	open_ring();
 	submit(OP_FUTEX_WAKE, &word, 1);
 	need(completion() >= 0, "futex operations in io_uring");
 
@@ -73,7 +76,20 @@ static void test(long after_first_thread)
 	EQ(completion(), 0);
 }
 
+/* The ring's very first operation finds a thread that is asleep. */
+static void late_ring(long unused __attribute__((unused)))
+{
+	pthread_t t = start(waiter, 0);
+
+	open_ring();
+	while (!syscall(SYS_futex, &word, FUTEX_REQUEUE_PRIVATE, 0, 1, &word))
+		sleep_ms(1);
+	submit(OP_FUTEX_WAKE, &word, 1);
+	EQ(completion(), 1);
+	join(t);
+}
+
 int main(void)
 {
-	return fails_apart("early ring", test, 0) | fails_apart("late ring", test, 1);
+	return fails_apart("early ring", early_ring, 0) | fails_apart("late ring", late_ring, 0);
 }
