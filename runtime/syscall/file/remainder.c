@@ -196,7 +196,7 @@ static bool may_go_on(const struct piece *next)
 	sys(SYS_getsockopt, file.fd, SOL_SOCKET,
 	    next->number == SYS_recvfrom ? SO_RCVTIMEO : SO_SNDTIMEO, &timeout, &size);
 	return (S_ISFIFO(mode) || S_ISSOCK(mode)) && !timeout.tv_sec && !timeout.tv_usec &&
-	       sys(SYS_poll, &file, 1, 0) <= 0;
+	       sys_poll(&file, 1, 0) <= 0;
 }
 
 static long make_in_full(struct thread *self, long number, const long args[6], bool on_pool)
