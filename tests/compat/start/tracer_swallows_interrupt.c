@@ -17,8 +17,11 @@ static sem_t asked, answered;
 
 static void *answer(void *unused)
 {
-	for (;; OK(sem_post(&answered)))
-		OK(sem_wait(&asked));
+	for (;;) {
+		while (sem_wait(&asked))
+			EQ(errno, EINTR);
+		OK(sem_post(&answered));
+	}
 	return unused;
 }
 
@@ -39,12 +42,13 @@ static void *keep_working(void *work)
 {
 	/* This takes a kernel thread, whose wakes must reach a sleeping carrier. */
 	OK(prctl(PR_SET_PDEATHSIG, SIGKILL));
-	for (;; ++*progress, sleep_ms(1)) {
+	for (;; sleep_ms(1)) {
 		if ((long)work == CHANGE_IDS)
 			OK(setuid(getuid()));
 		OK(sem_post(&asked));
 		while (sem_wait(&answered))
 			EQ(errno, EINTR);
+		atomic_fetch_add(progress, 1);
 	}
 	return NULL;
 }
