@@ -9,8 +9,8 @@
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
-/* Gives the listed calls one verdict, and all others another. */
-static inline void filter_calls(const int *calls, size_t count, unsigned listed, unsigned others,
+/* Gives the listed calls one verdict, and all others another. Returns any listener. */
+static inline long filter_calls(const int *calls, size_t count, unsigned listed, unsigned others,
 				unsigned flags)
 {
 	struct sock_filter code[256] = { BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
@@ -24,9 +24,10 @@ static inline void filter_calls(const int *calls, size_t count, unsigned listed,
 	code[length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, others);
 	code[length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, listed);
 	OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-	EQ(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags,
-		   &(struct sock_fprog){ length, code }),
-	   0);
+	long result = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags,
+			      &(struct sock_fprog){ length, code });
+
+	return flags & SECCOMP_FILTER_FLAG_NEW_LISTENER ? OK(result) : CHECK(result, ==, 0);
 }
 
 static inline void filter_call(int call, unsigned verdict)

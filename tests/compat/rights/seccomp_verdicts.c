@@ -2,12 +2,14 @@
  * threads that have the filter, whether that came before the first thread or after. */
 #include "filters.h"
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
-enum { MARK = EDOM };
+enum { MARK = EDOM, TRIES = 3 };
 
 static int pair[2], file, late;
+static _Atomic int listener;
 static long word, buffer[32];
 static const struct timespec moment = { 0, 1000 };
 static _Thread_local volatile int trapped, trap_data;
@@ -107,7 +109,7 @@ static void install(int call, unsigned verdict)
 
 static void *is_denied(void *call)
 {
-	for (int i = 0; i < 3; i++)
+	for (int i = 0; i < TRIES; i++)
 		FAILS(make((int)(long)call), MARK);
 	return NULL;
 }
@@ -180,6 +182,31 @@ static void spares_others(long call)
 	OK(make((int)call));
 }
 
+static void *is_supervised(void *call)
+{
+	listener = filter_calls(&(int){ (int)(long)call }, 1, SECCOMP_RET_USER_NOTIF,
+				SECCOMP_RET_ALLOW, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+	return is_denied(call);
+}
+
+static void asks_supervisor(long call)
+{
+	pthread_t t = start(is_supervised, call);
+
+	while (!listener)
+		sleep_ms(1);
+	for (int i = 0; i < TRIES; i++) {
+		struct seccomp_notif question = { 0 };
+
+		OK(ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &question));
+		EQ(question.data.nr, call);
+		struct seccomp_notif_resp answer = { .id = question.id, .error = -MARK };
+
+		OK(ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer));
+	}
+	join(t);
+}
+
 static void *strict(void *arg)
 {
 	OK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT));
@@ -218,7 +245,8 @@ int main(void)
 			failed |= fails("trap", traps, some[i]) |
 				  fails("thread", kills_thread, some[i]) |
 				  fails("process", kills_process, some[i]) |
-				  fails("others", spares_others, some[i]);
+				  fails("others", spares_others, some[i]) |
+				  fails("supervisor", asks_supervisor, some[i]);
 	}
 	return failed;
 }
