@@ -27,22 +27,12 @@ static void *must_not_run(void *unused __attribute__((unused)))
 	_exit(1);
 }
 
-static void spawning_fails_and_says_why(void)
+static void spawning_fails(void)
 {
 	weft_chan *chan = new_chan(0, 1);
-	char message[256] = "";
-	int ends[2], errors = OK(dup(STDERR_FILENO));
 
 	refuse_syscall_dispatch();
-	OK(pipe2(ends, O_NONBLOCK));
-	OK(dup2(ends[1], STDERR_FILENO));
-
-	int result = weft_spawn(NULL, must_not_run, NULL, NULL);
-
-	OK(dup2(errors, STDERR_FILENO));
-	EQ(result, -ENOTSUP);
-	OK(read(ends[0], message, sizeof(message) - 1));
-	CHECK(strstr(message, "syscall dispatch is refused"), !=, NULL);
+	EQ(weft_spawn(NULL, must_not_run, NULL, NULL), -ENOTSUP);
 	EQ(weft_spawn_blocking(NULL, must_not_run, NULL, NULL), -ENOTSUP);
 	EQ(weft_chan_send(chan, NULL, WEFT_FOREVER), 0);
 	EQ(weft_chan_send(chan, NULL, WEFT_FOREVER), -ENOTSUP);
@@ -52,4 +42,27 @@ static void spawning_fails_and_says_why(void)
 	weft_chan_free(chan);
 }
 
-RUN_CASES(CASE(spawning_fails_and_says_why))
+/* weft writes only to the standard error that a program starts with, so this starts again. */
+int main(int argc, char **argv)
+{
+	char said[1024] = "";
+	int ends[2];
+
+	if (argc > 1) {
+		spawning_fails();
+		return 0;
+	}
+	OK(pipe2(ends, O_NONBLOCK));
+	pid_t child = OK(fork());
+
+	if (!child) {
+		OK(dup2(ends[1], STDERR_FILENO));
+		OK(execl("/proc/self/exe", argv[0], "again", NULL));
+	}
+	int status = reap(child);
+
+	OK(read(ends[0], said, sizeof(said) - 1));
+	fputs(said, stderr);
+	EQ(status, 0);
+	CHECK(strstr(said, "syscall dispatch is refused"), !=, NULL);
+}

@@ -120,7 +120,7 @@ class Refusals(Case):
             self.refused(1, "CAP_SYS_PTRACE", tool, "-p", load.pid, prefix=UNPRIVILEGED)
 
     def test_a_description_is_not_trusted(self):
-        for entry, value, message in (("weftdesc", 2, "in version 2"),
+        for entry, value, message in (("weftdesc", 1, "in version 1"),
                                       ("thread.name", 1 << 40, "damaged at 'thread.name'"),
                                       ("thread.size", 0, "damaged at 'thread.size'"),
                                       ("reason.futex", 999, "damaged at 'reason.futex'"),

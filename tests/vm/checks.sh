@@ -62,12 +62,10 @@ placement() {
 	limits
 }
 
-# The back ends take turns.
+# Usage: check_case IO PROGRAM [ARGUMENT...]
 # shellcheck disable=SC2086
-cases() {
-	local io=uring other=epoll last
-	for program; do
-		check "${program##*/}/$io" 'threads created=[1-9]' $run --stats --io $io "$program"
-		last=$io io=$other other=$last
-	done
+check_case() {
+	local io=$1
+	shift
+	check "${1##*/}/$io" 'threads created=[1-9]' $run --stats --io "$io" "$@"
 }

@@ -1,5 +1,6 @@
 """Runs one group of checks.sh in the guest. VM_CASES is a pattern that picks behaviour cases."""
 
+import itertools
 import json
 import os
 import re
@@ -15,15 +16,17 @@ SUITES = (["weft:compat"], ["weft:compat_io"])
 
 
 def behaviour_cases(build):
-    """The programs of the compat suites, which follow the runner and the library."""
+    """Each case of the compat suites, which follows the runner and the library, with the files
+    that are its arguments. The guest has no Python for those that are scripts."""
     tests = json.loads(Path(build, "meson-info/intro-tests.json").read_text(encoding="utf-8"))
-    return [
-        os.path.abspath(Path(build, test["cmd"][index + 2]))
+    cases = [
+        [os.path.abspath(Path(build, word)) for word in test["cmd"][index + 2:] if word[0] != "-"]
         for test in tests
         if test["suite"] in SUITES and re.search(os.getenv("VM_CASES", ""), test["name"])
         for index, word in enumerate(test["cmd"])
         if word.endswith("run_case.py")
     ]
+    return [case for case in cases if not case[0].endswith(".py")]
 
 
 def main(group, build, late_library, *built):
@@ -32,16 +35,18 @@ def main(group, build, late_library, *built):
         return SKIPPED
     programs = [os.path.abspath(path) for path in (*built, shutil.which("numactl"))]
     cases = behaviour_cases(build) if group == "cases" else []
+    back_ends = itertools.cycle(["uring", "epoll"])
     search = ":".join(sorted({os.path.dirname(path) for path in programs}))
     script = "\n".join(
         [
             f"PATH=$PATH:{shlex.quote(search)}",
             f"export LATE_LIBRARY={shlex.quote(os.path.abspath(late_library))}",
             Path(__file__).with_name("checks.sh").read_text(encoding="utf-8"),
-            shlex.join([group, *cases]),
+            *(shlex.join(["check_case", io, *case]) for case, io in zip(cases, back_ends)),
+            "placement" if group == "placement" else "",
         ]
     )
-    status, console = guest.boot(build, script, programs + cases, [late_library])
+    status, console = guest.boot(build, script, programs + sum(cases, []), [late_library])
     verdicts = set(re.findall(r"^(PASS|FAIL) ", console, re.MULTILINE))
     return 0 if status == 0 and verdicts == {"PASS"} else 1
 
