@@ -80,7 +80,7 @@ foreach source, reasons : compat_cases
 endforeach
 
 # Each of these folders lists its own cases in the same way, in `cases`.
-foreach folder : ['descriptors', 'transfers', 'locks', 'signals', 'rights', 'start', 'leaks']
+foreach folder : ['io', 'descriptors', 'transfers', 'locks', 'signals', 'rights', 'start', 'leaks']
   subdir(folder)
   foreach source, reasons : cases
     name = source.split('.')[0]

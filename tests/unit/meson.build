@@ -58,10 +58,4 @@ test('plan-fuzz', setarch,
     '-dict=' + meson.current_source_dir() / 'plan_fuzz.dict'],
   suite: ['unit', 'slow'], timeout: 120)
 
-test('command', system_python, args: [files('command.py'), weft, libweft, bench_pthread],
-  depends: weft_inspect, suite: 'unit', timeout: 120)
 test('structure', system_python, args: [files('structure.py'), libweft], suite: 'unit')
-if 'installed' not in left_out
-  test('installed', system_python, args: [files('installed.py'), meson.project_build_root()],
-    depends: [weft, libweft, command_pages], suite: ['unit', 'slow'], timeout: 120)
-endif

@@ -15,7 +15,7 @@ from pathlib import Path
 
 TRAMPOLINE_BYTES, AREA_BYTES = 128, 1 << 16
 JUMP_TO_STUB = b"\xff\x25\0\0\0\0"
-LEAST_PATCHED = 0.9  # the rest trap; tests/apps holds that none of those is hot
+LEAST_PATCHED = 0.9  # the rest trap; tests/programs holds that none of those is hot
 
 Instruction = collections.namedtuple("Instruction", "address length text")
 

@@ -4,5 +4,5 @@ whereabouts = executable('whereabouts', 'whereabouts.c', kwargs: compat_case)
 foreach group : ['placement', 'cases']
   test('vm-' + group, system_python, suite: 'vm', timeout: 900, is_parallel: false,
     args: [files('run_checks.py'), group, meson.project_build_root(), late_library, weft, weft_inspect,
-      libweft, whereabouts, numa_programs['affinity'], numa_programs['crowd'], numa_programs['stack_reuse']])
+      libweft, whereabouts, scale_programs['affinity'], scale_programs['crowd'], scale_programs['stack_reuse']])
 endforeach

@@ -12,17 +12,16 @@ from pathlib import Path
 import guest
 
 SKIPPED = 77
-SUITES = (["weft:compat"], ["weft:compat_io"])
 
 
 def behaviour_cases(build):
-    """Each case of the compat suites, which follows the runner and the library, with the files
+    """Each case of the compat suite, which follows the runner and the library, with the files
     that are its arguments. The guest has no Python for those that are scripts."""
     tests = json.loads(Path(build, "meson-info/intro-tests.json").read_text(encoding="utf-8"))
     cases = [
         [os.path.abspath(Path(build, word)) for word in test["cmd"][index + 2:] if word[0] != "-"]
         for test in tests
-        if test["suite"] in SUITES and re.search(os.getenv("VM_CASES", ""), test["name"])
+        if test["suite"] == ["weft:compat"] and re.search(os.getenv("VM_CASES", ""), test["name"])
         for index, word in enumerate(test["cmd"])
         if word.endswith("run_case.py")
     ]

@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <sys/syscall.h>
 
-#include "../numa/probe.h"
+#include "../scale/probe.h"
 
 enum { THREADS = 32, NODES = 2, SAMPLES = 80, SPINS = 40000 };
 

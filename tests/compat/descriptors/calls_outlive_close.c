@@ -1,6 +1,6 @@
 /* A waiting call goes on with its files when their descriptors are closed and reused, whether or
  * not the table is full. */
-#include "../../compat_io/files.h"
+#include "../io/files.h"
 
 #include <sys/sendfile.h>
 

@@ -1,5 +1,5 @@
 /* A call that outlives its descriptor drops no record lock when it ends, as a last close would. */
-#include "../../compat_io/files.h"
+#include "../io/files.h"
 
 #include <sys/sendfile.h>
 

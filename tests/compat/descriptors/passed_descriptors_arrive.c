@@ -1,6 +1,6 @@
 /* Passed descriptors fill the table to its last slot, however they are received. A sender that
  * waits passes the files that it named when it began. */
-#include "../../compat_io/files.h"
+#include "../io/files.h"
 
 enum { LIMIT = 512, PASSED = 20 };
 enum { PLAIN, MANY, WAIT_ALL, LOW_WATER, NO_WAIT, WAYS };

@@ -1,5 +1,5 @@
 /* /proc/self/stat has the main thread's state, and the CPU time of all threads. */
-#include "../../compat_io/files.h"
+#include "../io/files.h"
 
 enum { WORK_MS = 200, TICK_MS = 10, FIELD_STATE = 3, FIELD_USER = 14, FIELD_SYSTEM };
 

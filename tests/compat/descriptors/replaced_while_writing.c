@@ -1,6 +1,6 @@
 /* dup2 is atomic: a write that races with it goes whole to one file or the other. Programs redirect
  * their logs so, and end a connection by putting /dev/null in its place. */
-#include "../../compat_io/files.h"
+#include "../io/files.h"
 
 enum { RECORD = 100003, WRITERS = 2, SWAPS = 600 };
 

@@ -1,5 +1,5 @@
 /* The descriptor table changes, or ends, by the doing of something other than a thread's close. */
-#include "../../compat_io/files.h"
+#include "../io/files.h"
 #include "skip.h"
 
 #include <linux/io_uring.h>

@@ -1,5 +1,5 @@
 /* Calls heed the length of the descriptor table, and its limit as that goes down and up. */
-#include "../../compat_io/files.h"
+#include "../io/files.h"
 
 enum { LOW = 100, FIRST = 200, HIGH = 700 };
 

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-#include "../../numa/probe.h"
+#include "../../scale/probe.h"
 #include "skip.h"
 
 enum { MIB = KIB * KIB, LARGEST_CROWD = 4000 };

@@ -1,5 +1,5 @@
 /* Input reaches a waiting reader, whoever began to wait before it and cannot take it. */
-#include "../../compat_io/files.h"
+#include "../io/files.h"
 
 #include <sys/mman.h>
 

@@ -1,5 +1,5 @@
 /* A blocking socket or pipe is blocking at every instant of connect, sendfile, splice and write. */
-#include "../../compat_io/files.h"
+#include "../io/files.h"
 
 #include <sys/mman.h>
 #include <sys/sendfile.h>

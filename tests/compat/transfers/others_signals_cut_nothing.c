@@ -1,5 +1,5 @@
 /* Signals that a thread blocks, and that another thread takes, cut none of its calls short. */
-#include "../../compat_io/files.h"
+#include "../io/files.h"
 
 #include <sys/prctl.h>
 #include <sys/random.h>

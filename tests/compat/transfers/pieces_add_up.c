@@ -1,6 +1,6 @@
 /* A blocking transfer that has to wait half way is still one call: in its packets, its timeout, its
  * notifications, its control data and its signals. */
-#include "../../compat_io/files.h"
+#include "../io/files.h"
 
 #include <linux/errqueue.h>
 #include <linux/net_tstamp.h>

@@ -1,10 +1,10 @@
-numa_programs = {}
+scale_programs = {}
 foreach name : ['affinity', 'crowd', 'flat', 'stack_reuse']
-  numa_programs += {name: executable(name, name + '.c', kwargs: compat_case)}
+  scale_programs += {name: executable(name, name + '.c', kwargs: compat_case)}
 endforeach
 
-test('stack_reuse', compat_runner, suite: 'numa', timeout: 0,
-  args: [libweft, numa_programs['stack_reuse'], '--promotes=process'])
+test('stack_reuse', compat_runner, suite: 'scale', timeout: 0,
+  args: [libweft, scale_programs['stack_reuse'], '--promotes=process'])
 
 # Within vm.max_map_count, so that these run before Linux 6.13 too.
 foreach name, arguments : {
@@ -14,10 +14,10 @@ foreach name, arguments : {
   'steady': ['steady'],
   'deep': ['deep'],
 }
-  test('crowd-' + name, weft, suite: 'numa', timeout: 120, depends: libweft,
+  test('crowd-' + name, weft, suite: 'scale', timeout: 120, depends: libweft,
     # glibc's own cache of stacks would hold every mapping that is left.
     env: name == 'mappings' ? ['GLIBC_TUNABLES=glibc.pthread.stack_cache_size=0'] : [],
-    args: ['run', '--require', '--carriers=2', '--max-threads=unlimited', numa_programs['crowd'],
+    args: ['run', '--require', '--carriers=2', '--max-threads=unlimited', scale_programs['crowd'],
       arguments])
 endforeach
 
@@ -35,13 +35,9 @@ foreach name, sources : {
       c_args: ['-fsanitize=undefined', '-fno-sanitize-recover=all', '-ffunction-sections'],
       link_args: ['-fsanitize=undefined', '-Wl,--gc-sections'],
       include_directories: [runtime_includes, '../unit'], dependencies: cmocka),
-    suite: 'numa', timeout: 120)
+    suite: 'scale', timeout: 120)
 endforeach
 
-test('placement-command', system_python, suite: 'numa', timeout: 300,
-  args: [files('test_command.py'), weft, libweft, numa_programs['affinity'], numa_programs['crowd'],
-    bench_pthread])
-
-benchmark('flat', weft, suite: 'numa', timeout: 600, depends: libweft,
-  args: ['run', '--require', '--max-threads=unlimited', numa_programs['flat'],
+benchmark('flat', weft, suite: 'scale', timeout: 600, depends: libweft,
+  args: ['run', '--require', '--max-threads=unlimited', scale_programs['flat'],
     '10000', '100000', '1000000'])

@@ -1,3 +1,35 @@
+apps = {
+  'mariadb': 'database.py',
+  'python_http': 'web.py',
+  'pthread_http': 'web.py',
+  'pthread_workloads': 'batch.py',
+  'pigz': 'batch.py',
+}
+
+foreach io : ['uring', 'epoll']
+  foreach name, script : apps
+    if name in left_out
+      continue
+    endif
+    # Four carriers outnumber the cores of a small machine, which shakes out races.
+    foreach carriers : ['1', 'auto', '4']
+      test('-'.join(name, io, carriers), system_python,
+        args: ['-B', files(script), name, weft, bench_pthread, io, carriers],
+        depends: libweft,
+        suite: 'programs',
+        timeout: 300)
+    endforeach
+  endforeach
+
+  if 'durability' not in left_out
+    test('durability-' + io, system_python,
+      args: ['-B', files('database.py'), 'durability', weft, bench_pthread, io, 'auto'],
+      depends: libweft,
+      suite: 'programs',
+      timeout: 300)
+  endif
+endforeach
+
 built = {}
 if 'java' not in left_out
   built += {'java': custom_target('server_classes',
@@ -33,9 +65,9 @@ foreach name, script : servers
   foreach io, carriers : {'uring': 'auto', 'epoll': '4'}
     test('-'.join(name, io), system_python,
       args: ['-B', files(script), name, weft, bench_pthread, io, carriers],
-      env: {'PYTHONPATH': meson.current_source_dir() / '../apps', 'BUILT': meson.current_build_dir()},
+      env: {'BUILT': meson.current_build_dir()},
       depends: [libweft, built.get(name, [])],
-      suite: 'servers',
+      suite: 'programs',
       timeout: 300)
   endforeach
 endforeach

@@ -1,0 +1,20 @@
+# Each case, and the reasons for which it may promote a thread.
+cases = {
+  'all_descriptors.c': '',
+  'churn.c': '',
+  'connections.c': '',
+  'crowd_pool.c': '',
+  'crowd_ready.c': '',
+  'datagrams.c': '',
+  'fork_while_closing.c': 'process',
+  'full_table.c': '',
+  'hidden_fds.c': '',
+  'own_state.c': 'namespace,security,inherited',
+  'poll_then_read.c': '',
+  'ports.c': '',
+  'proc_threads.c': '',
+  'streams.c': '',
+  'terminals.c': '',
+  'thread_identity.c': 'affinity',
+  'uncached.c': '',
+}
