@@ -32,23 +32,27 @@ subdir('preload')
 
 # Link-time optimization would lose the string routines, which the compiler calls on its own, copy
 # the probes, and drop the constructor's arguments.
-runtime_apart = static_library('apart', 'base/string.c', 'sched/trace.c', 'preload/start.c',
+runtime_sources_apart = files('base/string.c', 'sched/trace.c', 'preload/start.c')
+runtime_apart = static_library('apart', runtime_sources_apart,
   c_args: runtime_arguments,
   include_directories: runtime_includes,
   gnu_symbol_visibility: 'hidden')
+
+# liburing is linked in and hidden, since the program may bring its own.
+runtime_dependencies = [cc.find_library('uring', static: true), zydis]
+runtime_link_arguments = [
+  '-Wl,-z,initfirst,-z,now,-z,nodelete',
+  '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
+]
 
 libweft = shared_library('weft', runtime_sources,
   c_args: runtime_arguments + '-flto',
   include_directories: runtime_includes,
   link_whole: runtime_apart,
-  # liburing is linked in and hidden, since the program may bring its own.
-  dependencies: [cc.find_library('uring', static: true), zydis],
+  dependencies: runtime_dependencies,
   gnu_symbol_visibility: 'hidden',
-  link_args: runtime_arguments + cc.get_supported_link_arguments('-flto-partition=one') + [
-    '-flto',
-    '-Wl,-z,initfirst,-z,now,-z,nodelete',
-    '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
-  ],
+  link_args: runtime_arguments + runtime_link_arguments + '-flto' +
+    cc.get_supported_link_arguments('-flto-partition=one'),
   link_depends: 'exports.map',
   soversion: 0,
   install: true)

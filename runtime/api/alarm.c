@@ -42,6 +42,7 @@ static void fill(size_t hole, struct entry entry)
 
 static void remove_locked(struct alarm *alarm)
 {
+	ASSERT_MUTEX_HELD(&alarms.lock);
 	struct entry last = alarms.heap[alarms.count--];
 
 	if (last.alarm != alarm)
@@ -84,6 +85,7 @@ static void *ring_alarms(void *unused)
 
 static int make_room_locked(void)
 {
+	ASSERT_MUTEX_HELD(&alarms.lock);
 	int error = alarms.has_thread ?
 			    0 :
 			    program_start_thread(ring_alarms, NULL, DEFAULT_STACK_BYTES);

@@ -39,6 +39,7 @@ static inline void buffer_take(weft_chan *chan, void *value)
 
 int chan_send_locked(weft_chan *chan, const void *value, struct offer **partner)
 {
+	ASSERT_MUTEX_HELD(&chan->lock);
 	if (unlikely(chan->closed))
 		return -EPIPE;
 	*partner = offers_claim_first(&chan->receivers);
@@ -53,6 +54,7 @@ int chan_send_locked(weft_chan *chan, const void *value, struct offer **partner)
 
 int chan_recv_locked(weft_chan *chan, void *value, struct offer **partner)
 {
+	ASSERT_MUTEX_HELD(&chan->lock);
 	*partner = offers_claim_first(&chan->senders);
 	if (chan->length) {
 		buffer_take(chan, value);

@@ -23,6 +23,9 @@ struct mutex {
 	_Atomic bool held;
 };
 
+#define ASSERT_MUTEX_HELD(mutex) \
+	IF_CHECKED(WEFT_CHECK(LOAD(&(mutex)->held, relaxed), "lock check: a mutex is not held"))
+
 void mutex_contended(struct mutex *mutex);
 
 static inline void mutex_lock(struct mutex *mutex)

@@ -37,6 +37,7 @@ static struct source source_of(const struct select_case *c)
 
 static bool try_locked(struct select_case *c, struct offer **partner)
 {
+	ASSERT_MUTEX_HELD(source_of(c).lock);
 	weft_future *future = c->object;
 
 	switch (c->kind) {

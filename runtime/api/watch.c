@@ -30,6 +30,7 @@ int watch_probe(const struct select_case *c)
 /* One-shot, so that a descriptor for which nobody waits any more costs at most one event. */
 static int register_locked(struct watch_bucket *bucket, int fd)
 {
+	ASSERT_MUTEX_HELD(&bucket->lock);
 	struct epoll_event event = { .events = EPOLLONESHOT, .data.fd = fd };
 
 	LIST_FOR_EACH(offer, &bucket->offers, struct offer, link)
@@ -50,6 +51,7 @@ static int register_locked(struct watch_bucket *bucket, int fd)
  * be older than an offer, so it proves nothing. */
 static void claim_locked(struct watch_bucket *bucket, int fd, int error, struct list *claimed)
 {
+	ASSERT_MUTEX_HELD(&bucket->lock);
 	LIST_FOR_EACH(offer, &bucket->offers, struct offer, link) {
 		struct select_case *c = case_of(offer);
 
@@ -91,6 +93,7 @@ void watch_arm(int fd)
 
 static void close_locked(void)
 {
+	ASSERT_MUTEX_HELD(&watcher.lock);
 	arch_program_syscall(SYS_close, watcher.epoll, 0, 0, 0, 0);
 	program_free(watcher.buckets);
 	watcher.buckets = NULL;
@@ -128,6 +131,7 @@ static void *watch_descriptors(void *unused)
 
 static int open_locked(void)
 {
+	ASSERT_MUTEX_HELD(&watcher.lock);
 	const size_t size = BUCKETS * sizeof(*watcher.buckets);
 
 	watcher.epoll = (int)arch_program_syscall(SYS_epoll_create1, EPOLL_CLOEXEC, 0, 0, 0, 0);

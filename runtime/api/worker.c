@@ -140,6 +140,7 @@ static void queue_add(struct queue *queue, struct chain jobs)
 
 static struct chain cut_locked(struct queue *queue, unsigned generation, size_t count)
 {
+	ASSERT_MUTEX_HELD(&queue->lock);
 	struct chain *chain = &queue->generations[generation];
 	struct chain cut = { chain->first, chain->first, count };
 
@@ -156,6 +157,7 @@ static struct chain cut_locked(struct queue *queue, unsigned generation, size_t 
 /* Turns are spaced in time, since each may leave one more worker parked over a subtree. */
 static unsigned pick_generation_locked(struct queue *queue, uint32_t occupied)
 {
+	ASSERT_MUTEX_HELD(&queue->lock);
 	unsigned latest = 31 - __builtin_clz(occupied);
 	uint32_t others = occupied & ~(1U << latest), next = others & ~1U << queue->turn;
 

@@ -70,7 +70,7 @@ bool clock_has_counter(void)
 
 void clock_avoid_counter(void)
 {
-	static PER_ACTIVATION struct lock once;
+	static PER_ACTIVATION LOCK(clock) once;
 
 	lock(&once);
 	clock_function = clock_by_syscall;

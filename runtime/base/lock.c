@@ -17,10 +17,21 @@ void backoff(unsigned *attempts)
 		sys(SYS_nanosleep, &nap);
 }
 
-void lock_contended(struct lock *l)
+void lock_contended(_Atomic uint32_t *word)
 {
-	unsigned attempts = 0;
+	for (unsigned spins = 0; spins < SPINS; spins++) {
+		uint32_t state = LOAD(word, relaxed);
 
-	while (LOAD(&l->held, relaxed) || !lock_try(l))
-		backoff(&attempts);
+		if (state == LOCK_FREE && CAS(word, &state, LOCK_HELD))
+			return;
+		cpu_relax();
+	}
+	/* Others may still sleep, so whoever has slept takes the lock in that state. */
+	while (EXCHANGE(word, LOCK_HAS_SLEEPERS, acquire) != LOCK_FREE)
+		sys_futex_wait(word, LOCK_HAS_SLEEPERS, NULL);
+}
+
+void lock_wake_sleeper(_Atomic uint32_t *word)
+{
+	sys_futex_wake_some(word, 1);
 }

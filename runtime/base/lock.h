@@ -1,30 +1,81 @@
-/* lock.h - the runtime's lock, for short sections. Zero is unlocked.
- * Never hold one while parked, and never take one in a kernel signal handler. */
+/* lock.h - the runtime's lock: it spins briefly, then sleeps. Zero is unlocked.
+ *
+ * Hold none across a switch, a wake, or an access to the program's memory, whose page may be slow
+ * to come. Take none in a kernel signal handler. With WEFT_CHECKED, tests/unit/lock_checker.c
+ * verifies the first of these rules, and the order in lock_ranks.h. */
 #pragma once
 
 #include "base/base.h"
+#include "base/lock_ranks.h"
 
-struct lock {
-	_Atomic uint8_t held;
-};
+enum { LOCK_FREE, LOCK_HELD, LOCK_HAS_SLEEPERS };
+
+/* Each rank is a type, such as LOCK(thread), whose second member takes no room. */
+#define LOCK(name) struct name##_lock
+#define X(name)                            \
+	LOCK(name)                         \
+	{                                  \
+		_Atomic uint32_t word;     \
+		char rank[0][RANK_##name]; \
+	};
+LOCK_RANKS(X)
+#undef X
+
+#ifdef WEFT_CHECKED
+#define IF_CHECKED(check) check
+#else
+#define IF_CHECKED(check) ((void)0)
+#endif
+
+/* `may_equal`: it may share its rank with the last lock taken. */
+void check_lock_order(enum lock_rank rank, bool may_equal);
+void check_note_lock(const void *word, enum lock_rank rank);
+void check_note_unlock(const void *word);
+/* Of any lock of the rank, if `word` is NULL. */
+void check_is_held(const void *word, enum lock_rank rank, const char *function);
+void check_none_held(const char *action);
+
+#define RANK_OF(l) sizeof((l)->rank[0])
+#define lock(l) lock_word(&(l)->word, RANK_OF(l), false)
+#define lock_nested(l) lock_word(&(l)->word, RANK_OF(l), true)
+#define lock_try(l) lock_word_try(&(l)->word, RANK_OF(l))
+#define unlock(l) unlock_word(&(l)->word)
+/* Every function whose name ends in _locked begins with one of the first two. */
+#define ASSERT_LOCKED(l) IF_CHECKED(check_is_held(&(l)->word, RANK_OF(l), __func__))
+#define ASSERT_RANK_LOCKED(name) IF_CHECKED(check_is_held(NULL, RANK_##name, __func__))
+#define ASSERT_NO_LOCKS(action) IF_CHECKED(check_none_held(action))
 
 /* One step of waiting for another kernel thread: spins at first, then gives up the CPU. */
 void backoff(unsigned *attempts);
-void lock_contended(struct lock *l);
+void lock_contended(_Atomic uint32_t *word);
+void lock_wake_sleeper(_Atomic uint32_t *word);
 
-static inline bool lock_try(struct lock *l)
+static inline bool lock_word_try(_Atomic uint32_t *word,
+				 enum lock_rank rank __attribute__((unused)))
 {
-	/* Acquire pairs with the release in unlock(). */
-	return !EXCHANGE(&l->held, 1, acquire);
+	uint32_t state = LOCK_FREE;
+
+	/* Pairs with the release in unlock_word(). */
+	if (unlikely(!CAS(word, &state, LOCK_HELD)))
+		return false;
+	IF_CHECKED(check_note_lock(word, rank));
+	return true;
 }
 
-static inline void lock(struct lock *l)
+static inline void lock_word(_Atomic uint32_t *word, enum lock_rank rank,
+			     bool nested __attribute__((unused)))
 {
-	if (unlikely(!lock_try(l)))
-		lock_contended(l);
+	IF_CHECKED(check_lock_order(rank, nested));
+	if (unlikely(!lock_word_try(word, rank))) {
+		lock_contended(word);
+		IF_CHECKED(check_note_lock(word, rank));
+	}
 }
 
-static inline void unlock(struct lock *l)
+static inline void unlock_word(_Atomic uint32_t *word)
 {
-	STORE(&l->held, 0, release);
+	IF_CHECKED(check_note_unlock(word));
+	/* A free thread record may be zeroed while it is locked through a stale pointer. */
+	if (unlikely(EXCHANGE(word, LOCK_FREE, release) != LOCK_HELD))
+		lock_wake_sleeper(word);
 }

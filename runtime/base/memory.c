@@ -9,7 +9,7 @@
 enum { SMALLEST_SHIFT = 5, LARGEST_SHIFT = 14, BLOCK_BYTES = 1 << 16 };
 
 static PER_ACTIVATION struct size_class {
-	struct lock lock;
+	LOCK(size_class) lock;
 	void *freed;
 	char *fresh, *fresh_end;
 } classes[LARGEST_SHIFT + 1];
@@ -21,7 +21,7 @@ struct mapping {
 };
 
 static PER_ACTIVATION struct {
-	struct lock lock;
+	LOCK(pages) lock;
 	struct list list;
 } mappings;
 

@@ -13,6 +13,7 @@ struct slab_usage {
 /* A reserving slab grows by a quarter, so that little address space lies unused. */
 static bool grow_locked(struct slab *slab)
 {
+	ASSERT_LOCKED(&slab->lock);
 	uint32_t chunks = LOAD(&slab->chunk_count, relaxed), index = 0;
 	uint32_t count = MAX(LOAD(&slab->room, relaxed) / 4, FEWEST_CHUNK_OBJECTS);
 
@@ -38,6 +39,7 @@ static bool grow_locked(struct slab *slab)
 /* Either this sees a new user, or slab_add_user() sees the smaller room. */
 static bool claim_room_locked(struct slab *slab, uint32_t objects)
 {
+	ASSERT_LOCKED(&slab->lock);
 	if (LOAD(&slab->room, relaxed) < objects)
 		return false;
 	uint32_t left = FETCH(sub, &slab->room, objects, seq_cst) - objects;
@@ -97,6 +99,7 @@ void slab_shrink(struct slab *slab)
 /* A cache doubles each time it fails to serve. Without room it stays as it is, perhaps at zero. */
 static void widen_cache_locked(struct slab *slab, struct slab_cache *cache)
 {
+	ASSERT_LOCKED(&slab->lock);
 	uint32_t most = LOAD(&slab->frugal, relaxed) ? FRUGAL_CACHE_OBJECTS : SLAB_CACHE_OBJECTS;
 	uint32_t more = MAX(cache->size, 2);
 
@@ -142,6 +145,7 @@ uint32_t slab_take_slowly(struct slab *slab, struct slab_cache *cache)
 
 static void release_locked(struct slab *slab, uint32_t number)
 {
+	ASSERT_LOCKED(&slab->lock);
 	uint32_t index = number / SLAB_CHUNK_OBJECTS, object = number % SLAB_CHUNK_OBJECTS;
 	struct slab_usage *usage = slab->chunks[index].usage;
 
@@ -153,6 +157,7 @@ static void release_locked(struct slab *slab, uint32_t number)
 
 static void keep_newest_locked(struct slab *slab, struct slab_cache *cache, uint32_t keep)
 {
+	ASSERT_LOCKED(&slab->lock);
 	uint32_t surplus = cache->count - keep;
 
 	for (uint32_t i = 0; i < surplus; i++)
@@ -192,6 +197,7 @@ static bool bit_is_set(const uint64_t *bits, unsigned index)
 
 static void trim_chunk_locked(char *objects, struct slab_usage *usage, size_t size)
 {
+	ASSERT_RANK_LOCKED(slab);
 	for (unsigned first = 0, end; first < usage->count; first = end + 1) {
 		bool touched = false;
 

@@ -22,7 +22,7 @@ struct slab {
 	bool reserves;
 	_Atomic bool frugal; /* address space is short, so caches are small */
 	struct slab_chunk chunks[SLAB_CHUNKS];
-	struct lock lock;
+	LOCK(slab) lock;
 	_Atomic uint32_t chunk_count;
 	uint32_t first_with_room;
 	_Atomic bool worth_trimming;

@@ -15,7 +15,7 @@ struct timer {
 };
 
 struct wheel {
-	struct lock lock;
+	LOCK(wheel) lock;
 	_Atomic int64_t due; /* nothing fires before this; 0 if the wheel is empty */
 	uint64_t tick;	     /* all earlier ticks are done */
 	uint64_t occupied[WHEEL_LEVELS];

@@ -104,7 +104,7 @@ static bool is_in_kernel(const struct closing *c, const struct io_waiter *w)
 	       c->suspect.changes == w->changes;
 }
 
-/* Returns its fd, or -1. Lock order: the program's descriptor, then the orphan. */
+/* Returns its fd, or -1. */
 static int make_locked_orphan(struct closing *c)
 {
 	enum file_kind kind = LOAD(&c->d->kind, relaxed);
@@ -118,7 +118,7 @@ static int make_locked_orphan(struct closing *c)
 		return -1;
 	struct descriptor *orphan = descriptor_peek((int)copy);
 
-	lock(&orphan->lock);
+	lock_nested(&orphan->lock);
 	STORE(&orphan->poll_safety,
 	      kind == KIND_EVENT ? LOAD(&c->d->poll_safety, relaxed) : SAFETY_SAFE, relaxed);
 	c->made_orphan = true;
@@ -128,6 +128,7 @@ static int make_locked_orphan(struct closing *c)
 /* They sleep on, as in the kernel, where a close does not wake a poll. */
 static void move_to_orphan_locked(struct closing *c)
 {
+	ASSERT_LOCKED(&c->d->lock);
 	struct descriptor *orphan = NULL;
 	int copy = -1;
 
@@ -149,6 +150,7 @@ static void move_to_orphan_locked(struct closing *c)
 /* True if no call needs the fd any more. */
 static bool advance_locked(struct closing *c)
 {
+	ASSERT_LOCKED(&c->d->lock);
 	const struct io_waiter *blocking = NULL;
 	bool done = true;
 
@@ -178,10 +180,11 @@ static bool advance_locked(struct closing *c)
 /* A call that gets past the fence meanwhile is a single one, and may reach either file. */
 static void await_calls_locked(struct thread *self, struct closing *c)
 {
+	ASSERT_LOCKED(&c->d->lock);
 	LIST_FOR_EACH(w, &c->d->waiters, struct io_waiter, link)
 		w->awaited = true;
-	for (unsigned rounds = 0; !advance_locked(c); lock(&c->d->lock)) {
-		unlock(&c->d->lock);
+	for (unsigned rounds = 0; !advance_locked(c); descriptor_lock(c->d)) {
+		descriptor_unlock(c->d);
 		if (c->suspect.thread && sleeps_in_call(self, c->suspect.thread))
 			c->suspect.is_in_kernel = true;
 		else if (rounds++ < YIELDS)
@@ -197,13 +200,13 @@ bool closing_prepare(struct thread *self, int fd)
 
 	if (!c.d)
 		return false;
-	lock(&c.d->lock);
+	descriptor_lock(c.d);
 	STORE(&c.d->fenced, true, relaxed);
 	if (c.d->waiters.first && LOAD(&c.d->kind, relaxed) != KIND_HIDDEN)
 		await_calls_locked(self, &c);
 	if (LOAD(&c.d->kind, relaxed) != KIND_HIDDEN)
 		descriptor_reset_locked(c.d);
-	unlock(&c.d->lock);
+	descriptor_unlock(c.d);
 	return c.made_orphan;
 }
 
@@ -219,7 +222,7 @@ void closing_evict_orphan(struct thread *self, int fd)
 {
 	struct closing c = { .d = descriptor_peek(fd), .fd = fd };
 
-	lock(&c.d->lock);
+	descriptor_lock(c.d);
 	uint32_t generation = c.d->generation;
 
 	/* One without waiters is about to get them. */
@@ -228,7 +231,7 @@ void closing_evict_orphan(struct thread *self, int fd)
 		if (c.d->generation == generation) /* else its last waiter has closed it */
 			hidden_close_locked(c.d, fd);
 	}
-	unlock(&c.d->lock);
+	descriptor_unlock(c.d);
 }
 
 void closing_precede_lock(struct thread *self, int fd)

@@ -15,7 +15,7 @@ enum { ENOUGH_FREED = 64, SMALLEST_TABLE = 64 };
 enum { SPARE = 8, POLLER_FDS = 1, UNSEEN_MARGIN = 64 };
 
 static PER_ACTIVATION struct {
-	struct lock lock;    /* its holder may suspend, so the others yield */
+	_Atomic bool changing; /* not a lock: its thread may park meanwhile, so the others yield */
 	_Atomic int full_at; /* the limit, when the poller was given up */
 	_Atomic int freed;   /* since then */
 	_Atomic int highest;
@@ -31,9 +31,20 @@ int descriptor_limit(void)
 	return (int)MIN(limit.rlim_cur, INT32_MAX);
 }
 
-static void lock_headroom(struct thread *self)
+static bool try_begin_change(void)
 {
-	while (!lock_try(&headroom.lock))
+	/* Acquire pairs with the release in end_change(). */
+	return !EXCHANGE(&headroom.changing, true, acquire);
+}
+
+static void end_change(void)
+{
+	STORE(&headroom.changing, false, release);
+}
+
+static void begin_change(struct thread *self)
+{
+	while (!try_begin_change())
 		thread_suspend(self, STEP_YIELD);
 }
 
@@ -61,7 +72,7 @@ static int fds_wanted(void)
 	return SPARE + LOAD(&headroom.claimed, seq_cst);
 }
 
-static void give_up_locked(void)
+static void give_up_poller(void)
 {
 	poller_close();
 	STORE(&headroom.full_at, descriptor_limit(), relaxed);
@@ -70,7 +81,7 @@ static void give_up_locked(void)
 
 static void make_again(void)
 {
-	if (kthread_self()->own_descriptors || !lock_try(&headroom.lock))
+	if (kthread_self()->own_descriptors || !try_begin_change())
 		return;
 	if (!poller_is_open()) {
 		int limit = descriptor_limit();
@@ -80,18 +91,18 @@ static void make_again(void)
 		if (has_free(0, limit, fds_wanted() + POLLER_FDS))
 			poller_open();
 	}
-	unlock(&headroom.lock);
+	end_change();
 }
 
 /* Frees a hidden fd. The poller's descriptors may go to any fd from `lowest` on. */
 static void clear(struct thread *self, int fd, int lowest)
 {
-	lock_headroom(self);
+	begin_change(self);
 	struct hidden *owner = descriptor_peek(fd)->hidden;
 
 	if (owner && hidden_move(owner, lowest))
-		give_up_locked();
-	unlock(&headroom.lock);
+		give_up_poller();
+	end_change();
 	if (!owner)
 		closing_evict_orphan(self, fd);
 }
@@ -161,8 +172,8 @@ void headroom_claim(struct thread *self, int count, int own)
 {
 	/* Either make_again() sees the claim, or this waits for it and sees its descriptors. */
 	FETCH(add, &headroom.claimed, count, seq_cst);
-	lock_headroom(self);
-	unlock(&headroom.lock);
+	begin_change(self);
+	end_change();
 	keep_free(self, descriptor_is_hidden(own));
 }
 
@@ -209,16 +220,16 @@ long headroom_replace(struct thread *self, long (*call)(struct thread *self))
 {
 	if (likely(poller_is_open()))
 		return call(self);
-	lock_headroom(self);
+	begin_change(self);
 	long result = call(self);
 
-	unlock(&headroom.lock);
+	end_change();
 	return result;
 }
 
 long headroom_unshare(struct thread *self)
 {
-	lock_headroom(self); /* so that the copies are where the entries say */
+	begin_change(self); /* so that the copies are where the entries say */
 	hidden_begin_copy();
 	long result = sys_with(self->call, self->context.args);
 
@@ -228,7 +239,7 @@ long headroom_unshare(struct thread *self)
 		kthread_self()->own_descriptors = true;
 	}
 	hidden_end_copy();
-	unlock(&headroom.lock);
+	end_change();
 	if (!result)
 		shared_table_note_unshared();
 	return result;

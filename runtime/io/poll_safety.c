@@ -106,10 +106,10 @@ enum poll_safety poll_safety_examine(struct descriptor *d, int fd)
 	verdict = judge_file(fd);
 	if (verdict == SAFETY_SET && keeper_run(judge_items, &fd) != SAFETY_SET)
 		verdict = SAFETY_UNSAFE;
-	lock(&d->lock);
+	descriptor_lock(d);
 	if (d->generation == generation && LOAD(&d->poll_safety, relaxed) == SAFETY_UNKNOWN)
 		STORE(&d->poll_safety, verdict, relaxed);
-	unlock(&d->lock);
+	descriptor_unlock(d);
 	return verdict;
 }
 

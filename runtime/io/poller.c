@@ -44,6 +44,7 @@ bool poller_is_open(void)
 
 long poller_watch_locked(struct descriptor *d, int fd, uint32_t events)
 {
+	ASSERT_LOCKED(&d->lock);
 	/* Writability is asked for only on need: every acknowledgement would be an event. */
 	uint32_t wanted = d->watched | READ_EVENTS | (events & WRITE_EVENTS);
 	uint64_t tag = (uint64_t)d->generation << GENERATION_SHIFT | (uint32_t)fd;
@@ -74,7 +75,7 @@ long poller_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2])
 			      poller_watch_locked(d, LOAD(&w->fd, relaxed), events);
 
 	readiness_arm_locked(w, events, edges);
-	unlock(&d->lock);
+	descriptor_unlock(d);
 	return result;
 }
 
@@ -84,13 +85,13 @@ void poller_unwatch(int fd)
 
 	if (!d)
 		return;
-	lock(&d->lock);
+	descriptor_lock(d);
 	if (d->watched) {
 		control(EPOLL_CTL_DEL, fd, 0, 0);
 		d->watched = 0;
 		readiness_announce_locked(d, EVERY_EVENT);
 	}
-	unlock(&d->lock);
+	descriptor_unlock(d);
 }
 
 void poller_close(void)
@@ -100,11 +101,11 @@ void poller_close(void)
 	for (int fd = descriptor_next(0); fd >= 0; fd = descriptor_next(fd + 1)) {
 		struct descriptor *d = descriptor_peek(fd);
 
-		lock(&d->lock);
+		descriptor_lock(d);
 		if (d->watched)
 			readiness_announce_locked(d, EVERY_EVENT);
 		d->watched = 0;
-		unlock(&d->lock);
+		descriptor_unlock(d);
 	}
 }
 
@@ -112,7 +113,7 @@ static void announce(const struct epoll_event *event, uint64_t round)
 {
 	struct descriptor *d = descriptor_peek((int)event->data.u64);
 
-	lock(&d->lock);
+	descriptor_lock(d);
 	if (d->generation == event->data.u64 >> GENERATION_SHIFT) {
 		if (event->events & DISTURBING_EVENTS)
 			STORE(&d->disturbed, true, relaxed);
@@ -120,7 +121,7 @@ static void announce(const struct epoll_event *event, uint64_t round)
 		d->reported_in = round;
 		readiness_announce_locked(d, event->events);
 	}
-	unlock(&d->lock);
+	descriptor_unlock(d);
 }
 
 /* A seccomp filter may forbid the poke that ends this early, or the newer of the two calls. */

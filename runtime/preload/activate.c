@@ -150,7 +150,9 @@ static void import_pending(void)
 			  sys(SYS_rt_sigtimedwait, &own, &full, &now, sizeof(own)) > 0;) {
 		struct signal_info info = signal_info_from(&full);
 
+		lock(&main_thread->lock);
 		signal_post_locked(main_thread, &info);
+		unlock(&main_thread->lock);
 	}
 	thread_flag(main_thread, ATTENTION_SIGNAL);
 }

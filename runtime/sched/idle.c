@@ -59,6 +59,7 @@ void idle_poll_if_older(int64_t now, int64_t span, unsigned rounds)
 /* A carrier leaves the sleepers as a searcher, so that nobody wakes another for the same work. */
 static void rouse_locked(struct carrier *c)
 {
+	ASSERT_LOCKED(&c->node->idle.lock);
 	struct node *node = c->node;
 
 	list_remove(&node->idle.sleepers, &c->idle.link);

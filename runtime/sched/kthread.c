@@ -26,7 +26,7 @@ PER_ACTIVATION struct kthread *_Atomic kthread_roster;
 
 /* The lock is held over clone and over errands, so that an errand misses no kernel thread. */
 static PER_ACTIVATION struct {
-	struct lock lock;
+	LOCK(roster) lock;
 	struct kthread *unused;
 } roster;
 
@@ -68,6 +68,7 @@ struct kthread *kthread_new(enum kthread_role role)
 
 static void give_back_locked(struct kthread *k)
 {
+	ASSERT_LOCKED(&roster.lock);
 	k->alive = false;
 	k->next_unused = roster.unused;
 	roster.unused = k;
@@ -122,6 +123,7 @@ static void begin(void *record)
 
 static long clone_locked(struct kthread *k, void (*main)(struct kthread *))
 {
+	ASSERT_LOCKED(&roster.lock);
 	struct kthread *self = kthread_self();
 	const long args[6] = {
 		CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |
@@ -266,6 +268,7 @@ void kthread_answer_poke(struct kthread *self)
 
 static long run_on_locked(struct kthread *k, long (*function)(void *), void *data)
 {
+	ASSERT_LOCKED(&roster.lock);
 	struct kthread_errand errand = { .function = function, .data = data };
 
 	if (k == kthread_self())

@@ -77,6 +77,10 @@ struct kthread {
 	struct cpu cpu;
 	struct thread *_Atomic current; /* the thread that it runs, or makes a call for */
 	_Atomic uint64_t switched_at;	/* in CPU ticks */
+	struct {
+		unsigned depth;
+		struct thread *first, *last;
+	} deferred_wakes; /* see wait.h */
 	struct carrier *carrier;	/* see carrier.h */
 	struct node *node;		/* where it runs threads */
 	struct ring *ring;

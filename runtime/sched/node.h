@@ -5,7 +5,7 @@
 #include "sched/thread.h"
 
 struct shared_queue {
-	struct lock lock;
+	LOCK(shared_queue) lock;
 	_Atomic uint32_t length;
 	struct thread *first, *last;
 } CACHE_ALIGNED;
@@ -20,7 +20,7 @@ struct node {
 	struct shared_queue ready;	/* woken from outside a carrier, or spilled from one */
 	struct shared_queue hogs;	/* preempted: they get at most half of a busy carrier */
 	struct {
-		struct lock lock;
+		LOCK(idle) lock;
 		struct list sleepers;
 		_Atomic uint32_t sleeper_count;
 		_Atomic uint32_t searcher_count;

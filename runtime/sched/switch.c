@@ -161,6 +161,7 @@ static inline struct thread *reschedule(struct thread *t, enum step step)
 
 	if (likely(step != STEP_EXITED) && unlikely(t->has_rseq))
 		rseq_detach(&thread_extras(t)->rseq);
+	ASSERT_NO_LOCKS("a switch");
 	/* The slow instructions of a switch overlap only in this order: reading the floating-point
 	 * state, reading the clock, and last of all setting the TLS base. */
 	if (likely(step != STEP_EXITED))
@@ -197,6 +198,7 @@ static inline struct thread *reschedule(struct thread *t, enum step step)
 
 struct context *sched_proceed(struct thread *t, long step)
 {
+	ASSERT_NO_LOCKS("the end of a call");
 	while (step <= STEP_EXITED) {
 		if (step == STEP_RETURN)
 			return &t->context;

@@ -64,9 +64,10 @@ enum { THREAD_NAME_BYTES = 16 };
 struct thread {
 	struct context context;
 	_Atomic uint8_t state;
-	struct lock lock;
+	LOCK(thread) lock;
 	uint8_t wait_reason;
 	uint8_t wait_clock;
+	bool runs_next; /* once its deferred wake is carried out */
 	bool in_coroutine;
 	bool keeps_running;	  /* after waking others, so they should go to idle carriers */
 	bool ran_long;		  /* so `cpu_ticks` has been corrected, perhaps by too much */

@@ -10,6 +10,7 @@ static void enqueue(struct thread *t, bool next)
 	struct kthread *self = kthread_self(), *own = LOAD(&t->own_kthread, acquire);
 	bool runs_thread = thread_self();
 
+	ASSERT_NO_LOCKS("a wake");
 	if (unlikely(own)) {
 		STORE(&own->promotion.runnable, t, release);
 		kthread_ring(own);
@@ -43,16 +44,39 @@ static inline bool notify(struct thread *t)
 	return state == THREAD_PARKED;
 }
 
+static inline void wake(struct thread *t, bool next)
+{
+	struct kthread *self = kthread_self();
+
+	if (!notify(t))
+		return;
+	if (!self->deferred_wakes.depth) {
+		thread_make_runnable(t, next);
+		return;
+	}
+	t->runs_next = next;
+	t->next = NULL;
+	*(self->deferred_wakes.first ? &self->deferred_wakes.last->next :
+				       &self->deferred_wakes.first) = t;
+	self->deferred_wakes.last = t;
+}
+
+void wakes_carry_out(struct kthread *self)
+{
+	for (struct thread *t; (t = self->deferred_wakes.first);) {
+		self->deferred_wakes.first = t->next;
+		thread_make_runnable(t, t->runs_next);
+	}
+}
+
 void thread_wake(struct thread *t)
 {
-	if (notify(t))
-		thread_make_runnable(t, true);
+	wake(t, true);
 }
 
 void thread_wake_in_turn(struct thread *t)
 {
-	if (notify(t))
-		thread_make_runnable(t, false);
+	wake(t, false);
 }
 
 /* A timer left over from an earlier wait is not worth a switch to a cold thread. Whoever has taken

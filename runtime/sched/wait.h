@@ -19,6 +19,26 @@ void thread_alert(struct thread *t, uint8_t attention);
 /* For a timer that is due. It may go into the caller's own wheel, if the wait is not over. */
 void timer_wake_thread(struct timer *timer);
 
+/* For a lock under which threads are woken. They become runnable only once it is free, since that
+ * takes other locks and perhaps a syscall. */
+#define lock_deferring_wakes(l) (wakes_defer(), lock(l))
+#define unlock_and_wake(l) (unlock(l), wakes_resume())
+
+void wakes_carry_out(struct kthread *self);
+
+static inline void wakes_defer(void)
+{
+	kthread_self()->deferred_wakes.depth++;
+}
+
+static inline void wakes_resume(void)
+{
+	struct kthread *self = kthread_self();
+
+	if (!--self->deferred_wakes.depth && self->deferred_wakes.first)
+		wakes_carry_out(self);
+}
+
 /* Gives a thread that is not parked a permit. Safe in a signal handler. */
 static inline void thread_forestall_park(struct thread *t)
 {

@@ -14,7 +14,7 @@ enum { ADVICE_GUARD_INSTALL = 102, ADVICE_GUARD_REMOVE, MOST_SEPARATE_STACKS = 4
 PER_ACTIVATION struct stack_region stack_regions[MOST_REGIONS];
 
 static PER_ACTIVATION struct {
-	struct lock lock;
+	LOCK(stack_regions) lock;
 	_Atomic uint32_t version; /* odd while `sorted` changes */
 	_Atomic uint32_t count;
 	uint32_t records_used; /* the rest of `stack_regions` is untouched */

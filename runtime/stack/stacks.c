@@ -15,7 +15,7 @@ enum { POOLS_PER_NODE = 16, FEWEST_REGION_SLOTS = 4, MOST_TRIMMED_AT_ONCE = 256 
 
 /* The stacks of one shape on one node. */
 struct stack_pool {
-	struct lock lock;
+	LOCK(stack_pool) lock;
 	_Atomic size_t shape; /* the size, plus one if guarded; 0 if the pool is unused */
 	struct list warm, cold;
 	uint32_t slot_count;
@@ -26,7 +26,7 @@ static PER_ACTIVATION struct stack_pool pools[MAX_NODES][POOLS_PER_NODE];
 static PER_ACTIVATION _Atomic bool closed;
 
 static PER_ACTIVATION struct {
-	struct lock lock;    /* held by whoever trims; only they destroy regions */
+	LOCK(stack_trim) lock;    /* held by whoever trims; only they destroy regions */
 	_Atomic bool wanted; /* something was given back since the last round began */
 	_Atomic uint8_t epoch;
 	int64_t round_at;
@@ -91,6 +91,7 @@ static void unlock_pool(struct stack_pool *pool)
 
 static void make_cold_locked(struct stack_region *region, struct stack_slot *slot)
 {
+	ASSERT_LOCKED(&pool_of(region)->lock);
 	STORE(&slot->altered, false, relaxed);
 	STORE(&slot->state, SLOT_COLD, relaxed);
 	slot->control_bytes = 0;
@@ -102,6 +103,7 @@ static void make_cold_locked(struct stack_region *region, struct stack_slot *slo
 /* By a quarter, so that little address space lies unused. */
 static void grow_locked(struct stack_pool *pool, unsigned node, size_t size)
 {
+	ASSERT_LOCKED(&pool->lock);
 	uint32_t count = MIN(MAX(pool->slot_count / 4, FEWEST_REGION_SLOTS), MOST_REGION_SLOTS);
 	struct stack_region *region = region_create(node, size, count);
 

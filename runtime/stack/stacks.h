@@ -2,8 +2,7 @@
  * a second or two, so that a steady stream of threads costs no syscall and no page fault.
  *
  * A slot goes COLD -> MAPPED -> OWNED -> WARM, and from there to MAPPED again or, once it has been
- * idle, to COLD. A slot that the program has changed in any way is mapped afresh before reuse.
- * Lock order: a pool's lock, then the table of regions. */
+ * idle, to COLD. A slot that the program has changed in any way is mapped afresh before reuse. */
 #pragma once
 
 #include "base/base.h"

@@ -1,5 +1,6 @@
 # For this folder and later ones: see run_case.py.
 compat_runner = find_program('run_case.py')
+runtimes = [libweft, libweft_checked]
 compat_case = {
   'dependencies': [dependency('threads'), cc.find_library('m')],
   'include_directories': include_directories('.'),
@@ -72,7 +73,7 @@ foreach source, reasons : compat_cases
     continue
   endif
   test(name, compat_runner,
-    args: [libweft, executable(name, source, kwargs: compat_case), '--promotes=' + reasons],
+    args: [runtimes, executable(name, source, kwargs: compat_case), '--promotes=' + reasons],
     env: {'LATE_LIBRARY': late_library.full_path()},
     depends: late_library,
     suite: 'compat',
@@ -88,7 +89,7 @@ foreach folder : ['io', 'descriptors', 'transfers', 'locks', 'signals', 'rights'
       continue
     endif
     test(name, compat_runner,
-      args: [libweft, executable(name, folder / source, kwargs: compat_case), '--promotes=' + reasons],
+      args: [runtimes, executable(name, folder / source, kwargs: compat_case), '--promotes=' + reasons],
       suite: 'compat',
       timeout: 0)
   endforeach

@@ -5,9 +5,11 @@ A case is a program that exits with 0, or with 77 if the machine lacks what it n
 its statistics must show virtual threads, and no promotion but for the reasons given. From meson:
 
     test(name, compat_runner, suite: 'folder', timeout: 0,
-      args: [libweft, executable(name, name + '.c', kwargs: compat_case), '--promotes=process'])
+      args: [runtimes, executable(name, name + '.c', kwargs: compat_case), '--promotes=process'])
 
 `compat_case` makes check.h and pthreads available. The runner enforces the time limit itself.
+
+A configuration is a back end and a number of carriers; `checked` is the build that checks locks.
 
 COMPAT_ROUNDS          runs in each configuration (default 1)
 COMPAT_CONFIGURATIONS  only these, such as `native uring-2 epoll-1`
@@ -26,7 +28,7 @@ import subprocess
 import sys
 import tempfile
 
-CONFIGURATIONS = "native uring-1 uring-2 uring-4 epoll-1 epoll-2 epoll-4"
+CONFIGURATIONS = "native uring-1 uring-2 uring-4 epoll-1 epoll-2 epoll-4 checked-2"
 SKIPPED = 77
 
 
@@ -115,8 +117,10 @@ def judge(command, options):
     rounds = range(1, int(os.environ.get("COMPAT_ROUNDS", "1")) + 1)
     reasons = set(options.promotes.split(","))
     for number, (back_end, carriers) in itertools.product(rounds, under_weft):
+        library = options.checked if back_end == "checked" else options.library
+        back_end = back_end.replace("checked", "uring")
         settings = {
-            "LD_PRELOAD": os.path.abspath(options.library),
+            "LD_PRELOAD": os.path.abspath(library),
             "WEFT_REQUIRE": "1",
             "WEFT_STATS": "1",
             "WEFT_IO": back_end,
@@ -126,7 +130,8 @@ def judge(command, options):
         if fault := status_fault(status) or weft_fault(output, back_end, carriers, reasons):
             # Only the kernel can say that the machine lacks something, or that the case is wrong.
             excuse = "native" not in chosen and judge_natively(command, options.limit)
-            return excuse or f"{output}round {number}, {back_end}, {carriers} carriers: {fault}"
+            where = f"{os.path.basename(library)}, {back_end}, {carriers} carriers"
+            return excuse or f"{output}round {number}, {where}: {fault}"
     return 0
 
 
@@ -143,6 +148,7 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("library", help="libweft.so")
+    parser.add_argument("checked", help="libweft-checked.so")
     parser.add_argument("command", nargs="+", help="the case and its arguments")
     parser.add_argument("--promotes", default="", help="allowed reasons, with commas between")
     parser.add_argument("--limit", type=float, default=60, help="seconds for one run")

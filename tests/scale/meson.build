@@ -4,7 +4,7 @@ foreach name : ['affinity', 'crowd', 'flat', 'stack_reuse']
 endforeach
 
 test('stack_reuse', compat_runner, suite: 'scale', timeout: 0,
-  args: [libweft, scale_programs['stack_reuse'], '--promotes=process'])
+  args: [runtimes, scale_programs['stack_reuse'], '--promotes=process'])
 
 # Within vm.max_map_count, so that these run before Linux 6.13 too.
 foreach name, arguments : {

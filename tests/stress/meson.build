@@ -3,9 +3,13 @@ stress = executable('stress', 'generator.c', 'threads.c', 'transfers.c', 'contro
   c_args: '-frounding-math',
   dependencies: [dependency('threads'), cc.find_library('m')])
 
-foreach name, mode : {'soak': [], 'soak-full-table': ['--full-table']}
+foreach name, mode : {
+  'soak': [],
+  'soak-full-table': ['--full-table'],
+  'soak-checked': ['--checked'],
+}
   test(name, find_program('soak'), args: [meson.project_build_root(), mode, '21', '1'],
-    depends: [stress, weft, libweft], suite: 'stress', timeout: 300)
+    depends: [stress, runtimes], suite: 'stress', timeout: 300)
 endforeach
 
 fault_programs = [
@@ -33,5 +37,5 @@ foreach name, promotes : {
   'take_top_numbers': 'process',
 }
   test(name, compat_runner, suite: 'stress', timeout: 0,
-    args: [libweft, executable(name, name + '.c', kwargs: compat_case), '--promotes=' + promotes])
+    args: [runtimes, executable(name, name + '.c', kwargs: compat_case), '--promotes=' + promotes])
 endforeach

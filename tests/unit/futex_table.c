@@ -1,5 +1,6 @@
 /* The table of futex waiters. */
 #include "syscall/futex/futex_table.h"
+#include "arch/user.h"
 #include "unit.h"
 
 enum { WORDS = 50000, PER_WORD = 3, WAITERS = 3, RACES = 50000 };
@@ -7,6 +8,11 @@ enum { WORDS = 50000, PER_WORD = 3, WAITERS = 3, RACES = 50000 };
 static uint32_t words[WORDS];
 static struct futex_waiter waiters[PER_WORD][WORDS];
 static _Atomic unsigned withdrawn, finished;
+
+long user_load32(const uint32_t *word)
+{
+	return *word;
+}
 
 static void wait_on(uint32_t *word, struct futex_waiter *waiter)
 {
@@ -33,7 +39,7 @@ static void move_one(uint32_t *from, uint32_t *to)
 {
 	struct futex_part *parts[2];
 
-	futex_lock_pair(from, to, parts);
+	futex_lock_pair(from, to, -1, parts);
 
 	struct futex_waiter *waiter = futex_next(parts[0], from, NULL);
 

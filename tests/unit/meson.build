@@ -59,3 +59,36 @@ test('plan-fuzz', setarch,
   suite: ['unit', 'slow'], timeout: 120)
 
 test('structure', system_python, args: [files('structure.py'), libweft], suite: 'unit')
+
+# The runtime with its locks checked. The behaviour cases and the soak run on it too.
+checked_build = {
+  'c_args': runtime_arguments + '-DWEFT_CHECKED',
+  'include_directories': runtime_includes,
+  'gnu_symbol_visibility': 'hidden',
+}
+checked_objects = static_library('checked', runtime_sources, runtime_sources_apart,
+  kwargs: checked_build)
+checked_library = checked_build + {
+  'link_whole': checked_objects,
+  'dependencies': runtime_dependencies,
+}
+checked_link_arguments = runtime_link_arguments + [
+  '-Wl,--wrap=user_copy,--wrap=user_load32,--wrap=user_store32,--wrap=user_compare_exchange32',
+]
+libweft_checked = shared_library('weft-checked', 'lock_checker.c', kwargs: checked_library,
+  link_args: checked_link_arguments)
+
+# Each planted fault is an edit to ids.c, which takes the real one's place, and what it must cause.
+foreach name, fault : {
+  'lock-inversion': ['/^.lock(&t->lock);/a lock(&ids.lock); unlock(&ids.lock);',
+    'ids taken under thread'],
+  'missing-lock': ['/^.lock(&ids.lock);/i next_id_locked();', 'next_id_locked lacks the ids lock'],
+}
+  planted = custom_target(input: runtime_folder / 'sched/kernel/ids.c', output: name + '.c',
+    capture: true, command: ['sed', fault[0], '@INPUT@'])
+  library = shared_library(name, planted, 'lock_checker.c', kwargs: checked_library,
+    link_args: checked_link_arguments + '-Wl,--allow-multiple-definition')
+  test('planted-' + name, find_program('sh'), suite: 'unit',
+    args: ['-c', 'timeout -s KILL 20 env LD_PRELOAD="./$0" "$1" skynet 100 2>&1 | grep "lock check: $2"',
+      library, bench_pthread, fault[1]])
+endforeach

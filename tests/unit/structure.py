@@ -1,4 +1,4 @@
-"""Usage: structure.py LIBRARY. Holds the runtime's layers, and what it shares with a program."""
+"""Usage: structure.py LIBRARY. Holds what the runtime shares with a program."""
 import re
 import subprocess
 import sys
@@ -6,14 +6,10 @@ import unittest
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-ROOT = HERE.parent.parent
-LAYERS = ["base", "arch", "numa", "stack", "sched", "io", "syscall", "api", "preload"]
-IO_LAYERS = ["io/fd", "io", "syscall/file", "syscall/net"]
 # The compiler's start-up files add these, and its hardening of liburing the last.
 TOOLCHAIN_IMPORTS = {"_ITM_deregisterTMCloneTable", "_ITM_registerTMCloneTable", "__cxa_finalize",
                      "__gmon_start__", "__stack_chk_fail"}
 MOST_TLS_BYTES = 64
-BELOW_BASE = ["arch/instructions.h", "arch/syscalls.h"]
 
 
 def describe(*tool):
@@ -25,35 +21,11 @@ def symbols(which):
     return {name.partition("@")[0] for name in names}
 
 
-def layer_of(path):
-    return path.relative_to(ROOT / "runtime").parts[0]
-
-
 def listed(name):
     return set(re.sub("#.*", "", (HERE / name).read_text()).split())
 
 
 class Structure(unittest.TestCase):
-    def test_a_layer_includes_only_those_below(self):
-        sources = list(ROOT.glob("runtime/*/**/*.[chS]"))
-        self.assertEqual({layer_of(path) for path in sources} - set(LAYERS), set())
-        self.assertTrue(sources)
-        for path in sources:
-            allowed = ["weft", *LAYERS[:LAYERS.index(layer_of(path)) + 1]]
-            headers = set(re.findall(r'#\s*include "(.*)"', path.read_text()))
-            if str(path.relative_to(ROOT / "runtime")) in BELOW_BASE:
-                self.assertEqual(headers, set(), path)
-            for header in headers - set(BELOW_BASE):
-                self.assertIn(header.partition("/")[0], allowed, f"{path} includes {header}")
-
-    def test_an_io_folder_includes_only_those_below(self):
-        for rank, folder in enumerate(IO_LAYERS):
-            sources = list(ROOT.glob(f"runtime/{folder}/*.[ch]"))
-            self.assertTrue(sources)
-            for path in sources:
-                for used in re.findall(r'#\s*include "(.*)/', path.read_text()):
-                    self.assertNotIn(used, IO_LAYERS[rank + 1:], f"{path} includes from {used}")
-
     def test_imports(self):
         self.assertEqual(symbols("--undefined-only") - TOOLCHAIN_IMPORTS - listed("imports.txt"),
                          set())

@@ -15,11 +15,11 @@ SKIPPED = 77
 
 
 def behaviour_cases(build):
-    """Each case of the compat suite, which follows the runner and the library, with the files
+    """Each case of the compat suite, which follows the runner and two libraries, with the files
     that are its arguments. The guest has no Python for those that are scripts."""
     tests = json.loads(Path(build, "meson-info/intro-tests.json").read_text(encoding="utf-8"))
     cases = [
-        [os.path.abspath(Path(build, word)) for word in test["cmd"][index + 2:] if word[0] != "-"]
+        [os.path.abspath(Path(build, word)) for word in test["cmd"][index + 3:] if word[0] != "-"]
         for test in tests
         if test["suite"] == ["weft:compat"] and re.search(os.getenv("VM_CASES", ""), test["name"])
         for index, word in enumerate(test["cmd"])

@@ -16,7 +16,7 @@ enum {
 extern const char libc_clone[] __asm__("__clone");
 extern const char libc_syscall[] __asm__("syscall");
 
-struct lock patch_lock;
+LOCK(patch) patch_lock;
 static PER_ACTIVATION _Atomic unsigned changes_under_way;
 static _Atomic uint64_t trap_count;
 static struct object libc;
@@ -177,6 +177,7 @@ void patch_restorer(uintptr_t restorer)
 
 static bool patch_locked(uintptr_t address, long number)
 {
+	ASSERT_LOCKED(&patch_lock);
 	struct site *site = site_for(address);
 
 	if (!site)
@@ -208,13 +209,15 @@ void patch_trapped_site(uintptr_t site, long number)
 static bool patch_first(uintptr_t start, uintptr_t end, uint32_t number)
 {
 	uint64_t wanted = 0xb8 | (uint64_t)number << 8 | 0x050fUL << 40, found;
+	bool patched = false;
 
-	for (uintptr_t at = start; at + sizeof(found) <= end; at++) {
+	lock(&patch_lock);
+	for (uintptr_t at = start; !patched && at + sizeof(found) <= end; at++) {
 		memcpy(&found, (const void *)at, sizeof(found));
-		if (found << 8 == wanted << 8 && patch_locked(at + JUMP_LENGTH, number))
-			return true;
+		patched = found << 8 == wanted << 8 && patch_locked(at + JUMP_LENGTH, number);
 	}
-	return false;
+	unlock(&patch_lock);
+	return patched;
 }
 
 const char *patch_thread_creation(void)

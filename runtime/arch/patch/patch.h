@@ -14,7 +14,7 @@ struct site_report {
 };
 
 /* Hold it over fork, so that the child gets no half-written patch. */
-extern struct lock patch_lock;
+extern LOCK(patch) patch_lock;
 
 /* Patches libc's clone and clone3 sites. Returns why that failed, or NULL. */
 const char *patch_thread_creation(void);

@@ -63,7 +63,7 @@ static void verify(struct descriptor *d, int fd)
 {
 	if (identify(fd) == LOAD(&d->identity, relaxed))
 		return;
-	lock(&d->lock);
+	descriptor_lock(d);
 	uint64_t identity = identify(fd), known = LOAD(&d->identity, relaxed);
 
 	if (identity != known && LOAD(&d->kind, relaxed) != KIND_HIDDEN) {
@@ -72,7 +72,7 @@ static void verify(struct descriptor *d, int fd)
 		descriptor_reset_locked(d);
 		STORE(&d->identity, identity, relaxed);
 	}
-	unlock(&d->lock);
+	descriptor_unlock(d);
 }
 
 struct descriptor *descriptor_at(int fd)
@@ -194,24 +194,25 @@ static enum file_kind examine(int fd)
 
 enum file_kind descriptor_classify(struct descriptor *d, int fd)
 {
-	lock(&d->lock);
+	descriptor_lock(d);
 	uint32_t generation = d->generation;
 
-	unlock(&d->lock);
+	descriptor_unlock(d);
 	enum file_kind kind = examine(fd);
 
-	lock(&d->lock);
+	descriptor_lock(d);
 	if (d->generation == generation && LOAD(&d->kind, relaxed) == KIND_UNKNOWN) {
 		/* An untouched entry has as many edges as it was drained at. */
 		readiness_announce_locked(d, EVERY_EVENT);
 		STORE(&d->kind, kind, release);
 	}
-	unlock(&d->lock);
+	descriptor_unlock(d);
 	return kind;
 }
 
 void descriptor_reset_locked(struct descriptor *d)
 {
+	ASSERT_LOCKED(&d->lock);
 	STORE(&d->kind, KIND_UNKNOWN, relaxed);
 	STORE(&d->disturbed, false, relaxed);
 	STORE(&d->refuses_nowait, false, relaxed);
@@ -247,10 +248,10 @@ void descriptor_renew(int fd)
 		STORE(&d->fenced, false, release);
 	if (!d || likely(!descriptor_is_in_use(d)))
 		return;
-	lock(&d->lock);
+	descriptor_lock(d);
 	readiness_detach_all_locked(d);
 	descriptor_reset_locked(d);
-	unlock(&d->lock);
+	descriptor_unlock(d);
 }
 
 void descriptor_created(int fd, enum file_kind kind)
@@ -259,13 +260,13 @@ void descriptor_created(int fd, enum file_kind kind)
 
 	if (!d)
 		return;
-	lock(&d->lock);
+	descriptor_lock(d);
 	descriptor_reset_locked(d);
 	STORE(&d->private_in, sharing_epoch(), relaxed);
 	if (unlikely(LOAD(&fds_change_unseen, relaxed)))
 		STORE(&d->identity, identify(fd), relaxed);
 	STORE(&d->kind, kind, release);
-	unlock(&d->lock);
+	descriptor_unlock(d);
 }
 
 void descriptor_forget(int fd)
@@ -274,10 +275,10 @@ void descriptor_forget(int fd)
 
 	if (!d)
 		return;
-	lock(&d->lock);
+	descriptor_lock(d);
 	if (LOAD(&d->kind, relaxed) != KIND_HIDDEN)
 		descriptor_reset_locked(d);
-	unlock(&d->lock);
+	descriptor_unlock(d);
 }
 
 void descriptor_shared(int fd)
@@ -286,9 +287,9 @@ void descriptor_shared(int fd)
 
 	if (!d)
 		return;
-	lock(&d->lock);
+	descriptor_lock(d);
 	STORE(&d->private_in, 0, relaxed);
-	unlock(&d->lock);
+	descriptor_unlock(d);
 }
 
 void descriptors_all_shared(void)
@@ -302,10 +303,10 @@ void descriptor_modes_changed(int fd)
 
 	if (!d)
 		return;
-	lock(&d->lock);
+	descriptor_lock(d);
 	STORE(&d->known_modes, 0, relaxed);
 	FETCH(add, &d->mode_changes, 1, release);
-	unlock(&d->lock);
+	descriptor_unlock(d);
 }
 
 bool descriptor_is_private(const struct descriptor *d)
@@ -337,19 +338,19 @@ bool descriptor_is_nonblocking(struct descriptor *d, int fd)
 	/* A closed descriptor counts as non-blocking: the call fails at once. */
 	if (flags < 0 || flags & O_NONBLOCK)
 		return true;
-	lock(&d->lock);
+	descriptor_lock(d);
 	if (LOAD(&d->mode_changes, relaxed) == changes)
 		FETCH(or, &d->known_modes, KNOWS_BLOCKING, release);
-	unlock(&d->lock);
+	descriptor_unlock(d);
 	return false;
 }
 
 void descriptor_forget_modes(struct descriptor *d, int64_t now)
 {
-	lock(&d->lock);
+	descriptor_lock(d);
 	STORE(&d->known_modes, 0, relaxed);
 	STORE(&d->modes_read_at, now, relaxed);
-	unlock(&d->lock);
+	descriptor_unlock(d);
 }
 
 bool descriptor_is_recent(struct descriptor *d, int64_t now)
@@ -374,11 +375,11 @@ int64_t descriptor_timeout(struct descriptor *d, int fd, enum direction directio
 		time_from_timespec((struct timespec){ span.tv_sec, span.tv_usec * MICROSECOND });
 
 	timeout = timeout ? timeout : NEVER;
-	lock(&d->lock);
+	descriptor_lock(d);
 	if (LOAD(&d->mode_changes, relaxed) == changes) {
 		STORE(&d->timeouts[direction], timeout, relaxed);
 		FETCH(or, &d->known_modes, KNOWS_TIMEOUT << direction, release);
 	}
-	unlock(&d->lock);
+	descriptor_unlock(d);
 	return timeout;
 }

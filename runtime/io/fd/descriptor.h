@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/list.h"
-#include "base/lock.h"
+#include "sched/wait.h"
 
 enum file_kind {
 	KIND_UNKNOWN,
@@ -25,7 +25,7 @@ enum file_kind {
 enum direction { READING, WRITING };
 
 struct descriptor {
-	struct lock lock;
+	LOCK(descriptor) lock;
 	_Atomic uint8_t kind;	/* its release hands the rest to descriptor_kind() */
 	_Atomic bool disturbed; /* has shown a hang-up, an error or urgent data */
 	_Atomic bool refuses_nowait;
@@ -97,6 +97,16 @@ bool descriptor_is_recent(struct descriptor *d, int64_t now);
 void descriptor_forget_modes(struct descriptor *d, int64_t now);
 /* A socket's timeout, or NEVER. */
 int64_t descriptor_timeout(struct descriptor *d, int fd, enum direction direction);
+
+static inline void descriptor_lock(struct descriptor *d)
+{
+	lock_deferring_wakes(&d->lock);
+}
+
+static inline void descriptor_unlock(struct descriptor *d)
+{
+	unlock_and_wake(&d->lock);
+}
 
 static inline enum file_kind descriptor_kind(struct descriptor *d, int fd)
 {

@@ -13,7 +13,7 @@ enum { HIGHEST_FLOOR = 1 << 16, RESERVED = 16 };
 
 static PER_ACTIVATION struct rlimit program_limit;
 static PER_ACTIVATION uint64_t first_table_size;
-static PER_ACTIVATION struct lock floor_lock;
+static PER_ACTIVATION LOCK(hidden_floor) floor_lock;
 PER_ACTIVATION _Atomic int hidden_floor;
 
 /* Each side counts itself in and then looks at the other; a change gives way. */
@@ -105,11 +105,11 @@ static long duplicate_and_hide(int fd, struct hidden *owner, int lowest)
 		sys(SYS_close, copy);
 		return -ENOMEM;
 	}
-	lock(&d->lock);
+	descriptor_lock(d);
 	descriptor_reset_locked(d);
 	d->hidden = owner;
 	STORE(&d->kind, KIND_HIDDEN, relaxed);
-	unlock(&d->lock);
+	descriptor_unlock(d);
 	lock(&floor_lock);
 	if (copy < LOAD(&hidden_floor, relaxed))
 		STORE(&hidden_floor, (int)copy, relaxed);
@@ -147,7 +147,7 @@ static struct descriptor *drain_and_lock(struct hidden *owner, int old)
 	for (unsigned attempts = 0; LOAD(&owner->users, seq_cst); backoff(&attempts))
 		idle_wake_poller();
 	STORE(&owner->draining, false, relaxed);
-	lock(&d->lock);
+	descriptor_lock(d);
 	return d;
 }
 
@@ -161,13 +161,14 @@ long hidden_move(struct hidden *owner, int lowest)
 	struct descriptor *d = drain_and_lock(owner, old);
 
 	hidden_close_locked(d, old);
-	unlock(&d->lock);
+	descriptor_unlock(d);
 	return 0;
 }
 
 /* The entry is reset first, since the kernel may hand the fd out as soon as it is closed. */
 void hidden_close_locked(struct descriptor *d, int fd)
 {
+	ASSERT_LOCKED(&d->lock);
 	begin_change();
 	STORE(&d->closing, true, relaxed);
 	/* Pairs with the acquire of `kind` in hidden_look_up(). */
@@ -198,7 +199,7 @@ void hidden_close(struct hidden *owner)
 	struct descriptor *d = drain_and_lock(owner, old);
 
 	hidden_close_locked(d, old);
-	unlock(&d->lock);
+	descriptor_unlock(d);
 }
 
 void hidden_close_all(void)

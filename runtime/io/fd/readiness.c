@@ -13,10 +13,10 @@ struct descriptor *readiness_lock(struct io_waiter *w)
 	for (;;) {
 		struct descriptor *d = LOAD(&w->descriptor, acquire);
 
-		lock(&d->lock);
+		descriptor_lock(d);
 		if (likely(LOAD(&w->descriptor, relaxed) == d))
 			return d;
-		unlock(&d->lock);
+		descriptor_unlock(d);
 	}
 }
 
@@ -29,6 +29,7 @@ static void count_edge(struct descriptor *d, enum direction direction)
 static inline void announce_locked(struct descriptor *d, uint32_t events,
 				   void (*wake)(struct thread *))
 {
+	ASSERT_LOCKED(&d->lock);
 	bool exclusive_woken = false;
 
 	if (events & READ_EVENTS)
@@ -47,6 +48,7 @@ static inline void announce_locked(struct descriptor *d, uint32_t events,
 
 void readiness_announce_locked(struct descriptor *d, uint32_t events)
 {
+	ASSERT_LOCKED(&d->lock);
 	announce_locked(d, events, thread_wake_in_turn);
 }
 
@@ -57,9 +59,9 @@ void readiness_wake_peer(struct descriptor *d)
 
 	if (!peer)
 		return;
-	lock(&peer->lock);
+	descriptor_lock(peer);
 	announce_locked(peer, EPOLLIN, thread_wake);
-	unlock(&peer->lock);
+	descriptor_unlock(peer);
 }
 
 uint32_t readiness_reported_since(struct io_waiter *w, uint64_t round, uint32_t events)
@@ -70,21 +72,22 @@ uint32_t readiness_reported_since(struct io_waiter *w, uint64_t round, uint32_t 
 
 	events = holds ? d->reported & (events | ALWAYS_REPORTED) : 0;
 	d->reported = 0; /* the caller may now take what there was */
-	unlock(&d->lock);
+	descriptor_unlock(d);
 	return events;
 }
 
 void readiness_join(struct io_waiter *w, struct thread *self, struct descriptor *d, int fd)
 {
 	*w = (struct io_waiter){ .thread = self, .descriptor = d, .fd = fd };
-	lock(&d->lock);
+	descriptor_lock(d);
 	list_append(&d->waiters, &w->link);
 	d->reported = 0;
-	unlock(&d->lock);
+	descriptor_unlock(d);
 }
 
 static void set_state_locked(struct io_waiter *w, enum waiter_state state)
 {
+	ASSERT_LOCKED(&LOAD(&w->descriptor, relaxed)->lock);
 	STORE(&w->state, state, relaxed);
 	w->changes++;
 }
@@ -96,7 +99,7 @@ void readiness_set_busy(struct io_waiter *w, bool busy)
 	w->wanted = 0;
 	w->argument = NULL;
 	set_state_locked(w, busy ? WAITER_BUSY : WAITER_BLOCKING);
-	unlock(&d->lock);
+	descriptor_unlock(d);
 }
 
 void readiness_block(struct io_waiter *w, long *argument)
@@ -106,7 +109,7 @@ void readiness_block(struct io_waiter *w, long *argument)
 	w->argument = argument;
 	*argument = LOAD(&w->fd, relaxed);
 	set_state_locked(w, WAITER_BLOCKING);
-	unlock(&d->lock);
+	descriptor_unlock(d);
 }
 
 static bool has_exclusive_waiter(struct descriptor *d)
@@ -127,11 +130,12 @@ void readiness_leave(struct io_waiter *w)
 		readiness_announce_locked(d, EPOLLIN);
 	if (unlikely(descriptor_is_orphan(d)) && !d->waiters.first)
 		hidden_close_locked(d, LOAD(&w->fd, relaxed));
-	unlock(&d->lock);
+	descriptor_unlock(d);
 }
 
 void readiness_arm_locked(struct io_waiter *w, uint32_t events, const uint32_t edges[2])
 {
+	ASSERT_LOCKED(&LOAD(&w->descriptor, relaxed)->lock);
 	struct descriptor *d = LOAD(&w->descriptor, relaxed);
 	bool missed =
 		w->moved ||
@@ -147,6 +151,7 @@ void readiness_arm_locked(struct io_waiter *w, uint32_t events, const uint32_t e
 
 void readiness_move_locked(struct io_waiter *w, struct descriptor *to, int fd)
 {
+	ASSERT_LOCKED(&LOAD(&w->descriptor, relaxed)->lock);
 	list_remove(&LOAD(&w->descriptor, relaxed)->waiters, &w->link);
 	list_append(&to->waiters, &w->link);
 	w->moved = true;
@@ -159,7 +164,8 @@ void readiness_move_locked(struct io_waiter *w, struct descriptor *to, int fd)
 
 void readiness_detach_locked(struct io_waiter *w)
 {
-	lock(&nowhere.lock);
+	ASSERT_LOCKED(&LOAD(&w->descriptor, relaxed)->lock);
+	lock_nested(&nowhere.lock);
 	STORE(&w->evicted, true, relaxed);
 	readiness_move_locked(w, &nowhere, -1);
 	unlock(&nowhere.lock);
@@ -167,6 +173,7 @@ void readiness_detach_locked(struct io_waiter *w)
 
 void readiness_detach_all_locked(struct descriptor *d)
 {
+	ASSERT_LOCKED(&d->lock);
 	readiness_announce_locked(d, EVERY_EVENT);
 	LIST_FOR_EACH(w, &d->waiters, struct io_waiter, link)
 		readiness_detach_locked(w);

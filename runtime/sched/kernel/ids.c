@@ -25,7 +25,7 @@ struct id_range {
 };
 
 static PER_ACTIVATION struct {
-	struct lock lock;
+	LOCK(ids) lock;
 	unsigned owned;
 	struct id_range *range; /* the cursor goes round them all, so that an id is reused late */
 	pid_t cursor;
@@ -92,6 +92,7 @@ static void hold_kernel_id(struct kthread *self)
 /* A kernel id that stays this process's, and from which no range has been made. Or 0. */
 static pid_t new_kernel_id_locked(void)
 {
+	ASSERT_LOCKED(&ids.lock);
 	if (!ids.uses_keepers_id) {
 		ids.uses_keepers_id = true;
 		return keeper_tid();
@@ -103,6 +104,7 @@ static pid_t new_kernel_id_locked(void)
 
 static bool find_range_locked(struct id_range *range)
 {
+	ASSERT_LOCKED(&ids.lock);
 	range->first = (pid_t)keeper_run(claim, NULL);
 	range->end = range->first + IDS_PER_CLAIM;
 	if (range->first > 0)
@@ -116,6 +118,7 @@ static bool find_range_locked(struct id_range *range)
 
 static bool grow_locked(void)
 {
+	ASSERT_LOCKED(&ids.lock);
 	struct id_range *range = memory_alloc(sizeof(*range));
 	id_slot *table = pages_map(IDS_PER_TABLE * sizeof(*table)), *none = NULL;
 	bool found = range && table && find_range_locked(range);
@@ -144,6 +147,7 @@ static id_slot *slot_of(pid_t id)
 
 static pid_t next_id_locked(void)
 {
+	ASSERT_LOCKED(&ids.lock);
 	if (ids.cursor == ids.range->end) {
 		ids.range = ids.range->next;
 		ids.cursor = ids.range->first;
@@ -190,7 +194,7 @@ struct thread *thread_find(pid_t id)
 	return t && LOAD(&t->id, acquire) == id ? t : NULL;
 }
 
-struct thread *thread_find_locked(pid_t id)
+struct thread *thread_find_and_lock(pid_t id)
 {
 	struct thread *t = thread_find(id);
 

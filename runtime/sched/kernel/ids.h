@@ -17,7 +17,7 @@ void id_release(struct thread *t);
 /* The live thread with this id, which may exit at any moment; or NULL. */
 struct thread *thread_find(pid_t id);
 /* Likewise, but locked, which keeps it from exiting. */
-struct thread *thread_find_locked(pid_t id);
+struct thread *thread_find_and_lock(pid_t id);
 
 /* False for the ids that only the kernel can know. */
 static inline bool id_is_virtual(pid_t id)

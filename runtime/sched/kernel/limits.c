@@ -21,7 +21,7 @@ static PER_ACTIVATION struct {
 	_Atomic unsigned review_above, cgroup_review_above; /* counts of threads */
 	_Atomic uint64_t reviewed_at, cgroup_reviewed_at;
 	_Atomic bool tight;
-	struct lock lock; /* for the rest, and for writing the above */
+	LOCK(limits) lock; /* for the rest, and for writing the above */
 	struct machine_rules rules;
 	bool locks_memory;
 } limits CACHE_ALIGNED;
@@ -94,7 +94,7 @@ static bool has_pids_max(void)
 	return has;
 }
 
-static bool new_memory_is_locked(void)
+static bool locks_new_memory(void)
 {
 	void *page = pages_map_lasting(PAGE_BYTES);
 	bool locked = !page || sys(SYS_madvise, page, PAGE_BYTES, MADV_DONTNEED);
@@ -107,7 +107,7 @@ static bool new_memory_is_locked(void)
 void limits_import(void)
 {
 	machine_read_rules(&limits.rules, "");
-	limits.locks_memory = new_memory_is_locked();
+	limits.locks_memory = locks_new_memory();
 	STORE(&limits.cgroup_review_above, FIRST_CGROUP_REVIEW, relaxed);
 	STORE(&limits.cgroup_reviewed_at, clock_ticks(), relaxed);
 	read_limits();

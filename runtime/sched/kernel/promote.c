@@ -51,7 +51,7 @@ static long bind_kthread(pid_t id, enum counter reason)
 
 	if (!k)
 		return -EAGAIN;
-	struct thread *t = thread_find_locked(id);
+	struct thread *t = thread_find_and_lock(id);
 	bool bound = t && CAS(&t->own_kthread, &none, k);
 
 	if (bound) {
@@ -75,7 +75,7 @@ long thread_promote_by_id(struct thread *self, pid_t id, enum counter reason)
 	struct thread *t = thread_find(id);
 	long result = t && promotion_of(t) ? 0 : bind_kthread(id, reason);
 
-	t = result ? NULL : thread_find_locked(id);
+	t = result ? NULL : thread_find_and_lock(id);
 	if (!t)
 		return result ? result : -ESRCH;
 	struct kthread *k = LOAD(&t->own_kthread, acquire);

@@ -12,13 +12,14 @@
 #define LINGERS (2 * SECOND)
 
 static PER_ACTIVATION struct {
-	struct lock lock;
+	LOCK(supply) lock;
 	struct list idle;
 	_Atomic uint32_t arrivals;
 } supply CACHE_ALIGNED;
 
 static void unlist_locked(struct kthread *k)
 {
+	ASSERT_LOCKED(&supply.lock);
 	list_remove(&supply.idle, &k->supply.link);
 	k->supply.listed = false;
 }
@@ -79,7 +80,7 @@ struct kthread *supply_take(enum kthread_role role)
 
 	lock(&supply.lock);
 	if (supply.idle.first) { /* the newest, so that the rest can time out */
-		k = LIST_ENTRY(supply.idle.first->previous, struct kthread, supply.link);
+		k = CONTAINER_OF(supply.idle.first->previous, struct kthread, supply.link);
 		unlist_locked(k);
 		k->role = role;
 	}

@@ -24,8 +24,10 @@ void futex_release_waiter(struct futex_part *part, struct futex_waiter *waiter)
 
 long futex_wake_locked(struct futex_part *part, uint32_t *word, int most, uint32_t bitset)
 {
+	ASSERT_RANK_LOCKED(futex);
 	long woken = 0;
 
+	futex_note_wake(part);
 	for (struct futex_waiter *waiter = futex_next(part, word, NULL), *next; waiter;
 	     waiter = next) {
 		bool matches = waiter->bitset & bitset;
@@ -60,10 +62,12 @@ long futex_wake(uint32_t *word, int most, uint32_t bitset, bool shared)
 
 	if (unlikely(!wants_more(woken, most)))
 		return woken;
+	wakes_defer();
 	struct futex_part *part = futex_lock(word);
 	long more = futex_wake_locked(part, word, most - (int)woken, bitset);
 
 	futex_unlock(part);
+	wakes_resume();
 	woken = more < 0 ? more : woken + more;
 	if (shared && !woken && user_load32(word) < 0) /* the kernel needs the page for a key */
 		return -EFAULT;
@@ -103,20 +107,26 @@ long futex_keep_waiting(struct thread *self)
 			       futex_end_wait(self, over);
 }
 
-long futex_wait(struct thread *self, uint32_t *word, uint32_t bitset, enum futex_kind kind)
+long futex_enqueue_if_equal(struct thread *self, uint32_t *word, uint32_t bitset,
+			    enum futex_kind kind)
 {
-	struct futex_part *part = futex_lock(word);
-	long value = user_load32(word);
+	struct futex_part *part;
+	long result = futex_lock_if_equal(word, futex_expected(self), &part);
 
-	if (value != futex_expected(self)) {
-		futex_unlock(part);
-		return value < 0 ? value : -EAGAIN;
-	}
+	if (result)
+		return result;
 	self->futex.bitset = bitset;
 	self->futex.kind = kind;
 	futex_enqueue_self(part, self, word);
 	futex_unlock(part);
-	return futex_keep_waiting(self);
+	return 0;
+}
+
+long futex_wait(struct thread *self, uint32_t *word, uint32_t bitset)
+{
+	long result = futex_enqueue_if_equal(self, word, bitset, FUTEX_KIND_PLAIN);
+
+	return result ? result : futex_keep_waiting(self);
 }
 
 static bool takes_timeout(int command)
@@ -201,7 +211,7 @@ static long perform(struct thread *self, int command)
 	case FUTEX_WAIT:
 	case FUTEX_WAIT_BITSET:
 		futex_expect(self, ARG(self, 2), shared);
-		return futex_wait(self, word, bitset, FUTEX_KIND_PLAIN);
+		return futex_wait(self, word, bitset);
 	case FUTEX_WAKE:
 	case FUTEX_WAKE_BITSET:
 		return futex_wake(word, INT_ARG(self, 2), bitset, shared);
@@ -215,9 +225,7 @@ static long perform(struct thread *self, int command)
 		return futex_unlock_pi(self, word);
 	case FUTEX_WAIT_REQUEUE_PI:
 		futex_expect(self, ARG(self, 2), shared);
-		return word == POINTER_ARG(self, 4) ?
-			       -EINVAL :
-			       futex_wait(self, word, bitset, FUTEX_KIND_TO_REQUEUE);
+		return word == POINTER_ARG(self, 4) ? -EINVAL : futex_wait_for_requeue(self, word);
 	default:
 		return requeue(self, command, shared);
 	}

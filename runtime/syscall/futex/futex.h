@@ -38,7 +38,10 @@ long futex_wake(uint32_t *word, int most, uint32_t bitset, bool shared);
 long futex_wake_locked(struct futex_part *part, uint32_t *word, int most, uint32_t bitset);
 void futex_release_waiter(struct futex_part *part, struct futex_waiter *waiter);
 /* After wait_begin() and futex_expect(), on a word that no other process can see. */
-long futex_wait(struct thread *self, uint32_t *word, uint32_t bitset, enum futex_kind kind);
+long futex_wait(struct thread *self, uint32_t *word, uint32_t bitset);
+/* Its first half. Returns 0 once the thread is in the table. */
+long futex_enqueue_if_equal(struct thread *self, uint32_t *word, uint32_t bitset,
+			    enum futex_kind kind);
 /* For a thread that is in the table and has begun its wait. */
 long futex_keep_waiting(struct thread *self);
 /* Takes it out. Returns the call's result, given what wait_check() said. */
@@ -53,7 +56,9 @@ struct requeue {
 	long expected;			   /* negative if the word is not to be compared */
 	bool from_is_shared, to_is_shared; /* named without the private flag */
 	bool to_lock;
-	bool leaves_table; /* not for the caller to set */
+	/* Not for the caller to set: */
+	bool leaves_table;
+	uint32_t held_by_to;
 };
 
 /* The request must be that of the call in progress. */
@@ -66,7 +71,8 @@ void futex_release_one_of_many(struct futex_waiter *waiter);
 /* futex_pi.c: there are no priorities among virtual threads, so these are fair locks. */
 long futex_lock_pi(struct thread *self, uint32_t *word, bool only_try);
 long futex_unlock_pi(struct thread *self, uint32_t *word);
-long futex_requeue_pi(struct futex_part *parts[2], uint32_t *from, uint32_t *to, int most_moved);
+long futex_wait_for_requeue(struct thread *self, uint32_t *word);
+long futex_requeue_pi(const struct requeue *request);
 /* From a coroutine, for a word in shared memory. */
 long futex_pi_shared(struct thread *self, int command);
 /* Gives the lock to the first waiter, if the word still holds that id. */

@@ -88,18 +88,17 @@ static long enqueue(struct vector_wait *wait, size_t index)
 {
 	struct vector_waiter *entry = &wait->waiters[index];
 	uint32_t *word = (uint32_t *)wait->asked[index].uaddr;
-	struct futex_part *part = futex_lock(word);
-	long value = user_load32(word);
-	bool matches = value == (long)wait->asked[index].val;
+	struct futex_part *part;
+	long result = futex_lock_if_equal(word, wait->asked[index].val, &part);
 
-	if (matches) {
-		entry->wait = wait;
-		entry->waiter.bitset = FUTEX_BITSET_MATCH_ANY;
-		entry->waiter.kind = FUTEX_KIND_ONE_OF_MANY;
-		futex_enqueue(part, &entry->waiter, word);
-	}
+	if (result)
+		return result;
+	entry->wait = wait;
+	entry->waiter.bitset = FUTEX_BITSET_MATCH_ANY;
+	entry->waiter.kind = FUTEX_KIND_ONE_OF_MANY;
+	futex_enqueue(part, &entry->waiter, word);
 	futex_unlock(part);
-	return matches ? 0 : value < 0 ? value : -EAGAIN;
+	return 0;
 }
 
 static long wait_for_any(struct thread *self, struct vector_wait *wait)
@@ -172,8 +171,7 @@ long call_futex_wait(struct thread *self)
 	long result = begin_wait(self, POINTER_ARG(self, 4), INT_ARG(self, 5));
 
 	futex_expect(self, ARG(self, 1), !(ARG(self, 3) & FUTEX_PRIVATE_FLAG));
-	return result ? result :
-			futex_wait(self, POINTER_ARG(self, 0), ARG(self, 2), FUTEX_KIND_PLAIN);
+	return result ? result : futex_wait(self, POINTER_ARG(self, 0), ARG(self, 2));
 }
 
 long call_futex_requeue(struct thread *self)

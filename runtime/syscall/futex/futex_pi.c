@@ -1,5 +1,5 @@
 /* futex_pi.c - the priority-inheriting futexes' protocol: the word holds the owner's id, and
- * unlocking hands it to the first waiter. */
+ * unlocking hands it to the first waiter. A word is claimed while it and its waiters change. */
 #include "sched/kernel/ids.h"
 #include "sched/kernel/promote.h"
 #include "syscall/calls.h"
@@ -23,12 +23,41 @@ static pid_t owner_of(const uint32_t *word)
 	return value < 0 ? 0 : (pid_t)(value & FUTEX_TID_MASK);
 }
 
-/* Takes the lock for `id`, or marks it as having waiters. */
-static long acquire_or_mark(struct futex_part *part, uint32_t *word, uint32_t id)
-{
-	struct futex_waiter *first = futex_next(part, word, NULL);
+/* A claimed word's first waiters. */
+struct queue {
+	struct futex_waiter *first;
+	bool has_more;
+	bool is_mixed; /* the first is of another kind, and may be gone */
+};
 
-	if (first && first->kind != FUTEX_KIND_LOCK)
+static struct queue queue_of(const uint32_t *word, enum futex_kind kind)
+{
+	struct futex_part *part = futex_lock(word);
+	struct futex_waiter *first = futex_next(part, word, NULL);
+	struct queue queue = { first, first && futex_next(part, word, first),
+			       first && first->kind != kind };
+
+	futex_unlock(part);
+	return queue;
+}
+
+static void release_waiter(const uint32_t *word, struct futex_waiter *waiter)
+{
+	struct futex_part *part = futex_lock(word);
+
+	wakes_defer();
+	futex_release_waiter(part, waiter);
+	futex_unlock(part);
+	wakes_resume();
+}
+
+/* Takes the lock for `id`, or marks it as having waiters. */
+static long acquire_or_mark(uint32_t *word, uint32_t id)
+{
+	struct queue queue = queue_of(word, FUTEX_KIND_LOCK);
+	struct futex_waiter *first = queue.first;
+
+	if (queue.is_mixed)
 		return -EINVAL;
 	for (;;) {
 		long value = user_load32(word);
@@ -53,34 +82,35 @@ static long acquire_or_mark(struct futex_part *part, uint32_t *word, uint32_t id
 	}
 }
 
-static long hand_over(struct futex_part *part, uint32_t *word, uint32_t kept_flags)
+static long hand_over(uint32_t *word, uint32_t kept_flags)
 {
-	struct futex_waiter *first = futex_next(part, word, NULL);
+	struct queue queue = queue_of(word, FUTEX_KIND_LOCK);
+	struct futex_waiter *first = queue.first;
 
-	if (first && first->kind != FUTEX_KIND_LOCK)
+	if (queue.is_mixed)
 		return -EINVAL;
 	if (!first)
 		return kept_flags ? 0 : user_store32(word, 0);
 	if (user_store32(word, id_of(first) | FUTEX_WAITERS | kept_flags))
 		return -EFAULT;
-	if (futex_next(part, word, first))
+	if (queue.has_more)
 		FETCH(add, &first->awaited_locks, 1, relaxed);
-	futex_release_waiter(part, first);
+	release_waiter(word, first);
 	return 0;
 }
 
 /* After the waiter is enqueued. Either the owner sees it on exit, or it sees the owner gone. */
-static void tell_owner(struct futex_part *part, uint32_t *word, struct futex_waiter *waiter)
+static void tell_owner(uint32_t *word, struct futex_waiter *waiter)
 {
 	pid_t id = owner_of(word);
 	struct thread *owner = thread_find(id);
 
-	if (!id || futex_next(part, word, NULL) != waiter)
+	if (!id || queue_of(word, FUTEX_KIND_LOCK).first != waiter)
 		return;
 	if (owner)
 		FETCH(add, &owner->futex.awaited_locks, 1, seq_cst);
 	if (!owner || LOAD(&owner->id, seq_cst) != id)
-		hand_over(part, word, FUTEX_OWNER_DIED);
+		hand_over(word, FUTEX_OWNER_DIED);
 }
 
 static uint32_t *lock_awaited_by(struct thread *t)
@@ -107,15 +137,20 @@ static bool leads_to(struct thread *self, const uint32_t *word, int most_links)
 
 long futex_lock_pi(struct thread *self, uint32_t *word, bool only_try)
 {
-	struct futex_part *part = futex_lock(word);
-	long result = acquire_or_mark(part, word, LOAD(&self->id, relaxed));
+	struct futex_claim claim;
+
+	futex_claim(&claim, word);
+	long result = acquire_or_mark(word, LOAD(&self->id, relaxed));
 
 	if (result == CONTENDED && !only_try) {
+		struct futex_part *part = futex_lock(word);
+
 		self->futex.kind = FUTEX_KIND_LOCK;
 		futex_enqueue_self(part, self, word);
-		tell_owner(part, word, &self->futex);
+		futex_unlock(part);
+		tell_owner(word, &self->futex);
 	}
-	futex_unlock(part);
+	futex_unclaim(&claim);
 	if (result != CONTENDED || only_try)
 		return result == CONTENDED ? -EAGAIN : result;
 	/* Of two threads that close a cycle at once, one sees the other. */
@@ -126,27 +161,30 @@ long futex_lock_pi(struct thread *self, uint32_t *word, bool only_try)
 
 long futex_unlock_pi(struct thread *self, uint32_t *word)
 {
+	struct futex_claim claim;
+
 	stand_in_note_unlock(word);
-	struct futex_part *part = futex_lock(word);
+	futex_claim(&claim, word);
 	long result = user_load32(word);
 
 	if (result >= 0 && (result & FUTEX_TID_MASK) != LOAD(&self->id, relaxed))
 		result = -EPERM;
-	if (result >= 0 && futex_next(part, word, NULL))
+	if (result >= 0 && queue_of(word, FUTEX_KIND_LOCK).first)
 		FETCH(sub, &self->futex.awaited_locks, 1, relaxed);
 	if (result >= 0)
-		result = hand_over(part, word, 0);
-	futex_unlock(part);
+		result = hand_over(word, 0);
+	futex_unclaim(&claim);
 	return result;
 }
 
 void futex_pi_owner_died(uint32_t *word, pid_t left_in_word)
 {
-	struct futex_part *part = futex_lock(word);
+	struct futex_claim claim;
 
+	futex_claim(&claim, word);
 	if (owner_of(word) == left_in_word)
-		hand_over(part, word, FUTEX_OWNER_DIED);
-	futex_unlock(part);
+		hand_over(word, FUTEX_OWNER_DIED);
+	futex_unclaim(&claim);
 }
 
 static bool hand_over_if_left(struct thread *t, void *id)
@@ -165,29 +203,67 @@ void futex_pi_thread_exits(struct thread *self, pid_t id)
 		thread_search(hand_over_if_left, &id);
 }
 
-long futex_requeue_pi(struct futex_part *parts[2], uint32_t *from, uint32_t *to, int most_moved)
+long futex_wait_for_requeue(struct thread *self, uint32_t *word)
 {
-	long done = 0;
+	struct futex_claim claim;
 
-	for (struct futex_waiter *waiter;
-	     done <= most_moved && (waiter = futex_next(parts[0], from, NULL)); done++) {
-		if (waiter->kind != FUTEX_KIND_TO_REQUEUE ||
-		    POINTER_ARG(CONTAINER_OF(waiter, struct thread, futex), 4) != to)
+	futex_claim(&claim, word);
+	long result =
+		futex_enqueue_if_equal(self, word, FUTEX_BITSET_MATCH_ANY, FUTEX_KIND_TO_REQUEUE);
+
+	futex_unclaim(&claim);
+	return result ? result : futex_keep_waiting(self);
+}
+
+static void move_to_lock(struct futex_waiter *waiter, uint32_t *from, uint32_t *to)
+{
+	struct futex_part *parts[2];
+
+	futex_lock_pair(from, to, -1, parts);
+	futex_dequeue(parts[0], waiter);
+	waiter->kind = FUTEX_KIND_LOCK;
+	futex_enqueue(parts[1], waiter, to);
+	futex_unlock_pair(parts);
+	tell_owner(to, waiter);
+}
+
+static long requeue_claimed(const struct requeue *request)
+{
+	long value = user_load32(request->from), done = 0;
+
+	if (value != request->expected)
+		return value < 0 ? value : -EAGAIN;
+	for (; done <= request->most_moved; done++) {
+		struct queue queue = queue_of(request->from, FUTEX_KIND_TO_REQUEUE);
+
+		if (!queue.first)
+			break;
+		if (queue.is_mixed ||
+		    POINTER_ARG(CONTAINER_OF(queue.first, struct thread, futex), 4) != request->to)
 			return -EINVAL;
-		long result = acquire_or_mark(parts[1], to, id_of(waiter));
+		long result = acquire_or_mark(request->to, id_of(queue.first));
 
 		if (result < 0)
 			return result;
-		if (result == ACQUIRED) {
-			futex_release_waiter(parts[0], waiter);
-			continue;
-		}
-		futex_dequeue(parts[0], waiter);
-		waiter->kind = FUTEX_KIND_LOCK;
-		futex_enqueue(parts[1], waiter, to);
-		tell_owner(parts[1], to, waiter);
+		if (result == ACQUIRED)
+			release_waiter(request->from, queue.first);
+		else
+			move_to_lock(queue.first, request->from, request->to);
 	}
 	return done;
+}
+
+long futex_requeue_pi(const struct requeue *request)
+{
+	struct futex_claim claims[2];
+
+	futex_claim(&claims[0], MIN(request->from, request->to));
+	futex_claim(&claims[1], MAX(request->from, request->to));
+	long result = requeue_claimed(request);
+
+	futex_unclaim(&claims[1]);
+	futex_unclaim(&claims[0]);
+	return result;
 }
 
 static long call_in_kernel(struct thread *self)

@@ -1,5 +1,6 @@
 #include "syscall/futex/futex_table.h"
 
+#include "arch/user.h"
 #include "base/memory.h"
 #include "sched/kernel/promote.h"
 #include "syscall/futex/futex.h"
@@ -8,14 +9,16 @@
 enum { PART_BITS = 10, INLINE_CHAINS = 4, GROWTH_SHIFT = 2, MEAN_CHAIN = 2 };
 
 struct futex_part {
-	struct lock lock;
-	uint8_t growths;
+	LOCK(futex) lock;
 	uint32_t waiters;
+	_Atomic uint32_t wakes, arrivals; /* tell whether a word read earlier still counts */
+	uint8_t growths;
 	struct list *grown;
 	struct list inline_chains[INLINE_CHAINS];
 } CACHE_ALIGNED;
 
 static PER_ACTIVATION struct futex_part parts_of_table[1 << PART_BITS];
+static PER_ACTIVATION struct list claims[1 << PART_BITS]; /* under their part's lock */
 
 static uint64_t hash(const uint32_t *word)
 {
@@ -74,27 +77,102 @@ void futex_unlock(struct futex_part *part)
 	unlock(&part->lock);
 }
 
-/* Lock order: by address. */
-void futex_lock_pair(const uint32_t *first, const uint32_t *second, struct futex_part *parts[2])
+static void advance(_Atomic uint32_t *count)
+{
+	/* Release, so that whoever sees the count sees what was stored in the word before. */
+	STORE(count, LOAD(count, relaxed) + 1, release);
+}
+
+void futex_note_wake(struct futex_part *part)
+{
+	advance(&part->wakes);
+}
+
+static long compare(const uint32_t *word, uint32_t expected)
+{
+	long value = user_load32(word);
+
+	return likely(value == expected) ? 0 : value < 0 ? value : -EAGAIN;
+}
+
+long futex_lock_if_equal(const uint32_t *word, uint32_t expected, struct futex_part **part)
+{
+	for (*part = part_of(word);; futex_unlock(*part)) {
+		uint32_t wakes = LOAD(&(*part)->wakes, acquire);
+		long result = compare(word, expected);
+
+		if (result || likely(LOAD(&futex_lock(word)->wakes, relaxed) == wakes))
+			return result;
+	}
+}
+
+static uint32_t changes_in(struct futex_part *part)
+{
+	return LOAD(&part->wakes, acquire) + LOAD(&part->arrivals, acquire);
+}
+
+long futex_lock_pair(const uint32_t *first, const uint32_t *second, long expected,
+		     struct futex_part *parts[2])
 {
 	parts[0] = part_of(first);
 	parts[1] = part_of(second);
-	lock(&MIN(parts[0], parts[1])->lock);
-	if (parts[0] != parts[1])
-		lock(&MAX(parts[0], parts[1])->lock);
+	for (;; futex_unlock_pair(parts)) {
+		uint32_t changes = changes_in(parts[0]);
+		long result = expected < 0 ? 0 : compare(first, expected);
+
+		if (result)
+			return result;
+		lock(&MIN(parts[0], parts[1])->lock);
+		if (parts[0] != parts[1])
+			lock_nested(&MAX(parts[0], parts[1])->lock);
+		if (expected < 0 || changes_in(parts[0]) == changes)
+			return 0;
+	}
 }
 
 void futex_unlock_pair(struct futex_part *parts[2])
 {
-	unlock(&parts[0]->lock);
 	if (parts[0] != parts[1])
 		unlock(&parts[1]->lock);
+	futex_unlock(parts[0]);
+}
+
+static bool try_claim(struct futex_claim *claim)
+{
+	struct futex_part *part = futex_lock(claim->word);
+	struct list *list = &claims[part - parts_of_table];
+	bool is_free = true;
+
+	LIST_FOR_EACH(other, list, struct futex_claim, link)
+		is_free &= other->word != claim->word;
+	if (is_free)
+		list_append(list, &claim->link);
+	futex_unlock(part);
+	return is_free;
+}
+
+void futex_claim(struct futex_claim *claim, const uint32_t *word)
+{
+	unsigned attempts = 0;
+
+	claim->word = word;
+	while (!try_claim(claim))
+		backoff(&attempts);
+}
+
+void futex_unclaim(struct futex_claim *claim)
+{
+	struct futex_part *part = futex_lock(claim->word);
+
+	list_remove(&claims[part - parts_of_table], &claim->link);
+	futex_unlock(part);
 }
 
 void futex_enqueue(struct futex_part *part, struct futex_waiter *waiter, uint32_t *word)
 {
 	if (unlikely(++part->waiters > chain_count(part) * MEAN_CHAIN))
 		grow(part);
+	advance(&part->arrivals);
 	STORE(&waiter->word, word, relaxed);
 	list_append(chain_of(part, word), &waiter->link);
 }
@@ -145,6 +223,11 @@ struct futex_waiter *futex_next(struct futex_part *part, const uint32_t *word,
 uint32_t *futex_withdraw(struct futex_waiter *waiter)
 {
 	for (uint32_t *word; (word = LOAD(&waiter->word, acquire));) {
+		bool claims_word = unlikely(!futex_waiter_is_plain(waiter));
+		struct futex_claim claim;
+
+		if (claims_word)
+			futex_claim(&claim, word);
 		struct futex_part *part = futex_lock(word);
 		bool here = LOAD(&waiter->word, relaxed) == word;
 
@@ -153,6 +236,8 @@ uint32_t *futex_withdraw(struct futex_waiter *waiter)
 			STORE(&waiter->word, NULL, relaxed);
 		}
 		futex_unlock(part);
+		if (claims_word)
+			futex_unclaim(&claim);
 		if (here)
 			return word;
 	}

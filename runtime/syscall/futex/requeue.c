@@ -16,7 +16,7 @@ static void move_waiter(struct futex_part *parts[2], struct futex_waiter *waiter
 	}
 	futex_dequeue(parts[0], waiter);
 	if (waiter->kind == FUTEX_KIND_PLAIN)
-		futex_expect(t, user_load32(request->to), request->to_is_shared);
+		futex_expect(t, request->held_by_to, request->to_is_shared);
 	futex_enqueue(parts[1], waiter, request->to);
 	if (request->leaves_table)
 		thread_wake_in_turn(t);
@@ -24,9 +24,11 @@ static void move_waiter(struct futex_part *parts[2], struct futex_waiter *waiter
 
 static long requeue_locked(struct futex_part *parts[2], const struct requeue *request)
 {
+	ASSERT_RANK_LOCKED(futex);
 	struct futex_waiter *waiter = NULL;
 	long done = 0;
 
+	futex_note_wake(parts[0]);
 	if (request->most_woken)
 		done = futex_wake_locked(parts[0], request->from, request->most_woken,
 					 FUTEX_BITSET_MATCH_ANY);
@@ -43,20 +45,19 @@ static long requeue_locked(struct futex_part *parts[2], const struct requeue *re
 	return done;
 }
 
-static long requeue_in_table(const struct requeue *request)
+static long requeue_in_table(struct requeue *request)
 {
 	struct futex_part *parts[2];
 
-	futex_lock_pair(request->from, request->to, parts);
-	long result = request->expected < 0 ? 0 : user_load32(request->from);
+	request->held_by_to = user_load32(request->to);
+	long result = futex_lock_pair(request->from, request->to, request->expected, parts);
 
-	if (request->expected >= 0 && result != request->expected)
-		result = result < 0 ? result : -EAGAIN;
-	else if (request->to_lock)
-		result = futex_requeue_pi(parts, request->from, request->to, request->most_moved);
-	else
-		result = requeue_locked(parts, request);
+	if (result)
+		return result;
+	wakes_defer();
+	result = requeue_locked(parts, request);
 	futex_unlock_pair(parts);
+	wakes_resume();
 	return result;
 }
 
@@ -66,7 +67,7 @@ long futex_requeue(struct thread *self, struct requeue request)
 	    (request.to_lock && (request.from == request.to || request.most_woken != 1)))
 		return -EINVAL;
 	if (request.to_lock)
-		return requeue_in_table(&request);
+		return futex_requeue_pi(&request);
 	bool from_kernel = request.from_is_shared && mapping_is_shared(request.from);
 
 	request.leaves_table = request.to_is_shared && mapping_is_shared(request.to);

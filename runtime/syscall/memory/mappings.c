@@ -25,7 +25,7 @@ struct range {
 
 /* Sorted, and not touching. The array's free part lies at the last change, as the next is near. */
 static PER_ACTIVATION struct {
-	struct lock lock;
+	LOCK(mappings) lock;
 	_Atomic size_t count;
 	size_t gap, gap_size;
 	struct range *ranges;
@@ -33,12 +33,14 @@ static PER_ACTIVATION struct {
 
 static struct range *range_locked(size_t index)
 {
+	ASSERT_LOCKED(&shared.lock);
 	return &shared.ranges[index < shared.gap ? index : index + shared.gap_size];
 }
 
 /* The first range that ends after the address. */
 static size_t find_locked(uintptr_t address)
 {
+	ASSERT_LOCKED(&shared.lock);
 	size_t low = 0, high = LOAD(&shared.count, relaxed);
 
 	while (low < high) {
@@ -54,6 +56,7 @@ static size_t find_locked(uintptr_t address)
 
 static bool make_room_locked(void)
 {
+	ASSERT_LOCKED(&shared.lock);
 	size_t count = LOAD(&shared.count, relaxed), capacity = 2 * (count + SPARE_RANGES);
 
 	if (shared.gap_size >= SPARE_RANGES)
@@ -83,6 +86,7 @@ static bool make_room(void)
 /* Puts `count` ranges in place of those from `first` to before `end`, if they fit. */
 static void replace_locked(size_t first, size_t end, const struct range *ranges, size_t count)
 {
+	ASSERT_LOCKED(&shared.lock);
 	if (count > shared.gap_size + (end - first) || (!count && first == end))
 		return;
 	for (; shared.gap < end; shared.gap++)

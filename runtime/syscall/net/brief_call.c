@@ -17,7 +17,7 @@ struct turn {
 };
 
 static PER_ACTIVATION struct {
-	struct lock lock;
+	LOCK(turns) lock;
 	struct list waiting;
 	unsigned taken;
 } turns;

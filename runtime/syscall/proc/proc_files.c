@@ -49,7 +49,7 @@ static bool holds_carrier(struct thread *t)
 
 static bool gather(pid_t id, struct facts *facts)
 {
-	struct thread *t = thread_find_locked(id);
+	struct thread *t = thread_find_and_lock(id);
 
 	if (!t)
 		return false;
@@ -215,11 +215,11 @@ static long take_snapshot(struct descriptor *d, int fd)
 	else if (result >= 0)
 		result = -ESRCH;
 	if (result >= 0) {
-		lock(&d->lock);
+		descriptor_lock(d);
 		char *old = d->snapshot;
 
 		d->snapshot = text;
-		unlock(&d->lock);
+		descriptor_unlock(d);
 		text = old;
 	}
 	memory_free(real, SNAPSHOT_BYTES);
@@ -233,7 +233,7 @@ static long read_piece(struct descriptor *d, int fd, struct iovec buffer, size_t
 
 	if (result)
 		return result;
-	lock(&d->lock);
+	descriptor_lock(d);
 	size_t length = d->snapshot ? strlen(d->snapshot) : 0;
 
 	if (offset < length) {
@@ -241,7 +241,7 @@ static long read_piece(struct descriptor *d, int fd, struct iovec buffer, size_t
 		if (user_copy(buffer.iov_base, d->snapshot + offset, result))
 			result = -EFAULT;
 	}
-	unlock(&d->lock);
+	descriptor_unlock(d);
 	return result;
 }
 
@@ -257,7 +257,7 @@ static long write_name(struct descriptor *d, int fd, struct iovec buffer)
 		return result ? result : -EINVAL;
 	if (user_copy(name, buffer.iov_base, MIN(buffer.iov_len, sizeof(name) - 1)))
 		return -EFAULT;
-	struct thread *t = thread_find_locked(place.id);
+	struct thread *t = thread_find_and_lock(place.id);
 
 	if (!t)
 		return -ESRCH;

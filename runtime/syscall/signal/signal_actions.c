@@ -13,7 +13,7 @@ enum { SIGNAL_EXPOSES_TAG_BITS = 0x800 };
 	(CHILD_FLAGS | SA_SIGINFO | SA_ONSTACK | SA_RESTART | SA_NODEFER | SA_RESETHAND | \
 	 SIGNAL_HAS_RESTORER | SIGNAL_EXPOSES_TAG_BITS)
 
-PER_ACTIVATION struct lock signal_actions_lock;
+PER_ACTIVATION LOCK(signal_actions) signal_actions_lock;
 static PER_ACTIVATION struct kernel_sigaction actions[LAST_SIGNAL + 1];
 static PER_ACTIVATION _Atomic sigbits handled, ignored;
 static PER_ACTIVATION _Atomic bool has_sharer;
@@ -32,6 +32,7 @@ static bool needs_catching(int signal)
 
 static void install_locked(int signal, const struct kernel_sigaction *action)
 {
+	ASSERT_LOCKED(&signal_actions_lock);
 	const struct kernel_sigaction catching = {
 		.handler = signal_catch,
 		.flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART | SIGNAL_HAS_RESTORER |
@@ -50,6 +51,7 @@ static void install_locked(int signal, const struct kernel_sigaction *action)
 
 void signal_actions_import(void)
 {
+	lock(&signal_actions_lock);
 	for (int signal = 1; signal <= LAST_SIGNAL; signal++) {
 		sys_sigaction(signal, NULL, &actions[signal]);
 		set_bit(&ignored, signal, actions[signal].handler == SIG_IGN);
@@ -59,6 +61,7 @@ void signal_actions_import(void)
 		else
 			fatal_signal_set(signal, signal_disposition(signal) == DISPOSITION_DIE);
 	}
+	unlock(&signal_actions_lock);
 	fatal_signals_import();
 	signal_files_import();
 	keeper_set_duties(signal_relay_look, fatal_signals_review);
@@ -78,6 +81,7 @@ bool signal_actions_hide_ignored(void)
 
 void signal_actions_expose_ignored_locked(bool exposed)
 {
+	ASSERT_LOCKED(&signal_actions_lock);
 	for (sigbits set = LOAD(&ignored, relaxed) & NEEDED_BY_RUNTIME; set; set &= set - 1) {
 		int signal = lowest_signal(set);
 
@@ -86,6 +90,7 @@ void signal_actions_expose_ignored_locked(bool exposed)
 		else
 			install_locked(signal, &actions[signal]);
 	}
+	unlock(&signal_actions_lock);
 }
 
 /* A handler that the child sets must not run on the keeper. */

@@ -217,7 +217,7 @@ long signal_send(pid_t thread, const struct signal_info *info)
 	signals_cancel_opposites(info->signal);
 	if (SIGBIT(info->signal) & UNBLOCKABLE_SIGNALS)
 		return sys(SYS_tkill, LOAD(&kthread_self()->tid, relaxed), info->signal);
-	struct thread *t = thread_find_locked(id);
+	struct thread *t = thread_find_and_lock(id);
 
 	if (!t)
 		return id == process_id ? 0 : -ESRCH;

@@ -19,7 +19,7 @@
 PER_ACTIVATION _Atomic sigbits fatal_unsettled CACHE_ALIGNED;
 
 static PER_ACTIVATION struct {
-	struct lock lock;
+	LOCK(fatal_signals) lock;
 	_Atomic sigbits by_default, exposed;
 	_Atomic sigbits to_review; /* cleared before a review, and `fatal_unsettled` after it */
 	sigbits spared;		   /* have a witness, but the main thread awaits them */
@@ -66,6 +66,7 @@ static sigbits awaited_by_main(void)
  * A thread writes its mask and then reads its flag; this does the reverse. */
 static bool enlist_locked(struct thread *t, void *wanted)
 {
+	ASSERT_LOCKED(&fatal_signals.lock);
 	pid_t id = LOAD(&t->id, seq_cst);
 	sigbits *set = wanted;
 
@@ -85,6 +86,7 @@ static bool enlist_locked(struct thread *t, void *wanted)
 /* Returns those in the set that no thread accepts. */
 static sigbits find_witnesses_locked(sigbits set)
 {
+	ASSERT_LOCKED(&fatal_signals.lock);
 	if (!enlist_locked(main_thread, &set))
 		thread_search(enlist_locked, &set);
 	return set;
@@ -170,6 +172,7 @@ void fatal_signal_set(int signal, bool fatal)
 
 static void review_locked(void)
 {
+	ASSERT_LOCKED(&fatal_signals.lock);
 	sigbits asked = EXCHANGE(&fatal_signals.to_review, 0, seq_cst);
 	sigbits wanted = asked & LOAD(&fatal_signals.by_default, seq_cst) &
 			 ~LOAD(&fatal_signals.exposed, relaxed);

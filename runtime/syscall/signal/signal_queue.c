@@ -45,6 +45,7 @@ static bool queue_is_full(void)
 
 static void mark_pending_locked(struct thread *t, int signal, bool pending)
 {
+	ASSERT_LOCKED(&t->lock);
 	if (!(LOAD(&t->signals.pending, relaxed) & SIGBIT(signal)) == !pending)
 		return;
 	FETCH(add, &process.holders[signal], pending ? 1 : -1, seq_cst);
@@ -53,6 +54,7 @@ static void mark_pending_locked(struct thread *t, int signal, bool pending)
 
 static struct queued_signal *enqueue_locked(struct thread *t, const struct signal_info *info)
 {
+	ASSERT_LOCKED(&t->lock);
 	struct queued_signal *entry = memory_alloc(sizeof(*entry));
 
 	if (entry) {
@@ -65,6 +67,7 @@ static struct queued_signal *enqueue_locked(struct thread *t, const struct signa
 
 long signal_post_locked(struct thread *t, const struct signal_info *info)
 {
+	ASSERT_LOCKED(&t->lock);
 	sigbits bit = SIGBIT(info->signal);
 	bool real_time = info->signal >= FIRST_REAL_TIME_SIGNAL;
 	bool from_timer = info->code == SI_TIMER; /* each timer has room of its own */
@@ -94,6 +97,7 @@ void signal_put_back(struct thread *self, const struct signal_info *info)
 
 struct signal_info *signal_of_timer_locked(struct thread *t, int timer)
 {
+	ASSERT_LOCKED(&t->lock);
 	LIST_FOR_EACH(entry, &t->signals.queue, struct queued_signal, link)
 		if (entry->info.code == SI_TIMER &&
 		    signal_info_expand(&entry->info).si_timerid == timer)
@@ -103,6 +107,7 @@ struct signal_info *signal_of_timer_locked(struct thread *t, int timer)
 
 void signal_remove_locked(struct thread *t, struct signal_info *queued)
 {
+	ASSERT_LOCKED(&t->lock);
 	struct queued_signal *entry = CONTAINER_OF(queued, struct queued_signal, info);
 	int signal = queued->signal;
 
@@ -130,6 +135,7 @@ void signal_announce(struct thread *t, int signal)
 
 static struct signal_info dequeue_locked(struct thread *t, int signal)
 {
+	ASSERT_LOCKED(&t->lock);
 	LIST_FOR_EACH(entry, &t->signals.queue, struct queued_signal, link) {
 		struct signal_info info = entry->info;
 
@@ -268,7 +274,7 @@ void signals_note_accepted(struct thread *t, sigbits set)
 /* The signal is marked before the search, so a thread that the search passes too early sees it. */
 static struct thread *search_for_taker(int signal)
 {
-	static PER_ACTIVATION struct lock searching;
+	static PER_ACTIVATION LOCK(signal_search) searching;
 	sigbits bit = SIGBIT(signal);
 	struct thread *t;
 

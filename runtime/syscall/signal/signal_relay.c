@@ -12,6 +12,7 @@
 #include "sched/kernel/keeper.h"
 #include "sched/kernel/promote.h"
 #include "syscall/signal/signals.h"
+#include "sched/wait.h"
 
 enum { NOTES = 64, PROBE_MARK = 0x77656674 };
 enum { NOTE_FREE, NOTE_IN_USE, NOTE_MAPPED };
@@ -29,7 +30,7 @@ struct note {
 };
 
 static PER_ACTIVATION struct {
-	struct lock forwarding; /* keeps the notes in order */
+	LOCK(signal_relay) forwarding; /* keeps the notes in order */
 	struct note *_Atomic newest;
 	_Atomic uint32_t asking; /* the keeper has yet to forget the sound of its own pokes */
 	_Atomic sigbits for_process;
@@ -77,7 +78,7 @@ void signal_relay_forward(void)
 
 	if (likely(!LOAD(&relay.newest, seq_cst)))
 		return;
-	lock(&relay.forwarding);
+	lock_deferring_wakes(&relay.forwarding);
 	for (struct note *note = EXCHANGE(&relay.newest, NULL, seq_cst); note; note = next) {
 		next = note->next;
 		note->next = oldest;
@@ -91,7 +92,7 @@ void signal_relay_forward(void)
 		else
 			STORE(&note->state, NOTE_FREE, release);
 	}
-	unlock(&relay.forwarding);
+	unlock_and_wake(&relay.forwarding);
 }
 
 static struct promotion *relay_of(struct kthread *k)

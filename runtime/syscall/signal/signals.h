@@ -22,7 +22,7 @@ enum { SIGNAL_CANCEL = 32, SIGNAL_SET_IDS = 33, FIRST_REAL_TIME_SIGNAL = 32 };
 enum disposition { DISPOSITION_HANDLE, DISPOSITION_IGNORE, DISPOSITION_STOP, DISPOSITION_DIE };
 
 /* signal_actions.c */
-extern struct lock signal_actions_lock;
+extern LOCK(signal_actions) signal_actions_lock;
 /* Reads the kernel's actions, and takes over those that need it. */
 void signal_actions_import(void);
 /* Gives the kernel the program's own actions, or only those that ignore. Takes no lock. */

@@ -12,7 +12,7 @@ struct change {
 };
 
 static PER_ACTIVATION struct {
-	struct lock lock;
+	LOCK(credentials) lock;
 	bool open; /* the thread that began it has yet to make its call */
 	struct change change;
 } latest;

@@ -95,7 +95,7 @@ static bool set_keepers_priority(int priority)
  * priority that would be for good, while the kernel leaves ordinary threads a share. */
 static void keep_keeper_ahead_of(pid_t tid)
 {
-	static PER_ACTIVATION struct lock raising;
+	static PER_ACTIVATION LOCK(keeper_priority) raising;
 	static PER_ACTIVATION int highest;
 	struct sched_param now = { 0 };
 

@@ -31,7 +31,7 @@ struct child {
 
 /* Children that share memory and run alongside. Only its end tells that one has left its stack. */
 static PER_ACTIVATION struct {
-	struct lock lock;
+	LOCK(companions) lock;
 	struct list list;
 } companions;
 
@@ -114,7 +114,7 @@ static long start_process(struct thread *self, const struct clone_request *reque
 /* The child unmaps all of the runtime's other memory while it stands on this. */
 static long start_copy(struct thread *self, const struct clone_request *request)
 {
-	static PER_ACTIVATION struct lock copy_lock;
+	static PER_ACTIVATION LOCK(process_copy) copy_lock;
 	static struct child copy;
 
 	lock(&copy_lock);

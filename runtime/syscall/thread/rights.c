@@ -15,7 +15,7 @@
 	(CLONE_FS | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP)
 
 static PER_ACTIVATION struct {
-	struct lock lock;
+	LOCK(rights) lock;
 	/* Goes up after threads_alive() and down before it, so it is never too high. */
 	_Atomic int count;
 	_Atomic uint64_t spaces_changes;
@@ -147,6 +147,7 @@ static bool needs_replay(const struct surplus *surplus)
 
 static struct surplus find_surplus_locked(void)
 {
+	ASSERT_LOCKED(&holders.lock);
 	const struct drops *done = &holders.runtime.drops;
 	struct surplus surplus = {
 		.capabilities = holders.runtime.capabilities,
@@ -177,6 +178,7 @@ static void report(const char *what, long error)
 
 static void give_up_locked(const struct surplus *surplus)
 {
+	ASSERT_LOCKED(&holders.lock);
 	struct rights *runtime = &holders.runtime;
 	const struct rights *model = rights_of(surplus->model);
 
@@ -207,6 +209,7 @@ static void give_up_locked(const struct surplus *surplus)
 
 static void follow_locked(void)
 {
+	ASSERT_LOCKED(&holders.lock);
 	if (!holders.following && keeper_run(read_first_rights, &holders.runtime)) {
 		report("rights", -ENOSYS);
 		return;

@@ -2,8 +2,7 @@
  *
  * A thread that changes its rights is promoted, and so are its children; they are the holders. Once
  * every live thread is one, the other kernel threads never run the program again. From then on they
- * give up whatever the last holder gives up, by a call or by ending.
- * Lock order: the holders' lock, then the roster's. */
+ * give up whatever the last holder gives up, by a call or by ending. */
 #pragma once
 
 #include "sched/thread.h"

@@ -77,7 +77,7 @@ long call_capabilities(struct thread *self)
 static long promote_to_get_signals(struct thread *self, pid_t id)
 {
 	long tid = thread_promote_by_id(self, id, COUNT_PROMOTED_TRACING);
-	struct thread *t = tid < 0 ? NULL : thread_find_locked(id);
+	struct thread *t = tid < 0 ? NULL : thread_find_and_lock(id);
 
 	if (t) {
 		STORE(&promotion_of(t)->gets_signals, true, relaxed);

@@ -67,7 +67,7 @@ pid_t measured_thread(struct thread *self, clockid_t clock)
 
 int64_t cpu_time_of(pid_t id)
 {
-	struct thread *t = thread_find_locked(id);
+	struct thread *t = thread_find_and_lock(id);
 
 	if (!t)
 		return -EINVAL;

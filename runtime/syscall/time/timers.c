@@ -29,9 +29,8 @@ struct thread_timer {
 	struct thread_timer *next_expired;
 };
 
-/* Lock order: this lock, then a thread's. */
 static PER_ACTIVATION struct {
-	struct lock lock;
+	LOCK(timers) lock;
 	struct thread_timer *_Atomic chunks[CHUNKS]; /* never freed, as the handler reads them */
 	size_t made;
 	uint64_t last_key;
@@ -47,6 +46,7 @@ static struct list *chain_of(int id)
 
 static struct thread_timer *find_locked(int id)
 {
+	ASSERT_LOCKED(&timers.lock);
 	LIST_FOR_EACH(timer, chain_of(id), struct thread_timer, link)
 		if (timer->id == id)
 			return timer;
@@ -55,6 +55,7 @@ static struct thread_timer *find_locked(int id)
 
 static struct thread_timer *take_record_locked(void)
 {
+	ASSERT_LOCKED(&timers.lock);
 	struct thread_timer *timer = LIST_ENTRY(timers.unused.first, struct thread_timer, link);
 
 	if (timer) {
@@ -102,7 +103,8 @@ bool timer_note_expiry(const siginfo_t *info)
 /* Ids are used again, so a timer knows its thread by a key that is not. 0 if there is no memory. */
 static uint64_t key_of_locked(pid_t id)
 {
-	struct thread *t = thread_find_locked(id);
+	ASSERT_LOCKED(&timers.lock);
+	struct thread *t = thread_find_and_lock(id);
 
 	if (!t)
 		return ++timers.last_key;
@@ -119,7 +121,8 @@ static uint64_t key_of_locked(pid_t id)
 /* Returns the thread that the timer signals, locked, or NULL if that has ended. */
 static struct thread *lock_target_locked(const struct thread_timer *timer)
 {
-	struct thread *t = thread_find_locked(timer->target);
+	ASSERT_LOCKED(&timers.lock);
+	struct thread *t = thread_find_and_lock(timer->target);
 	struct thread_extras *extras = t ? LOAD(&t->extras, acquire) : NULL;
 
 	if (extras && extras->timer_key == timer->target_key)
@@ -132,6 +135,7 @@ static struct thread *lock_target_locked(const struct thread_timer *timer)
 /* As in the kernel, a timer has one signal pending at most, and counts the rest as overruns. */
 static void pass_on_locked(struct thread_timer *timer, uint64_t expiries)
 {
+	ASSERT_LOCKED(&timers.lock);
 	struct thread *t = expiries ? lock_target_locked(timer) : NULL;
 	siginfo_t full = { .si_signo = timer->signal, .si_code = SI_TIMER };
 
@@ -162,7 +166,7 @@ void timers_forward(void)
 	/* What another kernel thread is passing on must have arrived when this returns. */
 	if (!LOAD(&timers.expired, seq_cst) && !LOAD(&timers.forwarding, seq_cst))
 		return;
-	lock(&timers.lock);
+	lock_deferring_wakes(&timers.lock);
 	STORE(&timers.forwarding, true, seq_cst);
 	for (struct thread_timer *timer = EXCHANGE(&timers.expired, NULL, seq_cst), *next; timer;
 	     timer = next) {
@@ -171,7 +175,7 @@ void timers_forward(void)
 		pass_on_locked(timer, EXCHANGE(&timer->expiries, 0, seq_cst));
 	}
 	STORE(&timers.forwarding, false, seq_cst);
-	unlock(&timers.lock);
+	unlock_and_wake(&timers.lock);
 }
 
 bool timers_in_use(void)
@@ -213,6 +217,7 @@ static bool kernel_drops_stale_signals(void)
 
 static void forget_expiries_locked(struct thread_timer *timer)
 {
+	ASSERT_LOCKED(&timers.lock);
 	struct thread *t = lock_target_locked(timer);
 	struct signal_info *queued = t ? signal_of_timer_locked(t, timer->id) : NULL;
 
@@ -226,6 +231,7 @@ static void forget_expiries_locked(struct thread_timer *timer)
 
 static long create_locked(struct thread_timer *timer, const struct sigevent *asked, int *id)
 {
+	ASSERT_LOCKED(&timers.lock);
 	struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = POKE_SIGNAL };
 
 	event.sigev_value.sival_ptr = timer;

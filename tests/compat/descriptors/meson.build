@@ -15,6 +15,6 @@ cases = {
 }
 
 test('sqlite_lost_update', compat_runner,
-  args: [libweft, files('sqlite_lost_update.py'), '--promotes=process'],
+  args: [runtimes, files('sqlite_lost_update.py'), '--promotes=process'],
   suite: 'compat',
   timeout: 0)

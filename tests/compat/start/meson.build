@@ -13,7 +13,7 @@ cases = {
 }
 
 test('reloaded_library', compat_runner,
-  args: [libweft, executable('reloaded_library', 'reloaded_library.c', kwargs: compat_case),
+  args: [runtimes, executable('reloaded_library', 'reloaded_library.c', kwargs: compat_case),
     shared_module('plugin', 'plugin.c')],
   suite: 'compat',
   timeout: 0)

@@ -34,7 +34,11 @@
 		atomic_compare_exchange_strong(object, expected, value); \
 	})
 
-#define sys_futex_wait(word, value, deadline) explore_sleep(word, value, deadline)
+#define sys_futex_wait(word, value, deadline)         \
+	({                                            \
+		explore_sleep(word, value, deadline); \
+		0;                                    \
+	})
 #define sys_futex_wake(word) explore_wake(word)
 #define sys_own kernel_syscall
 #define sys_sigmask(how, set) ({ (sigbits)(set); })

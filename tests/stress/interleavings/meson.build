@@ -19,6 +19,8 @@ variants = {
   'sleeps-blindly': ['sched/idle.c', 's/if (!steal_could_find(/if (true || !steal_could_find(/',
     'sleep', lost],
   'misses-edge': ['io/fd/readiness.c', 's/^.set_state_locked(w, WAITER_ARMED);/& missed = false;/', 'input', lost],
+  'trusts-old-word': ['syscall/futex/futex_table.c', 's/relaxed) == wakes/relaxed) >= wakes/',
+    'change', lost],
   'seizes-carrier': ['sched/kernel/monitor.c', 's/CAS(&c->released_by, &expected, NULL)/expected/',
     'retake', 'two holders|lost|twice'],
 }
@@ -40,7 +42,8 @@ foreach name, variant : variants
     link_args: ['-no-pie', '-Wl,--gc-sections'])
   if variant[0] == ''
     foreach scenario : [
-      'queue', 'handshake', 'sleep', 'handoff', 'retake', 'promotion', 'input', 'timeout', 'signal',
+      'queue', 'handshake', 'sleep', 'handoff', 'retake', 'promotion', 'input', 'change',
+      'timeout', 'signal',
     ]
       test('interleavings-' + scenario, program, args: scenario, suite: 'stress', timeout: 300)
     endforeach

@@ -272,6 +272,28 @@ static void set_up_signal(void)
 	world_add_outsider(send_signal);
 }
 
+static void change_word(void *unused)
+{
+	explore_step();
+	word = 1;
+	wake_word(unused);
+}
+
+/* The waiter compares the word outside the lock, and no time passes to rescue it. */
+static void set_up_change(void)
+{
+	world_reset(1);
+	word = 0;
+	wait_result = 1;
+	world_add_thread(wait_on_word, THREAD_AWAKE);
+	world_add_outsider(change_word);
+}
+
+static void check_change(void)
+{
+	explore_require(wait_result == (wake_result ? 0 : -EAGAIN), "a wake-up was lost");
+}
+
 static void check_wait(void)
 {
 	explore_require(wait_result <= 0, "a wake-up was lost");
@@ -288,6 +310,7 @@ static const struct scenario scenarios[] = {
 	{ "retake", 2, set_up_retake, check_waiters, 3 * MONITOR_TICK },
 	{ "promotion", 2, set_up_promotion, check_waiters, 0 },
 	{ "input", 2, set_up_input, check_waiters, 0 },
+	{ "change", 4, set_up_change, check_change, 0 },
 	{ "timeout", 3, set_up_timeout, check_wait, SECOND },
 	{ "signal", 2, set_up_signal, check_wait, SECOND },
 };

@@ -138,7 +138,7 @@ struct thread *thread_find(pid_t id)
 	return &world.threads[id - FIRST_VIRTUAL_ID];
 }
 
-struct thread *thread_find_locked(pid_t id)
+struct thread *thread_find_and_lock(pid_t id)
 {
 	lock(&thread_find(id)->lock);
 	return thread_find(id);
@@ -154,11 +154,11 @@ void backoff(unsigned *attempts __attribute__((unused)))
 	explore_spin();
 }
 
-void lock_contended(struct lock *l)
+void lock_contended(_Atomic uint32_t *word)
 {
 	do
 		explore_spin();
-	while (!lock_try(l));
+	while (!lock_word_try(word, RANK_NONE));
 }
 
 long arch_dispatch_syscalls(bool on __attribute__((unused)))

@@ -1,0 +1,45 @@
+/* lock_ranks.h - every lock of the runtime, in the order in which they may be taken. A kernel
+ * thread that holds one may take only those below it. Two of one rank need lock_nested(). */
+#pragma once
+
+/* clang-format off */
+#define LOCK_RANKS(X)								\
+	X(process_copy)		/* the stack on which a forked child starts */	\
+	X(credentials)								\
+	X(rights)								\
+	X(keeper_priority)							\
+	X(limits)								\
+	X(signal_relay)								\
+	X(timers)								\
+	X(signal_search)							\
+	X(fatal_signals)							\
+	X(signal_actions)							\
+	X(patch)								\
+	X(ids)									\
+	X(thread)								\
+	X(turns)		/* of calls that the pool makes briefly */	\
+	X(descriptor)		/* nested: an fd, its orphan, then no fd */	\
+	X(hidden_floor)								\
+	X(futex)		/* nested: by address */			\
+	X(mappings)								\
+	X(companions)								\
+	X(roster)								\
+	X(supply)								\
+	X(idle)									\
+	X(shared_queue)								\
+	X(wheel)								\
+	X(stack_trim)								\
+	X(stack_pool)								\
+	X(stack_regions)							\
+	X(slab)									\
+	X(size_class)								\
+	X(pages)								\
+	X(clock)
+/* clang-format on */
+
+enum lock_rank {
+	RANK_NONE,
+#define X(name) RANK_##name,
+	LOCK_RANKS(X)
+#undef X
+};
