@@ -2,7 +2,7 @@
 
 #include "api/coro.h"
 #include "sched/wait.h"
-#include "syscall/private_call.h"
+#include "syscall/call/private_call.h"
 
 /* The look at `finished` belongs in here: just before it, a signal handler that waits could use up
  * the wake. A signal only ends the park, and its handler runs on the way out. */

@@ -6,7 +6,7 @@
 
 #include "sched/carrier.h"
 #include "sched/wait.h"
-#include "syscall/private_call.h"
+#include "syscall/call/private_call.h"
 
 enum { SPINS = 64, YIELDS = 256 };
 

@@ -5,7 +5,7 @@
 #include "numa/topology.h"
 #include "sched/home.h"
 #include "sched/kernel/promote.h"
-#include "syscall/private_call.h"
+#include "syscall/call/private_call.h"
 
 enum { MAX_QUEUES = 64, GENERATIONS = 16, MOST_STOLEN = 64, JOBS_PER_SHIFT = 256 };
 #define TICKS_BETWEEN_TURNS (2 * CHORE_TICKS)

@@ -29,7 +29,8 @@
 #define HOOK_DORMANT_CLONE 16
 #define HOOK_PROMOTE 24
 
-/* See syscall/private_call.h. Matched in all 64 bits, so that no probe for a syscall meets it. */
+/* See syscall/call/private_call.h. Matched in all 64 bits, so that no probe for a syscall meets it.
+ */
 #define PRIVATE_CALL 0x776566747fffffff
 
 #define CPU_PROGRAM 8

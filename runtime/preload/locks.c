@@ -11,8 +11,8 @@
 
 #include "base/clock.h"
 #include "preload/libc_symbols.h"
+#include "syscall/call/private_call.h"
 #include "syscall/futex/shared_locks.h"
-#include "syscall/private_call.h"
 
 #define RETRY_SPAN (500 * MICROSECOND)
 

@@ -1,7 +1,7 @@
 /* start.c - the constructor, which runs before libc's own and leaves weft dormant. */
 #include <sys/auxv.h>
 
-#include "arch/object.h"
+#include "arch/patch/object.h"
 #include "arch/patch/patch.h"
 #include "arch/rseq.h"
 #include "base/clock.h"

@@ -1,3 +1,3 @@
 runtime_sources += files(
-  'stats.c', 'table.c',
+  'table.c',
 )

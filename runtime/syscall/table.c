@@ -1,13 +1,13 @@
 /* table.c - the route of every syscall. One that is not listed goes to the kernel: on the
  * carrier, unless it is newer than the table. */
 #include "sched/kernel/promote.h"
+#include "syscall/call/private_call.h"
 #include "syscall/file/calls.h"
 #include "syscall/file/fd_alloc.h"
 #include "syscall/futex/calls.h"
 #include "syscall/memory/calls.h"
 #include "syscall/memory/stack_calls.h"
 #include "syscall/net/calls.h"
-#include "syscall/private_call.h"
 #include "syscall/proc/calls.h"
 #include "syscall/signal/calls.h"
 #include "syscall/signal/signals.h"

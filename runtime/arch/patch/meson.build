@@ -1,3 +1,3 @@
 runtime_sources += files(
-  'code.c', 'patch.c', 'plan.c', 'sites.c',
+  'code.c', 'object.c', 'patch.c', 'plan.c', 'sites.c',
 )

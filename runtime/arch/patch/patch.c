@@ -1,8 +1,8 @@
 #include "arch/patch/patch.h"
 
 #include "arch/context.h"
-#include "arch/object.h"
 #include "arch/patch/code.h"
+#include "arch/patch/object.h"
 #include "arch/patch/sites.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* calls.h - the handlers for descriptors, paths and files. */
 #pragma once
 
-#include "syscall/calls.h"
+#include "syscall/call/call.h"
 
 long call_positioned(struct thread *self);
 long call_close(struct thread *self);

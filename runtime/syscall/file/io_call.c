@@ -6,7 +6,7 @@
 #include "io/poll_safety.h"
 #include "io/poller.h"
 #include "sched/carrier.h"
-#include "syscall/calls.h"
+#include "syscall/call/call.h"
 #include "syscall/file/remainder.h"
 #include "syscall/signal/signals.h"
 

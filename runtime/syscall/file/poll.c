@@ -7,9 +7,9 @@
 #include "io/fd/readiness.h"
 #include "io/poll_safety.h"
 #include "io/poller.h"
+#include "syscall/call/timeout.h"
 #include "syscall/file/calls.h"
 #include "syscall/signal/signals.h"
-#include "syscall/timeout.h"
 
 enum { ENTRIES_AT_ONCE = 64 };
 

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 
 #include "io/fd/descriptor.h"
-#include "syscall/calls.h"
+#include "syscall/call/call.h"
 #include "syscall/signal/signals.h"
 
 struct piece {

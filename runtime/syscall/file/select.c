@@ -4,10 +4,10 @@
 #include "base/memory.h"
 #include "io/fd/hidden.h"
 #include "io/headroom.h"
+#include "syscall/call/timeout.h"
 #include "syscall/file/calls.h"
 #include "syscall/file/poll.h"
 #include "syscall/signal/signals.h"
-#include "syscall/timeout.h"
 
 enum { SETS = 3, USUAL_LIMIT = 1024, USUAL_WORDS = USUAL_LIMIT / 64 };
 

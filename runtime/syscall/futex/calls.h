@@ -1,7 +1,7 @@
 /* calls.h - the handlers for futexes. */
 #pragma once
 
-#include "syscall/calls.h"
+#include "syscall/call/call.h"
 
 long call_futex(struct thread *self);
 long call_futex_waitv(struct thread *self);

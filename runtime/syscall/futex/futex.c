@@ -1,9 +1,9 @@
 #include "syscall/futex/futex.h"
 
 #include "sched/kernel/ids.h"
+#include "syscall/call/timeout.h"
 #include "syscall/futex/calls.h"
 #include "syscall/futex/outsiders.h"
-#include "syscall/timeout.h"
 
 static struct thread *thread_of(struct futex_waiter *waiter)
 {

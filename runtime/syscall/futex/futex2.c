@@ -1,9 +1,9 @@
 /* futex2.c - futex_waitv, and the newer calls for one futex. They share futex.c's table. */
 #include "base/memory.h"
+#include "syscall/call/timeout.h"
 #include "syscall/futex/calls.h"
 #include "syscall/futex/futex.h"
 #include "syscall/futex/outsiders.h"
-#include "syscall/timeout.h"
 
 enum { SIZE_FLAGS = 3, KNOWN_FLAGS = SIZE_FLAGS | FUTEX_PRIVATE_FLAG };
 /* What check_word() says of a word that only the kernel can judge. */

@@ -2,7 +2,7 @@
  * unlocking hands it to the first waiter. A word is claimed while it and its waiters change. */
 #include "sched/kernel/ids.h"
 #include "sched/kernel/promote.h"
-#include "syscall/calls.h"
+#include "syscall/call/call.h"
 #include "syscall/futex/futex.h"
 #include "syscall/futex/shared_locks.h"
 

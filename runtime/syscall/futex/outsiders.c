@@ -3,7 +3,7 @@
 #include <linux/sched.h>
 
 #include "arch/patch/patch.h"
-#include "syscall/calls.h"
+#include "syscall/call/call.h"
 #include "syscall/futex/futex.h"
 #include "syscall/signal/signals.h"
 

@@ -1,6 +1,6 @@
 /* requeue.c - the futex operations on two words, either of which may have waiters in the table, in
  * the kernel, or in both. */
-#include "syscall/calls.h"
+#include "syscall/call/call.h"
 #include "syscall/futex/futex.h"
 #include "syscall/futex/outsiders.h"
 

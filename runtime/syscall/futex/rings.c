@@ -5,7 +5,7 @@
 #include <linux/magic.h>
 #include <sys/statfs.h>
 
-#include "syscall/calls.h"
+#include "syscall/call/call.h"
 #include "syscall/futex/outsiders.h"
 
 enum { MOST_RINGS = 256 };

@@ -1,7 +1,7 @@
 #include "syscall/futex/shared_locks.h"
 
 #include "sched/kernel/promote.h"
-#include "syscall/calls.h"
+#include "syscall/call/call.h"
 #include "syscall/futex/futex.h"
 
 pid_t shared_lock_id(struct thread *self)

@@ -8,7 +8,7 @@
 
 #include "base/memory.h"
 #include "sched/kernel/keeper.h"
-#include "syscall/calls.h"
+#include "syscall/call/call.h"
 #include "syscall/futex/shared_locks.h"
 
 /* glibc's marks in `__owner`. */

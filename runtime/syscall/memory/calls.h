@@ -1,7 +1,7 @@
 /* calls.h - the handlers for the address space. */
 #pragma once
 
-#include "syscall/calls.h"
+#include "syscall/call/call.h"
 
 long call_mmap(struct thread *self);
 long call_munmap(struct thread *self);

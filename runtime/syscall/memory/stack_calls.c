@@ -3,13 +3,13 @@
 #include <gnu/libc-version.h>
 #include <sys/mman.h>
 
-#include "arch/object.h"
+#include "arch/patch/object.h"
 #include "arch/patch/patch.h"
 #include "sched/carrier.h"
 #include "sched/home.h"
 #include "sched/idle.h"
 #include "stack/stacks.h"
-#include "syscall/calls.h"
+#include "syscall/call/call.h"
 
 enum { FRAME_WORDS = 12, CALL_OPCODE = 0xe8, CALL_BYTES = 5 };
 /* Too short to fault in more than a few pages. */

@@ -1,6 +1,6 @@
 #include "syscall/net/brief_call.h"
 
-#include "syscall/calls.h"
+#include "syscall/call/call.h"
 
 /* A crowd takes turns, so that it needs few kernel threads. A call that goes on working for longer
  * than a turn, on a slow disk perhaps, no longer holds up the others. */

@@ -1,7 +1,7 @@
 /* calls.h - the handlers for sockets and pipes. */
 #pragma once
 
-#include "syscall/calls.h"
+#include "syscall/call/call.h"
 #include "syscall/file/remainder.h"
 
 long call_read_write(struct thread *self);

@@ -1,9 +1,9 @@
 #include "syscall/net/messages.h"
 
 #include "io/headroom.h"
+#include "syscall/call/timeout.h"
 #include "syscall/file/io_call.h"
 #include "syscall/net/calls.h"
-#include "syscall/timeout.h"
 
 enum { MOST_MESSAGES = 1024, MOST_RIGHTS = 253 };
 /* Newer than the oldest supported kernel headers. */

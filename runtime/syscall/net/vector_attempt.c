@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 
 #include "io/poll_safety.h"
-#include "syscall/calls.h"
+#include "syscall/call/call.h"
 #include "syscall/net/brief_call.h"
 
 static long plain_number(const struct io_call *call)

@@ -11,7 +11,7 @@
 #include "sched/kernel/ids.h"
 #include "sched/kernel/keeper.h"
 #include "sched/kernel/promote.h"
-#include "syscall/calls.h"
+#include "syscall/call/call.h"
 #include "syscall/proc/proc.h"
 #include "syscall/signal/signals.h"
 #include "syscall/thread/calls.h"

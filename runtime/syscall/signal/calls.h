@@ -1,7 +1,7 @@
 /* calls.h - the handlers for signals. */
 #pragma once
 
-#include "syscall/calls.h"
+#include "syscall/call/call.h"
 
 long call_signalfd(struct thread *self);
 long call_rt_sigaction(struct thread *self);

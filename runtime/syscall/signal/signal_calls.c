@@ -1,9 +1,9 @@
 /* signal_calls.c - the calls that block, await and send signals. */
 #include "sched/kernel/ids.h"
 #include "sched/kernel/promote.h"
+#include "syscall/call/timeout.h"
 #include "syscall/signal/calls.h"
 #include "syscall/signal/signals.h"
-#include "syscall/timeout.h"
 
 static long read_set(sigbits *set, const void *address, size_t size)
 {

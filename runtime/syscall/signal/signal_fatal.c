@@ -7,7 +7,7 @@
  * "unsettled", and threads look for it themselves (signal_order.c). */
 #include <gnu/libc-version.h>
 
-#include "arch/object.h"
+#include "arch/patch/object.h"
 #include "base/clock.h"
 #include "sched/kernel/keeper.h"
 #include "syscall/signal/signals.h"

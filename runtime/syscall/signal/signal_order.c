@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 #include "io/fd/descriptor.h"
-#include "syscall/calls.h"
+#include "syscall/call/call.h"
 #include "syscall/signal/signals.h"
 
 PER_ACTIVATION _Atomic bool files_may_signal;

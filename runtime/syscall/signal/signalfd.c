@@ -10,11 +10,11 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "io/poller.h"
+#include "syscall/call/timeout.h"
 #include "syscall/file/calls.h"
 #include "syscall/file/poll.h"
 #include "syscall/signal/calls.h"
 #include "syscall/signal/signal_loan.h"
-#include "syscall/timeout.h"
 
 enum { WATCH_NONE, WATCH_WAITING, WATCH_NEWS };
 enum { SELECT_SETS = 3 };

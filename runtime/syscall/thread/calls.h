@@ -1,7 +1,7 @@
 /* calls.h - the handlers for threads, processes, and the state that they keep in the kernel. */
 #pragma once
 
-#include "syscall/calls.h"
+#include "syscall/call/call.h"
 
 /* At activation: notes the state of the one kernel thread that limits the runtime itself. */
 void kernel_state_import(void);

@@ -8,8 +8,8 @@
 #include "base/text.h"
 #include "io/fd/hidden.h"
 #include "sched/kernel/keeper.h"
+#include "syscall/call/stats.h"
 #include "syscall/signal/signals.h"
-#include "syscall/stats.h"
 #include "syscall/thread/calls.h"
 #include "syscall/thread/seccomp.h"
 

@@ -11,9 +11,9 @@
 #include "numa/topology.h"
 #include "sched/kernel/promote.h"
 #include "stack/stacks.h"
+#include "syscall/call/stats.h"
 #include "syscall/futex/outsiders.h"
 #include "syscall/signal/signals.h"
-#include "syscall/stats.h"
 #include "syscall/thread/calls.h"
 #include "syscall/thread/clone.h"
 

@@ -1,7 +1,7 @@
 /* calls.h - the handlers for clocks, sleeps and timers. */
 #pragma once
 
-#include "syscall/calls.h"
+#include "syscall/call/call.h"
 
 long call_nanosleep(struct thread *self);
 long call_clock_nanosleep(struct thread *self);

@@ -1,3 +1,3 @@
 runtime_sources += files(
-  'time.c', 'timers.c',
+  'time.c',
 )

@@ -4,8 +4,8 @@
 #include "sched/cputime.h"
 #include "sched/kernel/ids.h"
 #include "sched/kernel/promote.h"
+#include "syscall/call/timeout.h"
 #include "syscall/time/calls.h"
-#include "syscall/timeout.h"
 
 enum { CLOCK_OF_THREAD = 4, CLOCK_KIND_MASK = 3, CLOCK_OF_DESCRIPTOR = 3, CLOCK_ID_SHIFT = 3 };
 

@@ -1,4 +1,4 @@
-/* calls.h - what every handler of a syscall uses. See sched/switch.h for what a
+/* call.h - what every handler of a syscall uses. See sched/switch.h for what a
  * handler may return; the table says which run as coroutines. */
 #pragma once
 

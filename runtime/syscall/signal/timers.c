@@ -9,9 +9,9 @@
 #include "sched/kernel/keeper.h"
 #include "sched/kernel/limits.h"
 #include "sched/kernel/promote.h"
+#include "syscall/call/timeout.h"
 #include "syscall/signal/signals.h"
 #include "syscall/time/calls.h"
-#include "syscall/timeout.h"
 
 enum { CHUNKS = 2048, TIMERS_IN_CHUNK = 512 };
 enum { CHAINS = 1024, CLOCK_ID_SHIFT = 3, THREAD_SCHEDULER_CLOCK = 6 };

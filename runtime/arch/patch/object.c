@@ -1,4 +1,4 @@
-#include "arch/object.h"
+#include "arch/patch/object.h"
 
 #include <gnu/libc-version.h>
 #include <link.h>

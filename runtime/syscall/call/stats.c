@@ -1,4 +1,4 @@
-#include "syscall/stats.h"
+#include "syscall/call/stats.h"
 
 #include "arch/patch/patch.h"
 #include "base/text.h"
