@@ -50,3 +50,18 @@ static inline void *list_entry_at(struct link *link, size_t offset)
 	     (item) && (item##_next = LIST_ENTRY((item)->member.next, type, member), 1); \
 	     (item) = item##_next)
 /* NOLINTEND(bugprone-macro-parentheses) */
+
+/* Both links are in the list, and may be the same. */
+static inline void list_move_before(struct list *list, struct link *link, struct link *place)
+{
+	if (link == place)
+		return;
+	list_remove(list, link);
+	link->next = place;
+	link->previous = place->previous;
+	if (place == list->first)
+		list->first = link;
+	else
+		place->previous->next = link;
+	place->previous = link;
+}

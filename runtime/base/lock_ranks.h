@@ -21,7 +21,7 @@
 	X(descriptor)		/* nested: an fd, its orphan, then no fd */	\
 	X(hidden_floor)								\
 	X(futex)		/* nested: by address */			\
-	X(mappings)								\
+	X(shared_ranges)							\
 	X(companions)								\
 	X(roster)								\
 	X(supply)								\

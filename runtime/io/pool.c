@@ -1,6 +1,7 @@
 #include "io/pool.h"
 
 #include "arch/vectors.h"
+#include "sched/kernel/promote.h"
 #include "sched/kernel/supply.h"
 #include "sched/wait.h"
 
@@ -99,8 +100,8 @@ long pool_make_call(struct thread *self, struct pool_call *call)
 		return -ENOSYS;
 	struct job job = { .thread = self, .call = call, .keys = keys_read() };
 	/* A promoted thread has a kernel thread to block, and its call may need that one's state.
-	 */
-	bool stays = runs_promoted() && !cancel_needs_pool(self);
+	 * But only a call that waits on the pool can be cancelled. */
+	bool stays = runs_promoted() && (!self->has_context || thread_has_heritage(self));
 	struct kthread *worker = stays ? NULL : supply_take(KTHREAD_POOL);
 
 	if (!worker)

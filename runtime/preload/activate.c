@@ -19,6 +19,7 @@
 #include "sched/kernel/supply.h"
 #include "syscall/futex/futex.h"
 #include "syscall/signal/signals.h"
+#include "syscall/table.h"
 #include "syscall/thread/calls.h"
 #include "syscall/thread/clone.h"
 #include "syscall/thread/last_thread.h"
@@ -229,7 +230,7 @@ static const char *start(const struct context *caller, const struct frame_state 
 	signal_actions_import();
 	if (!promote_adopt_leader() || !(main_thread = import_main_thread(caller, state)))
 		return "there is no memory for the scheduler";
-	mappings_import();
+	shared_ranges_import();
 	if ((*error = open_io()))
 		return "the poller cannot be opened";
 	if ((*error = keeper_start()) || (*error = supply_start_carriers()) ||

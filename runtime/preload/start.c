@@ -49,6 +49,7 @@ start(int argc __attribute__((unused)), char **argv __attribute__((unused)), cha
 		note_launch(environment);
 		confine();
 	}
+	patch_hooks = (struct patch_hooks){ arch_entry_narrow, arch_entry_wide };
 	arch_hooks.dormant_clone = activate_at_clone;
 
 	const char *obstacle = sanitizer_is_present() ? "the program is built with a sanitizer" :

@@ -2,8 +2,6 @@
 
 #include <sys/stat.h>
 
-#include "sched/kernel/promote.h"
-
 static bool may_wait_for_ever(int fd)
 {
 	struct stat file = { 0 };
@@ -23,36 +21,10 @@ bool cancel_applies(struct thread *self)
 	case WAIT_SIGNAL:
 		return true;
 	case WAIT_POOL:
-		break;
+		return self->row->cancel == CANCEL_ALWAYS ||
+		       (self->row->cancel == CANCEL_UNLESS_FILE &&
+			may_wait_for_ever((int)self->context.args[0]));
 	default:
 		return false;
 	}
-	switch (self->call) {
-	case SYS_read:
-	case SYS_readv:
-		return may_wait_for_ever((int)self->context.args[0]);
-	case SYS_accept:
-	case SYS_accept4:
-	case SYS_connect:
-	case SYS_recvfrom:
-	case SYS_recvmsg:
-	case SYS_recvmmsg:
-	case SYS_select:
-	case SYS_pselect6:
-	case SYS_clock_nanosleep:
-	case SYS_flock:
-	case SYS_fcntl:
-	case SYS_wait4:
-	case SYS_waitid:
-	case SYS_msgrcv:
-	case SYS_mq_timedreceive:
-		return true;
-	default:
-		return false;
-	}
-}
-
-bool cancel_needs_pool(struct thread *self)
-{
-	return self->has_context && !thread_has_heritage(self);
 }

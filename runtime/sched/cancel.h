@@ -7,8 +7,6 @@
 
 /* Is the thread in a call, and a wait, that may be given up? */
 bool cancel_applies(struct thread *self);
-/* For a promoted thread: only a call that waits on the pool can be cancelled. */
-bool cancel_needs_pool(struct thread *self);
 
 /* For a thread that is about to park, and will not if this is true. */
 static inline bool thread_cancelled(struct thread *self)

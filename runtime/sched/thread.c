@@ -9,6 +9,7 @@ enum { RUNTIME_STACK_BYTES = 16 * KIB, STACK_COLOURS = 16, STACK_COLOUR_BYTES = 
 _Static_assert(sizeof(struct thread) <= 768, "a million of these must be cheap");
 
 PER_ACTIVATION struct thread *main_thread;
+PER_ACTIVATION _Atomic unsigned other_threads_alive;
 PER_ACTIVATION struct slab thread_records;
 static PER_ACTIVATION struct slab stacks;
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/wheel.h"
+#include "sched/call_row.h"
 #include "sched/kthread.h"
 #include "sched/thread_state.h"
 
@@ -84,6 +85,7 @@ struct thread {
 	uint16_t restart; /* the ERESTART code that ended it */
 	_Atomic pid_t id; /* 0 once it has exited */
 	uint32_t number, stack_number;
+	const struct call_row *row;	     /* of that call */
 	long (*resume)(struct thread *self); /* continues the call; NULL returns to the program */
 	void *coroutine, *caller;	     /* saved stack pointers */
 	struct thread *next;		     /* in a node's queue */
@@ -113,6 +115,15 @@ struct thread *thread_new(void);
 /* The thread must have no id, timer or runtime stack. */
 void thread_free(struct thread *t);
 unsigned thread_count(void);
+
+/* One less than the threads that have started and not yet exited. */
+extern _Atomic unsigned other_threads_alive;
+
+static inline unsigned threads_alive(void)
+{
+	return LOAD(&other_threads_alive, relaxed) + 1;
+}
+
 /* NULL if there is no memory. */
 struct thread_extras *thread_extras(struct thread *t);
 /* Returns the first live thread for which `visit` is true. Threads may come and go meanwhile. */

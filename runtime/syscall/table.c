@@ -1,6 +1,7 @@
-/* table.c - the route of every syscall. One that is not listed goes to the kernel: on the
- * carrier, unless it is newer than the table. */
-#include "sched/kernel/promote.h"
+/* table.c - dispatches each syscall by its row. The rows are in each family's routes.inc. One that
+ * has no handler goes to the kernel: on the carrier, unless it is newer than the table. */
+#include "syscall/table.h"
+
 #include "syscall/call/private_call.h"
 #include "syscall/file/calls.h"
 #include "syscall/file/fd_alloc.h"
@@ -22,52 +23,31 @@ enum { SYS_OPEN_TREE_ATTR = 467 };
  */
 enum { GAP_BEGIN = 337, GAP_END = 424, TABLE_SIZE = 472, BEYOND_ANY_KERNEL = 1024 };
 
-struct route {
-	long (*handler)(struct thread *self);
-	uint8_t counter;
-	uint8_t promotion;
-	bool may_block; /* so the handler runs as a coroutine */
-};
+enum { BAD_ADDRESS = -4096 };
 
-static long promote_as_listed(struct thread *self);
-
-/* clang-format off */
-#define EMULATED(handler) { handler, COUNT_CALLS_EMULATED, 0, false }
-#define EMULATED_BLOCKING(handler) { handler, COUNT_CALLS_EMULATED, 0, true }
-#define WATCHED(handler) { handler, COUNT_CALLS_DIRECT, 0, false }
-#define IO(handler) { handler, COUNT_CALLS_IO, 0, true }
-#define POOL_IF_SLOW(handler) { handler, COUNT_CALLS_POOL, 0, true }
+#define ROUTE(function, route, blocks) \
+	.handler = (function), .counter = COUNT_CALLS_##route, .may_block = (blocks)
+#define EMULATED(function) ROUTE(function, EMULATED, false)
+#define EMULATED_BLOCKING(function) ROUTE(function, EMULATED, true)
+#define WATCHED(function) ROUTE(function, DIRECT, false)
+#define IO(function) ROUTE(function, IO, true)
+#define POOL_IF_SLOW(function) ROUTE(function, POOL, true)
 #define POOL POOL_IF_SLOW(call_on_pool)
-#define PROMOTING(handler) { handler, COUNT_CALLS_PROMOTE, 0, true }
-#define PROMOTE(reason) { promote_as_listed, COUNT_CALLS_PROMOTE, COUNT_PROMOTED_##reason, true }
+#define PROMOTING(function) ROUTE(function, PROMOTE, true)
+#define PROMOTE(reason) PROMOTING(call_promoted_as_listed), .promotion = COUNT_PROMOTED_##reason
+#define PROBE(argument, value, error) .probe = { true, false, argument, error, value }
+#define PROBE_PER_FD(argument, value, error) .probe = { true, true, argument, error, value }
 
-static const struct route routes[TABLE_SIZE] = {
-#include "syscall/thread/routes.inc"
+/* The row after the last stands for every other call. */
+static const struct call_row rows[TABLE_SIZE + 1] = {
+#include "syscall/file/routes.inc"
 #include "syscall/futex/routes.inc"
 #include "syscall/memory/routes.inc"
-#include "syscall/time/routes.inc"
-#include "syscall/signal/routes.inc"
-#include "syscall/file/routes.inc"
 #include "syscall/net/routes.inc"
+#include "syscall/signal/routes.inc"
+#include "syscall/thread/routes.inc"
+#include "syscall/time/routes.inc"
 };
-/* clang-format on */
-
-long call_on_pool(struct thread *self)
-{
-	return signals_catch_up(pool_syscall(self, self->call, self->context.args));
-}
-
-long call_promoted(struct thread *self, enum counter reason)
-{
-	long result = thread_promote(self, reason);
-
-	return result ? result : call_directly(self);
-}
-
-static long promote_as_listed(struct thread *self)
-{
-	return call_promoted(self, routes[self->call].promotion);
-}
 
 static long catch_up_with_files(long result)
 {
@@ -76,7 +56,7 @@ static long catch_up_with_files(long result)
 
 static long call_in_coroutine(struct thread *self)
 {
-	long (*handler)(struct thread *) = routes[self->call].handler;
+	call_handler *handler = self->row->handler;
 	bool watching = unlikely(LOAD(&signalfd_signals, relaxed)) && signalfd_may_answer(self);
 	long result = watching ? call_watching_signals(self, handler) : handler(self);
 
@@ -84,6 +64,8 @@ static long call_in_coroutine(struct thread *self)
 		result = seccomp_after_refusal(self);
 	if (unlikely(result == -EPIPE))
 		signal_note_broken_pipe(self);
+	if (self->row->counter == COUNT_CALLS_POOL)
+		return signals_catch_up(result);
 	signals_precede_result(self);
 	return result;
 }
@@ -101,31 +83,31 @@ static long call_unlisted(struct thread *self)
 	return catch_up_with_files(call_directly(self));
 }
 
-long syscall_route(struct thread *self)
+static long route(struct thread *self)
 {
-	unsigned number = self->call;
+	const struct call_row *row = self->row;
 
 	if (call_names_hidden(self))
 		return -EBADF;
-	if (number >= TABLE_SIZE || !routes[number].handler)
+	if (!row->handler)
 		return call_unlisted(self);
-	const struct route *route = &routes[number];
-
-	count(route->counter);
-	return route->may_block ? thread_call_blocking(self, call_in_coroutine) :
-				  route->handler(self);
+	count(row->counter);
+	return row->may_block ? thread_call_blocking(self, call_in_coroutine) : row->handler(self);
 }
 
 long syscall_dispatch(struct thread *self)
 {
 	unsigned number = (unsigned)self->context.result;
 
-	if (unlikely(self->context.result == PRIVATE_CALL))
+	self->row = &rows[MIN(number, TABLE_SIZE)];
+	if (unlikely(self->context.result == PRIVATE_CALL)) {
+		self->call = UINT16_MAX;
 		return private_call_dispatch(self);
+	}
 	/* The kernel has no call with such a number, but a filter has a verdict. x32's are among
 	 * them. */
 	self->call = MIN(number, UINT16_MAX - 1);
-	return unlikely(seccomp_in_use()) ? seccomp_dispatch(self) : syscall_route(self);
+	return unlikely(seccomp_in_use()) ? seccomp_dispatch(self, route) : route(self);
 }
 
 HOT_PATH struct context *syscall_enter(struct context *caller)

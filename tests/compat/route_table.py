@@ -32,11 +32,12 @@ def table():
     for line in source.splitlines():
         if comment := re.fullmatch(r"/\* (.*) \*/", line):
             family = comment[1]
-        elif entry := re.match(r"\[SYS_(\w+)\]\s*= (\w+)", line):
-            route = "refused" if "(refuse)" in line else ROUTES[entry[2]]
-            rows[family, route].append(f"`{entry[1].lower()}`")
+        elif entry := re.match(r"\[SYS_(\w+)\]\s*= { ([A-Z_]+)", line):
+            rows[family, ROUTES[entry[2]]].append(f"`{entry[1].lower()}`")
+    families = [family for family, _ in rows]
+    ordered = sorted(rows.items(), key=lambda row: families.index(row[0][0]))
     return HEADING + "".join(
-        f"| {family} | {route} | {' '.join(calls)} |\n" for (family, route), calls in rows.items()
+        f"| {family} | {route} | {' '.join(calls)} |\n" for (family, route), calls in ordered
     )
 
 

@@ -1,10 +1,9 @@
 /* Stands in for the runtime's entry stubs: counts the call and passes it to the kernel. */
-	.globl arch_entry_narrow, arch_entry_wide, diverted_calls
-	.hidden diverted_calls
+	.globl diverted_calls
+	.hidden diverted_calls, patch_hooks
 
 	.text
-arch_entry_narrow:
-arch_entry_wide:
+entry:
 	lea -128(%rsp), %rsp
 	push %r11
 	pushf
@@ -14,6 +13,15 @@ arch_entry_wide:
 	pop %r11
 	lea 128(%rsp), %rsp
 	jmp *%r11
+
+set_hooks:
+	lea entry(%rip), %rax
+	mov %rax, patch_hooks(%rip)
+	mov %rax, patch_hooks + 8(%rip)
+	ret
+
+	.section .init_array, "aw"
+	.quad set_hooks
 
 	.bss
 	.balign 8

@@ -78,6 +78,8 @@ checked_link_arguments = runtime_link_arguments + [
 libweft_checked = shared_library('weft-checked', 'lock_checker.c', kwargs: checked_library,
   link_args: checked_link_arguments)
 
+test('layers', system_python, args: [files('layers.py'), checked_objects], suite: 'unit')
+
 # Each planted fault is an edit to ids.c, which takes the real one's place, and what it must cause.
 foreach name, fault : {
   'lock-inversion': ['/^.lock(&t->lock);/a lock(&ids.lock); unlock(&ids.lock);',

@@ -1,9 +1,9 @@
 #include "arch/patch/patch.h"
 
-#include "arch/context.h"
 #include "arch/patch/code.h"
 #include "arch/patch/object.h"
 #include "arch/patch/sites.h"
+#include "base/sys.h"
 
 enum {
 	/* A patched site may trap now and then: a signal can resume a thread past a detour. */
@@ -16,6 +16,7 @@ enum {
 extern const char libc_clone[] __asm__("__clone");
 extern const char libc_syscall[] __asm__("syscall");
 
+struct patch_hooks patch_hooks;
 LOCK(patch) patch_lock;
 static PER_ACTIVATION _Atomic unsigned changes_under_way;
 static _Atomic uint64_t trap_count;
@@ -92,7 +93,7 @@ static bool is_in_place(const struct site *site)
 static bool write_trampoline(struct site *site)
 {
 	bool narrow = is_in_libc(site->address) && !libc.needs_avx;
-	uintptr_t stub = (uintptr_t)(narrow ? arch_entry_narrow : arch_entry_wide);
+	uintptr_t stub = (uintptr_t)(narrow ? patch_hooks.narrow : patch_hooks.wide);
 	struct trampoline new;
 
 	if (!site->room)

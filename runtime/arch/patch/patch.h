@@ -16,6 +16,12 @@ struct site_report {
 /* Hold it over fork, so that the child gets no half-written patch. */
 extern LOCK(patch) patch_lock;
 
+/* Where patched sites go, set before the first patch. The narrow entry is for sites at which no
+ * wide vector register is live. */
+extern struct patch_hooks {
+	void (*narrow)(void), (*wide)(void);
+} patch_hooks;
+
 /* Patches libc's clone and clone3 sites. Returns why that failed, or NULL. */
 const char *patch_thread_creation(void);
 /* A tracer can swallow a trap, and the call is then skipped. The return from a signal handler keeps

@@ -95,8 +95,9 @@ static void hand_off(struct carrier *c, struct kthread *stuck, struct thread *t)
  * stuck, and so would each spare's. Such calls get a spare only now and then. */
 static bool may_hand_off(const struct thread *t, int64_t now)
 {
-	if (t->call != SYS_madvise && t->call != SYS_mmap && t->call != SYS_munmap &&
-	    t->call != SYS_mprotect)
+	const struct call_row *row = t->row;
+
+	if (!row || row->kind != CALL_LOCKS_MEMORY)
 		return true;
 	if (now < monitor.memory_handoff_at)
 		return false;

@@ -15,8 +15,5 @@ static inline long private_call(private_function *function, long a, long b, long
 
 static inline long private_call_dispatch(struct thread *self)
 {
-	if (self->context.result != PRIVATE_CALL)
-		return -ENOSYS;
-	self->call = UINT16_MAX;
 	return ((private_function *)self->context.args[0])(self);
 }

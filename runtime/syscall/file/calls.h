@@ -24,3 +24,9 @@ long call_stat(struct thread *self);
 long call_access(struct thread *self);
 long call_readlink(struct thread *self);
 long call_chdir(struct thread *self);
+
+long call_signalfd(struct thread *self);
+/* Could a signalfd give the thread's call its answer? */
+bool signalfd_may_answer(struct thread *self);
+/* From a coroutine: runs the handler of such a call. */
+long call_watching_signals(struct thread *self, long (*handler)(struct thread *));

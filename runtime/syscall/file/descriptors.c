@@ -16,7 +16,6 @@
 #include "syscall/file/files.h"
 #include "syscall/proc/proc.h"
 #include "syscall/signal/signals.h"
-#include "syscall/thread/calls.h"
 
 /* Another thread may have looked at the fd while it was being closed. */
 static void finish_close(int fd)

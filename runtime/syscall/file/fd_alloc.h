@@ -5,17 +5,10 @@
 #include "io/fd/hidden.h"
 #include "sched/thread.h"
 
-enum { CALLS_WITH_DESCRIPTORS = 470 };
-
-/* For each call, a bit for each argument that is a descriptor. */
-extern const uint8_t descriptor_arguments[CALLS_WITH_DESCRIPTORS];
-
 /* Must the thread's call fail with EBADF? */
 static inline bool call_names_hidden(const struct thread *self)
 {
-	unsigned which = self->call < CALLS_WITH_DESCRIPTORS ? descriptor_arguments[self->call] : 0;
-
-	for (; which; which &= which - 1)
+	for (unsigned which = self->row->fds; which; which &= which - 1)
 		if (unlikely(descriptor_is_hidden((int)self->context.args[__builtin_ctz(which)])))
 			return true;
 	return false;

@@ -236,7 +236,7 @@ long syscall_in_full(struct thread *self, long number, const long args[6])
 
 long call_on_pool_in_full(struct thread *self)
 {
-	return signals_catch_up(make_in_full(self, self->call, self->context.args, true));
+	return make_in_full(self, self->call, self->context.args, true);
 }
 
 long pool_syscall_in_full(struct thread *self, long number, const long args[6])

@@ -178,7 +178,7 @@ static long call_in_kernel(struct thread *self)
 	int command = INT_ARG(self, 1) & FUTEX_CMD_MASK;
 
 	if (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET)
-		return call_on_pool(self);
+		return futex_call_on_pool(self);
 	return futex_pi_shared(self, command);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "syscall/futex/futex_table.h"
+#include "syscall/futex/shared_ranges.h"
 
 enum futex_kind {
 	FUTEX_KIND_PLAIN,
@@ -49,6 +50,10 @@ long futex_end_wait(struct thread *self, long over);
 /* The result of a wait that a signal has ended. */
 long futex_interruption(struct thread *self);
 
+/* outsiders.c */
+/* From a coroutine: a wait on a word in shared memory. */
+long futex_call_on_pool(struct thread *self);
+
 /* requeue.c */
 struct requeue {
 	uint32_t *from, *to;
@@ -82,8 +87,3 @@ void futex_pi_thread_exits(struct thread *self, pid_t id);
 
 /* robust.c */
 void robust_list_release(struct thread *self);
-
-/* mappings.c */
-void mappings_import(void);
-/* False only if no other process can see this address. */
-bool mapping_is_shared(const void *address);

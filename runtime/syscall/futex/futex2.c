@@ -167,7 +167,7 @@ long call_futex_wait(struct thread *self)
 	if (verdict)
 		return fail_or_pass_on(self, verdict);
 	if (is_shared(ARG(self, 0), ARG(self, 3)))
-		return thread_call_blocking(self, call_on_pool);
+		return thread_call_blocking(self, futex_call_on_pool);
 	long result = begin_wait(self, POINTER_ARG(self, 4), INT_ARG(self, 5));
 
 	futex_expect(self, ARG(self, 1), !(ARG(self, 3) & FUTEX_PRIVATE_FLAG));

@@ -3,7 +3,6 @@
 #include "arch/user.h"
 #include "base/memory.h"
 #include "sched/kernel/promote.h"
-#include "syscall/call/list_order.h"
 #include "syscall/futex/futex.h"
 
 enum { PART_BITS = 10, INLINE_CHAINS = 4, GROWTH_SHIFT = 2, MEAN_CHAIN = 2 };

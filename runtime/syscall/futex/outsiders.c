@@ -169,6 +169,12 @@ long futex_call_as_outsider(struct thread *self)
 	return result;
 }
 
+/* The process that wakes it may have sent a signal first. */
+long futex_call_on_pool(struct thread *self)
+{
+	return signals_catch_up(call_on_pool(self));
+}
+
 static long move_to_kernel(struct thread *self)
 {
 	const int64_t deadline = self->deadline;

@@ -14,7 +14,6 @@
 #include "syscall/call/call.h"
 #include "syscall/proc/proc.h"
 #include "syscall/signal/signals.h"
-#include "syscall/thread/calls.h"
 
 #define CLOCK_TICK (10 * MILLISECOND)
 

@@ -1,9 +1,8 @@
-/* calls.h - the handlers for signals. */
+/* calls.h - the handlers for signals and timers. */
 #pragma once
 
 #include "syscall/call/call.h"
 
-long call_signalfd(struct thread *self);
 long call_rt_sigaction(struct thread *self);
 long call_rt_sigprocmask(struct thread *self);
 long call_rt_sigpending(struct thread *self);
@@ -16,3 +15,9 @@ long call_kill(struct thread *self);
 long call_tkill(struct thread *self);
 long call_tgkill(struct thread *self);
 long call_rt_tgsigqueueinfo(struct thread *self);
+
+long call_timer_create(struct thread *self);
+long call_timer_settime(struct thread *self);
+long call_timer_getoverrun(struct thread *self);
+long call_timer_delete(struct thread *self);
+long call_setitimer(struct thread *self);

@@ -41,40 +41,17 @@ void signal_files_import(void)
 	sys(SYS_close, directory);
 }
 
-/* The argument with the file that the call writes to, or -1 if it raises no SIGPIPE. */
-static int piped_argument(const struct thread *self)
-{
-	switch (self->call) {
-	case SYS_write:
-	case SYS_writev:
-	case SYS_pwritev2:
-	case SYS_sendfile:
-	case SYS_vmsplice:
-		return 0;
-	case SYS_tee:
-		return 1;
-	case SYS_splice:
-		return 2;
-	case SYS_sendmsg:
-		return ARG(self, 2) & MSG_NOSIGNAL ? -1 : 0;
-	case SYS_sendto:
-	case SYS_sendmmsg:
-		return ARG(self, 3) & MSG_NOSIGNAL ? -1 : 0;
-	default:
-		return -1;
-	}
-}
-
 /* An ignored signal stays pending on a thread that blocks it. The kernel drops it, since the
  * carrier does not. */
 void signal_note_broken_pipe(struct thread *self)
 {
-	int argument = piped_argument(self);
+	const struct call_row *row = self->row;
 
-	if (argument < 0 || !(signal_mask(self) & SIGBIT(SIGPIPE)) ||
+	if (!row->pipe || (row->send_flags && NAMED_ARG(self, row->send_flags) & MSG_NOSIGNAL) ||
+	    !(signal_mask(self) & SIGBIT(SIGPIPE)) ||
 	    signal_disposition(SIGPIPE) != DISPOSITION_IGNORE)
 		return;
-	int fd = INT_ARG(self, argument);
+	int fd = (int)NAMED_ARG(self, row->pipe);
 
 	if (descriptor_kind(descriptor_at(fd), fd) == KIND_MESSAGE)
 		return;
@@ -109,36 +86,15 @@ static sigbits left_to(struct thread *self, sigbits set)
 	return set;
 }
 
-static bool waits_for_many(unsigned call)
-{
-	return call == SYS_poll || call == SYS_ppoll || call == SYS_select ||
-	       call == SYS_pselect6 || call == SYS_epoll_wait || call == SYS_epoll_pwait ||
-	       call == SYS_epoll_pwait2;
-}
-
 /* Could the call's result show what another process did after it sent a signal? */
 static bool is_input(const struct thread *self)
 {
-	struct descriptor *d;
+	if (self->row->kind != CALL_READS)
+		return self->row->kind != CALL_WRITES;
+	struct descriptor *d = descriptor_peek(INT_ARG(self, 0));
 
-	switch (self->call) {
-	case SYS_write:
-	case SYS_writev:
-	case SYS_pwrite64:
-	case SYS_sendto:
-	case SYS_sendmsg:
-	case SYS_close:
-		return false;
-	case SYS_read:
-	case SYS_readv:
-	case SYS_recvfrom:
-	case SYS_recvmsg:
-		d = descriptor_peek(INT_ARG(self, 0));
-		d = d && descriptor_is_private(d) ? LOAD(&d->peer, relaxed) : NULL;
-		return !d || !descriptor_is_private(d);
-	default:
-		return true;
-	}
+	d = d && descriptor_is_private(d) ? LOAD(&d->peer, relaxed) : NULL;
+	return !d || !descriptor_is_private(d);
 }
 
 void signals_precede_result(struct thread *self)
@@ -147,7 +103,7 @@ void signals_precede_result(struct thread *self)
 	sigbits set = signals_handled() & ~(LIBC_SIGNALS | OPEN_SIGNALS);
 
 	/* These do not end the process until the thread that Linux has chosen takes them. */
-	if (self == main_thread && waits_for_many(self->call))
+	if (self == main_thread && self->row->kind == CALL_POLLS)
 		set |= SIGBIT(SIGQUIT) | SIGBIT(SIGABRT);
 	set &= ~signal_mask(self);
 	if (set && self != main_thread)

@@ -5,7 +5,6 @@
 #include "sched/carrier.h"
 #include "sched/kernel/ids.h"
 #include "sched/wait.h"
-#include "syscall/call/list_order.h"
 #include "syscall/signal/signals.h"
 
 enum { SLOT_EMPTY, SLOT_BUSY, SLOT_FULL };

@@ -139,19 +139,17 @@ long signal_send(pid_t thread, const struct signal_info *info);
 /* From a coroutine: makes a call in the kernel under the mask in the given argument. */
 long call_under_mask(struct thread *self, const sigbits *mask, size_t size, const long args[6]);
 
-/* signalfd.c */
+/* signalfd_state.c */
+enum { WATCH_NONE, WATCH_WAITING, WATCH_NEWS }; /* for thread_signals.watch */
 /* The signals that any signalfd was ever asked for. */
 extern _Atomic sigbits signalfd_signals;
+void signalfd_note_mask(sigbits set);
 /* For a descriptor that was open before activation, and may be a signalfd. */
 void signalfd_import(int fd);
 /* Tells a thread that waits for descriptors that a signalfd may have this signal for it. */
 void signalfd_announce(struct thread *t, sigbits bit);
 /* Must the thread's wait end, so that it asks its signalfds again? */
 bool signalfd_has_news(struct thread *self);
-/* Could a signalfd give the thread's call its answer? */
-bool signalfd_may_answer(struct thread *self);
-/* From a coroutine: runs the handler of such a call. */
-long call_watching_signals(struct thread *self, long (*handler)(struct thread *));
 
 /* signal_order.c */
 /* Set for good once a file has an owner to signal: any call may then raise a signal. */

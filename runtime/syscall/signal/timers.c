@@ -10,6 +10,7 @@
 #include "sched/kernel/limits.h"
 #include "sched/kernel/promote.h"
 #include "syscall/call/timeout.h"
+#include "syscall/signal/calls.h"
 #include "syscall/signal/signals.h"
 #include "syscall/time/calls.h"
 

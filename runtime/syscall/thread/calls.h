@@ -6,7 +6,6 @@
 /* At activation: notes the state of the one kernel thread that limits the runtime itself. */
 void kernel_state_import(void);
 
-unsigned threads_alive(void);
 long call_clone(struct thread *self);
 long call_exit(struct thread *self);
 long call_gettid(struct thread *self);

@@ -218,7 +218,7 @@ long call_exit_group(struct thread *self)
 long call_wait(struct thread *self)
 {
 	bool waits = !(ARG(self, self->call == SYS_wait4 ? 2 : 3) & WNOHANG);
-	long result = waits ? call_on_pool(self) : signals_catch_up(call_directly(self));
+	long result = waits ? call_on_pool(self) : call_directly(self);
 
 	free_ended_companions();
 	return result;

@@ -21,8 +21,8 @@ struct filter *seccomp_common_filter(void);
 long seccomp_extend(struct filter *filter, struct kthread *holder,
 		    bool (*serves)(struct kthread *));
 
-/* In place of syscall_route(), while there is a filter. */
-long seccomp_dispatch(struct thread *self);
+/* While there is a filter: takes the route if it lets the call through. */
+long seccomp_dispatch(struct thread *self, call_handler *route);
 /* From a coroutine whose handler has returned -ENOSYS, perhaps for want of a substitute call. */
 long seccomp_after_refusal(struct thread *self);
 /* Finishes the thread of a carrier that the kernel has ended. See sched/kernel/killed.h. */

@@ -32,13 +32,6 @@ struct creator_hold {
 	_Atomic bool released;
 };
 
-static PER_ACTIVATION _Atomic unsigned others_alive; /* one less than the live threads */
-
-unsigned threads_alive(void)
-{
-	return LOAD(&others_alive, relaxed) + 1;
-}
-
 static long read_clone_args(struct clone_args *full, const char *given, size_t size,
 			    int (*read)(void *, const void *, size_t))
 {
@@ -189,7 +182,7 @@ static long create_thread(struct thread *self, const struct clone_request *reque
 		user_store32(request->parent_id_at, id);
 	if (request->flags & CLONE_CHILD_SETTID)
 		user_store32(request->child_id_at, id);
-	FETCH(add, &others_alive, 1, relaxed);
+	FETCH(add, &other_threads_alive, 1, relaxed);
 	count(COUNT_THREADS_CREATED);
 	thread_make_runnable(child, true);
 	return id;
@@ -248,7 +241,7 @@ long call_exit(struct thread *self)
 	pid_t id = LOAD(&self->id, relaxed);
 
 	robust_list_release(self);
-	if (!FETCH(sub, &others_alive, 1, acq_rel))
+	if (!FETCH(sub, &other_threads_alive, 1, acq_rel))
 		return call_exit_group(self);
 	if (unlikely(self->has_rseq))
 		rseq_detach(&thread_extras(self)->rseq);

@@ -1,4 +1,4 @@
-/* calls.h - the handlers for clocks, sleeps and timers. */
+/* calls.h - the handlers for clocks and sleeps. */
 #pragma once
 
 #include "syscall/call/call.h"
@@ -12,8 +12,3 @@ long call_getrusage(struct thread *self);
 pid_t measured_thread(struct thread *self, clockid_t clock);
 /* In nanoseconds, or -EINVAL if there is no such thread. */
 int64_t cpu_time_of(pid_t id);
-long call_timer_create(struct thread *self);
-long call_timer_settime(struct thread *self);
-long call_timer_getoverrun(struct thread *self);
-long call_timer_delete(struct thread *self);
-long call_setitimer(struct thread *self);

@@ -8,71 +8,23 @@
 #include <sys/uio.h>
 
 #include "base/memory.h"
-#include "base/text.h"
 #include "io/poller.h"
 #include "syscall/call/timeout.h"
 #include "syscall/file/calls.h"
 #include "syscall/file/poll.h"
-#include "syscall/signal/calls.h"
 #include "syscall/signal/signal_loan.h"
 
-enum { WATCH_NONE, WATCH_WAITING, WATCH_NEWS };
 enum { SELECT_SETS = 3 };
 
 #define LONGEST_PAUSE (60 * SECOND)
-
-PER_ACTIVATION _Atomic sigbits signalfd_signals;
-
-static void note_mask(sigbits set)
-{
-	FETCH(or, &signalfd_signals, set & ~UNBLOCKABLE_SIGNALS, seq_cst);
-}
-
-static void import_mask(const char *line, void *unused __attribute__((unused)))
-{
-	const char *digits = text_after(line, "sigmask:\t");
-	uint64_t asked;
-
-	if (digits && text_number(&digits, 16, &asked))
-		note_mask(asked);
-}
-
-void signalfd_import(int fd)
-{
-	char text[48], target[48] = "";
-
-	text_format(text, sizeof(text), "/proc/self/fd/%d", fd);
-	sys_readlink(text, target, sizeof(target) - 1);
-	if (!text_after(target, "anon_inode:[signalfd]"))
-		return;
-	text_format(text, sizeof(text), "/proc/self/fdinfo/%d", fd);
-	text_read_lines(text, import_mask, NULL);
-}
 
 long call_signalfd(struct thread *self)
 {
 	sigbits set;
 
 	if (!USER_READ(&set, ARG(self, 1)))
-		note_mask(set);
+		signalfd_note_mask(set);
 	return INT_ARG(self, 0) == -1 ? call_creating(self) : call_directly(self);
-}
-
-void signalfd_announce(struct thread *t, sigbits bit)
-{
-	uint8_t waiting = WATCH_WAITING;
-
-	/* A watcher sets its state and then looks at its signals; a sender does the reverse. */
-	if (bit & LOAD(&signalfd_signals, relaxed) && CAS(&t->signals.watch, &waiting, WATCH_NEWS))
-		thread_alert(t, ATTENTION_SIGNAL);
-}
-
-bool signalfd_has_news(struct thread *self)
-{
-	if (LOAD(&self->signals.watch, seq_cst) != WATCH_NEWS)
-		return false;
-	thread_flag(self, ATTENTION_SIGNAL); /* an interruption lasts, as a claimed signal does */
-	return true;
 }
 
 static bool is_read(const struct thread *self)
