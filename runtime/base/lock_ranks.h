@@ -12,8 +12,8 @@
 	X(signal_relay)								\
 	X(timers)								\
 	X(signal_search)							\
-	X(fatal_signals)							\
 	X(signal_actions)							\
+	X(fatal_signals)							\
 	X(patch)								\
 	X(ids)									\
 	X(thread)								\

@@ -335,6 +335,7 @@ void kthread_end_others(void)
 	unsigned attempts = 0;
 
 	lock(&roster.lock);
+	pages_begin_copy(); /* so that none ends with the list of mappings half changed */
 	for (struct kthread *k = kthread_first(); k; k = k->next) {
 		if (k == kthread_self())
 			continue;
@@ -342,6 +343,8 @@ void kthread_end_others(void)
 		for (; LOAD(&k->tid, acquire); backoff(&attempts))
 			kthread_poke(k);
 	}
+	pages_end_copy();
+	unlock(&roster.lock);
 }
 
 uint64_t counter_total(enum counter counter)

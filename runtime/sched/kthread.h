@@ -164,8 +164,7 @@ void kthread_run_on_all(long (*function)(void *data), void *data);
 long kthread_run_on_some(bool (*chosen)(struct kthread *k), long (*function)(void *data),
 			 void *data);
 
-/* Ends all the others where they stand, with whatever locks they hold. None can start afterwards.
- */
+/* Ends all the others where they stand, with whatever locks they hold. */
 void kthread_end_others(void);
 
 static inline struct kthread *kthread_self(void)

@@ -105,7 +105,8 @@ static long duplicate_and_hide(int fd, struct hidden *owner, int lowest)
 		sys(SYS_close, copy);
 		return -ENOMEM;
 	}
-	descriptor_lock(d);
+	wakes_defer();
+	lock_nested(&d->lock); /* a close holds that of `fd` */
 	descriptor_reset_locked(d);
 	d->hidden = owner;
 	STORE(&d->kind, KIND_HIDDEN, relaxed);

@@ -232,15 +232,21 @@ static long read_piece(struct descriptor *d, int fd, struct iovec buffer, size_t
 
 	if (result)
 		return result;
+	char *piece = memory_alloc(SNAPSHOT_BYTES);
+
+	if (!piece)
+		return -ENOMEM;
 	descriptor_lock(d);
 	size_t length = d->snapshot ? strlen(d->snapshot) : 0;
 
 	if (offset < length) {
 		result = (long)MIN(buffer.iov_len, length - offset);
-		if (user_copy(buffer.iov_base, d->snapshot + offset, result))
-			result = -EFAULT;
+		memcpy(piece, d->snapshot + offset, result);
 	}
 	descriptor_unlock(d);
+	if (user_copy(buffer.iov_base, piece, result))
+		result = -EFAULT;
+	memory_free(piece, SNAPSHOT_BYTES);
 	return result;
 }
 

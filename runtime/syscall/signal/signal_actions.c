@@ -90,7 +90,6 @@ void signal_actions_expose_ignored_locked(bool exposed)
 		else
 			install_locked(signal, &actions[signal]);
 	}
-	unlock(&signal_actions_lock);
 }
 
 /* A handler that the child sets must not run on the keeper. */

@@ -54,7 +54,6 @@ static void end_other_kthreads(void)
 	lock(&signal_actions_lock);
 	lock(&patch_lock);
 	hidden_begin_copy();
-	pages_begin_copy();
 	kthread_end_others();
 	unlock(&patch_lock);
 	unlock(&signal_actions_lock);
@@ -65,19 +64,18 @@ static void end_other_kthreads(void)
 		backoff(&attempts);
 }
 
+static void queue_in_kernel(const struct signal_info *info, void *unused __attribute__((unused)))
+{
+	siginfo_t full = signal_info_expand(info);
+
+	sys(SYS_rt_tgsigqueueinfo, process_id, process_id, info->signal, &full);
+}
+
+/* It frees nothing, since a kernel thread may have ended with the allocator's lock. */
 static void hand_over_signals(struct thread *self)
 {
-	struct signal_info info;
-
 	signal_actions_export(false);
-	for (sigbits held; (held = signals_held(self));) {
-		if (!signal_take_own(self, held, &info) &&
-		    !signal_take_from_slot(lowest_signal(held), &info))
-			break;
-		siginfo_t full = signal_info_expand(&info);
-
-		sys(SYS_rt_tgsigqueueinfo, process_id, process_id, info.signal, &full);
-	}
+	signals_visit_held(self, signals_held(self), queue_in_kernel, NULL);
 }
 
 static void resume_natively(void *unused __attribute__((unused)))

@@ -204,7 +204,8 @@ long call_execve(struct thread *self)
 	topology_unpin(0);
 	long result = signal_execute(self);
 
-	topology_pin(carrier_self()->index);
+	if (carrier_self())
+		topology_pin(carrier_self()->index);
 	return result;
 }
 
