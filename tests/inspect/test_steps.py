@@ -2,6 +2,7 @@
 import contextlib
 import ctypes
 import os
+import re
 import signal
 from pathlib import Path
 from subprocess import PIPE
@@ -50,6 +51,11 @@ def step(tid, memory):
     return after[RIP]
 
 
+def vdso_of(pid):
+    bounds = re.search(r"(\w+)-(\w+) .*\[vdso\]", Path(f"/proc/{pid}/maps").read_text())
+    return range(int(bounds[1], 16), int(bounds[2], 16))
+
+
 class Steps(Case):
     def stopped_carrier(self, load):
         tasks = list(Path(f"/proc/{load.pid}/task").iterdir())
@@ -64,10 +70,13 @@ class Steps(Case):
         self.assertEqual(load.stdout.readline(), f"ready {load.pid}\n")
         tid = self.stopped_carrier(load)
         memory = self.enterContext(open(f"/proc/{load.pid}/mem", "r+b", 0)).fileno()
-        calls = []
+        calls, vdso, seen = [], vdso_of(load.pid), set()
         for _ in range(MOST_STEPS):
             with traced(tid):
-                address = step(tid, memory)
+                # A read of the clock starts again at each tick, so it cannot wait for every dump.
+                while (address := step(tid, memory)) in vdso and address in seen:
+                    continue
+            seen.add(address)
             dump = self.json("dump", "-p", load.pid)
             [thread] = [t for t in dump["threads"] if t["name"] == "caller"]
             stack = functions(dump["stacks"][thread["stack"]]["frames"])
