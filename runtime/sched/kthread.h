@@ -66,7 +66,7 @@ static inline void lineage_release(struct lineage *lineage)
 		lineage->destroy(lineage);
 }
 
-/* Tells the runtime's pokes from the program's signal. See syscall/signal/signal_poke.c. */
+/* Tells the runtime's pokes from the program's signal. See syscall/signal/signal_kick.c. */
 struct poke_record {
 	_Atomic uint32_t begun, sent;
 	_Atomic bool deferring, deferred;

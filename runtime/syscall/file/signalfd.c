@@ -12,7 +12,7 @@
 #include "syscall/call/timeout.h"
 #include "syscall/file/calls.h"
 #include "syscall/file/poll.h"
-#include "syscall/signal/signal_loan.h"
+#include "syscall/signal/signal_staging.h"
 
 enum { SELECT_SETS = 3 };
 

@@ -1,5 +1,5 @@
 runtime_sources += files(
   'signal_actions.c', 'signal_calls.c', 'signal_catch.c', 'signal_delivery.c', 'signal_exec.c',
-  'signal_fatal.c', 'signal_loan.c', 'signal_order.c', 'signal_parent.c', 'signal_poke.c',
-  'signal_queue.c', 'signal_relay.c', 'signal_sharing.c', 'signalfd_state.c', 'timers.c',
+  'signal_fatal.c', 'signal_kick.c', 'signal_order.c', 'signal_parent.c', 'signal_queue.c',
+  'signal_relay.c', 'signal_sharing.c', 'signal_staging.c', 'signalfd_state.c', 'timers.c',
 )

@@ -1,4 +1,4 @@
-#include "syscall/signal/signal_loan.h"
+#include "syscall/signal/signal_staging.h"
 
 #include "sched/kernel/keeper.h"
 

@@ -1,4 +1,4 @@
-/* signal_loan.h - makes signals that wait in user space pending on the carrier, for one call.
+/* signal_staging.h - makes signals that wait in user space pending on the carrier, for one call.
  * Context: the thread must not leave its carrier until the loan has ended. */
 #pragma once
 

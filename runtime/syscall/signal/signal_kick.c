@@ -1,4 +1,4 @@
-/* signal_poke.c - keeps the runtime's pokes apart from the program's own use of that signal. */
+/* signal_kick.c - keeps the runtime's pokes apart from the program's own use of that signal. */
 #include "syscall/signal/signals.h"
 
 /* Past RLIMIT_SIGPENDING the kernel drops a poke's details. */
