@@ -83,7 +83,7 @@ static void *ring_alarms(void *unused)
 	return unused;
 }
 
-static int make_room_locked(void)
+static int grow_locked(void)
 {
 	ASSERT_MUTEX_HELD(&alarms.lock);
 	int error = alarms.has_thread ?
@@ -116,7 +116,7 @@ int alarm_set(struct alarm *alarm, int64_t deadline, void (*ring)(struct alarm *
 	if (error)
 		return error;
 	mutex_lock(&alarms.lock);
-	error = make_room_locked();
+	error = grow_locked();
 	if (!error) {
 		alarm->ring = ring;
 		fill(++alarms.count, (struct entry){ deadline, alarm });

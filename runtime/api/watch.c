@@ -11,7 +11,7 @@ static PER_ACTIVATION struct {
 	_Atomic size_t holds; /* grows under the lock */
 	struct watch_bucket *buckets;
 	int epoll;
-} watcher CACHE_ALIGNED;
+} notifier CACHE_ALIGNED;
 
 static struct select_case *case_of(struct offer *offer)
 {
@@ -38,11 +38,11 @@ static int register_locked(struct watch_bucket *bucket, int fd)
 			event.events |= case_of(offer)->events;
 	if (event.events == EPOLLONESHOT)
 		return 0;
-	long result = arch_program_syscall(SYS_epoll_ctl, watcher.epoll, EPOLL_CTL_MOD, fd,
+	long result = arch_program_syscall(SYS_epoll_ctl, notifier.epoll, EPOLL_CTL_MOD, fd,
 					   (long)&event, 0);
 
 	if (result == -ENOENT)
-		result = arch_program_syscall(SYS_epoll_ctl, watcher.epoll, EPOLL_CTL_ADD, fd,
+		result = arch_program_syscall(SYS_epoll_ctl, notifier.epoll, EPOLL_CTL_ADD, fd,
 					      (long)&event, 0);
 	return (int)result;
 }
@@ -71,7 +71,7 @@ static void claim_locked(struct watch_bucket *bucket, int fd, int error, struct 
 
 static void update(int fd, bool had_event)
 {
-	struct watch_bucket *bucket = &watcher.buckets[fd % BUCKETS];
+	struct watch_bucket *bucket = &notifier.buckets[fd % BUCKETS];
 	struct list claimed = { 0 };
 
 	mutex_lock(&bucket->lock);
@@ -93,33 +93,33 @@ void watch_arm(int fd)
 
 static void close_locked(void)
 {
-	ASSERT_MUTEX_HELD(&watcher.lock);
-	arch_program_syscall(SYS_close, watcher.epoll, 0, 0, 0, 0);
-	program_free(watcher.buckets);
-	watcher.buckets = NULL;
+	ASSERT_MUTEX_HELD(&notifier.lock);
+	arch_program_syscall(SYS_close, notifier.epoll, 0, 0, 0, 0);
+	program_free(notifier.buckets);
+	notifier.buckets = NULL;
 }
 
 static bool close_if_unused(void)
 {
-	mutex_lock(&watcher.lock);
+	mutex_lock(&notifier.lock);
 	/* Acquire pairs with watch_release(), after which its caller leaves the buckets alone. */
-	bool unused = !LOAD(&watcher.holds, acquire);
+	bool unused = !LOAD(&notifier.holds, acquire);
 
 	if (unused)
 		close_locked();
-	mutex_unlock(&watcher.lock);
+	mutex_unlock(&notifier.lock);
 	return unused;
 }
 
 static void *watch_descriptors(void *unused)
 {
-	static const char name[THREAD_NAME_BYTES] = "weft-watcher";
+	static const char name[THREAD_NAME_BYTES] = "weft-notifier";
 	struct epoll_event events[EVENTS_AT_ONCE] = { 0 };
 	long ready;
 
 	program_set_name(name);
 	do {
-		ready = arch_program_syscall(SYS_PLAIN_EPOLL_WAIT, watcher.epoll, (long)events,
+		ready = arch_program_syscall(SYS_PLAIN_EPOLL_WAIT, notifier.epoll, (long)events,
 					     EVENTS_AT_ONCE, LINGER / MILLISECOND, 0);
 		WEFT_CHECK(ready >= 0 || ready == -EINTR,
 			   "the program has closed weft_select's epoll descriptor");
@@ -131,16 +131,16 @@ static void *watch_descriptors(void *unused)
 
 static int open_locked(void)
 {
-	ASSERT_MUTEX_HELD(&watcher.lock);
-	const size_t size = BUCKETS * sizeof(*watcher.buckets);
+	ASSERT_MUTEX_HELD(&notifier.lock);
+	const size_t size = BUCKETS * sizeof(*notifier.buckets);
 
-	watcher.epoll = (int)arch_program_syscall(SYS_epoll_create1, EPOLL_CLOEXEC, 0, 0, 0, 0);
-	if (watcher.epoll < 0)
-		return watcher.epoll;
-	watcher.buckets = program_alloc(size);
-	if (watcher.buckets)
-		memset(watcher.buckets, 0, size);
-	int error = watcher.buckets ?
+	notifier.epoll = (int)arch_program_syscall(SYS_epoll_create1, EPOLL_CLOEXEC, 0, 0, 0, 0);
+	if (notifier.epoll < 0)
+		return notifier.epoll;
+	notifier.buckets = program_alloc(size);
+	if (notifier.buckets)
+		memset(notifier.buckets, 0, size);
+	int error = notifier.buckets ?
 			    program_start_thread(watch_descriptors, NULL, DEFAULT_STACK_BYTES) :
 			    -ENOMEM;
 
@@ -155,17 +155,17 @@ int watch_hold(struct select_case *c)
 
 	if (error)
 		return error;
-	mutex_lock(&watcher.lock);
-	error = watcher.buckets ? 0 : open_locked();
+	mutex_lock(&notifier.lock);
+	error = notifier.buckets ? 0 : open_locked();
 	if (!error) {
-		FETCH(add, &watcher.holds, 1, relaxed);
-		c->object = &watcher.buckets[c->fd % BUCKETS];
+		FETCH(add, &notifier.holds, 1, relaxed);
+		c->object = &notifier.buckets[c->fd % BUCKETS];
 	}
-	mutex_unlock(&watcher.lock);
+	mutex_unlock(&notifier.lock);
 	return error;
 }
 
 void watch_release(void)
 {
-	FETCH(sub, &watcher.holds, 1, release);
+	FETCH(sub, &notifier.holds, 1, release);
 }

@@ -10,7 +10,7 @@ struct watch_bucket {
 	struct list offers;
 };
 
-/* Keeps the watcher running, and makes the descriptor's bucket the case's object. */
+/* Keeps the notifier running, and makes the descriptor's bucket the case's object. */
 int watch_hold(struct select_case *c);
 void watch_release(void);
 /* Returns 0 if the descriptor is ready, -EAGAIN if it is not, or -EBADF. */

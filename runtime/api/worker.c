@@ -8,7 +8,7 @@
 #include "syscall/call/private_call.h"
 
 enum { MAX_QUEUES = 64, GENERATIONS = 16, MOST_STOLEN = 64, JOBS_PER_SHIFT = 256 };
-#define TICKS_BETWEEN_TURNS (2 * CHORE_TICKS)
+#define TICKS_BETWEEN_TURNS (2 * HOUSEKEEPING_TICKS)
 
 struct chain {
 	struct job *first, *last;
@@ -61,7 +61,7 @@ static unsigned home_index(void)
 }
 
 /* The newest, so that the rest can time out. False if nobody is idle. */
-static bool bench_call(struct bench *bench, void *errand)
+static bool bench_call(struct bench *bench, void *call)
 {
 	struct offer *offer = NULL;
 
@@ -74,7 +74,7 @@ static bool bench_call(struct bench *bench, void *errand)
 	}
 	mutex_unlock(&bench->lock);
 	if (offer)
-		*(void **)offer->value = errand;
+		*(void **)offer->value = call;
 	offer_finish(offer, 0);
 	return offer;
 }
@@ -84,12 +84,12 @@ static void *bench_sit(struct bench *bench)
 {
 	static const char name[THREAD_NAME_BYTES] = "weft-worker";
 	int64_t deadline = clock_now() + LINGER;
-	void *errand = NULL;
+	void *call = NULL;
 
 	program_set_name(name);
 	mutex_lock(&bench->lock);
-	offer_and_wait(&bench->lock, &bench->offers, &errand, WAIT_IDLE_WORKER, deadline);
-	return errand;
+	offer_and_wait(&bench->lock, &bench->offers, &call, WAIT_IDLE_WORKER, deadline);
+	return call;
 }
 
 static void *work(void *queue);
@@ -324,7 +324,7 @@ static void *work_alone(void *argument)
 	while (job && !error) {
 		run(job);
 		/* A namespace or a priority that one job has set is not for the next. */
-		job = is_reusable(needs) && !thread_has_heritage(program_thread()) ?
+		job = is_reusable(needs) && !thread_has_own_state(program_thread()) ?
 			      bench_sit(&workers.kernel_threads) :
 			      NULL;
 	}

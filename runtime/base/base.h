@@ -30,7 +30,7 @@
 #define CAS(object, expected, value) atomic_compare_exchange_strong(object, expected, value)
 
 #define EXPORTED __attribute__((visibility("default")))
-/* Inlines all that a function calls, across files too: calls are a tenth of a hand-off. */
+/* Inlines all that a function calls, across files too: calls are a tenth of a wake and switch. */
 #define HOT_PATH __attribute__((flatten))
 #define CACHE_ALIGNED __attribute__((aligned(64)))
 

@@ -15,7 +15,7 @@ static bool grow_locked(struct slab *slab)
 {
 	ASSERT_LOCKED(&slab->lock);
 	uint32_t chunks = LOAD(&slab->chunk_count, relaxed), index = 0;
-	uint32_t count = MAX(LOAD(&slab->room, relaxed) / 4, FEWEST_CHUNK_OBJECTS);
+	uint32_t count = MAX(LOAD(&slab->capacity, relaxed) / 4, FEWEST_CHUNK_OBJECTS);
 
 	count = slab->reserves ? MIN(count, SLAB_CHUNK_OBJECTS) : SLAB_CHUNK_OBJECTS;
 	while (index < chunks && slab->chunks[index].objects)
@@ -29,36 +29,36 @@ static bool grow_locked(struct slab *slab)
 	}
 	usage->count = count;
 	slab->chunks[index] = (struct slab_chunk){ objects, usage };
-	slab->first_with_room = MIN(slab->first_with_room, index);
-	FETCH(add, &slab->room, count, seq_cst);
+	slab->first_not_full = MIN(slab->first_not_full, index);
+	FETCH(add, &slab->capacity, count, seq_cst);
 	/* Release hands the address to those who walk the objects without the lock. */
 	STORE(&slab->chunk_count, MAX(chunks, index + 1), release);
 	return true;
 }
 
-/* Either this sees a new user, or slab_add_user() sees the smaller room. */
-static bool claim_room_locked(struct slab *slab, uint32_t objects)
+/* Either this sees a new user, or slab_add_user() sees the smaller capacity. */
+static bool reserve_locked(struct slab *slab, uint32_t objects)
 {
 	ASSERT_LOCKED(&slab->lock);
-	if (LOAD(&slab->room, relaxed) < objects)
+	if (LOAD(&slab->capacity, relaxed) < objects)
 		return false;
-	uint32_t left = FETCH(sub, &slab->room, objects, seq_cst) - objects;
+	uint32_t left = FETCH(sub, &slab->capacity, objects, seq_cst) - objects;
 
 	if (LOAD(&slab->users, seq_cst) <= left)
 		return true;
-	FETCH(add, &slab->room, objects, seq_cst);
+	FETCH(add, &slab->capacity, objects, seq_cst);
 	return false;
 }
 
 bool slab_add_user(struct slab *slab)
 {
 	uint32_t users = FETCH(add, &slab->users, 1, seq_cst) + 1;
-	bool fits = users <= LOAD(&slab->room, seq_cst);
+	bool fits = users <= LOAD(&slab->capacity, seq_cst);
 
 	if (likely(fits))
 		return true;
 	lock(&slab->lock);
-	while (!(fits = users <= LOAD(&slab->room, relaxed)) && grow_locked(slab))
+	while (!(fits = users <= LOAD(&slab->capacity, relaxed)) && grow_locked(slab))
 		continue;
 	unlock(&slab->lock);
 	if (!fits)
@@ -75,7 +75,7 @@ static bool has_surplus(struct slab *slab)
 {
 	uint32_t users = LOAD(&slab->users, relaxed);
 
-	return LOAD(&slab->room, relaxed) > users + users / 4 + 2 * FEWEST_CHUNK_OBJECTS;
+	return LOAD(&slab->capacity, relaxed) > users + users / 4 + 2 * FEWEST_CHUNK_OBJECTS;
 }
 
 void slab_shrink(struct slab *slab)
@@ -84,7 +84,7 @@ void slab_shrink(struct slab *slab)
 		lock(&slab->lock);
 		struct slab_chunk chunk = slab->chunks[i];
 		bool unused = chunk.objects && !chunk.usage->taken_count &&
-			      claim_room_locked(slab, chunk.usage->count);
+			      reserve_locked(slab, chunk.usage->count);
 
 		if (unused)
 			slab->chunks[i] = (struct slab_chunk){ 0 };
@@ -96,7 +96,8 @@ void slab_shrink(struct slab *slab)
 	}
 }
 
-/* A cache doubles each time it fails to serve. Without room it stays as it is, perhaps at zero. */
+/* A cache doubles each time it fails to serve. Without capacity it stays as it is, perhaps at zero.
+ */
 static void widen_cache_locked(struct slab *slab, struct slab_cache *cache)
 {
 	ASSERT_LOCKED(&slab->lock);
@@ -105,7 +106,7 @@ static void widen_cache_locked(struct slab *slab, struct slab_cache *cache)
 
 	if (cache->size >= most)
 		return;
-	while (slab->reserves && !claim_room_locked(slab, more))
+	while (slab->reserves && !reserve_locked(slab, more))
 		if (!grow_locked(slab))
 			return;
 	cache->size += more;
@@ -133,11 +134,11 @@ uint32_t slab_take_slowly(struct slab *slab, struct slab_cache *cache)
 {
 	lock(&slab->lock);
 	widen_cache_locked(slab, cache);
-	while (slab->first_with_room < LOAD(&slab->chunk_count, relaxed) || grow_locked(slab)) {
-		take_from_chunk(slab, slab->first_with_room, cache);
+	while (slab->first_not_full < LOAD(&slab->chunk_count, relaxed) || grow_locked(slab)) {
+		take_from_chunk(slab, slab->first_not_full, cache);
 		if (cache->count)
 			break;
-		slab->first_with_room++;
+		slab->first_not_full++;
 	}
 	unlock(&slab->lock);
 	return cache->count ? cache->numbers[--cache->count] : SLAB_NONE;
@@ -151,7 +152,7 @@ static void release_locked(struct slab *slab, uint32_t number)
 
 	usage->taken[object / 64] &= ~(1UL << object % 64);
 	usage->taken_count--;
-	slab->first_with_room = MIN(slab->first_with_room, index);
+	slab->first_not_full = MIN(slab->first_not_full, index);
 	STORE(&slab->worth_trimming, true, relaxed);
 }
 
@@ -185,7 +186,7 @@ void slab_drain(struct slab *slab, struct slab_cache *cache)
 	lock(&slab->lock);
 	keep_newest_locked(slab, cache, 0);
 	if (slab->reserves)
-		FETCH(add, &slab->room, cache->size, seq_cst);
+		FETCH(add, &slab->capacity, cache->size, seq_cst);
 	cache->size = 0;
 	unlock(&slab->lock);
 }

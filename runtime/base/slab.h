@@ -24,10 +24,10 @@ struct slab {
 	struct slab_chunk chunks[SLAB_CHUNKS];
 	LOCK(slab) lock;
 	_Atomic uint32_t chunk_count;
-	uint32_t first_with_room;
+	uint32_t first_not_full;
 	_Atomic bool worth_trimming;
 	_Atomic uint32_t users CACHE_ALIGNED;
-	_Atomic uint32_t room; /* mapped objects, less the sizes of the caches */
+	_Atomic uint32_t capacity; /* mapped objects, less the sizes of the caches */
 };
 
 struct slab_cache {
@@ -43,7 +43,7 @@ void slab_shrink(struct slab *slab);
 
 uint32_t slab_take_slowly(struct slab *slab, struct slab_cache *cache);
 void slab_give_slowly(struct slab *slab, struct slab_cache *cache, uint32_t number);
-/* Hands back the cache's objects, and its room. */
+/* Hands back the cache's objects, and its capacity. */
 void slab_drain(struct slab *slab, struct slab_cache *cache);
 /* Gives the pages of free objects back to the kernel. */
 void slab_trim(struct slab *slab);

@@ -2,7 +2,7 @@
  * Mostly the call moves to an orphan, a hidden duplicate. That takes an fd, and its close drops
  * the process's record locks on the inode. Where either would show, the call is evicted instead: it
  * blocks in the kernel, which holds the file without an fd, and the close waits until it does.
- * Context: coroutines, with no lock held. */
+ * Context: fibers, with no lock held. */
 #pragma once
 
 #include "sched/thread.h"

@@ -3,7 +3,7 @@
  * ones are kept free, and a hidden descriptor moves before the program reaches it. When there is
  * nowhere to go, the poller is given up and waits fall back to the pool, until the program has
  * closed enough.
- * Context: coroutines, with no lock held. */
+ * Context: fibers, with no lock held. */
 #pragma once
 
 #include "sched/thread.h"

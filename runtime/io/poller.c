@@ -124,10 +124,10 @@ static void announce(const struct epoll_event *event, uint64_t round)
 	descriptor_unlock(d);
 }
 
-/* A seccomp filter may forbid the poke that ends this early, or the newer of the two calls. */
+/* A seccomp filter may forbid the kick that ends this early, or the newer of the two calls. */
 static long await_events(int fd, struct epoll_event *events, int64_t deadline)
 {
-	if (unlikely(LOAD(&pokes_may_fail, seq_cst)))
+	if (unlikely(LOAD(&kicks_may_fail, seq_cst)))
 		deadline = MIN(deadline, clock_now() + MILLISECOND);
 	int64_t left = MAX(deadline - clock_now(), 0);
 	struct timespec span = time_to_timespec(left);

@@ -64,7 +64,7 @@ static void run(struct kthread *self)
 static void cancel(struct thread *self, struct job *job, struct kthread *worker)
 {
 	STORE(&worker->cancelled, true, seq_cst);
-	kthread_poke(worker);
+	kthread_kick(worker);
 	wait_for_flag(self, WAIT_POOL, &job->done);
 	STORE(&worker->cancelled, false, relaxed);
 	supply_give(worker);
@@ -101,7 +101,7 @@ long pool_make_call(struct thread *self, struct pool_call *call)
 	struct job job = { .thread = self, .call = call, .keys = keys_read() };
 	/* A promoted thread has a kernel thread to block, and its call may need that one's state.
 	 * But only a call that waits on the pool can be cancelled. */
-	bool stays = runs_promoted() && (!self->has_context || thread_has_heritage(self));
+	bool stays = runs_promoted() && (!self->has_context || thread_has_own_state(self));
 	struct kthread *worker = stays ? NULL : supply_take(KTHREAD_POOL);
 
 	if (!worker)

@@ -16,9 +16,9 @@ struct pool_call {
 /* No worker can be had, or the thread must use its own kernel thread. */
 enum { POOL_DECLINED = -ENOSYS - 4096 };
 
-/* From a coroutine. Returns the call's result, or POOL_DECLINED. */
+/* From a fiber. Returns the call's result, or POOL_DECLINED. */
 long pool_make_call(struct thread *self, struct pool_call *call);
-/* From a coroutine. The thread's signals interrupt the call as they would in the kernel. */
+/* From a fiber. The thread's signals interrupt the call as they would in the kernel. */
 long pool_syscall(struct thread *self, long number, const long args[6]);
-/* From a coroutine: runs library code, which may use vectors and TLS. Not if there is no worker. */
+/* From a fiber: runs library code, which may use vectors and TLS. Not if there is no worker. */
 void pool_run(struct thread *self, void (*function)(void));

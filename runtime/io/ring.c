@@ -107,7 +107,7 @@ long ring_transfer(struct thread *self, struct operation *operation)
 	if (unlikely(keys_read() != KEYS_INITIAL)) /* a batch runs with those */
 		return RING_DECLINED;
 	if (++k->ring->batched >= BATCH_ENTRIES)
-		c->chores_at = 0;
+		c->housekeeping_at = 0;
 	return enqueue_and_wait(self, operation);
 }
 

@@ -26,10 +26,10 @@ struct operation {
 /* Returns why io_uring cannot be used, as a negative errno. The caller's vectors may be lost. */
 long ring_open(void);
 bool ring_is_open(void);
-/* From a coroutine: returns once no kernel thread will make an io_uring call again. Before
+/* From a fiber: returns once no kernel thread will make an io_uring call again. Before
  * ring_open(), with no thread: makes that fail without a syscall. */
 void ring_forbid(struct thread *self);
-/* From a coroutine: a send or receive that does not wait. Declined unless a batch would pay. */
+/* From a fiber: a send or receive that does not wait. Declined unless a batch would pay. */
 long ring_transfer(struct thread *self, struct operation *operation);
 
 /* The scheduler's hooks. */

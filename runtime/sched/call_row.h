@@ -33,7 +33,7 @@ struct filter_probe {
 struct call_row {
 	call_handler *handler;
 	uint8_t counter, promotion; /* of enum counter */
-	bool may_block;		    /* so the handler runs as a coroutine */
+	bool may_block;		    /* so the handler runs as a fiber */
 	uint8_t kind, cancel;
 	/* Arguments, as ARG_ bits: */
 	uint8_t fds;	    /* descriptors, unless the handler looks them up itself */

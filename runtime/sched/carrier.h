@@ -10,13 +10,13 @@
 #include "sched/runq.h"
 
 #define BRIEF_TICKS clock_ticks_in(12 * MICROSECOND)
-#define CHORE_TICKS clock_ticks_in(50 * MICROSECOND)
+#define HOUSEKEEPING_TICKS clock_ticks_in(50 * MICROSECOND)
 
 struct carrier {
 	struct node *node;
 	unsigned index;
 	_Atomic uint16_t cache; /* the last-level cache of the CPU where it was last seen */
-	uint64_t chores_at, woke_others_at;
+	uint64_t housekeeping_at, woke_others_at;
 	int64_t hog_turn_at;
 	struct operation *_Atomic batch;
 	struct kthread *first_holder; /* has its ring, which cannot change hands */
@@ -29,7 +29,7 @@ struct carrier {
 		struct link link;
 		bool asleep; /* under the node's idle lock */
 		bool searching, lull_was_brief;
-		int64_t watch_span;
+		int64_t nap_span;
 	} idle;
 	struct {
 		uint64_t switched_at;

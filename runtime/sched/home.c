@@ -82,11 +82,11 @@ static void rehome(struct thread *t, struct node *node)
 		move_pages_of(t, node->memory_id);
 }
 
-bool home_send(struct carrier *self, struct thread *t, bool hand_off)
+bool home_send(struct carrier *self, struct thread *t, bool by_thread)
 {
 	t->away_score -= t->away_score > 0;
-	/* A hand-off between nodes costs a kernel wake, so a steady partner draws a thread over. */
-	t->pulls = hand_off && t->pulled_to == self->node->index ? t->pulls + 1 : 0;
+	/* A wake across nodes costs a kernel wake, so a steady partner draws a thread over. */
+	t->pulls = by_thread && t->pulled_to == self->node->index ? t->pulls + 1 : 0;
 	t->pulled_to = self->node->index;
 	if (t->pulls == MOST_PULLS && !t->settled) {
 		t->pulls = 0;

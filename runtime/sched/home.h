@@ -11,7 +11,7 @@ struct node *home_choose(struct thread *parent);
 void home_enter(struct thread *t, struct thread *parent);
 void home_leave(struct thread *t);
 /* A carrier has woken a thread of another node. False if the thread has moved in with it. */
-bool home_send(struct carrier *self, struct thread *t, bool hand_off);
+bool home_send(struct carrier *self, struct thread *t, bool by_thread);
 /* A carrier has taken or keeps a thread of another node. `for_long`: it will use a whole slice. */
 void home_note_away(struct carrier *self, struct thread *t, bool for_long);
 /* A plain call that moves the thread to a node for good. Returns a step. */

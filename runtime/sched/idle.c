@@ -4,10 +4,10 @@
 #include "sched/steal.h"
 #include "sched/wait.h"
 
-#define SHORTEST_WATCH (100 * MICROSECOND)
-#define LONGEST_WATCH MILLISECOND
-/* Waking a watcher costs more than keeping one over a short lull. */
-#define WATCH_LINGERS (2 * MILLISECOND)
+#define SHORTEST_NAP (100 * MICROSECOND)
+#define LONGEST_NAP MILLISECOND
+/* Waking a balancer costs more than keeping one over a short lull. */
+#define BALANCER_LINGERS (2 * MILLISECOND)
 /* A busy carrier that polls this often needs no help: a sleeper would only pull its threads away.
  */
 #define RECENT_POLL (100 * MICROSECOND)
@@ -67,8 +67,8 @@ static void rouse_locked(struct carrier *c)
 	FETCH(add, &node->idle.searcher_count, 1, seq_cst);
 	FETCH(sub, &node->idle.sleeper_count, 1, seq_cst);
 	FETCH(sub, &shared.sleepers, 1, seq_cst);
-	if (LOAD(&node->idle.watcher, relaxed) == c)
-		STORE(&node->idle.watcher, NULL, relaxed);
+	if (LOAD(&node->idle.balancer, relaxed) == c)
+		STORE(&node->idle.balancer, NULL, relaxed);
 	c->idle.asleep = false;
 }
 
@@ -136,14 +136,13 @@ static bool lie_down(struct carrier *self, int64_t now, int64_t *deadline)
 	stop_searching(self);
 
 	bool polls = take_poller_role(self, now);
-	bool lull = !polls && now - LOAD(&shared.worked_at, relaxed) < WATCH_LINGERS;
+	bool lull = !polls && now - LOAD(&shared.worked_at, relaxed) < BALANCER_LINGERS;
 
 	self->idle.asleep = true;
-	if (!LOAD(&node->idle.watcher, relaxed) && (lull || idle_any_awake())) {
-		STORE(&node->idle.watcher, self, relaxed);
-		self->idle.watch_span =
-			MIN(MAX(2 * self->idle.watch_span, SHORTEST_WATCH), LONGEST_WATCH);
-		*deadline = MIN(*deadline, now + self->idle.watch_span);
+	if (!LOAD(&node->idle.balancer, relaxed) && (lull || idle_any_awake())) {
+		STORE(&node->idle.balancer, self, relaxed);
+		self->idle.nap_span = MIN(MAX(2 * self->idle.nap_span, SHORTEST_NAP), LONGEST_NAP);
+		*deadline = MIN(*deadline, now + self->idle.nap_span);
 	}
 	unlock(&node->idle.lock);
 	return polls;
@@ -178,12 +177,12 @@ static void get_up(struct carrier *self, int64_t now)
 	struct node *node = self->node;
 
 	stop_searching(self);
-	self->idle.watch_span = 0;
+	self->idle.nap_span = 0;
 	note_time(&shared.worked_at, now);
 	monitor_notify();
-	/* A carrier woken for nothing becomes the watcher. */
+	/* A carrier woken for nothing becomes the balancer. */
 	if (LOAD(&node->idle.sleeper_count, seq_cst) &&
-	    (!LOAD(&node->idle.watcher, relaxed) || steal_could_find(node)))
+	    (!LOAD(&node->idle.balancer, relaxed) || steal_could_find(node)))
 		idle_notify(node);
 }
 

@@ -9,7 +9,7 @@
  * Whoever queues work wakes a sleeper unless one is searching already. Both sides write and then
  * read, with full barriers, so either the sleeper sees the work or the waker sees the sleeper.
  *
- * Of the sleepers, one may wait in the poller, and one per node is the watcher: while others run,
+ * Of the sleepers, one may wait in the poller, and one per node is the balancer: while others run,
  * it wakes on a short timer and takes what a busy carrier has left waiting. */
 #pragma once
 

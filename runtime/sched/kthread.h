@@ -1,5 +1,6 @@
-/* kthread.h - the runtime's kernel threads, which glibc does not know about.
- * A record is reused but never unmapped, so a stale pointer may be read. */
+/* kthread.h - the record of one of the runtime's kernel threads, and the two ways to reach it: its
+ * doorbell, if it sleeps in the runtime, and a kick, which is a signal. kernel/roster.h starts
+ * them. A record is reused but never unmapped, so a stale pointer may be read. */
 #pragma once
 
 #include "arch/sigframe.h"
@@ -16,18 +17,18 @@ enum kthread_role {
 	KTHREAD_SERVICE,  /* the monitor or the keeper */
 };
 
-/* A polite poke must not break into a syscall of the program's: whoever is first takes the phase.
+/* A polite kick must not break into a syscall of the program's: whoever is first takes the phase.
  */
-enum kthread_phase { PHASE_FREE, PHASE_IN_KERNEL, PHASE_POKED };
+enum kthread_phase { PHASE_FREE, PHASE_IN_KERNEL, PHASE_KICKED };
 
 /* Not SIGSYS: a pending one would swallow a dispatch trap. */
-#define POKE_SIGNAL SIGURG
+#define KICK_SIGNAL SIGURG
 #define FAULT_SIGNALS                                                                           \
 	(SIGBIT(SIGSEGV) | SIGBIT(SIGBUS) | SIGBIT(SIGFPE) | SIGBIT(SIGILL) | SIGBIT(SIGTRAP) | \
 	 SIGBIT(SIGSYS))
 /* The signals that belong to the kernel thread on which they arise. All others stay blocked. */
 #define OPEN_SIGNALS                                                               \
-	(FAULT_SIGNALS | SIGBIT(POKE_SIGNAL) | SIGBIT(SIGPIPE) | SIGBIT(SIGXFSZ) | \
+	(FAULT_SIGNALS | SIGBIT(KICK_SIGNAL) | SIGBIT(SIGPIPE) | SIGBIT(SIGXFSZ) | \
 	 SIGBIT(SIGPROF) | SIGBIT(SIGVTALRM))
 
 enum { MAX_SWITCH_REASONS = 32 };
@@ -66,11 +67,19 @@ static inline void lineage_release(struct lineage *lineage)
 		lineage->destroy(lineage);
 }
 
-/* Tells the runtime's pokes from the program's signal. See syscall/signal/signal_kick.c. */
-struct poke_record {
+/* Tells the runtime's kicks from the program's signal. See syscall/signal/signal_kick.c. */
+struct kick_record {
 	_Atomic uint32_t begun, sent;
 	_Atomic bool deferring, deferred;
 	uint32_t settled; /* so many are known to have arrived */
+};
+
+/* A function to run in its kick handler. See kernel/roster.h. */
+struct remote_call {
+	long (*function)(void *data);
+	void *data;
+	long result;
+	_Atomic uint32_t done;
 };
 
 struct kthread {
@@ -80,9 +89,9 @@ struct kthread {
 	struct {
 		unsigned depth;
 		struct thread *first, *last;
-	} deferred_wakes; /* see wait.h */
-	struct carrier *carrier;	/* see carrier.h */
-	struct node *node;		/* where it runs threads */
+	} deferred_wakes;	 /* see wait.h */
+	struct carrier *carrier; /* see carrier.h */
+	struct node *node;	 /* where it runs threads */
 	struct ring *ring;
 	_Atomic enum kthread_role role;
 	_Atomic pid_t tid; /* the kernel clears it at exit */
@@ -90,8 +99,8 @@ struct kthread {
 	_Atomic uint8_t phase;
 	_Atomic uint8_t cancelled; /* a pool worker is to give up its call */
 	_Atomic uint32_t signals_seen;
-	struct poke_record pokes;
-	struct kthread_errand *_Atomic errand;
+	struct kick_record kicks;
+	struct remote_call *_Atomic remote_call;
 	_Atomic bool ends_thread; /* it is in a thread's exit call */
 	bool own_descriptors;	  /* it has left the table that the others share */
 	bool alive;		  /* under the roster's lock */
@@ -126,46 +135,26 @@ struct kthread {
 extern pid_t process_id;
 extern struct kthread *_Atomic kthread_roster; /* read it with kthread_first() */
 
-/* A record that is zeroed, or as its last user left it. */
-struct kthread *kthread_new(enum kthread_role role);
-/* Starts main(k), and ends the kernel thread when that returns. On failure `k` is given back. */
-long kthread_start(struct kthread *k, void (*main)(struct kthread *self));
-/* If `k` has ended without kthread_exit(), starts main(k) in its place. */
-void kthread_restart_if_killed(struct kthread *k, void (*main)(struct kthread *self));
-/* Makes the calling kernel thread `k`. It stays on its stack, with its signals as they are. */
-void kthread_adopt(struct kthread *k);
-__attribute__((noreturn)) void kthread_exit(void);
 void kthread_set_name(const char *name);
 /* The newest record; the rest follow by `next`. */
 struct kthread *kthread_first(void);
 
 /* Sleeps until rung or until the deadline. A ring is remembered, and early returns happen. */
 void kthread_sleep(struct kthread *self, int64_t deadline);
-/* Likewise, in a syscall that waits. A ring then comes as a poke, which needs no descriptor. */
+/* Likewise, in a syscall that waits. A ring then comes as a kick, which needs no descriptor. */
 long kthread_sleep_in_call(struct kthread *self, long number, const long args[6]);
 void kthread_ring(struct kthread *k);
 
 /* Makes `k` look at its thread's attention flags, even inside a syscall. */
-long kthread_poke(struct kthread *k);
-/* Likewise, but not inside a syscall, and never with another poke outstanding. */
-bool kthread_poke_politely(struct kthread *k);
-/* Waits out a polite poke that is on its way, and replaces one that a tracer has swallowed. */
-void kthread_await_poke(struct kthread *self);
-/* Set for good once a seccomp filter forbids some kernel thread to poke. */
-extern _Atomic bool pokes_may_fail;
-/* The poke signal's handler calls this. */
-void kthread_answer_poke(struct kthread *self);
-
-/* Runs a function in the signal handler of a live kernel thread, and waits for its result. */
-long kthread_run_on(struct kthread *k, long (*function)(void *data), void *data);
-/* Runs it on every kernel thread, and leaves each one's result in its record. */
-void kthread_run_on_all(long (*function)(void *data), void *data);
-/* Runs it on those that `chosen` picks. Returns the last error, or 0. */
-long kthread_run_on_some(bool (*chosen)(struct kthread *k), long (*function)(void *data),
-			 void *data);
-
-/* Ends all the others where they stand, with whatever locks they hold. */
-void kthread_end_others(void);
+long kthread_kick(struct kthread *k);
+/* Likewise, but not inside a syscall, and never with another kick outstanding. */
+bool kthread_kick_politely(struct kthread *k);
+/* Waits out a polite kick that is on its way, and replaces one that a tracer has swallowed. */
+void kthread_await_kick(struct kthread *self);
+/* Set for good once a seccomp filter forbids some kernel thread to kick. */
+extern _Atomic bool kicks_may_fail;
+/* The kick signal's handler calls this. */
+void kthread_answer_kick(struct kthread *self);
 
 static inline struct kthread *kthread_self(void)
 {

@@ -24,7 +24,7 @@ struct node {
 		struct list sleepers;
 		_Atomic uint32_t sleeper_count;
 		_Atomic uint32_t searcher_count;
-		struct carrier *_Atomic watcher;
+		struct carrier *_Atomic balancer;
 	} idle CACHE_ALIGNED;
 	struct {
 		_Atomic int64_t since; /* 0 if one of its carriers has been idle since */

@@ -7,7 +7,7 @@
 
 enum { MOST_FROM_NODE = 64, SHORT_QUEUE = 16, THREADS_PER_ROUND = 256 };
 /* What a thread touches as it resumes. glibc has that word of its thread block in every wait. */
-enum { CACHE_LINE = 64, STACK_LINES = 2, COROUTINE_LINES = 8, CANCELLATION_WORD = 0x308 };
+enum { CACHE_LINE = 64, STACK_LINES = 2, FIBER_LINES = 8, CANCELLATION_WORD = 0x308 };
 
 /* How long a busy carrier leaves I/O events with the kernel, which keeps them in order. Behind a
  * long queue they would wait anyway, and make every thread's next turn later and colder. */
@@ -54,7 +54,7 @@ void pick_requeue(struct carrier *self, struct thread *t, bool preempted)
 		home_note_away(self, t, preempted);
 	if (unlikely(preempted)) {
 		self->hog_turn_at = clock_now() + HOG_PAUSE;
-		self->chores_at = 0;
+		self->housekeeping_at = 0;
 		shared_queue_push(options.chaos ? &node->ready : &node->hogs, t);
 	} else {
 		/* A thread that yields is often waiting for one that was preempted. */
@@ -96,8 +96,8 @@ void pick_prefetch(struct carrier *self)
 	prefetch_lines(soon->context.sp, STACK_LINES);
 	prefetch_lines(soon->context.tls, 1);
 	prefetch_lines(soon->context.tls + CANCELLATION_WORD, 1);
-	if (soon->in_coroutine)
-		prefetch_lines((uintptr_t)soon->coroutine, COROUTINE_LINES);
+	if (soon->in_fiber)
+		prefetch_lines((uintptr_t)soon->fiber_sp, FIBER_LINES);
 }
 
 bool pick_others_wait(struct carrier *c)
@@ -117,11 +117,11 @@ static void poll_in_passing(struct carrier *self, int64_t now)
 		idle_poll_if_older(now, POLL_SPAN, 1 + waiting / THREADS_PER_ROUND);
 }
 
-static void do_chores(struct carrier *self)
+static void do_housekeeping(struct carrier *self)
 {
 	int64_t now = clock_now();
 
-	self->chores_at = clock_ticks();
+	self->housekeeping_at = clock_ticks();
 	if (LOAD(&self->batch, relaxed))
 		sched_hooks.flush(self);
 	wheel_advance(&self->timers, now, timer_wake_thread);
@@ -153,8 +153,8 @@ struct thread *pick_slowly(struct kthread *k)
 		return sched_hooks.await_own_thread(k);
 	if (unlikely(LOAD(&self->successor, relaxed)))
 		sched_hooks.pass_back(k);
-	if (clock_ticks() - self->chores_at >= CHORE_TICKS) {
-		do_chores(self);
+	if (clock_ticks() - self->housekeeping_at >= HOUSEKEEPING_TICKS) {
+		do_housekeeping(self);
 		t = take_hog_in_turn(self);
 	}
 	if (!t)

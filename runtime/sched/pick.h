@@ -1,7 +1,7 @@
 /* pick.h - which thread a carrier runs next.
  * A thread woken by the running one goes to the run-next slot, and wakes no other carrier: the
- * waker is mostly about to wait. Chores keep that slot, and the queue, from starving everything
- * else. */
+ * waker is mostly about to wait. Housekeeping keeps that slot, and the queue, from starving
+ * everything else. */
 #pragma once
 
 #include "sched/carrier.h"
@@ -34,7 +34,8 @@ static inline struct thread *pick_local(struct carrier *self)
 static inline struct thread *pick_next(struct kthread *k, uint64_t *now)
 {
 	struct carrier *c = k->carrier;
-	struct thread *t = likely(c && *now - c->chores_at < CHORE_TICKS) ? pick_local(c) : NULL;
+	struct thread *t =
+		likely(c && *now - c->housekeeping_at < HOUSEKEEPING_TICKS) ? pick_local(c) : NULL;
 
 	if (likely(t))
 		return t;

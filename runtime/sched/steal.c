@@ -16,8 +16,8 @@ static struct thread *relieve(struct carrier *victim, int64_t now)
 	struct kthread *holder = LOAD(&victim->holder, relaxed);
 	struct thread *running = LOAD(&holder->current, relaxed);
 
-	if (!running ||
-	    (int64_t)(clock_ticks() - LOAD(&holder->switched_at, relaxed)) < (int64_t)CHORE_TICKS)
+	if (!running || (int64_t)(clock_ticks() - LOAD(&holder->switched_at, relaxed)) <
+				(int64_t)HOUSEKEEPING_TICKS)
 		return NULL;
 	wheel_advance(&victim->timers, now, timer_wake_thread);
 	if (LOAD(&victim->batch, relaxed))

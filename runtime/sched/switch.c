@@ -27,7 +27,7 @@ static inline void load_vectors(struct thread *t)
 		return;
 	}
 	WEFT_CHECK(!vectors_restore(thread_vector_area(t)), "a thread's vector state is damaged");
-	if (!t->in_coroutine)
+	if (!t->in_fiber)
 		thread_return_stack(t);
 }
 
@@ -47,31 +47,31 @@ void thread_inherit_vectors(struct thread *child)
 	}
 }
 
-static inline long after_coroutine(struct thread *t, long step)
+static inline long after_fiber(struct thread *t, long step)
 {
 	if (step == STEP_RETURN || step > STEP_EXITED) {
-		t->in_coroutine = false;
+		t->in_fiber = false;
 		thread_return_stack(t);
 	}
 	return step;
 }
 
-static long resume_coroutine(struct thread *t)
+static long resume_fiber(struct thread *t)
 {
-	return after_coroutine(t, arch_switch_stack(&t->caller, t->coroutine, 0));
+	return after_fiber(t, arch_switch_stack(&t->kthread_sp, t->fiber_sp, 0));
 }
 
 long thread_call_blocking(struct thread *self, long (*call)(struct thread *))
 {
 	thread_borrow_stack(self);
-	self->in_coroutine = true;
-	return after_coroutine(self, arch_call_on_stack(&self->caller, thread_stack_top(self),
-							(long (*)(void *))call, self));
+	self->in_fiber = true;
+	return after_fiber(self, arch_call_on_stack(&self->kthread_sp, thread_stack_top(self),
+						    (long (*)(void *))call, self));
 }
 
 void thread_suspend(struct thread *self, enum step step)
 {
-	arch_switch_stack(&self->coroutine, self->caller, step_then(self, step, resume_coroutine));
+	arch_switch_stack(&self->fiber_sp, self->kthread_sp, step_then(self, step, resume_fiber));
 }
 
 long thread_finish(struct thread *self)

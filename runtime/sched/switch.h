@@ -2,7 +2,7 @@
  *
  * A call is a function that returns the syscall's result, or a step. Plain calls run on the
  * carrier's stack and leave nothing there: to wait, one names its continuation and returns a step.
- * Others run as coroutines on a borrowed stack, and may simply block. */
+ * Others run as fibers on a borrowed stack, and may simply block. */
 #pragma once
 
 #include "sched/thread.h"
@@ -22,9 +22,9 @@ struct context *sched_proceed(struct thread *t, long step);
 struct context *sched_run(struct thread *t);
 /* The attention hook. */
 struct context *sched_attend(struct context *context);
-/* Runs a call as a coroutine. Only a plain call may do this, and must return what it returns. */
+/* Runs a call as a fiber. Only a plain call may do this, and must return what it returns. */
 long thread_call_blocking(struct thread *self, long (*call)(struct thread *self));
-/* From a coroutine: takes a step, and returns when the thread runs again, perhaps elsewhere. */
+/* From a fiber: takes a step, and returns when the thread runs again, perhaps elsewhere. */
 void thread_suspend(struct thread *self, enum step step);
 /* Gives a new thread the live floating-point modes, as clone does. */
 void thread_inherit_vectors(struct thread *child);

@@ -69,7 +69,7 @@ struct thread {
 	uint8_t wait_reason;
 	uint8_t wait_clock;
 	bool runs_next; /* once its deferred wake is carried out */
-	bool in_coroutine;
+	bool in_fiber;
 	bool keeps_running;	  /* after waking others, so they should go to idle carriers */
 	bool ran_long;		  /* so `cpu_ticks` has been corrected, perhaps by too much */
 	bool restores_mask;	  /* to saved_mask, when a handler returns or the call does */
@@ -87,7 +87,7 @@ struct thread {
 	uint32_t number, stack_number;
 	const struct call_row *row;	     /* of that call */
 	long (*resume)(struct thread *self); /* continues the call; NULL returns to the program */
-	void *coroutine, *caller;	     /* saved stack pointers */
+	void *fiber_sp, *kthread_sp;	     /* saved stack pointers */
 	struct thread *next;		     /* in a node's queue */
 	struct kthread *_Atomic kthread;     /* where it runs, or last ran */
 	struct kthread *_Atomic own_kthread; /* if it is promoted */

@@ -47,7 +47,7 @@ struct promotion {
 	_Atomic bool ended;
 	int64_t wake_at; /* stands in for its timer; 0 if it has none */
 	bool named;
-	bool has_heritage;
+	bool has_own_state;
 	bool was_placed; /* its affinity or memory policy has been set, perhaps back again */
 	bool has_robust_list;
 	_Atomic bool holds_rights; /* see syscall/thread/rights.h */
@@ -55,7 +55,7 @@ struct promotion {
 	_Atomic bool has_priority; /* or may have */
 	int priority;		   /* real-time, when it last waited on a futex */
 	_Atomic bool gets_signals; /* the kernel may signal it, as the owner of a file */
-	_Atomic unsigned loans;	   /* see signal_relay.c */
+	_Atomic unsigned stagings; /* see signal_relay.c */
 	_Atomic int relay_wanted;
 	_Atomic bool relay_full;
 	struct signal_info relayed;

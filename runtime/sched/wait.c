@@ -114,7 +114,7 @@ void thread_alert(struct thread *t, uint8_t attention)
 	struct kthread *k = thread_running_on(t);
 
 	if (k)
-		kthread_poke(k);
+		kthread_kick(k);
 }
 
 /* Only a carrier's holder adds to its wheel, since it must know how long it may sleep. */
@@ -158,7 +158,7 @@ static inline void enter_kernel(struct kthread *k)
 {
 	for (uint8_t phase = PHASE_FREE; !CAS(&k->phase, &phase, PHASE_IN_KERNEL);
 	     phase = PHASE_FREE)
-		kthread_await_poke(k);
+		kthread_await_kick(k);
 }
 
 long thread_syscall(struct thread *self, long number, const long args[6])

@@ -72,7 +72,7 @@ static inline long wait_check(struct thread *self)
 	return self->deadline == NEVER ? 0 : wait_check_deadline(self);
 }
 
-/* From a coroutine: wait_check(), then one park. */
+/* From a fiber: wait_check(), then one park. */
 static inline long wait_park(struct thread *self)
 {
 	long over = wait_check(self);
@@ -82,7 +82,7 @@ static inline long wait_park(struct thread *self)
 	return over;
 }
 
-/* From a coroutine: waits for a flag that is set with release, whatever signals come. */
+/* From a fiber: waits for a flag that is set with release, whatever signals come. */
 void wait_for_flag(struct thread *self, enum wait_reason reason, _Atomic bool *flag);
 
 /* A syscall on the carrier itself, under the monitor's eye. Only the thread's signals end it. */

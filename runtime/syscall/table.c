@@ -54,7 +54,7 @@ static long catch_up_with_files(long result)
 	return unlikely(LOAD(&files_may_signal, relaxed)) ? signals_catch_up(result) : result;
 }
 
-static long call_in_coroutine(struct thread *self)
+static long call_in_fiber(struct thread *self)
 {
 	call_handler *handler = self->row->handler;
 	bool watching = unlikely(LOAD(&signalfd_signals, relaxed)) && signalfd_may_answer(self);
@@ -92,7 +92,7 @@ static long route(struct thread *self)
 	if (!row->handler)
 		return call_unlisted(self);
 	count(row->counter);
-	return row->may_block ? thread_call_blocking(self, call_in_coroutine) : row->handler(self);
+	return row->may_block ? thread_call_blocking(self, call_in_fiber) : row->handler(self);
 }
 
 long syscall_dispatch(struct thread *self)

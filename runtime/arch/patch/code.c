@@ -62,7 +62,7 @@ static uintptr_t map_area_near(uintptr_t address)
 	return 0;
 }
 
-uintptr_t code_take_room(uintptr_t address)
+uintptr_t code_take_slot(uintptr_t address)
 {
 	struct span *area = areas;
 
@@ -80,14 +80,14 @@ uintptr_t code_take_room(uintptr_t address)
 	return area->start - TRAMPOLINE_BYTES;
 }
 
-long code_fill_room(uintptr_t room, const uint8_t *code, size_t length)
+long code_fill_slot(uintptr_t slot, const uint8_t *code, size_t length)
 {
-	long error = set_writable(room, length, true);
+	long error = set_writable(slot, length, true);
 
 	if (error)
 		return error;
-	memcpy((void *)room, code, length);
-	set_writable(room, length, false);
+	memcpy((void *)slot, code, length);
+	set_writable(slot, length, false);
 	return 0;
 }
 
@@ -163,9 +163,9 @@ long code_replace(uintptr_t at, const uint8_t *bytes, size_t length)
 }
 
 /* Returns the length of the jump itself. */
-static size_t assemble_jump(uint8_t code[JUMP_LENGTH], uintptr_t at, size_t room, uintptr_t target)
+static size_t assemble_jump(uint8_t code[JUMP_LENGTH], uintptr_t at, size_t slot, uintptr_t target)
 {
-	size_t length = room < JUMP_LENGTH ? SHORT_JUMP_LENGTH : JUMP_LENGTH;
+	size_t length = slot < JUMP_LENGTH ? SHORT_JUMP_LENGTH : JUMP_LENGTH;
 	uint32_t distance = target - (at + length);
 
 	code[0] = length == JUMP_LENGTH ? LONG_JUMP : SHORT_JUMP;

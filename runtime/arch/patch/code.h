@@ -5,10 +5,10 @@
 
 /* Call before the process has a second thread: registering later takes milliseconds. */
 long code_prepare_for_threads(void);
-/* Takes room for a trampoline within a jump's reach of `address`, or returns 0. */
-uintptr_t code_take_room(uintptr_t address);
+/* Takes a slot for a trampoline within a jump's reach of `address`, or returns 0. */
+uintptr_t code_take_slot(uintptr_t address);
 bool code_is_near(uintptr_t a, uintptr_t b);
-long code_fill_room(uintptr_t room, const uint8_t *code, size_t length);
+long code_fill_slot(uintptr_t slot, const uint8_t *code, size_t length);
 /* Replaces one instruction, or dead padding. Each page stays as writable as it was. */
 long code_replace(uintptr_t at, const uint8_t *bytes, size_t length);
 /* Turns the `length` bytes at `at` into a jump to `target`, which is short if they are few. */

@@ -77,7 +77,7 @@ struct diversion {
 static struct diversion diversion_of(const struct site *site)
 {
 	if (site->detour.count)
-		return (struct diversion){ site->jump, site->room, site->detour.lengths[0] };
+		return (struct diversion){ site->jump, site->slot, site->detour.lengths[0] };
 	return (struct diversion){ site->address, site->jump, SYSCALL_LENGTH };
 }
 
@@ -87,7 +87,7 @@ static bool is_in_place(const struct site *site)
 	struct diversion d = diversion_of(site);
 
 	return LOAD(&site->has_trampoline, relaxed) && code_jumps_to(d.at, d.length, d.target) &&
-	       (site->detour.count || code_jumps_to(site->jump, JUMP_LENGTH, site->room));
+	       (site->detour.count || code_jumps_to(site->jump, JUMP_LENGTH, site->slot));
 }
 
 static bool write_trampoline(struct site *site)
@@ -96,12 +96,12 @@ static bool write_trampoline(struct site *site)
 	uintptr_t stub = (uintptr_t)(narrow ? patch_hooks.narrow : patch_hooks.wide);
 	struct trampoline new;
 
-	if (!site->room)
-		site->room = code_take_room(site->address);
-	if (!site->room || !plan_trampoline(&site->detour, site->address, stub, site->room, &new))
+	if (!site->slot)
+		site->slot = code_take_slot(site->address);
+	if (!site->slot || !plan_trampoline(&site->detour, site->address, stub, site->slot, &new))
 		return false;
-	if (memcmp((const void *)site->room, new.code, new.length) != 0 &&
-	    code_fill_room(site->room, new.code, new.length))
+	if (memcmp((const void *)site->slot, new.code, new.length) != 0 &&
+	    code_fill_slot(site->slot, new.code, new.length))
 		return false;
 	memcpy(site->offsets, new.offsets, sizeof(site->offsets));
 	/* Release hands the record to patch_original_address(), before any thread can be there. */
@@ -117,7 +117,7 @@ static bool install(struct site *site)
 	struct diversion d = diversion_of(site);
 
 	if (!site->detour.count &&
-	    code_write_jump(site->jump, plan_island_length(site->jump), site->room))
+	    code_write_jump(site->jump, plan_island_length(site->jump), site->slot))
 		return false;
 	memcpy(site->replaced, (const void *)d.at, d.length);
 	return !code_write_jump(d.at, d.length, d.target);
@@ -143,7 +143,7 @@ static bool try_patch(struct site *site)
 		return false;
 	/* A withdrawal leaves the island, on which a thread may be standing. */
 	bool has_island = LOAD(&site->has_trampoline, relaxed) && !site->detour.count &&
-			  code_jumps_to(jump, JUMP_LENGTH, site->room);
+			  code_jumps_to(jump, JUMP_LENGTH, site->slot);
 
 	if (keep_syscall || !code_can_replace(site->address) ||
 	    !(has_island || find_island(&object, site->address, &jump))) {
@@ -290,12 +290,12 @@ uintptr_t patch_original_address(uintptr_t address)
 		uintptr_t original = s->detour.start;
 
 		if (!s->detour.count && address == s->jump &&
-		    code_jumps_to(address, JUMP_LENGTH, s->room))
+		    code_jumps_to(address, JUMP_LENGTH, s->slot))
 			return s->address;
-		if (address - s->room >= TRAMPOLINE_BYTES)
+		if (address - s->slot >= TRAMPOLINE_BYTES)
 			continue;
 		for (unsigned i = 0; i < s->detour.count; original += s->detour.lengths[i++])
-			if (address == s->room + s->offsets[i])
+			if (address == s->slot + s->offsets[i])
 				return original;
 		return s->address;
 	}
@@ -309,7 +309,7 @@ uintptr_t patch_resume_address(uintptr_t address)
 	for (struct site *s = sites_all(&count), *end = s + count; s < end; s++)
 		if (LOAD(&s->patched, acquire) && s->address == address && s->detour.count &&
 		    is_in_libc(address))
-			return s->room + s->offsets[s->detour.count];
+			return s->slot + s->offsets[s->detour.count];
 	return address;
 }
 

@@ -36,7 +36,7 @@ void site_drop(struct site *site)
 	size_t rank = rank_of(site->address);
 
 	memmove(&sorted[rank], &sorted[rank + 1], (--used_count - rank) * sizeof(*sorted));
-	*site = (struct site){ .room = site->room };
+	*site = (struct site){ .slot = site->slot };
 }
 
 static struct site *find_unused(uintptr_t address)
@@ -45,7 +45,7 @@ static struct site *find_unused(uintptr_t address)
 	struct site *spare = NULL;
 
 	for (struct site *s = records; s < records + count; s++) {
-		if (!s->address && (!s->room || code_is_near(s->room, address)))
+		if (!s->address && (!s->slot || code_is_near(s->slot, address)))
 			return s;
 		if (!LOAD(&s->has_trampoline, relaxed))
 			spare = s;
@@ -57,8 +57,8 @@ static struct site *find_unused(uintptr_t address)
 	/* Generated code can have any number of sites. Their records only count traps. */
 	if (spare && spare->address)
 		site_drop(spare);
-	if (spare && !code_is_near(spare->room, address))
-		spare->room = 0;
+	if (spare && !code_is_near(spare->slot, address))
+		spare->slot = 0;
 	return spare;
 }
 

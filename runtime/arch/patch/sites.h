@@ -1,14 +1,14 @@
 /* sites.h - the records of syscall sites, in order of address. All of it needs patch_lock, but for
- * sites_all(). A record that is dropped keeps its room, for the next site near there. */
+ * sites_all(). A record that is dropped keeps its slot, for the next site near there. */
 #pragma once
 
 #include "arch/patch/plan.h"
 
 struct site {
 	uintptr_t address; /* 0 if the record is unused */
-	uintptr_t room;	   /* for its trampoline */
+	uintptr_t slot;	   /* for its trampoline */
 	uintptr_t jump;	   /* the long jump, on the island or at the detour's start */
-	/* The room holds this site's trampoline. A thread may be in it even after a withdrawal. */
+	/* The slot holds this site's trampoline. A thread may be in it even after a withdrawal. */
 	_Atomic bool has_trampoline;
 	_Atomic bool patched;
 	bool tried; /* since the code last changed */

@@ -2,6 +2,7 @@
 
 #include "io/fd/hidden.h"
 #include "sched/carrier.h"
+#include "sched/kernel/roster.h"
 
 static PER_ACTIVATION _Atomic bool some_thread_has_left, has_process, is_closed;
 

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "sched/kernel/keeper.h"
+#include "sched/kernel/roster.h"
 
 enum {
 	IDS_PER_KERNEL_ID = 32,

@@ -7,6 +7,7 @@
 
 #include "sched/carrier.h"
 #include "sched/hooks.h"
+#include "sched/kernel/roster.h"
 #include "sched/wait.h"
 
 /* Stays blocked and pending on the keeper, so that its signalfd is ready whenever any signal is
@@ -186,9 +187,9 @@ static void keep(struct kthread *self)
 					      ~(OPEN_SIGNALS & ~SIGBIT(MARKER_SIGNAL));
 		bool signalled = listen(milliseconds_until(deadline), &while_waiting);
 
-		/* A poke can merge with a timer's signal, which the kernel drops if the timer is
+		/* A kick can merge with a timer's signal, which the kernel drops if the timer is
 		 * set. */
-		kthread_answer_poke(self);
+		kthread_answer_kick(self);
 		apply_mask();
 		sched_hooks.route_signals();
 		int64_t review_at = keeper.review(), audit_at = audit_when_due(signalled);
@@ -216,7 +217,7 @@ void keeper_stop(void)
 void keeper_nudge(void)
 {
 	if (keeper.kthread)
-		kthread_poke(keeper.kthread);
+		kthread_kick(keeper.kthread);
 }
 
 long keeper_run(long (*function)(void *), void *data)

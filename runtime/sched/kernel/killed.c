@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "sched/idle.h"
+#include "sched/kernel/roster.h"
 
 #define LOOK_SPAN (20 * MILLISECOND)
 /* A kernel thread takes a moment to die, more so on a loaded machine. */

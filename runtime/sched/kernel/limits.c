@@ -134,10 +134,10 @@ void limits_note_locking(void)
 	lock(&limits.lock);
 	limits.locks_memory = true;
 	unlock(&limits.lock);
-	limits_make_room();
+	limits_reclaim();
 }
 
-void limits_make_room(void)
+void limits_reclaim(void)
 {
 	read_limits();
 	give_back_idle();

@@ -16,7 +16,7 @@ void limits_review(void);
 /* Before mlockall, which counts and fills every mapping. */
 void limits_note_locking(void);
 /* After a refusal of memory: gives back all that is idle. */
-void limits_make_room(void);
+void limits_reclaim(void);
 /* True if the fault may be the main stack's failure to grow, and room has been made: the thread is
  * then to try again. */
 bool limits_explain_fault(struct thread *self, const siginfo_t *fault);

@@ -1,8 +1,8 @@
 /* monitor.c - at each tick, what the monitor makes of a carrier whose holder has not switched:
  *
  *   runs the program, and nobody waits   -> left alone; its timers and I/O are seen to
- *   runs the program, and others wait    -> poked, and so preempted
- *   is in a syscall, or deaf to the poke -> stuck: the carrier is handed off to a spare
+ *   runs the program, and others wait    -> kicked, and so preempted
+ *   is in a syscall, or deaf to the kick -> stuck: the carrier is handed off to a spare
  *   is stuck, and there is no spare      -> evicted from its call, which it repeats later
  *
  * The monitor itself is TICKING while any carrier is awake, and otherwise ASLEEP until
@@ -11,6 +11,7 @@
 
 #include "sched/idle.h"
 #include "sched/kernel/killed.h"
+#include "sched/kernel/roster.h"
 #include "sched/kernel/supply.h"
 #include "sched/pick.h"
 #include "sched/steal.h"
@@ -24,7 +25,7 @@
 #define MEMORY_HANDOFF_SPAN (20 * MILLISECOND)
 #define TRIM_SPAN SECOND
 
-/* A carrier that ignores a poke for this many ticks is taken to be stuck in a page fault. */
+/* A carrier that ignores a kick for this many ticks is taken to be stuck in a page fault. */
 enum { DEAF_TICKS = 25 };
 
 struct start_request {
@@ -77,7 +78,7 @@ static void hand_off(struct carrier *c, struct kthread *stuck, struct thread *t)
 
 	if (!next && !(next = supply_take(KTHREAD_CARRIER))) {
 		thread_flag(t, ATTENTION_EVICT);
-		kthread_poke(stuck);
+		kthread_kick(stuck);
 	} else if (CAS(&c->released_by, &expected, NULL)) {
 		supply_pass_carrier(c, next);
 		count(COUNT_HANDOFFS);
@@ -85,7 +86,7 @@ static void hand_off(struct carrier *c, struct kthread *stuck, struct thread *t)
 		/* When its call returns, the thread is to wait its turn in a queue. */
 		if ((t = LOAD(&stuck->current, relaxed)))
 			thread_flag(t, ATTENTION_PREEMPT);
-		kthread_poke_politely(stuck);
+		kthread_kick_politely(stuck);
 	} else {
 		supply_give(next);
 	}
@@ -116,7 +117,7 @@ static bool inspect(struct carrier *c, int64_t now)
 	c->seen.switched_at = switched_at;
 	if (options.chaos && t) {
 		thread_flag(t, ATTENTION_PREEMPT);
-		kthread_poke_politely(k);
+		kthread_kick_politely(k);
 	}
 	if (!c->seen.stalls)
 		return false;
@@ -126,10 +127,10 @@ static bool inspect(struct carrier *c, int64_t now)
 	if (!pick_others_wait(c))
 		idle_poll_if_older(now, TICK, 1);
 	uint8_t phase = LOAD(&k->phase, relaxed);
-	bool deaf = phase == PHASE_POKED && c->seen.stalls > DEAF_TICKS;
+	bool deaf = phase == PHASE_KICKED && c->seen.stalls > DEAF_TICKS;
 
-	if (deaf || thread_attention(t) & ATTENTION_SIGNALS) /* a debugger can swallow a poke */
-		kthread_poke(k);
+	if (deaf || thread_attention(t) & ATTENTION_SIGNALS) /* a debugger can swallow a kick */
+		kthread_kick(k);
 	steal_note_backlog(c, now);
 	/* A preemption also rehomes a thread that runs for long on another node. */
 	if (!pick_others_wait(c) && t->home == c->node)
@@ -140,7 +141,7 @@ static bool inspect(struct carrier *c, int64_t now)
 	}
 	if ((int64_t)(clock_ticks_to_ns(clock_ticks() - switched_at)) >= TICK) {
 		thread_flag(t, ATTENTION_PREEMPT);
-		if (!kthread_poke_politely(k) && LOAD(&pokes_may_fail, relaxed))
+		if (!kthread_kick_politely(k) && LOAD(&kicks_may_fail, relaxed))
 			hand_off(c, k, t);
 	}
 	return false;
@@ -196,10 +197,11 @@ static void watch(struct kthread *self)
 		}
 		if (span != NEVER)
 			STORE(&sleeping_monitor, NULL, relaxed);
-		int64_t chores_at = MIN(trim_at, stacks_at),
+		int64_t housekeeping_at = MIN(trim_at, stacks_at),
 			killed_at = killed_look(now, span != NEVER);
 
-		kthread_sleep(self, MIN(time_add(clock_now(), span), MIN(chores_at, killed_at)));
+		kthread_sleep(self,
+			      MIN(time_add(clock_now(), span), MIN(housekeeping_at, killed_at)));
 	}
 }
 

@@ -8,5 +8,5 @@ long monitor_start(void);
 void monitor_stop(void);
 pid_t monitor_tid(void);
 
-/* From a coroutine: kthread_start(), with none of the calling thread's own kernel state. */
+/* From a fiber: kthread_start(), with none of the calling thread's own kernel state. */
 long monitor_start_kthread(struct kthread *k, void (*main)(struct kthread *));

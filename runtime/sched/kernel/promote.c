@@ -3,6 +3,7 @@
 #include "numa/topology.h"
 #include "sched/kernel/ids.h"
 #include "sched/kernel/keeper.h"
+#include "sched/kernel/roster.h"
 #include "sched/kernel/supply.h"
 #include "sched/wait.h"
 
@@ -84,8 +85,8 @@ long thread_promote_by_id(struct thread *self, pid_t id, enum counter reason)
 	if (reason == COUNT_PROMOTED_PRIORITY)
 		STORE(&p->has_priority, true, relaxed);
 	/* These change state that clone hands on. */
-	p->has_heritage |= reason == COUNT_PROMOTED_NAMESPACE ||
-			   reason == COUNT_PROMOTED_SECURITY || reason == COUNT_PROMOTED_PRIORITY;
+	p->has_own_state |= reason == COUNT_PROMOTED_NAMESPACE ||
+			    reason == COUNT_PROMOTED_SECURITY || reason == COUNT_PROMOTED_PRIORITY;
 	p->was_placed |= reason == COUNT_PROMOTED_AFFINITY;
 	result = LOAD(&k->tid, relaxed);
 	unlock(&t->lock);
@@ -124,11 +125,11 @@ static bool is_placed_apart(void)
 	return memcmp(&own, &usual, sizeof(own)) != 0;
 }
 
-bool thread_has_heritage(struct thread *t)
+bool thread_has_own_state(struct thread *t)
 {
 	const struct promotion *p = promotion_of(t);
 
-	return p && (p->has_heritage || (p->was_placed && is_placed_apart()));
+	return p && (p->has_own_state || (p->was_placed && is_placed_apart()));
 }
 
 long thread_promote_child(struct thread *child)
@@ -137,7 +138,7 @@ long thread_promote_child(struct thread *child)
 
 	if (!k)
 		return -EAGAIN;
-	k->promotion.has_heritage = true;
+	k->promotion.has_own_state = true;
 	STORE(&k->promotion.has_priority, true, relaxed);
 	STORE(&k->promotion.id, LOAD(&child->id, relaxed), relaxed);
 	k->node = child->home;

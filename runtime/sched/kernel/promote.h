@@ -9,14 +9,14 @@ struct kthread *promote_adopt_leader(void);
 struct kthread *promote_leader(void);
 /* As the main thread exits: makes the leader end too, and become a zombie. */
 void promote_end_leader(void);
-/* From a coroutine: returns 0 on its own kernel thread. `reason` is a COUNT_PROMOTED_ counter. */
+/* From a fiber: returns 0 on its own kernel thread. `reason` is a COUNT_PROMOTED_ counter. */
 long thread_promote(struct thread *self, enum counter reason);
 /* Likewise for any thread, which moves before it next runs the program. Returns the kernel's id. */
 long thread_promote_by_id(struct thread *self, pid_t id, enum counter reason);
 /* Gives a new thread a kernel thread that inherits from the calling one. */
 long thread_promote_child(struct thread *child);
 /* Would a thread made by the calling one need its kernel state? */
-bool thread_has_heritage(struct thread *t);
+bool thread_has_own_state(struct thread *t);
 
 /* A promoted thread is also known by its kernel thread's id. Gives its own; any other id is
  * unchanged. */

@@ -7,6 +7,7 @@
 #include "sched/cputime.h"
 #include "sched/idle.h"
 #include "sched/kernel/monitor.h"
+#include "sched/kernel/roster.h"
 #include "sched/wait.h"
 
 #define LINGERS (2 * SECOND)

@@ -4,7 +4,7 @@
 
 #include "sched/carrier.h"
 
-/* An idle kernel thread or a new one. NULL at a limit. A promoted caller must be in a coroutine. */
+/* An idle kernel thread or a new one. NULL at a limit. A promoted caller must be in a fiber. */
 struct kthread *supply_take(enum kthread_role role);
 /* Has it run job(k), which finds `data` in the record. It then waits for another. */
 void supply_assign(struct kthread *k, void (*job)(struct kthread *self), void *data);

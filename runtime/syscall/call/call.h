@@ -1,5 +1,5 @@
 /* call.h - what every handler of a syscall uses. See sched/switch.h for what a
- * handler may return; its row says whether it runs as a coroutine. */
+ * handler may return; its row says whether it runs as a fiber. */
 #pragma once
 
 #include "arch/user.h"
@@ -14,7 +14,7 @@
 /* The one that an ARG_ bit of its row names. */
 #define NAMED_ARG(self, bit) ARG(self, __builtin_ctz(bit))
 
-/* The call as the program made it: on the carrier, or from a coroutine on the pool. */
+/* The call as the program made it: on the carrier, or from a fiber on the pool. */
 static inline long call_directly(struct thread *self)
 {
 	return thread_syscall(self, self->call, self->context.args);
@@ -25,7 +25,7 @@ static inline long call_on_pool(struct thread *self)
 	return pool_syscall(self, self->call, self->context.args);
 }
 
-/* From a coroutine: promotes the thread, then makes the call directly. */
+/* From a fiber: promotes the thread, then makes the call directly. */
 static inline long call_promoted(struct thread *self, enum counter reason)
 {
 	long result = thread_promote(self, reason);

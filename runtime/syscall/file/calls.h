@@ -28,5 +28,5 @@ long call_chdir(struct thread *self);
 long call_signalfd(struct thread *self);
 /* Could a signalfd give the thread's call its answer? */
 bool signalfd_may_answer(struct thread *self);
-/* From a coroutine: runs the handler of such a call. */
+/* From a fiber: runs the handler of such a call. */
 long call_watching_signals(struct thread *self, long (*handler)(struct thread *));

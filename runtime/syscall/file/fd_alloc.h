@@ -14,6 +14,6 @@ static inline bool call_names_hidden(const struct thread *self)
 	return false;
 }
 
-/* From a coroutine: the thread's call, which makes a descriptor no lower than `first`, or two. */
+/* From a fiber: the thread's call, which makes a descriptor no lower than `first`, or two. */
 long create_from(struct thread *self, int first);
 long create_pair(struct thread *self, int *ends, enum file_kind kind);

@@ -245,7 +245,7 @@ int io_call_poll(const struct io_call *call, int events)
 
 	do
 		result = sys_poll(&file, 1, 0);
-	while (result == -EINTR); /* a poke */
+	while (result == -EINTR); /* a kick */
 	if (unlikely(result < 0)) /* RLIMIT_NOFILE is 0, so only the call itself can tell */
 		return events;
 	return file.fd < 0 ? POLLNVAL : file.revents;

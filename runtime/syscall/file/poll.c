@@ -118,15 +118,15 @@ static long await(struct polling *p, int64_t deadline)
 	return over == -ETIMEDOUT && deadline != p->deadline ? 0 : over;
 }
 
-/* A poke that is pending would make a signalfd for that signal ready. */
+/* A kick that is pending would make a signalfd for that signal ready. */
 static long ask(struct polling *p)
 {
-	if (!signalfd_sees_pokes())
+	if (!signalfd_sees_kicks())
 		return p->ask(p);
-	pokes_defer();
+	kicks_defer();
 	long result = p->ask(p);
 
-	pokes_resume();
+	kicks_resume();
 	return result;
 }
 
@@ -142,7 +142,7 @@ long poll_until_ready(struct polling *p)
 
 		if (!on_trust)
 			result = ask(p);
-		if (result == -EINTR) /* a poke */
+		if (result == -EINTR) /* a kick */
 			continue;
 		if (result || over)
 			break;
@@ -230,7 +230,7 @@ static long ask_poll_to_end(struct polling *p)
 
 	do
 		result = ask(p);
-	while (result == -EINTR); /* a poke */
+	while (result == -EINTR); /* a kick */
 	return result;
 }
 

@@ -1,5 +1,5 @@
 /* signalfd.c - lets a signalfd see the signals that wait in user space.
- * Before a read, poll, select or epoll_wait, a thread that has such signals lends them to its
+ * Before a read, poll, select or epoll_wait, a thread that has such signals stages them on its
  * carrier and makes the call without waiting. One that arrives during the wait interrupts it, and
  * the thread goes round again. */
 #include <fcntl.h>
@@ -95,9 +95,9 @@ static long ask_to_read(struct polling *p)
 	return result == -EAGAIN ? 0 : result ? result : -ENODATA;
 }
 
-/* An ordinary read of a signalfd that has the poke signal in its mask could take a poke.
+/* An ordinary read of a signalfd that has the kick signal in its mask could take a kick.
  * poll_until_ready() keeps them away. */
-static long read_apart_from_pokes(struct thread *self)
+static long read_apart_from_kicks(struct thread *self)
 {
 	struct polling p = { .thread = self, .ask = ask_to_read, .deadline = NEVER };
 	long flags = sys(SYS_fcntl, ARG(self, 0), F_GETFL);
@@ -113,9 +113,9 @@ static long read_apart_from_pokes(struct thread *self)
 	return result == -EINTR ? -ERESTARTSYS : result ? result : -EAGAIN;
 }
 
-static bool may_read_poke(const struct thread *self)
+static bool may_read_kick(const struct thread *self)
 {
-	return signalfd_sees_pokes() && is_read(self) &&
+	return signalfd_sees_kicks() && is_read(self) &&
 	       (self->call == SYS_readv || (size_t)ARG(self, 2) >= sizeof(struct signalfd_siginfo));
 }
 
@@ -127,7 +127,7 @@ static void unwatch_if_event(int fd)
 		poller_unwatch(fd);
 }
 
-/* A loan puts a signalfd on the ready lists of its epoll sets. That would wake the poller, which
+/* Staging puts a signalfd on the ready lists of its epoll sets. That would wake the poller, which
  * sees no such signal and takes it off again. */
 static void unwatch_epoll_sets(struct thread *self)
 {
@@ -149,20 +149,20 @@ static void unwatch_epoll_sets(struct thread *self)
 	}
 }
 
-static long try_with_loan(struct thread *self, sigbits set)
+static long try_staged(struct thread *self, sigbits set)
 {
-	struct loan loan;
+	struct staging staging;
 
 	unwatch_epoll_sets(self);
-	loan_samples(&loan, set);
+	staging_begin_samples(&staging, set);
 	long result = ask_readiness(self);
 
-	loan_end(&loan, self);
+	staging_end(&staging, self);
 	if (!is_read(self) || result <= 0)
 		return result;
-	loan_signals(&loan, self, set);
+	staging_begin(&staging, self, set);
 	result = try_read(self);
-	loan_end(&loan, self);
+	staging_end(&staging, self);
 	return result;
 }
 
@@ -195,7 +195,7 @@ bool signalfd_may_answer(struct thread *self)
 {
 	int fd = INT_ARG(self, 0);
 
-	if (!(LOAD(&signalfd_signals, relaxed) & signal_mask(self)) && !may_read_poke(self))
+	if (!(LOAD(&signalfd_signals, relaxed) & signal_mask(self)) && !may_read_kick(self))
 		return false;
 	if (is_read(self))
 		return descriptor_kind(descriptor_at(fd), fd) == KIND_EVENT;
@@ -209,8 +209,8 @@ long call_watching_signals(struct thread *self, long (*handler)(struct thread *)
 	int64_t deadline = NEVER, pause = MILLISECOND;
 	long result = 0;
 
-	if (may_read_poke(self))
-		handler = read_apart_from_pokes;
+	if (may_read_kick(self))
+		handler = read_apart_from_kicks;
 	if (self->call == SYS_epoll_pwait2)
 		result = deadline_from_timespec(POINTER_ARG(self, argument), &deadline);
 	else if (argument >= 0)
@@ -223,7 +223,7 @@ long call_watching_signals(struct thread *self, long (*handler)(struct thread *)
 		int64_t until =
 			set && argument >= 0 ? MIN(deadline, clock_now() + pause) : deadline;
 
-		result = set ? try_with_loan(self, set) : 0;
+		result = set ? try_staged(self, set) : 0;
 		if (result <= 0)
 			result = argument < 0 ? handler(self) : wait_until(self, handler, until);
 		bool news = EXCHANGE(&self->signals.watch, WATCH_NONE, seq_cst) == WATCH_NEWS;

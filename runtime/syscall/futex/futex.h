@@ -51,7 +51,7 @@ long futex_end_wait(struct thread *self, long over);
 long futex_interruption(struct thread *self);
 
 /* outsiders.c */
-/* From a coroutine: a wait on a word in shared memory. */
+/* From a fiber: a wait on a word in shared memory. */
 long futex_call_on_pool(struct thread *self);
 
 /* requeue.c */
@@ -78,7 +78,7 @@ long futex_lock_pi(struct thread *self, uint32_t *word, bool only_try);
 long futex_unlock_pi(struct thread *self, uint32_t *word);
 long futex_wait_for_requeue(struct thread *self, uint32_t *word);
 long futex_requeue_pi(const struct requeue *request);
-/* From a coroutine, for a word in shared memory. */
+/* From a fiber, for a word in shared memory. */
 long futex_pi_shared(struct thread *self, int command);
 /* Gives the lock to the first waiter, if the word still holds that id. */
 void futex_pi_owner_died(uint32_t *word, pid_t left_in_word);

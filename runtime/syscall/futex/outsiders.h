@@ -42,11 +42,11 @@ void outsider_child_begins(struct thread *parent, uint64_t flags);
 void outsider_child_ends(struct thread *parent, uint64_t flags);
 /* Like futex_is_watched(), but ends a watch that is no longer needed. */
 bool futex_watch_goes_on(void);
-/* A coroutine, for a plain waiter in the table. */
+/* A fiber, for a plain waiter in the table. */
 long futex_wait_watchfully(struct thread *self);
-/* From a coroutine: a wait in the kernel that this process's wakes reach. */
+/* From a fiber: a wait in the kernel that this process's wakes reach. */
 long futex_wait_in_kernel(struct thread *self, long number, const long args[6]);
-/* A coroutine, for a call with an operation or flags that are newer than the table. */
+/* A fiber, for a call with an operation or flags that are newer than the table. */
 long futex_call_as_outsider(struct thread *self);
 
 /* rings.c: a ring is an outsider once it is given a futex operation, or if that cannot be seen. */

@@ -1,6 +1,7 @@
 /* robust.c - the list of locks that a thread holds, which are marked when it dies. */
 #include "sched/kernel/ids.h"
 #include "sched/kernel/promote.h"
+#include "sched/kernel/roster.h"
 #include "syscall/futex/calls.h"
 #include "syscall/futex/futex.h"
 #include "syscall/futex/shared_locks.h"

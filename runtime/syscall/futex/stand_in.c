@@ -22,7 +22,7 @@ struct holding {
 	struct lock_request *wait; /* the thread is about to wait on a condition */
 };
 
-struct errand {
+struct call {
 	struct thread *thread;
 	struct lock_request *request;
 	bool may_take;
@@ -194,17 +194,17 @@ static int act_on_held(struct holding *holding, struct lock_request *request)
 
 static long act(void *data)
 {
-	const struct errand *errand = data;
-	struct lock_request *request = errand->request;
+	const struct call *call = data;
+	struct lock_request *request = call->request;
 	struct holding *h = LOAD(&stand_in.holdings, relaxed);
 
-	while (h && (h->thread != errand->thread || h->mutex != request->mutex))
+	while (h && (h->thread != call->thread || h->mutex != request->mutex))
 		h = h->next;
-	request->stood_in = h || errand->may_take;
+	request->stood_in = h || call->may_take;
 	if (!request->stood_in)
 		return 0;
 	announce(request->mutex);
-	request->error = h ? act_on_held(h, request) : take(errand->thread, request->mutex);
+	request->error = h ? act_on_held(h, request) : take(call->thread, request->mutex);
 	announce(NULL);
 	return 0;
 }
@@ -214,7 +214,7 @@ void stand_in_act(struct thread *self, struct lock_request *request, bool may_ta
 	pid_t owner = (pid_t)(LOAD(word_of(request->mutex), relaxed) & FUTEX_TID_MASK);
 
 	if (may_take || owner == keeper_tid())
-		keeper_run(act, &(struct errand){ self, request, may_take });
+		keeper_run(act, &(struct call){ self, request, may_take });
 }
 
 static long give_for_proxy(void *word)

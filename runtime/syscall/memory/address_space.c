@@ -2,14 +2,14 @@
 #include "sched/kernel/limits.h"
 #include "syscall/memory/calls.h"
 
-long call_with_room(struct thread *self)
+long call_reclaiming(struct thread *self)
 {
 	long result = call_directly(self);
 
 	if (likely(result != -ENOMEM))
 		return result;
 	/* Even with nothing idle: the monitor may have made room since the call failed. */
-	limits_make_room();
+	limits_reclaim();
 	return call_directly(self);
 }
 
@@ -20,7 +20,7 @@ long call_brk(struct thread *self)
 
 	if (likely(sys_failed(result) || (uintptr_t)result >= (uintptr_t)ARG(self, 0)))
 		return result;
-	limits_make_room();
+	limits_reclaim();
 	return call_directly(self);
 }
 

@@ -12,4 +12,4 @@ long call_shmat(struct thread *self);
 long call_brk(struct thread *self);
 long call_mlockall(struct thread *self);
 /* The call as it is, and once more if weft has room to give after ENOMEM. */
-long call_with_room(struct thread *self);
+long call_reclaiming(struct thread *self);

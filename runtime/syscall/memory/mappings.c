@@ -33,8 +33,8 @@ long call_mmap(struct thread *self)
 		return -ENOMEM;
 	if (ARG(self, 3) & MAP_FIXED)
 		stacks_alter(ARG(self, 0), ARG(self, 1), false);
-	result = ARG(self, 3) & MAP_FIXED ? call_changing(self, call_with_room) :
-					    call_with_room(self);
+	result = ARG(self, 3) & MAP_FIXED ? call_changing(self, call_reclaiming) :
+					    call_reclaiming(self);
 	if (sys_failed(result))
 		return result;
 	shared_ranges_record(result, ARG(self, 1), is_shared);
@@ -66,7 +66,7 @@ long call_mprotect(struct thread *self)
 	if (stack_calls_protect(self))
 		return 0;
 	stacks_alter(ARG(self, 0), ARG(self, 1), INT_ARG(self, 2) != PROT_NONE);
-	return call_changing(self, call_with_room);
+	return call_changing(self, call_reclaiming);
 }
 
 long call_madvise(struct thread *self)
@@ -83,8 +83,8 @@ long call_on_range(struct thread *self)
 
 	stacks_alter(ARG(self, 0), ARG(self, 1), false);
 	if (drops_pages || self->call == SYS_pkey_mprotect)
-		return call_changing(self, call_with_room);
-	return call_with_room(self);
+		return call_changing(self, call_reclaiming);
+	return call_reclaiming(self);
 }
 
 long call_mremap(struct thread *self)
@@ -98,7 +98,7 @@ long call_mremap(struct thread *self)
 		stacks_alter(ARG(self, 4), ARG(self, 2), false);
 		patch_begin_change(ARG(self, 4), ARG(self, 2), false);
 	}
-	long result = call_changing(self, call_with_room);
+	long result = call_changing(self, call_reclaiming);
 
 	if (ARG(self, 3) & MREMAP_FIXED)
 		patch_end_change();
@@ -110,7 +110,7 @@ long call_mremap(struct thread *self)
 long call_shmat(struct thread *self)
 {
 	struct shmid_ds segment = { .shm_segsz = 1UL << 40 };
-	long result = shared_ranges_reserve() ? call_with_room(self) : -ENOMEM;
+	long result = shared_ranges_reserve() ? call_reclaiming(self) : -ENOMEM;
 
 	if (!sys_failed(result)) {
 		sys(SYS_shmctl, ARG(self, 0), IPC_STAT, &segment);

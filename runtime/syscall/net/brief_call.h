@@ -15,5 +15,5 @@ struct brief_call {
 	bool cut;			     /* afterwards: the kernel might have done more */
 };
 
-/* From a coroutine, with the files busy. Returns -EAGAIN if it was cut before it did anything. */
+/* From a fiber, with the files busy. Returns -EAGAIN if it was cut before it did anything. */
 long brief_call(struct brief_call *brief);

@@ -10,5 +10,5 @@
 bool message_share_descriptors(const struct msghdr *message);
 /* How many descriptors the message can receive. */
 int message_capacity(const struct msghdr *message);
-/* From a coroutine, after the program's message has been received: see headroom_admit(). */
+/* From a fiber, after the program's message has been received: see headroom_admit(). */
 void message_admit_descriptors(const struct msghdr *address);

@@ -90,16 +90,16 @@ void signal_catch(int signal, siginfo_t *info, void *interrupted)
 		return;
 	if (signal == SIGTRAP)
 		signal_finish_dying(k, interrupted);
-	bool is_poke = signal == POKE_SIGNAL && poke_is_own(k, info);
+	bool is_kick = signal == KICK_SIGNAL && kick_is_own(k, info);
 
 	STORE(&k->signals_seen, LOAD(&k->signals_seen, relaxed) + 1, relaxed);
-	if (signal == POKE_SIGNAL) {
-		kthread_answer_poke(k);
+	if (signal == KICK_SIGNAL) {
+		kthread_answer_kick(k);
 		signal_exec_wait_out(k);
 	}
 	if (k->role == KTHREAD_PROMOTED)
 		signal_relay_collect(k);
-	if (!is_poke)
+	if (!is_kick)
 		sort(k, info, interrupted);
 
 	struct thread *t = LOAD(&k->current, relaxed);

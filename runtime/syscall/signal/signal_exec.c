@@ -62,13 +62,13 @@ void signal_exec_wait_out(struct kthread *self)
 	FETCH(sub, &halt.halted, counts, seq_cst);
 }
 
-static unsigned poke_others(void)
+static unsigned kick_others(void)
 {
 	unsigned others = 0;
 
 	for (struct kthread *k = kthread_first(); k; k = k->next) {
 		if (halts(k)) {
-			kthread_poke(k);
+			kthread_kick(k);
 			others++;
 		}
 	}
@@ -88,15 +88,15 @@ static void halt_others(void)
 	STORE(&halt.on, true, seq_cst);
 	keeper_nudge();
 	/* The halted are counted first, since one may start another just before it halts. */
-	for (unsigned halted = 0; poke_others() > halted && clock_now() < deadline;
+	for (unsigned halted = 0; kick_others() > halted && clock_now() < deadline;
 	     halted = LOAD(&halt.halted, seq_cst))
 		sys(SYS_nanosleep, &nap);
 }
 
 static void release_others(void)
 {
-	/* The kernel has dropped the pokes that were sent meanwhile. */
-	poke_others();
+	/* The kernel has dropped the kicks that were sent meanwhile. */
+	kick_others();
 	keeper_resume();
 	STORE(&halt.on, false, release);
 	sys_futex_wake(&halt.on);
@@ -135,10 +135,10 @@ long signal_execute(struct thread *self)
 
 	if (exposes)
 		lock(&signal_actions_lock);
-	pokes_defer(); /* one that the thread's mask held back would be the next program's */
+	kicks_defer(); /* one that the thread's mask held back would be the next program's */
 	sigbits mask = sys_sigmask(SIG_BLOCK, held);
 
-	signal_relay_mark_loan();
+	signal_relay_mark_staging();
 	signals_visit_held(self, held, copy_to_carrier, &handover);
 	if (exposes) {
 		halt_others();
@@ -152,8 +152,8 @@ long signal_execute(struct thread *self)
 		release_others();
 		unlock(&signal_actions_lock);
 	}
-	signal_relay_mark_loan();
+	signal_relay_mark_staging();
 	sys_sigmask(SIG_SETMASK, mask);
-	pokes_resume();
+	kicks_resume();
 	return result;
 }

@@ -1,27 +1,27 @@
-/* signal_kick.c - keeps the runtime's pokes apart from the program's own use of that signal. */
+/* signal_kick.c - keeps the runtime's kicks apart from the program's own use of that signal. */
 #include "syscall/signal/signals.h"
 
-/* Past RLIMIT_SIGPENDING the kernel drops a poke's details. */
+/* Past RLIMIT_SIGPENDING the kernel drops a kick's details. */
 static bool is_blank(const siginfo_t *info)
 {
 	return info->si_code == SI_USER && !info->si_pid && !info->si_uid;
 }
 
-bool poke_is_own(struct kthread *self, const siginfo_t *info)
+bool kick_is_own(struct kthread *self, const siginfo_t *info)
 {
-	uint32_t sent = LOAD(&self->pokes.sent, seq_cst);
-	uint32_t expected = LOAD(&self->pokes.begun, seq_cst) - self->pokes.settled;
+	uint32_t sent = LOAD(&self->kicks.sent, seq_cst);
+	uint32_t expected = LOAD(&self->kicks.begun, seq_cst) - self->kicks.settled;
 	bool own =
 		is_blank(info) ? expected : info->si_code == SI_TKILL && info->si_pid == process_id;
 	sigbits pending = 0;
 
-	/* Pokes merge. The signal is blocked in its handler, so any that came later is pending. */
+	/* Kicks merge. The signal is blocked in its handler, so any that came later is pending. */
 	if (own && expected == 1)
-		self->pokes.settled++;
-	else if (expected && (int32_t)(sent - self->pokes.settled) > 0 &&
+		self->kicks.settled++;
+	else if (expected && (int32_t)(sent - self->kicks.settled) > 0 &&
 		 !sys(SYS_rt_sigpending, &pending, sizeof(pending)) &&
-		 !(pending & SIGBIT(POKE_SIGNAL)))
-		self->pokes.settled = sent;
+		 !(pending & SIGBIT(KICK_SIGNAL)))
+		self->kicks.settled = sent;
 	return own;
 }
 
@@ -29,27 +29,27 @@ static void await_senders(struct kthread *self)
 {
 	unsigned attempts = 0;
 
-	while (LOAD(&self->pokes.sent, seq_cst) != LOAD(&self->pokes.begun, seq_cst))
+	while (LOAD(&self->kicks.sent, seq_cst) != LOAD(&self->kicks.begun, seq_cst))
 		backoff(&attempts);
 }
 
 /* A sender counts itself and then reads the flag; this does the reverse. */
-void pokes_defer(void)
+void kicks_defer(void)
 {
 	struct kthread *self = kthread_self();
 
-	STORE(&self->pokes.deferring, true, seq_cst);
+	STORE(&self->kicks.deferring, true, seq_cst);
 	await_senders(self);
-	if (LOAD(&self->pokes.sent, relaxed) != self->pokes.settled)
-		sys(SYS_gettid); /* a poke that is pending arrives on the way back */
+	if (LOAD(&self->kicks.sent, relaxed) != self->kicks.settled)
+		sys(SYS_gettid); /* a kick that is pending arrives on the way back */
 }
 
-void pokes_resume(void)
+void kicks_resume(void)
 {
 	struct kthread *self = kthread_self();
 
-	STORE(&self->pokes.deferring, false, seq_cst);
+	STORE(&self->kicks.deferring, false, seq_cst);
 	await_senders(self);
-	if (EXCHANGE(&self->pokes.deferred, false, seq_cst))
-		kthread_poke(self);
+	if (EXCHANGE(&self->kicks.deferred, false, seq_cst))
+		kthread_kick(self);
 }

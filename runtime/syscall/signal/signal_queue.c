@@ -350,7 +350,7 @@ static struct thread *choose(int signal)
 	return t;
 }
 
-static bool announce_to_watcher(struct thread *t, void *bits)
+static bool announce_to_reader(struct thread *t, void *bits)
 {
 	signalfd_announce(t, *(sigbits *)bits);
 	return false;
@@ -402,7 +402,7 @@ void signals_route(void)
 	for (sigbits pending = look_at_process(); pending; pending &= pending - 1)
 		route(lowest_signal(pending));
 	if (fresh & LOAD(&signalfd_signals, relaxed))
-		thread_search(announce_to_watcher, &fresh);
+		thread_search(announce_to_reader, &fresh);
 }
 
 void signals_reroute(void)

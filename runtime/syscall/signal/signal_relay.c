@@ -3,7 +3,7 @@
  *
  * The carrier's handler leaves a note of each, and a router posts it. OPEN_SIGNALS come to the
  * handler by themselves. The others stay blocked: the keeper sees them in /proc and has the carrier
- * dequeue them. Without /proc it has the carrier look, which costs a poke each time. */
+ * dequeue them. Without /proc it has the carrier look, which costs a kick each time. */
 #include <fcntl.h>
 
 #include "base/memory.h"
@@ -11,8 +11,8 @@
 #include "sched/kernel/ids.h"
 #include "sched/kernel/keeper.h"
 #include "sched/kernel/promote.h"
-#include "syscall/signal/signals.h"
 #include "sched/wait.h"
+#include "syscall/signal/signals.h"
 
 enum { NOTES = 64, PROBE_MARK = 0x77656674 };
 enum { NOTE_FREE, NOTE_IN_USE, NOTE_MAPPED };
@@ -32,7 +32,7 @@ struct note {
 static PER_ACTIVATION struct {
 	LOCK(signal_relay) forwarding; /* keeps the notes in order */
 	struct note *_Atomic newest;
-	_Atomic uint32_t asking; /* the keeper has yet to forget the sound of its own pokes */
+	_Atomic uint32_t asking; /* the keeper has yet to forget the sound of its own kicks */
 	_Atomic sigbits for_process;
 	struct note notes[NOTES];
 } relay;
@@ -131,8 +131,8 @@ static void read_pending(const char *line, void *pending)
 /* Returns true if the carrier has to look for itself. */
 static bool look_at_carrier(struct kthread *k, struct promotion *p)
 {
-	/* Those that the carrier has lent to the kernel for a moment are not news. */
-	unsigned loans = LOAD(&p->loans, seq_cst);
+	/* Those that the carrier has staged in the kernel for a moment are not news. */
+	unsigned stagings = LOAD(&p->stagings, seq_cst);
 	sigbits pending = ALL_SIGNALS;
 	char path[48];
 
@@ -141,16 +141,16 @@ static bool look_at_carrier(struct kthread *k, struct promotion *p)
 	if (pending == ALL_SIGNALS)
 		return true;
 	pending &= ~(OPEN_SIGNALS | UNBLOCKABLE_SIGNALS);
-	if (pending && (loans % 2 || loans != LOAD(&p->loans, seq_cst))) {
+	if (pending && (stagings % 2 || stagings != LOAD(&p->stagings, seq_cst))) {
 		keeper_nudge(); /* for another look */
 	} else if (pending) {
 		STORE(&p->relay_wanted, lowest_signal(pending), release);
-		kthread_poke(k);
+		kthread_kick(k);
 	}
 	return false;
 }
 
-/* A poke is a signal too, and the keeper must not take it for a reason to ask again. So it forgets
+/* A kick is a signal too, and the keeper must not take it for a reason to ask again. So it forgets
  * what it has heard, and only then do the carriers look. */
 void signal_relay_look(void)
 {
@@ -163,7 +163,7 @@ void signal_relay_look(void)
 			continue;
 		STORE(&relay.asking, true, seq_cst);
 		STORE(&p->relay_wanted, RELAY_LOOK, seq_cst);
-		kthread_poke(k);
+		kthread_kick(k);
 	}
 	if (!LOAD(&relay.asking, relaxed))
 		return;
@@ -211,7 +211,7 @@ static void look_for_own(struct kthread *self, struct promotion *p)
 	pending &= ~(OPEN_SIGNALS | UNBLOCKABLE_SIGNALS);
 	if (!t || !pending)
 		return;
-	if (LOAD(&p->loans, relaxed) % 2) {
+	if (LOAD(&p->stagings, relaxed) % 2) {
 		keeper_nudge();
 		return;
 	}
@@ -230,14 +230,14 @@ void signal_relay_collect(struct kthread *self)
 
 	if (wanted == RELAY_LOOK)
 		look_for_own(self, p);
-	else if (wanted && LOAD(&p->loans, relaxed) % 2 == 0)
+	else if (wanted && LOAD(&p->stagings, relaxed) % 2 == 0)
 		collect_behind_mark(self, wanted);
 	if (wanted > 0)
 		keeper_nudge(); /* for a look at the next */
 }
 
-void signal_relay_mark_loan(void)
+void signal_relay_mark_staging(void)
 {
 	if (runs_promoted())
-		FETCH(add, &kthread_self()->promotion.loans, 1, seq_cst);
+		FETCH(add, &kthread_self()->promotion.stagings, 1, seq_cst);
 }

@@ -12,55 +12,56 @@ static long send_to_carrier(const struct signal_info *info)
 		   full.si_signo, &full);
 }
 
-static void give_back(struct thread *self, const struct lent *lent)
+static void give_back(struct thread *self, const struct staged *staged)
 {
-	if (lent->source == LENT_BY_THREAD) {
-		signal_put_back(self, &lent->info);
-	} else if (lent->source == LENT_BY_PROCESS) {
-		signal_keep_for_process(&lent->info);
+	if (staged->source == FROM_THREAD) {
+		signal_put_back(self, &staged->info);
+	} else if (staged->source == FROM_PROCESS) {
+		signal_keep_for_process(&staged->info);
 		keeper_nudge(); /* another reader may have missed it meanwhile */
 	}
 }
 
-static void lend(struct loan *loan, struct thread *self)
+static void stage(struct staging *staging, struct thread *self)
 {
-	pokes_defer();
-	loan->carrier_mask = sys_sigmask(SIG_BLOCK, loan->set);
-	signal_relay_mark_loan();
-	for (size_t i = 0; i < loan->count; i++)
-		if (send_to_carrier(&loan->signals[i].info))
-			give_back(self, &loan->signals[i]);
+	kicks_defer();
+	staging->carrier_mask = sys_sigmask(SIG_BLOCK, staging->set);
+	signal_relay_mark_staging();
+	for (size_t i = 0; i < staging->count; i++)
+		if (send_to_carrier(&staging->signals[i].info))
+			give_back(self, &staging->signals[i]);
 }
 
-void loan_samples(struct loan *loan, sigbits set)
+void staging_begin_samples(struct staging *staging, sigbits set)
 {
-	loan->count = 0;
-	for (loan->set = set; set; set &= set - 1)
-		loan->signals[loan->count++] = (struct lent){ .info.signal = lowest_signal(set) };
-	lend(loan, NULL);
+	staging->count = 0;
+	for (staging->set = set; set; set &= set - 1)
+		staging->signals[staging->count++] =
+			(struct staged){ .info.signal = lowest_signal(set) };
+	stage(staging, NULL);
 }
 
 /* One of each signal comes first, so that a long queue hides no other signal. */
-void loan_signals(struct loan *loan, struct thread *self, sigbits set)
+void staging_begin(struct staging *staging, struct thread *self, sigbits set)
 {
 	const sigbits real_time = ~(SIGBIT(FIRST_REAL_TIME_SIGNAL) - 1);
 
-	loan->count = loan->set = 0;
-	while (loan->count < MOST_LENT) {
-		struct lent *lent = &loan->signals[loan->count];
+	staging->count = staging->set = 0;
+	while (staging->count < MOST_STAGED) {
+		struct staged *staged = &staging->signals[staging->count];
 		sigbits held = signals_held(self) & set;
 
-		held &= held & ~loan->set ? ~loan->set : real_time;
-		if (held && signal_take_own(self, held, &lent->info))
-			lent->source = LENT_BY_THREAD;
-		else if (held && signal_take_from_slot(lowest_signal(held), &lent->info))
-			lent->source = LENT_BY_PROCESS;
+		held &= held & ~staging->set ? ~staging->set : real_time;
+		if (held && signal_take_own(self, held, &staged->info))
+			staged->source = FROM_THREAD;
+		else if (held && signal_take_from_slot(lowest_signal(held), &staged->info))
+			staged->source = FROM_PROCESS;
 		else
 			break;
-		loan->set |= SIGBIT(lent->info.signal);
-		loan->count++;
+		staging->set |= SIGBIT(staged->info.signal);
+		staging->count++;
 	}
-	lend(loan, self);
+	stage(staging, self);
 }
 
 /* Empties the carrier's queue for a signal, and returns how many were in it. A mark goes in behind
@@ -84,19 +85,19 @@ static size_t count_left(int signal)
 	return left;
 }
 
-void loan_end(struct loan *loan, struct thread *self)
+void staging_end(struct staging *staging, struct thread *self)
 {
-	for (sigbits set = loan->set; set; set &= set - 1) {
+	for (sigbits set = staging->set; set; set &= set - 1) {
 		size_t left = count_left(lowest_signal(set));
 
-		for (size_t i = loan->count; i--;) {
-			if (left && loan->signals[i].info.signal == lowest_signal(set)) {
-				give_back(self, &loan->signals[i]);
+		for (size_t i = staging->count; i--;) {
+			if (left && staging->signals[i].info.signal == lowest_signal(set)) {
+				give_back(self, &staging->signals[i]);
 				left--;
 			}
 		}
 	}
-	signal_relay_mark_loan();
-	sys_sigmask(SIG_SETMASK, loan->carrier_mask);
-	pokes_resume();
+	signal_relay_mark_staging();
+	sys_sigmask(SIG_SETMASK, staging->carrier_mask);
+	kicks_resume();
 }

@@ -36,7 +36,7 @@ void signalfd_announce(struct thread *t, sigbits bit)
 {
 	uint8_t waiting = WATCH_WAITING;
 
-	/* A watcher sets its state and then looks at its signals; a sender does the reverse. */
+	/* A reader sets its state and then looks at its signals; a sender does the reverse. */
 	if (bit & LOAD(&signalfd_signals, relaxed) && CAS(&t->signals.watch, &waiting, WATCH_NEWS))
 		thread_alert(t, ATTENTION_SIGNAL);
 }

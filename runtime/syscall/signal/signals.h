@@ -114,7 +114,7 @@ bool mask_is_brief(const void *address, sigbits mask);
 /* signal_exec.c */
 /* Makes the thread's execve or execveat call, on the kernel thread that runs it. */
 long signal_execute(struct thread *self);
-/* For the handler of pokes: waits while another thread's call needs this kernel thread halted. */
+/* For the handler of kicks: waits while another thread's call needs this kernel thread halted. */
 void signal_exec_wait_out(struct kthread *self);
 
 /* signal_parent.c */
@@ -124,19 +124,19 @@ void signal_note_child(struct thread *self, pid_t child);
 /* The thread that a pending SIGCHLD is likely to be meant for, or NULL. */
 struct thread *signal_find_parent(void);
 
-/* signal_poke.c */
-/* For the handler, once for each delivery of the poke signal. */
-bool poke_is_own(struct kthread *self, const siginfo_t *info);
-/* Between these two no poke is pending on the calling kernel thread, which must not park. */
-void pokes_defer(void);
-void pokes_resume(void);
+/* signal_kick.c */
+/* For the handler, once for each delivery of the kick signal. */
+bool kick_is_own(struct kthread *self, const siginfo_t *info);
+/* Between these two no kick is pending on the calling kernel thread, which must not park. */
+void kicks_defer(void);
+void kicks_resume(void);
 
 /* signal_calls.c: for calls that wait under another mask. A NULL mask changes nothing. */
 long signal_swap_mask(struct thread *self, const sigbits *mask, size_t size);
 void signal_restore_mask(struct thread *self);
 long signal_send(pid_t thread, const struct signal_info *info);
 
-/* From a coroutine: makes a call in the kernel under the mask in the given argument. */
+/* From a fiber: makes a call in the kernel under the mask in the given argument. */
 long call_under_mask(struct thread *self, const sigbits *mask, size_t size, const long args[6]);
 
 /* signalfd_state.c */
@@ -177,7 +177,7 @@ bool signal_is_for_carrier(struct kthread *self, const siginfo_t *info);
 bool signal_relay_note(struct kthread *self, const struct signal_info *info);
 void signal_relay_forward(void);
 /* Call it before and after the carrier has signals of its own making pending in the kernel. */
-void signal_relay_mark_loan(void);
+void signal_relay_mark_staging(void);
 
 /* Ends a call after which the program knows that a signal has been sent, such as a child's death or
  * a stopped timer's. The keeper may not have heard yet, but the handler must run first. */
@@ -188,9 +188,9 @@ static inline long signals_catch_up(long result)
 	return result;
 }
 
-static inline bool signalfd_sees_pokes(void)
+static inline bool signalfd_sees_kicks(void)
 {
-	return unlikely(LOAD(&signalfd_signals, relaxed) & SIGBIT(POKE_SIGNAL));
+	return unlikely(LOAD(&signalfd_signals, relaxed) & SIGBIT(KICK_SIGNAL));
 }
 
 /* A perf event's trap comes at any time, unlike a fault. */

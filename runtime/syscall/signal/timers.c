@@ -1,5 +1,5 @@
 /* timers.c - POSIX timers that signal a thread or measure one.
- * The kernel runs every timer. One for a thread signals the keeper instead, with the poke signal,
+ * The kernel runs every timer. One for a thread signals the keeper instead, with the kick signal,
  * and the keeper passes that on. A thread whose clock is to drive a timer is promoted. */
 #include <sys/utsname.h>
 
@@ -87,7 +87,7 @@ bool timer_note_expiry(const siginfo_t *info)
 {
 	struct thread_timer *timer = info->si_ptr;
 
-	if (info->si_signo != POKE_SIGNAL || info->si_code != SI_TIMER || !is_record(timer))
+	if (info->si_signo != KICK_SIGNAL || info->si_code != SI_TIMER || !is_record(timer))
 		return false;
 	if (timer->id != info->si_timerid)
 		return true;
@@ -233,7 +233,7 @@ static void forget_expiries_locked(struct thread_timer *timer)
 static long create_locked(struct thread_timer *timer, const struct sigevent *asked, int *id)
 {
 	ASSERT_LOCKED(&timers.lock);
-	struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = POKE_SIGNAL };
+	struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = KICK_SIGNAL };
 
 	event.sigev_value.sival_ptr = timer;
 	event._sigev_un._tid = keeper_tid();
@@ -330,7 +330,7 @@ long call_timer_create(struct thread *self)
 
 	if (result != -EAGAIN)
 		return result;
-	limits_make_room(); /* idle stacks may hold the address space that its record needs */
+	limits_reclaim(); /* idle stacks may hold the address space that its record needs */
 	return create_timer(self);
 }
 

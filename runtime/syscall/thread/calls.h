@@ -24,7 +24,7 @@ long call_capset(struct thread *self);
 long call_leaving_spaces(struct thread *self);
 long call_chroot(struct thread *self);
 long call_set_limit(struct thread *self);
-/* From a coroutine: a call or an option that is newer than the runtime. */
+/* From a fiber: a call or an option that is newer than the runtime. */
 long call_unknown(struct thread *self);
 long call_about_thread(struct thread *self);
 long call_capabilities(struct thread *self);

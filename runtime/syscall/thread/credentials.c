@@ -3,6 +3,7 @@
  * thread, and each thread gets the result of the one that it runs on. */
 #include "arch/patch/patch.h"
 #include "sched/kernel/limits.h"
+#include "sched/kernel/roster.h"
 #include "syscall/thread/calls.h"
 #include "syscall/thread/rights.h"
 

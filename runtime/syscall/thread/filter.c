@@ -166,14 +166,14 @@ static void summarize(struct filter *filter)
 	filter->forbids_asking = filter->forbids_waking || !PASSES(fstat, FILE) ||
 				 !PASSES(fcntl, FILE, F_GETFL) || !PASSES(poll, 0, 1) ||
 				 !PASSES(getsockopt, FILE, SOL_SOCKET, SO_TYPE);
-	filter->forbids_poking = !PASSES(tgkill, process_id, process_id + 1, POKE_SIGNAL);
+	filter->forbids_kicking = !PASSES(tgkill, process_id, process_id + 1, KICK_SIGNAL);
 	if (filter->forbids_waking)
 		filter->lacks = "futex";
 	else if (!PASSES(epoll_pwait, FILE) || !PASSES(epoll_wait, FILE))
 		filter->lacks = "epoll_wait and epoll_pwait";
 	else if (!PASSES(rt_sigprocmask, SIG_SETMASK) || !PASSES(rt_sigreturn, 0))
 		filter->lacks = "rt_sigprocmask and rt_sigreturn";
-	else if (filter->forbids_poking)
+	else if (filter->forbids_kicking)
 		filter->lacks = "tgkill";
 	else if (!PASSES(exit, 0))
 		filter->lacks = "exit";

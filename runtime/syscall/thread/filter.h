@@ -16,7 +16,7 @@ struct filter {
 	unsigned depth;
 	bool strict;	     /* it stands for strict mode */
 	bool forbids_waking; /* the runtime's own futex calls */
-	bool forbids_poking;
+	bool forbids_kicking;
 	bool forbids_asking; /* what a file is, or whether it blocks */
 	const char *lacks;   /* a call that the runtime's kernel threads need, or NULL */
 	uint64_t always_allowed[FILTER_KNOWN_CALLS / 64];

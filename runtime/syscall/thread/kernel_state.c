@@ -8,6 +8,7 @@
 #include "io/fd/shared_table.h"
 #include "io/headroom.h"
 #include "sched/kernel/promote.h"
+#include "sched/kernel/roster.h"
 #include "syscall/file/calls.h"
 #include "syscall/futex/outsiders.h"
 #include "syscall/signal/signals.h"

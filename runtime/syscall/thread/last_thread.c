@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "io/fd/hidden.h"
 #include "sched/kernel/keeper.h"
+#include "sched/kernel/roster.h"
 #include "syscall/call/stats.h"
 #include "syscall/signal/signals.h"
 #include "syscall/thread/calls.h"
@@ -42,7 +43,7 @@ static void await_exits(void)
 			backoff(&attempts);
 }
 
-/* The keeper goes first and by itself: it takes locks while it is deaf to pokes. The others end
+/* The keeper goes first and by itself: it takes locks while it is deaf to kicks. The others end
  * wherever they are, as for a forked child, but for the locks that guard what outlasts them. */
 static void end_other_kthreads(void)
 {

@@ -5,6 +5,7 @@
 #include "arch/prctl.h"
 #include "sched/kernel/ids.h"
 #include "sched/kernel/promote.h"
+#include "sched/kernel/roster.h"
 #include "syscall/thread/calls.h"
 #include "syscall/thread/rights.h"
 

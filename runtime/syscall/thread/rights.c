@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "sched/kernel/keeper.h"
 #include "sched/kernel/promote.h"
+#include "sched/kernel/roster.h"
 #include "syscall/thread/calls.h"
 #include "syscall/thread/clone.h"
 #include "syscall/thread/seccomp.h"

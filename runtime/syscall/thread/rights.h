@@ -60,7 +60,7 @@ void rights_hold(struct thread *self);
 void rights_forget(struct thread *self);
 /* The CLONE_ flags of the namespaces that the thread's setns call is about. */
 long rights_spaces_named(struct thread *self);
-/* From a coroutine: promotes the thread, runs the handler, and notes what the call has changed. */
+/* From a fiber: promotes the thread, runs the handler, and notes what the call has changed. */
 long call_changing_rights(struct thread *self, enum counter reason,
 			  long (*handler)(struct thread *));
 

@@ -9,6 +9,7 @@
 #include "sched/idle.h"
 #include "sched/kernel/killed.h"
 #include "sched/kernel/promote.h"
+#include "sched/kernel/roster.h"
 #include "syscall/file/calls.h"
 #include "syscall/thread/calls.h"
 #include "syscall/thread/last_thread.h"
@@ -104,7 +105,7 @@ void seccomp_import(void)
 	STORE(&sys_is_forbidden, is_forbidden, release);
 	killed_expect(seccomp_inherit_carrier);
 	ring_forbid(NULL);
-	STORE(&pokes_may_fail, sys(SYS_tgkill, process_id, process_id, 0) != 0, relaxed);
+	STORE(&kicks_may_fail, sys(SYS_tgkill, process_id, process_id, 0) != 0, relaxed);
 }
 
 static bool is_leaving(long tid)
@@ -165,7 +166,7 @@ static long install(struct thread *self, struct rights *draft, long flags)
 		say("a seccomp filter for all threads must allow %s", draft->filter->lacks);
 	else if (!filter_passes(draft->filter, SYS_rt_sigreturn, (const long[6]){ 0 }))
 		say("a thread's seccomp filter must allow rt_sigreturn");
-	if (draft->filter->forbids_poking && !EXCHANGE(&pokes_may_fail, true, seq_cst))
+	if (draft->filter->forbids_kicking && !EXCHANGE(&kicks_may_fail, true, seq_cst))
 		idle_wake_poller();
 	if (draft->filter->strict) /* which takes the counter away */
 		clock_avoid_counter();

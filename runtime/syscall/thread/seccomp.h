@@ -23,7 +23,7 @@ long seccomp_extend(struct filter *filter, struct kthread *holder,
 
 /* While there is a filter: takes the route if it lets the call through. */
 long seccomp_dispatch(struct thread *self, call_handler *route);
-/* From a coroutine whose handler has returned -ENOSYS, perhaps for want of a substitute call. */
+/* From a fiber whose handler has returned -ENOSYS, perhaps for want of a substitute call. */
 long seccomp_after_refusal(struct thread *self);
 /* Finishes the thread of a carrier that the kernel has ended. See sched/kernel/killed.h. */
 void seccomp_inherit_carrier(struct kthread *k);

@@ -119,7 +119,7 @@ static void inherit(struct thread *child, struct thread *parent,
 		child->clear_id_at = request->child_id_at;
 }
 
-/* From a coroutine, as if the parent had asked for it. */
+/* From a fiber, as if the parent had asked for it. */
 static long open_pidfd(struct thread *self, struct thread *child, uint32_t *pidfd_at)
 {
 	const long given[] = { self->call, ARG(self, 0), ARG(self, 1) };
@@ -144,7 +144,7 @@ static long give_kernel_state(struct thread *child, struct thread *parent,
 	uint64_t unshared = (USUALLY_SHARED & ~request->flags) | (NEW_NAMESPACES & request->flags);
 	bool wants_pidfd = request->flags & CLONE_PIDFD;
 
-	if (likely(!unshared && !wants_pidfd && !thread_has_heritage(parent)))
+	if (likely(!unshared && !wants_pidfd && !thread_has_own_state(parent)))
 		return 0;
 	long result = thread_promote_child(child);
 
@@ -188,18 +188,18 @@ static long create_thread(struct thread *self, const struct clone_request *reque
 	return id;
 }
 
-static long create_with_room(struct thread *self, const struct clone_request *request,
-			     struct creator_hold *hold)
+static long create_reclaiming(struct thread *self, const struct clone_request *request,
+			      struct creator_hold *hold)
 {
 	long result = request->refusal ? request->refusal : create_thread(self, request, hold);
 
 	if (likely(result != -EAGAIN))
 		return result;
-	limits_make_room(); /* idle stacks may hold the room that the runtime's own tables need */
+	limits_reclaim(); /* idle stacks may hold the room that the runtime's own tables need */
 	return create_thread(self, request, hold);
 }
 
-static long clone_in_coroutine(struct thread *self)
+static long clone_in_fiber(struct thread *self)
 {
 	struct creator_hold hold = { .creator = self };
 	struct clone_request request;
@@ -207,7 +207,7 @@ static long clone_in_coroutine(struct thread *self)
 	bool waits = request.flags & CLONE_VFORK;
 
 	if (!result)
-		result = create_with_room(self, &request, waits ? &hold : NULL);
+		result = create_reclaiming(self, &request, waits ? &hold : NULL);
 	if (result > 0 && waits)
 		wait_for_flag(self, WAIT_FUTEX, &hold.released);
 	return result;
@@ -231,8 +231,8 @@ long call_clone(struct thread *self)
 	if (!(request.flags & CLONE_THREAD))
 		return thread_call_blocking(self, call_fork);
 	if (unlikely(request.flags & RARE_OPTIONS))
-		return thread_call_blocking(self, clone_in_coroutine);
-	return create_with_room(self, &request, NULL);
+		return thread_call_blocking(self, clone_in_fiber);
+	return create_reclaiming(self, &request, NULL);
 }
 
 long call_exit(struct thread *self)

@@ -117,7 +117,7 @@ long kernel_syscall(long number, long a, long b, long c __attribute__((unused)),
 	switch (number) {
 	case SYS_tgkill: /* the handler runs at once, and cuts a call short */
 		explore_step();
-		kthread_answer_poke(kernel.records[b - FIRST_TID]);
+		kthread_answer_kick(kernel.records[b - FIRST_TID]);
 		end_call(b - FIRST_TID);
 		return 0;
 	case SYS_epoll_ctl:

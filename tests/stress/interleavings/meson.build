@@ -5,7 +5,7 @@ foreach name : [
   'sched/cputime.c', 'sched/idle.c', 'sched/pick.c', 'sched/steal.c', 'sched/switch.c',
   'sched/trace.c', 'sched/wait.c', 'base/wheel.c',
   'sched/kthread.c', 'sched/kernel/killed.c', 'sched/kernel/monitor.c', 'sched/kernel/promote.c',
-  'sched/kernel/supply.c',
+  'sched/kernel/roster.c', 'sched/kernel/supply.c',
   'syscall/futex/futex.c', 'syscall/futex/futex_table.c', 'syscall/futex/outsiders.c',
 ]
   checked += {name: files(meson.project_source_root() / 'runtime' / name)}

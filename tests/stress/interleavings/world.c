@@ -10,6 +10,7 @@
 #include "sched/kernel/ids.h"
 #include "sched/kernel/monitor.h"
 #include "sched/kernel/promote.h"
+#include "sched/kernel/roster.h"
 #include "sched/kernel/supply.h"
 #include "sched/wait.h"
 #include "stack/stacks.h"

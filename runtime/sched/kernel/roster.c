@@ -1,0 +1,244 @@
+#include "sched/kernel/roster.h"
+
+#include <sched.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "numa/topology.h"
+
+enum { STACK_BYTES = 96 * KIB, SIGNAL_STACK_BYTES = KTHREAD_STACKS_BYTES - STACK_BYTES };
+
+/* A tracer that leaves can swallow a kick, so whoever waits for one sends it again. */
+#define KICK_PATIENCE (100 * MILLISECOND)
+
+/* The lock is held over clone and over remote calls, so that a remote call misses no kernel thread.
+ */
+static PER_ACTIVATION struct {
+	LOCK(roster) lock;
+	struct kthread *unused;
+} roster;
+
+static struct kthread *map_record(enum kthread_role role)
+{
+	char *block = pages_map(SIGNAL_STACK_BYTES + STACK_BYTES + sizeof(struct kthread));
+
+	if (!block)
+		return NULL;
+	struct kthread *k = (struct kthread *)(block + SIGNAL_STACK_BYTES + STACK_BYTES);
+
+	k->cpu = (struct cpu){ .self = &k->cpu, .stack = k };
+	k->role = role;
+	lock(&roster.lock);
+	k->next = LOAD(&kthread_roster, relaxed);
+	STORE(&kthread_roster, k, release);
+	unlock(&roster.lock);
+	return k;
+}
+
+struct kthread *kthread_new(enum kthread_role role)
+{
+	unsigned attempts = 0;
+
+	lock(&roster.lock);
+	struct kthread *k = roster.unused;
+
+	if (k)
+		roster.unused = k->next_unused;
+	unlock(&roster.lock);
+	if (!k)
+		return map_record(role);
+	while (LOAD(&k->tid, acquire)) /* its last user is still on the stack */
+		backoff(&attempts);
+	memset(&k->promotion, 0, sizeof(k->promotion));
+	k->role = role;
+	return k;
+}
+
+static void give_back_locked(struct kthread *k)
+{
+	ASSERT_LOCKED(&roster.lock);
+	k->alive = false;
+	k->next_unused = roster.unused;
+	roster.unused = k;
+}
+
+static void settle_in(struct kthread *k)
+{
+	stack_t signal_stack = {
+		.ss_sp = (char *)k - STACK_BYTES - SIGNAL_STACK_BYTES,
+		.ss_size = SIGNAL_STACK_BYTES,
+	};
+
+	cpu_install_visibly(&k->cpu);
+	sys(SYS_sigaltstack, &signal_stack, NULL);
+}
+
+void kthread_adopt(struct kthread *k)
+{
+	settle_in(k);
+	STORE(&k->tid, (pid_t)sys(SYS_gettid), relaxed);
+	k->alive = true;
+}
+
+void kthread_exit(void)
+{
+	struct kthread *k = kthread_self();
+
+	lock(&roster.lock);
+	sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
+	if (LOAD(&k->tid, relaxed) == process_id) { /* the leader's record stays its own */
+		sys(SYS_set_tid_address, &k->tid);
+		k->alive = false;
+	} else {
+		give_back_locked(k);
+	}
+	unlock(&roster.lock);
+	pages_release((char *)k - STACK_BYTES - SIGNAL_STACK_BYTES, SIGNAL_STACK_BYTES);
+	for (;;)
+		sys(SYS_exit, 0);
+}
+
+static void begin(void *record)
+{
+	struct kthread *k = record;
+
+	settle_in(k);
+	tls_use_blank();
+	sys_sigmask(SIG_SETMASK, ~OPEN_SIGNALS);
+	k->main(k);
+	kthread_exit();
+}
+
+static long clone_locked(struct kthread *k, void (*main)(struct kthread *))
+{
+	ASSERT_LOCKED(&roster.lock);
+	struct kthread *self = kthread_self();
+	const long args[6] = {
+		CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |
+			CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID,
+		(long)k->cpu.stack,
+		(long)&k->tid,
+		(long)&k->tid,
+	};
+
+	k->main = main;
+	k->own_descriptors = self->own_descriptors;
+	k->result_for_all = self->result_for_all;
+	STORE(&k->phase, PHASE_FREE, relaxed);
+	/* Until it has its own GS base, the child must take no signal. */
+	sigbits mask = sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
+	long result =
+		sys_may(SYS_clone, args) ? arch_clone(SYS_clone, args, begin, k, NULL) : -ENOSYS;
+
+	sys_sigmask(SIG_SETMASK, mask);
+	if (result > 0 && self->role == KTHREAD_CARRIER)
+		topology_unpin((pid_t)result);
+	return MIN(result, 0);
+}
+
+long kthread_start(struct kthread *k, void (*main)(struct kthread *))
+{
+	struct lineage *inherited = lineage_retain(LOAD(&kthread_self()->lineage, relaxed));
+
+	lineage_release(EXCHANGE(&k->lineage, inherited, relaxed));
+	lock(&roster.lock);
+	long result = clone_locked(k, main);
+
+	k->alive = true;
+	if (result)
+		give_back_locked(k);
+	unlock(&roster.lock);
+	return result;
+}
+
+void kthread_restart_if_killed(struct kthread *k, void (*main)(struct kthread *))
+{
+	if (LOAD(&k->tid, relaxed))
+		return;
+	lock(&roster.lock);
+	if (k->alive && !LOAD(&k->tid, acquire))
+		clone_locked(k, main);
+	unlock(&roster.lock);
+}
+
+static long run_on_locked(struct kthread *k, long (*function)(void *), void *data)
+{
+	ASSERT_LOCKED(&roster.lock);
+	struct remote_call call = { .function = function, .data = data };
+
+	if (k == kthread_self())
+		return function(data);
+	if (!k->alive)
+		return -ESRCH;
+	STORE(&k->remote_call, &call, release);
+	/* A filter may forbid the signal, or kill the kernel thread before it answers. */
+	long error = kthread_kick(k);
+
+	while (!LOAD(&call.done, acquire)) {
+		struct timespec until = time_to_timespec(clock_now() + KICK_PATIENCE);
+
+		if (!LOAD(&k->tid, acquire) ||
+		    (error && EXCHANGE(&k->remote_call, NULL, relaxed))) {
+			STORE(&k->remote_call, NULL, relaxed);
+			return error ? error : -ESRCH;
+		}
+		sys_futex_wait(&call.done, false, &until);
+		if (clock_now() >= time_from_timespec(until) && LOAD(&k->remote_call, relaxed))
+			kthread_kick(k);
+	}
+	return call.result;
+}
+
+long kthread_run_on(struct kthread *k, long (*function)(void *), void *data)
+{
+	lock(&roster.lock);
+	long result = run_on_locked(k, function, data);
+
+	unlock(&roster.lock);
+	return result;
+}
+
+void kthread_run_on_all(long (*function)(void *), void *data)
+{
+	lock(&roster.lock);
+	for (struct kthread *k = kthread_first(); k; k = k->next)
+		k->result_for_all = run_on_locked(k, function, data);
+	unlock(&roster.lock);
+}
+
+long kthread_run_on_some(bool (*chosen)(struct kthread *), long (*function)(void *), void *data)
+{
+	long failure = 0;
+
+	lock(&roster.lock);
+	for (struct kthread *k = kthread_first(); k; k = k->next) {
+		long result = k->alive && chosen(k) ? run_on_locked(k, function, data) : 0;
+
+		failure = sys_failed(result) ? result : failure;
+	}
+	unlock(&roster.lock);
+	return failure;
+}
+
+static long end_here(void *unused __attribute__((unused)))
+{
+	return sys(SYS_exit, 0);
+}
+
+void kthread_end_others(void)
+{
+	struct remote_call call = { .function = end_here };
+	unsigned attempts = 0;
+
+	lock(&roster.lock);
+	pages_begin_copy(); /* so that none ends with the list of mappings half changed */
+	for (struct kthread *k = kthread_first(); k; k = k->next) {
+		if (k == kthread_self())
+			continue;
+		STORE(&k->remote_call, &call, release);
+		for (; LOAD(&k->tid, acquire); backoff(&attempts))
+			kthread_kick(k);
+	}
+	pages_end_copy();
+	unlock(&roster.lock);
+}

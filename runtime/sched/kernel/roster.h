@@ -1,0 +1,26 @@
+/* roster.h - starts and ends the runtime's kernel threads, which glibc does not know about, and
+ * runs functions on them. */
+#pragma once
+
+#include "sched/kthread.h"
+
+/* A record that is zeroed, or as its last user left it. */
+struct kthread *kthread_new(enum kthread_role role);
+/* Starts main(k), and ends the kernel thread when that returns. On failure `k` is given back. */
+long kthread_start(struct kthread *k, void (*main)(struct kthread *self));
+/* If `k` has ended without kthread_exit(), starts main(k) in its place. */
+void kthread_restart_if_killed(struct kthread *k, void (*main)(struct kthread *self));
+/* Makes the calling kernel thread `k`. It stays on its stack, with its signals as they are. */
+void kthread_adopt(struct kthread *k);
+__attribute__((noreturn)) void kthread_exit(void);
+
+/* Runs a function in the signal handler of a live kernel thread, and waits for its result. */
+long kthread_run_on(struct kthread *k, long (*function)(void *data), void *data);
+/* Runs it on every kernel thread, and leaves each one's result in its record. */
+void kthread_run_on_all(long (*function)(void *data), void *data);
+/* Runs it on those that `chosen` picks. Returns the last error, or 0. */
+long kthread_run_on_some(bool (*chosen)(struct kthread *k), long (*function)(void *data),
+			 void *data);
+
+/* Ends all the others where they stand, with whatever locks they hold. */
+void kthread_end_others(void);
