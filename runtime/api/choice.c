@@ -14,7 +14,7 @@ static long call_park(struct thread *self)
 
 	if (LOAD(&choice->finished, relaxed))
 		return 0;
-	if (unlikely(LOAD(&self->cancelled, acquire)) && !(reason & UNCANCELLABLE))
+	if (unlikely(LOAD(&self->wait.cancelled, acquire)) && !(reason & UNCANCELLABLE))
 		return -ECANCELED;
 	wait_begin(self, reason & ~UNCANCELLABLE, CLOCK_MONOTONIC, deadline);
 	if (deadline != NEVER && wait_check_deadline(self))

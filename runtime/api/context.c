@@ -21,7 +21,7 @@ static void cancel_one(weft_context *context, int cause)
 	/* Offers first: a select that asks about this context gets its case, not -ECANCELED. */
 	offers_claim_all(&context->offers, &claimed);
 	LIST_FOR_EACH(each, &context->members, struct member, link) {
-		STORE(&each->thread->cancelled, true, release);
+		STORE(&each->thread->wait.cancelled, true, release);
 		program_wake(each->thread);
 	}
 	mutex_unlock(&context->lock);
@@ -131,16 +131,16 @@ void context_switch_to(weft_context *context)
 		mutex_lock(&old->lock);
 		list_remove(&old->members, &member.link);
 		mutex_unlock(&old->lock);
-		STORE(&member.thread->cancelled, false, relaxed);
+		STORE(&member.thread->wait.cancelled, false, relaxed);
 	}
 	member = (struct member){ .thread = program_thread(),
 				  .context = context_keep(context),
 				  .process = process_id };
-	member.thread->has_context = context;
+	member.thread->wait.has_context = context;
 	if (context) {
 		mutex_lock(&context->lock);
 		list_append(&context->members, &member.link);
-		STORE(&member.thread->cancelled, LOAD(&context->cause, relaxed) != 0, relaxed);
+		STORE(&member.thread->wait.cancelled, LOAD(&context->cause, relaxed) != 0, relaxed);
 		mutex_unlock(&context->lock);
 	}
 	weft_context_free(old);

@@ -248,7 +248,7 @@ static void *leave(void)
 static void *work(void *queue)
 {
 	struct thread *self = program_thread();
-	bool born_promoted = LOAD(&self->own_kthread, relaxed);
+	bool born_promoted = LOAD(&self->place.own_kthread, relaxed);
 
 	for (;;) {
 		struct job *job = queue ? queue_take(queue, true) : NULL;
@@ -257,7 +257,7 @@ static void *work(void *queue)
 			break;
 		for (unsigned done = 1; job; job = is_relieved(done++) ? NULL : find_job()) {
 			run(job);
-			if (unlikely(LOAD(&self->own_kthread, relaxed)) && !born_promoted)
+			if (unlikely(LOAD(&self->place.own_kthread, relaxed)) && !born_promoted)
 				return leave();
 		}
 		queue = bench_sit(&workers.queues[home_index()].bench);

@@ -16,8 +16,8 @@ enum { SPARE = 8, POLLER_FDS = 1, UNSEEN_MARGIN = 64 };
 
 static PER_ACTIVATION struct {
 	_Atomic bool changing; /* not a lock: its thread may park meanwhile, so the others yield */
-	_Atomic int full_at; /* the limit, when the poller was given up */
-	_Atomic int freed;   /* since then */
+	_Atomic int full_at;   /* the limit, when the poller was given up */
+	_Atomic int freed;     /* since then */
 	_Atomic int highest;
 	_Atomic int claimed;
 	_Atomic int free_near; /* where a free fd was last found */

@@ -101,7 +101,7 @@ long pool_make_call(struct thread *self, struct pool_call *call)
 	struct job job = { .thread = self, .call = call, .keys = keys_read() };
 	/* A promoted thread has a kernel thread to block, and its call may need that one's state.
 	 * But only a call that waits on the pool can be cancelled. */
-	bool stays = runs_promoted() && (!self->has_context || thread_has_own_state(self));
+	bool stays = runs_promoted() && (!self->wait.has_context || thread_has_own_state(self));
 	struct kthread *worker = stays ? NULL : supply_take(KTHREAD_POOL);
 
 	if (!worker)

@@ -97,11 +97,11 @@ static struct thread *import_main_thread(const struct context *caller,
 	memcpy(&t->context, caller, offsetof(struct context, rcx));
 	t->context.entry = ENTRY_WIDE;
 	t->context.tls = tls_read();
-	t->home = nodes[0];
-	t->resume = syscall_dispatch;
+	t->place.home = nodes[0];
+	t->run.resume = syscall_dispatch;
 	sys(SYS_prctl, PR_GET_NAME, t->name);
-	sys(SYS_get_robust_list, 0, &t->robust_list, &size);
-	sys(SYS_prctl, PR_GET_TID_ADDRESS, &t->clear_id_at);
+	sys(SYS_get_robust_list, 0, &t->task.robust_list, &size);
+	sys(SYS_prctl, PR_GET_TID_ADDRESS, &t->task.clear_id_at);
 	STORE(&t->signals.mask, state->mask, relaxed);
 	if (!(state->altstack.ss_flags & SS_DISABLE) && thread_extras(t))
 		thread_extras(t)->altstack = state->altstack;

@@ -13,7 +13,7 @@ static bool may_wait_for_ever(int fd)
  * output to a terminal, so that a cancelled task can still clean up and log. */
 bool cancel_applies(struct thread *self)
 {
-	switch (self->wait_reason) {
+	switch (self->wait.reason) {
 	case WAIT_SLEEP:
 	case WAIT_READ:
 	case WAIT_WRITE:

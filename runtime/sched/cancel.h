@@ -11,17 +11,17 @@ bool cancel_applies(struct thread *self);
 /* For a thread that is about to park, and will not if this is true. */
 static inline bool thread_cancelled(struct thread *self)
 {
-	if (likely(!LOAD(&self->cancelled, acquire)) || !cancel_applies(self))
+	if (likely(!LOAD(&self->wait.cancelled, acquire)) || !cancel_applies(self))
 		return false;
-	self->gave_up = true;
+	self->wait.gave_up = true;
 	return true;
 }
 
 /* At the end of every call: did cancellation cause this result? */
 static inline bool cancel_explains(struct thread *self, long result)
 {
-	if (likely(!self->gave_up))
+	if (likely(!self->wait.gave_up))
 		return false;
-	self->gave_up = false;
+	self->wait.gave_up = false;
 	return result == -EINTR || (result <= -ERESTARTSYS && result >= -ERESTARTNOHAND);
 }

@@ -60,7 +60,7 @@ static uint64_t ticks_of_current_run(struct thread *t)
 
 int64_t cputime_read(struct thread *t)
 {
-	uint64_t ticks = LOAD(&t->cpu_ticks, relaxed);
+	uint64_t ticks = LOAD(&t->cpu.ticks, relaxed);
 	struct thread_extras *extras = thread_extras(t);
 	uint64_t time = clock_ticks_to_ns(ticks + ticks_of_current_run(t));
 

@@ -20,8 +20,8 @@ static inline void cputime_charge(struct kthread *self, struct thread *t, uint64
 	if (unlikely(ran > LONG_RUN_TICKS)) {
 		uint64_t lost = cputime_lost(self, now);
 
-		t->ran_long = true;
+		t->cpu.ran_long = true;
 		ran = (int64_t)ran < 0 ? 0 : ran - MIN(lost, ran);
 	}
-	STORE(&t->cpu_ticks, LOAD(&t->cpu_ticks, relaxed) + ran, relaxed);
+	STORE(&t->cpu.ticks, LOAD(&t->cpu.ticks, relaxed) + ran, relaxed);
 }

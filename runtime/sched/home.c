@@ -18,14 +18,14 @@ static int load_of(const struct node *node)
 
 struct node *home_choose(struct thread *parent)
 {
-	struct node *best = parent->home;
+	struct node *best = parent->place.home;
 
 	if (topology.node_count == 1)
 		return best;
 	int least = load_of(best) - SLACK_FOR_NEW * 16;
 
 	for (unsigned i = 1; i < topology.node_count; i++) {
-		struct node *node = nodes[parent->home->by_distance[i]];
+		struct node *node = nodes[parent->place.home->by_distance[i]];
 
 		if (load_of(node) < least) {
 			least = load_of(node);
@@ -40,15 +40,15 @@ void home_enter(struct thread *t, struct thread *parent)
 	int node = stack_adopt(t->context.tls);
 
 	/* Any other stack has been touched by the parent. */
-	t->home = node >= 0 ? nodes[node] : parent->home;
+	t->place.home = node >= 0 ? nodes[node] : parent->place.home;
 	if (topology.node_count > 1)
-		FETCH(add, &t->home->residents, 1, relaxed);
+		FETCH(add, &t->place.home->residents, 1, relaxed);
 }
 
 void home_leave(struct thread *t)
 {
-	if (topology.node_count > 1 && t->home)
-		FETCH(sub, &t->home->residents, 1, relaxed);
+	if (topology.node_count > 1 && t->place.home)
+		FETCH(sub, &t->place.home->residents, 1, relaxed);
 }
 
 /* The thread's control block, and as much of the stack below it as is in use. */
@@ -73,8 +73,8 @@ static void move_pages_of(struct thread *t, int memory_id)
 static void rehome(struct thread *t, struct node *node)
 {
 	home_leave(t);
-	t->home = node;
-	t->away_score = t->pulls = 0;
+	t->place.home = node;
+	t->place.away_score = t->place.pulls = 0;
 	FETCH(add, &node->residents, 1, relaxed);
 	count(COUNT_REHOMED);
 	stack_note_move(t->context.tls, node->index);
@@ -84,18 +84,19 @@ static void rehome(struct thread *t, struct node *node)
 
 bool home_send(struct carrier *self, struct thread *t, bool by_thread)
 {
-	t->away_score -= t->away_score > 0;
+	t->place.away_score -= t->place.away_score > 0;
 	/* A wake across nodes costs a kernel wake, so a steady partner draws a thread over. */
-	t->pulls = by_thread && t->pulled_to == self->node->index ? t->pulls + 1 : 0;
-	t->pulled_to = self->node->index;
-	if (t->pulls == MOST_PULLS && !t->settled) {
-		t->pulls = 0;
-		if (load_of(self->node) < load_of(t->home) + SLACK_FOR_PULLED * 16) {
+	t->place.pulls =
+		by_thread && t->place.pulled_to == self->node->index ? t->place.pulls + 1 : 0;
+	t->place.pulled_to = self->node->index;
+	if (t->place.pulls == MOST_PULLS && !t->place.settled) {
+		t->place.pulls = 0;
+		if (load_of(self->node) < load_of(t->place.home) + SLACK_FOR_PULLED * 16) {
 			rehome(t, self->node);
 			return false;
 		}
 	}
-	struct node *home = t->home;
+	struct node *home = t->place.home;
 
 	shared_queue_push(&home->ready, t);
 	idle_notify(home);
@@ -104,15 +105,15 @@ bool home_send(struct carrier *self, struct thread *t, bool by_thread)
 
 void home_note_away(struct carrier *self, struct thread *t, bool for_long)
 {
-	t->away_score += AWAY_RUN;
-	if (for_long || t->away_score >= MOST_AWAY)
+	t->place.away_score += AWAY_RUN;
+	if (for_long || t->place.away_score >= MOST_AWAY)
 		rehome(t, self->node);
 }
 
 long thread_settle_on_node(struct thread *self, struct node *node)
 {
-	self->settled = true;
-	if (self->home != node)
+	self->place.settled = true;
+	if (self->place.home != node)
 		rehome(self, node);
 	return kthread_self()->node == node ? STEP_RETURN : step_then(self, STEP_MOVE, NULL);
 }

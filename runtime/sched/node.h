@@ -46,9 +46,9 @@ static inline uint32_t shared_queue_length(struct shared_queue *queue)
 
 static inline void shared_queue_push(struct shared_queue *queue, struct thread *t)
 {
-	t->next = NULL;
+	t->run.next = NULL;
 	lock(&queue->lock);
-	*(queue->first ? &queue->last->next : &queue->first) = t;
+	*(queue->first ? &queue->last->run.next : &queue->first) = t;
 	queue->last = t;
 	/* A full barrier: either a carrier going to sleep sees this, or the caller sees it asleep.
 	 */
@@ -67,9 +67,9 @@ static inline struct thread *shared_queue_take(struct shared_queue *queue, uint3
 
 	if (first) {
 		for (uint32_t i = 1; i < taken; i++)
-			last = last->next;
-		queue->first = last->next;
-		last->next = NULL;
+			last = last->run.next;
+		queue->first = last->run.next;
+		last->run.next = NULL;
 		STORE(&queue->length, length - taken, relaxed);
 	}
 	unlock(&queue->lock);

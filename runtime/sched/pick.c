@@ -31,9 +31,9 @@ void pick_enqueue(struct carrier *self, struct thread *t, bool next)
 {
 	struct thread *waker = thread_self();
 
-	if (unlikely(t->home != self->node) && home_send(self, t, next && waker))
+	if (unlikely(t->place.home != self->node) && home_send(self, t, next && waker))
 		return;
-	if (unlikely(options.chaos || (waker && waker->keeps_running))) {
+	if (unlikely(options.chaos || (waker && waker->run.keeps_running))) {
 		self->woke_others_at = clock_ticks();
 		next = false;
 	}
@@ -50,7 +50,7 @@ void pick_requeue(struct carrier *self, struct thread *t, bool preempted)
 {
 	struct node *node = self->node;
 
-	if (unlikely(t->home != node))
+	if (unlikely(t->place.home != node))
 		home_note_away(self, t, preempted);
 	if (unlikely(preempted)) {
 		self->hog_turn_at = clock_now() + HOG_PAUSE;
@@ -75,7 +75,7 @@ void pick_from_node(struct carrier *self, struct node *node)
 	struct thread *t = shared_queue_take(&node->ready, MIN(MIN(share, room), MOST_FROM_NODE));
 
 	for (struct thread *next; t; t = next) {
-		next = t->next;
+		next = t->run.next;
 		runq_push(&self->queue, t);
 	}
 }
@@ -96,8 +96,8 @@ void pick_prefetch(struct carrier *self)
 	prefetch_lines(soon->context.sp, STACK_LINES);
 	prefetch_lines(soon->context.tls, 1);
 	prefetch_lines(soon->context.tls + CANCELLATION_WORD, 1);
-	if (soon->in_fiber)
-		prefetch_lines((uintptr_t)soon->fiber_sp, FIBER_LINES);
+	if (soon->run.in_fiber)
+		prefetch_lines((uintptr_t)soon->run.fiber_sp, FIBER_LINES);
 }
 
 bool pick_others_wait(struct carrier *c)

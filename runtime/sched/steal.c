@@ -24,7 +24,7 @@ static struct thread *relieve(struct carrier *victim, int64_t now)
 		sched_hooks.flush(victim);
 	if (!LOAD(&victim->run_next, relaxed))
 		return NULL;
-	running->keeps_running = true; /* only a hint, so a race does no harm */
+	running->run.keeps_running = true; /* only a hint, so a race does no harm */
 	return EXCHANGE(&victim->run_next, NULL, acquire);
 }
 
@@ -72,7 +72,7 @@ static struct thread *steal_from_afar(struct carrier *self, struct node *node, i
 		STORE(&node->backlog.since, 0, relaxed);
 		return NULL;
 	}
-	if (t->settled) {
+	if (t->place.settled) {
 		shared_queue_push(&node->ready, t);
 		idle_notify(node);
 		return NULL;

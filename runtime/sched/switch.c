@@ -27,7 +27,7 @@ static inline void load_vectors(struct thread *t)
 		return;
 	}
 	WEFT_CHECK(!vectors_restore(thread_vector_area(t)), "a thread's vector state is damaged");
-	if (!t->in_fiber)
+	if (!t->run.in_fiber)
 		thread_return_stack(t);
 }
 
@@ -50,7 +50,7 @@ void thread_inherit_vectors(struct thread *child)
 static inline long after_fiber(struct thread *t, long step)
 {
 	if (step == STEP_RETURN || step > STEP_EXITED) {
-		t->in_fiber = false;
+		t->run.in_fiber = false;
 		thread_return_stack(t);
 	}
 	return step;
@@ -58,29 +58,30 @@ static inline long after_fiber(struct thread *t, long step)
 
 static long resume_fiber(struct thread *t)
 {
-	return after_fiber(t, arch_switch_stack(&t->kthread_sp, t->fiber_sp, 0));
+	return after_fiber(t, arch_switch_stack(&t->run.kthread_sp, t->run.fiber_sp, 0));
 }
 
 long thread_call_blocking(struct thread *self, long (*call)(struct thread *))
 {
 	thread_borrow_stack(self);
-	self->in_fiber = true;
-	return after_fiber(self, arch_call_on_stack(&self->kthread_sp, thread_stack_top(self),
+	self->run.in_fiber = true;
+	return after_fiber(self, arch_call_on_stack(&self->run.kthread_sp, thread_stack_top(self),
 						    (long (*)(void *))call, self));
 }
 
 void thread_suspend(struct thread *self, enum step step)
 {
-	arch_switch_stack(&self->fiber_sp, self->kthread_sp, step_then(self, step, resume_fiber));
+	arch_switch_stack(&self->run.fiber_sp, self->run.kthread_sp,
+			  step_then(self, step, resume_fiber));
 }
 
 long thread_finish(struct thread *self)
 {
-	struct kthread *k = kthread_self(), *own = LOAD(&self->own_kthread, relaxed);
+	struct kthread *k = kthread_self(), *own = LOAD(&self->place.own_kthread, relaxed);
 
 	if (!vectors_fit_narrow(&self->context))
 		vectors_reset();
-	timer_cancel(&self->timer);
+	timer_cancel(&self->wait.timer);
 	if (unlikely(trace_semaphores.any))
 		trace_leave(k, self, REASON_EXIT, clock_ticks());
 	carrier_acquire(k);
@@ -120,13 +121,13 @@ static inline unsigned reason_for(const struct thread *t, enum step step)
 			       STEP_PREEMPTED - STEP_PARK == REASON_PREEMPTED &&
 			       STEP_MOVE - STEP_PARK == REASON_MOVE,
 		       "steps and reasons are in one order");
-	return step == STEP_PARK ? REASON_PARKED + t->wait_reason : step - STEP_PARK;
+	return step == STEP_PARK ? REASON_PARKED + t->wait.reason : step - STEP_PARK;
 }
 
 static inline void switch_in(struct kthread *k, struct thread *t, uint64_t now)
 {
 	STORE(&k->switched_at, now, relaxed);
-	STORE(&t->kthread, k, relaxed);
+	STORE(&t->run.kthread, k, relaxed);
 	STORE(&k->current, t, relaxed);
 	thread_unflag(t, ATTENTION_PREEMPT);
 	/* An alert that misses both this and the thread's flags is repeated by the monitor, which
@@ -137,7 +138,7 @@ static inline void switch_in(struct kthread *k, struct thread *t, uint64_t now)
 		atomic_thread_fence(memory_order_seq_cst);
 	load_vectors(t);
 	tls_write(t->context.tls);
-	if (unlikely(t->has_rseq))
+	if (unlikely(t->task.has_rseq))
 		rseq_attach(&thread_extras(t)->rseq);
 }
 
@@ -159,7 +160,7 @@ static inline struct thread *reschedule(struct thread *t, enum step step)
 {
 	struct kthread *k = kthread_self();
 
-	if (likely(step != STEP_EXITED) && unlikely(t->has_rseq))
+	if (likely(step != STEP_EXITED) && unlikely(t->task.has_rseq))
 		rseq_detach(&thread_extras(t)->rseq);
 	ASSERT_NO_LOCKS("a switch");
 	/* The slow instructions of a switch overlap only in this order: reading the floating-point
@@ -173,8 +174,8 @@ static inline struct thread *reschedule(struct thread *t, enum step step)
 			    sched_hooks.tie(t);
 		struct carrier *c = carrier_acquire(k);
 
-		if (unlikely(t->keeps_running) && c && now - c->woke_others_at < BRIEF_TICKS)
-			t->keeps_running = false;
+		if (unlikely(t->run.keeps_running) && c && now - c->woke_others_at < BRIEF_TICKS)
+			t->run.keeps_running = false;
 		cputime_charge(k, t, now);
 		trace_leave(k, t, reason_for(t, step), now);
 		STORE(&k->current, NULL, relaxed);
@@ -188,7 +189,7 @@ static inline struct thread *reschedule(struct thread *t, enum step step)
 			sched_hooks.await_tied(k);
 	}
 	t = pick_next(k, &now);
-	if (unlikely(t->tied_to))
+	if (unlikely(t->run.tied_to))
 		sched_hooks.untie(t);
 	counters_add(&k->counters, COUNT_SWITCHES, 1);
 	trace_run(k, t, now);
@@ -203,7 +204,7 @@ struct context *sched_proceed(struct thread *t, long step)
 		if (step == STEP_RETURN)
 			return &t->context;
 		t = reschedule(t, step);
-		step = t->resume ? t->resume(t) : STEP_RETURN;
+		step = t->run.resume ? t->run.resume(t) : STEP_RETURN;
 	}
 	if (cancel_explains(t, step))
 		step = -ECANCELED;
@@ -222,7 +223,7 @@ struct context *sched_run(struct thread *t)
 
 	trace_run(kthread_self(), t, now);
 	switch_in(kthread_self(), t, now);
-	return sched_proceed(t, t->resume ? t->resume(t) : STEP_RETURN);
+	return sched_proceed(t, t->run.resume ? t->run.resume(t) : STEP_RETURN);
 }
 
 /* Most probed functions soon return. Tying the thread may start a kernel thread, during which the
@@ -231,9 +232,9 @@ static bool puts_off_preemption(struct thread *t)
 {
 	enum { MOST_DELAYS = 16 };
 
-	if (t->preemption_delays++ < MOST_DELAYS && must_keep_kthread(t, STEP_PREEMPTED))
+	if (t->run.preemption_delays++ < MOST_DELAYS && must_keep_kthread(t, STEP_PREEMPTED))
 		return true;
-	t->preemption_delays = 0;
+	t->run.preemption_delays = 0;
 	return false;
 }
 

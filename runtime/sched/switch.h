@@ -35,6 +35,6 @@ long thread_finish(struct thread *self);
 
 static inline long step_then(struct thread *self, enum step step, long (*next)(struct thread *))
 {
-	self->resume = next;
+	self->run.resume = next;
 	return step;
 }

@@ -38,7 +38,7 @@ struct thread *thread_new(void)
 	memset((char *)t + after_lock, 0, sizeof(*t) - after_lock);
 	STORE(&t->context.attention, 0, relaxed);
 	t->number = number;
-	t->stack_number = SLAB_NONE;
+	t->run.stack_number = SLAB_NONE;
 	STORE(&t->state, THREAD_AWAKE, relaxed);
 	return t;
 }
@@ -115,26 +115,27 @@ void threads_drain_caches(void)
 
 void thread_borrow_stack(struct thread *t)
 {
-	if (t->stack_number != SLAB_NONE)
+	if (t->run.stack_number != SLAB_NONE)
 		return;
-	t->stack_number = slab_take(&stacks, &kthread_self()->stack_cache);
-	WEFT_CHECK(t->stack_number != SLAB_NONE, "no address space is left for a runtime stack");
+	t->run.stack_number = slab_take(&stacks, &kthread_self()->stack_cache);
+	WEFT_CHECK(t->run.stack_number != SLAB_NONE,
+		   "no address space is left for a runtime stack");
 }
 
 void thread_return_stack(struct thread *t)
 {
-	slab_give(&stacks, &kthread_self()->stack_cache, t->stack_number);
-	t->stack_number = SLAB_NONE;
+	slab_give(&stacks, &kthread_self()->stack_cache, t->run.stack_number);
+	t->run.stack_number = SLAB_NONE;
 }
 
 void *thread_stack_top(const struct thread *t)
 {
 	/* The offset keeps the stacks' tops out of each other's cache sets. */
-	return (char *)slab_object(&stacks, t->stack_number) + stacks.object_size -
-	       (size_t)t->stack_number % STACK_COLOURS * STACK_COLOUR_BYTES;
+	return (char *)slab_object(&stacks, t->run.stack_number) + stacks.object_size -
+	       (size_t)t->run.stack_number % STACK_COLOURS * STACK_COLOUR_BYTES;
 }
 
 void *thread_vector_area(const struct thread *t)
 {
-	return slab_object(&stacks, t->stack_number);
+	return slab_object(&stacks, t->run.stack_number);
 }

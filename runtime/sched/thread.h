@@ -62,48 +62,68 @@ struct thread_trace {
 
 enum { THREAD_NAME_BYTES = 16 };
 
+/* Each group names the files that write it. */
 struct thread {
 	struct context context;
-	_Atomic uint8_t state;
+
+	/* thread.c and kernel/ids.c. A new thread is zeroed from after the lock. */
 	LOCK(thread) lock;
-	uint8_t wait_reason;
-	uint8_t wait_clock;
-	bool runs_next; /* once its deferred wake is carried out */
-	bool in_fiber;
-	bool keeps_running;	  /* after waking others, so they should go to idle carriers */
-	bool ran_long;		  /* so `cpu_ticks` has been corrected, perhaps by too much */
-	bool restores_mask;	  /* to saved_mask, when a handler returns or the call does */
-	bool repeats_credentials; /* glibc has told it to repeat another thread's set*id call */
-	_Atomic bool cancelled;	  /* by the native API; see cancel.h */
-	uint8_t away_score, pulls, pulled_to; /* see home.c */
-	bool settled;			      /* it has asked for its home, and stays there */
-	bool has_context;
-	uint8_t preemption_delays;
-	bool has_rseq;	  /* in `extras`; registered wherever the thread runs */
-	bool gave_up;	  /* cancellation has ended a wait of the call in progress */
-	uint16_t call;	  /* the syscall in progress */
-	uint16_t restart; /* the ERESTART code that ended it */
 	_Atomic pid_t id; /* 0 once it has exited */
-	uint32_t number, stack_number;
-	const struct call_row *row;	     /* of that call */
-	long (*resume)(struct thread *self); /* continues the call; NULL returns to the program */
-	void *fiber_sp, *kthread_sp;	     /* saved stack pointers */
-	struct thread *next;		     /* in a node's queue */
-	struct kthread *_Atomic kthread;     /* where it runs, or last ran */
-	struct kthread *_Atomic own_kthread; /* if it is promoted */
-	struct kthread *tied_to;	     /* see kernel/supply.h */
-	struct node *home;
-	struct thread_trace trace;
-	int64_t deadline; /* on wait_clock */
-	struct timer timer;
-	struct futex_waiter futex;
-	struct thread_signals signals;
-	_Atomic uint64_t cpu_ticks;
-	uint32_t *clear_id_at;
-	struct creator_hold *creator_hold; /* CLONE_VFORK: its creator waits for its end */
-	void *robust_list;
+	uint32_t number;
+	_Atomic uint8_t state;
+
+	struct { /* switch.c, kernel/supply.c, and whoever queues the thread */
+		long (*resume)(struct thread *self); /* goes on with the call; NULL ends it */
+		void *fiber_sp, *kthread_sp;
+		struct thread *next;		 /* in a node's queue, or among deferred wakes */
+		struct kthread *_Atomic kthread; /* where it runs, or last ran */
+		struct kthread *tied_to;
+		uint32_t stack_number;
+		bool in_fiber;
+		bool keeps_running; /* after waking others, so they should go to idle carriers */
+		bool runs_next;	    /* once its deferred wake is carried out */
+		uint8_t preemption_delays;
+	} run;
+
+	struct {		  /* wait.c and cancel.h */
+		int64_t deadline; /* on `clock` */
+		struct timer timer;
+		uint8_t reason, clock;
+		bool has_context;
+		_Atomic bool cancelled; /* by the native API */
+		bool gave_up;		/* cancellation has ended a wait of the call in progress */
+	} wait;
+
+	struct { /* home.c and kernel/promote.c */
+		struct node *home;
+		struct kthread *_Atomic own_kthread; /* if it is promoted */
+		uint8_t away_score, pulls, pulled_to;
+		bool settled; /* it has asked for its home, and stays there */
+	} place;
+
+	struct { /* cputime.h */
+		_Atomic uint64_t ticks;
+		bool ran_long; /* so they have been corrected, perhaps by too much */
+	} cpu;
+
+	/* syscall/table.c: the call in progress */
+	const struct call_row *row;
+	uint16_t call;
+	uint16_t restart; /* the ERESTART code that ended it */
+
+	struct { /* syscall/thread/: what Linux would keep for the task */
+		uint32_t *clear_id_at;
+		struct creator_hold *creator_hold; /* CLONE_VFORK: its creator waits for its end */
+		void *robust_list;
+		bool has_rseq;		  /* in `extras`; registered wherever the thread runs */
+		bool repeats_credentials; /* glibc has told it to repeat another's set*id call */
+	} task;
+
+	struct thread_trace trace;     /* trace.c */
+	struct futex_waiter futex;     /* syscall/futex/ */
+	struct thread_signals signals; /* syscall/signal/ */
 	struct thread_extras *_Atomic extras;
-	char name[THREAD_NAME_BYTES];
+	char name[THREAD_NAME_BYTES]; /* under the lock */
 } CACHE_ALIGNED;
 
 extern struct thread *main_thread;
@@ -151,7 +171,7 @@ static inline struct thread *thread_self(void)
 /* NULL unless the thread is promoted. */
 static inline struct promotion *promotion_of(struct thread *t)
 {
-	struct kthread *k = LOAD(&t->own_kthread, acquire);
+	struct kthread *k = LOAD(&t->place.own_kthread, acquire);
 
 	return k ? &k->promotion : NULL;
 }
@@ -161,7 +181,7 @@ static inline struct kthread *thread_running_on(struct thread *t)
 {
 	/* With the fence in switch_in(): either an alert sees the thread run, or that sees the
 	 * flag. */
-	struct kthread *k = LOAD(&t->kthread, seq_cst);
+	struct kthread *k = LOAD(&t->run.kthread, seq_cst);
 
 	return k && LOAD(&k->current, seq_cst) == t ? k : NULL;
 }

@@ -18,6 +18,7 @@ struct thread_signals {
 	_Atomic sigbits awaited; /* by sigtimedwait */
 	sigbits saved_mask;
 	struct list queue;
+	bool restores_mask;	 /* to saved_mask, when a handler returns or the call does */
 	_Atomic uint8_t watch;	 /* see signalfd.c */
 	_Atomic bool is_witness; /* or was; see signal_fatal.c */
 };

@@ -7,7 +7,7 @@
 static void enqueue(struct thread *t, bool next)
 {
 	/* Acquire pairs with the promotion, which has prepared the kernel thread. */
-	struct kthread *self = kthread_self(), *own = LOAD(&t->own_kthread, acquire);
+	struct kthread *self = kthread_self(), *own = LOAD(&t->place.own_kthread, acquire);
 	bool runs_thread = thread_self();
 
 	ASSERT_NO_LOCKS("a wake");
@@ -19,8 +19,8 @@ static void enqueue(struct thread *t, bool next)
 		if (runs_thread)
 			carrier_release(self);
 	} else {
-		shared_queue_push(&t->home->ready, t);
-		idle_notify(t->home);
+		shared_queue_push(&t->place.home->ready, t);
+		idle_notify(t->place.home);
 	}
 }
 
@@ -54,9 +54,9 @@ static inline void wake(struct thread *t, bool next)
 		thread_make_runnable(t, next);
 		return;
 	}
-	t->runs_next = next;
-	t->next = NULL;
-	*(self->deferred_wakes.first ? &self->deferred_wakes.last->next :
+	t->run.runs_next = next;
+	t->run.next = NULL;
+	*(self->deferred_wakes.first ? &self->deferred_wakes.last->run.next :
 				       &self->deferred_wakes.first) = t;
 	self->deferred_wakes.last = t;
 }
@@ -64,8 +64,8 @@ static inline void wake(struct thread *t, bool next)
 void wakes_carry_out(struct kthread *self)
 {
 	for (struct thread *t; (t = self->deferred_wakes.first);) {
-		self->deferred_wakes.first = t->next;
-		thread_make_runnable(t, t->runs_next);
+		self->deferred_wakes.first = t->run.next;
+		thread_make_runnable(t, t->run.runs_next);
 	}
 }
 
@@ -86,16 +86,16 @@ static bool park_again(struct thread *t)
 	uint8_t awake = THREAD_AWAKE;
 
 	if (!carrier_self() || promotion_of(t) ||
-	    (t->wait_clock != CLOCK_MONOTONIC && t->wait_clock != CLOCK_REALTIME))
+	    (t->wait.clock != CLOCK_MONOTONIC && t->wait.clock != CLOCK_REALTIME))
 		return false;
 	/* The exchange fails if the thread was notified meanwhile, as in publish(). */
-	return (t->deadline == NEVER || !wait_check_deadline(t)) &&
+	return (t->wait.deadline == NEVER || !wait_check_deadline(t)) &&
 	       CAS(&t->state, &awake, THREAD_PARKED);
 }
 
 void timer_wake_thread(struct timer *timer)
 {
-	struct thread *t = CONTAINER_OF(timer, struct thread, timer);
+	struct thread *t = CONTAINER_OF(timer, struct thread, wait.timer);
 
 	if (!notify(t) || park_again(t))
 		return;
@@ -123,33 +123,33 @@ static void arm_timer(struct thread *t, int64_t expiry)
 	struct kthread *self = kthread_self();
 	bool runs_thread = thread_self();
 
-	timer_cancel(&t->timer);
+	timer_cancel(&t->wait.timer);
 	if (unlikely(runs_thread && !carrier_acquire(self))) {
-		self->promotion.wake_at = t->timer.expiry = expiry;
+		self->promotion.wake_at = t->wait.timer.expiry = expiry;
 		return;
 	}
-	wheel_add(&self->carrier->timers, &t->timer, expiry);
+	wheel_add(&self->carrier->timers, &t->wait.timer, expiry);
 	if (runs_thread)
 		carrier_release(self);
 }
 
 long wait_check_deadline(struct thread *self)
 {
-	int64_t now = clock_read(self->wait_clock), expiry = self->deadline;
+	int64_t now = clock_read(self->wait.clock), expiry = self->wait.deadline;
 
-	if (now >= self->deadline)
+	if (now >= self->wait.deadline)
 		return -ETIMEDOUT;
-	if (self->wait_clock != CLOCK_MONOTONIC)
-		expiry = time_add(clock_now(), self->deadline - now);
+	if (self->wait.clock != CLOCK_MONOTONIC)
+		expiry = time_add(clock_now(), self->wait.deadline - now);
 	/* If the timer fires just after this look, its wake makes the park return. */
-	if (!LOAD(&self->timer.wheel, acquire) || self->timer.expiry > expiry)
+	if (!LOAD(&self->wait.timer.wheel, acquire) || self->wait.timer.expiry > expiry)
 		arm_timer(self, expiry);
 	return 0;
 }
 
 void wait_for_flag(struct thread *self, enum wait_reason reason, _Atomic bool *flag)
 {
-	self->wait_reason = reason;
+	self->wait.reason = reason;
 	while (!LOAD(flag, acquire))
 		thread_suspend(self, STEP_PARK);
 }

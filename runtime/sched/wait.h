@@ -50,9 +50,9 @@ static inline void thread_forestall_park(struct thread *t)
 static inline void wait_begin(struct thread *self, enum wait_reason reason, clockid_t clock,
 			      int64_t deadline)
 {
-	self->wait_reason = reason;
-	self->wait_clock = clock;
-	self->deadline = deadline;
+	self->wait.reason = reason;
+	self->wait.clock = clock;
+	self->wait.deadline = deadline;
 }
 
 static inline bool thread_interrupted(struct thread *self)
@@ -69,7 +69,7 @@ static inline long wait_check(struct thread *self)
 {
 	if (thread_interrupted(self) || thread_cancelled(self))
 		return -EINTR;
-	return self->deadline == NEVER ? 0 : wait_check_deadline(self);
+	return self->wait.deadline == NEVER ? 0 : wait_check_deadline(self);
 }
 
 /* From a fiber: wait_check(), then one park. */

@@ -26,8 +26,8 @@ static PER_ACTIVATION struct stack_pool pools[MAX_NODES][POOLS_PER_NODE];
 static PER_ACTIVATION _Atomic bool closed;
 
 static PER_ACTIVATION struct {
-	LOCK(stack_trim) lock;    /* held by whoever trims; only they destroy regions */
-	_Atomic bool wanted; /* something was given back since the last round began */
+	LOCK(stack_trim) lock; /* held by whoever trims; only they destroy regions */
+	_Atomic bool wanted;   /* something was given back since the last round began */
 	_Atomic uint8_t epoch;
 	int64_t round_at;
 	uint32_t region, slot; /* how far this round has come */

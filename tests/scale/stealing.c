@@ -80,7 +80,7 @@ static int build(void **state __attribute__((unused)))
 
 static void queue(unsigned thread, unsigned carrier)
 {
-	threads[thread].home = all[carrier].node;
+	threads[thread].place.home = all[carrier].node;
 	assert_true(runq_push(&all[carrier].queue, &threads[thread]));
 }
 
@@ -126,13 +126,13 @@ TEST(a_thread_is_made_ready_at_home_until_it_keeps_running_away)
 	struct thread *t = &threads[0];
 	unsigned runs = 0;
 
-	t->home = &all_nodes[4];
+	t->place.home = &all_nodes[4];
 	assert_true(home_send(thief, t, true));
 	assert_ptr_equal(shared_queue_take(&all_nodes[4].ready, 1), t);
-	for (; t->home == &all_nodes[4] && runs < 100; runs++)
+	for (; t->place.home == &all_nodes[4] && runs < 100; runs++)
 		home_note_away(thief, t, false);
 	assert_in_range(runs, 2, 16);
-	assert_ptr_equal(t->home, thief->node);
+	assert_ptr_equal(t->place.home, thief->node);
 	assert_ptr_equal(stack_node, thief->node);
 	assert_int_equal(counted(COUNT_REHOMED), 1);
 }
@@ -141,10 +141,10 @@ TEST(new_threads_stay_together_at_first_and_then_spread)
 {
 	struct thread *parent = &threads[0];
 
-	parent->home = &all_nodes[3];
+	parent->place.home = &all_nodes[3];
 	for (unsigned made = 0; made < 100000; made++) {
 		stack_node = home_choose(parent);
-		assert_true(made >= PER_NODE || stack_node == parent->home);
+		assert_true(made >= PER_NODE || stack_node == parent->place.home);
 		home_enter(&threads[1], parent);
 	}
 	for (unsigned i = 0; i < NODES; i++)

@@ -6,10 +6,9 @@
 
 enum { MOST_HELD = 8, MOST_KTHREADS = 8192 };
 
-static const char *const names[] = {
-	"no",
+static const char *const names[] = { "no",
 #define X(name) #name,
-	LOCK_RANKS(X)
+				     LOCK_RANKS(X)
 #undef X
 };
 
@@ -93,17 +92,17 @@ void check_none_held(const char *action)
 }
 
 /* The linker sends the runtime's calls here, and these on to the real functions. */
-#define GUARD(type, name, parameters, arguments)                                  \
-	typeof(name) real_##name __asm__("__real_" #name);                  \
-	typeof(name) guarded_##name __asm__("__wrap_" #name);               \
-	type guarded_##name parameters                    \
-	{                                                                   \
-		check_none_held("an access to the program's memory");       \
-		return real_##name arguments;                               \
+#define GUARD(type, name, parameters, arguments)                      \
+	typeof(name) real_##name __asm__("__real_" #name);            \
+	typeof(name) guarded_##name __asm__("__wrap_" #name);         \
+	type guarded_##name parameters                                \
+	{                                                             \
+		check_none_held("an access to the program's memory"); \
+		return real_##name arguments;                         \
 	}
 
 GUARD(int, user_copy, (void *to, const void *from, size_t size), (to, from, size))
 GUARD(long, user_load32, (const uint32_t *word), (word))
-GUARD(int, user_store32, (uint32_t *word, uint32_t value), (word, value))
-GUARD(long, user_compare_exchange32, (uint32_t *word, uint32_t expected, uint32_t value),
+GUARD(int, user_store32, (uint32_t * word, uint32_t value), (word, value))
+GUARD(long, user_compare_exchange32, (uint32_t * word, uint32_t expected, uint32_t value),
       (word, expected, value))

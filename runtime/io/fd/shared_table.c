@@ -8,7 +8,7 @@ static PER_ACTIVATION _Atomic bool some_thread_has_left, has_process, is_closed;
 
 static bool uses_shared_table(struct thread *t, void *unused __attribute__((unused)))
 {
-	struct kthread *k = LOAD(&t->own_kthread, acquire);
+	struct kthread *k = LOAD(&t->place.own_kthread, acquire);
 
 	return !k || !k->own_descriptors;
 }

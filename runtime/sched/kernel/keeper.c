@@ -65,7 +65,7 @@ static long open_sources(void)
 
 static bool wake_if_on_wall_clock(struct thread *t, void *unused __attribute__((unused)))
 {
-	if (LOAD(&t->timer.wheel, relaxed) && t->wait_clock != CLOCK_MONOTONIC)
+	if (LOAD(&t->wait.timer.wheel, relaxed) && t->wait.clock != CLOCK_MONOTONIC)
 		thread_wake(t);
 	return false;
 }

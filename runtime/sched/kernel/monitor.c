@@ -133,7 +133,7 @@ static bool inspect(struct carrier *c, int64_t now)
 		kthread_kick(k);
 	steal_note_backlog(c, now);
 	/* A preemption also rehomes a thread that runs for long on another node. */
-	if (!pick_others_wait(c) && t->home == c->node)
+	if (!pick_others_wait(c) && t->place.home == c->node)
 		return false;
 	if (deaf || (phase == PHASE_IN_KERNEL && may_hand_off(t, now))) {
 		hand_off(c, k, t);

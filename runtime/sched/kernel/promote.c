@@ -53,10 +53,10 @@ static long bind_kthread(pid_t id, enum counter reason)
 	if (!k)
 		return -EAGAIN;
 	struct thread *t = thread_find_and_lock(id);
-	bool bound = t && CAS(&t->own_kthread, &none, k);
+	bool bound = t && CAS(&t->place.own_kthread, &none, k);
 
 	if (bound) {
-		k->node = t->home;
+		k->node = t->place.home;
 		STORE(&k->promotion.id, id, relaxed);
 		count(reason);
 	}
@@ -79,7 +79,7 @@ long thread_promote_by_id(struct thread *self, pid_t id, enum counter reason)
 	t = result ? NULL : thread_find_and_lock(id);
 	if (!t)
 		return result ? result : -ESRCH;
-	struct kthread *k = LOAD(&t->own_kthread, acquire);
+	struct kthread *k = LOAD(&t->place.own_kthread, acquire);
 	struct promotion *p = &k->promotion;
 
 	if (reason == COUNT_PROMOTED_PRIORITY)
@@ -141,11 +141,11 @@ long thread_promote_child(struct thread *child)
 	k->promotion.has_own_state = true;
 	STORE(&k->promotion.has_priority, true, relaxed);
 	STORE(&k->promotion.id, LOAD(&child->id, relaxed), relaxed);
-	k->node = child->home;
+	k->node = child->place.home;
 	if (kthread_start(k, supply_run_threads))
 		return -EAGAIN;
 	STORE(&k->promotion.holds_rights, LOAD(&k->lineage, relaxed) != NULL, release);
-	STORE(&child->own_kthread, k, release);
+	STORE(&child->place.own_kthread, k, release);
 	count(COUNT_PROMOTED_INHERITED);
 	return 0;
 }
@@ -171,7 +171,7 @@ struct thread *promoted_thread_await(struct kthread *self)
 		}
 		p->wake_at = 0;
 		if ((t = thread_find(LOAD(&p->id, relaxed))))
-			timer_wake_thread(&t->timer);
+			timer_wake_thread(&t->wait.timer);
 	}
 	if (!p->named)
 		kthread_set_name(t->name);

@@ -183,7 +183,7 @@ bool supply_tie(struct thread *self)
 	if (k->carrier && !relief && !(relief = supply_take(KTHREAD_CARRIER)))
 		return false;
 	k->supply.relief = relief;
-	self->tied_to = k;
+	self->run.tied_to = k;
 	return true;
 }
 
@@ -205,9 +205,9 @@ void supply_await_tied(struct kthread *self)
 
 void supply_untie(struct thread *t)
 {
-	struct kthread *self = kthread_self(), *k = t->tied_to;
+	struct kthread *self = kthread_self(), *k = t->run.tied_to;
 
-	t->tied_to = NULL;
+	t->run.tied_to = NULL;
 	if (k == self) { /* it was woken before it could park */
 		if (self->supply.relief)
 			supply_give(self->supply.relief);

@@ -216,7 +216,7 @@ static long make_in_full(struct thread *self, long number, const long args[6], b
 		if (moved <= 0 && moved != -ERESTARTNOINTR)
 			break;
 		/* The monitor wants the carrier for another thread. */
-		if (moved < 0 && self->in_fiber)
+		if (moved < 0 && self->run.in_fiber)
 			thread_suspend(self, STEP_YIELD);
 		done += MAX(moved, 0);
 		was_cut = call.cut || moved < 0 || moved == next.length;

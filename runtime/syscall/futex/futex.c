@@ -81,7 +81,8 @@ long futex_wake(uint32_t *word, int most, uint32_t bitset, bool shared)
 long futex_interruption(struct thread *self)
 {
 	if (self->futex.kind == FUTEX_KIND_PLAIN) /* the newer calls restart even with a timeout */
-		return self->deadline == NEVER || self->call != SYS_futex ? -ERESTARTSYS : -EINTR;
+		return self->wait.deadline == NEVER || self->call != SYS_futex ? -ERESTARTSYS :
+										 -EINTR;
 	bool was_moved = self->futex.kind == FUTEX_KIND_LOCK &&
 			 (ARG(self, 1) & FUTEX_CMD_MASK) == FUTEX_WAIT_REQUEUE_PI;
 
@@ -157,7 +158,7 @@ static bool is_clear_id_word(const uint32_t *word, pid_t id)
 {
 	struct thread *t = thread_find(id);
 
-	return t && t->clear_id_at == word;
+	return t && t->task.clear_id_at == word;
 }
 
 static bool needs_kernel(struct thread *self, int command)

@@ -305,8 +305,8 @@ static long try_shared(struct thread *self, uint32_t *word)
 
 static long lock_shared(struct thread *self, uint32_t *word, bool only_try)
 {
-	const int64_t deadline = only_try ? NEVER : self->deadline;
-	const clockid_t clock = self->wait_clock;
+	const int64_t deadline = only_try ? NEVER : self->wait.deadline;
+	const clockid_t clock = self->wait.clock;
 	long result;
 
 	while ((result = try_shared(self, word)) == CONTENDED) {

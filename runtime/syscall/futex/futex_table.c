@@ -188,7 +188,7 @@ static int priority_of(struct futex_waiter *waiter)
 void futex_enqueue_self(struct futex_part *part, struct thread *self, uint32_t *word)
 {
 	futex_enqueue(part, &self->futex, word);
-	if (likely(!LOAD(&self->own_kthread, relaxed)) ||
+	if (likely(!LOAD(&self->place.own_kthread, relaxed)) ||
 	    !LOAD(&promotion_of(self)->has_priority, relaxed))
 		return;
 	struct futex_waiter *other = futex_next(part, word, NULL);

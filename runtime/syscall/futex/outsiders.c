@@ -29,7 +29,7 @@ static PER_ACTIVATION struct {
 
 static bool wake_if_waiting(struct thread *t, void *unused __attribute__((unused)))
 {
-	if (t->wait_reason == WAIT_FUTEX)
+	if (t->wait.reason == WAIT_FUTEX)
 		thread_wake_in_turn(t);
 	return false;
 }
@@ -177,7 +177,7 @@ long futex_call_on_pool(struct thread *self)
 
 static long move_to_kernel(struct thread *self)
 {
-	const int64_t deadline = self->deadline;
+	const int64_t deadline = self->wait.deadline;
 	const struct timespec until = time_to_timespec(deadline);
 	uint32_t *word = futex_withdraw(&self->futex);
 
@@ -186,7 +186,7 @@ static long move_to_kernel(struct thread *self)
 	const long args[6] = {
 		(long)word,
 		FUTEX_WAIT_BITSET | (futex_waits_shared(self) ? 0 : FUTEX_PRIVATE_FLAG) |
-			(self->wait_clock == CLOCK_REALTIME ? FUTEX_CLOCK_REALTIME : 0),
+			(self->wait.clock == CLOCK_REALTIME ? FUTEX_CLOCK_REALTIME : 0),
 		futex_expected(self),
 		deadline == NEVER ? 0 : (long)&until,
 		0,
@@ -194,7 +194,7 @@ static long move_to_kernel(struct thread *self)
 	};
 	long result = futex_wait_in_kernel(self, SYS_futex, args);
 
-	self->deadline = deadline;
+	self->wait.deadline = deadline;
 	if (result == -EINTR || result <= -ERESTARTSYS)
 		return futex_interruption(self);
 	return result == -ETIMEDOUT ? result : 0;
@@ -214,12 +214,12 @@ static bool should_move(struct thread *self, const uint32_t *word, int64_t patie
 
 static int64_t next_look(struct thread *self, bool watching, int64_t patience)
 {
-	return watching ? time_add(clock_read(self->wait_clock), patience) : NEVER;
+	return watching ? time_add(clock_read(self->wait.clock), patience) : NEVER;
 }
 
 long futex_wait_watchfully(struct thread *self)
 {
-	const int64_t deadline = self->deadline;
+	const int64_t deadline = self->wait.deadline;
 	int64_t patience = FIRST_LOOK, look_at = NEVER;
 
 	for (uint32_t *word; (word = LOAD(&self->futex.word, acquire));) {
@@ -232,10 +232,10 @@ long futex_wait_watchfully(struct thread *self)
 		}
 		if (look_at == NEVER)
 			look_at = next_look(self, futex_watch_goes_on(), patience);
-		self->deadline = MIN(deadline, look_at);
+		self->wait.deadline = MIN(deadline, look_at);
 		long over = wait_park(self);
 
-		self->deadline = deadline;
+		self->wait.deadline = deadline;
 		if (!over)
 			continue;
 		if (over != -ETIMEDOUT)

@@ -46,12 +46,13 @@ static void release_all(struct thread *self)
 {
 	struct robust_list_head head;
 
-	if (!self->robust_list || USER_READ(&head, self->robust_list))
+	if (!self->task.robust_list || USER_READ(&head, self->task.robust_list))
 		return;
 	uintptr_t entry = (uintptr_t)head.list.next, pending = (uintptr_t)head.list_op_pending,
 		  next;
 
-	for (unsigned i = 0; i < ROBUST_LIST_LIMIT && entry != (uintptr_t)self->robust_list; i++) {
+	for (unsigned i = 0; i < ROBUST_LIST_LIMIT && entry != (uintptr_t)self->task.robust_list;
+	     i++) {
 		if (USER_READ(&next, entry & ~(uintptr_t)ENTRY_IS_PI))
 			return;
 		if (entry != pending)
@@ -80,11 +81,11 @@ long call_set_robust_list(struct thread *self)
 {
 	if (ARG(self, 1) != sizeof(struct robust_list_head))
 		return -EINVAL;
-	self->robust_list = POINTER_ARG(self, 0);
+	self->task.robust_list = POINTER_ARG(self, 0);
 	if (self == main_thread)
-		kthread_run_on(promote_leader(), give_list_to_kernel, self->robust_list);
+		kthread_run_on(promote_leader(), give_list_to_kernel, self->task.robust_list);
 	else if (shared_lock_id(self))
-		give_list_to_kernel(self->robust_list);
+		give_list_to_kernel(self->task.robust_list);
 	return 0;
 }
 
@@ -99,7 +100,7 @@ long call_get_robust_list(struct thread *self)
 
 	if (!t)
 		return -ESRCH;
-	void *list = t->robust_list;
+	void *list = t->task.robust_list;
 
 	return USER_WRITE(ARG(self, 2), &size) ? -EFAULT : USER_WRITE(ARG(self, 1), &list);
 }

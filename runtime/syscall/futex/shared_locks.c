@@ -21,7 +21,7 @@ static long find_identity(struct thread *self)
 		if (thread_promote(self, COUNT_PROMOTED_LOCK)) {
 			stand_in_act(self, request, true);
 		} else {
-			sys(SYS_set_robust_list, self->robust_list,
+			sys(SYS_set_robust_list, self->task.robust_list,
 			    sizeof(struct robust_list_head));
 			promotion_of(self)->has_robust_list = true;
 		}

@@ -55,7 +55,7 @@ static bool gather(pid_t id, struct facts *facts)
 	*facts = (struct facts){
 		.id = id,
 		.sleeps = LOAD(&t->state, relaxed) == THREAD_PARKED || holds_carrier(t),
-		.promoted = LOAD(&t->own_kthread, relaxed),
+		.promoted = LOAD(&t->place.own_kthread, relaxed),
 		.pending = LOAD(&t->signals.pending, relaxed),
 		.blocked = signal_mask(t),
 		.cpu_time = cputime_read(t),

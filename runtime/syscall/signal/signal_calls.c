@@ -18,7 +18,7 @@ long signal_swap_mask(struct thread *self, const sigbits *mask, size_t size)
 	if (!mask || result)
 		return result;
 	self->signals.saved_mask = signal_mask(self);
-	self->restores_mask = true;
+	self->signals.restores_mask = true;
 	signal_set_mask(self, set);
 	return 0;
 }
@@ -27,9 +27,9 @@ void signal_restore_mask(struct thread *self)
 {
 	/* A claimed signal's handler runs under the temporary mask, and its frame has the old one.
 	 */
-	if (!self->restores_mask || signal_is_claimed(self))
+	if (!self->signals.restores_mask || signal_is_claimed(self))
 		return;
-	self->restores_mask = false;
+	self->signals.restores_mask = false;
 	signal_set_mask(self, self->signals.saved_mask);
 }
 

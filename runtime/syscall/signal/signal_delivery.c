@@ -53,7 +53,7 @@ long call_sigaltstack(struct thread *self)
 struct frame_state signal_frame_state(struct thread *self)
 {
 	return (struct frame_state){
-		self->restores_mask ? self->signals.saved_mask : signal_mask(self),
+		self->signals.restores_mask ? self->signals.saved_mask : signal_mask(self),
 		altstack_of(self),
 	};
 }
@@ -208,8 +208,8 @@ static bool run_handler(struct thread *self, const siginfo_t *info, struct fault
 	settle_restart(self, &action);
 	if (push_frame(self, info, &action, fault))
 		return false;
-	self->restores_mask = false;
-	self->repeats_credentials |= signal == SIGNAL_SET_IDS;
+	self->signals.restores_mask = false;
+	self->task.repeats_credentials |= signal == SIGNAL_SET_IDS;
 	signal_set_mask(self, signal_mask(self) | action.mask |
 				      (action.flags & SA_NODEFER ? 0 : SIGBIT(signal)));
 	return true;

@@ -46,8 +46,8 @@ static long change_together(struct thread *self)
 		latest.change = change;
 		kthread_run_on_all(apply, &change);
 	}
-	latest.open = self->repeats_credentials;
-	self->repeats_credentials = false;
+	latest.open = self->task.repeats_credentials;
+	self->task.repeats_credentials = false;
 
 	long result = kthread_self()->result_for_all;
 
@@ -77,7 +77,7 @@ long call_set_credentials(struct thread *self)
 {
 	if (!patch_is_libc_wrapper(self->context.ip)) /* meant for this thread alone */
 		return review_limits(call_dropping(self));
-	bool is_last = !self->repeats_credentials;
+	bool is_last = !self->task.repeats_credentials;
 	long result = rights_of(kthread_self()) ?
 			      call_changing_rights(self, COUNT_PROMOTED_SECURITY, change_together) :
 			      change_together(self);

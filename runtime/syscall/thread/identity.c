@@ -51,7 +51,7 @@ long call_get_scheduling(struct thread *self)
 
 	if (!t)
 		return id && id != process_id ? -ESRCH : call_directly(self);
-	struct kthread *private = LOAD(&t->own_kthread, acquire);
+	struct kthread *private = LOAD(&t->place.own_kthread, acquire);
 
 	return call_about(self, private ? LOAD(&private->tid, relaxed) : monitor_tid());
 }
@@ -117,7 +117,7 @@ long call_set_scheduling(struct thread *self)
 
 	if (!t)
 		return id && id != process_id ? -ESRCH : call_directly(self);
-	if (!LOAD(&t->own_kthread, relaxed) && !changes_anything(self))
+	if (!LOAD(&t->place.own_kthread, relaxed) && !changes_anything(self))
 		return seccomp_inherited ? call_about(self, keeper_tid()) : 0; /* for its verdict */
 	long tid =
 		thread_promote_by_id(self, id,

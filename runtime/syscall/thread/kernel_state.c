@@ -44,7 +44,7 @@ static long unshare_here(void *flags)
 
 long unshare_for_child(struct thread *child, uint64_t flags)
 {
-	struct kthread *c = LOAD(&child->own_kthread, relaxed);
+	struct kthread *c = LOAD(&child->place.own_kthread, relaxed);
 	long result = kthread_run_on(c, unshare_here, &flags);
 
 	if (result)

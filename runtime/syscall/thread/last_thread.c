@@ -97,8 +97,8 @@ void last_thread_depart(struct thread *self, enum departure departure)
 	end_other_kthreads();
 	sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
 	hand_over_signals(self);
-	sys(SYS_set_tid_address, self->clear_id_at);
-	sys(SYS_set_robust_list, self->robust_list, sizeof(struct robust_list_head));
+	sys(SYS_set_tid_address, self->task.clear_id_at);
+	sys(SYS_set_robust_list, self->task.robust_list, sizeof(struct robust_list_head));
 	hidden_close_all();
 	arch_dispatch_syscalls(false);
 	memcpy(&leaving.context, &self->context, sizeof(leaving.context));

@@ -83,7 +83,7 @@ long call_prctl(struct thread *self)
 	case PR_GET_NAME:
 		return USER_WRITE(ARG(self, 1), &self->name);
 	case PR_GET_TID_ADDRESS:
-		return USER_WRITE(ARG(self, 1), &self->clear_id_at);
+		return USER_WRITE(ARG(self, 1), &self->task.clear_id_at);
 	case PR_SET_SYSCALL_USER_DISPATCH:
 		return -EINVAL;
 	case PR_SET_PDEATHSIG:

@@ -116,7 +116,7 @@ static void inherit(struct thread *child, struct thread *parent,
 	memcpy(child->name, parent->name, sizeof(child->name));
 	STORE(&child->signals.mask, signal_mask(parent), relaxed);
 	if (request->flags & CLONE_CHILD_CLEARTID)
-		child->clear_id_at = request->child_id_at;
+		child->task.clear_id_at = request->child_id_at;
 }
 
 /* From a fiber, as if the parent had asked for it. */
@@ -151,7 +151,7 @@ static long give_kernel_state(struct thread *child, struct thread *parent,
 	if (!result && unshared)
 		result = unshare_for_child(child, unshared);
 	if (!result && wants_pidfd && (result = open_pidfd(parent, child, request->pidfd_at)))
-		kthread_dismiss(LOAD(&child->own_kthread, relaxed));
+		kthread_dismiss(LOAD(&child->place.own_kthread, relaxed));
 	return result;
 }
 
@@ -163,7 +163,7 @@ static long create_thread(struct thread *self, const struct clone_request *reque
 	if (!child)
 		return -EAGAIN;
 	inherit(child, self, request);
-	child->creator_hold = hold;
+	child->task.creator_hold = hold;
 	long error = limits_allow_thread() && id_assign(child) ?
 			     give_kernel_state(child, self, request) :
 			     -EAGAIN;
@@ -237,13 +237,13 @@ long call_clone(struct thread *self)
 
 long call_exit(struct thread *self)
 {
-	uint32_t *clear_id_at = self->clear_id_at;
+	uint32_t *clear_id_at = self->task.clear_id_at;
 	pid_t id = LOAD(&self->id, relaxed);
 
 	robust_list_release(self);
 	if (!FETCH(sub, &other_threads_alive, 1, acq_rel))
 		return call_exit_group(self);
-	if (unlikely(self->has_rseq))
+	if (unlikely(self->task.has_rseq))
 		rseq_detach(&thread_extras(self)->rseq);
 	id_release(self);
 	futex_pi_thread_exits(self, id);
@@ -251,7 +251,7 @@ long call_exit(struct thread *self)
 	signals_thread_exits(self);
 	count(COUNT_THREADS_EXITED);
 	uint32_t keys = keys_read(); /* the id may lie in memory that needs them */
-	struct creator_hold *hold = self->creator_hold;
+	struct creator_hold *hold = self->task.creator_hold;
 	long step = thread_finish(self);
 
 	/* From here on glibc may unmap the thread's stack and TLS, which the runtime never uses. */
@@ -271,7 +271,7 @@ long call_gettid(struct thread *self)
 
 long call_set_tid_address(struct thread *self)
 {
-	self->clear_id_at = POINTER_ARG(self, 0);
+	self->task.clear_id_at = POINTER_ARG(self, 0);
 	return call_gettid(self);
 }
 
@@ -285,7 +285,7 @@ long call_rseq(struct thread *self)
 	if (result)
 		return result;
 	extras->rseq = (struct rseq_registration){ ARG(self, 0), ARG(self, 1), ARG(self, 3) };
-	self->has_rseq = !(INT_ARG(self, 2) & RSEQ_FLAG_UNREGISTER);
+	self->task.has_rseq = !(INT_ARG(self, 2) & RSEQ_FLAG_UNREGISTER);
 	return 0;
 }
 

@@ -19,7 +19,7 @@ static pid_t stand_in_for(pid_t id)
 
 	if (!t)
 		return id;
-	struct kthread *c = LOAD(&t->own_kthread, acquire);
+	struct kthread *c = LOAD(&t->place.own_kthread, acquire);
 
 	return LOAD(&(c ? c : first_holder())->tid, relaxed);
 }

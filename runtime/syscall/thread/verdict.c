@@ -130,9 +130,9 @@ void seccomp_inherit_carrier(struct kthread *k)
 	rights_forget(t);
 	arch_dispatch_syscalls(true);
 	cputime_start(k);
-	if (t->in_fiber)
+	if (t->run.in_fiber)
 		thread_return_stack(t);
-	t->in_fiber = false;
+	t->run.in_fiber = false;
 	if (strict && t->call != SYS_exit && threads_alive() == 1)
 		sys(SYS_kill, process_id, SIGKILL);
 	arch_run_program(

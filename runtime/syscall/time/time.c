@@ -22,7 +22,7 @@ static long keep_sleeping(struct thread *self)
 
 	if (!over)
 		return step_then(self, STEP_PARK, keep_sleeping);
-	int64_t left = over == -EINTR ? self->deadline - clock_read(self->wait_clock) : 0;
+	int64_t left = over == -EINTR ? self->wait.deadline - clock_read(self->wait.clock) : 0;
 	struct timespec remainder = time_to_timespec(left);
 
 	if (left <= 0)

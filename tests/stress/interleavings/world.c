@@ -71,8 +71,8 @@ struct thread *world_add_thread(long (*body)(struct thread *), enum thread_state
 	t->id = (pid_t)(FIRST_VIRTUAL_ID + world.thread_count++);
 	t->context.tls = tls_read();
 	t->context.mxcsr = MXCSR_INITIAL;
-	t->home = &world.node;
-	t->resume = body;
+	t->place.home = &world.node;
+	t->run.resume = body;
 	t->state = state;
 	if (state == THREAD_AWAKE)
 		runq_push(&world.carriers[0].queue, t);
