@@ -1,6 +1,7 @@
 #include "preload/sanitizer.h"
 
 #include <link.h>
+#include <pthread.h>
 #include <sys/auxv.h>
 
 #include "base/base.h"
@@ -33,7 +34,6 @@ static bool holds_tool_name(const char *bytes, size_t size)
  * which few other programs have, and defines pthread_create, so the executable exports that. */
 static bool is_linked_in(void)
 {
-	extern const char create_thread[] __asm__("pthread_create");
 	const struct link_map *program = _r_debug.r_map;
 	const Elf64_Phdr *headers = (const void *)getauxval(AT_PHDR);
 	const Elf64_Phdr *end = headers + getauxval(AT_PHNUM);
@@ -44,7 +44,7 @@ static bool is_linked_in(void)
 	for (const Elf64_Phdr *h = headers; h < end; h++)
 		creates_threads |=
 			h->p_type == PT_LOAD &&
-			(uintptr_t)create_thread - program->l_addr - h->p_vaddr < h->p_filesz;
+			(uintptr_t)pthread_create - program->l_addr - h->p_vaddr < h->p_filesz;
 	for (const Elf64_Phdr *h = headers; creates_threads && h < end; h++)
 		if (h->p_type == PT_LOAD && (h->p_flags & (PF_R | PF_W)) == PF_R &&
 		    holds_tool_name((const char *)(program->l_addr + h->p_vaddr), h->p_filesz))
