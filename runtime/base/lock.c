@@ -19,6 +19,8 @@ void backoff(unsigned *attempts)
 
 void lock_contended(_Atomic uint32_t *word)
 {
+	static const struct timespec longest = { 0, 1000000 };
+
 	for (unsigned spins = 0; spins < SPINS; spins++) {
 		uint32_t state = LOAD(word, relaxed);
 
@@ -26,9 +28,11 @@ void lock_contended(_Atomic uint32_t *word)
 			return;
 		cpu_relax();
 	}
-	/* Others may still sleep, so whoever has slept takes the lock in that state. */
-	while (EXCHANGE(word, LOCK_HAS_SLEEPERS, acquire) != LOCK_FREE)
-		sys_futex_wait(word, LOCK_HAS_SLEEPERS, NULL);
+	/* Others may still sleep, so whoever has slept takes the lock in that state. An unlock misses
+	 * a mark that is set between its load and its store, so each sleep has an end. */
+	for (unsigned attempts = 0; EXCHANGE(word, LOCK_HAS_SLEEPERS, acquire) != LOCK_FREE;)
+		if (sys(SYS_futex, word, FUTEX_WAIT_PRIVATE, LOCK_HAS_SLEEPERS, &longest) == -ENOSYS)
+			backoff(&attempts); /* a seccomp filter forbids it */
 }
 
 void lock_wake_sleeper(_Atomic uint32_t *word)

@@ -75,7 +75,10 @@ static inline void lock_word(_Atomic uint32_t *word, enum lock_rank rank,
 static inline void unlock_word(_Atomic uint32_t *word)
 {
 	IF_CHECKED(check_note_unlock(word));
-	/* A free thread record may be zeroed while it is locked through a stale pointer. */
-	if (unlikely(EXCHANGE(word, LOCK_FREE, release) != LOCK_HELD))
+	/* An exchange would cost as much as taking the lock. See lock_contended() for the race. */
+	bool has_sleepers = LOAD(word, relaxed) != LOCK_HELD;
+
+	STORE(word, LOCK_FREE, release);
+	if (unlikely(has_sleepers))
 		lock_wake_sleeper(word);
 }

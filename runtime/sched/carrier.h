@@ -1,16 +1,25 @@
 /* carrier.h - the right to run virtual threads on one CPU, with their queue and timers: Go's P.
  *
  * A kernel thread holds a carrier, and only the holder adds to its queue. While the holder runs a
- * thread, which may get stuck anywhere, the carrier is released: whoever then swaps `released_by`
- * for NULL has it. That is the holder, to wake or switch, or the monitor, to pass it on. */
+ * thread, which may get stuck anywhere, the carrier is released, and the monitor may seize it:
+ *
+ *   holder, to wake or switch          monitor
+ *   clears `released`                  marks `owner` as contested
+ *   fence_light()                      fence_heavy()
+ *   reads `owner`                      reads `released`
+ *
+ * So at least one sees the other. If both do, whoever takes the mark off has the carrier. */
 #pragma once
 
+#include "base/fence.h"
 #include "base/options.h"
 #include "sched/node.h"
 #include "sched/runq.h"
 
 #define BRIEF_TICKS clock_ticks_in(12 * MICROSECOND)
 #define HOUSEKEEPING_TICKS clock_ticks_in(50 * MICROSECOND)
+
+enum { CARRIER_CONTESTED = 1 };
 
 struct carrier {
 	struct node *node;
@@ -24,7 +33,8 @@ struct carrier {
 	struct kthread *_Atomic successor;
 
 	struct thread *_Atomic run_next CACHE_ALIGNED;
-	struct kthread *_Atomic holder, *_Atomic released_by;
+	struct kthread *_Atomic holder; /* a hint, since it lags behind `owner` */
+	_Atomic uintptr_t owner;	/* the holder, perhaps with CARRIER_CONTESTED; or 0 */
 	struct {
 		struct link link;
 		bool asleep; /* under the node's idle lock */
@@ -48,20 +58,51 @@ static inline struct carrier *carrier_self(void)
 	return kthread_self()->carrier;
 }
 
+static inline void carrier_set_holder(struct carrier *c, struct kthread *k)
+{
+	STORE(&c->holder, k, relaxed);
+	STORE(&c->owner, (uintptr_t)k, release);
+}
+
+/* Takes the mark off a carrier that was contested while `holder` had it. */
+static inline bool carrier_settle(struct carrier *c, struct kthread *holder, struct kthread *winner)
+{
+	uintptr_t owner = (uintptr_t)holder | CARRIER_CONTESTED;
+
+	return CAS(&c->owner, &owner, (uintptr_t)winner) || owner == (uintptr_t)winner;
+}
+
 /* For a kernel thread that runs a thread. NULL if it has no carrier, or no longer has one. */
 static inline struct carrier *carrier_acquire(struct kthread *self)
 {
-	struct kthread *expected = self;
+	struct carrier *c = self->carrier;
 
-	if (likely(self->carrier) && unlikely(!CAS(&self->carrier->released_by, &expected, NULL)))
+	if (unlikely(!c))
+		return NULL;
+	STORE(&self->released, false, relaxed);
+	fence_light();
+	if (unlikely(LOAD(&c->owner, relaxed) != (uintptr_t)self) && !carrier_settle(c, self, self))
 		self->carrier = NULL;
 	return self->carrier;
 }
 
 static inline void carrier_release(struct kthread *self)
 {
-	/* Hands the carrier's state to the monitor's exchange, and so to the next holder. */
-	STORE(&self->carrier->released_by, self, release);
+	/* Hands the carrier's state to carrier_seize(), and so to the next holder. */
+	STORE(&self->released, true, release);
+}
+
+/* For the monitor. If true, the carrier has no holder, and the caller must give it one. */
+static inline bool carrier_seize(struct carrier *c, struct kthread *holder)
+{
+	uintptr_t owner = (uintptr_t)holder;
+
+	if (!CAS(&c->owner, &owner, owner | CARRIER_CONTESTED))
+		return false;
+	if (fence_heavy() && LOAD(&holder->released, acquire))
+		return carrier_settle(c, holder, NULL);
+	carrier_settle(c, holder, holder);
+	return false;
 }
 
 /* A kernel thread that never exits, and has the state that unpromoted threads have. */

@@ -91,6 +91,7 @@ struct kthread {
 		struct thread *first, *last;
 	} deferred_wakes;	 /* see wait.h */
 	struct carrier *carrier; /* see carrier.h */
+	_Atomic bool released;	 /* likewise */
 	struct node *node;	 /* where it runs threads */
 	struct ring *ring;
 	_Atomic enum kthread_role role;

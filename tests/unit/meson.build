@@ -28,7 +28,8 @@ endforeach
 
 patcher_sources = files('counting_entry.S')
 foreach source : ['arch/patch/code.c', 'arch/patch/patch.c', 'arch/patch/plan.c',
-                  'arch/patch/sites.c', 'arch/patch/object.c', 'base/lock.c', 'base/text.c']
+                  'arch/patch/sites.c', 'arch/patch/object.c', 'base/fence.c',
+                  'base/lock.c', 'base/text.c']
   patcher_sources += files(runtime_folder / source)
 endforeach
 patcher = static_library('patcher', patcher_sources, include_directories: runtime_includes)

@@ -1,8 +1,8 @@
 #include "arch/patch/code.h"
 
-#include <linux/membarrier.h>
 #include <sys/mman.h>
 
+#include "base/fence.h"
 #include "base/sys.h"
 
 enum { MOST_AREAS = 64, AREA_BYTES = 1 << 16, SHORT_JUMP = 0xeb, LONG_JUMP = 0xe9, NOP = 0x90 };
@@ -12,10 +12,10 @@ static struct span areas[MOST_AREAS]; /* what is left of each */
 static size_t area_count;
 static bool has_threads;
 
-long code_prepare_for_threads(void)
+void code_prepare_for_threads(void)
 {
 	has_threads = true;
-	return sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE);
+	fences_prepare();
 }
 
 /* Makes every CPU drop the instructions that it has fetched. */
@@ -23,7 +23,7 @@ static void synchronize_cpus(void)
 {
 	static _Alignas(PAGE_BYTES) volatile char page[PAGE_BYTES];
 
-	if (!has_threads || !sys(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE))
+	if (!has_threads || interrupt_all_cpus())
 		return;
 	/* Taking write access from a page in use interrupts every CPU that runs the process. */
 	page[0] = 1;

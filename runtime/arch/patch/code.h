@@ -4,7 +4,7 @@
 #include "arch/patch/plan.h"
 
 /* Call before the process has a second thread: registering later takes milliseconds. */
-long code_prepare_for_threads(void);
+void code_prepare_for_threads(void);
 /* Takes a slot for a trampoline within a jump's reach of `address`, or returns 0. */
 uintptr_t code_take_slot(uintptr_t address);
 bool code_is_near(uintptr_t a, uintptr_t b);

@@ -74,12 +74,12 @@ static void serve_requests(void)
 /* If no spare can be had, the threads take turns in their calls: slow, but not a deadlock. */
 static void hand_off(struct carrier *c, struct kthread *stuck, struct thread *t)
 {
-	struct kthread *next = EXCHANGE(&c->successor, NULL, acquire), *expected = stuck;
+	struct kthread *next = EXCHANGE(&c->successor, NULL, acquire);
 
 	if (!next && !(next = supply_take(KTHREAD_CARRIER))) {
 		thread_flag(t, ATTENTION_EVICT);
 		kthread_kick(stuck);
-	} else if (CAS(&c->released_by, &expected, NULL)) {
+	} else if (carrier_seize(c, stuck)) {
 		supply_pass_carrier(c, next);
 		count(COUNT_HANDOFFS);
 		killed_look_soon();

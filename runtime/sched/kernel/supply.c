@@ -140,7 +140,7 @@ static void hold(struct kthread *self)
 
 void supply_pass_carrier(struct carrier *c, struct kthread *k)
 {
-	STORE(&c->holder, k, relaxed);
+	carrier_set_holder(c, k);
 	supply_assign(k, hold, c);
 }
 
@@ -243,7 +243,7 @@ static bool start_carrier(unsigned index)
 	c->node = node;
 	c->index = index;
 	c->first_holder = k;
-	STORE(&c->holder, k, relaxed);
+	carrier_set_holder(c, k);
 	carriers[index] = c;
 	supply_assign(k, prepare, c);
 	return true;

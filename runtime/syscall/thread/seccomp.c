@@ -5,6 +5,7 @@
 
 #include "base/options.h"
 #include "base/text.h"
+#include "base/fence.h"
 #include "io/ring.h"
 #include "sched/idle.h"
 #include "sched/kernel/killed.h"
@@ -206,6 +207,7 @@ static long add_filter(struct thread *self, const struct sock_fprog *given, long
 	}
 	filter_release(draft->filter);
 	draft->filter = filter;
+	fences_make_plain();
 	STORE(&filters.any_known, true, release);
 	STORE(&sys_is_forbidden, is_forbidden, seq_cst);
 	return install(self, draft, flags);

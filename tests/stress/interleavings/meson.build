@@ -1,7 +1,7 @@
 checked = {}
 foreach name : [
-  'arch/guarded.S', 'arch/probes.c', 'arch/stacks.S', 'arch/vectors.c', 'base/clock.c', 'base/options.c',
-  'io/poller.c', 'io/fd/readiness.c',
+  'arch/guarded.S', 'arch/probes.c', 'arch/stacks.S', 'arch/vectors.c', 'base/clock.c',
+  'base/fence.c', 'base/options.c', 'io/poller.c', 'io/fd/readiness.c',
   'sched/cputime.c', 'sched/idle.c', 'sched/pick.c', 'sched/steal.c', 'sched/switch.c',
   'sched/trace.c', 'sched/wait.c', 'base/wheel.c',
   'sched/kthread.c', 'sched/kernel/killed.c', 'sched/kernel/monitor.c', 'sched/kernel/promote.c',
@@ -21,7 +21,7 @@ variants = {
   'misses-edge': ['io/fd/readiness.c', 's/^.set_state_locked(w, WAITER_ARMED);/& missed = false;/', 'input', lost],
   'trusts-old-word': ['syscall/futex/futex_table.c', 's/relaxed) == wakes/relaxed) >= wakes/',
     'change', lost],
-  'seizes-carrier': ['sched/kernel/monitor.c', 's/CAS(&c->released_by, &expected, NULL)/expected/',
+  'seizes-carrier': ['sched/kernel/monitor.c', 's/carrier_seize(c, stuck)/true/',
     'retake', 'two holders|lost|twice'],
 }
 

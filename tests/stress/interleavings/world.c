@@ -53,8 +53,9 @@ void world_reset(unsigned carrier_total)
 	nodes[0] = &world.node;
 	for (unsigned i = 0; i < carrier_total; i++) {
 		struct carrier *c = carriers[i] = &world.carriers[i];
-		struct kthread *k = c->holder = kthread_new(KTHREAD_CARRIER);
+		struct kthread *k = kthread_new(KTHREAD_CARRIER);
 
+		carrier_set_holder(c, k);
 		c->node = k->node = &world.node;
 		c->index = i;
 		k->carrier = k->supply.own_carrier = c;
