@@ -8,7 +8,7 @@ install_data('completion.bash', rename: 'weft',
   install_dir: get_option('datadir') / 'bash-completion/completions')
 
 manual = get_option('datadir') / 'doc/weft'
-install_data('../README.md', '../LICENSE', install_dir: manual)
+install_data('../README.md', '../CHANGELOG.md', '../LICENSE', install_dir: manual)
 install_subdir('../docs', install_dir: manual)
 install_subdir('../examples', install_dir: manual,
   exclude_files: ['demo', 'meson.build', 'packages.txt', 'api/meson.build', 'api/packages.txt'])
