@@ -37,5 +37,6 @@ void lock_contended(_Atomic uint32_t *word)
 
 void lock_wake_sleeper(_Atomic uint32_t *word)
 {
-	sys_futex_wake_some(word, 1);
+	/* Unlike the plain wake, this one is left out where a seccomp filter forbids it. */
+	sys(SYS_futex, word, FUTEX_WAKE_BITSET_PRIVATE, 1, 0, 0, FUTEX_BITSET_MATCH_ANY);
 }

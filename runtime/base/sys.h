@@ -59,14 +59,9 @@ static inline long sys_futex_wait(_Atomic uint32_t *word, uint32_t value,
 		   FUTEX_BITSET_MATCH_ANY);
 }
 
-static inline void sys_futex_wake_some(_Atomic uint32_t *word, int most)
-{
-	sys(SYS_futex, word, FUTEX_WAKE_PRIVATE, most);
-}
-
 static inline void sys_futex_wake(_Atomic uint32_t *word)
 {
-	sys_futex_wake_some(word, INT32_MAX);
+	sys(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT32_MAX);
 }
 
 /* A set of signals as the kernel has it. */

@@ -10,7 +10,6 @@
 
 struct job {
 	struct thread *thread;
-	void (*function)(void); /* in place of a call */
 	struct pool_call *call;
 	uint32_t keys; /* the thread's rights to protection keys */
 	long result;
@@ -46,10 +45,7 @@ static void run(struct kthread *self)
 	STORE(&self->current, t, relaxed);
 	keys_write(job->keys);
 	STORE(&job->begun, true, relaxed);
-	if (job->function)
-		job->function();
-	else
-		job->result = make_call(self, job->call);
+	job->result = make_call(self, job->call);
 	STORE(&self->current, NULL, relaxed);
 	if (unlikely(thread_attention(t) & ATTENTION_FAULT))
 		job->fault = self->fault;
@@ -126,15 +122,4 @@ long pool_syscall(struct thread *self, long number, const long args[6])
 	long result = pool_make_call(self, &(struct pool_call){ .number = number, .args = args });
 
 	return result == POOL_DECLINED ? thread_syscall(self, number, args) : result;
-}
-
-void pool_run(struct thread *self, void (*function)(void))
-{
-	struct job job = { .thread = self, .function = function, .keys = keys_read() };
-	struct kthread *worker = runs_promoted() ? NULL : supply_take(KTHREAD_POOL);
-
-	if (!worker)
-		return;
-	supply_assign(worker, run, &job);
-	wait_for_flag(self, WAIT_POOL, &job.done);
 }

@@ -20,5 +20,3 @@ enum { POOL_DECLINED = -ENOSYS - 4096 };
 long pool_make_call(struct thread *self, struct pool_call *call);
 /* From a fiber. The thread's signals interrupt the call as they would in the kernel. */
 long pool_syscall(struct thread *self, long number, const long args[6]);
-/* From a fiber: runs library code, which may use vectors and TLS. Not if there is no worker. */
-void pool_run(struct thread *self, void (*function)(void));

@@ -107,8 +107,10 @@ void timer_wake_thread(struct timer *timer)
 void thread_alert(struct thread *t, uint8_t attention)
 {
 	thread_flag(t, attention);
-	if (t == thread_self())
+	if (t == thread_self()) {
+		thread_forestall_park(t); /* it may have had its last look at the flags */
 		return;
+	}
 	thread_wake_in_turn(t);
 
 	struct kthread *k = thread_running_on(t);

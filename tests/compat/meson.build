@@ -63,6 +63,7 @@ compat_cases = {
   'thread_timers.c': '',
   'tls_errno.c': '',
   'unwanted_signals.c': '',
+  'userfault_argument.c': '',
 }
 
 late_library = shared_module('late', 'late/library.c')

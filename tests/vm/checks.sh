@@ -56,7 +56,14 @@ limits() {
 	check quota 'carriers (0x3 0x3|0xc 0xc)$' $run affinity
 }
 
+# shellcheck disable=SC2086
+clocks() {
+	check clock-step-native 'both woke' clock_step --set-this-machines-clock
+	check clock-step 'priority=1' $run --stats clock_step --set-this-machines-clock
+}
+
 placement() {
+	clocks
 	pinning
 	homes
 	limits

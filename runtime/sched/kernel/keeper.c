@@ -65,7 +65,9 @@ static long open_sources(void)
 
 static bool wake_if_on_wall_clock(struct thread *t, void *unused __attribute__((unused)))
 {
-	if (LOAD(&t->wait.timer.wheel, relaxed) && t->wait.clock != CLOCK_MONOTONIC)
+	bool has_timer = LOAD(&t->wait.timer.wheel, relaxed) || promotion_of(t);
+
+	if (has_timer && t->wait.clock != CLOCK_MONOTONIC)
 		thread_wake(t);
 	return false;
 }

@@ -77,7 +77,7 @@ static void hand_off(struct carrier *c, struct kthread *stuck, struct thread *t)
 	struct kthread *next = EXCHANGE(&c->successor, NULL, acquire);
 
 	if (!next && !(next = supply_take(KTHREAD_CARRIER))) {
-		thread_flag(t, ATTENTION_EVICT);
+		thread_flag(t, ATTENTION_EVICT | ATTENTION_PREEMPT);
 		kthread_kick(stuck);
 	} else if (carrier_seize(c, stuck)) {
 		supply_pass_carrier(c, next);
@@ -127,7 +127,10 @@ static bool inspect(struct carrier *c, int64_t now)
 	if (!pick_others_wait(c))
 		idle_poll_if_older(now, TICK, 1);
 	uint8_t phase = LOAD(&k->phase, relaxed);
-	bool deaf = phase == PHASE_KICKED && c->seen.stalls > DEAF_TICKS;
+	/* A fault that the runtime itself waits in answers each kick, and then begins again. */
+	bool deaf = c->seen.stalls > DEAF_TICKS &&
+		    (phase == PHASE_KICKED ||
+		     (phase == PHASE_FREE && thread_attention(t) & ATTENTION_PREEMPT));
 
 	if (deaf || thread_attention(t) & ATTENTION_SIGNALS) /* a debugger can swallow a kick */
 		kthread_kick(k);

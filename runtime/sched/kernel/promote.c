@@ -64,8 +64,8 @@ static long bind_kthread(pid_t id, enum counter reason)
 		unlock(&t->lock);
 	if (k != leader && bound)
 		supply_assign(k, supply_run_threads, NULL);
-	else if (k != leader)
-		supply_give(k);
+	else if (k != leader) /* meanwhile the others may have dropped rights without it */
+		supply_end(k);
 	if (bound)
 		thread_alert(t, ATTENTION_MOVE);
 	return t ? 0 : -ESRCH;

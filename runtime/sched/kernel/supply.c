@@ -266,6 +266,11 @@ static void leave(struct kthread *self __attribute__((unused)))
 	kthread_exit();
 }
 
+void supply_end(struct kthread *k)
+{
+	supply_assign(k, leave, NULL);
+}
+
 void supply_open_carriers(bool run)
 {
 	for (unsigned i = 0; i < topology.carrier_count && carriers[i]; i++)

@@ -9,6 +9,8 @@ struct kthread *supply_take(enum kthread_role role);
 /* Has it run job(k), which finds `data` in the record. It then waits for another. */
 void supply_assign(struct kthread *k, void (*job)(struct kthread *self), void *data);
 void supply_give(struct kthread *k);
+/* For one that was taken, and is not to be used again. */
+void supply_end(struct kthread *k);
 
 /* Makes the carriers, and their first holders, which wait. Returns once all are ready. */
 long supply_start_carriers(void);
