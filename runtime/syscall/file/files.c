@@ -35,13 +35,18 @@ bool terminal_is_behind(struct thread *self, int signal)
 	       foreground != sys_getpgrp();
 }
 
-long call_from_behind(struct thread *self, int signal)
+static long call_accepting(struct thread *self, int signal, long number, const long args[6])
 {
 	sigbits mask = sys_sigmask(SIG_UNBLOCK, SIGBIT(signal));
-	long result = call_directly(self);
+	long result = thread_syscall(self, number, args);
 
 	sys_sigmask(SIG_SETMASK, mask);
 	return result;
+}
+
+long call_from_behind(struct thread *self, int signal)
+{
+	return call_accepting(self, signal, self->call, self->context.args);
 }
 
 static bool is_cached(int fd, off_t offset)
@@ -52,17 +57,22 @@ static bool is_cached(int fd, off_t offset)
 	return sys(SYS_preadv2, fd, &probe, 1, offset, 0, RWF_NOWAIT) != -EAGAIN;
 }
 
+/* At an offset of -1 a probe would take the file's next byte. */
+static bool reads_cache(struct thread *self, int fd)
+{
+	off_t offset = sys(SYS_lseek, fd, 0, SEEK_CUR);
+	off_t length = self->call == SYS_read ? ARG(self, 2) : 1;
+
+	return offset < 0 || length <= 0 ||
+	       (is_cached(fd, offset) && is_cached(fd, time_add(offset, length - 1)));
+}
+
 /* A read at the file's own offset must be one call, so it cannot take what is cached and leave the
  * rest. Looking first costs three calls, and is done only after a read was slow. */
 static long read_file(struct thread *self)
 {
-	int fd = INT_ARG(self, 0);
-
 	if (unlikely(LOAD(&wary_reads, relaxed) > 0)) {
-		off_t offset = sys(SYS_lseek, fd, 0, SEEK_CUR);
-		off_t length = self->call == SYS_read ? ARG(self, 2) : 1;
-
-		if (!is_cached(fd, offset) || !is_cached(fd, time_add(offset, length - 1))) {
+		if (!reads_cache(self, INT_ARG(self, 0))) {
 			STORE(&wary_reads, WARY_READS, relaxed);
 			return call_on_pool(self);
 		}
@@ -91,12 +101,32 @@ static bool may_fill_counter(struct thread *self)
 	return LOAD(&counters_may_fill, relaxed);
 }
 
+/* It names its slave's foreground job, but its own transfers are under no job control. */
+static bool is_master(int fd)
+{
+	unsigned number;
+
+	return !sys(SYS_ioctl, fd, TIOCGPTN, &number);
+}
+
+static bool is_writing_stream(const struct thread *self)
+{
+	return self->call == SYS_write || self->call == SYS_writev ||
+	       (self->call == SYS_pwritev2 && ARG(self, 3) == -1);
+}
+
 static long use_terminal(struct thread *self)
 {
 	int signal = is_reading(self) ? SIGTTIN : SIGTTOU;
 
-	return terminal_is_behind(self, signal) ? call_from_behind(self, signal) :
-						  call_unless_nonblocking(self);
+	if (!terminal_is_behind(self, signal) || is_master(INT_ARG(self, 0)))
+		return call_unless_nonblocking(self);
+	if (!is_writing_stream(self))
+		return call_from_behind(self, signal);
+	/* Job control comes first, and an empty write meets it too. The rest may wait for long. */
+	long refusal = call_accepting(self, signal, SYS_write, (long[6]){ ARG(self, 0) });
+
+	return refusal ? refusal : call_unless_nonblocking(self);
 }
 
 long file_read_write(struct thread *self, struct descriptor *d, enum file_kind kind)

@@ -195,8 +195,9 @@ static bool may_go_on(const struct piece *next)
 		       limit.rlim_cur == RLIM_INFINITY;
 	sys(SYS_getsockopt, file.fd, SOL_SOCKET,
 	    next->number == SYS_recvfrom ? SO_RCVTIMEO : SO_SNDTIMEO, &timeout, &size);
-	return (S_ISFIFO(mode) || S_ISSOCK(mode)) && !timeout.tv_sec && !timeout.tv_usec &&
-	       sys_poll(&file, 1, 0) <= 0;
+	return (S_ISFIFO(mode) || S_ISSOCK(mode) ||
+		descriptor_kind(descriptor_at(file.fd), file.fd) == KIND_TERMINAL) &&
+	       !timeout.tv_sec && !timeout.tv_usec && sys_poll(&file, 1, 0) <= 0;
 }
 
 static long make_in_full(struct thread *self, long number, const long args[6], bool on_pool)

@@ -14,6 +14,7 @@ cases = {
   'ports.c': '',
   'proc_threads.c': '',
   'streams.c': '',
+  'terminal_writes_whole.c': 'process',
   'terminals.c': '',
   'thread_identity.c': 'affinity',
   'uncached.c': '',

@@ -1,4 +1,5 @@
 cases = {
+  'empty_read_keeps_offset.c': '',
   'input_finds_a_reader.c': '',
   'mode_never_shows.c': '',
   'others_signals_cut_nothing.c': '',
