@@ -3,9 +3,9 @@
 
 #include <sys/prctl.h>
 
+#include "base/fence.h"
 #include "base/options.h"
 #include "base/text.h"
-#include "base/fence.h"
 #include "io/ring.h"
 #include "sched/idle.h"
 #include "sched/kernel/killed.h"
@@ -24,6 +24,7 @@ static PER_ACTIVATION struct {
 	struct filter *_Atomic coming; /* being installed on all kernel threads */
 	struct filter *_Atomic copied; /* to those that run no thread; the kernel sees no kinship */
 	_Atomic bool any_known, installing;
+	_Atomic bool call_has_worked; /* so the inherited filter allows seccomp() */
 } filters;
 
 struct filter *seccomp_common_filter(void)
@@ -63,8 +64,9 @@ static bool is_beyond_base_set(long number)
 	case SYS_pidfd_getfd:
 	case SYS_ptrace:
 	case SYS_userfaultfd:
-	case SYS_seccomp:
 		return true;
+	case SYS_seccomp:
+		return !LOAD(&filters.call_has_worked, relaxed);
 	case SYS_sched_setaffinity: /* unless the user has asked for it */
 		return options.pin != PIN_CPU;
 	default:
@@ -182,6 +184,8 @@ static long install(struct thread *self, struct rights *draft, long flags)
 
 	if (!has_worked(result, flags))
 		before = rights_exchange(before);
+	else if (self->call == SYS_seccomp)
+		STORE(&filters.call_has_worked, true, relaxed);
 	if (falls_silent && !has_worked(result, flags))
 		killed_count_silent(-1);
 	else if (falls_silent)
