@@ -109,8 +109,10 @@ long call_prctl(struct thread *self)
 	case PR_SET_SECUREBITS:
 	case PR_CAPBSET_DROP:
 		return call_dropping(self);
+	case PR_SET_KEEPCAPS: /* once it is clear, a change of user drops more than on the others */
+		return ARG(self, 1) ? call_promoted(self, COUNT_PROMOTED_SECURITY) :
+				      call_dropping(self);
 	case PR_MCE_KILL:
-	case PR_SET_KEEPCAPS:
 	case PR_SET_SPECULATION_CTRL:
 		return call_promoted(self, COUNT_PROMOTED_SECURITY);
 	default:

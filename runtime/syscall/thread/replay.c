@@ -89,8 +89,11 @@ static long enter_spaces(const struct replay *replay)
 	for (size_t i = 0; i < ARRAY_SIZE(spaces); i++) {
 		text_format(path, sizeof(path), "/proc/self/task/%d/%s", replay->spaces_from,
 			    spaces[i].file);
+		/* Landlock may forbid reading the root, and setns takes no mere path. */
+		int mode = spaces[i].flag == CLONE_FS ? O_PATH : O_RDONLY;
+
 		if (replay->drops.spaces & spaces[i].flag)
-			files[i] = sys(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+			files[i] = sys(SYS_openat, AT_FDCWD, path, mode | O_CLOEXEC);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(spaces); i++) {
 		if (!(replay->drops.spaces & spaces[i].flag))
@@ -168,13 +171,47 @@ static long take_ids(const struct replay *replay)
 	return result;
 }
 
+/* A ruleset's attributes, of which the oldest supported kernel headers have only the first. */
+enum { HANDLED_FILES, HANDLED_NETWORK, HANDLED_SCOPES, HANDLED_KINDS };
+
+static long create_ruleset(const uint64_t handled[HANDLED_KINDS])
+{
+	return sys(SYS_landlock_create_ruleset, handled, HANDLED_KINDS * sizeof(*handled), 0);
+}
+
+/* Each version of Landlock adds rights at the next bits, and refuses those that it lacks. */
+static uint64_t known_rights(int kind)
+{
+	uint64_t handled[HANDLED_KINDS] = { 0 };
+
+	for (handled[kind] = UINT32_MAX; handled[kind]; handled[kind] >>= 1) {
+		long ruleset = create_ruleset(handled);
+
+		if (ruleset >= 0)
+			sys(SYS_close, ruleset);
+		if (ruleset != -EINVAL && ruleset != -E2BIG)
+			break;
+	}
+	return handled[kind];
+}
+
+/* The first kernels with a scope for signals keep a process's own threads apart too. */
+static uint64_t harmless_scopes(void)
+{
+	enum { ASK_FOR_ERRATA = 2, THREADS_MAY_SIGNAL = 2, SCOPE_SIGNAL = 2 };
+	long fixed = sys(SYS_landlock_create_ruleset, NULL, 0, ASK_FOR_ERRATA);
+
+	return fixed > 0 && fixed & THREADS_MAY_SIGNAL ? ~0UL : ~(uint64_t)SCOPE_SIGNAL;
+}
+
 /* A ruleset cannot be read, and may be closed by now. So it gets one that leaves it only /proc. */
 static long enter_landlock(void)
 {
-	const struct landlock_ruleset_attr handled = {
-		.handled_access_fs = 2 * LANDLOCK_ACCESS_FS_MAKE_SYM - 1
-	};
-	long ruleset = sys(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0);
+	long ruleset = create_ruleset((const uint64_t[HANDLED_KINDS]){
+		known_rights(HANDLED_FILES),
+		known_rights(HANDLED_NETWORK),
+		known_rights(HANDLED_SCOPES) & harmless_scopes(),
+	});
 
 	if (ruleset < 0)
 		return ruleset;

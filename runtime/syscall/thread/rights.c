@@ -293,9 +293,9 @@ static void note_prctl(struct drops *drops, const long args[6])
 		drops->bounding |= 1UL << args[1];
 	else if (option == PR_SET_SECUREBITS)
 		drops->secure_bits = args[1];
-	else if (args[1] == PR_CAP_AMBIENT_RAISE)
+	else if (option == PR_CAP_AMBIENT && args[1] == PR_CAP_AMBIENT_RAISE)
 		drops->ambient &= ~(1UL << args[2]);
-	else
+	else if (option == PR_CAP_AMBIENT)
 		drops->ambient |= args[1] == PR_CAP_AMBIENT_LOWER ? 1UL << args[2] : ~0UL;
 }
 

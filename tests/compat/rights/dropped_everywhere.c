@@ -3,6 +3,7 @@
 #include "filters.h"
 #include <glob.h>
 #include <linux/capability.h>
+#include <linux/landlock.h>
 #include <sched.h>
 #include <sys/fsuid.h>
 
@@ -51,6 +52,16 @@ static void drop_root(void)
 	OK(chroot("/dev"));
 }
 
+static void drop_root_under_landlock(void)
+{
+	const struct landlock_ruleset_attr handled = { LANDLOCK_ACCESS_FS_MAKE_FIFO };
+	long ruleset = syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
+
+	if (ruleset >= 0) /* not every kernel has it */
+		OK(syscall(SYS_landlock_restrict_self, ruleset, 0));
+	drop_root();
+}
+
 /* As libcap-ng does it: the capabilities outlast the change of user, and go afterwards. */
 static void drop_in_steps(void)
 {
@@ -77,6 +88,7 @@ static const struct right {
 	{ "syscall", drop_syscall, "Seccomp:" },
 	{ "network", drop_network, "ns/net" },
 	{ "root directory", drop_root, "root" },
+	{ "root directory, under Landlock", drop_root_under_landlock, "root" },
 	{ "group, in steps", drop_in_steps, "Gid:" },
 	{ "capabilities, in steps", drop_in_steps, "CapPrm:" },
 };
@@ -145,9 +157,23 @@ static void drop_in_order(long which)
 		join(other);
 }
 
-static void watch_drop(long which)
+static void *nothing(void *unused)
 {
-	const char *key = rights[which / ORDERS].key;
+	return unused;
+}
+
+/* The flag is set before the first thread, and libc changes the user of all. */
+static void stop_keeping_capabilities(long unused)
+{
+	(void)unused;
+	OK(prctl(PR_SET_KEEPCAPS, 1));
+	join(start(nothing, 0));
+	OK(prctl(PR_SET_KEEPCAPS, 0));
+	OK(setuid(NOBODY));
+}
+
+static void watch(const char *key, void (*drop)(long), long which)
+{
 	int dropped[2], seen[2];
 
 	OK(pipe(dropped));
@@ -156,7 +182,7 @@ static void watch_drop(long which)
 
 	if (child == 0) {
 		close(seen[1]);
-		drop_in_order(which);
+		drop(which);
 		put(dropped[1], 'd');
 		_exit(get(seen[0]) != 's');
 	}
@@ -168,6 +194,11 @@ static void watch_drop(long which)
 	EQ(tasks_as_before(child, key), 0);
 	put(seen[1], 's');
 	EQ(reap(child), 0);
+}
+
+static void watch_drop(long which)
+{
+	watch(rights[which / ORDERS].key, drop_in_order, which);
 }
 
 static void gain_rights_to_drop(void)
@@ -192,5 +223,6 @@ int main(void)
 	gain_rights_to_drop();
 	for (size_t which = 0; which < COUNT(rights) * ORDERS; which++)
 		failed |= fails_apart(rights[which / ORDERS].name, watch_drop, (long)which);
+	watch("CapPrm:", stop_keeping_capabilities, 0);
 	return failed;
 }

@@ -3,6 +3,7 @@ cases = {
   'dormant_again.c': 'namespace,security,inherited',
   'dropped_everywhere.c': 'namespace,security',
   'fewer_rights.c': 'security,inherited',
+  'landlock_everywhere.c': 'security',
   'last_thread_namespaces.c': 'namespace',
   'newer_calls.c': 'process,security',
   'pidfd_self_thread.c': '',
