@@ -21,7 +21,7 @@ enum { KNOWS_TIMEOUT = 1 /* shifted by the direction */, KNOWS_BLOCKING = 4 };
 
 static PER_ACTIVATION struct descriptor *_Atomic chunks[CHUNKS];
 static PER_ACTIVATION _Atomic uint32_t sharings;
-PER_ACTIVATION _Atomic bool sockets_may_linger, fds_change_unseen;
+PER_ACTIVATION _Atomic bool sockets_may_linger, fds_change_unseen, timeouts_may_be_negative;
 
 struct descriptor *descriptor_peek(int fd)
 {
@@ -359,6 +359,12 @@ bool descriptor_is_recent(struct descriptor *d, int64_t now)
 		return true;
 	descriptor_forget_modes(d, now);
 	return false;
+}
+
+void descriptor_note_negative_timeout(int fd)
+{
+	STORE(&timeouts_may_be_negative, true, relaxed);
+	descriptor_shared(fd);
 }
 
 int64_t descriptor_timeout(struct descriptor *d, int fd, enum direction direction)

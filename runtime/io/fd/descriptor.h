@@ -97,6 +97,15 @@ bool descriptor_is_recent(struct descriptor *d, int64_t now);
 void descriptor_forget_modes(struct descriptor *d, int64_t now);
 /* A socket's timeout, or NEVER. */
 int64_t descriptor_timeout(struct descriptor *d, int fd, enum direction direction);
+/* A negative timeout means not to wait, but reads back as none, so only the blocking call can tell.
+ * Once the program has set one, any socket that is not private may have it. */
+extern _Atomic bool timeouts_may_be_negative;
+void descriptor_note_negative_timeout(int fd);
+
+static inline bool descriptor_may_refuse_waits(const struct descriptor *d)
+{
+	return unlikely(LOAD(&timeouts_may_be_negative, relaxed)) && !descriptor_is_private(d);
+}
 
 static inline void descriptor_lock(struct descriptor *d)
 {

@@ -58,6 +58,36 @@ static long check_trust(struct io_call *call, uint32_t mode_changes)
 	return descriptor_is_nonblocking(d, io_call_fd(call)) ? -EAGAIN : 0;
 }
 
+/* The kernel wakes a writer whose socket is shut down, but only TCP shows that to a poll. */
+static bool may_miss_shutdown(const struct io_call *call)
+{
+	return call->direction == WRITING &&
+	       (call->kind == KIND_STREAM || call->kind == KIND_MESSAGE);
+}
+
+/* When a wait ends to look at the file again, if no event comes. */
+static int64_t next_look(const struct io_call *call)
+{
+	if (call->on_trust)
+		return call->began + TRUSTED_WAIT;
+	return may_miss_shutdown(call) ? clock_now() + TRUSTED_WAIT : NEVER;
+}
+
+/* A write that waits on a Unix stream fails with the socket's error and raises no SIGPIPE, where a
+ * new attempt would. Returns that error, or 0. */
+static long error_of_ended_wait(struct io_call *call)
+{
+	uint32_t fired = LOAD(&call->waiter.fired, relaxed);
+	int fd = io_call_fd(call);
+
+	if (call->direction != WRITING || call->kind != KIND_STREAM ||
+	    (fired && !(fired & (EPOLLHUP | EPOLLERR))) ||
+	    socket_option(fd, SO_DOMAIN) != AF_UNIX ||
+	    sys(SYS_sendto, fd, NULL, 0, MSG_DONTWAIT | MSG_NOSIGNAL) != -EPIPE)
+		return 0;
+	return -(socket_option(fd, SO_ERROR) ?: EPIPE);
+}
+
 static long await(struct io_call *call, const uint32_t edges[2])
 {
 	struct io_waiter *w = &call->waiter;
@@ -70,7 +100,10 @@ static long await(struct io_call *call, const uint32_t edges[2])
 		call->began = clock_now();
 	if (!call->deadline)
 		set_deadline(call);
-	int64_t until = MIN(call->deadline, call->on_trust ? call->began + TRUSTED_WAIT : NEVER);
+	if (!call->timed && kind_is_socket(call->kind) &&
+	    descriptor_may_refuse_waits(io_call_descriptor(call)))
+		return ATTEMPT_IMPOSSIBLE;
+	int64_t until = MIN(call->deadline, next_look(call));
 
 	if (call->kind == KIND_EVENT)
 		poll_safety_examine(io_call_descriptor(call), io_call_fd(call));
@@ -86,7 +119,7 @@ static long await(struct io_call *call, const uint32_t edges[2])
 	if (over == -EINTR && !call->timed)
 		return -ERESTARTSYS;
 	if (over == -ETIMEDOUT && until != call->deadline)
-		return check_trust(call, mode_changes);
+		return call->on_trust ? check_trust(call, mode_changes) : 0;
 	return over == -ETIMEDOUT ? -EAGAIN : over;
 }
 
@@ -199,6 +232,10 @@ long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *))
 		if (!must_wait(call, d))
 			return -EAGAIN;
 		over = await(call, edges);
+		long error = error_of_ended_wait(call);
+
+		if (unlikely(error))
+			return error;
 	}
 }
 

@@ -11,6 +11,7 @@ long call_socketpair(struct thread *self);
 long call_accept(struct thread *self);
 long call_setsockopt(struct thread *self);
 long call_connect(struct thread *self);
+long call_shutdown(struct thread *self);
 long call_mmsg(struct thread *self);
 long call_sendfile(struct thread *self);
 long call_splice(struct thread *self);

@@ -58,7 +58,7 @@
 [SYS_connect]			= { IO(call_connect), .fds = ARG_0, .cancel = CANCEL_ALWAYS,
 				    PROBE(1, BAD_ADDRESS, EFAULT), .exact_in_kernel = true },
 [SYS_setsockopt]		= { WATCHED(call_setsockopt), .fds = ARG_0 },
-[SYS_shutdown]			= { .fds = ARG_0 },
+[SYS_shutdown]			= { WATCHED(call_shutdown), .fds = ARG_0 },
 [SYS_bind]			= { .fds = ARG_0 },
 [SYS_listen]			= { .fds = ARG_0 },
 [SYS_getsockname]		= { .fds = ARG_0 },

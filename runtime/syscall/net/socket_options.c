@@ -20,6 +20,15 @@ bool options_ask_kernel(const struct io_call *call, struct descriptor *d, int fd
 	return !descriptor_is_private(d) && socket_option(fd, SO_RCVLOWAT) > 1;
 }
 
+static void note_timeout(struct thread *self, long result)
+{
+	int64_t seconds;
+
+	if (!result && !USER_READ(&seconds, ARG(self, 3)) && seconds < 0)
+		descriptor_note_negative_timeout(INT_ARG(self, 0));
+	descriptor_modes_changed(INT_ARG(self, 0));
+}
+
 long call_setsockopt(struct thread *self)
 {
 	int level = INT_ARG(self, 1), option = INT_ARG(self, 2);
@@ -36,6 +45,6 @@ long call_setsockopt(struct thread *self)
 		descriptor_forget(INT_ARG(self, 0));
 	else if (level == SOL_SOCKET && (option == SO_RCVTIMEO_OLD || option == SO_SNDTIMEO_OLD ||
 					 option == SO_RCVTIMEO_NEW || option == SO_SNDTIMEO_NEW))
-		descriptor_modes_changed(INT_ARG(self, 0));
+		note_timeout(self, result);
 	return result;
 }

@@ -100,6 +100,8 @@ long call_accept(struct thread *self)
 	    socket_option((int)fd, SO_RCVLOWAT) > 1) /* the listener's */
 		kind = KIND_OTHER;
 	descriptor_created((int)fd, kind);
+	if (d && descriptor_may_refuse_waits(d)) /* it has the listener's timeouts */
+		descriptor_shared((int)fd);
 	return fd;
 }
 
@@ -172,4 +174,27 @@ long call_connect(struct thread *self)
 		result = io_call_block(&call, SYS_connect, self->context.args);
 	io_call_end(&call);
 	return result;
+}
+
+static void alert_calls(struct descriptor *d)
+{
+	descriptor_lock(d);
+	readiness_announce_locked(d, EVERY_EVENT);
+	descriptor_unlock(d);
+}
+
+/* No event need tell a waiting writer of it. One that is not found here looks again by itself. */
+long call_shutdown(struct thread *self)
+{
+	long result = call_directly(self);
+	struct descriptor *d = descriptor_peek(INT_ARG(self, 0));
+
+	if (result || !d || LOAD(&d->kind, relaxed) == KIND_TCP)
+		return result;
+	struct descriptor *peer = LOAD(&d->peer, relaxed);
+
+	alert_calls(d);
+	if (peer)
+		alert_calls(peer);
+	return 0;
 }
