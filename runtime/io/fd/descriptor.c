@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/sys.h"
+#include "base/text.h"
 #include "io/fd/readiness.h"
 
 #define MEMORY_SPAN (100 * MILLISECOND)
@@ -210,6 +211,32 @@ enum file_kind descriptor_classify(struct descriptor *d, int fd)
 	return kind;
 }
 
+/* Only /proc tells one kind of event file from another. */
+static enum signalfd_verdict examine_event_file(int fd)
+{
+	char path[32], target[32] = "";
+
+	text_format(path, sizeof(path), "/proc/self/fd/%d", fd);
+	if (sys_readlink(path, target, sizeof(target) - 1) < 0)
+		return SIGNALFD_MAYBE;
+	return text_after(target, "anon_inode:[signalfd]") ? SIGNALFD_MAYBE : SIGNALFD_NOT;
+}
+
+bool descriptor_may_be_signalfd(struct descriptor *d, int fd)
+{
+	if (descriptor_kind(d, fd) != KIND_EVENT)
+		return false;
+	enum signalfd_verdict verdict = LOAD(&d->signalfd, relaxed);
+
+	if (verdict == SIGNALFD_UNKNOWN) {
+		descriptor_lock(d);
+		verdict = examine_event_file(fd);
+		STORE(&d->signalfd, verdict, relaxed);
+		descriptor_unlock(d);
+	}
+	return verdict == SIGNALFD_MAYBE;
+}
+
 void descriptor_reset_locked(struct descriptor *d)
 {
 	ASSERT_LOCKED(&d->lock);
@@ -219,6 +246,7 @@ void descriptor_reset_locked(struct descriptor *d)
 	STORE(&d->listens, false, relaxed);
 	STORE(&d->accepting, false, relaxed);
 	STORE(&d->poll_safety, 0, relaxed);
+	STORE(&d->signalfd, SIGNALFD_UNKNOWN, relaxed);
 	STORE(&d->identity, 0, relaxed);
 	STORE(&d->known_modes, 0, relaxed);
 	d->watched = d->reported = 0;

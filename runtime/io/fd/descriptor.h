@@ -24,6 +24,8 @@ enum file_kind {
 
 enum direction { READING, WRITING };
 
+enum signalfd_verdict { SIGNALFD_UNKNOWN, SIGNALFD_MAYBE, SIGNALFD_NOT };
+
 struct descriptor {
 	LOCK(descriptor) lock;
 	_Atomic uint8_t kind;	/* its release hands the rest to descriptor_kind() */
@@ -33,6 +35,7 @@ struct descriptor {
 	_Atomic bool closing;	       /* no longer hidden, but perhaps still open */
 	_Atomic bool fenced;	       /* the program is closing it: see io/closing.h */
 	_Atomic uint8_t poll_safety;   /* see poll_safety.h */
+	_Atomic uint8_t signalfd;      /* an enum signalfd_verdict */
 	_Atomic uint8_t known_modes;   /* its release hands `timeouts` to knows() */
 	uint32_t generation;	       /* tells this file's events from an earlier one's */
 	uint32_t watched;	       /* the events that the poller has been asked for */
@@ -72,6 +75,8 @@ int descriptor_next(unsigned fd);
 bool descriptor_is_in_use(const struct descriptor *d);
 /* Asks the kernel. KIND_UNKNOWN if the fd is not open. */
 enum file_kind descriptor_classify(struct descriptor *d, int fd);
+/* False only if it is surely no signalfd. */
+bool descriptor_may_be_signalfd(struct descriptor *d, int fd);
 void descriptor_reset_locked(struct descriptor *d);
 /* The kernel has handed the fd out, so whatever is known of it is about an earlier file. */
 void descriptor_renew(int fd);

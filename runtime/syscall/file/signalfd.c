@@ -2,7 +2,6 @@
  * Before a read, poll, select or epoll_wait, a thread that has such signals stages them on its
  * carrier and makes the call without waiting. One that arrives during the wait interrupts it, and
  * the thread goes round again. */
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/signalfd.h>
 #include <sys/uio.h>
@@ -11,7 +10,7 @@
 #include "io/poller.h"
 #include "syscall/call/timeout.h"
 #include "syscall/file/calls.h"
-#include "syscall/file/poll.h"
+#include "syscall/file/io_call.h"
 #include "syscall/signal/signal_staging.h"
 
 enum { SELECT_SETS = 3 };
@@ -66,8 +65,6 @@ static long try_select(struct thread *self)
 
 static long ask_readiness(struct thread *self)
 {
-	if (is_read(self))
-		return sys_poll((&(struct pollfd){ INT_ARG(self, 0), POLLIN, 0 }), 1, 0);
 	if (is_select(self))
 		return try_select(self);
 	if (self->call == SYS_poll || self->call == SYS_ppoll)
@@ -75,48 +72,127 @@ static long ask_readiness(struct thread *self)
 	return sys_epoll_wait(ARG(self, 0), ARG(self, 1), ARG(self, 2), 0);
 }
 
-/* Another reader may have been quicker, and nothing could interrupt a wait here. */
-static long try_read(struct thread *self)
+/* From here on a signal that a signalfd may want is news. */
+static void begin_watch(struct thread *self)
 {
+	STORE(&self->signals.watch, WATCH_WAITING, seq_cst);
+}
+
+static sigbits wanted_signals(struct thread *self)
+{
+	return signals_held(self) & signal_mask(self) & LOAD(&signalfd_signals, relaxed);
+}
+
+/* True if there was news. */
+static bool end_watch(struct thread *self)
+{
+	return EXCHANGE(&self->signals.watch, WATCH_NONE, seq_cst) == WATCH_NEWS;
+}
+
+static bool was_cut_needlessly(struct thread *self, long result)
+{
+	return !signal_is_claimed(self) && (result == -EINTR || result <= -ERESTARTSYS);
+}
+
+static long read_without_waiting(struct io_call *call)
+{
+	struct thread *self = call->waiter.thread;
 	const struct iovec whole = { POINTER_ARG(self, 1), ARG(self, 2) };
 	bool vectored = self->call == SYS_readv;
-	long result = sys(SYS_preadv2, ARG(self, 0), vectored ? ARG(self, 1) : (long)&whole,
+	long result = sys(SYS_preadv2, io_call_fd(call), vectored ? ARG(self, 1) : (long)&whole,
 			  vectored ? ARG(self, 2) : 1, -1, 0, RWF_NOWAIT);
 
-	if (result != -EOPNOTSUPP)
+	return result == -EOPNOTSUPP ? ATTEMPT_IMPOSSIBLE : result;
+}
+
+/* Another reader may have been quicker, and nothing could interrupt a wait here. */
+static long try_read(struct io_call *call)
+{
+	struct thread *self = call->waiter.thread;
+	long result = read_without_waiting(call);
+
+	if (result != ATTEMPT_IMPOSSIBLE)
 		return result;
-	return ask_readiness(self) > 0 ? sys_with(self->call, self->context.args) : -EAGAIN;
+	if (!io_call_poll(call, POLLIN))
+		return -EAGAIN;
+	return sys(self->call, io_call_fd(call), ARG(self, 1), ARG(self, 2));
 }
 
-static long ask_to_read(struct polling *p)
+static long try_read_staged(struct io_call *call, sigbits set)
 {
-	long result = try_read(p->thread);
+	struct thread *self = call->waiter.thread;
+	struct staging staging;
 
-	return result == -EAGAIN ? 0 : result ? result : -ENODATA;
+	staging_begin_samples(&staging, set);
+	bool is_ready = io_call_poll(call, POLLIN);
+
+	staging_end(&staging, self);
+	if (!is_ready)
+		return -EAGAIN;
+	staging_begin(&staging, self, set);
+	long result = try_read(call);
+
+	staging_end(&staging, self);
+	return result;
 }
 
-/* An ordinary read of a signalfd that has the kick signal in its mask could take a kick.
- * poll_until_ready() keeps them away. */
-static long read_apart_from_kicks(struct thread *self)
+static long attempt_read(struct io_call *call)
 {
-	struct polling p = { .thread = self, .ask = ask_to_read, .deadline = NEVER };
-	long flags = sys(SYS_fcntl, ARG(self, 0), F_GETFL);
+	sigbits set = wanted_signals(call->waiter.thread);
+	long result = set ? try_read_staged(call, set) : -EAGAIN;
 
-	if (flags < 0 || flags & O_NONBLOCK)
-		p.deadline = 0;
-	polling_reserve(&p, 1);
-	polling_add(&p, INT_ARG(self, 0), POLLIN);
-	long result = poll_until_ready(&p);
-
-	if (result == -ENODATA)
-		return 0;
-	return result == -EINTR ? -ERESTARTSYS : result ? result : -EAGAIN;
+	if (result != -EAGAIN)
+		return result;
+	if (!signalfd_sees_kicks()) /* which the read would take for signals */
+		return read_without_waiting(call);
+	kicks_defer();
+	result = try_read(call);
+	kicks_resume();
+	return result;
 }
 
-static bool may_read_kick(const struct thread *self)
+/* In place of a blocking read, which could take a kick. A poll follows the number and not the file,
+ * so it is kept short. Returns -EAGAIN, unless the thread is interrupted. */
+static long block_apart_from_kicks(struct io_call *call)
 {
-	return signalfd_sees_kicks() && is_read(self) &&
-	       (self->call == SYS_readv || (size_t)ARG(self, 2) >= sizeof(struct signalfd_siginfo));
+	struct thread *self = call->waiter.thread;
+	struct pollfd file = { io_call_fd(call), POLLIN, 0 };
+	struct timespec span = { 0, TRUSTED_WAIT };
+
+	readiness_set_busy(&call->waiter, false);
+	long result = pool_syscall(self, SYS_ppoll, (long[6]){ (long)&file, 1, (long)&span });
+
+	readiness_set_busy(&call->waiter, true);
+	if (thread_interrupted(self) || thread_cancelled(self))
+		return -ERESTARTSYS;
+	if (result < 0) /* if no worker could be had, the monitor may want the carrier back */
+		thread_suspend(self, STEP_YIELD);
+	return -EAGAIN;
+}
+
+/* It stays listed with the descriptor through all its rounds, so that it outlives a close. */
+static long read_signalfd(struct thread *self)
+{
+	struct io_call call = { .kind = KIND_EVENT, .direction = READING };
+	long result;
+
+	if (!io_call_begin(&call, self, descriptor_at(INT_ARG(self, 0)), INT_ARG(self, 0)))
+		return -ERESTARTNOINTR;
+	call.waiter.exclusive = false; /* each thread has signals of its own */
+	for (bool again = true; again;) {
+		begin_watch(self);
+		result = io_call_retry(&call, attempt_read);
+		bool blocks = result == ATTEMPT_IMPOSSIBLE;
+
+		if (blocks && signalfd_sees_kicks())
+			result = block_apart_from_kicks(&call);
+		else if (blocks)
+			result = io_call_block(&call, self->call, self->context.args);
+		again = (end_watch(self) && was_cut_needlessly(self, result)) ||
+			(blocks && result == -EAGAIN);
+	}
+	io_call_end(&call);
+	return result;
 }
 
 static void unwatch_if_event(int fd)
@@ -142,7 +218,7 @@ static void unwatch_epoll_sets(struct thread *self)
 		for (int fd = 0; fd < INT_ARG(self, 0) && !USER_READ(&bits, readable++); fd += 64)
 			for (; bits; bits &= bits - 1)
 				unwatch_if_event(fd + __builtin_ctzl(bits));
-	} else if (!is_read(self)) {
+	} else {
 		for (unsigned i = 0; i < (unsigned)ARG(self, 1) && !USER_READ(&entry, list + i);
 		     i++)
 			unwatch_if_event(entry.fd);
@@ -158,11 +234,6 @@ static long try_staged(struct thread *self, sigbits set)
 	long result = ask_readiness(self);
 
 	staging_end(&staging, self);
-	if (!is_read(self) || result <= 0)
-		return result;
-	staging_begin(&staging, self, set);
-	result = try_read(self);
-	staging_end(&staging, self);
 	return result;
 }
 
@@ -171,7 +242,7 @@ static int timeout_argument(const struct thread *self)
 {
 	if (self->call == SYS_poll)
 		return 2;
-	return is_read(self) || is_select(self) || self->call == SYS_ppoll ? -1 : 3;
+	return is_select(self) || self->call == SYS_ppoll ? -1 : 3;
 }
 
 /* Runs the handler with its timeout replaced. */
@@ -191,14 +262,22 @@ static long wait_until(struct thread *self, long (*handler)(struct thread *), in
 	return result;
 }
 
-bool signalfd_may_answer(struct thread *self)
+static bool reads_signalfd(struct thread *self)
 {
 	int fd = INT_ARG(self, 0);
 
-	if (!(LOAD(&signalfd_signals, relaxed) & signal_mask(self)) && !may_read_kick(self))
-		return false;
+	return (self->call == SYS_readv || ARG(self, 2) >= (long)sizeof(struct signalfd_siginfo)) &&
+	       descriptor_may_be_signalfd(descriptor_at(fd), fd);
+}
+
+bool signalfd_may_answer(struct thread *self)
+{
+	bool holds_back = LOAD(&signalfd_signals, relaxed) & signal_mask(self);
+
 	if (is_read(self))
-		return descriptor_kind(descriptor_at(fd), fd) == KIND_EVENT;
+		return (holds_back || signalfd_sees_kicks()) && reads_signalfd(self);
+	if (!holds_back)
+		return false;
 	return is_select(self) || self->call == SYS_poll || self->call == SYS_ppoll ||
 	       is_epoll_wait(self);
 }
@@ -209,16 +288,15 @@ long call_watching_signals(struct thread *self, long (*handler)(struct thread *)
 	int64_t deadline = NEVER, pause = MILLISECOND;
 	long result = 0;
 
-	if (may_read_kick(self))
-		handler = read_apart_from_kicks;
+	if (is_read(self))
+		return read_signalfd(self);
 	if (self->call == SYS_epoll_pwait2)
 		result = deadline_from_timespec(POINTER_ARG(self, argument), &deadline);
 	else if (argument >= 0)
 		deadline = deadline_from_milliseconds(INT_ARG(self, argument));
 	for (bool again = !result; again;) {
-		STORE(&self->signals.watch, WATCH_WAITING, seq_cst);
-		sigbits set =
-			signals_held(self) & signal_mask(self) & LOAD(&signalfd_signals, relaxed);
+		begin_watch(self);
+		sigbits set = wanted_signals(self);
 		/* Another thread that looks at the epoll set can spoil a try, so it is repeated. */
 		int64_t until =
 			set && argument >= 0 ? MIN(deadline, clock_now() + pause) : deadline;
@@ -226,12 +304,11 @@ long call_watching_signals(struct thread *self, long (*handler)(struct thread *)
 		result = set ? try_staged(self, set) : 0;
 		if (result <= 0)
 			result = argument < 0 ? handler(self) : wait_until(self, handler, until);
-		bool news = EXCHANGE(&self->signals.watch, WATCH_NONE, seq_cst) == WATCH_NEWS;
+		bool news = end_watch(self);
 
 		pause = news ? MILLISECOND : MIN(2 * pause, LONGEST_PAUSE);
 		again = (!result && until != deadline) ||
-			(news && !signal_is_claimed(self) &&
-			 (result == -EINTR || result <= -ERESTARTSYS));
+			(news && was_cut_needlessly(self, result));
 	}
 	return result;
 }

@@ -9,6 +9,7 @@ cases = {
   'record_lock_survives_open.c': 'process',
   'replaced_while_writing.c': '',
   'ring_close_reuse.c': 'io_uring',
+  'signalfd_read_keeps_file.c': '',
   'table_has_other_users.c': 'process,namespace,io_uring',
   'table_limits.c': '',
   'unshared_table_released.c': '',
