@@ -280,6 +280,17 @@ static bool has_virtual_owner(long value)
 	       (value & FUTEX_TID_MASK) < ID_LIMIT;
 }
 
+/* The kernel's ESRCH may have been about a virtual owner, which has since unlocked. So it is asked
+ * about the present owner, on a word that nobody else can change. */
+static bool has_dead_owner(const uint32_t *word)
+{
+	const pid_t owner = owner_of(word);
+	uint32_t copy = owner;
+
+	return owner && !has_virtual_owner(owner) &&
+	       sys(SYS_futex, &copy, FUTEX_TRYLOCK_PI_PRIVATE) == -ESRCH && owner_of(word) == owner;
+}
+
 /* Returns CONTENDED if the kernel cannot wait for this owner, or on this thread's behalf. */
 static long try_shared(struct thread *self, uint32_t *word)
 {
@@ -292,10 +303,7 @@ static long try_shared(struct thread *self, uint32_t *word)
 		return CONTENDED;
 	if (!thread_promote(self, COUNT_PROMOTED_LOCK)) {
 		result = call_in_kernel(self);
-		/* A virtual owner may have come, and even gone again, since the look above. */
-		long now = result == -ESRCH ? user_load32(word) : 0;
-
-		return result == -ESRCH && (now ^ value) & FUTEX_TID_MASK ? CONTENDED : result;
+		return result == -ESRCH && !has_dead_owner(word) ? CONTENDED : result;
 	}
 	return !(value & ~FUTEX_OWNER_DIED) &&
 			       user_compare_exchange32(word, value, value | id) == value ?
