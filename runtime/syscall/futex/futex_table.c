@@ -105,9 +105,11 @@ long futex_lock_if_equal(const uint32_t *word, uint32_t expected, struct futex_p
 	}
 }
 
-static uint32_t changes_in(struct futex_part *part)
+/* Whoever changes the first word may then wake the second, and must find those who were moved. */
+static uint32_t changes_in(struct futex_part *parts[2])
 {
-	return LOAD(&part->wakes, acquire) + LOAD(&part->arrivals, acquire);
+	return LOAD(&parts[0]->wakes, acquire) + LOAD(&parts[0]->arrivals, acquire) +
+	       LOAD(&parts[1]->wakes, acquire);
 }
 
 long futex_lock_pair(const uint32_t *first, const uint32_t *second, long expected,
@@ -116,7 +118,7 @@ long futex_lock_pair(const uint32_t *first, const uint32_t *second, long expecte
 	parts[0] = part_of(first);
 	parts[1] = part_of(second);
 	for (;; futex_unlock_pair(parts)) {
-		uint32_t changes = changes_in(parts[0]);
+		uint32_t changes = changes_in(parts);
 		long result = expected < 0 ? 0 : compare(first, expected);
 
 		if (result)
@@ -124,7 +126,7 @@ long futex_lock_pair(const uint32_t *first, const uint32_t *second, long expecte
 		lock(&MIN(parts[0], parts[1])->lock);
 		if (parts[0] != parts[1])
 			lock_nested(&MAX(parts[0], parts[1])->lock);
-		if (expected < 0 || changes_in(parts[0]) == changes)
+		if (expected < 0 || changes_in(parts) == changes)
 			return 0;
 	}
 }

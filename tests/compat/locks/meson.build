@@ -3,6 +3,7 @@ cases = {
   'futex_across_memory.c': 'process',
   'futex_io_uring.c': 'io_uring',
   'futex_newer_flags.c': '',
+  'futex_requeue_atomic.c': '',
   'futex_vfork_child.c': 'process',
   'ids_without_claims.c': '',
   'lock_entry_points.c': 'process,shared_lock',
