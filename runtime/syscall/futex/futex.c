@@ -81,8 +81,7 @@ long futex_wake(uint32_t *word, int most, uint32_t bitset, bool shared)
 long futex_interruption(struct thread *self)
 {
 	if (self->futex.kind == FUTEX_KIND_PLAIN) /* the newer calls restart even with a timeout */
-		return self->wait.deadline == NEVER || self->call != SYS_futex ? -ERESTARTSYS :
-										 -EINTR;
+		return self->call == SYS_futex && ARG(self, 3) ? -EINTR : -ERESTARTSYS;
 	bool was_moved = self->futex.kind == FUTEX_KIND_LOCK &&
 			 (ARG(self, 1) & FUTEX_CMD_MASK) == FUTEX_WAIT_REQUEUE_PI;
 

@@ -1,6 +1,7 @@
 cases = {
   'abstract_names_taken.c': '',
   'futex_across_memory.c': 'process',
+  'futex_endless_timeout.c': '',
   'futex_io_uring.c': 'io_uring',
   'futex_newer_flags.c': '',
   'futex_requeue_atomic.c': '',
