@@ -123,12 +123,14 @@ static bool release_if_changed(struct thread *t, void *unused __attribute__((unu
 
 	if (value < 0)
 		return false;
+	wakes_defer();
 	struct futex_part *part = futex_lock(word);
 
 	if (LOAD(&t->futex.word, relaxed) == word && t->futex.kind == FUTEX_KIND_PLAIN &&
 	    value != futex_expected(t))
 		futex_release_waiter(part, &t->futex);
 	futex_unlock(part);
+	wakes_resume();
 	return false;
 }
 
@@ -192,8 +194,12 @@ static long move_to_kernel(struct thread *self)
 		0,
 		self->futex.bitset,
 	};
-	long result = futex_wait_in_kernel(self, SYS_futex, args);
+	long result;
 
+	/* With no worker it waits on the carrier, which the monitor may want for another thread. */
+	while ((result = futex_wait_in_kernel(self, SYS_futex, args)) == -ERESTARTNOINTR &&
+	       !thread_interrupted(self) && !thread_cancelled(self))
+		thread_suspend(self, STEP_YIELD);
 	self->wait.deadline = deadline;
 	if (result == -EINTR || result <= -ERESTARTSYS)
 		return futex_interruption(self);

@@ -1,10 +1,12 @@
 cases = {
   'abstract_names_taken.c': '',
   'futex_across_memory.c': 'process',
+  'futex_after_vfork.c': 'process',
   'futex_endless_timeout.c': '',
   'futex_io_uring.c': 'io_uring',
   'futex_newer_flags.c': '',
   'futex_requeue_atomic.c': '',
+  'futex_timed_at_limit.c': 'process',
   'futex_vfork_child.c': 'process',
   'ids_without_claims.c': '',
   'lock_entry_points.c': 'process,shared_lock',
