@@ -27,6 +27,7 @@ struct thread_timer {
 	_Atomic uint64_t expiries; /* that are not passed on yet */
 	_Atomic bool listed;
 	_Atomic bool due; /* it was started, and no expiry has been noted since */
+	bool is_stopping; /* a call that changes it waits for the keeper */
 	struct thread_timer *next_expired;
 };
 
@@ -246,10 +247,51 @@ static long create_locked(struct thread_timer *timer, const struct sigevent *ask
 	return result;
 }
 
+static bool is_zero(struct timespec time)
+{
+	return !time.tv_sec && !time.tv_nsec;
+}
+
+static bool is_valid(struct timespec time)
+{
+	return time.tv_sec >= 0 && time.tv_nsec >= 0 && time.tv_nsec < SECOND;
+}
+
+/* Takes the lock and returns the timer's record, if it has one. A timer that signals a thread is
+ * stopped, with its setting in `old`, and no expiry of it is left on its way through the keeper. */
+static struct thread_timer *lock_and_stop(int id, struct itimerspec *old)
+{
+	const struct itimerspec stopped = { 0 };
+	struct thread_timer *timer;
+
+	for (unsigned attempts = 0;; backoff(&attempts)) {
+		lock(&timers.lock);
+		timer = find_locked(id);
+		if (!timer || !timer->is_stopping)
+			break;
+		unlock(&timers.lock);
+	}
+	if (!timer || !timer->target)
+		return timer;
+	sys(SYS_timer_settime, id, 0, &stopped, old);
+	bool has_expired = EXCHANGE(&timer->due, false, seq_cst) && is_zero(old->it_value);
+	bool on_its_way = has_expired || !is_zero(old->it_interval);
+
+	if (!on_its_way && !LOAD(&timer->expiries, seq_cst))
+		return timer;
+	timer->is_stopping = true;
+	unlock(&timers.lock);
+	if (on_its_way)
+		keeper_await_handlers();
+	timers_forward(); /* an older kernel would deliver them */
+	lock(&timers.lock);
+	timer->is_stopping = false;
+	return timer;
+}
+
 static long delete_timer(int id)
 {
-	lock(&timers.lock);
-	struct thread_timer *timer = find_locked(id);
+	struct thread_timer *timer = lock_and_stop(id, &(struct itimerspec){ 0 });
 	long result = sys(SYS_timer_delete, id);
 
 	if (timer) {
@@ -340,8 +382,7 @@ static void shift_to_kernel_clock(const struct thread_timer *timer, struct times
 	int64_t own = cpu_time_of(timer->measured);
 	struct timespec kernel = { 0, 0 };
 
-	if (own < 0 || time->tv_sec < 0 || time->tv_nsec < 0 || time->tv_nsec >= SECOND ||
-	    !time_from_timespec(*time))
+	if (own < 0 || is_zero(*time))
 		return;
 	sys(SYS_clock_gettime, timer->kernel_clock, &kernel);
 
@@ -350,32 +391,27 @@ static void shift_to_kernel_clock(const struct thread_timer *timer, struct times
 	*time = time_to_timespec(MAX(shifted, 1));
 }
 
-static bool is_zero(struct timespec time)
-{
-	return !time.tv_sec && !time.tv_nsec;
-}
-
 long call_timer_settime(struct thread *self)
 {
 	struct itimerspec setting, old = { 0 };
 
 	if (USER_READ(&setting, ARG(self, 2)))
 		return call_directly(self);
-	lock(&timers.lock);
-	struct thread_timer *timer = find_locked(INT_ARG(self, 0));
+	if (!is_valid(setting.it_value) || !is_valid(setting.it_interval))
+		return -EINVAL;
+	struct thread_timer *timer = lock_and_stop(INT_ARG(self, 0), &old);
 	bool relayed = timer && timer->target;
-	bool was_due = relayed && EXCHANGE(&timer->due, !is_zero(setting.it_value), seq_cst);
 
 	if (timer && timer->measured && ARG(self, 1) & TIMER_ABSTIME)
 		shift_to_kernel_clock(timer, &setting.it_value);
 	if (timer)
 		forget_expiries_locked(timer);
-	long result = sys(SYS_timer_settime, ARG(self, 0), ARG(self, 1), &setting, &old);
+	if (relayed)
+		STORE(&timer->due, !is_zero(setting.it_value), seq_cst);
+	long result =
+		sys(SYS_timer_settime, ARG(self, 0), ARG(self, 1), &setting, relayed ? NULL : &old);
 
 	unlock(&timers.lock);
-	/* An expiry that is on its way through the keeper must not come after this call. */
-	if (relayed && (!is_zero(old.it_interval) || (was_due && is_zero(old.it_value))))
-		keeper_await_handlers();
 	if (!result && ARG(self, 3))
 		result = USER_WRITE(ARG(self, 3), &old);
 	return signals_catch_up(result);

@@ -18,5 +18,6 @@ cases = {
   'tgkill_from_outside.c': '',
   'thread_signal_in_chroot.c': 'process,tracing',
   'thread_timer_stops.c': '',
+  'timer_change_is_clean.c': '',
   'timer_outlives_thread.c': '',
 }
