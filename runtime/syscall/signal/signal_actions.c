@@ -123,12 +123,22 @@ sigbits signals_handled(void)
 	return LOAD(&handled, relaxed);
 }
 
+/* The first process of a namespace gets only the signals that it handles. */
+static sigbits ignored_unless_handled(void)
+{
+	return process_id == 1 ? ALL_SIGNALS : LOAD(&ignored, relaxed) | IGNORED_BY_DEFAULT;
+}
+
+sigbits signals_ignored(void)
+{
+	return ignored_unless_handled() & ~signals_handled();
+}
+
 enum disposition signal_disposition(int signal)
 {
 	if (SIGBIT(signal) & signals_handled())
 		return DISPOSITION_HANDLE;
-	/* The first process of a namespace gets only the signals that it handles. */
-	if (SIGBIT(signal) & (LOAD(&ignored, relaxed) | IGNORED_BY_DEFAULT) || process_id == 1)
+	if (SIGBIT(signal) & ignored_unless_handled())
 		return DISPOSITION_IGNORE;
 	return SIGBIT(signal) & STOP_SIGNALS ? DISPOSITION_STOP : DISPOSITION_DIE;
 }
@@ -177,6 +187,8 @@ long call_rt_sigaction(struct thread *self)
 		if (thread_interrupted(self))
 			return -ERESTARTNOINTR;
 	}
+	if (ARG(self, 1) && action.handler != SIG_IGN)
+		signals_drop_ignored(self, SIGBIT(signal));
 	if (ARG(self, 1) && action.handler != SIG_DFL)
 		lock_once_harmless(signal);
 	else

@@ -63,16 +63,19 @@ long call_rt_sigprocmask(struct thread *self)
 			set = old & ~set;
 		else if (INT_ARG(self, 0) != SIG_SETMASK)
 			return -EINVAL;
-		if (mask_is_brief(POINTER_ARG(self, 1), set))
+		if (mask_is_brief(POINTER_ARG(self, 1), set)) {
 			STORE(&self->signals.mask, set & ~UNBLOCKABLE_SIGNALS, seq_cst);
-		else
+		} else {
+			signals_drop_ignored(self, set & ~old);
 			signal_set_mask(self, set);
+		}
 	}
 	return ARG(self, 2) ? USER_WRITE(ARG(self, 2), &old) : 0;
 }
 
 long call_rt_sigpending(struct thread *self)
 {
+	signals_drop_ignored(self, signal_mask(self) & ~signal_mask(main_thread));
 	sigbits pending = signals_pending(self) & signal_mask(self);
 
 	if ((size_t)ARG(self, 1) > sizeof(pending))
@@ -98,6 +101,7 @@ static long await_signal(struct thread *self, sigbits set, struct signal_info *i
 {
 	long over = 0;
 
+	signals_drop_ignored(self, set & ~signal_mask(main_thread));
 	STORE(&self->signals.awaited, set, seq_cst);
 	signals_note_accepted(self, set);
 	fatal_signals_awaited(self, set);

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "sched/carrier.h"
 #include "sched/kernel/ids.h"
+#include "sched/kernel/keeper.h"
 #include "sched/wait.h"
 #include "syscall/signal/signals.h"
 
@@ -365,6 +366,12 @@ static bool may_be_held_for_caller(sigbits bit)
 	       (!self || bit & (signal_mask(self) | LOAD(&self->signals.awaited, relaxed)));
 }
 
+static long leave_to_kernel(void *set)
+{
+	sys_sigmask(SIG_SETMASK, sys_sigmask(SIG_UNBLOCK, *(sigbits *)set));
+	return 0;
+}
+
 static void route(int signal)
 {
 	struct thread *t = choose(signal);
@@ -382,7 +389,7 @@ static void route(int signal)
 	if (!may_be_held_for_caller(bit) &&
 	    !(bit & (signals_handled() | OPEN_SIGNALS | LOAD(&t->signals.awaited, seq_cst) |
 		     LOAD(&t->signals.mask, seq_cst) | LOAD(&process.in_slots, relaxed)))) {
-		sys_sigmask(SIG_SETMASK, sys_sigmask(SIG_UNBLOCK, bit));
+		leave_to_kernel(&bit);
 		return;
 	}
 	thread_alert(t, ATTENTION_PROCESS_SIGNAL);
@@ -409,6 +416,24 @@ void signals_reroute(void)
 {
 	if (LOAD(&process.maybe_pending, seq_cst))
 		signals_route();
+}
+
+void signals_drop_ignored(struct thread *self, sigbits set)
+{
+	set &= signals_ignored();
+	if (!set || likely(!(set &= look_at_process())))
+		return;
+	signals_route();
+	if (!runs_promoted())
+		return;
+	/* If the thread blocks a signal, one that was sent to it alone must stay. */
+	sigbits accepted = set & ~OPEN_SIGNALS & ~signal_mask(self);
+	sigbits for_main = set & ~OPEN_SIGNALS & ~accepted & ~signal_mask(main_thread);
+
+	if (accepted)
+		leave_to_kernel(&accepted);
+	if (for_main)
+		keeper_run(leave_to_kernel, &for_main);
 }
 
 sigbits signals_pending(struct thread *self)

@@ -38,6 +38,7 @@ void signal_actions_adopt(void);
 /* The kernel's handler, in such a child. */
 void signal_catch_in_sharer(int signal, siginfo_t *info, ucontext_t *interrupted);
 sigbits signals_handled(void);
+sigbits signals_ignored(void);
 /* The action for one delivery. */
 struct kernel_sigaction signal_action_use(int signal);
 
@@ -79,6 +80,9 @@ void signals_route(void);
 void signals_reroute(void);
 sigbits signals_pending(struct thread *self);
 void signals_discard(int signal);
+/* Linux drops an ignored signal as it is sent, unless it is blocked. Here it waits for a router, so
+ * call this before a change or a look that would let it be seen. Hold no lock. */
+void signals_drop_ignored(struct thread *self, sigbits set);
 void signal_set_mask(struct thread *self, sigbits mask);
 void signals_thread_exits(struct thread *self);
 

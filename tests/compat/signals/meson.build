@@ -7,6 +7,7 @@ cases = {
   'fatal_signal_ends_work.c': '',
   'fatal_signal_follows_masks.c': '',
   'fault_does_not_recur.c': '',
+  'ignored_stays_dropped.c': 'priority',
   'profile_sample_owner.c': '',
   'shared_handlers.c': 'process',
   'signal_before_input.c': '',
