@@ -393,8 +393,6 @@ static void route(int signal)
 		return;
 	}
 	thread_alert(t, ATTENTION_PROCESS_SIGNAL);
-	if (t == thread_self()) /* it may be about to park in sigtimedwait */
-		thread_wake(t);
 }
 
 void signals_route(void)
