@@ -302,6 +302,8 @@ static long try_shared(struct thread *self, uint32_t *word)
 	if (has_virtual_owner(value))
 		return CONTENDED;
 	if (!thread_promote(self, COUNT_PROMOTED_LOCK)) {
+		if (stand_in_owns(word, owner_of(word)))
+			return CONTENDED;
 		result = call_in_kernel(self);
 		return result == -ESRCH && !has_dead_owner(word) ? CONTENDED : result;
 	}

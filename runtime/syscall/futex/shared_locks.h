@@ -36,5 +36,7 @@ pid_t shared_lock_id(struct thread *self);
 void stand_in_act(struct thread *self, struct lock_request *request, bool may_take);
 /* A private call, with a request whose proxy will never be unlocked. */
 long stand_in_forget_wait(struct thread *self);
+/* Is this owner of a robust, priority-inheriting mutex the keeper of some process? */
+bool stand_in_owns(const uint32_t *word, pid_t owner);
 void stand_in_note_unlock(uint32_t *word);
 void stand_in_thread_exits(struct thread *self);

@@ -13,6 +13,7 @@
 
 /* glibc's marks in `__owner`. */
 enum { OWNER_INCONSISTENT = INT_MAX, OWNER_NOT_RECOVERABLE = INT_MAX - 1 };
+enum { MARK_PATTERN = 0x77656674 };
 
 struct holding {
 	struct holding *next;
@@ -56,6 +57,25 @@ static struct robust_list *entry_of(pthread_mutex_t *mutex)
 static struct robust_list *link_to(pthread_mutex_t *mutex)
 {
 	return (struct robust_list *)((uintptr_t)entry_of(mutex) | inherits(mutex));
+}
+
+/* The kernel tells those who wait in it for a priority-inheriting lock of the owner's death only
+ * when the owner's kernel thread ends, which the keeper does not. So a mark asks them to wait
+ * outside. It takes the place of two fields that glibc does not use in a robust mutex. */
+static uint32_t *mark_of(const uint32_t *word)
+{
+	return (uint32_t *)((uintptr_t)word + offsetof(pthread_mutex_t, __data.__spins));
+}
+
+static void mark(pthread_mutex_t *mutex)
+{
+	if (is_robust(mutex) && inherits(mutex))
+		user_store32(mark_of((uint32_t *)mutex), keeper_tid() ^ MARK_PATTERN);
+}
+
+bool stand_in_owns(const uint32_t *word, pid_t owner)
+{
+	return owner && user_load32(mark_of(word)) == (owner ^ MARK_PATTERN);
 }
 
 /* Tells the kernel of a mutex that is about to change hands, or with NULL that none is. */
@@ -108,9 +128,11 @@ static bool acquire_word(pthread_mutex_t *mutex, bool *owner_died)
 
 	if (seen & FUTEX_TID_MASK)
 		return false;
+	mark(mutex);
 	if (inherits(mutex) ? sys(SYS_futex, word_of(mutex), FUTEX_TRYLOCK_PI) != 0 :
 			      !CAS(word_of(mutex), &seen, seen | keeper_tid()))
 		return false;
+	mark(mutex); /* another process's keeper may have tried too */
 	*owner_died = FETCH(and, word_of(mutex), ~FUTEX_OWNER_DIED, seq_cst) & FUTEX_OWNER_DIED;
 	return true;
 }

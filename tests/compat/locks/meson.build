@@ -19,6 +19,7 @@ cases = {
   'robust_recursive_recovery.c': 'shared_lock',
   'shared_lock_at_limit.c': '',
   'shared_lock_waiter_named.c': 'shared_lock',
+  'shared_owner_exits_at_limit.c': 'process,shared_lock',
   'shared_pi_main_exits.c': '',
   'shared_pi_owner_lives.c': 'shared_lock',
   'shared_robust_killed.c': 'shared_lock',
