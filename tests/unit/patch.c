@@ -74,7 +74,7 @@ TEST(a_withdrawn_patch_returns_at_the_next_trap)
 		patch_begin_change(page, PAGE_BYTES, round == 1);
 		trap(with_detour_site);
 		assert_false(is_diverted(with_detour));
-		patch_end_change();
+		patch_end_change(page, PAGE_BYTES);
 	}
 	trap(with_detour_site);
 }

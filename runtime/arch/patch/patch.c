@@ -18,7 +18,8 @@ extern const char libc_syscall[] __asm__("syscall");
 
 struct patch_hooks patch_hooks;
 LOCK(patch) patch_lock;
-static PER_ACTIVATION _Atomic unsigned changes_under_way;
+/* Those to libc are counted apart: where threads keep unmapping memory, the others never end. */
+static PER_ACTIVATION _Atomic unsigned changes_under_way, changes_to_libc;
 static _Atomic uint64_t trap_count;
 static struct object libc;
 
@@ -186,7 +187,7 @@ static bool patch_locked(uintptr_t address, long number)
 	site->number = number;
 	site->traps++;
 	/* Acquire pairs with the release in patch_end_change(). */
-	if (LOAD(&changes_under_way, acquire))
+	if (LOAD(is_in_libc(address) ? &changes_to_libc : &changes_under_way, acquire))
 		return false;
 	if (LOAD(&site->patched, relaxed) ? !is_in_place(site) : !site->tried) {
 		site->tried = true;
@@ -252,6 +253,12 @@ static bool withdraw(struct site *site)
 	return true;
 }
 
+static bool touches_libc(uintptr_t start, size_t size)
+{
+	return start < ALIGN_UP(libc.code_end, PAGE_BYTES) &&
+	       (start >= libc.code_start || size > ALIGN_DOWN(libc.code_start, PAGE_BYTES) - start);
+}
+
 void patch_begin_change(uintptr_t start, size_t size, bool unmaps)
 {
 	uintptr_t end = start + ALIGN_UP(size, PAGE_BYTES);
@@ -260,6 +267,8 @@ void patch_begin_change(uintptr_t start, size_t size, bool unmaps)
 
 	lock(&patch_lock);
 	FETCH(add, &changes_under_way, 1, relaxed);
+	if (touches_libc(start, size))
+		FETCH(add, &changes_to_libc, 1, relaxed);
 	for (struct site *s = site_from(start - MIN(start, PAGE_BYTES)), *next;
 	     is_valid && s && s->address < end + LONGEST_DETOUR; s = next) {
 		struct span extent =
@@ -274,8 +283,10 @@ void patch_begin_change(uintptr_t start, size_t size, bool unmaps)
 	unlock(&patch_lock);
 }
 
-void patch_end_change(void)
+void patch_end_change(uintptr_t start, size_t size)
 {
+	if (touches_libc(start, size))
+		FETCH(sub, &changes_to_libc, 1, release);
 	FETCH(sub, &changes_under_way, 1, release);
 }
 

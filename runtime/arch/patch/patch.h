@@ -31,9 +31,10 @@ void patch_restorer(uintptr_t restorer);
 void patch_trapped_site(uintptr_t site, long number);
 
 /* Put these round a call that may protect, replace, move or discard the pages of a range. No site
- * is patched in between. `unmaps` also gives up the records and trampolines of the sites there. */
+ * that may lie there is patched in between. `unmaps` also gives up the records and trampolines of
+ * the sites there. */
 void patch_begin_change(uintptr_t start, size_t size, bool unmaps);
-void patch_end_change(void);
+void patch_end_change(uintptr_t start, size_t size);
 
 /* The program's own address for one in a trampoline or on an island; else the same address. */
 uintptr_t patch_original_address(uintptr_t address);

@@ -27,6 +27,7 @@ static PER_ACTIVATION struct {
 	int64_t (*review)(void);
 	_Atomic sigbits unblocked, in_force;
 	_Atomic uint32_t masks_asked, masks_applied;
+	_Atomic uint32_t nudges_heard;
 	int64_t audited_at;
 	bool audit_due;
 } keeper;
@@ -174,6 +175,29 @@ static int milliseconds_until(int64_t deadline)
 	return deadline == NEVER ? -1 : (int)(MAX(left, 0) / MILLISECOND + 1);
 }
 
+bool keeper_is_nudged(void)
+{
+	return LOAD(&keeper.kthread->kicks.begun, seq_cst) != LOAD(&keeper.nudges_heard, seq_cst);
+}
+
+/* Returns false if the time ran out. */
+static bool await_news(struct kthread *self, int64_t deadline)
+{
+	const sigbits usual = usual_mask(LOAD(&keeper.in_force, relaxed));
+	const sigbits while_waiting = usual & ~(OPEN_SIGNALS & ~SIGBIT(MARKER_SIGNAL));
+	uint32_t sent = LOAD(&self->kicks.sent, seq_cst);
+
+	if (sent == LOAD(&keeper.nudges_heard, relaxed)) {
+		if (keeper_is_nudged()) /* its signal may have come before it was counted */
+			deadline = MIN(deadline, clock_now());
+		return listen(milliseconds_until(deadline), &while_waiting);
+	}
+	sys_sigmask(SIG_SETMASK, while_waiting); /* those that are counted are here by now */
+	sys_sigmask(SIG_SETMASK, usual);
+	STORE(&keeper.nudges_heard, sent, seq_cst);
+	return true;
+}
+
 static void keep(struct kthread *self)
 {
 	int64_t deadline = NEVER;
@@ -185,9 +209,7 @@ static void keep(struct kthread *self)
 	STORE(&keeper.ready, true, release);
 	sys_futex_wake(&keeper.ready);
 	while (!keeper.failure && !LOAD(&keeper.stopping, acquire)) {
-		const sigbits while_waiting = usual_mask(LOAD(&keeper.in_force, relaxed)) &
-					      ~(OPEN_SIGNALS & ~SIGBIT(MARKER_SIGNAL));
-		bool signalled = listen(milliseconds_until(deadline), &while_waiting);
+		bool signalled = await_news(self, deadline);
 
 		/* A kick can merge with a timer's signal, which the kernel drops if the timer is
 		 * set. */

@@ -11,6 +11,8 @@ long keeper_start(void);
 void keeper_stop(void);
 /* Makes it call the route_signals hook. Safe in a signal handler. */
 void keeper_nudge(void);
+/* Has it yet to handle a nudge? The kernel does not choose it for a signal meanwhile. */
+bool keeper_is_nudged(void);
 /* Runs a function with the keeper's descriptors, in its signal handler. */
 long keeper_run(long (*function)(void *data), void *data);
 pid_t keeper_tid(void);

@@ -18,7 +18,7 @@ static long call_changing(struct thread *self, long (*call)(struct thread *))
 	patch_begin_change(ARG(self, 0), ARG(self, 1), false);
 	long result = call(self);
 
-	patch_end_change();
+	patch_end_change(ARG(self, 0), ARG(self, 1));
 	return result;
 }
 
@@ -55,7 +55,7 @@ long call_munmap(struct thread *self)
 	patch_begin_change(ARG(self, 0), ARG(self, 1), true);
 	long result = thread_syscall_to_end(self->call, self->context.args);
 
-	patch_end_change();
+	patch_end_change(ARG(self, 0), ARG(self, 1));
 	if (result && was_listed && !shared_ranges_reread())
 		shared_ranges_record(ARG(self, 0), ARG(self, 1), true);
 	return result;
@@ -101,7 +101,7 @@ long call_mremap(struct thread *self)
 	long result = call_changing(self, call_reclaiming);
 
 	if (ARG(self, 3) & MREMAP_FIXED)
-		patch_end_change();
+		patch_end_change(ARG(self, 4), ARG(self, 2));
 	if (!sys_failed(result))
 		shared_ranges_record(result, ARG(self, 2), was_shared);
 	return result;

@@ -16,7 +16,9 @@
 #define PAUSE (10 * MILLISECOND)
 #define PAUSE_FOR_EACH_THREAD (10 * MICROSECOND)
 
-PER_ACTIVATION _Atomic sigbits fatal_unsettled CACHE_ALIGNED;
+/* Fatal signals that a thread may accept, though the kernel sees them blocked. */
+static PER_ACTIVATION _Atomic sigbits fatal_unsettled CACHE_ALIGNED;
+static PER_ACTIVATION _Atomic unsigned unblockings;
 
 static PER_ACTIVATION struct {
 	LOCK(fatal_signals) lock;
@@ -38,6 +40,25 @@ bool mask_is_brief(const void *address, sigbits mask)
 {
 	return mask == ALL_SIGNALS && (uintptr_t)address >= fatal_signals.libc.code_start &&
 	       (uintptr_t)address < (uintptr_t)fatal_signals.libc.unwind_header;
+}
+
+/* The keeper cannot be chosen while it has a signal of its own, such as a nudge or a timer's. */
+bool fatal_signals_may_lag(void)
+{
+	return LOAD(&fatal_unsettled, seq_cst) || keeper_is_nudged() || timers_in_use();
+}
+
+void fatal_signal_let_in(int signal)
+{
+	FETCH(add, &unblockings, 1, seq_cst);
+	sys_sigmask(SIG_SETMASK, sys_sigmask(SIG_UNBLOCK, SIGBIT(signal)));
+	FETCH(sub, &unblockings, 1, seq_cst);
+}
+
+void fatal_signals_await_action(void)
+{
+	for (unsigned attempts = 0; LOAD(&unblockings, seq_cst);)
+		backoff(&attempts);
 }
 
 static void unsettle(sigbits set)
@@ -180,7 +201,9 @@ static void review_locked(void)
 
 	fatal_signals.spared |= accepted & awaited;
 	FETCH(or, &fatal_signals.exposed, accepted & ~awaited, seq_cst);
+	FETCH(add, &unblockings, 1, seq_cst);
 	keeper_set_unblocked(LOAD(&fatal_signals.exposed, relaxed));
+	FETCH(sub, &unblockings, 1, seq_cst);
 	STORE(&fatal_unsettled, 0, seq_cst);
 	FETCH(or, &fatal_unsettled, LOAD(&fatal_signals.to_review, seq_cst), seq_cst);
 }

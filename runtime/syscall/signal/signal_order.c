@@ -109,6 +109,8 @@ void signals_precede_result(struct thread *self)
 	if (set && self != main_thread)
 		set = left_to(self, set);
 	if ((unlikely(LOAD(&files_may_signal, relaxed)) && signals_handled()) ||
-	    ((set || LOAD(&fatal_unsettled, relaxed)) && is_input(self)))
+	    ((set || fatal_signals_may_lag()) && is_input(self))) {
 		signals_route();
+		fatal_signals_await_action();
+	}
 }

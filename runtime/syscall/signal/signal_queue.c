@@ -389,7 +389,7 @@ static void route(int signal)
 	if (!may_be_held_for_caller(bit) &&
 	    !(bit & (signals_handled() | OPEN_SIGNALS | LOAD(&t->signals.awaited, seq_cst) |
 		     LOAD(&t->signals.mask, seq_cst) | LOAD(&process.in_slots, relaxed)))) {
-		leave_to_kernel(&bit);
+		fatal_signal_let_in(signal);
 		return;
 	}
 	thread_alert(t, ATTENTION_PROCESS_SIGNAL);

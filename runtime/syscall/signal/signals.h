@@ -97,8 +97,13 @@ void signal_end_process(int signal);
 void signal_finish_dying(struct kthread *self, ucontext_t *interrupted);
 
 /* signal_fatal.c */
-/* Fatal signals that a thread may accept, though the kernel sees them blocked. */
-extern _Atomic sigbits fatal_unsettled;
+/* Might a fatal signal have been sent, without the kernel ending the process there and then? */
+bool fatal_signals_may_lag(void);
+/* Lets the kernel carry out the default action of a pending signal, on the calling kernel thread.
+ */
+void fatal_signal_let_in(int signal);
+/* After a look that found none: another kernel thread may have taken one, and be about to act. */
+void fatal_signals_await_action(void);
 void fatal_signals_import(void);
 /* Call it before a signal stops being fatal, and after it has become so. */
 void fatal_signal_set(int signal, bool fatal);

@@ -35,6 +35,7 @@ static PER_ACTIVATION struct {
 	LOCK(timers) lock;
 	struct thread_timer *_Atomic chunks[CHUNKS]; /* never freed, as the handler reads them */
 	size_t made;
+	_Atomic unsigned in_use;
 	uint64_t last_key;
 	struct list unused, chains[CHAINS];
 	struct thread_timer *_Atomic expired;
@@ -182,13 +183,7 @@ void timers_forward(void)
 
 bool timers_in_use(void)
 {
-	bool found = false;
-
-	lock(&timers.lock);
-	for (size_t i = 0; i < CHAINS && !found; i++)
-		found = timers.chains[i].first;
-	unlock(&timers.lock);
-	return found;
+	return LOAD(&timers.in_use, seq_cst);
 }
 
 void timer_note_delivery(const struct signal_info *info)
@@ -243,6 +238,7 @@ static long create_locked(struct thread_timer *timer, const struct sigevent *ask
 
 	timer->id = result ? -1 : *id;
 	timer->overrun = 0;
+	FETCH(add, &timers.in_use, !result, seq_cst);
 	list_append(result ? &timers.unused : chain_of(*id), &timer->link);
 	return result;
 }
@@ -298,6 +294,7 @@ static long delete_timer(int id)
 		forget_expiries_locked(timer);
 		timer->id = -1;
 		timer->target = 0;
+		FETCH(sub, &timers.in_use, 1, seq_cst);
 		list_remove(chain_of(id), &timer->link);
 		list_append(&timers.unused, &timer->link);
 	}
