@@ -129,7 +129,7 @@ int64_t weft_now(void)
 
 int64_t weft_after(int64_t span)
 {
-	return time_add(clock_now(), span);
+	return clock_after(span);
 }
 
 /* Unlike sched_yield, it keeps the CPU when the carrier has nothing else to run. */

@@ -8,6 +8,8 @@
 enum { FRACTION_BITS = 24 };
 
 #define RATE_SAMPLE_SPAN (8 * MICROSECOND)
+/* The kernel's tick is 10 ms at most, and adds only whole ticks to a coarse clock. */
+#define COARSE_LAG (20 * MILLISECOND)
 
 uint64_t clock_ticks_per_ms = MILLISECOND;
 
@@ -21,12 +23,31 @@ static struct {
 	int64_t time;
 } last;
 
+static int (*vdso_function)(clockid_t, struct timespec *);
+
+/* The vDSO's coarse clocks need neither the kernel nor the CPU's counter. */
 int clock_by_syscall(clockid_t clock, struct timespec *time)
 {
-	return (int)sys(SYS_clock_gettime, clock, time);
+	int result = (int)sys(SYS_clock_gettime, clock, time);
+
+	if (likely(result != -ENOSYS) || !vdso_function)
+		return result;
+	if (clock == CLOCK_MONOTONIC)
+		return vdso_function(CLOCK_MONOTONIC_COARSE, time);
+	return clock == CLOCK_REALTIME ? vdso_function(CLOCK_REALTIME_COARSE, time) : result;
 }
 
 int (*clock_function)(clockid_t, struct timespec *) = clock_by_syscall;
+
+void clock_use_vdso(int (*function)(clockid_t, struct timespec *))
+{
+	clock_function = vdso_function = function;
+}
+
+int64_t clock_lag_by_syscall(void)
+{
+	return sys_may(SYS_clock_gettime, (const long[6]){ CLOCK_MONOTONIC }) ? 0 : COARSE_LAG;
+}
 
 /* An interruption, or the first step of a coarse clock, can spoil one sample. */
 static uint64_t sample_rate(void)

@@ -13,6 +13,16 @@
 /* The vDSO's clock_gettime, or the plain syscall. Returns 0 or a negative errno. */
 extern int (*clock_function)(clockid_t clock, struct timespec *time);
 int clock_by_syscall(clockid_t clock, struct timespec *time);
+void clock_use_vdso(int (*function)(clockid_t, struct timespec *));
+
+/* Where reading the time takes a syscall, a seccomp filter may refuse it. The caller then gets the
+ * time of the kernel's last tick, and this says how far behind that may be. Otherwise it is 0. */
+int64_t clock_lag_by_syscall(void);
+
+static inline int64_t clock_lag(void)
+{
+	return unlikely(clock_function == clock_by_syscall) ? clock_lag_by_syscall() : 0;
+}
 
 /* Measures the counter's rate roughly, and starts the span over which it is measured exactly. */
 void clock_calibrate(void);
@@ -70,4 +80,12 @@ static inline int64_t clock_read(clockid_t clock)
 static inline int64_t clock_now(void)
 {
 	return clock_read(CLOCK_MONOTONIC);
+}
+
+/* A deadline that is at least `span` away. */
+static inline int64_t clock_after(int64_t span)
+{
+	int64_t deadline = time_add(clock_now(), span);
+
+	return time_add(deadline, clock_lag());
 }

@@ -42,7 +42,7 @@ start(int argc __attribute__((unused)), char **argv __attribute__((unused)), cha
 	stderr_note(environment_find(environment, "JOURNAL_STREAM"));
 	sanitizer_let_lead();
 	if (vdso_clock)
-		clock_function = vdso_clock;
+		clock_use_vdso(vdso_clock);
 	clocks_init();
 	if (!getauxval(AT_SECURE)) {
 		options_import(environment);

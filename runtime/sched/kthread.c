@@ -22,7 +22,7 @@ struct kthread *kthread_first(void)
 
 void kthread_sleep(struct kthread *self, int64_t deadline)
 {
-	struct timespec until = time_to_timespec(deadline);
+	struct timespec until = time_to_timespec(time_add(deadline, clock_lag()));
 	uint32_t quiet = BELL_QUIET;
 
 	if (CAS(&self->doorbell, &quiet, BELL_ASLEEP))

@@ -22,7 +22,7 @@ static inline long time_from_user(const struct timespec *address, int64_t *time)
 
 static inline int64_t deadline_after(int64_t span)
 {
-	return span && span != NEVER ? time_add(clock_now(), span) : span;
+	return span && span != NEVER ? clock_after(span) : span;
 }
 
 static inline int64_t deadline_from_milliseconds(int span)
@@ -62,11 +62,17 @@ static inline struct timespec deadline_remaining(int64_t deadline)
 	return time_to_timespec(MAX(left, 0));
 }
 
+/* What the program is told, which is never more than it asked for. */
+static inline struct timespec deadline_unspent(int64_t deadline)
+{
+	return deadline_remaining(deadline - clock_lag());
+}
+
 static inline void deadline_report_timespec(struct timespec *address, int64_t deadline)
 {
 	if (!address || !deadline)
 		return;
-	struct timespec left = deadline_remaining(deadline);
+	struct timespec left = deadline_unspent(deadline);
 
 	USER_WRITE(address, &left);
 }
@@ -75,7 +81,7 @@ static inline void deadline_report_timeval(struct timeval *address, int64_t dead
 {
 	if (!address || !deadline)
 		return;
-	struct timespec left = deadline_remaining(deadline);
+	struct timespec left = deadline_unspent(deadline);
 	struct timeval coarse = { left.tv_sec, left.tv_nsec / MICROSECOND };
 
 	USER_WRITE(address, &coarse);

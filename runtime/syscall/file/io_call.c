@@ -40,7 +40,7 @@ static void set_deadline(struct io_call *call)
 		timeout = descriptor_timeout(io_call_descriptor(call), io_call_fd(call),
 					     call->direction);
 	call->timed = timeout != NEVER;
-	call->deadline = call->timed ? time_add(call->began, timeout) : NEVER;
+	call->deadline = call->timed ? time_add(call->began + clock_lag(), timeout) : NEVER;
 }
 
 /* Returns -EAGAIN if the call should not have waited. A change that the runtime has seen came after

@@ -34,6 +34,8 @@ static long keep_sleeping(struct thread *self)
 
 static long sleep_on(struct thread *self, clockid_t clock, bool absolute, const void *request)
 {
+	if (unlikely(clock_lag())) /* only the kernel knows the time */
+		return thread_call_blocking(self, call_on_pool);
 	int64_t time;
 	long result = time_from_user(request, &time);
 

@@ -11,6 +11,7 @@ cases = {
   'seccomp_all_threads.c': 'security',
   'seccomp_allow_list.c': 'security,inherited',
   'seccomp_deny_list.c': 'security',
+  'seccomp_no_clock.c': 'security',
   'seccomp_sync_later.c': 'security,inherited',
   'seccomp_verdicts.c': 'security,inherited,tracing,affinity',
   'setuid_partial_failure.c': 'security',
