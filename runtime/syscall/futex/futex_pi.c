@@ -66,6 +66,8 @@ static long acquire_or_mark(uint32_t *word, uint32_t id)
 
 		if (value < 0 || owner == id)
 			return value < 0 ? value : -EDEADLK;
+		/* Before the mark, so that an owner who sees it and ends leaves the lock to us. */
+		bool has_owner = first || thread_find((pid_t)owner);
 		long seen = user_compare_exchange32(word, value,
 						    is_free ? (value & FUTEX_OWNER_DIED) | id :
 							      value | FUTEX_WAITERS);
@@ -74,7 +76,7 @@ static long acquire_or_mark(uint32_t *word, uint32_t id)
 			return seen;
 		if (seen == value && is_free)
 			return ACQUIRED;
-		if (seen == value && (first || thread_find((pid_t)owner)))
+		if (seen == value && has_owner)
 			return CONTENDED;
 		/* An owner releases its robust locks before its id, so look once more. */
 		if (seen == value && user_load32(word) == (value | FUTEX_WAITERS))
