@@ -27,15 +27,14 @@ static PER_ACTIVATION struct {
 
 void *pages_map_lasting(size_t size)
 {
-	/* A huge page would make the untouched parts resident. MAP_STACK keeps those away from
-	 * Linux 6.7 on, and lets neighbours of every size merge. */
+	/* A huge page would make the untouched parts resident, and small neighbours merge into
+	 * room for one. MAP_STACK keeps those away only from Linux 6.7 on. */
 	long pages = sys(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE,
 			 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
 
 	if (sys_failed(pages))
 		return NULL;
-	if (size >= MIB)
-		sys(SYS_madvise, pages, size, MADV_NOHUGEPAGE);
+	sys(SYS_madvise, pages, size, MADV_NOHUGEPAGE);
 	return (void *)pages;
 }
 
