@@ -27,6 +27,7 @@ static PER_ACTIVATION struct {
 	int64_t (*review)(void);
 	_Atomic sigbits unblocked, in_force;
 	_Atomic uint32_t masks_asked, masks_applied;
+	_Atomic uint32_t handlers_asked, handlers_run;
 	_Atomic uint32_t nudges_heard;
 	int64_t audited_at;
 	bool audit_due;
@@ -132,19 +133,47 @@ sigbits keeper_may_take(void)
 	return LOAD(&keeper.unblocked, relaxed) | LOAD(&keeper.in_force, acquire);
 }
 
+static void await_count(_Atomic uint32_t *count, uint32_t asked)
+{
+	for (uint32_t seen; (int32_t)(asked - (seen = LOAD(count, seq_cst))) > 0;)
+		sys_futex_wait(count, seen, NULL);
+}
+
 void keeper_await_mask(void)
 {
-	uint32_t asked = LOAD(&keeper.masks_asked, seq_cst), applied;
-
-	while ((int32_t)(asked - (applied = LOAD(&keeper.masks_applied, seq_cst))) > 0)
-		sys_futex_wait(&keeper.masks_applied, applied, NULL);
+	await_count(&keeper.masks_applied, LOAD(&keeper.masks_asked, seq_cst));
 }
 
 void keeper_await_handlers(void)
 {
-	FETCH(add, &keeper.masks_asked, 1, seq_cst);
+	uint32_t asked = FETCH(add, &keeper.handlers_asked, 1, seq_cst) + 1;
+
 	keeper_nudge();
-	keeper_await_mask();
+	await_count(&keeper.handlers_run, asked);
+}
+
+static sigbits waiting_mask(void)
+{
+	return usual_mask(LOAD(&keeper.in_force, relaxed)) &
+	       ~(OPEN_SIGNALS & ~SIGBIT(MARKER_SIGNAL));
+}
+
+static void run_handlers(void)
+{
+	sys_sigmask(SIG_SETMASK, waiting_mask());
+	sys_sigmask(SIG_SETMASK, usual_mask(LOAD(&keeper.in_force, relaxed)));
+}
+
+/* A wait that ends with an event leaves its signals pending. */
+static void run_handlers_if_asked(void)
+{
+	uint32_t asked = LOAD(&keeper.handlers_asked, seq_cst);
+
+	if (asked == LOAD(&keeper.handlers_run, relaxed))
+		return;
+	run_handlers();
+	STORE(&keeper.handlers_run, asked, seq_cst);
+	sys_futex_wake(&keeper.handlers_run);
 }
 
 /* Returns false if the time ran out. */
@@ -183,8 +212,7 @@ bool keeper_is_nudged(void)
 /* Returns false if the time ran out. */
 static bool await_news(struct kthread *self, int64_t deadline)
 {
-	const sigbits usual = usual_mask(LOAD(&keeper.in_force, relaxed));
-	const sigbits while_waiting = usual & ~(OPEN_SIGNALS & ~SIGBIT(MARKER_SIGNAL));
+	const sigbits while_waiting = waiting_mask();
 	uint32_t sent = LOAD(&self->kicks.sent, seq_cst);
 
 	if (sent == LOAD(&keeper.nudges_heard, relaxed)) {
@@ -192,8 +220,7 @@ static bool await_news(struct kthread *self, int64_t deadline)
 			deadline = MIN(deadline, clock_now());
 		return listen(milliseconds_until(deadline), &while_waiting);
 	}
-	sys_sigmask(SIG_SETMASK, while_waiting); /* those that are counted are here by now */
-	sys_sigmask(SIG_SETMASK, usual);
+	run_handlers(); /* those that are counted are here by now */
 	STORE(&keeper.nudges_heard, sent, seq_cst);
 	return true;
 }
@@ -211,6 +238,7 @@ static void keep(struct kthread *self)
 	while (!keeper.failure && !LOAD(&keeper.stopping, acquire)) {
 		bool signalled = await_news(self, deadline);
 
+		run_handlers_if_asked();
 		/* A kick can merge with a timer's signal, which the kernel drops if the timer is
 		 * set. */
 		kthread_answer_kick(self);

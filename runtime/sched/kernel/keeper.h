@@ -27,7 +27,7 @@ void keeper_set_unblocked(sigbits set);
 sigbits keeper_may_take(void);
 /* Returns once every such change that was asked for is in force. */
 void keeper_await_mask(void);
-/* Returns once it has handled every signal that it had dequeued. Hold no lock. */
+/* Returns once it has handled every open signal that was sent to it. Hold no lock. */
 void keeper_await_handlers(void);
 /* After a spell in which the kernel ignored the runtime's signals. */
 void keeper_resume(void);

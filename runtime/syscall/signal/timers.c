@@ -270,7 +270,9 @@ static struct thread_timer *lock_and_stop(int id, struct itimerspec *old)
 	if (!timer || !timer->target)
 		return timer;
 	sys(SYS_timer_settime, id, 0, &stopped, old);
-	bool has_expired = EXCHANGE(&timer->due, false, seq_cst) && is_zero(old->it_value);
+	/* One that expires during the call has 1 ns left. */
+	bool has_expired =
+		EXCHANGE(&timer->due, false, seq_cst) && time_from_timespec(old->it_value) <= 1;
 	bool on_its_way = has_expired || !is_zero(old->it_interval);
 
 	if (!on_its_way && !LOAD(&timer->expiries, seq_cst))
