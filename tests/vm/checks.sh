@@ -1,11 +1,15 @@
 # shellcheck shell=dash
 # The checks that run in the guest, in two groups, with a line of verdict for each.
 
+attempt() {
+	timeout -s KILL 120 "$@" >/output 2>&1 </dev/null
+}
+
 # Usage: check NAME PATTERN COMMAND...
 check() {
 	local name=$1 pattern=$2 status=0
 	shift 2
-	timeout -s KILL 120 "$@" >/output 2>&1 </dev/null || status=$?
+	attempt "$@" || status=$?
 	if [ $status = 77 ]; then
 		echo "SKIP $name: $(head -n 1 /output)"
 	elif [ $status = 0 ] && grep -Eq "$pattern" /output; then
@@ -69,10 +73,31 @@ placement() {
 	limits
 }
 
+# Only the kernel can say that the guest lacks something, or that the case is wrong.
 # Usage: check_case IO PROGRAM [ARGUMENT...]
 # shellcheck disable=SC2086
 check_case() {
-	local io=$1
+	local name="${2##*/}/$1" io=$1 began status=0 native=0
 	shift
-	check "${1##*/}/$io" 'threads created=[1-9]' $run --stats --io "$io" "$@"
+	began=$(date +%s)
+	attempt $run --stats --io "$io" "$@" || status=$?
+	if [ $status = 0 ] && grep -q 'threads created=[1-9]' /output; then
+		echo "PASS $name: $(($(date +%s) - began)) s"
+		return
+	fi
+	mv /output /output-under-weft
+	attempt "$@" || native=$?
+	if [ $native = 77 ]; then
+		echo "SKIP $name: $(head -n 1 /output)"
+		return
+	fi
+	cat /output-under-weft
+	if [ $native != 0 ]; then
+		cat /output
+		echo "FAIL $name: on kernel threads too: status $native, and $status under weft"
+	elif [ $status != 0 ]; then
+		echo "FAIL $name: only under weft: status $status"
+	else
+		echo "FAIL $name: only under weft: made no virtual thread"
+	fi
 }

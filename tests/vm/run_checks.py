@@ -1,6 +1,8 @@
-"""Runs one group of checks.sh in the guest. VM_CASES is a pattern that picks behaviour cases."""
+"""Runs one group of checks.sh in the guest.
 
-import itertools
+VM_CASES is a pattern that picks behaviour cases, in place of those in quick_cases.txt.
+"""
+
 import json
 import os
 import re
@@ -12,20 +14,35 @@ from pathlib import Path
 import guest
 
 SKIPPED = 77
+BACK_ENDS = ("uring", "epoll")
+QUICK_CASES = Path(__file__).with_name("quick_cases.txt")
 
 
 def behaviour_cases(build):
-    """Each case of the compat suite, which follows the runner and two libraries, with the files
-    that are its arguments. The guest has no Python for those that are scripts."""
+    """Each case of the compat suite by name: the program, which follows the runner and two
+    libraries, and the files that are its arguments. The guest has no Python for scripts."""
     tests = json.loads(Path(build, "meson-info/intro-tests.json").read_text(encoding="utf-8"))
-    cases = [
-        [os.path.abspath(Path(build, word)) for word in test["cmd"][index + 3:] if word[0] != "-"]
+    cases = {
+        test["name"]: [
+            os.path.abspath(Path(build, word)) for word in test["cmd"][index + 3:] if word[0] != "-"
+        ]
         for test in tests
-        if test["suite"] == ["weft:compat"] and re.search(os.getenv("VM_CASES", ""), test["name"])
+        if test["suite"] == ["weft:compat"]
         for index, word in enumerate(test["cmd"])
         if word.endswith("run_case.py")
-    ]
-    return [case for case in cases if not case[0].endswith(".py")]
+    }
+    return {name: case for name, case in cases.items() if not case[0].endswith(".py")}
+
+
+def chosen_cases(build):
+    known = behaviour_cases(build)
+    if pattern := os.getenv("VM_CASES"):
+        cases = [case for name, case in known.items() if re.search(pattern, name)]
+        return cases or sys.exit(f"VM_CASES={pattern} matches no case")
+    names = re.findall(r"^\w+", QUICK_CASES.read_text(encoding="utf-8"), re.MULTILINE)
+    if unknown := [name for name in names if name not in known]:
+        sys.exit(f"{QUICK_CASES}: no such case: {' '.join(unknown)}")
+    return [known[name] for name in names]
 
 
 def main(group, build, late_library, *built):
@@ -33,15 +50,14 @@ def main(group, build, late_library, *built):
         print(reason)
         return SKIPPED
     programs = [os.path.abspath(path) for path in (*built, shutil.which("numactl"))]
-    cases = behaviour_cases(build) if group == "cases" else []
-    back_ends = itertools.cycle(["uring", "epoll"])
+    cases = chosen_cases(build) if group == "cases" else []
     search = ":".join(sorted({os.path.dirname(path) for path in programs}))
     script = "\n".join(
         [
             f"PATH=$PATH:{shlex.quote(search)}",
             f"export LATE_LIBRARY={shlex.quote(os.path.abspath(late_library))}",
             Path(__file__).with_name("checks.sh").read_text(encoding="utf-8"),
-            *(shlex.join(["check_case", io, *case]) for case, io in zip(cases, back_ends)),
+            *(shlex.join(["check_case", io, *case]) for case in cases for io in BACK_ENDS),
             "placement" if group == "placement" else "",
         ]
     )
