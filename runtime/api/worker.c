@@ -250,6 +250,7 @@ static void *work(void *queue)
 	struct thread *self = program_thread();
 	bool born_promoted = LOAD(&self->place.own_kthread, relaxed);
 
+	self->place.stays_virtual = true;
 	for (;;) {
 		struct job *job = queue ? queue_take(queue, true) : NULL;
 

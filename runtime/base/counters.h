@@ -23,6 +23,13 @@
 	X(PROMOTED_LOCK, "promotions", "shared_lock")    \
 	X(PROMOTED_INHERITED, "promotions", "inherited") \
 	X(PROMOTED_BLOCKING, "promotions", "blocking")   \
+	X(LEASED_COMPUTES, "leases", "computes")         \
+	X(LEASED_STALLS, "leases", "stalls")             \
+	X(LEASED_CALLS, "leases", "calls")               \
+	X(LEASED_ALONE, "leases", "alone")               \
+	X(LEASED_POLICY, "leases", "policy")             \
+	X(LEASED_CHAOS, "leases", "chaos")               \
+	X(LEASES_ENDED, "leases", "ended")               \
 	X(CALLS_DIRECT, "calls", "direct")               \
 	X(CALLS_EMULATED, "calls", "emulated")           \
 	X(CALLS_IO, "calls", "io")                       \

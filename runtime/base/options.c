@@ -89,6 +89,21 @@ static bool parse_pin(const char *value, struct options *into)
 	return false;
 }
 
+const char *const policy_names[] = {
+	[POLICY_AUTOMATIC] = "auto", [POLICY_VIRTUAL] = "virtual", [POLICY_KERNEL] = "kernel"
+};
+
+static bool parse_policy(const char *value, struct options *into)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(policy_names); i++) {
+		if (equal(value, policy_names[i])) {
+			STORE(&into->policy, i, relaxed);
+			return true;
+		}
+	}
+	return false;
+}
+
 static bool parse_max_threads(const char *value, struct options *into)
 {
 	enum { MOST = 1000000000 };
@@ -139,6 +154,9 @@ const struct option_spec option_specs[] = {
 	  parse_nodes },
 	{ "pin", 0, "WEFT_PIN", "node|cpu|none", "what each carrier is pinned to (default: node)",
 	  "node, cpu or none", parse_pin },
+	{ "policy", 0, "WEFT_POLICY", "auto|virtual|kernel",
+	  "which threads get kernel threads: those that gain (default), that must, or all",
+	  "auto, virtual or kernel", parse_policy },
 	{ "max-threads", 0, "WEFT_MAX_THREADS", "N",
 	  "most threads at a time (default: pids.max or ulimit -u, where somebody has set one)",
 	  "a number from 1 to 1000m (k is 1000, m is 1000k), unlimited or auto",
@@ -152,7 +170,7 @@ const struct option_spec option_specs[] = {
 	  parse_stats },
 	{ "verbose", 'v', "WEFT_VERBOSE", NULL, "say on stderr what weft decides", SWITCH_VALUES,
 	  parse_verbose },
-	{ "chaos", 0, "WEFT_CHAOS", NULL, "preempt and steal as often as possible, to find races",
+	{ "chaos", 0, "WEFT_CHAOS", NULL, "preempt, steal and move threads often, to find races",
 	  SWITCH_VALUES, parse_chaos },
 };
 const size_t option_count = ARRAY_SIZE(option_specs);

@@ -9,6 +9,8 @@ enum { MAX_CARRIERS = 1024 };
 
 enum io_backend { IO_AUTOMATIC, IO_URING, IO_EPOLL };
 
+enum policy { POLICY_AUTOMATIC, POLICY_VIRTUAL, POLICY_KERNEL };
+
 enum pinning { PIN_NODE, PIN_CPU, PIN_NONE };
 
 /* CPUs or nodes as numactl takes them: "0-3,8", "!4" for all but 4, "+0" for the first allowed. */
@@ -21,6 +23,7 @@ struct options {
 	unsigned carriers; /* 0: one for each usable CPU */
 	enum io_backend io;
 	enum pinning pin;
+	_Atomic enum policy policy;
 	unsigned max_threads; /* 0: as pids.max and RLIMIT_NPROC say */
 	struct id_list cpus, nodes;
 	bool require;
@@ -42,7 +45,8 @@ struct option_spec {
 
 extern const struct option_spec option_specs[];
 extern const size_t option_count;
-/* The settings of this process, fixed before its main() starts. */
+extern const char *const policy_names[POLICY_KERNEL + 1];
+/* The settings of this process, fixed before its main() starts, but for the policy. */
 extern struct options options;
 
 /* Leaves `into` alone if the value is wrong. */

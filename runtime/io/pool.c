@@ -1,6 +1,7 @@
 #include "io/pool.h"
 
 #include "arch/vectors.h"
+#include "sched/kernel/policy.h"
 #include "sched/kernel/promote.h"
 #include "sched/kernel/supply.h"
 #include "sched/wait.h"
@@ -95,11 +96,15 @@ long pool_make_call(struct thread *self, struct pool_call *call)
 	if (unlikely(call->number != self->call) && !sys_may(call->number, call->args))
 		return -ENOSYS;
 	struct job job = { .thread = self, .call = call, .keys = keys_read() };
-	/* A promoted thread has a kernel thread to block, and its call may need that one's state.
-	 * But only a call that waits on the pool can be cancelled. */
-	bool stays = runs_promoted() && (!self->wait.has_context || thread_has_own_state(self));
+	/* A promoted or leased thread has a kernel thread to block, and its call may need that
+	 * one's state. But only a call that waits on the pool can be cancelled. */
+	bool stays =
+		thread_has_kthread(self) && (!self->wait.has_context || thread_has_own_state(self));
+	uint64_t began = clock_ticks();
 	struct kthread *worker = stays ? NULL : supply_take(KTHREAD_POOL);
 
+	if (stays)
+		policy_note_own_call(self);
 	if (!worker)
 		return POOL_DECLINED;
 	count(COUNT_POOL_JOBS);
@@ -114,6 +119,8 @@ long pool_make_call(struct thread *self, struct pool_call *call)
 		kthread_self()->fault = job.fault;
 	if (over)
 		call->cut = over == -ETIMEDOUT;
+	if (!call->stalls && !self->wait.has_context)
+		policy_note_pool_call(self, began);
 	return job.result;
 }
 

@@ -15,6 +15,7 @@
 #include "sched/kernel/keeper.h"
 #include "sched/kernel/limits.h"
 #include "sched/kernel/monitor.h"
+#include "sched/kernel/policy.h"
 #include "sched/kernel/promote.h"
 #include "sched/kernel/supply.h"
 #include "syscall/futex/futex.h"
@@ -76,6 +77,7 @@ static void connect_layers(void)
 		.prepare_holder = ring_prepare_holder,
 		.flush = ring_flush,
 		.await_own_thread = promoted_thread_await,
+		.place = policy_place,
 		.pass_back = supply_pass_back,
 		.tie = supply_tie,
 		.await_tied = supply_await_tied,
@@ -222,6 +224,7 @@ static const char *start(const struct context *caller, const struct frame_state 
 	probes_init();
 	threads_init();
 	limits_import();
+	policy_apply();
 	topology_init();
 	nodes_init();
 	prepare_restorer();

@@ -20,6 +20,7 @@
 EXPORTED const struct description_entry weft_description[] = {
 	{ DESCRIPTION_MAGIC, DESCRIPTION_VERSION },
 	ADDRESS("active", &arch_active),
+	ADDRESS("policy", &options.policy),
 	ADDRESS("first_kthread", &kthread_roster),
 	ADDRESS("chunk_count", &thread_records.chunk_count),
 	ADDRESS("chunks", &thread_records.chunks[0].objects),
@@ -35,7 +36,8 @@ EXPORTED const struct description_entry weft_description[] = {
 	FIELD("thread.entry", thread, context.entry),
 	FIELD("thread.kthread", thread, run.kthread),
 	FIELD("thread.own_kthread", thread, place.own_kthread),
-	FIELD("thread.cpu_ticks", thread, cpu.ticks),
+	FIELD("thread.leased", thread, place.leased),
+	FIELD("thread.cpu_ticks", thread, cpu_ticks),
 	FIELD("thread.clear_id_at", thread, task.clear_id_at),
 	FIELD("thread.left_at", thread, trace.left_at),
 	FIELD("thread.reason", thread, trace.reason),

@@ -43,6 +43,8 @@ struct carrier {
 	} idle;
 	struct {
 		uint64_t switched_at;
+		struct kthread *holder;
+		int64_t at, cpu;
 		unsigned stalls;
 	} seen; /* the monitor's own */
 
@@ -103,6 +105,14 @@ static inline bool carrier_seize(struct carrier *c, struct kthread *holder)
 		return carrier_settle(c, holder, NULL);
 	carrier_settle(c, holder, holder);
 	return false;
+}
+
+/* A hint, for the monitor. */
+static inline bool kthread_holds_carrier(struct kthread *k)
+{
+	struct carrier *c = LOAD((struct carrier * _Atomic *)&k->carrier, relaxed);
+
+	return c && LOAD(&c->holder, relaxed) == k;
 }
 
 /* A kernel thread that never exits, and has the state that unpromoted threads have. */

@@ -4,7 +4,7 @@ enum { SAMPLE_TICKS = 1 << 20, THREAD_CLOCK = 6, CLOCK_ID_SHIFT = 3 };
 
 static PER_ACTIVATION int64_t main_thread_earlier_time;
 
-static int64_t kernel_time(struct kthread *k)
+int64_t cputime_of(struct kthread *k)
 {
 	clockid_t clock = (clockid_t)(~(unsigned)LOAD(&k->tid, relaxed) << CLOCK_ID_SHIFT);
 	struct timespec time = { 0, 0 };
@@ -23,7 +23,7 @@ static uint64_t ns_to_ticks(int64_t ns)
 void cputime_start(struct kthread *self)
 {
 	self->cpu_mark.ticks = clock_ticks();
-	self->cpu_mark.time = kernel_time(self);
+	self->cpu_mark.time = cputime_of(self);
 }
 
 static uint64_t lost_since_mark(struct kthread *k, uint64_t now, int64_t time)
@@ -36,7 +36,7 @@ static uint64_t lost_since_mark(struct kthread *k, uint64_t now, int64_t time)
 
 uint64_t cputime_lost(struct kthread *self, uint64_t now)
 {
-	int64_t time = kernel_time(self);
+	int64_t time = cputime_of(self);
 	uint64_t lost = lost_since_mark(self, now, time);
 
 	self->cpu_mark.ticks = now;
@@ -54,13 +54,13 @@ static uint64_t ticks_of_current_run(struct thread *t)
 	int64_t ran = (int64_t)(now - LOAD(&k->switched_at, relaxed));
 
 	if (ran > (int64_t)LONG_RUN_TICKS)
-		ran -= (int64_t)lost_since_mark(k, now, kernel_time(k));
+		ran -= (int64_t)lost_since_mark(k, now, cputime_of(k));
 	return MAX(ran, 0);
 }
 
 int64_t cputime_read(struct thread *t)
 {
-	uint64_t ticks = LOAD(&t->cpu.ticks, relaxed);
+	uint64_t ticks = LOAD(&t->cpu_ticks, relaxed);
 	struct thread_extras *extras = thread_extras(t);
 	uint64_t time = clock_ticks_to_ns(ticks + ticks_of_current_run(t));
 

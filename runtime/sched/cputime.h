@@ -6,6 +6,8 @@
 
 #define LONG_RUN_TICKS clock_ticks_in(800 * MICROSECOND)
 
+/* The kernel's clock for a kernel thread, in nanoseconds. */
+int64_t cputime_of(struct kthread *k);
 void cputime_start(struct kthread *self);
 uint64_t cputime_lost(struct kthread *self, uint64_t now);
 /* In nanoseconds. The thread must be locked, or the caller. */
@@ -13,15 +15,17 @@ int64_t cputime_read(struct thread *t);
 /* Counts the time that the main thread used before it became virtual. */
 void cputime_import(void);
 
-static inline void cputime_charge(struct kthread *self, struct thread *t, uint64_t now)
+/* Returns the ticks that it has charged. */
+static inline uint64_t cputime_charge(struct kthread *self, struct thread *t, uint64_t now)
 {
 	uint64_t ran = now - LOAD(&self->switched_at, relaxed);
 
 	if (unlikely(ran > LONG_RUN_TICKS)) {
 		uint64_t lost = cputime_lost(self, now);
 
-		t->cpu.ran_long = true;
+		t->ran_long = true;
 		ran = (int64_t)ran < 0 ? 0 : ran - MIN(lost, ran);
 	}
-	STORE(&t->cpu.ticks, LOAD(&t->cpu.ticks, relaxed) + ran, relaxed);
+	STORE(&t->cpu_ticks, LOAD(&t->cpu_ticks, relaxed) + ran, relaxed);
+	return ran;
 }

@@ -16,9 +16,12 @@ extern struct sched_hooks {
 	/* Carries out any carrier's batch, or hands it back if the caller has no ring. No thread's
 	 * vectors are live. */
 	void (*flush)(struct carrier *c);
-	/* A kernel thread without a carrier has no thread to run: returns its promoted thread once
-	 * that can go on, and otherwise never. */
+	/* A kernel thread without a carrier has no thread to run: returns its promoted or leased
+	 * thread once that can go on, and otherwise never. */
 	struct thread *(*await_own_thread)(struct kthread *self);
+	/* See kernel/policy.h. `step` is an enum step. */
+	void (*place)(struct kthread *self, struct thread *t, long step, uint64_t ran,
+		      uint64_t used);
 	/* A holder gives its carrier to the successor, if that is still waiting. */
 	void (*pass_back)(struct kthread *self);
 	/* For a thread that only its present kernel thread can resume. See kernel/supply.h. */

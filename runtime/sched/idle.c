@@ -216,6 +216,8 @@ struct thread *idle_find_work(struct carrier *self)
 			self->idle.lull_was_brief = now - began < SPIN;
 			if (rested)
 				get_up(self, now);
+			if (rested && !self->idle.lull_was_brief && !t->place.hint)
+				t->place.hint = HINT_FIRST_RUN;
 			return t;
 		}
 		if (!rested && may_spin(self, now - began)) {

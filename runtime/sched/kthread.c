@@ -25,6 +25,7 @@ void kthread_sleep(struct kthread *self, int64_t deadline)
 	struct timespec until = time_to_timespec(time_add(deadline, clock_lag()));
 	uint32_t quiet = BELL_QUIET;
 
+	self->sleeps++;
 	if (CAS(&self->doorbell, &quiet, BELL_ASLEEP))
 		sys_futex_wait(&self->doorbell, BELL_ASLEEP, deadline == NEVER ? NULL : &until);
 	EXCHANGE(&self->doorbell, BELL_QUIET, seq_cst);
@@ -37,6 +38,7 @@ long kthread_sleep_in_call(struct kthread *self, long number, const long args[6]
 
 	if (unlikely(!sys_may(number, args)))
 		return -ENOSYS;
+	self->sleeps++;
 	kthread_await_kick(self); /* or no ring would send another */
 	if (CAS(&self->doorbell, &quiet, BELL_IN_CALL))
 		result = arch_syscall_interruptible(number, args,

@@ -11,7 +11,7 @@
 #include "sched/thread_state.h"
 
 enum kthread_role {
-	KTHREAD_CARRIER,  /* holds a carrier, or did until the monitor took it */
+	KTHREAD_CARRIER,  /* holds a carrier, did until the monitor took it, or is on lease */
 	KTHREAD_PROMOTED, /* runs one thread of its own */
 	KTHREAD_POOL,	  /* makes a call for a parked thread, or waits in the supply */
 	KTHREAD_SERVICE,  /* the monitor or the keeper */
@@ -82,6 +82,26 @@ struct remote_call {
 	_Atomic uint32_t done;
 };
 
+/* See kernel/lease.h. The kernel thread also uses `runnable` and `wake_at` of its promotion. */
+struct lease {
+	struct thread *_Atomic thread;
+	_Atomic bool revoked;
+	_Atomic bool may_cut; /* it blocks in a call that can go on elsewhere */
+	bool tied;	      /* the thread cannot leave just now */
+	bool named;
+	uint8_t reason;
+	_Atomic uint32_t activity;
+	/* Since its last review: */
+	uint64_t began_at;
+	int64_t cpu_at_first;
+	uint32_t waits, calls;
+	struct { /* the monitor's own */
+		uint32_t activity;
+		uint64_t run;
+		int64_t active_at, cpu;
+	} seen;
+};
+
 struct kthread {
 	struct cpu cpu;
 	struct thread *_Atomic current; /* the thread that it runs, or makes a call for */
@@ -117,6 +137,8 @@ struct kthread {
 		struct carrier *own_carrier; /* if it is a first holder */
 	} supply;
 	struct promotion promotion;
+	struct lease lease;
+	uint32_t sleeps; /* its voluntary switches when last read, plus those it has meant since */
 	struct {
 		uint64_t ticks; /* when the kernel's clock was last read, plus the sleep since */
 		int64_t time;

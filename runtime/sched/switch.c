@@ -8,6 +8,8 @@
 #include "sched/trace.h"
 #include "sched/wait.h"
 
+PER_ACTIVATION _Atomic uint64_t sched_long_run CACHE_ALIGNED;
+
 static inline void save_vectors(struct thread *t)
 {
 	if (likely(vectors_fit_narrow(&t->context))) {
@@ -88,6 +90,8 @@ long thread_finish(struct thread *self)
 	STORE(&k->current, NULL, relaxed);
 	if (own)
 		kthread_dismiss(own);
+	if (unlikely(lease_of(self)))
+		lease_end(self);
 	if (self != main_thread) /* the main thread's record is never reused */
 		thread_free(self);
 	return STEP_EXITED;
@@ -96,17 +100,19 @@ long thread_finish(struct thread *self)
 /* After this another carrier may be running the thread. False if it was notified, and stays. */
 static inline bool publish(struct kthread *k, struct thread *t, enum step step)
 {
+	struct kthread *leased = lease_of(t);
 	uint8_t awake = THREAD_AWAKE;
 
 	/* One that has lost its carrier may have no timer, so it parks on the next. */
-	if (likely(step == STEP_PARK && (k->carrier || runs_promoted()))) {
+	if (likely(step == STEP_PARK && (k->carrier || leased == k || runs_promoted()))) {
 		/* Hands the saved state to the waker, whose exchange pairs with this one. */
 		if (likely(CAS(&t->state, &awake, THREAD_PARKED)))
 			return true;
 		EXCHANGE(&t->state, THREAD_AWAKE, seq_cst);
-		return false;
+		if (likely(!leased) || leased == k)
+			return false;
 	}
-	if (step == STEP_MOVE || !k->carrier) {
+	if (step == STEP_MOVE || !k->carrier || unlikely(leased)) {
 		thread_make_runnable(t, false);
 	} else {
 		trace_ready(k, t);
@@ -150,10 +156,21 @@ static inline bool may_be_probed(struct kthread *k, uint64_t now)
 
 static __attribute__((noinline)) bool must_keep_kthread(struct thread *t, enum step step)
 {
-	if (step == STEP_MOVE || runs_promoted())
+	if (runs_promoted() || (step == STEP_MOVE && promotion_of(t)))
 		return false;
 	probes_look();
 	return probes_may_await(&t->context);
+}
+
+/* A lease ties the thread by itself, as long as it is not ended. */
+static inline bool tie_if_probed(struct kthread *k, struct thread *t, enum step step, uint64_t now,
+				 bool *stays)
+{
+	*stays = unlikely(may_be_probed(k, now)) && must_keep_kthread(t, step);
+	if (likely(!lease_of(t)))
+		return *stays && sched_hooks.tie(t);
+	k->lease.tied = *stays;
+	return false;
 }
 
 static inline struct thread *reschedule(struct thread *t, enum step step)
@@ -170,13 +187,16 @@ static inline struct thread *reschedule(struct thread *t, enum step step)
 	uint64_t now = clock_ticks();
 
 	if (likely(step != STEP_EXITED)) {
-		bool tied = unlikely(may_be_probed(k, now)) && must_keep_kthread(t, step) &&
-			    sched_hooks.tie(t);
+		bool stays, tied = tie_if_probed(k, t, step, now, &stays);
 		struct carrier *c = carrier_acquire(k);
+		uint64_t ran = now - LOAD(&k->switched_at, relaxed),
+			 used = cputime_charge(k, t, now);
 
 		if (unlikely(t->run.keeps_running) && c && now - c->woke_others_at < BRIEF_TICKS)
 			t->run.keeps_running = false;
-		cputime_charge(k, t, now);
+		if (unlikely(!c || t->place.hint || ran >= LOAD(&sched_long_run, relaxed)) &&
+		    !stays)
+			sched_hooks.place(k, t, step, ran, used);
 		trace_leave(k, t, reason_for(t, step), now);
 		STORE(&k->current, NULL, relaxed);
 		if (unlikely(!publish(k, t, step))) {

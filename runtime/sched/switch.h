@@ -16,6 +16,9 @@ enum step {
 	STEP_EXITED, /* the thread's record is gone */
 };
 
+/* A run of so many ticks is of interest to the place hook. */
+extern _Atomic uint64_t sched_long_run;
+
 /* Acts on what a call returned. Returns the context that the carrier runs next. */
 struct context *sched_proceed(struct thread *t, long step);
 /* Likewise for a thread that was picked on another kernel thread. */

@@ -20,7 +20,7 @@ enum {
 	ATTENTION_SIGNAL = 2,
 	ATTENTION_PROCESS_SIGNAL = 4, /* chosen to take a signal sent to the process */
 	ATTENTION_FAULT = 8,
-	ATTENTION_MOVE = 16,  /* it has been promoted */
+	ATTENTION_MOVE = 16,  /* it has been promoted, or may be due to move */
 	ATTENTION_EVICT = 32, /* its call holds a carrier that nothing can replace */
 	ATTENTION_SIGNALS = ATTENTION_SIGNAL | ATTENTION_PROCESS_SIGNAL,
 };
@@ -60,6 +60,9 @@ struct thread_trace {
 	uint8_t reason;	   /* why it last left a carrier */
 };
 
+/* Why a thread's next switch is of interest to kernel/policy.c. */
+enum { HINT_NONE, HINT_FIRST_RUN, HINT_POOL_CALLS };
+
 enum { THREAD_NAME_BYTES = 16 };
 
 /* Each group names the files that write it. */
@@ -94,22 +97,28 @@ struct thread {
 		bool gave_up;		/* cancellation has ended a wait of the call in progress */
 	} wait;
 
-	struct { /* home.c and kernel/promote.c */
+	struct { /* home.c, and kernel/promote.c, lease.c and policy.c */
 		struct node *home;
 		struct kthread *_Atomic own_kthread; /* if it is promoted */
+		struct kthread *_Atomic leased;
+		struct {
+			uint32_t at;
+			uint8_t reason, length;
+		} __attribute__((packed)) streak;
+		uint8_t hint;
+		bool stays_virtual; /* the API's workers, whose queues belong to carriers */
 		uint8_t away_score, pulls, pulled_to;
 		bool settled; /* it has asked for its home, and stays there */
 	} place;
 
-	struct { /* cputime.h */
-		_Atomic uint64_t ticks;
-		bool ran_long; /* so they have been corrected, perhaps by too much */
-	} cpu;
+	/* cputime.h */
+	_Atomic uint64_t cpu_ticks;
+	bool ran_long; /* so they have been corrected, perhaps by too much */
 
 	/* syscall/table.c: the call in progress */
-	const struct call_row *row;
 	uint16_t call;
 	uint16_t restart; /* the ERESTART code that ended it */
+	const struct call_row *row;
 
 	struct { /* syscall/thread/: what Linux would keep for the task */
 		uint32_t *clear_id_at;
@@ -174,6 +183,32 @@ static inline struct promotion *promotion_of(struct thread *t)
 	struct kthread *k = LOAD(&t->place.own_kthread, acquire);
 
 	return k ? &k->promotion : NULL;
+}
+
+/* NULL unless the thread is leased. See kernel/lease.h. */
+static inline struct kthread *lease_of(struct thread *t)
+{
+	return LOAD(&t->place.leased, relaxed);
+}
+
+/* Has the calling thread a kernel thread to itself? */
+static inline bool thread_has_kthread(struct thread *self)
+{
+	return lease_of(self) || runs_promoted();
+}
+
+extern _Atomic unsigned lease_count;
+
+static inline void lease_end(struct thread *t)
+{
+	struct kthread *k = lease_of(t);
+
+	STORE(&t->place.leased, NULL, relaxed);
+	STORE(&k->lease.thread, NULL, release);
+	FETCH(sub, &lease_count, 1, relaxed);
+	count(COUNT_LEASES_ENDED);
+	if (k != kthread_self())
+		kthread_ring(k);
 }
 
 /* The kernel thread that is running it just now, or NULL. */

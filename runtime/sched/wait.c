@@ -11,6 +11,10 @@ static void enqueue(struct thread *t, bool next)
 	bool runs_thread = thread_self();
 
 	ASSERT_NO_LOCKS("a wake");
+	if (unlikely(lease_of(t)) && own)
+		lease_end(t);
+	else if (unlikely(lease_of(t)))
+		own = lease_of(t);
 	if (unlikely(own)) {
 		STORE(&own->promotion.runnable, t, release);
 		kthread_ring(own);
@@ -85,7 +89,7 @@ static bool park_again(struct thread *t)
 {
 	uint8_t awake = THREAD_AWAKE;
 
-	if (!carrier_self() || promotion_of(t) ||
+	if (!carrier_self() || promotion_of(t) || lease_of(t) ||
 	    (t->wait.clock != CLOCK_MONOTONIC && t->wait.clock != CLOCK_REALTIME))
 		return false;
 	/* The exchange fails if the thread was notified meanwhile, as in publish(). */

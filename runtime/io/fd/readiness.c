@@ -165,6 +165,10 @@ void readiness_move_locked(struct io_waiter *w, struct descriptor *to, int fd)
 void readiness_detach_locked(struct io_waiter *w)
 {
 	ASSERT_LOCKED(&LOAD(&w->descriptor, relaxed)->lock);
+	struct kthread *leased = lease_of(w->thread);
+
+	if (leased) /* only the kernel holds the file now */
+		STORE(&leased->lease.may_cut, false, relaxed);
 	lock_nested(&nowhere.lock);
 	STORE(&w->evicted, true, relaxed);
 	readiness_move_locked(w, &nowhere, -1);

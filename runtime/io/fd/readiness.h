@@ -72,6 +72,12 @@ static inline bool readiness_is_evicted(const struct io_waiter *w)
 	       (unlikely(w->partner) && LOAD(&w->partner->evicted, relaxed));
 }
 
+/* A hint. */
+static inline bool readiness_is_alone(struct io_waiter *w)
+{
+	return LOAD(&w->descriptor, relaxed)->waiters.first == &w->link && !w->link.next;
+}
+
 static inline void readiness_read_edges(struct descriptor *d, uint32_t edges[2])
 {
 	edges[READING] = LOAD(&d->edges[READING], acquire);

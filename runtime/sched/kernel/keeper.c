@@ -67,7 +67,7 @@ static long open_sources(void)
 
 static bool wake_if_on_wall_clock(struct thread *t, void *unused __attribute__((unused)))
 {
-	bool has_timer = LOAD(&t->wait.timer.wheel, relaxed) || promotion_of(t);
+	bool has_timer = LOAD(&t->wait.timer.wheel, relaxed) || promotion_of(t) || lease_of(t);
 
 	if (has_timer && t->wait.clock != CLOCK_MONOTONIC)
 		thread_wake(t);

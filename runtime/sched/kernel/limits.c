@@ -17,7 +17,7 @@ enum { FIRST_CGROUP_REVIEW = 16 };
 #define LARGEST_FRAME (1024 * MIB)
 
 static PER_ACTIVATION struct {
-	_Atomic unsigned most_threads;
+	_Atomic unsigned most_threads, most_tasks;
 	_Atomic unsigned review_above, cgroup_review_above; /* counts of threads */
 	_Atomic uint64_t reviewed_at, cgroup_reviewed_at;
 	_Atomic bool tight;
@@ -49,6 +49,9 @@ static bool read_limits(void)
 	bool was_tight = EXCHANGE(&limits.tight, tight, relaxed);
 	unsigned was_most = EXCHANGE(&limits.most_threads, limit.most, relaxed);
 
+	STORE(&limits.most_tasks,
+	      options.max_threads ? machine_thread_limit(&limits.rules, 0).most : limit.most,
+	      relaxed);
 	STORE(&limits.review_above, thread_count() + thread_count() / 8, relaxed);
 	STORE(&limits.reviewed_at, clock_ticks(), relaxed);
 	if (tight != was_tight) {
@@ -59,6 +62,11 @@ static bool read_limits(void)
 	if (options.verbose && limit.source && limit.most != was_most)
 		say("at most %u threads, from %s", limit.most, limit.source);
 	return tight && !was_tight;
+}
+
+unsigned limits_most_tasks(void)
+{
+	return LOAD(&limits.most_tasks, relaxed);
 }
 
 void limits_review(void)
@@ -75,7 +83,7 @@ static long read_pids_max(void *unused __attribute__((unused)))
 /* On the keeper, whose descriptors the program cannot see. After a chroot the last value holds. */
 static void review_cgroup(void)
 {
-	long pids_max = options.max_threads ? 0 : keeper_run(read_pids_max, NULL);
+	long pids_max = keeper_run(read_pids_max, NULL);
 
 	lock(&limits.lock);
 	if (pids_max >= 0)

@@ -11,6 +11,8 @@
 void limits_import(void);
 /* For a new thread, which thread_count() includes already. Seldom makes a syscall. */
 bool limits_allow_thread(void);
+/* What pids.max and RLIMIT_NPROC allow, whatever --max-threads says. */
+unsigned limits_most_tasks(void);
 /* After a call that may have changed a limit or the user. */
 void limits_review(void);
 /* Before mlockall, which counts and fills every mapping. */

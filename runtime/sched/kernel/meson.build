@@ -1,3 +1,4 @@
 runtime_sources += files(
-  'ids.c', 'keeper.c', 'killed.c', 'limits.c', 'monitor.c', 'promote.c', 'roster.c', 'supply.c',
+  'ids.c', 'keeper.c', 'killed.c', 'lease.c', 'limits.c', 'monitor.c', 'policy.c',
+  'promote.c', 'roster.c', 'supply.c',
 )

@@ -1,16 +1,18 @@
 /* monitor.c - at each tick, what the monitor makes of a carrier whose holder has not switched:
  *
  *   runs the program, and nobody waits   -> left alone; its timers and I/O are seen to
- *   runs the program, and others wait    -> kicked, and so preempted
- *   is in a syscall, or deaf to the kick -> stuck: the carrier is handed off to a spare
+ *   computes, and others wait            -> kicked, and so preempted
+ *   is in a syscall, or gets no CPU time -> stuck: the carrier is handed off to a spare
  *   is stuck, and there is no spare      -> evicted from its call, which it repeats later
  *
  * The monitor itself is TICKING while any carrier is awake, and otherwise ASLEEP until
  * monitor_notify(). It says that it is asleep before its last look, so one side sees the other. */
 #include "sched/kernel/monitor.h"
 
+#include "sched/cputime.h"
 #include "sched/idle.h"
 #include "sched/kernel/killed.h"
+#include "sched/kernel/policy.h"
 #include "sched/kernel/roster.h"
 #include "sched/kernel/supply.h"
 #include "sched/pick.h"
@@ -23,10 +25,12 @@
 #define TICK_AFTER_HANDOFF (200 * MICROSECOND)
 #define TICK_IN_CHAOS (20 * MICROSECOND)
 #define MEMORY_HANDOFF_SPAN (20 * MILLISECOND)
+#define BRIEF_RUN (500 * MICROSECOND)
 #define TRIM_SPAN SECOND
 
-/* A carrier that ignores a kick for this many ticks is taken to be stuck in a page fault. */
-enum { DEAF_TICKS = 25 };
+/* A holder is taken to be stuck in a page fault if it ignores a kick for so many ticks, or gets no
+ * CPU time for so many even though the machine is overloaded. */
+enum { DEAF_TICKS = 25, STARVED_TICKS = 10 };
 
 struct start_request {
 	struct start_request *next;
@@ -41,7 +45,7 @@ static PER_ACTIVATION struct {
 	struct kthread *kthread;
 	struct start_request *_Atomic requests;
 	_Atomic bool stopping;
-	int64_t trim_at, memory_handoff_at;
+	int64_t trim_at, memory_handoff_at, hurries_until;
 } monitor CACHE_ALIGNED;
 
 long monitor_start_kthread(struct kthread *k, void (*main)(struct kthread *))
@@ -86,7 +90,7 @@ static void hand_off(struct carrier *c, struct kthread *stuck, struct thread *t)
 		/* When its call returns, the thread is to wait its turn in a queue. */
 		if ((t = LOAD(&stuck->current, relaxed)))
 			thread_flag(t, ATTENTION_PREEMPT);
-		kthread_kick_politely(stuck);
+		policy_note_handoff();
 	} else {
 		supply_give(next);
 	}
@@ -106,8 +110,21 @@ static bool may_hand_off(const struct thread *t, int64_t now)
 	return true;
 }
 
-/* Returns true if the carrier's holder is stuck. */
-static bool inspect(struct carrier *c, int64_t now)
+/* Has the holder had a CPU for most of the time since the last look? */
+static bool has_computed(struct carrier *c, struct kthread *k, int64_t now)
+{
+	int64_t cpu = cputime_of(k);
+	bool computed = !cpu || /* a seccomp filter hides the clock */
+			(c->seen.holder == k && 4 * (cpu - c->seen.cpu) >= 3 * (now - c->seen.at));
+
+	c->seen.holder = k;
+	c->seen.cpu = cpu;
+	c->seen.at = now;
+	return computed;
+}
+
+/* Returns true if the carrier's holder is stuck. In a hurry, threads get less time. */
+static bool inspect(struct carrier *c, int64_t now, bool hurry)
 {
 	struct kthread *k = LOAD(&c->holder, relaxed);
 	uint64_t switched_at = LOAD(&k->switched_at, relaxed);
@@ -115,6 +132,11 @@ static bool inspect(struct carrier *c, int64_t now)
 
 	c->seen.stalls = t && switched_at == c->seen.switched_at ? c->seen.stalls + 1 : 0;
 	c->seen.switched_at = switched_at;
+	int64_t ran = t ? clock_ticks_to_ns(MAX((int64_t)(clock_ticks() - switched_at), 0)) : 0;
+	bool computed = t && has_computed(c, k, now);
+
+	policy_note_carrier(carrier_has_work(c) || LOAD(&c->node->ready.length, relaxed),
+			    !LOAD((_Atomic bool *)&c->idle.asleep, relaxed) && ran < BRIEF_RUN);
 	if (options.chaos && t) {
 		thread_flag(t, ATTENTION_PREEMPT);
 		kthread_kick_politely(k);
@@ -127,10 +149,7 @@ static bool inspect(struct carrier *c, int64_t now)
 	if (!pick_others_wait(c))
 		idle_poll_if_older(now, TICK, 1);
 	uint8_t phase = LOAD(&k->phase, relaxed);
-	/* A fault that the runtime itself waits in answers each kick, and then begins again. */
-	bool deaf = c->seen.stalls > DEAF_TICKS &&
-		    (phase == PHASE_KICKED ||
-		     (phase == PHASE_FREE && thread_attention(t) & ATTENTION_PREEMPT));
+	bool deaf = c->seen.stalls > DEAF_TICKS && phase == PHASE_KICKED;
 
 	if (deaf || thread_attention(t) & ATTENTION_SIGNALS) /* a debugger can swallow a kick */
 		kthread_kick(k);
@@ -138,13 +157,17 @@ static bool inspect(struct carrier *c, int64_t now)
 	/* A preemption also rehomes a thread that runs for long on another node. */
 	if (!pick_others_wait(c) && t->place.home == c->node)
 		return false;
-	if (deaf || (phase == PHASE_IN_KERNEL && may_hand_off(t, now))) {
+	/* A kick would do nothing for one that has no CPU, and restart a fault that it waits in. */
+	bool stalled = phase == PHASE_FREE && !computed &&
+		       (c->seen.stalls > STARVED_TICKS || policy_trusts_stalls(now));
+
+	if (deaf || ((stalled || phase == PHASE_IN_KERNEL) && may_hand_off(t, now))) {
 		hand_off(c, k, t);
 		return true;
 	}
-	if ((int64_t)(clock_ticks_to_ns(clock_ticks() - switched_at)) >= TICK) {
+	if (ran >= (hurry ? TICK / 2 : TICK)) {
 		thread_flag(t, ATTENTION_PREEMPT);
-		if (!kthread_kick_politely(k) && LOAD(&kicks_may_fail, relaxed))
+		if (computed && !kthread_kick_politely(k) && LOAD(&kicks_may_fail, relaxed))
 			hand_off(c, k, t);
 	}
 	return false;
@@ -153,17 +176,19 @@ static bool inspect(struct carrier *c, int64_t now)
 /* Returns how long to wait before the next look, or NEVER if there is nothing to watch. */
 static int64_t look(int64_t now)
 {
-	bool handed_off = false, active = false;
+	if (policy_is_shedding())
+		monitor.hurries_until = now + TICK;
+	bool handed_off = false, active = false, hurry = now < monitor.hurries_until;
 
 	for (unsigned i = 0; i < topology.carrier_count; i++) {
 		uint64_t switched_at = carriers[i]->seen.switched_at;
 
-		handed_off |= inspect(carriers[i], now);
+		handed_off |= inspect(carriers[i], now, hurry);
 		active |= carriers[i]->seen.switched_at != switched_at;
 	}
 	if (options.chaos && active)
 		return TICK_IN_CHAOS;
-	if (handed_off)
+	if (handed_off || hurry)
 		return TICK_AFTER_HANDOFF;
 	return active ? TICK : NEVER;
 }
@@ -203,6 +228,7 @@ static void watch(struct kthread *self)
 		int64_t housekeeping_at = MIN(trim_at, stacks_at),
 			killed_at = killed_look(now, span != NEVER);
 
+		housekeeping_at = MIN(housekeeping_at, policy_review(now, span != NEVER));
 		kthread_sleep(self,
 			      MIN(time_add(clock_now(), span), MIN(housekeeping_at, killed_at)));
 	}

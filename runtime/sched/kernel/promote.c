@@ -3,6 +3,7 @@
 #include "numa/topology.h"
 #include "sched/kernel/ids.h"
 #include "sched/kernel/keeper.h"
+#include "sched/kernel/lease.h"
 #include "sched/kernel/roster.h"
 #include "sched/kernel/supply.h"
 #include "sched/wait.h"
@@ -156,6 +157,8 @@ struct thread *promoted_thread_await(struct kthread *self)
 	uint64_t began = clock_ticks();
 	struct thread *t;
 
+	if (!runs_promoted() && (t = lease_await(self)))
+		return t;
 	if (!runs_promoted())
 		supply_stand_down(self);
 	/* Acquire pairs with the release in enqueue(). */

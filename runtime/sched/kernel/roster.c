@@ -50,6 +50,7 @@ struct kthread *kthread_new(enum kthread_role role)
 	while (LOAD(&k->tid, acquire)) /* its last user is still on the stack */
 		backoff(&attempts);
 	memset(&k->promotion, 0, sizeof(k->promotion));
+	k->sleeps = 0;
 	k->role = role;
 	return k;
 }

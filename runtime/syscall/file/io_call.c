@@ -6,6 +6,7 @@
 #include "io/poll_safety.h"
 #include "io/poller.h"
 #include "sched/carrier.h"
+#include "sched/kernel/policy.h"
 #include "syscall/call/call.h"
 #include "syscall/file/remainder.h"
 #include "syscall/signal/signals.h"
@@ -255,6 +256,30 @@ long io_call_block(struct io_call *call, long number, const long args[6])
 	if (claimed)
 		headroom_release(claimed);
 	return instant ? result : signals_catch_up(result);
+}
+
+long io_call_unaided(struct io_call *call)
+{
+	struct thread *self = call->waiter.thread;
+	struct descriptor *d = io_call_descriptor(call);
+	long args[6];
+
+	/* A cut would start a timeout anew. Other waiters need the poller, which would hear too. */
+	if (self->wait.has_context || call->dont_wait || call->brings ||
+	    (d->watched && !readiness_is_alone(&call->waiter)) ||
+	    (kind_is_socket(call->kind) &&
+	     descriptor_timeout(d, io_call_fd(call), call->direction) != NEVER))
+		return ATTEMPT_IMPOSSIBLE;
+	if (d->watched)
+		poller_unwatch(io_call_fd(call));
+	memcpy(args, self->context.args, sizeof(args));
+	readiness_block(&call->waiter, &args[0]);
+	long result = readiness_is_evicted(&call->waiter) ?
+			      thread_syscall(self, self->call, args) :
+			      lease_wait_in_call(self, self->call, args);
+
+	readiness_set_busy(&call->waiter, true);
+	return result == LEASE_CUT ? ATTEMPT_IMPOSSIBLE : result;
 }
 
 long io_call_whole(struct io_call *call, struct thread *self)

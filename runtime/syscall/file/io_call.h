@@ -34,6 +34,9 @@ void io_call_end(struct io_call *call);
 long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *call));
 /* Makes a call that may block, with the file's present fd as its first argument. */
 long io_call_block(struct io_call *call, long number, const long args[6]);
+/* For a thread that has a kernel thread to itself: makes its call as it is, with no poller. Returns
+ * ATTEMPT_IMPOSSIBLE, having moved nothing, if the call is to be made in the usual way. */
+long io_call_unaided(struct io_call *call);
 /* Makes the thread's own call in that way, from beginning to end. */
 long io_call_whole(struct io_call *call, struct thread *self);
 long call_unless_nonblocking(struct thread *self);

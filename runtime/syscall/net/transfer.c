@@ -237,8 +237,13 @@ static long run(struct transfer *t, struct descriptor *d, long (*attempt)(struct
 		return -ERESTARTNOINTR;
 	if (unlikely(t->flags & MSG_PEEK)) /* it may be waiting for input past an offset */
 		call->waiter.exclusive = false;
-	long result = io_call_retry(call, attempt);
+	long result = ATTEMPT_IMPOSSIBLE;
 
+	if (unlikely(thread_has_kthread(self)) && call->direction == READING && !moves_all &&
+	    call->kind != KIND_EVENT)
+		result = io_call_unaided(call);
+	if (likely(result == ATTEMPT_IMPOSSIBLE))
+		result = io_call_retry(call, attempt);
 	if (unlikely(must_block(call, result)))
 		result = io_call_block(call, self->call, self->context.args);
 	else if (result > 0 && moves_all)

@@ -184,6 +184,8 @@ static long create_thread(struct thread *self, const struct clone_request *reque
 		user_store32(request->child_id_at, id);
 	FETCH(add, &other_threads_alive, 1, relaxed);
 	count(COUNT_THREADS_CREATED);
+	if (unlikely(LOAD(&options.policy, relaxed) == POLICY_KERNEL))
+		thread_flag(child, ATTENTION_MOVE);
 	thread_make_runnable(child, true);
 	return id;
 }

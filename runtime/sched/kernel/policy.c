@@ -1,0 +1,409 @@
+#include "sched/kernel/policy.h"
+
+#include <sys/resource.h>
+
+#include "base/text.h"
+#include "numa/topology.h"
+#include "sched/cputime.h"
+#include "sched/idle.h"
+#include "sched/kernel/lease.h"
+#include "sched/kernel/limits.h"
+#include "sched/wait.h"
+
+/* A run that keeps others waiting for longer than a kernel's switch would. */
+#define LONG_RUN MILLISECOND
+#define STILL_LONG_RUN (300 * MICROSECOND)
+/* The shortest run that may have blocked for longer than a move takes. */
+#define SUSPECT_RUN (100 * MICROSECOND)
+#define POOL_CALLS_APART (200 * MICROSECOND)
+/* Evidence this far apart does not add up, and a lease that idles for so long ends. */
+#define MEMORY (100 * MILLISECOND)
+/* Below this time from wait to wait, a carrier would not sleep either. */
+#define SELDOM (60 * MICROSECOND)
+#define REVIEW_SPAN (20 * MILLISECOND)
+#define IDLE_REVIEW_SPAN (250 * MILLISECOND)
+#define DISTRUST_SPAN (50 * MILLISECOND)
+
+#define NO_REASON COUNTER_TOTAL
+
+enum { MOST_ALONE = 24, TIME_SHIFT = 10, CHAOS_ODDS = 64 };
+
+static PER_ACTIVATION struct {
+	_Atomic enum policy mode; /* follows options.policy, which `weft set` writes */
+	_Atomic bool crowded;	  /* brief runs alone keep the carriers busy */
+	_Atomic bool shedding, warned;
+	_Atomic int64_t distrusts_until;
+	_Atomic unsigned alone; /* leases for that reason, as last counted plus those since */
+
+	struct { /* the monitor's own */
+		int64_t at, crowding_at;
+		unsigned looks, waiting, brief;
+		bool has_strays; /* kernel threads that run a thread with no carrier and no lease */
+	} review CACHE_ALIGNED;
+} policy CACHE_ALIGNED;
+
+static bool is_longer(uint64_t ticks, int64_t span)
+{
+	return ticks >= clock_ticks_in(span);
+}
+
+/* How many times in a row there has been this evidence, each within `span` of the last. */
+static unsigned extend_streak(struct thread *t, enum counter reason, uint64_t at, int64_t span)
+{
+	uint32_t since = (uint32_t)(at >> TIME_SHIFT) - t->place.streak.at;
+	bool goes_on =
+		t->place.streak.reason == reason && !is_longer((uint64_t)since << TIME_SHIFT, span);
+
+	t->place.streak.length = goes_on ? MIN(t->place.streak.length + 1, UINT8_MAX) : 1;
+	t->place.streak.reason = reason;
+	t->place.streak.at = (uint32_t)(clock_ticks() >> TIME_SHIFT);
+	return t->place.streak.length;
+}
+
+/* How often the kernel thread has blocked outside the runtime's own sleeps since this was last
+ * asked: never too many. Negative if a seccomp filter keeps that secret. */
+static long count_stalls(struct kthread *self)
+{
+	struct rusage usage;
+
+	if (sys(SYS_getrusage, RUSAGE_THREAD, &usage))
+		return -1;
+	int32_t stalls = (int32_t)((uint32_t)usage.ru_nvcsw - self->sleeps);
+
+	self->sleeps = (uint32_t)usage.ru_nvcsw;
+	return MAX(stalls, 0);
+}
+
+static bool has_stalled(struct kthread *self, uint64_t ran, uint64_t used)
+{
+	long stalls = count_stalls(self);
+
+	return stalls < 0 ? used < ran / 2 : stalls > 0;
+}
+
+static bool chaos_strikes(void)
+{
+	return options.chaos && clock_ticks() * 0x9e3779b97f4a7c15UL < UINT64_MAX / CHAOS_ODDS;
+}
+
+static enum counter judge_long_run(struct kthread *self, struct thread *t, enum step step,
+				   uint64_t ran, uint64_t used)
+{
+	uint64_t began = clock_ticks() - ran;
+	bool held_others_up = step == STEP_PREEMPTED || !self->carrier;
+
+	if (has_stalled(self, ran, used) && (used < ran / 2 || !is_longer(ran, LONG_RUN)))
+		return extend_streak(t, COUNT_LEASED_STALLS, began, MEMORY) >=
+				       (held_others_up ? 1 : 3) ?
+			       COUNT_LEASED_STALLS :
+			       NO_REASON;
+	if (is_longer(used, LONG_RUN) && !LOAD(&policy.crowded, relaxed))
+		return extend_streak(t, COUNT_LEASED_COMPUTES, began, REVIEW_SPAN) >=
+				       (held_others_up ? 1 : 2) ?
+			       COUNT_LEASED_COMPUTES :
+			       NO_REASON;
+	/* It was only short of a CPU, and more kernel threads would make that worse. */
+	if (!self->carrier)
+		STORE(&policy.distrusts_until, clock_now() + DISTRUST_SPAN, relaxed);
+	return NO_REASON;
+}
+
+static enum counter judge_first_run(struct kthread *self, struct thread *t, enum step step)
+{
+	enum { ENOUGH = 4 };
+
+	if (step != STEP_PARK || !self->carrier || carrier_has_work(self->carrier) ||
+	    LOAD(&self->carrier->batch, relaxed) || t->wait.reason == WAIT_POOL) {
+		t->place.streak.length *= t->place.streak.reason != COUNT_LEASED_ALONE;
+		return NO_REASON;
+	}
+	if (extend_streak(t, COUNT_LEASED_ALONE, clock_ticks(), MEMORY) < ENOUGH ||
+	    LOAD(&policy.crowded, relaxed) || LOAD(&policy.alone, relaxed) >= MOST_ALONE)
+		return NO_REASON;
+	FETCH(add, &policy.alone, 1, relaxed);
+	return COUNT_LEASED_ALONE;
+}
+
+static enum counter find_reason(struct kthread *self, struct thread *t, enum step step,
+				uint64_t ran, uint64_t used)
+{
+	enum policy mode = LOAD(&policy.mode, relaxed);
+	enum counter reason = NO_REASON;
+
+	if (mode != POLICY_AUTOMATIC)
+		return mode == POLICY_KERNEL ? COUNT_LEASED_POLICY : NO_REASON;
+	if (chaos_strikes())
+		return COUNT_LEASED_CHAOS;
+	if (t->place.hint == HINT_POOL_CALLS)
+		return COUNT_LEASED_CALLS;
+	if (is_longer(ran, SUSPECT_RUN))
+		reason = judge_long_run(self, t, step, ran, used);
+	if (reason == NO_REASON && t->place.hint == HINT_FIRST_RUN && !is_longer(ran, LONG_RUN))
+		reason = judge_first_run(self, t, step);
+	return reason;
+}
+
+static void begin_term(struct kthread *self, uint64_t now)
+{
+	self->lease.began_at = now;
+	self->lease.cpu_at_first = cputime_of(self);
+	self->lease.waits = self->lease.calls = 0;
+	count_stalls(self);
+}
+
+static enum counter judge_term(struct kthread *self, uint64_t now)
+{
+	enum { WAITS_FOR_EACH = 4 };
+	int64_t used = cputime_of(self) - self->lease.cpu_at_first;
+	long waits = self->lease.waits, stalls = count_stalls(self);
+	bool crowded = LOAD(&policy.crowded, relaxed);
+
+	if (self->lease.calls && (long)self->lease.calls * WAITS_FOR_EACH >= waits)
+		return COUNT_LEASED_CALLS;
+	if (stalls < 0) /* then a thread that seldom waits, and yet uses little CPU time, stalls */
+		stalls = !waits && is_longer(now - self->lease.began_at, 2 * used);
+	if (stalls && stalls * WAITS_FOR_EACH >= waits)
+		return COUNT_LEASED_STALLS;
+	if (!crowded && used >= waits * STILL_LONG_RUN)
+		return COUNT_LEASED_COMPUTES;
+	if (!crowded && self->lease.reason == COUNT_LEASED_ALONE &&
+	    is_longer(now - self->lease.began_at, waits * SELDOM))
+		return COUNT_LEASED_ALONE;
+	return NO_REASON;
+}
+
+static bool is_term_over(const struct kthread *self, uint64_t now)
+{
+	return is_longer(now - self->lease.began_at, REVIEW_SPAN);
+}
+
+static bool lease_lasts(struct kthread *self)
+{
+	enum policy mode = LOAD(&policy.mode, relaxed);
+	uint64_t now = clock_ticks();
+
+	if (mode != POLICY_AUTOMATIC)
+		return mode == POLICY_KERNEL;
+	if (LOAD(&self->lease.revoked, relaxed) || chaos_strikes())
+		return false;
+	if (!is_term_over(self, now))
+		return true;
+	if (self->lease.began_at) {
+		enum counter reason = judge_term(self, now);
+
+		if (reason == NO_REASON)
+			return false;
+		self->lease.reason = reason;
+	}
+	begin_term(self, now);
+	return true;
+}
+
+/* Half of a limit on tasks is left for the program's children, and for calls that must block. */
+static unsigned most_leases(void)
+{
+	unsigned most = limits_most_tasks() / 2;
+
+	return LOAD(&policy.mode, relaxed) == POLICY_KERNEL ? most : MIN(most, MOST_LEASES);
+}
+
+static void grant(struct kthread *self, struct thread *t, enum counter reason)
+{
+	unsigned leases = LOAD(&lease_count, relaxed);
+
+	if (leases < most_leases() && lease_begin(self, t, reason)) {
+		if (reason == COUNT_LEASED_COMPUTES || reason == COUNT_LEASED_STALLS)
+			STORE(&policy.shedding, true, relaxed);
+		monitor_notify();
+	} else if (!EXCHANGE(&policy.warned, true, relaxed)) {
+		say("no more than %u threads can have kernel threads: the rest stay virtual",
+		    leases);
+	}
+}
+
+static void note_activity(struct kthread *self, bool waits)
+{
+	self->lease.waits += waits;
+	STORE(&self->lease.activity, LOAD(&self->lease.activity, relaxed) + 1, relaxed);
+}
+
+void policy_place(struct kthread *self, struct thread *t, long step, uint64_t ran, uint64_t used)
+{
+	enum counter reason;
+
+	if (lease_of(t)) {
+		note_activity(self, step == STEP_PARK || step == STEP_YIELD);
+		if (t->place.stays_virtual || !lease_lasts(self))
+			lease_end(t);
+	} else if (!promotion_of(t) && !t->place.stays_virtual &&
+		   (reason = find_reason(self, t, step, ran, used)) != NO_REASON) {
+		t->place.streak.length = 0;
+		grant(self, t, reason);
+	}
+	t->place.hint = HINT_NONE;
+}
+
+void policy_note_pool_call(struct thread *self, uint64_t began)
+{
+	enum { ENOUGH = 4 };
+
+	if (LOAD(&policy.mode, relaxed) != POLICY_AUTOMATIC || self->place.stays_virtual ||
+	    extend_streak(self, COUNT_LEASED_CALLS, began, POOL_CALLS_APART) < ENOUGH)
+		return;
+	self->place.hint = HINT_POOL_CALLS;
+	thread_flag(self, ATTENTION_MOVE);
+}
+
+/* A thread that makes its own calls comes to no switch by itself. */
+static void note_call(struct kthread *k, struct thread *self, bool waits)
+{
+	note_activity(k, waits);
+	if (LOAD(&policy.mode, relaxed) != POLICY_KERNEL && is_term_over(k, clock_ticks()))
+		thread_flag(self, ATTENTION_MOVE);
+}
+
+void policy_note_own_call(struct thread *self)
+{
+	struct kthread *k = lease_of(self);
+
+	if (!k)
+		return;
+	k->lease.calls++;
+	note_call(k, self, false);
+}
+
+long lease_wait_in_call(struct thread *self, long number, const long args[6])
+{
+	struct kthread *k = kthread_self();
+
+	count(COUNT_IO_WAITS);
+	k->sleeps++;
+	if (lease_of(self))
+		note_call(k, self, true);
+	STORE(&k->lease.may_cut, true, relaxed);
+	long result = thread_syscall(self, number, args);
+
+	STORE(&k->lease.may_cut, false, relaxed);
+	return result == -ERESTARTNOINTR && !thread_interrupted(self) ? LEASE_CUT : result;
+}
+
+void policy_note_carrier(bool others_wait, bool runs_briefly)
+{
+	policy.review.looks++;
+	policy.review.waiting += others_wait && runs_briefly;
+	policy.review.brief += runs_briefly;
+}
+
+void policy_note_handoff(void)
+{
+	policy.review.has_strays = true;
+}
+
+bool policy_trusts_stalls(int64_t now)
+{
+	return LOAD(&policy.mode, relaxed) != POLICY_VIRTUAL &&
+	       now >= LOAD(&policy.distrusts_until, relaxed);
+}
+
+bool policy_is_shedding(void)
+{
+	return LOAD(&policy.shedding, relaxed) && EXCHANGE(&policy.shedding, false, relaxed);
+}
+
+/* The kernel shares the CPUs out by kernel thread, so dozens that compute would outvote a carrier
+ * that serves thousands. Back on the carriers, they get half at most. */
+static void review_crowding(int64_t now)
+{
+	enum { FEWEST_LOOKS = 8 };
+	unsigned looks = policy.review.looks;
+
+	if (now - policy.review.crowding_at < 2 * REVIEW_SPAN)
+		return;
+	bool crowded = LOAD(&policy.crowded, relaxed) ? 4 * policy.review.brief >= looks :
+							4 * policy.review.waiting >= 3 * looks;
+
+	STORE(&policy.crowded, crowded && looks >= FEWEST_LOOKS, relaxed);
+	policy.review.looks = policy.review.waiting = policy.review.brief = 0;
+	policy.review.crowding_at = now;
+}
+
+/* Only then is it kicked: a kick would restart a page fault that it waits in. */
+static bool is_computing(struct kthread *k)
+{
+	int64_t cpu = cputime_of(k), used = cpu - k->lease.seen.cpu;
+	uint64_t run = LOAD(&k->switched_at, relaxed);
+	bool same_run = run == k->lease.seen.run;
+
+	k->lease.seen.cpu = cpu;
+	k->lease.seen.run = run;
+	return same_run && used >= LONG_RUN;
+}
+
+static void review_lease(struct kthread *k, struct thread *t, int64_t now)
+{
+	enum policy mode = LOAD(&policy.mode, relaxed);
+	uint32_t activity = LOAD(&k->lease.activity, relaxed);
+	bool waits = !LOAD(&k->current, relaxed) || LOAD(&k->lease.may_cut, relaxed);
+
+	if (activity != k->lease.seen.activity || !waits)
+		k->lease.seen.active_at = now;
+	k->lease.seen.activity = activity;
+	if (mode == POLICY_KERNEL || k->lease.tied)
+		return;
+	if (waits ? mode == POLICY_VIRTUAL || now - k->lease.seen.active_at >= MEMORY :
+		    (mode == POLICY_VIRTUAL || LOAD(&policy.crowded, relaxed)) && is_computing(k))
+		lease_revoke(k, t);
+}
+
+static void review_kthreads(int64_t now)
+{
+	unsigned alone = 0;
+
+	policy.review.has_strays = false;
+	for (struct kthread *k = kthread_first(); k; k = k->next) {
+		struct thread *leased = LOAD(&k->lease.thread, acquire);
+		struct thread *t = LOAD(&k->current, relaxed);
+
+		if (leased) {
+			alone += k->lease.reason == COUNT_LEASED_ALONE;
+			review_lease(k, leased, now);
+		} else if (t && k->role == KTHREAD_CARRIER && !kthread_holds_carrier(k) &&
+			   LOAD(&k->phase, relaxed) != PHASE_IN_KERNEL) {
+			policy.review.has_strays = true;
+			thread_flag(t, ATTENTION_PREEMPT);
+			if (is_computing(k))
+				kthread_kick_politely(k);
+		}
+	}
+	STORE(&policy.alone, alone, relaxed);
+}
+
+void policy_apply(void)
+{
+	enum policy mode = LOAD(&options.policy, relaxed);
+
+	if (mode == LOAD(&policy.mode, relaxed) && LOAD(&sched_long_run, relaxed))
+		return;
+	STORE(&policy.mode, mode <= POLICY_KERNEL ? mode : POLICY_AUTOMATIC, relaxed);
+	STORE(&sched_long_run,
+	      mode == POLICY_VIRTUAL		     ? UINT64_MAX :
+	      mode == POLICY_KERNEL || options.chaos ? 1 :
+						       clock_ticks_in(SUSPECT_RUN),
+	      relaxed);
+}
+
+int64_t policy_review(int64_t now, bool carriers_active)
+{
+	bool has_leases = LOAD(&lease_count, seq_cst);
+
+	policy_apply();
+	if (now - policy.review.at >= REVIEW_SPAN) {
+		policy.review.at = now;
+		review_crowding(now);
+		if (has_leases || policy.review.has_strays || LOAD(&policy.alone, relaxed))
+			review_kthreads(now);
+	}
+	if (carriers_active || policy.review.has_strays)
+		return policy.review.at + REVIEW_SPAN;
+	return has_leases ? now + IDLE_REVIEW_SPAN : NEVER;
+}

@@ -1,0 +1,43 @@
+/* policy.h - which threads get a lease (lease.h), because the kernel serves them better.
+ *
+ *   reason     begins when the thread                       lasts while it
+ *   computes   is preempted, or runs long twice in a row    runs long, and carriers are not crowded
+ *   stalls     blocks where the runtime cannot see          does so about as often as it waits
+ *   calls      makes one call on the pool after another     makes such calls as often as it waits
+ *   alone      is time and again all that a carrier woke for  waits seldom, and nothing is crowded
+ *
+ * Each needs more to begin than to last, and is reviewed only every 20 ms, so a thread does not
+ * flap. A lease that is not used ends too. */
+#pragma once
+
+#include "sched/switch.h"
+
+enum { MOST_LEASES = 1024 };
+
+/* The place hook: at a switch of a thread that may have reason to move. `ran` is the length of the
+ * run, and `used` the CPU time in it, both in ticks. */
+void policy_place(struct kthread *self, struct thread *t, long step, uint64_t ran, uint64_t used);
+/* After the pool has made a call for the thread, which asked at `began`. */
+void policy_note_pool_call(struct thread *self, uint64_t began);
+/* A leased thread makes a call itself, for which a virtual one would use the pool. */
+void policy_note_own_call(struct thread *self);
+/* From a fiber of a thread that has a kernel thread to itself: a call in which a virtual one would
+ * park. It must move nothing if a signal ends it. LEASE_CUT: it is to park after all. */
+long lease_wait_in_call(struct thread *self, long number, const long args[6]);
+enum { LEASE_CUT = -EAGAIN - 4096 };
+
+/* Takes up options.policy. At activation; afterwards policy_review() does it. */
+void policy_apply(void);
+
+/* The rest is for the monitor. */
+
+/* At each look at a carrier that is awake. */
+void policy_note_carrier(bool others_wait, bool runs_briefly);
+/* A carrier has been taken from a thread that may go on running. */
+void policy_note_handoff(void);
+/* May a holder that merely gets no CPU time be taken for one that is blocked? */
+bool policy_trusts_stalls(int64_t now);
+/* Have threads left the carriers since the last time, as more in their queues then may? */
+bool policy_is_shedding(void);
+/* Applies a new policy, and ends the leases that are due. Returns when to come back. */
+int64_t policy_review(int64_t now, bool carriers_active);
