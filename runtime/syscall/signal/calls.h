@@ -18,6 +18,7 @@ long call_rt_tgsigqueueinfo(struct thread *self);
 
 long call_timer_create(struct thread *self);
 long call_timer_settime(struct thread *self);
+long call_timer_gettime(struct thread *self);
 long call_timer_getoverrun(struct thread *self);
 long call_timer_delete(struct thread *self);
 long call_setitimer(struct thread *self);

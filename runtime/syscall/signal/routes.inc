@@ -20,5 +20,6 @@
 [SYS_setitimer]			= { WATCHED(call_setitimer) },
 [SYS_timer_create]		= { EMULATED_BLOCKING(call_timer_create) },
 [SYS_timer_settime]		= { EMULATED(call_timer_settime) },
+[SYS_timer_gettime]		= { EMULATED(call_timer_gettime) },
 [SYS_timer_getoverrun]		= { EMULATED(call_timer_getoverrun) },
 [SYS_timer_delete]		= { EMULATED(call_timer_delete) },

@@ -323,7 +323,10 @@ static struct thread *choose_running(sigbits bit)
 			return t;
 		}
 		in_call = accepts_signal(t, &bit) ? t : in_call;
-		k = k->next ? k->next : first;
+		if (!(k = k->next)) { /* once only: `start` may have left the roster */
+			k = first;
+			first = NULL;
+		}
 		if (k == start)
 			break;
 	}
@@ -479,6 +482,7 @@ void signals_discard(int signal)
 
 	signal_take_from_slot(signal, &dropped);
 	thread_search(discard_in, &signal);
+	timers_note_discard(signal);
 }
 
 void signals_cancel_opposites(int signal)

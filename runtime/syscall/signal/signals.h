@@ -175,7 +175,11 @@ bool timer_note_expiry(const siginfo_t *info);
 void timers_forward(void);
 /* Is there a timer that signals or measures a thread? */
 bool timers_in_use(void);
-void timer_note_delivery(const struct signal_info *info);
+void timer_note_delivery(struct signal_info *info);
+/* After pending signals of this number were thrown away. */
+void timers_note_discard(int signal);
+/* Before a seccomp filter, which may forbid the call that starts a resting timer again. */
+void timers_forbid_rest(void);
 
 /* signal_relay.c: signals that the kernel holds for a promoted kernel thread. */
 void signal_relay_look(void);

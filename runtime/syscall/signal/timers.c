@@ -1,6 +1,9 @@
 /* timers.c - POSIX timers that signal a thread or measure one.
  * The kernel runs every timer. One for a thread signals the keeper instead, with the kick signal,
- * and the keeper passes that on. A thread whose clock is to drive a timer is promoted. */
+ * and the keeper passes that on. A thread whose clock is to drive a timer is promoted.
+ *
+ * Linux rearms a periodic timer only when its signal is taken. So one whose signal is still
+ * pending, or whose thread has ended, *rests*: it is stopped, and the clock tells its expiries. */
 #include <sys/utsname.h>
 
 #include "base/memory.h"
@@ -29,6 +32,12 @@ struct thread_timer {
 	_Atomic bool due; /* it was started, and no expiry has been noted since */
 	bool is_stopping; /* a call that changes it waits for the keeper */
 	struct thread_timer *next_expired;
+	struct {
+		int64_t span; /* 0 unless the timer can rest */
+		int64_t next; /* the first expiry that is not counted yet */
+		clockid_t clock;
+		bool rests;
+	} period;
 };
 
 static PER_ACTIVATION struct {
@@ -40,6 +49,8 @@ static PER_ACTIVATION struct {
 	struct list unused, chains[CHAINS];
 	struct thread_timer *_Atomic expired;
 	_Atomic bool forwarding;
+	bool none_may_rest;
+	_Atomic unsigned resting;
 } timers;
 
 static struct list *chain_of(int id)
@@ -135,17 +146,78 @@ static struct thread *lock_target_locked(const struct thread_timer *timer)
 	return NULL;
 }
 
+static int64_t expiry_after(const struct thread_timer *timer, int64_t now)
+{
+	int64_t next = timer->period.next, span = timer->period.span;
+
+	return now < next ? next : time_add(now - (now - next) % span, span);
+}
+
+/* Of a periodic timer, since it was last asked. */
+static uint64_t count_expiries(struct thread_timer *timer)
+{
+	int64_t now = clock_read(timer->period.clock), first = timer->period.next;
+
+	timer->period.next = expiry_after(timer, now);
+	return now < first ? 0 : (now - first) / timer->period.span + 1;
+}
+
+static struct itimerspec setting_at_rest(const struct thread_timer *timer)
+{
+	int64_t now = clock_read(timer->period.clock);
+
+	return (struct itimerspec){ time_to_timespec(timer->period.span),
+				    time_to_timespec(MAX(expiry_after(timer, now) - now, 1)) };
+}
+
+static void note_rest(struct thread_timer *timer, bool rests)
+{
+	FETCH(add, &timers.resting, rests - timer->period.rests, seq_cst);
+	timer->period.rests = rests;
+}
+
+static void rest_locked(struct thread_timer *timer)
+{
+	ASSERT_LOCKED(&timers.lock);
+	if (timer->period.span && !timer->is_stopping && !timers.none_may_rest)
+		note_rest(timer, !sys(SYS_timer_settime, timer->id, 0, &(struct itimerspec){ 0 }));
+}
+
+/* Returns the expiries that it has missed. */
+static uint64_t end_rest_locked(struct thread_timer *timer)
+{
+	ASSERT_LOCKED(&timers.lock);
+	if (!timer->period.rests)
+		return 0;
+	uint64_t missed = count_expiries(timer);
+	bool absolute = timer->period.clock == timer->kernel_clock;
+	int64_t value = timer->period.next - (absolute ? 0 : clock_read(timer->period.clock));
+	struct itimerspec setting = { time_to_timespec(timer->period.span),
+				      time_to_timespec(MAX(value, 1)) };
+
+	sys(SYS_timer_settime, timer->id, absolute ? TIMER_ABSTIME : 0, &setting);
+	note_rest(timer, false);
+	return missed;
+}
+
 /* As in the kernel, a timer has one signal pending at most, and counts the rest as overruns. */
 static void pass_on_locked(struct thread_timer *timer, uint64_t expiries)
 {
 	ASSERT_LOCKED(&timers.lock);
-	struct thread *t = expiries ? lock_target_locked(timer) : NULL;
+	if (!expiries)
+		return;
+	struct thread *t = lock_target_locked(timer);
 	siginfo_t full = { .si_signo = timer->signal, .si_code = SI_TIMER };
 
-	if (!t)
+	if (!t) {
+		rest_locked(timer);
 		return;
+	}
 	struct signal_info *queued = signal_of_timer_locked(t, timer->id);
 	uint64_t overrun = expiries - 1;
+
+	if (queued) /* under the thread's lock, so that whoever removes the signal sees it */
+		rest_locked(timer);
 
 	if (queued)
 		overrun += 1 + (uint64_t)signal_info_expand(queued).si_overrun;
@@ -175,7 +247,11 @@ void timers_forward(void)
 	     timer = next) {
 		next = timer->next_expired;
 		STORE(&timer->listed, false, seq_cst);
-		pass_on_locked(timer, EXCHANGE(&timer->expiries, 0, seq_cst));
+		uint64_t expiries = EXCHANGE(&timer->expiries, 0, seq_cst);
+
+		if (expiries && timer->period.span) /* the kernel's count may overlap a rest */
+			expiries = count_expiries(timer);
+		pass_on_locked(timer, expiries);
 	}
 	STORE(&timers.forwarding, false, seq_cst);
 	unlock_and_wake(&timers.lock);
@@ -186,16 +262,44 @@ bool timers_in_use(void)
 	return LOAD(&timers.in_use, seq_cst);
 }
 
-void timer_note_delivery(const struct signal_info *info)
+void timer_note_delivery(struct signal_info *info)
 {
 	siginfo_t full = signal_info_expand(info);
 
 	lock(&timers.lock);
 	struct thread_timer *timer = find_locked(full.si_timerid);
 
-	if (timer)
-		timer->overrun = full.si_overrun;
+	if (timer) {
+		uint64_t overrun = full.si_overrun + end_rest_locked(timer);
+
+		if (timer->period.span) /* the keeper may be late */
+			overrun += count_expiries(timer);
+		timer->overrun = full.si_overrun = (int)MIN(overrun, INT32_MAX);
+		*info = signal_info_from(&full);
+	}
 	unlock(&timers.lock);
+}
+
+void timers_note_discard(int signal)
+{
+	if (!LOAD(&timers.resting, seq_cst))
+		return;
+	lock(&timers.lock);
+	for (unsigned i = 0; i < CHAINS; i++)
+		LIST_FOR_EACH(timer, &timers.chains[i], struct thread_timer, link)
+			if (timer->signal == signal)
+				end_rest_locked(timer);
+	unlock(&timers.lock);
+}
+
+void timers_forbid_rest(void)
+{
+	lock_deferring_wakes(&timers.lock);
+	timers.none_may_rest = true;
+	for (unsigned i = 0; i < CHAINS && LOAD(&timers.resting, relaxed); i++)
+		LIST_FOR_EACH(timer, &timers.chains[i], struct thread_timer, link)
+			pass_on_locked(timer, end_rest_locked(timer));
+	unlock_and_wake(&timers.lock);
 }
 
 /* From Linux 6.13 on, setting or deleting a timer takes back its pending signal. */
@@ -220,6 +324,7 @@ static void forget_expiries_locked(struct thread_timer *timer)
 
 	STORE(&timer->expiries, 0, seq_cst);
 	timer->overrun = 0;
+	timer->period.span = 0;
 	if (queued && kernel_drops_stale_signals())
 		signal_remove_locked(t, queued);
 	if (t)
@@ -270,6 +375,9 @@ static struct thread_timer *lock_and_stop(int id, struct itimerspec *old)
 	if (!timer || !timer->target)
 		return timer;
 	sys(SYS_timer_settime, id, 0, &stopped, old);
+	if (timer->period.rests)
+		*old = setting_at_rest(timer);
+	note_rest(timer, false);
 	/* One that expires during the call has 1 ns left. */
 	bool has_expired =
 		EXCHANGE(&timer->due, false, seq_cst) && time_from_timespec(old->it_value) <= 1;
@@ -390,6 +498,21 @@ static void shift_to_kernel_clock(const struct thread_timer *timer, struct times
 	*time = time_to_timespec(MAX(shifted, 1));
 }
 
+/* Before the kernel starts the timer, so that its signal never precedes the expiry noted here. */
+static void note_period(struct thread_timer *timer, const struct itimerspec *setting, bool absolute)
+{
+	clockid_t clock = timer->kernel_clock;
+
+	if (is_zero(setting->it_value) || !is_sleep_clock(clock))
+		return;
+	if (!absolute && clock == CLOCK_REALTIME) /* setting the clock does not affect a span */
+		clock = CLOCK_MONOTONIC;
+	timer->period.clock = clock;
+	timer->period.span = time_from_timespec(setting->it_interval);
+	timer->period.next =
+		time_add(absolute ? 0 : clock_read(clock), time_from_timespec(setting->it_value));
+}
+
 long call_timer_settime(struct thread *self)
 {
 	struct itimerspec setting, old = { 0 };
@@ -405,8 +528,10 @@ long call_timer_settime(struct thread *self)
 		shift_to_kernel_clock(timer, &setting.it_value);
 	if (timer)
 		forget_expiries_locked(timer);
-	if (relayed)
+	if (relayed) {
+		note_period(timer, &setting, ARG(self, 1) & TIMER_ABSTIME);
 		STORE(&timer->due, !is_zero(setting.it_value), seq_cst);
+	}
 	long result =
 		sys(SYS_timer_settime, ARG(self, 0), ARG(self, 1), &setting, relayed ? NULL : &old);
 
@@ -414,6 +539,22 @@ long call_timer_settime(struct thread *self)
 	if (!result && ARG(self, 3))
 		result = USER_WRITE(ARG(self, 3), &old);
 	return signals_catch_up(result);
+}
+
+long call_timer_gettime(struct thread *self)
+{
+	struct itimerspec setting;
+
+	if (!timers_in_use())
+		return call_directly(self);
+	lock(&timers.lock);
+	struct thread_timer *timer = find_locked(INT_ARG(self, 0));
+	long result = sys(SYS_timer_gettime, ARG(self, 0), &setting);
+
+	if (timer && timer->period.rests)
+		setting = setting_at_rest(timer);
+	unlock(&timers.lock);
+	return result ? result : USER_WRITE(ARG(self, 1), &setting);
 }
 
 long call_timer_getoverrun(struct thread *self)

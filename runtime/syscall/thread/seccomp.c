@@ -12,6 +12,7 @@
 #include "sched/kernel/promote.h"
 #include "sched/kernel/roster.h"
 #include "syscall/file/calls.h"
+#include "syscall/signal/signals.h"
 #include "syscall/thread/calls.h"
 #include "syscall/thread/last_thread.h"
 #include "syscall/thread/rights.h"
@@ -213,6 +214,7 @@ static long add_filter(struct thread *self, const struct sock_fprog *given, long
 	filter_release(draft->filter);
 	draft->filter = filter;
 	fences_make_plain();
+	timers_forbid_rest();
 	STORE(&filters.any_known, true, release);
 	STORE(&sys_is_forbidden, is_forbidden, seq_cst);
 	return install(self, draft, flags);

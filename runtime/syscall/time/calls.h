@@ -8,6 +8,8 @@ long call_clock_nanosleep(struct thread *self);
 long call_clock_gettime(struct thread *self);
 long call_clock_getres(struct thread *self);
 long call_getrusage(struct thread *self);
+/* Is it one of those that tell the time, and on which the runtime can wait? */
+bool is_sleep_clock(clockid_t clock);
 /* The id of the thread that a clock measures, or 0 if it is some other clock. */
 pid_t measured_thread(struct thread *self, clockid_t clock);
 /* In nanoseconds, or -EINVAL if there is no such thread. */

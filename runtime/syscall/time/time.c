@@ -9,6 +9,10 @@
 
 enum { CLOCK_OF_THREAD = 4, CLOCK_KIND_MASK = 3, CLOCK_OF_DESCRIPTOR = 3, CLOCK_ID_SHIFT = 3 };
 
+/* Long enough for an idle kernel thread to get as far as sleeping, where Linux adds the timer
+ * slack. With less, a loop that backs off by sleeping would spin. */
+#define SHORTEST_SLEEP (10 * MICROSECOND)
+
 static struct timespec *remainder_address(struct thread *self)
 {
 	if (self->call == SYS_nanosleep)
@@ -43,16 +47,21 @@ static long sleep_on(struct thread *self, clockid_t clock, bool absolute, const 
 		return result;
 	if (!absolute && clock == CLOCK_REALTIME) /* setting the clock does not affect a span */
 		clock = CLOCK_MONOTONIC;
-	wait_begin(self, WAIT_SLEEP, clock, absolute ? time : time_add(clock_read(clock), time));
-	/* Programs sleep for no time to let others run. */
-	if (!absolute && time < MICROSECOND * 2)
-		return step_then(self, STEP_YIELD, keep_sleeping);
+	if (!absolute)
+		time = time_add(clock_read(clock), MAX(time, SHORTEST_SLEEP));
+	wait_begin(self, WAIT_SLEEP, clock, time);
 	return keep_sleeping(self);
 }
 
 long call_nanosleep(struct thread *self)
 {
 	return sleep_on(self, CLOCK_MONOTONIC, false, POINTER_ARG(self, 0));
+}
+
+bool is_sleep_clock(clockid_t clock)
+{
+	return clock == CLOCK_MONOTONIC || clock == CLOCK_REALTIME || clock == CLOCK_BOOTTIME ||
+	       clock == CLOCK_TAI;
 }
 
 pid_t measured_thread(struct thread *self, clockid_t clock)
@@ -112,8 +121,7 @@ long call_clock_nanosleep(struct thread *self)
 {
 	clockid_t clock = INT_ARG(self, 0);
 
-	if (clock == CLOCK_MONOTONIC || clock == CLOCK_REALTIME || clock == CLOCK_BOOTTIME ||
-	    clock == CLOCK_TAI)
+	if (is_sleep_clock(clock))
 		return sleep_on(self, clock, ARG(self, 1) & TIMER_ABSTIME, POINTER_ARG(self, 2));
 	return thread_call_blocking(self, clock < 0 && measured_thread(self, clock) ?
 						  sleep_on_thread_clock :

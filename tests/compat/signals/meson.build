@@ -10,6 +10,7 @@ cases = {
   'ignored_stays_dropped.c': 'priority',
   'profile_sample_owner.c': '',
   'shared_handlers.c': 'process',
+  'short_sleep_sleeps.c': '',
   'signal_before_input.c': '',
   'signal_before_tcp_data.c': '',
   'signal_owner_thread.c': 'tracing',
@@ -21,4 +22,5 @@ cases = {
   'thread_timer_stops.c': '',
   'timer_change_is_clean.c': '',
   'timer_outlives_thread.c': '',
+  'timer_pending_idle.c': '',
 }
