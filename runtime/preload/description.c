@@ -21,7 +21,7 @@ EXPORTED const struct description_entry weft_description[] = {
 	{ DESCRIPTION_MAGIC, DESCRIPTION_VERSION },
 	ADDRESS("active", &arch_active),
 	ADDRESS("policy", &options.policy),
-	ADDRESS("first_kthread", &kthread_roster),
+	ADDRESS("first_kthread", &kthread_records),
 	ADDRESS("chunk_count", &thread_records.chunk_count),
 	ADDRESS("chunks", &thread_records.chunks[0].objects),
 
@@ -49,7 +49,7 @@ EXPORTED const struct description_entry weft_description[] = {
 	CONTEXT_REGISTERS(REGISTER),
 
 	/* A kernel thread's GS base is its record. */
-	FIELD("kthread.next", kthread, next),
+	FIELD("kthread.next", kthread, older),
 	FIELD("kthread.tid", kthread, tid),
 	FIELD("kthread.role", kthread, role),
 	FIELD("kthread.current", kthread, current),

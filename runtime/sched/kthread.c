@@ -9,6 +9,7 @@ enum { BELL_QUIET, BELL_RUNG, BELL_ASLEEP, BELL_IN_CALL = 4 };
 PER_ACTIVATION pid_t process_id;
 PER_ACTIVATION _Atomic bool kicks_may_fail;
 PER_ACTIVATION struct kthread *_Atomic kthread_roster;
+PER_ACTIVATION struct kthread *_Atomic kthread_records;
 
 void kthread_set_name(const char *name)
 {
@@ -109,7 +110,7 @@ uint64_t counter_total(enum counter counter)
 {
 	uint64_t total = 0;
 
-	for (struct kthread *k = kthread_first(); k; k = k->next)
+	for (struct kthread *k = LOAD(&kthread_records, acquire); k; k = k->older)
 		total += LOAD(&k->counters.values[counter], relaxed);
 	return total;
 }

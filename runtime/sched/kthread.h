@@ -125,8 +125,10 @@ struct kthread {
 	_Atomic bool ends_thread; /* it is in a thread's exit call */
 	bool own_descriptors;	  /* it has left the table that the others share */
 	bool alive;		  /* under the roster's lock */
+	bool on_roster;		  /* likewise */
 	void (*main)(struct kthread *self);
-	struct kthread *next, *next_unused;
+	struct kthread *_Atomic next;
+	struct kthread *older, *newer, *next_unused; /* among all records */
 	struct {
 		struct link link;
 		bool listed; /* under the supply's lock */
@@ -156,10 +158,12 @@ struct kthread {
 };
 
 extern pid_t process_id;
-extern struct kthread *_Atomic kthread_roster; /* read it with kthread_first() */
+extern struct kthread *_Atomic kthread_roster;	/* read it with kthread_first() */
+extern struct kthread *_Atomic kthread_records; /* all, with their counts: the rest are `older` */
 
 void kthread_set_name(const char *name);
-/* The newest record; the rest follow by `next`. */
+/* The newest record on the roster; the rest follow by `next`. A walk needs no lock. It meets each
+ * kernel thread that lives throughout just once, and perhaps some that have ended. */
 struct kthread *kthread_first(void);
 
 /* Sleeps until rung or until the deadline. A ring is remembered, and early returns happen. */

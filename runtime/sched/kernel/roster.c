@@ -15,8 +15,52 @@ enum { STACK_BYTES = 96 * KIB, SIGNAL_STACK_BYTES = KTHREAD_STACKS_BYTES - STACK
  */
 static PER_ACTIVATION struct {
 	LOCK(roster) lock;
+	struct kthread *ending; /* still on the roster, and perhaps on their stacks */
 	struct kthread *unused;
 } roster;
+
+static char *stacks_of(struct kthread *k)
+{
+	return (char *)k - KTHREAD_STACKS_BYTES;
+}
+
+/* The roster is in the order of age, so that a record's return cannot lead a walk back. */
+static struct kthread *_Atomic *place_of_locked(struct kthread *k)
+{
+	ASSERT_LOCKED(&roster.lock);
+	do
+		k = k->newer;
+	while (k && !k->on_roster);
+	return k ? &k->next : &kthread_roster;
+}
+
+static void enrol_locked(struct kthread *k)
+{
+	ASSERT_LOCKED(&roster.lock);
+	struct kthread *_Atomic *place = place_of_locked(k);
+
+	STORE(&k->next, LOAD(place, relaxed), release);
+	STORE(place, k, release);
+	k->on_roster = true;
+}
+
+/* Each keeps its `next`, for a walk that stands on it. */
+static void retire_ended_locked(void)
+{
+	ASSERT_LOCKED(&roster.lock);
+	for (struct kthread **at = &roster.ending, *k; (k = *at);) {
+		if (LOAD(&k->tid, acquire)) {
+			at = &k->next_unused;
+			continue;
+		}
+		*at = k->next_unused;
+		STORE(place_of_locked(k), LOAD(&k->next, relaxed), release);
+		k->on_roster = false;
+		pages_release(stacks_of(k), KTHREAD_STACKS_BYTES);
+		k->next_unused = roster.unused;
+		roster.unused = k;
+	}
+}
 
 static struct kthread *map_record(enum kthread_role role)
 {
@@ -29,8 +73,11 @@ static struct kthread *map_record(enum kthread_role role)
 	k->cpu = (struct cpu){ .self = &k->cpu, .stack = k };
 	k->role = role;
 	lock(&roster.lock);
-	k->next = LOAD(&kthread_roster, relaxed);
-	STORE(&kthread_roster, k, release);
+	k->older = LOAD(&kthread_records, relaxed);
+	if (k->older)
+		k->older->newer = k;
+	STORE(&kthread_records, k, release);
+	enrol_locked(k);
 	unlock(&roster.lock);
 	return k;
 }
@@ -40,10 +87,12 @@ struct kthread *kthread_new(enum kthread_role role)
 	unsigned attempts = 0;
 
 	lock(&roster.lock);
-	struct kthread *k = roster.unused;
+	struct kthread **from = roster.ending ? &roster.ending : &roster.unused, *k = *from;
 
 	if (k)
-		roster.unused = k->next_unused;
+		*from = k->next_unused;
+	if (k && !k->on_roster)
+		enrol_locked(k);
 	unlock(&roster.lock);
 	if (!k)
 		return map_record(role);
@@ -58,15 +107,16 @@ struct kthread *kthread_new(enum kthread_role role)
 static void give_back_locked(struct kthread *k)
 {
 	ASSERT_LOCKED(&roster.lock);
+	retire_ended_locked();
 	k->alive = false;
-	k->next_unused = roster.unused;
-	roster.unused = k;
+	k->next_unused = roster.ending;
+	roster.ending = k;
 }
 
 static void settle_in(struct kthread *k)
 {
 	stack_t signal_stack = {
-		.ss_sp = (char *)k - STACK_BYTES - SIGNAL_STACK_BYTES,
+		.ss_sp = stacks_of(k),
 		.ss_size = SIGNAL_STACK_BYTES,
 	};
 
@@ -94,7 +144,6 @@ void kthread_exit(void)
 		give_back_locked(k);
 	}
 	unlock(&roster.lock);
-	pages_release((char *)k - STACK_BYTES - SIGNAL_STACK_BYTES, SIGNAL_STACK_BYTES);
 	for (;;)
 		sys(SYS_exit, 0);
 }

@@ -1,5 +1,6 @@
 cases = {
   'address_space_after_burst.c': 'process',
+  'burst_memory_returns.c': '',
   'clone_thread_options.c': 'inherited',
   'clone_vm_no_leak.c': 'process',
   'fork_generations.c': 'process',
