@@ -133,7 +133,7 @@ static void move_to_orphan_locked(struct closing *c)
 	int copy = -1;
 
 	LIST_FOR_EACH(w, &c->d->waiters, struct io_waiter, link) {
-		if (!w->awaited || !(is_parked(w) || is_in_kernel(c, w)))
+		if (!w->awaited || w->in_own_poll || !(is_parked(w) || is_in_kernel(c, w)))
 			continue;
 		if (!orphan && (copy = make_locked_orphan(c)) < 0)
 			return;

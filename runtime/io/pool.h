@@ -16,6 +16,12 @@ struct pool_call {
 /* No worker can be had, or the thread must use its own kernel thread. */
 enum { POOL_DECLINED = -ENOSYS - 4096 };
 
+/* Has it a kernel thread to block? A wait that can be cancelled must park all the same. */
+static inline bool thread_waits_unaided(struct thread *self)
+{
+	return thread_has_kthread(self) && !self->wait.has_context;
+}
+
 /* From a fiber. Returns the call's result, or POOL_DECLINED. */
 long pool_make_call(struct thread *self, struct pool_call *call);
 /* From a fiber. The thread's signals interrupt the call as they would in the kernel. */

@@ -3,10 +3,15 @@
 #include "io/ring.h"
 
 #include <liburing.h>
+#include <sys/resource.h>
 
 #include "arch/vectors.h"
 #include "base/memory.h"
+#include "io/fd/descriptor.h"
+#include "sched/kernel/supply.h"
 #include "sched/wait.h"
+
+#define PAUSE_TICKS clock_ticks_in(SECOND)
 
 /* Rings count against RLIMIT_MEMLOCK, so they are small. */
 enum { BATCH_ENTRIES = 32 };
@@ -16,6 +21,8 @@ enum { LONG_QUEUE = 160 };
 struct ring {
 	struct io_uring ring;
 	unsigned batched;
+	uint64_t paused_until;
+	long slow_faults; /* of its kernel thread, when that last lost its carrier in a batch */
 	_Atomic bool flushing;
 };
 
@@ -100,9 +107,12 @@ long ring_transfer(struct thread *self, struct operation *operation)
 
 	/* A small batch costs more than plain calls, and threads that compute make only small ones.
 	 * Behind a long queue the thread would come back late, and out of the cache. */
-	if (!c || (waiting < 2 && !LOAD(&c->batch, relaxed)) || waiting > LONG_QUEUE ||
-	    clock_ticks() - LOAD(&k->switched_at, relaxed) > BRIEF_TICKS ||
-	    LOAD(&forbidden, relaxed))
+	if (!c || (waiting < 2 && !LOAD(&c->batch, relaxed)) || waiting > LONG_QUEUE)
+		return RING_DECLINED;
+	uint64_t now = clock_ticks();
+
+	if (now - LOAD(&k->switched_at, relaxed) > BRIEF_TICKS || now < k->ring->paused_until ||
+	    LOAD(&forbidden, relaxed) || LOAD(&process_serves_pages, relaxed))
 		return RING_DECLINED;
 	if (unlikely(keys_read() != KEYS_INITIAL)) /* a batch runs with those */
 		return RING_DECLINED;
@@ -160,8 +170,10 @@ static void submit_transfers(struct ring *io)
 {
 	if (!io_uring_sq_ready(&io->ring))
 		return;
+	carrier_expose(kthread_self());
 	int submitted = io_uring_submit(&io->ring);
 
+	carrier_cover(kthread_self());
 	count(COUNT_RING_BATCHES);
 	decline_unsubmitted(&io->ring);
 	for (int left = submitted - (int)reap(&io->ring); left > 0; left -= (int)reap(&io->ring))
@@ -194,14 +206,26 @@ static void submit_batch(struct ring *io, struct operation *operation)
 	io->batched = 0;
 }
 
+/* The kernel thread may also just have been short of a CPU. */
+static void pause_after_slow_fault(struct ring *io)
+{
+	struct rusage usage = { 0 };
+
+	sys(SYS_getrusage, RUSAGE_THREAD, &usage);
+	if (usage.ru_majflt != io->slow_faults)
+		io->paused_until = clock_ticks() + PAUSE_TICKS;
+	io->slow_faults = usage.ru_majflt;
+}
+
 void ring_flush(struct carrier *c)
 {
 	struct operation *batch = take_batch_in_order(c);
-	struct ring *io = kthread_self()->ring;
+	struct kthread *self = kthread_self();
+	struct ring *io = self->ring;
 
 	if (io) {
 		STORE(&io->flushing, true, seq_cst);
-		if (!LOAD(&forbidden, seq_cst)) {
+		if (!LOAD(&forbidden, seq_cst) && !LOAD(&process_serves_pages, seq_cst)) {
 			submit_batch(io, batch);
 			batch = NULL;
 		}
@@ -210,5 +234,9 @@ void ring_flush(struct carrier *c)
 	for (struct operation *next; batch; batch = next) {
 		next = batch->next;
 		complete(batch, RING_DECLINED);
+	}
+	if (io && unlikely(!self->carrier)) { /* the next holder looks for work afresh */
+		pause_after_slow_fault(io);
+		supply_stand_down(self);
 	}
 }

@@ -1,7 +1,10 @@
 /* ring.h - each carrier's io_uring, for batches of socket transfers.
  * Invariant: every request ends inside the call that submits it. One that stayed pending would end
  * as task work, which the kernel counts as a signal: it cuts short the carrier's next getrandom or
- * large write. So file operations go to the pool. */
+ * large write. So file operations go to the pool.
+ * A transfer that waits for a page holds up its whole batch, whose results the kernel posts at the
+ * end. The monitor rescues the carrier, but not those threads. So a process that serves pages
+ * itself makes no batches, and others pause after such a wait. */
 #pragma once
 
 #include <linux/io_uring.h>
@@ -34,4 +37,5 @@ long ring_transfer(struct thread *self, struct operation *operation);
 
 /* The scheduler's hooks. */
 void ring_prepare_holder(struct kthread *self);
+/* Does not return if the monitor has taken the carrier meanwhile. */
 void ring_flush(struct carrier *c);

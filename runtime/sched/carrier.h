@@ -28,6 +28,8 @@ struct carrier {
 	uint64_t housekeeping_at, woke_others_at;
 	int64_t hog_turn_at;
 	struct operation *_Atomic batch;
+	_Atomic uint32_t exposures; /* grows with each carrier_expose() */
+	struct kthread *_Atomic exposed_by;
 	struct kthread *first_holder; /* has its ring, which cannot change hands */
 	/* That one again, while it waits to have the carrier back. */
 	struct kthread *_Atomic successor;
@@ -46,6 +48,7 @@ struct carrier {
 		struct kthread *holder;
 		int64_t at, cpu;
 		unsigned stalls;
+		uint32_t exposures;
 	} seen; /* the monitor's own */
 
 	struct runq queue CACHE_ALIGNED;
@@ -62,6 +65,7 @@ static inline struct carrier *carrier_self(void)
 
 static inline void carrier_set_holder(struct carrier *c, struct kthread *k)
 {
+	STORE(&c->exposed_by, NULL, relaxed);
 	STORE(&c->holder, k, relaxed);
 	STORE(&c->owner, (uintptr_t)k, release);
 }
@@ -92,6 +96,28 @@ static inline void carrier_release(struct kthread *self)
 {
 	/* Hands the carrier's state to carrier_seize(), and so to the next holder. */
 	STORE(&self->released, true, release);
+}
+
+/* Between threads, around an access to the program's memory, which may wait for a page. */
+static inline void carrier_expose(struct kthread *self)
+{
+	struct carrier *c = self->carrier;
+
+	if (!c)
+		return;
+	STORE(&c->exposures, LOAD(&c->exposures, relaxed) + 1, relaxed);
+	STORE(&c->exposed_by, self, relaxed);
+	carrier_release(self);
+}
+
+/* NULL if the kernel thread has no carrier, or no longer has one. */
+static inline struct carrier *carrier_cover(struct kthread *self)
+{
+	struct carrier *c = carrier_acquire(self);
+
+	if (c)
+		STORE(&c->exposed_by, NULL, relaxed);
+	return c;
 }
 
 /* For the monitor. If true, the carrier has no holder, and the caller must give it one. */

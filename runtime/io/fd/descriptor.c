@@ -23,6 +23,7 @@ enum { KNOWS_TIMEOUT = 1 /* shifted by the direction */, KNOWS_BLOCKING = 4 };
 static PER_ACTIVATION struct descriptor *_Atomic chunks[CHUNKS];
 static PER_ACTIVATION _Atomic uint32_t sharings;
 PER_ACTIVATION _Atomic bool sockets_may_linger, fds_change_unseen, timeouts_may_be_negative;
+PER_ACTIVATION _Atomic bool process_serves_pages;
 
 struct descriptor *descriptor_peek(int fd)
 {
@@ -165,11 +166,34 @@ static bool is_terminal(dev_t device)
 	       major - UNIX98_PTY_SLAVE_MAJOR < UNIX98_PTY_MAJOR_COUNT;
 }
 
-static enum file_kind examine(int fd)
+static bool is_fuse_device(dev_t device)
+{
+	enum { MINOR_BITS = 8, FUSE_MINOR = 229 };
+
+	return device == (MISC_MAJOR << MINOR_BITS | FUSE_MINOR);
+}
+
+/* The type, device and size. fstat would ask a remote file system for the rest, and wait. */
+static long read_status(int fd, struct stat *status)
+{
+	enum { MINOR_BITS = 8, MINOR_MASK = 0xff, HIGH_MINOR_SHIFT = 12 };
+	struct statx known = { 0 };
+
+	if (sys(SYS_statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_SIZE,
+		&known))
+		return sys(SYS_fstat, fd, status);
+	status->st_mode = known.stx_mode;
+	status->st_size = (off_t)known.stx_size;
+	status->st_rdev = known.stx_rdev_major << MINOR_BITS | (known.stx_rdev_minor & MINOR_MASK) |
+			  (known.stx_rdev_minor & ~MINOR_MASK) << HIGH_MINOR_SHIFT;
+	return 0;
+}
+
+static enum file_kind examine(const struct descriptor *d, int fd)
 {
 	struct stat status = { 0 };
 
-	if (sys(SYS_fstat, fd, &status))
+	if (read_status(fd, &status))
 		return KIND_UNKNOWN;
 	switch (status.st_mode & S_IFMT) {
 	case S_IFSOCK:
@@ -177,6 +201,8 @@ static enum file_kind examine(int fd)
 	case S_IFIFO:
 		return is_on(fd, PIPEFS_MAGIC) ? KIND_PIPE : KIND_OTHER;
 	case S_IFCHR:
+		if (is_fuse_device(status.st_rdev))
+			STORE(&process_serves_pages, true, seq_cst);
 		if (is_memory_device(status.st_rdev))
 			return KIND_INSTANT;
 		return is_terminal(status.st_rdev) ? KIND_TERMINAL : KIND_OTHER;
@@ -184,6 +210,8 @@ static enum file_kind examine(int fd)
 	case S_IFBLK:
 		if (!status.st_size && is_on(fd, ANON_INODE_FS_MAGIC))
 			return KIND_EVENT;
+		if (LOAD(&d->opened_buffered, relaxed))
+			return KIND_FILE;
 		return sys(SYS_fcntl, fd, F_GETFL) & (O_DIRECT | O_DSYNC) ? KIND_SYNCHRONOUS_FILE :
 									    KIND_FILE;
 	case 0:
@@ -199,7 +227,7 @@ enum file_kind descriptor_classify(struct descriptor *d, int fd)
 	uint32_t generation = d->generation;
 
 	descriptor_unlock(d);
-	enum file_kind kind = examine(fd);
+	enum file_kind kind = examine(d, fd);
 
 	descriptor_lock(d);
 	if (d->generation == generation && LOAD(&d->kind, relaxed) == KIND_UNKNOWN) {
@@ -209,6 +237,16 @@ enum file_kind descriptor_classify(struct descriptor *d, int fd)
 	}
 	descriptor_unlock(d);
 	return kind;
+}
+
+void descriptor_import(int fd)
+{
+	char path[32], target[32] = "";
+
+	text_format(path, sizeof(path), "/proc/self/fd/%d", fd);
+	sys_readlink(path, target, sizeof(target) - 1);
+	if (text_after(target, "anon_inode:[userfaultfd]") || text_after(target, "/dev/fuse"))
+		STORE(&process_serves_pages, true, seq_cst);
 }
 
 /* Only /proc tells one kind of event file from another. */
@@ -243,6 +281,8 @@ void descriptor_reset_locked(struct descriptor *d)
 	STORE(&d->kind, KIND_UNKNOWN, relaxed);
 	STORE(&d->disturbed, false, relaxed);
 	STORE(&d->refuses_nowait, false, relaxed);
+	STORE(&d->opened_buffered, false, relaxed);
+	STORE(&d->foreign_in, 0, relaxed);
 	STORE(&d->listens, false, relaxed);
 	STORE(&d->accepting, false, relaxed);
 	STORE(&d->poll_safety, 0, relaxed);

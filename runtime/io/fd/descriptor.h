@@ -24,6 +24,10 @@ enum file_kind {
 
 enum direction { READING, WRITING };
 
+/* An event wakes one of the readers and one of the writers, who pass it on, and all the watchers.
+ */
+enum wait_queue { QUEUE_READERS = READING, QUEUE_WRITERS = WRITING, QUEUE_WATCHERS, WAIT_QUEUES };
+
 enum signalfd_verdict { SIGNALFD_UNKNOWN, SIGNALFD_MAYBE, SIGNALFD_NOT };
 
 struct descriptor {
@@ -31,6 +35,7 @@ struct descriptor {
 	_Atomic uint8_t kind;	/* its release hands the rest to descriptor_kind() */
 	_Atomic bool disturbed; /* has shown a hang-up, an error or urgent data */
 	_Atomic bool refuses_nowait;
+	_Atomic bool opened_buffered; /* with neither O_DIRECT nor O_DSYNC */
 	_Atomic bool listens, accepting;
 	_Atomic bool closing;	       /* no longer hidden, but perhaps still open */
 	_Atomic bool fenced;	       /* the program is closing it: see io/closing.h */
@@ -44,12 +49,13 @@ struct descriptor {
 	/* Edges count events. While `drained_at` equals them, a transfer would have to wait. */
 	_Atomic uint32_t edges[2], drained_at[2];
 	uint32_t reported; /* the poller's last events, which held at some time in that round */
+	_Atomic uint32_t foreign_in; /* when it was found not to be the controlling terminal */
 	uint64_t reported_in;
 	struct descriptor *_Atomic peer; /* the other end of a pipe or pair; only a hint */
 	_Atomic int64_t timeouts[2];
 	_Atomic int64_t modes_read_at;
 	_Atomic uint64_t identity; /* of the inode, once fds change unseen; 0 if not known */
-	struct list waiters;
+	struct list waiters, queues[WAIT_QUEUES]; /* every call, and those that events concern */
 	struct hidden *hidden;
 	_Atomic uint64_t place; /* in /proc, for the syscall layer; 0 if not known */
 	char *snapshot;		/* the text of a thread file, in SNAPSHOT_BYTES */
@@ -59,6 +65,12 @@ enum { SNAPSHOT_BYTES = 16 * KIB };
 
 /* Set for good once a socket is seen that makes close() wait. */
 extern _Atomic bool sockets_may_linger;
+
+/* Set for good once the process has a userfaultfd or serves FUSE: a page fault may then wait for
+ * one of its own threads. */
+extern _Atomic bool process_serves_pages;
+/* For an fd that was open before activation. */
+void descriptor_import(int fd);
 
 /* Set for good once a ring or another process can close and open the program's fds. From then
  * on each use of an entry checks that it is about the same inode, and no mode is remembered. */

@@ -26,24 +26,33 @@ static void count_edge(struct descriptor *d, enum direction direction)
 	STORE(&d->edges[direction], LOAD(&d->edges[direction], relaxed) + 1, release);
 }
 
+static inline void wake_queue(struct descriptor *d, enum wait_queue queue, uint32_t events,
+			      void (*wake)(struct thread *))
+{
+	LIST_FOR_EACH(w, &d->queues[queue], struct io_waiter, queue_link) {
+		if (!(w->wanted & events))
+			continue;
+		w->wanted = 0;
+		STORE(&w->fired, events, release);
+		wake(w->thread);
+		if (queue != QUEUE_WATCHERS && events != EVERY_EVENT)
+			return;
+	}
+}
+
 static inline void announce_locked(struct descriptor *d, uint32_t events,
 				   void (*wake)(struct thread *))
 {
 	ASSERT_LOCKED(&d->lock);
-	bool exclusive_woken = false;
-
-	if (events & READ_EVENTS)
+	if (events & READ_EVENTS) {
 		count_edge(d, READING);
-	if (events & (WRITE_EVENTS | ALWAYS_REPORTED))
-		count_edge(d, WRITING);
-	LIST_FOR_EACH(w, &d->waiters, struct io_waiter, link) {
-		if (!(w->wanted & events) || (w->exclusive && exclusive_woken))
-			continue;
-		exclusive_woken |= w->exclusive && events != EVERY_EVENT;
-		w->wanted = 0;
-		STORE(&w->fired, events, release);
-		wake(w->thread);
+		wake_queue(d, QUEUE_READERS, events, wake);
 	}
+	if (events & (WRITE_EVENTS | ALWAYS_REPORTED)) {
+		count_edge(d, WRITING);
+		wake_queue(d, QUEUE_WRITERS, events, wake);
+	}
+	wake_queue(d, QUEUE_WATCHERS, events, wake);
 }
 
 void readiness_announce_locked(struct descriptor *d, uint32_t events)
@@ -76,11 +85,22 @@ uint32_t readiness_reported_since(struct io_waiter *w, uint64_t round, uint32_t 
 	return events;
 }
 
-void readiness_join(struct io_waiter *w, struct thread *self, struct descriptor *d, int fd)
+static inline void set_queued(struct descriptor *d, struct io_waiter *w, bool queued)
 {
-	*w = (struct io_waiter){ .thread = self, .descriptor = d, .fd = fd };
+	if (queued && !w->queued)
+		list_append(&d->queues[w->queue], &w->queue_link);
+	else if (!queued && w->queued)
+		list_remove(&d->queues[w->queue], &w->queue_link);
+	w->queued = queued;
+}
+
+void readiness_join(struct io_waiter *w, struct thread *self, struct descriptor *d, int fd,
+		    enum wait_queue queue)
+{
+	*w = (struct io_waiter){ .thread = self, .descriptor = d, .fd = fd, .queue = queue };
 	descriptor_lock(d);
 	list_append(&d->waiters, &w->link);
+	set_queued(d, w, queue != QUEUE_WATCHERS);
 	d->reported = 0;
 	descriptor_unlock(d);
 }
@@ -106,18 +126,23 @@ void readiness_block(struct io_waiter *w, long *argument)
 {
 	struct descriptor *d = readiness_lock(w);
 
+	set_queued(d, w, false);
 	w->argument = argument;
 	*argument = LOAD(&w->fd, relaxed);
 	set_state_locked(w, WAITER_BLOCKING);
 	descriptor_unlock(d);
 }
 
-static bool has_exclusive_waiter(struct descriptor *d)
+bool readiness_has_successor(struct io_waiter *w)
 {
-	LIST_FOR_EACH(w, &d->waiters, struct io_waiter, link)
-		if (w->exclusive)
-			return true;
-	return false;
+	struct descriptor *d = readiness_lock(w);
+	bool found = false;
+
+	LIST_FOR_EACH(other, &d->queues[w->queue], struct io_waiter, queue_link)
+		if ((found = other != w && other->wanted))
+			break;
+	descriptor_unlock(d);
+	return found;
 }
 
 void readiness_leave(struct io_waiter *w)
@@ -125,9 +150,13 @@ void readiness_leave(struct io_waiter *w)
 	struct descriptor *d = readiness_lock(w);
 
 	list_remove(&d->waiters, &w->link);
+	set_queued(d, w, false);
 	/* The edge that woke this one may have brought enough for the next. */
-	if (w->exclusive && has_exclusive_waiter(d))
-		readiness_announce_locked(d, EPOLLIN);
+	if (w->queue != QUEUE_WATCHERS && d->queues[w->queue].first && !w->left_nothing) {
+		count_edge(d, (enum direction)w->queue);
+		wake_queue(d, w->queue, w->queue == QUEUE_READERS ? EPOLLIN : EPOLLOUT,
+			   thread_wake_in_turn);
+	}
 	if (unlikely(descriptor_is_orphan(d)) && !d->waiters.first)
 		hidden_close_locked(d, LOAD(&w->fd, relaxed));
 	descriptor_unlock(d);
@@ -144,6 +173,7 @@ void readiness_arm_locked(struct io_waiter *w, uint32_t events, const uint32_t e
 		 LOAD(&d->edges[READING], relaxed) != edges[READING]);
 
 	set_state_locked(w, WAITER_ARMED);
+	set_queued(d, w, true);
 	w->moved = false;
 	w->wanted = missed ? 0 : events | ALWAYS_REPORTED;
 	STORE(&w->fired, missed ? EVERY_EVENT : 0, relaxed);
@@ -152,8 +182,13 @@ void readiness_arm_locked(struct io_waiter *w, uint32_t events, const uint32_t e
 void readiness_move_locked(struct io_waiter *w, struct descriptor *to, int fd)
 {
 	ASSERT_LOCKED(&LOAD(&w->descriptor, relaxed)->lock);
-	list_remove(&LOAD(&w->descriptor, relaxed)->waiters, &w->link);
+	struct descriptor *from = LOAD(&w->descriptor, relaxed);
+	bool queued = w->queued;
+
+	set_queued(from, w, false);
+	list_remove(&from->waiters, &w->link);
 	list_append(&to->waiters, &w->link);
+	set_queued(to, w, queued);
 	w->moved = true;
 	w->awaited = false;
 	STORE(&w->fd, fd, relaxed);

@@ -23,7 +23,7 @@ enum waiter_state {
 
 /* All of it changes under the descriptor's lock. */
 struct io_waiter {
-	struct link link;
+	struct link link, queue_link;
 	struct thread *thread;
 	struct descriptor *_Atomic descriptor;
 	struct io_waiter *partner; /* the other file of a call that has two */
@@ -33,16 +33,21 @@ struct io_waiter {
 	_Atomic uint32_t fired;
 	uint32_t changes; /* of state */
 	_Atomic uint8_t state;
-	bool exclusive; /* an edge wakes only the first of these, which passes it on when it leaves
-			 */
-	bool moved;	/* since it was last armed, so the edges that it read mean nothing */
-	bool awaited;	/* by a close of its fd */
+	uint8_t queue;
+	bool queued;	   /* it is not, while the kernel does its waiting */
+	bool left_nothing; /* for the next in its queue, who therefore sleeps on */
+	bool in_own_poll;  /* which cannot be made again once the fd is closed, so it is detached */
+	bool moved;	   /* since it was last armed, so the edges that it read mean nothing */
+	bool awaited;	   /* by a close of its fd */
 	_Atomic bool evicted; /* it must not park again, but make its blocking call */
 };
 
 /* Lists the waiter, as busy. */
-void readiness_join(struct io_waiter *w, struct thread *self, struct descriptor *d, int fd);
+void readiness_join(struct io_waiter *w, struct thread *self, struct descriptor *d, int fd,
+		    enum wait_queue queue);
 void readiness_leave(struct io_waiter *w);
+/* Would its leaving wake another? */
+bool readiness_has_successor(struct io_waiter *w);
 /* Locks the descriptor that the waiter is listed with. */
 struct descriptor *readiness_lock(struct io_waiter *w);
 /* If not busy, it is blocking. */
@@ -76,6 +81,15 @@ static inline bool readiness_is_evicted(const struct io_waiter *w)
 static inline bool readiness_is_alone(struct io_waiter *w)
 {
 	return LOAD(&w->descriptor, relaxed)->waiters.first == &w->link && !w->link.next;
+}
+
+/* A hint. */
+static inline bool readiness_shares_queue(struct io_waiter *w)
+{
+	const struct link *first = LOAD(&w->descriptor, relaxed)->queues[w->queue].first;
+
+	return w->queue != QUEUE_WATCHERS && first &&
+	       (first != &w->queue_link || w->queue_link.next);
 }
 
 static inline void readiness_read_edges(struct descriptor *d, uint32_t edges[2])

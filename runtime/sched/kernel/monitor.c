@@ -81,6 +81,8 @@ static void hand_off(struct carrier *c, struct kthread *stuck, struct thread *t)
 	struct kthread *next = EXCHANGE(&c->successor, NULL, acquire);
 
 	if (!next && !(next = supply_take(KTHREAD_CARRIER))) {
+		if (!t)
+			return;
 		thread_flag(t, ATTENTION_EVICT | ATTENTION_PREEMPT);
 		kthread_kick(stuck);
 	} else if (carrier_seize(c, stuck)) {
@@ -123,6 +125,16 @@ static bool has_computed(struct carrier *c, struct kthread *k, int64_t now)
 	return computed;
 }
 
+/* Has the holder, between threads, been in one access to the program's memory since the last look?
+ */
+static bool stays_exposed(struct carrier *c, struct kthread *k)
+{
+	uint32_t before = c->seen.exposures;
+
+	c->seen.exposures = LOAD(&c->exposures, relaxed);
+	return LOAD(&c->exposed_by, relaxed) == k && c->seen.exposures == before;
+}
+
 /* Returns true if the carrier's holder is stuck. In a hurry, threads get less time. */
 static bool inspect(struct carrier *c, int64_t now, bool hurry)
 {
@@ -140,6 +152,10 @@ static bool inspect(struct carrier *c, int64_t now, bool hurry)
 	if (options.chaos && t) {
 		thread_flag(t, ATTENTION_PREEMPT);
 		kthread_kick_politely(k);
+	}
+	if (stays_exposed(c, k)) {
+		hand_off(c, k, NULL);
+		return true;
 	}
 	if (!c->seen.stalls)
 		return false;

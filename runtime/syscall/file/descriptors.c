@@ -1,6 +1,7 @@
 /* descriptors.c - calls that make, copy, change and close descriptors. */
 #include <fcntl.h>
 #include <linux/close_range.h>
+#include <linux/userfaultfd.h>
 #include <sched.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
@@ -180,6 +181,8 @@ static long set_flags(struct thread *self)
 	enum file_kind kind = d ? LOAD(&d->kind, relaxed) : KIND_UNKNOWN;
 	long result = sys_with(self->call, self->context.args);
 
+	if (d)
+		STORE(&d->opened_buffered, false, relaxed);
 	if (kind == KIND_FILE || kind == KIND_SYNCHRONOUS_FILE) /* O_DIRECT may have changed */
 		descriptor_forget(fd);
 	else
@@ -233,6 +236,12 @@ long call_ioctl(struct thread *self)
 	case SIOCSPGRP:
 		STORE(&files_may_signal, true, relaxed);
 		return call_directly(self);
+	case UFFDIO_API:
+	case UFFDIO_REGISTER:
+		STORE(&process_serves_pages, true, seq_cst);
+		return call_directly(self);
+	case TIOCSCTTY:
+		return terminal_may_be_acquired(call_directly(self));
 	case TCSBRK:
 	case TCSETSW:
 	case TCSETSF:

@@ -32,6 +32,8 @@ long call_creating(struct thread *self)
 {
 	if (self->call == SYS_io_uring_setup)
 		descriptors_distrust();
+	if (self->call == SYS_userfaultfd)
+		STORE(&process_serves_pages, true, seq_cst);
 	if (self->call == SYS_pidfd_getfd) /* the process may be this one */
 		descriptor_shared(INT_ARG(self, 1));
 	long fd = create_from(self, 0);

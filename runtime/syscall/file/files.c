@@ -25,14 +25,46 @@ static bool is_reading(const struct thread *self)
 	return self->call == SYS_read || self->call == SYS_readv || self->call == SYS_preadv2;
 }
 
+/* Only a call of its own gives the process a controlling terminal, and ends an era. The count is
+ * odd once something has been learnt in this one. */
+static PER_ACTIVATION _Atomic uint32_t terminal_era;
+
+long terminal_may_be_acquired(long result)
+{
+	uint32_t era = LOAD(&terminal_era, seq_cst);
+
+	if (unlikely(era & 1))
+		CAS(&terminal_era, &era, era + 1);
+	return result;
+}
+
+/* 0 if the fd is not the controlling terminal, or its master. */
+static pid_t foreground_job(int fd)
+{
+	struct descriptor *d = LOAD(&fds_change_unseen, relaxed) ? NULL : descriptor_peek(fd);
+	uint32_t era = LOAD(&terminal_era, seq_cst), generation = d ? d->generation : 0;
+	pid_t job = 0;
+
+	if (!(era & 1))
+		era = FETCH(or, &terminal_era, 1, seq_cst) | 1;
+	if (d && LOAD(&d->foreign_in, relaxed) == era)
+		return 0;
+	if (sys(SYS_ioctl, fd, TIOCGPGRP, &job) == -ENOTTY && d) {
+		descriptor_lock(d);
+		if (d->generation == generation && LOAD(&d->kind, relaxed) == KIND_TERMINAL)
+			STORE(&d->foreign_in, era, relaxed);
+		descriptor_unlock(d);
+	}
+	return job;
+}
+
 bool terminal_is_behind(struct thread *self, int signal)
 {
-	pid_t foreground = 0;
-
 	if (signal_mask(self) & SIGBIT(signal) || signal_disposition(signal) == DISPOSITION_IGNORE)
 		return false;
-	return !sys(SYS_ioctl, INT_ARG(self, 0), TIOCGPGRP, &foreground) && foreground > 0 &&
-	       foreground != sys_getpgrp();
+	pid_t foreground = foreground_job(INT_ARG(self, 0));
+
+	return foreground > 0 && foreground != sys_getpgrp();
 }
 
 static long call_accepting(struct thread *self, int signal, long number, const long args[6])
@@ -71,6 +103,8 @@ static bool reads_cache(struct thread *self, int fd)
  * rest. Looking first costs three calls, and is done only after a read was slow. */
 static long read_file(struct thread *self)
 {
+	if (unlikely(thread_waits_unaided(self)))
+		return call_directly(self);
 	if (unlikely(LOAD(&wary_reads, relaxed) > 0)) {
 		if (!reads_cache(self, INT_ARG(self, 0))) {
 			STORE(&wary_reads, WARY_READS, relaxed);
@@ -185,7 +219,8 @@ long call_positioned(struct thread *self)
 	enum file_kind kind = descriptor_kind(d, INT_ARG(self, 0));
 
 	if (kind == KIND_FILE && self->call == SYS_pread64 && ARG(self, 3) >= 0 &&
-	    ARG(self, 2) > 0 && ARG(self, 2) <= INT32_MAX && !LOAD(&d->refuses_nowait, relaxed))
+	    ARG(self, 2) > 0 && ARG(self, 2) <= INT32_MAX && !LOAD(&d->refuses_nowait, relaxed) &&
+	    !thread_waits_unaided(self))
 		return read_cached(self, d);
 	/* With an offset of -1, preadv2 and pwritev2 work on anything. */
 	if (kind_is_socket(kind) || kind == KIND_PIPE || kind == KIND_EVENT)

@@ -10,4 +10,6 @@ long file_read_write(struct thread *self, struct descriptor *d, enum file_kind k
 /* Job control. The kernel lets a background call through if its kernel thread blocks SIGTTIN or
  * SIGTTOU, as all of the runtime's do. The terminal is the call's first argument. */
 bool terminal_is_behind(struct thread *self, int signal);
+/* After a call that may have given the process a controlling terminal. Returns `result`. */
+long terminal_may_be_acquired(long result);
 long call_from_behind(struct thread *self, int signal);

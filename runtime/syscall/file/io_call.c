@@ -15,22 +15,55 @@
  * lengthen the tail of the latency. */
 #define TURN_TICKS clock_ticks_in(400 * MICROSECOND)
 
+static int poll_file(int fd, int events)
+{
+	struct pollfd file = { fd, (short)events, 0 };
+	long result;
+
+	do
+		result = sys_poll(&file, 1, 0);
+	while (result == -EINTR); /* a kick */
+	if (unlikely(result < 0)) /* RLIMIT_NOFILE is 0, so only the call itself can tell */
+		return events;
+	return file.fd < 0 ? POLLNVAL : file.revents;
+}
+
+/* Linux wakes the writers of a pipe one by one, and those of a socket all at once. */
+static enum wait_queue queue_for(const struct io_call *call)
+{
+	if (unlikely(call->only_looks))
+		return QUEUE_WATCHERS;
+	if (call->direction == READING)
+		return QUEUE_READERS;
+	return call->kind == KIND_PIPE ? QUEUE_WRITERS : QUEUE_WATCHERS;
+}
+
 bool io_call_begin(struct io_call *call, struct thread *self, struct descriptor *d, int fd)
 {
-	readiness_join(&call->waiter, self, d, fd);
+	readiness_join(&call->waiter, self, d, fd, queue_for(call));
 	/* The join's lock orders this: either a close has seen the call, or the call sees it. */
 	if (unlikely(LOAD(&d->fenced, acquire) || LOAD(&d->kind, relaxed) != call->kind)) {
 		io_call_end(call);
 		thread_suspend(self, STEP_YIELD);
 		return false;
 	}
-	call->waiter.exclusive = call->direction == READING;
 	return true;
+}
+
+void waiter_leave(struct io_waiter *w)
+{
+	/* A file that somebody sleeps on is watched, so it is safe to ask, and news is an edge. */
+	if (unlikely(readiness_shares_queue(w)) && readiness_has_successor(w)) {
+		readiness_set_busy(w, true);
+		w->left_nothing = !poll_file(LOAD(&w->fd, relaxed),
+					     w->queue == QUEUE_READERS ? READ_EVENTS : POLLOUT);
+	}
+	readiness_leave(w);
 }
 
 void io_call_end(struct io_call *call)
 {
-	readiness_leave(&call->waiter);
+	waiter_leave(&call->waiter);
 }
 
 static void set_deadline(struct io_call *call)
@@ -243,8 +276,10 @@ long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *))
 long io_call_block(struct io_call *call, long number, const long args[6])
 {
 	struct thread *self = call->waiter.thread;
+	/* One that would make the call itself either way need not know the mode. */
 	bool instant = call->dont_wait ||
-		       descriptor_is_nonblocking(io_call_descriptor(call), io_call_fd(call));
+		       (!thread_waits_unaided(self) &&
+			descriptor_is_nonblocking(io_call_descriptor(call), io_call_fd(call)));
 	long moved[6] = { 0, args[1], args[2], args[3], args[4], args[5] };
 	int claimed = claim_headroom(call, !instant);
 
@@ -258,20 +293,28 @@ long io_call_block(struct io_call *call, long number, const long args[6])
 	return instant ? result : signals_catch_up(result);
 }
 
+bool waiter_leaves_poller(struct io_waiter *w)
+{
+	if (!LOAD(&w->descriptor, acquire)->watched)
+		return true;
+	if (!readiness_is_alone(w)) /* the others need the poller, which would hear too */
+		return false;
+	poller_unwatch(LOAD(&w->fd, relaxed));
+	return true;
+}
+
 long io_call_unaided(struct io_call *call)
 {
 	struct thread *self = call->waiter.thread;
 	struct descriptor *d = io_call_descriptor(call);
 	long args[6];
 
-	/* A cut would start a timeout anew. Other waiters need the poller, which would hear too. */
-	if (self->wait.has_context || call->dont_wait || call->brings ||
-	    (d->watched && !readiness_is_alone(&call->waiter)) ||
+	/* A cut would start a timeout anew. */
+	if (!thread_waits_unaided(self) || call->dont_wait || call->brings || call->passes ||
 	    (kind_is_socket(call->kind) &&
-	     descriptor_timeout(d, io_call_fd(call), call->direction) != NEVER))
+	     descriptor_timeout(d, io_call_fd(call), call->direction) != NEVER) ||
+	    !waiter_leaves_poller(&call->waiter))
 		return ATTEMPT_IMPOSSIBLE;
-	if (d->watched)
-		poller_unwatch(io_call_fd(call));
 	memcpy(args, self->context.args, sizeof(args));
 	readiness_block(&call->waiter, &args[0]);
 	long result = readiness_is_evicted(&call->waiter) ?
@@ -288,7 +331,7 @@ long io_call_whole(struct io_call *call, struct thread *self)
 
 	if (!d)
 		return call_directly_in_full(self);
-	readiness_join(&call->waiter, self, d, INT_ARG(self, 0));
+	readiness_join(&call->waiter, self, d, INT_ARG(self, 0), QUEUE_WATCHERS);
 	long result = io_call_block(call, self->call, self->context.args);
 
 	io_call_end(call);
@@ -302,13 +345,5 @@ long call_unless_nonblocking(struct thread *self)
 
 int io_call_poll(const struct io_call *call, int events)
 {
-	struct pollfd file = { io_call_fd(call), (short)events, 0 };
-	long result;
-
-	do
-		result = sys_poll(&file, 1, 0);
-	while (result == -EINTR); /* a kick */
-	if (unlikely(result < 0)) /* RLIMIT_NOFILE is 0, so only the call itself can tell */
-		return events;
-	return file.fd < 0 ? POLLNVAL : file.revents;
+	return poll_file(io_call_fd(call), events);
 }

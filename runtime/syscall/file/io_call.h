@@ -12,7 +12,8 @@ struct io_call {
 	bool dont_wait; /* MSG_DONTWAIT */
 	bool may_skip;	/* an attempt that is known to fail */
 	bool may_batch;
-	bool emptied; /* set by an attempt that succeeded and knows that it left nothing */
+	bool only_looks; /* it may leave what wakes it, so an event must wake others too */
+	bool emptied;	 /* set by an attempt that succeeded and knows that it left nothing */
 	bool timed;
 	bool blocks;	  /* a socket call reads O_NONBLOCK only once */
 	bool on_trust;	  /* the wait rests on remembered state, and checks that if it lasts */
@@ -29,6 +30,8 @@ enum { ATTEMPT_IMPOSSIBLE = -EOPNOTSUPP - 4096 };
  * returns -ERESTARTNOINTR. */
 bool io_call_begin(struct io_call *call, struct thread *self, struct descriptor *d, int fd);
 void io_call_end(struct io_call *call);
+/* readiness_leave(), but the next in the queue is woken only if the file is still ready. */
+void waiter_leave(struct io_waiter *w);
 /* Repeats `attempt` while it returns -EAGAIN and the file's mode says to wait. Returns its result,
  * the error that ended the wait, or ATTEMPT_IMPOSSIBLE. */
 long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *call));
@@ -37,6 +40,8 @@ long io_call_block(struct io_call *call, long number, const long args[6]);
 /* For a thread that has a kernel thread to itself: makes its call as it is, with no poller. Returns
  * ATTEMPT_IMPOSSIBLE, having moved nothing, if the call is to be made in the usual way. */
 long io_call_unaided(struct io_call *call);
+/* Can it wait in the kernel for this file? If so, the poller no longer hears of that. */
+bool waiter_leaves_poller(struct io_waiter *w);
 /* Makes the thread's own call in that way, from beginning to end. */
 long io_call_whole(struct io_call *call, struct thread *self);
 long call_unless_nonblocking(struct thread *self);

@@ -8,6 +8,7 @@
 #include "numa/topology.h"
 #include "sched/kernel/promote.h"
 #include "syscall/file/calls.h"
+#include "syscall/file/files.h"
 #include "syscall/proc/proc.h"
 
 struct path_call {
@@ -68,7 +69,7 @@ static bool is_fifo(const struct path_call *call)
  * carrier, which the monitor has had to make up for. */
 static long open_once(struct thread *self, struct path_call *call, long flags)
 {
-	if (flags & (O_NONBLOCK | O_PATH | O_DIRECTORY | O_RDWR))
+	if (flags & (O_NONBLOCK | O_PATH | O_DIRECTORY | O_RDWR) || thread_waits_unaided(self))
 		return thread_syscall(self, self->call, call->args);
 	if ((LOAD(&opens.fifo_seen, relaxed) ||
 	     LOAD(&opens.under_way, relaxed) >= topology.carrier_count) &&
@@ -105,9 +106,15 @@ long call_open(struct thread *self)
 	do
 		fd = open_once(self, &call, flags);
 	while (unlikely(fd == -EMFILE) && headroom_reclaim(self, 0, &misses));
+	if (!(flags & O_NOCTTY))
+		terminal_may_be_acquired(fd);
 	if (fd < 0)
 		return fd;
 	headroom_admit(self, (int)fd);
+	struct descriptor *d = descriptor_peek((int)fd);
+
+	if (d)
+		STORE(&d->opened_buffered, !(flags & (O_DIRECT | O_DSYNC)), relaxed);
 	proc_set_place((int)fd, call.path.place);
 	return fd;
 }

@@ -7,8 +7,10 @@
 #include "io/fd/readiness.h"
 #include "io/poll_safety.h"
 #include "io/poller.h"
+#include "sched/kernel/policy.h"
 #include "syscall/call/timeout.h"
 #include "syscall/file/calls.h"
+#include "syscall/file/io_call.h"
 #include "syscall/signal/signals.h"
 
 enum { ENTRIES_AT_ONCE = 64 };
@@ -36,7 +38,7 @@ static void release_entries(struct polling *p)
 {
 	for (size_t i = 0; p->joined && i < p->count; i++)
 		if (p->entries[i].descriptor)
-			readiness_leave(&p->entries[i].waiter);
+			waiter_leave(&p->entries[i].waiter);
 	if (p->entries != p->few)
 		memory_free(p->entries, p->capacity * sizeof(*p->entries));
 }
@@ -48,6 +50,19 @@ static void read_edges(struct polling *p)
 			readiness_read_edges(p->joined ? LOAD(&w->waiter.descriptor, acquire) :
 							 w->descriptor,
 					     w->edges);
+}
+
+/* Edges only grow, so the same sum means that there has been none. */
+static bool answer_stands(struct polling *p)
+{
+	uint32_t sum = 0;
+
+	if (!p->asked)
+		return false;
+	p->asked = false;
+	for (struct poll_entry *w = p->entries; w < p->entries + p->count; w++)
+		sum += w->edges[READING] + w->edges[WRITING];
+	return sum == p->edge_sum && !p->has_constant_file;
 }
 
 /* If so, the first question can be spared. */
@@ -64,6 +79,12 @@ static bool seems_unready(struct polling *p, int64_t now)
 	return p->count && !p->has_constant_file;
 }
 
+static void join(struct polling *p, struct poll_entry *w)
+{
+	readiness_join(&w->waiter, p->thread, w->descriptor, w->fd,
+		       p->exclusive ? QUEUE_READERS : QUEUE_WATCHERS);
+}
+
 /* Returns false if some file cannot be watched. */
 static bool arm(struct polling *p)
 {
@@ -76,10 +97,8 @@ static bool arm(struct polling *p)
 		}
 		if (p->joined && !descriptor_is_orphan(LOAD(&w->waiter.descriptor, acquire)))
 			poll_safety_examine(w->descriptor, w->fd); /* a set may have changed */
-		if (!p->joined) {
-			readiness_join(&w->waiter, p->thread, w->descriptor, w->fd);
-			w->waiter.exclusive = p->exclusive;
-		}
+		if (!p->joined)
+			join(p, w);
 		sighted &= !poller_arm(&w->waiter, w->events | EPOLLERR, w->edges);
 	}
 	p->joined = true;
@@ -105,6 +124,39 @@ static long block(struct polling *p)
 	long result = p->block(p, p->deadline == NEVER ? NULL : &left);
 
 	return result <= -ERESTARTSYS && result >= -ERESTARTNOHAND ? -EINTR : result;
+}
+
+long polling_wait_in(struct polling *p, long number, const long args[6])
+{
+	return p->unaided ? lease_wait_in_call(p->thread, number, args) :
+			    pool_syscall(p->thread, number, args);
+}
+
+/* Only the runtime knows when a signalfd is ready for a thread. */
+static bool may_wait_unaided(struct thread *self)
+{
+	return thread_waits_unaided(self) && !LOAD(&signalfd_signals, relaxed);
+}
+
+/* Returns LEASE_CUT if the wait is to go on in the usual way. */
+static long wait_unaided(struct polling *p)
+{
+	p->round = poller_round();
+	p->unaided = p->joined = true;
+	for (struct poll_entry *w = p->entries; w < p->entries + p->count; w++) {
+		if (!w->descriptor)
+			continue;
+		join(p, w);
+		p->unaided = p->unaided && waiter_leaves_poller(&w->waiter);
+	}
+	for (size_t i = 0; i < p->count; i++)
+		p->entries[i].waiter.in_own_poll = p->unaided && !p->exclusive;
+	long result = p->unaided ? block(p) : LEASE_CUT;
+
+	p->unaided = false;
+	for (size_t i = 0; i < p->count; i++)
+		p->entries[i].waiter.in_own_poll = false;
+	return result == -ENOSYS ? LEASE_CUT : result; /* a seccomp filter forbids that call */
 }
 
 static long await(struct polling *p, int64_t deadline)
@@ -134,13 +186,25 @@ long poll_until_ready(struct polling *p)
 {
 	long result = 0, over = p->deadline ? 0 : -ETIMEDOUT;
 
+	/* A signal that is pending would keep the call from being made, but ready files come first.
+	 */
+	if (unlikely(may_wait_unaided(p->thread)) && !over) {
+		result = wait_unaided(p);
+		if (result != LEASE_CUT && result != -EINTR) {
+			release_entries(p);
+			return result;
+		}
+		p->asked = false;
+		over = thread_interrupted(p->thread) ? -EINTR : 0;
+		result = 0;
+	}
 	for (;;) {
 		int64_t now = over || p->joined ? 0 : clock_now();
 
 		read_edges(p);
 		bool on_trust = now && seems_unready(p, now);
 
-		if (!on_trust)
+		if (!answer_stands(p) && !on_trust)
 			result = ask(p);
 		if (result == -EINTR) /* a kick */
 			continue;
@@ -201,10 +265,19 @@ static long block_in_poll(struct polling *p, struct timespec *timeout)
 {
 	const long args[6] = { ARG(p->thread, 0), ARG(p->thread, 1), (long)timeout };
 
-	return pool_syscall(p->thread, SYS_ppoll, args);
+	return polling_wait_in(p, SYS_ppoll, args);
 }
 
-/* Adds entries up to the capacity. Returns 1 if the list has a hidden fd. */
+static uint32_t sum_edges(struct descriptor *d)
+{
+	uint32_t edges[2] = { 0, 0 };
+
+	if (d)
+		readiness_read_edges(d, edges);
+	return edges[READING] + edges[WRITING];
+}
+
+/* Adds entries, or with no capacity sums their edges. Returns 1 if the list has a hidden fd. */
 static long read_poll_list(struct polling *p, const struct pollfd *list, unsigned length)
 {
 	struct pollfd entries[ENTRIES_AT_ONCE];
@@ -219,6 +292,8 @@ static long read_poll_list(struct polling *p, const struct pollfd *list, unsigne
 				return 1;
 			if (p->capacity)
 				polling_add(p, entries[i].fd, (uint16_t)entries[i].events);
+			else
+				p->edge_sum += sum_edges(descriptor_peek(entries[i].fd));
 		}
 	}
 	return 0;
@@ -236,19 +311,25 @@ static long ask_poll_to_end(struct polling *p)
 
 static long await_poll_list(struct polling *p, struct pollfd *list, unsigned length)
 {
+	enum { LONGEST_UNASKED = 1024 };
+	bool is_own_call = may_wait_unaided(p->thread) && p->deadline && length <= LONGEST_UNASKED;
+	long flaw = 0, ready;
+
 	/* A long list is put to the kernel before memory is spent on it. */
-	long ready = length > FEW_ENTRIES ? ask_poll_to_end(p) : 0;
-	bool answered = ready || (length > FEW_ENTRIES && !p->deadline);
-
-	if (ready < 0 || (!answered && polling_reserve(p, length)))
-		return ready ? ready : -ENOMEM;
-	long flaw = read_poll_list(p, list, length);
-
-	if (likely(!flaw) && !answered)
-		return poll_until_ready(p);
-	release_entries(p);
-	if (!flaw)
-		return !ready && thread_interrupted(p->thread) ? -EINTR : ready;
+	if (length > FEW_ENTRIES && !is_own_call) {
+		flaw = read_poll_list(p, list, length);
+		ready = flaw ? 0 : ask_poll_to_end(p);
+		if (!flaw && (ready || !p->deadline))
+			return !ready && thread_interrupted(p->thread) ? -EINTR : ready;
+		p->asked = true;
+	}
+	if (likely(!flaw)) {
+		if (polling_reserve(p, length))
+			return -ENOMEM;
+		if (likely(!read_poll_list(p, list, length)))
+			return poll_until_ready(p);
+		release_entries(p);
+	}
 	ready = ask_poll_to_end(p);
 	return ready < 0 ? ready : deny_hidden(list, length, ready);
 }
@@ -297,11 +378,14 @@ static long ask_epoll(struct polling *p)
 
 static long block_in_epoll(struct polling *p, struct timespec *timeout)
 {
-	const long args[6] = { hold_set(p), ARG(p->thread, 1), ARG(p->thread, 2), (long)timeout };
+	long args[6] = { hold_set(p), ARG(p->thread, 1), ARG(p->thread, 2), (long)timeout };
 
 	if (p->count && p->entries->descriptor)
-		readiness_set_busy(&p->entries->waiter, false);
-	return pool_syscall(p->thread, SYS_epoll_pwait2, args);
+		readiness_block(&p->entries->waiter, &args[0]);
+	long result = polling_wait_in(p, SYS_epoll_pwait2, args);
+
+	hold_set(p);
+	return result;
 }
 
 long call_epoll_ctl(struct thread *self)

@@ -21,6 +21,9 @@ struct polling {
 	int64_t deadline;
 	uint64_t round; /* the poller's, when the wait began */
 	bool exclusive;
+	bool unaided; /* it blocks the thread's own kernel thread, until the lease is to end */
+	bool asked;   /* and found nothing, after the entries' edges had added up to `edge_sum` */
+	uint32_t edge_sum;
 	bool joined;
 	bool has_constant_file; /* a file whose readiness never changes */
 	size_t count, capacity;
@@ -31,5 +34,7 @@ struct polling {
 /* Allocates entries. Follow with polling_add() for each, then poll_until_ready(). */
 long polling_reserve(struct polling *p, size_t capacity);
 void polling_add(struct polling *p, int fd, uint32_t events);
+/* For `block`: makes a call that waits. */
+long polling_wait_in(struct polling *p, long number, const long args[6]);
 /* Returns the kernel's answer, 0 at the deadline, or -EINTR. Frees the entries. */
 long poll_until_ready(struct polling *p);

@@ -35,7 +35,7 @@ static long block_in_select(struct polling *p, struct timespec *timeout)
 			       (long)(s->answer + 2 * s->words), (long)timeout };
 
 	memcpy(s->answer, s->asked, SETS * s->words * sizeof(uint64_t));
-	return pool_syscall(p->thread, SYS_pselect6, args);
+	return polling_wait_in(p, SYS_pselect6, args);
 }
 
 static uint32_t selected_events(const struct selection *s, int fd)

@@ -173,12 +173,12 @@ static long block_apart_from_kicks(struct io_call *call)
 /* It stays listed with the descriptor through all its rounds, so that it outlives a close. */
 static long read_signalfd(struct thread *self)
 {
-	struct io_call call = { .kind = KIND_EVENT, .direction = READING };
+	/* Each thread has signals of its own. */
+	struct io_call call = { .kind = KIND_EVENT, .direction = READING, .only_looks = true };
 	long result;
 
 	if (!io_call_begin(&call, self, descriptor_at(INT_ARG(self, 0)), INT_ARG(self, 0)))
 		return -ERESTARTNOINTR;
-	call.waiter.exclusive = false; /* each thread has signals of its own */
 	for (bool again = true; again;) {
 		begin_watch(self);
 		result = io_call_retry(&call, attempt_read);

@@ -62,8 +62,10 @@ static long accept_blocking(struct thread *self, struct descriptor *d, enum file
 
 	if (!io_call_begin(&call, self, d, INT_ARG(self, 0)))
 		return -ERESTARTNOINTR;
-	long fd = io_call_retry(&call, attempt_accept);
+	long fd = io_call_unaided(&call);
 
+	if (fd == ATTEMPT_IMPOSSIBLE)
+		fd = io_call_retry(&call, attempt_accept);
 	if (fd == ATTEMPT_IMPOSSIBLE)
 		fd = io_call_block(&call, self->call, self->context.args);
 	io_call_end(&call);

@@ -183,7 +183,10 @@ static enum route choose_route(struct splice *s, struct descriptor *files[2])
 		int fd = (int)s->args[s->fd_index[i]];
 
 		files[i] = descriptor_at(fd);
-		*end = (struct io_call){ .kind = descriptor_kind(files[i], fd), .direction = i };
+		/* It may be unable to take the input that wakes it, and tee never does. */
+		*end = (struct io_call){ .kind = descriptor_kind(files[i], fd),
+					 .direction = i,
+					 .only_looks = true };
 		if (end->kind == KIND_UNKNOWN)
 			return DIRECT;
 		if (end->kind == KIND_FILE || end->kind == KIND_INSTANT)
@@ -217,8 +220,6 @@ static long run(struct splice *s)
 				io_call_end(&s->ends[READING]);
 			return -ERESTARTNOINTR;
 		}
-		/* It may be unable to take the input that wakes it, and tee never does. */
-		s->ends[i].waiter.exclusive = false;
 	}
 	for (int i = READING; i <= WRITING; i++)
 		s->ends[i].waiter.partner = &s->ends[!i].waiter;

@@ -1,10 +1,12 @@
 /* transfer.c - reads and writes on sockets, pipes and whatever else can be polled.
  * The first attempt is the program's own call, told not to wait. If that moves only part of what a
  * blocking call would, further attempts move the rest. */
+#include <limits.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "base/memory.h"
+#include "io/poll_safety.h"
 #include "io/ring.h"
 #include "syscall/file/files.h"
 #include "syscall/file/io_call.h"
@@ -224,6 +226,27 @@ static bool must_block(const struct io_call *call, long result)
 		!descriptor_is_nonblocking(io_call_descriptor(call), io_call_fd(call)));
 }
 
+/* For a thread that has a kernel thread to itself. finish() completes a write that is cut. */
+static long move_unaided(struct transfer *t, long (*attempt)(struct io_call *))
+{
+	struct io_call *call = &t->call;
+	struct descriptor *d = io_call_descriptor(call);
+
+	if (call->direction == READING ? t->flags & MSG_WAITALL : call->dont_wait)
+		return ATTEMPT_IMPOSSIBLE;
+	if (call->kind == KIND_EVENT && (poll_safety_examine(d, io_call_fd(call)) != SAFETY_SAFE ||
+					 descriptor_may_be_signalfd(d, io_call_fd(call))))
+		return ATTEMPT_IMPOSSIBLE;
+	/* A short write seldom waits, and the policy must not take it for a wait. */
+	if (call->direction == WRITING && t->piece.iov_len <= PIPE_BUF) {
+		long result = attempt(call);
+
+		if (result != -EAGAIN)
+			return result;
+	}
+	return io_call_unaided(call);
+}
+
 static long run(struct transfer *t, struct descriptor *d, long (*attempt)(struct io_call *))
 {
 	struct thread *self = t->thread;
@@ -233,15 +256,13 @@ static long run(struct transfer *t, struct descriptor *d, long (*attempt)(struct
 
 	if (unlikely(t->needs_one_call || options_need_one_call(call, d, INT_ARG(self, 0))))
 		return io_call_whole(call, self);
+	call->only_looks = t->flags & MSG_PEEK; /* it may be waiting for input past an offset */
 	if (!io_call_begin(call, self, d, INT_ARG(self, 0)))
 		return -ERESTARTNOINTR;
-	if (unlikely(t->flags & MSG_PEEK)) /* it may be waiting for input past an offset */
-		call->waiter.exclusive = false;
 	long result = ATTEMPT_IMPOSSIBLE;
 
-	if (unlikely(thread_has_kthread(self)) && call->direction == READING && !moves_all &&
-	    call->kind != KIND_EVENT)
-		result = io_call_unaided(call);
+	if (unlikely(thread_has_kthread(self)))
+		result = move_unaided(t, attempt);
 	if (likely(result == ATTEMPT_IMPOSSIBLE))
 		result = io_call_retry(call, attempt);
 	if (unlikely(must_block(call, result)))

@@ -21,6 +21,7 @@ static void import_file(const char *name)
 	if (!text_number(&name, 10, &fd))
 		return;
 	signalfd_import((int)fd);
+	descriptor_import((int)fd);
 	if (!sys(SYS_fcntl, fd, F_GETOWN_EX, &owner) && owner.pid)
 		STORE(&files_may_signal, true, relaxed);
 }

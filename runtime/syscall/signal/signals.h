@@ -196,7 +196,7 @@ void signal_relay_mark_staging(void);
  * a stopped timer's. The keeper may not have heard yet, but the handler must run first. */
 static inline long signals_catch_up(long result)
 {
-	if (signals_handled())
+	if (signals_handled() & ~LIBC_SIGNALS || fatal_signals_may_lag())
 		signals_route();
 	return result;
 }

@@ -258,7 +258,11 @@ long call_exit(struct thread *self)
 
 	/* From here on glibc may unmap the thread's stack and TLS, which the runtime never uses. */
 	keys_write(keys);
-	if (clear_id_at && !user_store32(clear_id_at, 0))
+	carrier_expose(kthread_self());
+	bool cleared = clear_id_at && !user_store32(clear_id_at, 0);
+
+	carrier_cover(kthread_self());
+	if (cleared)
 		futex_wake(clear_id_at, 1, FUTEX_BITSET_MATCH_ANY, true);
 	keys_write(KEYS_INITIAL);
 	if (unlikely(hold))

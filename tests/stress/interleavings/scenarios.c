@@ -192,7 +192,7 @@ static long read_input(struct thread *self)
 	uint32_t edges[2];
 
 	if (!reader.thread)
-		readiness_join(&reader, self, d, 0);
+		readiness_join(&reader, self, d, 0, QUEUE_WATCHERS);
 	else if (!LOAD(&reader.fired, acquire))
 		return STEP_PARK;
 	readiness_read_edges(d, edges);
