@@ -5,3 +5,4 @@ if 'openmp' not in left_out
   executable('compute', 'compute.c', dependencies: [openmp_runtime, dependency('threads')])
 endif
 executable('memcached_load', 'memcached_load.c', dependencies: dependency('threads'))
+subdir('cliffs')

@@ -1,0 +1,80 @@
+/* A process with little to do. Each figure is the CPU time of the whole process per event. */
+#include "bench.h"
+
+enum { IDLERS = 16, CONNECTIONS = 16 };
+
+/* Returns the number of ticks. */
+static long tick_until_end(long period)
+{
+	long ticks = 0;
+	do {
+		usleep(period);
+		ticks++;
+	} while (running());
+	return ticks;
+}
+
+static double ticker(long period)
+{
+	start_idlers(IDLERS);
+	begin();
+	double cpu = process_cpu_us();
+	long ticks = tick_until_end(period);
+	return (process_cpu_us() - cpu) / ticks;
+}
+
+/* One thread computes without a break. Only the CPU time that is not its own counts. */
+static void *compute_for_ever(void *arg)
+{
+	for (;;)
+		compute(1000);
+	return arg;
+}
+
+static double ticker_beside_busy(long period)
+{
+	clockid_t busy;
+	EQ(pthread_getcpuclockid(start(compute_for_ever, 0), &busy), 0);
+	start_idlers(IDLERS);
+	begin();
+	double own = clock_us(busy), cpu = process_cpu_us();
+	long ticks = tick_until_end(period);
+	own = clock_us(busy) - own;
+	return (process_cpu_us() - cpu - own) / ticks;
+}
+
+/* Another process sends requests at a steady rate, on each of its connections in turn. */
+static long requests_per_second;
+
+static double steady_client(int port)
+{
+	int fds[CONNECTIONS];
+	long requests = 0;
+	for (int i = 0; i < CONNECTIONS; i++)
+		fds[i] = connect_tcp(port);
+	for (double due = now_us(); running(); requests++) {
+		sleep_until(due += 1e6 / requests_per_second);
+		put(fds[requests % CONNECTIONS]);
+		get(fds[requests % CONNECTIONS]);
+	}
+	return requests;
+}
+
+static double server(long rate)
+{
+	int port;
+	requests_per_second = rate;
+	fork_client(steady_client);
+	start(serve_echo, listen_tcp(&port));
+	double cpu = process_cpu_us(), requests = run_client(port);
+	return (process_cpu_us() - cpu) / requests;
+}
+
+const struct workload light_load_workloads[] = {
+	{ "tick_1ms", "cpu-us/tick", ticker, 1000 },
+	{ "tick_10ms", "cpu-us/tick", ticker, 10000 },
+	{ "tick_beside_busy", "cpu-us/tick", ticker_beside_busy, 10000 },
+	{ "server_1000_per_s", "cpu-us/request", server, 1000 },
+	{ "server_5000_per_s", "cpu-us/request", server, 5000 },
+	{ 0 },
+};
