@@ -99,7 +99,14 @@ static inline __u64 current_carrier(void)
 		       0;
 }
 
-/* Starts or continues the hold of the calling carrier. NULL if it runs no thread. */
+static inline bool is_leased(__u64 carrier)
+{
+	return settings.carrier.leased_to && read_user(carrier + settings.carrier.leased_to, 8);
+}
+
+/* Starts or continues the hold of the calling carrier. NULL if it runs no thread, or one on a
+ * lease, which keeps nobody waiting. That is noted too: by the end of its run the lease may be
+ * over. */
 static inline struct hold *notice_hold(__u32 pid, __u64 carrier, __u64 thread)
 {
 	__u32 tid = thread_id(current_task());
@@ -111,18 +118,21 @@ static inline struct hold *notice_hold(__u32 pid, __u64 carrier, __u64 thread)
 		return NULL;
 	}
 	if (hold && hold->event.run == run) {
+		if (hold->is_leased)
+			return NULL;
 		hold->event.span_ns = bpf_ktime_get_ns() - hold->event.time_ns;
 		return hold;
 	}
 	struct hold fresh = { .event = { .id = read_user(thread + settings.thread.id, 4),
-					 .run = run } };
+					 .run = run },
+			      .is_leased = is_leased(carrier) };
 
 	describe_carrier(&fresh.event, EVENT_STALL, pid, current_task());
 	bpf_probe_read_user(fresh.event.name, TRACE_NAME_BYTES,
 			    (void *)(thread + settings.thread.name));
 	if (bpf_map_update_elem(&holds, &tid, &fresh, BPF_ANY))
 		count_lost();
-	return bpf_map_lookup_elem(&holds, &tid);
+	return fresh.is_leased ? NULL : bpf_map_lookup_elem(&holds, &tid);
 }
 
 /* False while the thread is in one of the runtime's signal handlers, away from its own stack. */
@@ -219,13 +229,16 @@ int BPF_USDT(hold_ended, int id, const char *name, __u8 reason, __u64 ran_ns, __
 	describe_carrier(&event, EVENT_STALL, pid, current_task());
 	event.run = read_user(carrier + settings.carrier.switched_at, 8);
 	struct hold *hold = bpf_map_lookup_elem(&holds, &event.tid);
+	/* A leased thread may have slept since before the trace, unnoticed. */
+	bool leased = !read_user(carrier + settings.carrier.held, 8);
 
 	if (hold && hold->event.run == event.run) {
+		leased = hold->is_leased;
 		event.blocked_ns = hold->event.blocked_ns;
 		event.preempted_ns = hold->event.preempted_ns;
 	}
 	bpf_map_delete_elem(&holds, &event.tid);
-	if (ran_ns < settings.threshold_ns)
+	if (leased || ran_ns < settings.threshold_ns)
 		return 0;
 	bpf_probe_read_user(event.name, sizeof(event.name), name);
 	send(&event);

@@ -22,8 +22,9 @@ struct trace_settings {
 			registers[TRACE_REGISTERS];
 	} thread;
 	struct {
-		__u32 tid, role, current, program, steals, node, switched_at, shared_role,
+		__u32 tid, role, current, program, steals, node, switched_at, shared_role, held,
 			stacks_below;
+		__u32 leased_to; /* 0 if the runtime has no leases */
 	} carrier;
 };
 
@@ -86,5 +87,5 @@ struct hold {
 	struct event event; /* `time_ns` is when it was noticed; `span_ns`, how long it is known to
 			       last */
 	__u64 off_cpu_since, longest_block_ns, sampled_busy_ns;
-	__u64 is_blocked;
+	__u64 is_leased, is_blocked;
 };

@@ -49,6 +49,14 @@ extern const char *const policy_names[POLICY_KERNEL + 1];
 /* The settings of this process, fixed before its main() starts, but for the policy. */
 extern struct options options;
 
+/* The value comes from outside the process, so it may be anything. */
+static inline const char *policy_name(void)
+{
+	enum policy policy = LOAD(&options.policy, relaxed);
+
+	return policy_names[policy <= POLICY_KERNEL ? policy : POLICY_AUTOMATIC];
+}
+
 /* Leaves `into` alone if the value is wrong. */
 bool option_parse(const struct option_spec *spec, const char *value, struct options *into);
 /* Reads the WEFT_* variables. A wrong value gets a warning and keeps its default. */

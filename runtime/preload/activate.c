@@ -240,8 +240,8 @@ static const char *start(const struct context *caller, const struct frame_state 
 	    (*error = monitor_start()))
 		return "kernel threads cannot be started";
 	if (options.verbose)
-		say("active in process %d: %u carriers, %s", process_id, topology.carrier_count,
-		    ring_is_open() ? "io_uring" : "epoll");
+		say("active in process %d: %u carriers, %s, policy %s", process_id,
+		    topology.carrier_count, ring_is_open() ? "io_uring" : "epoll", policy_name());
 	arch_move_to_stack(promote_leader()->cpu.stack, run_leader, promote_leader());
 }
 

@@ -1,5 +1,6 @@
 #include "preload/description.h"
 
+#include "base/options.h"
 #include "sched/carrier.h"
 #include "sched/trace.h"
 
@@ -17,6 +18,8 @@
 		"reason." name, REASON_PARKED + (reason) \
 	}
 
+_Static_assert(sizeof(options.policy) == sizeof(uint32_t), "tools write four bytes");
+
 EXPORTED const struct description_entry weft_description[] = {
 	{ DESCRIPTION_MAGIC, DESCRIPTION_VERSION },
 	ADDRESS("active", &arch_active),
@@ -24,6 +27,11 @@ EXPORTED const struct description_entry weft_description[] = {
 	ADDRESS("first_kthread", &kthread_records),
 	ADDRESS("chunk_count", &thread_records.chunk_count),
 	ADDRESS("chunks", &thread_records.chunks[0].objects),
+
+	/* What tools may write to the four bytes at `address.policy`. */
+	{ "policy.auto", POLICY_AUTOMATIC },
+	{ "policy.virtual", POLICY_VIRTUAL },
+	{ "policy.kernel", POLICY_KERNEL },
 
 	/* Threads lie in chunks, whose addresses are `chunk.stride` apart. A free one has id 0. */
 	{ "chunk.stride", sizeof(struct slab_chunk) },
@@ -54,6 +62,9 @@ EXPORTED const struct description_entry weft_description[] = {
 	FIELD("kthread.role", kthread, role),
 	FIELD("kthread.current", kthread, current),
 	FIELD("kthread.carrier", kthread, carrier),
+	FIELD("kthread.leased_to", kthread, lease.thread),
+	FIELD("kthread.cpu_mark_ticks", kthread, cpu_mark.ticks),
+	FIELD("kthread.cpu_mark_ns", kthread, cpu_mark.time),
 	FIELD("kthread.node", kthread, node),
 	FIELD("kthread.switched_at", kthread, switched_at),
 	FIELD("kthread.program", kthread, cpu.program),

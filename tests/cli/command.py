@@ -52,6 +52,16 @@ class Launching(Case):
         self.expect(result, 0, "carriers=3 io=epoll")
         self.assertNotIn("weft", result.stdout)
 
+    def test_the_policy_is_shown_and_obeyed(self):
+        for options, policy, leases in (([], "auto", "0"),
+                                        (["--policy", " Virtual"], "virtual", "0"),
+                                        (["--policy=KERNEL"], "kernel", "[1-9]")):
+            self.expect(run(WEFT, "run", "-v", "--stats", *options, *THREADED), 0,
+                        rf"(?s)active in [^\n]*, policy {policy}\n.* io=\w+ policy={policy}\n"
+                        rf".*weft: leases [^\n]* policy={leases}")
+            self.assertIn(f"policy for kernel threads: {policy}\n",
+                          run(WEFT, "doctor", *options).stdout)
+
     def test_other_preloads_stay_and_the_runtime_comes_once(self):
         result = run(WEFT, "run", WEFT, "run", "printenv", "LD_PRELOAD",
                      LD_PRELOAD="libm.so.6 libdl.so.2")
@@ -82,6 +92,7 @@ class BadInput(Case):
             (["--carriers=99999999999999999999"], "--carriers '9+'"),
             (["--carriers="], "--carriers ''"),
             (["--io", "kqueue"], "--io 'kqueue': expected uring"),
+            (["--policy", "fast"], "--policy 'fast': expected auto, virtual or kernel"),
             (["--stats=maybe"], "--stats"),
         ]:
             self.expect(run(WEFT, "run", *arguments, "echo", "ran"), 2, complaint, stdout="")

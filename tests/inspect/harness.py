@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 import unittest
+import unittest.mock
 from subprocess import PIPE
 
 WEFT, LOAD = os.path.abspath(os.environ["WEFT"]), os.path.abspath(os.environ["LOAD"])
@@ -26,6 +27,10 @@ def functions(frames):
 
 
 class Case(unittest.TestCase):
+    def keep_threads_virtual(self):
+        """For what holds only while threads share carriers, such as a switch for each hand-off."""
+        self.enterContext(unittest.mock.patch.dict(os.environ, WEFT_POLICY="virtual"))
+
     def spawn(self, command, **options):
         process = self.enterContext(subprocess.Popen(list(map(str, command)), text=True, **options))
         self.addCleanup(process.kill)
@@ -64,6 +69,17 @@ class Case(unittest.TestCase):
             self.assertLess(time.monotonic(), deadline, seen)
             time.sleep(0.02)
         return seen
+
+    def await_leases(self, load, count):
+        return self.eventually(lambda: self.json("stat", "-p", load.pid),
+                               lambda report: report["now"]["leased"] == count)
+
+    def leased_mixture(self):
+        """A reader, a runner and a ticker on leases, beside the main thread on another."""
+        load = self.start("mixed", 0, WEFT_POLICY="kernel")
+        self.eventually(lambda: self.json("dump", "-p", load.pid)["threads"],
+                        lambda threads: sum(t["leased"] for t in threads) == 4)
+        return load
 
     def settled_dump(self, load, **options):
         return self.eventually(lambda: self.json("dump", "-p", load.pid, **options),

@@ -432,6 +432,57 @@ static void contend(void)
 	ready();
 }
 
+static LANDMARK void *reader(void *unused)
+{
+	int ends[2];
+	char byte;
+
+	prctl(PR_SET_NAME, "reader");
+	check(!pipe(ends), "pipe");
+	usleep(1000); /* a switch, at which it can move */
+	check(read(ends[0], &byte, 1) == 1, "read");
+	return unused;
+}
+
+static LANDMARK void *runner(void *unused)
+{
+	prctl(PR_SET_NAME, "runner");
+	usleep(1000);
+	for (;;)
+		burn(SECOND);
+	return unused;
+}
+
+static void *ticker(void *unused)
+{
+	prctl(PR_SET_NAME, "ticker");
+	for (;;)
+		usleep(5000);
+	return unused;
+}
+
+/* One thread for each thing that a leased thread can be found doing. */
+static void mixed(void)
+{
+	start(reader, NULL);
+	start(runner, NULL);
+	start(ticker, NULL);
+	ready();
+}
+
+static void tickers(void)
+{
+	for (long i = 0; i < amount; i++)
+		start(ticker, NULL);
+	ready();
+}
+
+static void late_tickers(void)
+{
+	ready();
+	tickers();
+}
+
 static void undumpable(void)
 {
 	prctl(PR_SET_DUMPABLE, 0);
@@ -467,13 +518,15 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} loads[] = {
-		{ "hand-offs", hand_offs }, { "in-child", in_child }, { "delay", delay },
-		{ "stalls", stalls },	    { "spin", spin },	      { "naps", naps },
-		{ "deadlock", deadlock },   { "crowd", crowd },	      { "damage", damage },
-		{ "block", block },	    { "contend", contend },   { "undumpable", undumpable },
-		{ "triangle", triangle },   { "alone", ready },	      { "epilogues", epilogues }
-	};
+	} loads[] = { { "hand-offs", hand_offs }, { "in-child", in_child },
+		      { "delay", delay },	  { "stalls", stalls },
+		      { "spin", spin },		  { "naps", naps },
+		      { "deadlock", deadlock },	  { "crowd", crowd },
+		      { "damage", damage },	  { "block", block },
+		      { "contend", contend },	  { "undumpable", undumpable },
+		      { "triangle", triangle },	  { "alone", ready },
+		      { "epilogues", epilogues }, { "mixed", mixed },
+		      { "tickers", tickers },	  { "late-tickers", late_tickers } };
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	setvbuf(stdin, NULL, _IONBF, 0);

@@ -30,6 +30,15 @@ class Debugger(Case):
             self.assertRegex(text, r'"sleeper" \(parked: futex\)\n(.*\n)+#\d.* in wait_forever ')
         self.assertEqual(len(self.settled_dump(load)["threads"]), 7)
 
+    def test_leased_threads(self):
+        load = self.leased_mixture()
+        self.eventually(lambda: self.json("dump", "-p", load.pid)["threads"],
+                        lambda threads: {("reader", "syscall"), ("runner", "running")}
+                        <= {(t["name"], t["state"]) for t in threads})
+        text = self.gdb(["weft bt"], "-p", load.pid)
+        for name, state in ("reader", "in a call"), ("runner", "running"):
+            self.assertRegex(text, rf'"{name}" \(leased, {state} on LWP \d+\)\n(#.*\n)*#.* {name} ')
+
     def test_the_runtime_does_not_stop_the_debugger(self):
         text = self.gdb(["set breakpoint pending on", "tbreak burn", "run", "weft backtrace",
                          "continue"], "--args", WEFT, "run", "--require", "--", LOAD, "stalls", 20)

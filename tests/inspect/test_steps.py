@@ -65,6 +65,7 @@ class Steps(Case):
         return next(int(t.name) for t in tasks if (t / "comm").read_text() == "weft-0\n")
 
     def test_every_instruction_has_a_whole_stack(self):
+        self.keep_threads_virtual()
         load = self.spawn([WEFT, "run", "--require", "--carriers=1", os.environ["STEPS"]],
                           stdout=PIPE)
         self.assertEqual(load.stdout.readline(), f"ready {load.pid}\n")

@@ -1,4 +1,4 @@
-"""stat, dump, top and advise, which need no privilege."""
+"""stat, set, dump, top and advise, which need no privilege."""
 import json
 import os
 import re
@@ -12,6 +12,7 @@ from harness import CROWD_NAME, PATIENCE, UNPRIVILEGED, WEFT, Case, functions, m
 
 class Stat(Case):
     def test_counts_are_those_of_the_load(self):
+        self.keep_threads_virtual()
         load = self.start("hand-offs", 200_000, carriers=1, prefix=UNPRIVILEGED)
         self.go(load)
         report = self.json("stat", "-p", f" {load.pid} ", prefix=UNPRIVILEGED)
@@ -23,6 +24,7 @@ class Stat(Case):
             self.assertAlmostEqual(count, 200_000, delta=2000)
 
     def test_a_planted_delay_shows_in_the_sampled_histogram(self):
+        self.keep_threads_virtual()
         load = self.start("delay", 300, carriers=1)
         self.go(load)
         latency = self.json("stat", "-p", load.pid)["latency"]
@@ -53,7 +55,63 @@ class Stat(Case):
         self.assertEqual(stat.returncode, 1)
 
 
+class Set(Case):
+    def test_threads_follow_the_policy(self):
+        load = self.start("tickers", 5, prefix=UNPRIVILEGED, WEFT_POLICY="virtual")
+        self.assertEqual(self.output("set", "-p", load.pid), "policy virtual\n")
+        self.assertEqual(self.output("set", "-p", load.pid, "--policy", " Kernel ",
+                                     prefix=UNPRIVILEGED), "policy kernel, was virtual\n")
+        report = self.await_leases(load, 5)  # the main thread has not run since
+        self.assertEqual((report["policy"], report["now"]["carriers"]), ("kernel", 2))
+        self.assertRegex(self.output("stat", "-p", load.pid),
+                         r"(?s) leased=5\n.*\nleases computes=0 stalls=0 calls=0 alone=0 policy=5 "
+                         r"chaos=0 ended=0\n.*\npolicy kernel\n")
+        metrics = self.output("stat", "--prometheus", "-p", load.pid)
+        for pattern in (r"leased\{.*\} 5", r"leases_policy_total\{.*\} 5",
+                        r'policy\{.*policy="kernel"\} 1', r'policy\{.*policy="auto"\} 0'):
+            self.assertRegex(metrics, rf"(?m)^weft_{pattern}$")
+        self.output("set", "-p", load.pid, "--policy=virtual")
+        self.eventually(lambda: self.await_leases(load, 0)["counters"]["leases"],
+                        lambda leases: leases["ended"] == 5)
+
+    def test_a_dormant_process_keeps_it_for_its_first_thread(self):
+        load = self.start("late-tickers", 3)
+        self.assertFalse(self.json("stat", "-p", load.pid)["active"])
+        self.assertEqual(self.output("set", "-p", load.pid, "--policy=kernel"),
+                         "policy kernel, was auto\n")
+        print(file=load.stdin, flush=True)
+        self.assertEqual(self.await_leases(load, 4)["counters"]["leases"]["policy"], 4)
+
+    def test_wrong_input_changes_nothing(self):
+        load = self.start("crowd", 1)
+        for word in ("fast", "", "kernel,auto"):
+            self.refused(2, "none of: auto, virtual, kernel", "set", "-p", load.pid,
+                         "--policy", word)
+        self.refused(2, "goes after --policy", "set", "-p", load.pid, "kernel")
+        self.refused(2, "Give -p PID", "set", "--policy=kernel")
+        self.assertEqual(self.output("set", "-p", load.pid), "policy auto\n")
+        damaged = self.start("damage", 8, ENTRY="address.policy")
+        self.refused(1, "damaged at 'address.policy'", "set", "-p", damaged.pid, "--policy=kernel")
+
+
 class Dump(Case):
+    def test_leased_threads_show_what_they_do(self):
+        load = self.leased_mixture()
+        wanted = {("reader", "syscall"), ("runner", "running"), ("ticker", "parked")}
+        dump = self.eventually(lambda: self.json("dump", "-p", load.pid),
+                               lambda d: wanted < {(t["name"], t["state"]) for t in d["threads"]})
+        threads = {thread["name"]: thread for thread in dump["threads"]}
+        for name in "reader", "runner", "ticker":
+            self.assertIn(name, functions(dump["stacks"][threads[name]["stack"]]["frames"]))
+        self.assertRegex(self.output("dump", "-p", load.pid),
+                         r'"reader" leased, syscall for .*: read fd \d+\n')
+
+    def test_a_deadlock_of_leased_threads_is_named(self):
+        load = self.start("deadlock", 1, WEFT_POLICY="kernel")
+        dump = self.eventually(lambda: self.json("dump", "-p", load.pid), lambda d: d["deadlocks"])
+        self.assertEqual({t["id"] for t in dump["threads"]
+                          if t["leased"] and t["name"] == "philosopher"}, set(*dump["deadlocks"]))
+
     def test_a_planted_deadlock_is_named(self):
         load = self.start("deadlock", 100, prefix=UNPRIVILEGED)
         dump = self.settled_dump(load, prefix=UNPRIVILEGED)
@@ -103,9 +161,9 @@ class Refusals(Case):
     def test_wrong_processes(self):
         native = self.start("crowd", 1, native=True)
         thread = next(t for t in os.listdir(f"/proc/{native.pid}/task") if int(t) != native.pid)
-        for tool in ("stat", "dump", "top"):
+        for tool in ("stat", "set", "dump", "top"):
             self.refused(1, "not under weft", tool, "-p", native.pid)
-        for tool in ("stat", "dump", "top", "advise"):
+        for tool in ("stat", "set", "dump", "top", "advise"):
             self.refused(1, "No such process", tool, "-p", 2**22 + 1)
             self.refused(1, "is a thread", tool, "-p", thread)
             self.refused(2, "Give -p PID", tool)
@@ -116,8 +174,8 @@ class Refusals(Case):
 
     def test_it_takes_the_right_to_ptrace(self):
         load = self.start("undumpable", 0, prefix=UNPRIVILEGED)
-        for tool in ("stat", "dump", "top"):
-            self.refused(1, "CAP_SYS_PTRACE", tool, "-p", load.pid, prefix=UNPRIVILEGED)
+        for words in ["stat"], ["dump"], ["top"], ["set", "--policy=kernel"]:
+            self.refused(1, "CAP_SYS_PTRACE", *words, "-p", load.pid, prefix=UNPRIVILEGED)
 
     def test_a_description_is_not_trusted(self):
         for entry, value, message in (("weftdesc", 1, "in version 1"),
@@ -153,6 +211,15 @@ class Top(Case):
         self.expect(r"WAITS FOR\n *\d+ hog(.|\n)*by id, reversed")
         self.terminal("send-keys", "q")
         self.expect("status=0")
+
+    def test_leased_threads_are_marked_and_hold_no_carrier(self):
+        self.open(self.leased_mixture())
+        self.expect(r"4 threads, 1 running, 0 ready, "
+                    r"(2 parked, 1|1 parked, 2) in leased calls\n"
+                    r"(.*\n)*policy: +kernel +leased: 4, so far policy=4\n\n"
+                    r".*RUNNING\n(.* -\n){2}\n"
+                    r".*\n *\d+ runner +running +[1-9].* yes\n(.*\n)*"
+                    r" *\d+ reader +syscall +0.0 .* yes +read fd \d+\n")
 
     def test_names_stay_text_and_the_end_is_reported(self):
         load = self.start("crowd", 2000)

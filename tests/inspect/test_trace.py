@@ -50,6 +50,17 @@ class TraceCase(Case):
 
 
 class Switches(TraceCase):
+    def setUp(self):
+        self.keep_threads_virtual()
+
+    def test_switches_on_leases_are_counted_too(self):
+        for policy in "auto", "kernel":
+            result = weft("trace", "switches", "--json", "--", LOAD, "naps", 20,
+                          WEFT_POLICY=policy, WEFT_STATS="1")
+            report = json.loads(result.stdout.splitlines()[-1])
+            self.assertIn(f"scheduler switches={report['virtual_switches']} ", result.stderr)
+            self.assertGreaterEqual(report["reasons"]["sleep"], 20)
+
     def test_each_hand_off_of_a_command_is_one_switch(self):
         result = weft("trace", "switches", "--json", "--", LOAD, "hand-offs", HAND_OFFS,
                       WEFT_CARRIERS="1", WEFT_STATS="1")
@@ -125,6 +136,7 @@ class Switches(TraceCase):
 
 class Latency(TraceCase):
     def test_a_planted_delay_shows(self):
+        self.keep_threads_virtual()
         report, truth = self.trace(self.start("delay", 300, carriers=1), "latency", "--per=thread")
         victim = next(t for t in report["threads"] if t["name"] == "victim")
         self.assertAlmostEqual(victim["count"], 300, delta=30)
@@ -161,6 +173,17 @@ class Stalls(TraceCase):
         self.assertEqual(stall["cause"], "kernel_preempted" if starved else "computing")
         self.assertIn("hog", functions(stall["frames"]))
 
+    def test_a_leased_thread_holds_no_carrier(self):
+        load = self.leased_mixture()
+        report = self.json("trace", "stalls", "-t", "20ms", "-p", load.pid, 1.5, 1)
+        self.assertEqual(report["stalls"], [])
+        # Nor is the run a stall when it ends, together with the lease.
+        tracer = self.attach(load, "stalls", "--json", "-t", "20ms")
+        self.output("set", "-p", load.pid, "--policy=virtual")
+        self.await_leases(load, 0)
+        stalls = json.loads(self.finish(tracer))["stalls"]
+        self.assertEqual([s for s in stalls if s["duration_ns"] > 1500 * MILLISECOND], [])
+
     def test_a_short_epilogue_is_not_blamed(self):
         report, _ = self.trace(self.start("epilogues", 300), "stalls", "-t", "20ms")
         stacks = [functions(stall["frames"]) for stall in report["stalls"]
@@ -195,6 +218,7 @@ class Waits(TraceCase):
         self.assertTrue(0.95 * 200_000 < int(naps[0].split()[-1]) <= slept_us, naps)
 
     def test_a_timeline_has_every_slice_and_no_overlap(self):
+        self.keep_threads_virtual()
         file = self.enterContext(tempfile.NamedTemporaryFile())
         report, _ = self.trace(self.start("naps", 20), "timeline", "-o", file.name)
         events = json.load(file)["traceEvents"]
@@ -210,6 +234,7 @@ class Waits(TraceCase):
         self.assertTrue(all(names[e["tid"]].startswith("weft-") for e in naps))
 
     def test_a_timeline_shows_the_kernel_preempting_a_carrier(self):
+        self.keep_threads_virtual()
         file = self.enterContext(tempfile.NamedTemporaryFile())
         one_cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
         self.start("spin", 1_000_000, native=True, prefix=one_cpu)
@@ -237,6 +262,7 @@ class CommandLine(TraceCase):
         self.assertEqual(weft("trace", "switches", "--native", "--", "/no/such").returncode, 127)
 
     def test_lost_events_are_reported(self):
+        self.keep_threads_virtual()
         load = self.start("hand-offs", HAND_OFFS, carriers=1)
         tracer = self.attach(load, "offcpu", "--json", "-t", "1us")
         tracer.send_signal(signal.SIGSTOP)
@@ -257,6 +283,7 @@ class CommandLine(TraceCase):
         self.refused(2, "either -p PID or", "trace", "latency")
 
     def test_the_probes_work_from_bpftrace(self):
+        self.keep_threads_virtual()
         load = self.start("hand-offs", HAND_OFFS, carriers=1)
         script = ('usdt:*:weft:run /str(arg1) == "answer"/ { @runs = count(); }'
                   'interval:ms:100 { printf("attached\\n"); }')

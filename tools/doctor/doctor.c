@@ -73,6 +73,7 @@ static void print_placement(const struct machine *machine)
 	       plan.carrier_count > 1 ? "s" : "", pinning[options.pin]);
 	for (unsigned i = 0; i < plan.node_count; i++)
 		print_planned_node(&plan, &plan.nodes[i]);
+	printf("  policy for kernel threads: %s\n", policy_name());
 }
 
 static int doctor_main(int argc, char **argv)

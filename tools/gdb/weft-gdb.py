@@ -94,6 +94,8 @@ def list_threads(layout: dict[str, int]) -> Iterator[Thread]:
             state = f"parked: {reasons.get(record[layout['thread.reason']], 'other')}"
         else:
             state = "ready"
+        if struct.unpack_from("Q", record, layout["thread.leased"])[0]:
+            state = f"leased, {state}"
         name = text_of(record[layout["thread.name"]:][:16])
         yield Thread(thread_id, name, state, address, carrier if runs_program else None)
 

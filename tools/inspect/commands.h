@@ -8,6 +8,7 @@ int advise_main(int argc, char **argv);
 int dump_main(int argc, char **argv);
 int nodes_main(int argc, char **argv);
 int trial_main(int argc, char **argv);
+int set_main(int argc, char **argv);
 int stat_main(int argc, char **argv);
 int top_main(int argc, char **argv);
 int trace_main(int argc, char **argv);

@@ -25,7 +25,7 @@ static pid_t mutex_owner(const struct target *target, const struct thread_view *
 static bool waits_on_futex(const struct thread_view *t)
 {
 	return t->call == SYS_futex &&
-	       (t->activity == PARKED || (t->activity == IN_SYSCALL && t->promoted));
+	       (t->activity == PARKED || (t->activity == IN_SYSCALL && (t->promoted || t->leased)));
 }
 
 static void link_threads(const struct target *target, const GPtrArray *threads)

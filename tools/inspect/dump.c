@@ -159,8 +159,11 @@ static void print_thread(const struct dump *dump, const struct dumped_thread *t)
 	struct label wait = wait_of(dump, t);
 
 	printf("  %d \"%s\" %s%s for %s%s%s\n", t->view.id, name_text(t->view.name).text,
-	       t->view.promoted ? "promoted, " : "", activity_name(t->view.activity),
-	       duration_text((double)t->view.for_ns).text, *wait.text ? ": " : "", wait.text);
+	       t->view.promoted ? "promoted, " :
+	       t->view.leased	? "leased, " :
+				  "",
+	       activity_name(t->view.activity), duration_text((double)t->view.for_ns).text,
+	       *wait.text ? ": " : "", wait.text);
 }
 
 static void print_text(const struct dump *dump)
@@ -193,13 +196,13 @@ static json_t *thread_json(const struct dump *dump, const struct dumped_thread *
 	const struct thread_view *v = &t->view;
 	const char *reason = layout_reason(&dump->target->layout, v->reason);
 
-	return json_pack("{si so ss ss? ss so so so sb si}", "id", v->id, "name",
+	return json_pack("{si so ss ss? ss so so so sb sb si}", "id", v->id, "name",
 			 name_json(v->name), "state", activity_name(v->activity), "reason",
 			 v->carrier ? NULL : reason, "wait", wait_of(dump, t).text,
 			 "waits_for_thread",
 			 t->waits_for ? json_integer(t->waits_for->view.id) : json_null(), "for_ns",
 			 count_json(v->for_ns), "cpu_ns", count_json(v->cpu_ns), "promoted",
-			 v->promoted, "stack", stack);
+			 v->promoted, "leased", v->leased, "stack", stack);
 }
 
 static json_t *deadlocks_json(const struct dump *dump)

@@ -56,6 +56,7 @@ int forward(int argc, char **argv)
 
 COMMAND(advise, "say whether weft would help a running process", forward);
 COMMAND(dump, "print every thread's stack, and name deadlocks", forward);
+COMMAND(set, "change the policy of a running process", forward);
 COMMAND(stat, "print a process's counters and scheduling latency", forward);
 COMMAND(top, "watch carriers and threads live", forward);
 COMMAND(trace, "trace latency, switches, waits and stalls with eBPF", forward);

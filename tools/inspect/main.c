@@ -17,6 +17,7 @@ int trace_main(int argc G_GNUC_UNUSED, char **argv G_GNUC_UNUSED)
 static const struct command commands[] = {
 	{ .name = "weft advise", .main = advise_main },
 	{ .name = "weft dump", .main = dump_main },
+	{ .name = "weft set", .main = set_main },
 	{ .name = "weft stat", .main = stat_main },
 	{ .name = "weft top", .main = top_main },
 	{ .name = "weft trace", .main = trace_main },

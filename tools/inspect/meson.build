@@ -12,6 +12,7 @@ inspect_sources = files(
   'process/proc.c',
   'process/stack.c',
   'process/target.c',
+  'set.c',
   'stat.c',
   'top/survey.c',
   'top/top.c',

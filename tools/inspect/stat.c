@@ -23,10 +23,10 @@ static error_t parse(int key, char *word, struct argp_state *state)
 
 static json_t *gauges_json(const struct snapshot *now)
 {
-	return json_pack("{so so so so so}", "threads", count_json(now->threads), "ready",
+	return json_pack("{so so so so so so}", "threads", count_json(now->threads), "ready",
 			 count_json(now->queued), "carriers", count_json(now->shared_carriers),
 			 "promoted", count_json(now->promoted), "pool_threads",
-			 count_json(now->pool_threads));
+			 count_json(now->pool_threads), "leased", count_json(now->leased));
 }
 
 static json_t *group_in(json_t *groups, const char *name)
@@ -78,7 +78,7 @@ static void print_pairs(const char *title, json_t *pairs)
 
 static void print_text(json_t *report, const struct distribution *latency)
 {
-	const char *group;
+	const char *group, *policy = json_string_value(json_object_get(report, "policy"));
 	json_t *value;
 	size_t i;
 
@@ -93,6 +93,8 @@ static void print_text(json_t *report, const struct distribution *latency)
 	{
 		print_pairs(group, value);
 	}
+	if (policy)
+		printf("policy %s\n", policy);
 }
 
 static void print_histogram(const char *labels, const struct distribution *latency)
@@ -132,7 +134,7 @@ static char *process_labels(pid_t pid)
 static void print_prometheus(pid_t pid, json_t *report, const struct distribution *latency)
 {
 	g_autofree char *labels = process_labels(pid);
-	const char *group, *key;
+	const char *group, *key, *policy = json_string_value(json_object_get(report, "policy"));
 	json_t *pairs, *value;
 
 	json_object_foreach(json_object_get(report, "now"), key, value)
@@ -148,6 +150,10 @@ static void print_prometheus(pid_t pid, json_t *report, const struct distributio
 			       group, key, group, key, labels, json_integer_value(value));
 		}
 	}
+	if (policy)
+		puts("# TYPE weft_policy gauge");
+	for (const char *const *word = policy_words; policy && *word; word++)
+		printf("weft_policy{%s,policy=\"%s\"} %d\n", labels, *word, !strcmp(*word, policy));
 	print_histogram(labels, latency);
 }
 
@@ -157,8 +163,8 @@ static void report(const struct stat_options *options, const struct target *targ
 	struct distribution latency = now->latency;
 
 	distribution_subtract(&latency, &before->latency);
-	json_t *all = json_pack("{si sb so so so so so}", "pid", target->pid, "active", now->active,
-				"interval_ns",
+	json_t *all = json_pack("{si sb ss? so so so so so}", "pid", target->pid, "active",
+				now->active, "policy", now->policy, "interval_ns",
 				before->time ? count_json(now->time - before->time) : json_null(),
 				"now", gauges_json(now), "queues", queues_json(now), "latency",
 				distribution_json(&latency), "counters",

@@ -1,6 +1,7 @@
 #include "syscall/call/stats.h"
 
 #include "arch/patch/patch.h"
+#include "base/options.h"
 #include "base/text.h"
 #include "io/ring.h"
 #include "numa/topology.h"
@@ -32,8 +33,8 @@ void stats_print(void)
 	char line[400];
 	unsigned trapping = 0;
 
-	say("process pid=%d carriers=%u io=%s", process_id, topology.carrier_count,
-	    ring_is_open() ? "uring" : "epoll");
+	say("process pid=%d carriers=%u io=%s policy=%s", process_id, topology.carrier_count,
+	    ring_is_open() ? "uring" : "epoll", policy_name());
 	for (size_t first = 0, end; first < COUNTER_TOTAL; first = end) {
 		size_t length = 0;
 

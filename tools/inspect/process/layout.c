@@ -6,6 +6,8 @@
 
 enum { WORD = sizeof(uint64_t) };
 
+const char *const policy_words[] = { "auto", "virtual", "kernel", NULL };
+
 __attribute__((noreturn)) static void damaged(const char *name)
 {
 	die("the runtime's description is damaged at '%s'", printable(name));
@@ -93,6 +95,24 @@ static void parse_kthread(struct layout *layout, GHashTable *entries)
 	layout->role_pool = value_of(entries, "role.pool", UINT32_MAX);
 }
 
+static void parse_leases(struct layout *layout, GHashTable *entries)
+{
+	uint64_t last_word = layout->kthread.size - WORD;
+
+	if (!g_hash_table_contains(entries, "address.policy"))
+		return;
+	layout->lease.policy_at = value_of(entries, "address.policy", UINT64_MAX);
+	layout->lease.of_thread = value_of(entries, "thread.leased", layout->thread.size - WORD);
+	layout->lease.of_kthread = value_of(entries, "kthread.leased_to", last_word);
+	layout->lease.cpu_mark_ticks = value_of(entries, "kthread.cpu_mark_ticks", last_word);
+	layout->lease.cpu_mark_ns = value_of(entries, "kthread.cpu_mark_ns", last_word);
+	for (unsigned i = 0; i < POLICY_COUNT; i++) {
+		g_autofree char *name = g_strconcat("policy.", policy_words[i], NULL);
+
+		layout->lease.policies[i] = value_of(entries, name, UINT32_MAX);
+	}
+}
+
 /* The entries that come in families: "reason.NAME" and "counter.GROUP.KEY". */
 static void parse_member(struct layout *layout, const struct description_entry *entry)
 {
@@ -146,6 +166,7 @@ void layout_parse(struct layout *layout, const struct description_entry *entries
 	};
 	parse_thread(layout, named);
 	parse_kthread(layout, named);
+	parse_leases(layout, named);
 	for (size_t i = 1; i < used; i++)
 		parse_member(layout, &entries[i]);
 }

@@ -9,6 +9,11 @@
 enum { RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, RIP = 16, REGISTER_COUNT };
 enum { MAX_REASONS = 32, MAX_COUNTERS = 256, MAX_ENTRIES = 1024, MAX_RECORD_BYTES = 1 << 16 };
 
+enum { POLICY_COUNT = 3 };
+
+/* Ends with NULL. */
+extern const char *const policy_words[POLICY_COUNT + 1];
+
 struct counter_place {
 	char group[DESCRIPTION_NAME_BYTES], key[DESCRIPTION_NAME_BYTES];
 	uint64_t offset;
@@ -26,6 +31,10 @@ struct layout {
 		uint64_t size, next, tid, role, current, program, switches, buckets, total_ns,
 			stacks_below, carrier, node, switched_at;
 	} kthread;
+	struct { /* all 0 if the runtime is too old to have leases */
+		uint64_t policy_at, policies[POLICY_COUNT];
+		uint64_t of_thread, of_kthread, cpu_mark_ticks, cpu_mark_ns;
+	} lease;
 	struct {
 		uint64_t index, holder, run_next, queue_head, queue_tail;
 	} carrier;

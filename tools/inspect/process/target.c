@@ -1,6 +1,8 @@
 #include "process/target.h"
 
+#include <fcntl.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 #include "arch/instructions.h"
 
@@ -94,6 +96,57 @@ bool process_is_multiplexed(pid_t pid)
 	return active;
 }
 
+/* NULL if the runtime has no such setting, or it holds nonsense. */
+static const char *read_policy(const struct target *target)
+{
+	const struct layout *layout = &target->layout;
+	uint32_t value;
+
+	if (!layout->lease.policy_at ||
+	    !process_read(target->pid, layout->lease.policy_at, &value, sizeof(value)))
+		return NULL;
+	for (unsigned i = 0; i < POLICY_COUNT; i++)
+		if (value == layout->lease.policies[i])
+			return policy_words[i];
+	return NULL;
+}
+
+const char *target_policy(const struct target *target)
+{
+	const char *policy = read_policy(target);
+
+	if (!still_there(target))
+		target_lost(target);
+	if (!target->layout.lease.policy_at)
+		die("the runtime in process %d is too old to have a policy: restart the program",
+		    target->pid);
+	if (!policy)
+		die("the runtime's description is damaged at 'address.policy'");
+	return policy;
+}
+
+void target_set_policy(const struct target *target, unsigned policy)
+{
+	uint64_t address = target->layout.lease.policy_at;
+	uint32_t value = target->layout.lease.policies[policy];
+	struct iovec here = { &value, sizeof(value) }, there = { (void *)address, sizeof(value) };
+	g_autofree char *path = g_strdup_printf("/proc/%d/mem", target->pid);
+	/* This stays with the program that is checked below, should the process exec another. */
+	int memory = open(path, O_WRONLY | O_CLOEXEC);
+
+	target_policy(target);
+	/* The file's mode shuts out another user who has only CAP_SYS_PTRACE. */
+	ssize_t written = memory >= 0 ? pwrite(memory, &value, sizeof(value), (off_t)address) :
+					process_vm_writev(target->pid, &here, 1, &there, 1, 0);
+
+	if (written < 0)
+		die("cannot write to process %d: %s", target->pid, g_strerror(errno));
+	if (!written)
+		target_lost(target);
+	if (memory >= 0)
+		close(memory);
+}
+
 static void add_counts(const struct layout *layout, const char *record, struct snapshot *snapshot)
 {
 	for (unsigned i = 0; i < layout->counter_count; i++)
@@ -121,6 +174,21 @@ static void add_queues(const struct target *target, uint64_t held, struct carrie
 				    peek(target, node + layout->node.hogs_length, 4);
 }
 
+/* A leased thread blocks without a switch, so the length of its run says little. The runtime notes
+ * the kernel's clock now and then, and the kernel thread was busy from then until the run began. */
+static uint64_t cpu_of_run(const struct target *target, const struct snapshot *snapshot,
+			   const char *record, const struct carrier_view *c)
+{
+	const struct layout *layout = &target->layout;
+	uint64_t marked_at = MIN(field(record, layout->lease.cpu_mark_ticks, 8), c->switched_at);
+	double before = (double)field(record, layout->lease.cpu_mark_ns, 8) +
+			(double)(c->switched_at - marked_at) * snapshot->ns_per_tick;
+	struct kernel_thread times = { 0 };
+
+	kernel_thread_read(target->pid, c->tid, &times);
+	return (double)times.cpu_ns > before ? times.cpu_ns - (uint64_t)before : 0;
+}
+
 static void add_kthread(const struct target *target, uint64_t address, const char *record,
 			struct snapshot *snapshot, GHashTable *nodes)
 {
@@ -134,6 +202,7 @@ static void add_kthread(const struct target *target, uint64_t address, const cha
 		.switched_at = field(record, layout->kthread.switched_at, 8),
 		.holds_carrier = held && peek(target, held + layout->carrier.holder, 8) == address,
 		.runs_program = field(record, layout->kthread.program, 8),
+		.leased = layout->lease.policy_at && field(record, layout->lease.of_kthread, 8),
 	};
 
 	add_counts(layout, record, snapshot);
@@ -142,6 +211,9 @@ static void add_kthread(const struct target *target, uint64_t address, const cha
 		return;
 	if (carrier.holds_carrier)
 		add_queues(target, held, &carrier, snapshot, nodes);
+	if (carrier.leased && carrier.current)
+		carrier.run_cpu_ns = cpu_of_run(target, snapshot, record, &carrier);
+	snapshot->leased += carrier.leased;
 	snapshot->shared_carriers += carrier.holds_carrier;
 	/* The first kernel thread is the main thread's from the start, perhaps never used. */
 	snapshot->promoted += role == layout->role_promoted &&
@@ -192,12 +264,13 @@ struct snapshot *snapshot_take(struct target *target)
 	snapshot->carriers = g_array_new(false, false, sizeof(struct carrier_view));
 	snapshot->running = g_hash_table_new(NULL, NULL);
 	snapshot->active = peek(target, layout->active_at, sizeof(uint32_t));
+	snapshot->policy = read_policy(target);
+	snapshot->ns_per_tick = (double)(monotonic_ns() - target->opened_at) /
+				(double)(cpu_counter() - target->opened_at_ticks);
 	if (snapshot->active)
 		read_kthreads(target, snapshot);
 	snapshot->time = monotonic_ns();
 	snapshot->ticks = cpu_counter();
-	snapshot->ns_per_tick = (double)(snapshot->time - target->opened_at) /
-				(double)(snapshot->ticks - target->opened_at_ticks);
 	uint64_t made = snapshot->counters[layout_counter(layout, "threads", "created")] + 1;
 	uint64_t ended = snapshot->counters[layout_counter(layout, "threads", "exited")];
 
@@ -233,6 +306,7 @@ static void decode_thread(const struct layout *layout, const struct snapshot *sn
 	t->reason = field(record, layout->thread.reason, 1);
 	t->call = field(record, layout->thread.call, 2);
 	t->promoted = field(record, layout->thread.own_kthread, 8);
+	t->leased = layout->lease.policy_at && field(record, layout->lease.of_thread, 8);
 	t->left_at = field(record, layout->thread.left_at, 8);
 	t->clear_id_at = field(record, layout->thread.clear_id_at, 8);
 	t->cpu_ns = (uint64_t)((double)cpu_ticks * snapshot->ns_per_tick);
@@ -250,7 +324,9 @@ static void decode_thread(const struct layout *layout, const struct snapshot *sn
 	t->carrier = c;
 	t->activity = c->runs_program ? RUNNING : IN_SYSCALL;
 	t->for_ns = ns_since(snapshot, c->switched_at);
-	if (c->runs_program)
+	if (t->leased)
+		t->cpu_ns += MIN(c->run_cpu_ns, t->for_ns);
+	else if (c->runs_program)
 		t->cpu_ns += t->for_ns;
 }
 
@@ -352,19 +428,32 @@ const char *activity_name(enum thread_activity activity)
 	return names[activity];
 }
 
+/* Calls in which a leased thread may wait, where a virtual one would park. */
+static bool takes_descriptor(unsigned call)
+{
+	static const unsigned calls[] = { SYS_read,   SYS_readv,   SYS_recvfrom, SYS_recvmsg,
+					  SYS_accept, SYS_accept4, SYS_write,	 SYS_writev,
+					  SYS_sendto, SYS_sendmsg };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(calls); i++)
+		if (call == calls[i])
+			return true;
+	return false;
+}
+
 struct label wait_text(const struct layout *layout, enum thread_activity activity, unsigned reason,
 		       unsigned call, uint64_t first_argument)
 {
 	const char *why = layout_reason(layout, reason);
 	struct label label = { "" };
 
-	if (activity == IN_SYSCALL)
+	if (activity == IN_SYSCALL && !takes_descriptor(call))
 		return syscall_text(call);
-	if (activity != PARKED)
+	if (activity != PARKED && activity != IN_SYSCALL)
 		return label;
 	if (call == SYS_futex)
 		g_snprintf(label.text, sizeof(label.text), "futex 0x%lx", first_argument);
-	else if (!strcmp(why, "read") || !strcmp(why, "write"))
+	else if (activity == IN_SYSCALL || !strcmp(why, "read") || !strcmp(why, "write"))
 		g_snprintf(label.text, sizeof(label.text), "%s fd %d", syscall_text(call).text,
 			   (int)first_argument);
 	else if (!strcmp(why, "pool") || !strcmp(why, "ring"))

@@ -16,11 +16,12 @@ struct target {
 	uint64_t opened_at_ticks;
 };
 
-/* A kernel thread that runs threads. One that is promoted or stuck holds no carrier. */
+/* A kernel thread that runs threads. One that is promoted, leased or stuck holds no carrier. */
 struct carrier_view {
 	uint64_t address, current, switched_at;
+	uint64_t run_cpu_ns; /* since `switched_at`, if it is leased */
 	pid_t tid;
-	bool holds_carrier, runs_program;
+	bool holds_carrier, runs_program, leased;
 	uint32_t index, queued;
 };
 
@@ -29,10 +30,11 @@ struct snapshot {
 	int64_t time;
 	uint64_t ticks;
 	double ns_per_tick;
-	bool active; /* false until the process starts a thread */
+	bool active;	    /* false until the process starts a thread */
+	const char *policy; /* NULL if the runtime has none */
 	uint64_t counters[MAX_COUNTERS], switches[MAX_REASONS];
 	struct distribution latency;
-	uint64_t threads, shared_carriers, promoted, pool_threads;
+	uint64_t threads, shared_carriers, promoted, leased, pool_threads;
 	uint64_t queued;     /* in the queues of carriers and nodes */
 	GArray *carriers;    /* of struct carrier_view: the holders first, by index */
 	GHashTable *running; /* from a thread's address to its carrier_view */
@@ -47,7 +49,7 @@ struct thread_view {
 	char name[NAME_BYTES];
 	enum thread_activity activity;
 	unsigned reason, call;
-	bool promoted;
+	bool promoted, leased;
 	uint64_t left_at, clear_id_at;
 	uint64_t cpu_ns, for_ns;	    /* the time since it last took or left a carrier */
 	const struct carrier_view *carrier; /* NULL unless it is on one */
@@ -59,6 +61,10 @@ struct target *target_open(pid_t pid);
 bool process_has_runtime(pid_t pid);
 /* Has it also started a thread under it? */
 bool process_is_multiplexed(pid_t pid);
+/* Dies if the process has none. */
+const char *target_policy(const struct target *target);
+/* `policy` is an index in policy_words. Dies if it cannot be set. */
+void target_set_policy(const struct target *target, unsigned policy);
 /* NULL if the process has exited or has run another program. */
 struct snapshot *snapshot_take(struct target *target);
 void snapshot_free(struct snapshot *snapshot);

@@ -59,6 +59,7 @@ static void add_thread(const struct thread_view *t, void *data)
 		.id = t->id,
 		.place = t->place,
 		.activity = t->activity,
+		.leased = t->leased,
 		.reason = t->reason,
 		.call = t->call,
 		.cpu_share =
@@ -80,7 +81,10 @@ static void add_thread(const struct thread_view *t, void *data)
 			row.cpu_share = (float)carrier->load;
 	}
 	g_array_append_val(survey->threads, row);
-	survey->by_activity[t->activity]++;
+	if (t->leased && t->activity == IN_SYSCALL)
+		survey->leased_in_calls++;
+	else
+		survey->by_activity[t->activity]++;
 }
 
 struct survey *survey_take(struct target *target, const struct survey *before)

@@ -7,7 +7,7 @@
 struct thread_row {
 	pid_t id;
 	uint32_t place;
-	uint8_t activity, reason;
+	uint8_t activity : 7, leased : 1, reason;
 	uint16_t call;
 	float cpu_share;
 	char name[NAME_BYTES];
@@ -26,6 +26,7 @@ struct survey {
 	struct snapshot *snapshot;
 	GArray *threads, *carriers;
 	uint64_t by_activity[PARKED + 1];
+	uint64_t leased_in_calls;   /* these wait, as a rule, and hold no carrier */
 	double rates[MAX_COUNTERS]; /* per second */
 	struct distribution latency;
 };

@@ -125,14 +125,13 @@ static double rate(const struct top *top, const char *group, const char *key)
 	return top->survey->rates[layout_counter(&top->target->layout, group, key)];
 }
 
-static char *promotions_text(const struct top *top)
+static char *totals_text(const struct top *top, const char *group)
 {
 	const struct layout *layout = &top->target->layout;
 	GString *text = g_string_new(NULL);
 
 	for (unsigned i = 0; i < layout->counter_count; i++)
-		if (top->survey->snapshot->counters[i] &&
-		    !strcmp(layout->counters[i].group, "promotions"))
+		if (top->survey->snapshot->counters[i] && !strcmp(layout->counters[i].group, group))
 			g_string_append_printf(text, " %s=%lu", layout->counters[i].key,
 					       top->survey->snapshot->counters[i]);
 	return g_string_free(text, false);
@@ -141,13 +140,16 @@ static char *promotions_text(const struct top *top)
 static int draw_summary(const struct top *top)
 {
 	const struct survey *s = top->survey;
-	g_autofree char *promotions = promotions_text(top);
+	g_autofree char *promotions = totals_text(top, "promotions");
+	g_autofree char *leases = totals_text(top, "leases");
 	int y = 0;
 
-	line(y++, A_BOLD, "process %d: %u threads, %lu running, %lu ready, %lu parked%s",
+	line(y++, A_BOLD,
+	     "process %d: %u threads, %lu running, %lu ready, %lu parked, %lu in leased calls%s",
 	     top->target->pid, s->threads->len,
 	     s->by_activity[RUNNING] + s->by_activity[IN_SYSCALL], s->by_activity[READY],
-	     s->by_activity[PARKED], s->snapshot->active ? "" : " (weft is dormant)");
+	     s->by_activity[PARKED], s->leased_in_calls,
+	     s->snapshot->active ? "" : " (weft is dormant)");
 	line(y++, 0, "per second: %.0f switches, %.0f steals, %.0f preemptions, %.0f hand-offs",
 	     rate(top, "scheduler", "switches"), rate(top, "scheduler", "steals"),
 	     rate(top, "scheduler", "preemptions"), rate(top, "scheduler", "handoffs"));
@@ -155,6 +157,9 @@ static int draw_summary(const struct top *top)
 	line(y++, 0, "pool:       %lu threads, %.0f jobs/s    promoted: %lu%s%s",
 	     s->snapshot->pool_threads, rate(top, "io", "pool_jobs"), s->snapshot->promoted,
 	     *promotions ? ", so far" : "", promotions);
+	if (s->snapshot->policy)
+		line(y++, 0, "policy:     %-7s    leased: %lu%s%s", s->snapshot->policy,
+		     s->snapshot->leased, *leases ? ", so far" : "", leases);
 	return y + 1;
 }
 
@@ -185,16 +190,17 @@ static void draw_threads(struct top *top, int y)
 	top->scroll = CLAMP(top->scroll, 0, MAX(deepest, 0));
 	g_autoptr(GPtrArray) rows = first_rows(top, top->scroll + room);
 
-	line(y++, A_REVERSE, "%9s %-15s %-7s %6s %7s %7s %s", "ID", "NAME", "STATE", "CPU%", "TIME",
-	     "FOR", "WAITS FOR");
+	line(y++, A_REVERSE, "%9s %-15s %-7s %6s %7s %7s %-5s %s", "ID", "NAME", "STATE", "CPU%",
+	     "TIME", "FOR", "LEASE", "WAITS FOR");
 	for (unsigned i = top->scroll; i < rows->len; i++) {
 		const struct thread_row *t = rows->pdata[i];
 		struct label name = name_text(t->name);
 		int width = 15 + (int)(strlen(name.text) - g_utf8_strlen(name.text, -1));
 
-		line(y++, 0, "%9d %-*s %-7s %6.1f %7s %7s %s", t->id, width, name.text,
+		line(y++, 0, "%9d %-*s %-7s %6.1f %7s %7s %-5s %s", t->id, width, name.text,
 		     activity_name(t->activity), 100 * MIN(t->cpu_share, 1.0),
 		     duration_text((double)t->cpu_ns).text, duration_text((double)t->for_ns).text,
+		     t->leased ? "yes" : "-",
 		     wait_text(&top->target->layout, t->activity, t->reason, t->call,
 			       t->first_argument)
 			     .text);

@@ -72,6 +72,8 @@ static void fill_settings(const struct session *session, struct trace_settings *
 			     .node = layout->kthread.node,
 			     .switched_at = layout->kthread.switched_at,
 			     .stacks_below = layout->kthread.stacks_below,
+			     .held = layout->kthread.carrier,
+			     .leased_to = layout->lease.of_kthread,
 			     .shared_role = layout->role_carrier },
 	};
 	for (unsigned i = 0; i < REGISTER_COUNT; i++)
