@@ -3,11 +3,18 @@ import getpass
 import re
 import shutil
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-from harness import PATIENCE, Program, bind, check, free_port, main, run, wait_until
+from harness import (PATIENCE, USUAL_OTHER_KERNEL_THREADS, Program, bind, check, free_port, main,
+                     run, wait_until)
 
 CONNECTIONS, ROWS, TRANSACTIONS = 256, 50000, 2000
 EXTRA_KERNEL_THREADS = 12
+FLIPPED_CONNECTIONS = 64
+# Each change from one policy to another.
+FLIPS = ["kernel", "virtual", "auto", "virtual", "kernel", "auto"]
 KILLS, WRITERS, COMMITS_BEFORE_KILL = 10, 8, 25
 
 
@@ -43,6 +50,13 @@ class Database:
                    f"--mysql-port={self.port}", "--mysql-user=root", f"--table-size={ROWS}",
                    "--rand-type=uniform", *arguments)
 
+    def check_table(self):
+        """Each transaction deletes a row and inserts it again."""
+        rows = self.query("SELECT COUNT(*), SUM(id) FROM sbtest.sbtest1")
+        check(rows == [str(ROWS), str(ROWS * (ROWS + 1) // 2)], f"the table has changed: {rows}")
+        verdict = self.query("CHECK TABLE sbtest.sbtest1 EXTENDED")
+        check(verdict[-2:] == ["status", "OK"], verdict)
+
 
 def mariadb(settings):
     database = Database(settings)
@@ -57,13 +71,58 @@ def mariadb(settings):
         status = database.query("SHOW GLOBAL STATUS WHERE variable_name IN "
                                 "('Com_commit', 'Max_used_connections')")
         check(int(status[1]) == TRANSACTIONS and int(status[3]) >= CONNECTIONS, status)
-        # Each transaction deletes a row and inserts it again.
-        rows = database.query("SELECT COUNT(*), SUM(id) FROM sbtest.sbtest1")
-        check(rows == [str(ROWS), str(ROWS * (ROWS + 1) // 2)], f"the table has changed: {rows}")
-        verdict = database.query("CHECK TABLE sbtest.sbtest1 EXTENDED")
-        check(verdict[-2:] == ["status", "OK"], verdict)
+        database.check_table()
         server.finish(threads=CONNECTIONS, extra=EXTRA_KERNEL_THREADS, stop=True)
         check("Shutdown complete" in server.stderr.read_text(), "the shutdown was not clean")
+
+
+def flip(server, policy):
+    """Returns after a second, or later if the threads have not moved by then."""
+    def has_followed():
+        leased = server.live_statistics()["now"]["leased"]
+        return {"kernel": leased >= FLIPPED_CONNECTIONS, "virtual": not leased}.get(policy, True)
+
+    run(server.settings.weft, "set", "-p", server.process.pid, "--policy", policy)
+    time.sleep(1)
+    server.wait_until(has_followed, f"the threads follow the policy {policy}")
+
+
+def flips(settings):
+    """The policy changes every second, under load."""
+    database, reports, flipped = Database(settings), [], False
+
+    def keep_busy():
+        while not flipped:
+            reports.append(database.sysbench(f"--threads={FLIPPED_CONNECTIONS}",
+                                             f"--time={len(FLIPS) + 1}", "run"))
+
+    with ThreadPoolExecutor() as background, database.start() as server:
+        database.await_ready(server)
+        database.query("CREATE DATABASE sbtest")
+        database.sysbench("prepare")
+        load = background.submit(keep_busy)
+        for policy in FLIPS:
+            flip(server, policy)
+        flipped = True
+        load.result()
+        # sysbench fails on any error but a conflict over rows, after which it tries again.
+        check(all(re.search(r"reconnects: +0 ", report) for report in reports), reports)
+        done = sum(int(re.search(r"transactions: +(\d+)", report)[1]) for report in reports)
+        commits = int(database.query("SHOW GLOBAL STATUS LIKE 'Com_commit'")[1])
+        check(0 < done == commits, f"{done} transactions made {commits} commits")
+        database.check_table()
+
+        def kernel_threads_have_gone():
+            now = server.live_statistics()["now"]
+            count = len(list(Path(f"/proc/{server.process.pid}/task").iterdir()))
+            return count <= now["carriers"] + USUAL_OTHER_KERNEL_THREADS + EXTRA_KERNEL_THREADS
+
+        server.wait_until(kernel_threads_have_gone, "the kernel threads have gone")
+        leases = server.live_statistics()["counters"]["leases"]
+        check(leases["policy"] >= FLIPPED_CONNECTIONS, leases)
+        check(leases["ended"] >= 2 * FLIPPED_CONNECTIONS, leases)
+        server.finish(threads=FLIPPED_CONNECTIONS, extra=EXTRA_KERNEL_THREADS, stop=True)
+        check("[ERROR]" not in server.stderr.read_text(), "MariaDB reported an error")
 
 
 def write_until_killed(database, server, first_id):
@@ -139,4 +198,4 @@ def durability(settings):
 
 
 if __name__ == "__main__":
-    main(mariadb, durability)
+    main(mariadb, flips, durability)

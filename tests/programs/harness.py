@@ -1,6 +1,7 @@
 """Starts a real program under weft, and watches it from outside."""
 import argparse
 import contextlib
+import json
 import os
 import re
 import resource
@@ -20,6 +21,8 @@ PATIENCE = 120  # seconds for any one step, on a busy machine
 # Beside the carriers: the first thread, the monitor, the keeper, and spares for stuck carriers.
 USUAL_OTHER_KERNEL_THREADS = 12
 MOST_KERNEL_THREADS = 40
+MOST_LEASES = 1024
+MOST_LEASED_AT_REST = 24  # threads that wake now and then, each alone
 # A site that cannot be patched may serve start-up and shutdown, but no load.
 MOST_TRAPS_AT_A_SITE = 5
 
@@ -72,7 +75,7 @@ class Program:
         self.stdout = settings.scratch / "stdout"
         self.stderr = settings.scratch / "stderr"
         launcher = [settings.weft, "run", "--require", "--stats", f"--io={settings.io}",
-                    f"--carriers={settings.carriers}", "--"]
+                    f"--carriers={settings.carriers}", f"--policy={settings.policy}", "--"]
         with self.stdout.open("wb") as stdout, self.stderr.open("wb") as stderr:
             self.process = subprocess.Popen([*launcher, *map(str, command)],
                                             stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr)
@@ -113,10 +116,20 @@ class Program:
         lines = re.findall(rf"(?m)^weft: {group} (.*)", self.stderr.read_text(errors="replace"))
         return [dict(pair.split("=", 1) for pair in line.split()) for line in lines]
 
+    def live_statistics(self, pid=None):
+        return json.loads(run(self.settings.weft, "stat", "--json", "-p", pid or self.process.pid))
+
+    def leases_begun(self):
+        """Each may have added a kernel thread. Under the policy `virtual` there is none."""
+        begun = sum(int(count) for line in self.statistics("leases")
+                    for reason, count in line.items() if reason != "ended")
+        check(not begun or self.settings.policy != "virtual", f"began {begun} leases")
+        return begun
+
     def finish(self, threads, extra=0, stop=False):
         """Checks a clean exit, after at least so many threads ran on few kernel threads.
 
-        `extra` allows for the program's promoted threads and its work on files.
+        `extra` allows for the program's promoted threads and its work on files, beside leases.
         """
         if stop:
             self.process.send_signal(signal.SIGTERM)
@@ -125,14 +138,18 @@ class Program:
         [process], [counts] = self.statistics("process"), self.statistics("threads")
         check(process["io"] == self.settings.io, f"ran on {process['io']}")
         check(self.settings.carriers in ("auto", process["carriers"]), f"ran with {process}")
+        check(process["policy"] == self.settings.policy, f"ran with {process}")
+        leases = min(self.leases_begun(), MOST_LEASES)
         usual, most = median_low(self.kernel_threads), max(self.kernel_threads)
         print(f"{counts['created']} threads on {process['carriers']} carriers; {usual} kernel "
               f"threads, at most {most}, in {dict(self.waits_at_peak)}; "
-              f"sites: {self.statistics('sites')}")
+              f"leases: {self.statistics('leases')}; sites: {self.statistics('sites')}")
         check(int(counts["created"]) >= threads, f"made fewer than {threads} virtual threads")
         carriers = int(process["carriers"])
-        check(usual <= carriers + USUAL_OTHER_KERNEL_THREADS + extra, "too many kernel threads")
-        check(most <= MOST_KERNEL_THREADS + max(carriers - 4, 0), "too many kernel threads at once")
+        check(usual - leases <= carriers + USUAL_OTHER_KERNEL_THREADS + extra,
+              "too many kernel threads")
+        check(most - leases <= MOST_KERNEL_THREADS + max(carriers - 4, 0),
+              "too many kernel threads at once")
         check(int(self.statistics("sites")[0]["patched"]) > 0, "patched no site")
         for site in self.statistics("trapping"):
             check(int(site["traps"]) <= MOST_TRAPS_AT_A_SITE, f"a site keeps trapping: {site}")
@@ -150,6 +167,7 @@ def main(*tests):
     parser.add_argument("test", choices=by_name)
     for name in ("weft", "bench", "io", "carriers"):
         parser.add_argument(name)
+    parser.add_argument("policy", nargs="?", default="auto")
     settings = parser.parse_args()
     descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))

@@ -19,7 +19,22 @@ foreach io : ['uring', 'epoll']
         suite: 'programs',
         timeout: 300)
     endforeach
+    # With no lease, the bound on kernel threads is at its tightest.
+    test('-'.join(name, io, 'virtual'), system_python,
+      args: ['-B', files(script), name, weft, bench_pthread, io, io == 'uring' ? 'auto' : '4',
+        'virtual'],
+      depends: libweft,
+      suite: 'programs',
+      timeout: 300)
   endforeach
+
+  if 'mariadb' not in left_out
+    test('flips-' + io, system_python,
+      args: ['-B', files('database.py'), 'flips', weft, bench_pthread, io, 'auto'],
+      depends: [libweft, weft_inspect],
+      suite: 'programs',
+      timeout: 300)
+  endif
 
   if 'durability' not in left_out
     test('durability-' + io, system_python,
@@ -62,11 +77,15 @@ foreach name, script : servers
   if name in left_out
     continue
   endif
-  foreach io, carriers : {'uring': 'auto', 'epoll': '4'}
-    test('-'.join(name, io), system_python,
-      args: ['-B', files(script), name, weft, bench_pthread, io, carriers],
+  foreach label, configuration : {
+    'uring': ['uring', 'auto'],
+    'epoll': ['epoll', '4'],
+    'virtual': ['uring', 'auto', 'virtual'],
+  }
+    test('-'.join(name, label), system_python,
+      args: ['-B', files(script), name, weft, bench_pthread, configuration],
       env: {'BUILT': meson.current_build_dir()},
-      depends: [libweft, built.get(name, [])],
+      depends: [libweft, weft_inspect, built.get(name, [])],
       suite: 'programs',
       timeout: 300)
   endforeach

@@ -6,7 +6,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import PATIENCE, Program, check, free_port, wait_until
+from harness import MOST_LEASED_AT_REST, PATIENCE, Program, check, free_port, wait_until
 
 BUILT = Path(os.environ["BUILT"])
 # Beside the carriers: the runtime's own, promoted threads, spares and the pool.
@@ -56,13 +56,17 @@ class Server(Program):
         super().__exit__(*failure)
 
     def check_multiplexed(self, pid):
-        """For a process that has well over this many threads of its own."""
+        """For a process that has well over this many threads of its own, and is at rest."""
         def names():
             with contextlib.suppress(OSError):
                 return [name.read_text() for name in Path(f"/proc/{pid}/task").glob("*/comm")]
+
+        def leased():
+            return min(self.live_statistics(pid)["now"]["leased"], MOST_LEASED_AT_REST)
+
         carriers = os.cpu_count() if self.settings.carriers == "auto" else self.settings.carriers
         wait_until(lambda: "weft-monitor\n" in (found := names() or [])
-                   and len(found) <= int(carriers) + OTHER_KERNEL_THREADS,
+                   and len(found) - leased() <= int(carriers) + OTHER_KERNEL_THREADS,
                    f"process {pid} runs on few kernel threads")
 
     def check_exit(self, threads):
@@ -70,6 +74,7 @@ class Server(Program):
         check(self.process.wait(PATIENCE) == 0, f"ended with {self.process.returncode}")
         most = max((int(line["created"]) for line in self.statistics("threads")), default=0)
         check(most >= threads, f"made {most} virtual threads, not {threads}")
+        print(f"{most} threads, {self.leases_begun()} leases")
         check(all(line["io"] == self.settings.io for line in self.statistics("process")),
               "ran on the other back end")
 
