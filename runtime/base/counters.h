@@ -27,6 +27,7 @@
 	X(LEASED_STALLS, "leases", "stalls")             \
 	X(LEASED_CALLS, "leases", "calls")               \
 	X(LEASED_ALONE, "leases", "alone")               \
+	X(LEASED_LIGHT, "leases", "light")               \
 	X(LEASED_POLICY, "leases", "policy")             \
 	X(LEASED_CHAOS, "leases", "chaos")               \
 	X(LEASES_ENDED, "leases", "ended")               \

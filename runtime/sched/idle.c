@@ -216,7 +216,8 @@ struct thread *idle_find_work(struct carrier *self)
 			self->idle.lull_was_brief = now - began < SPIN;
 			if (rested)
 				get_up(self, now);
-			if (rested && !self->idle.lull_was_brief && !t->place.hint)
+			if (rested && !self->idle.lull_was_brief && !t->place.hint &&
+			    LOAD(&shared.sleepers, relaxed) + 1 == topology.carrier_count)
 				t->place.hint = HINT_FIRST_RUN;
 			return t;
 		}

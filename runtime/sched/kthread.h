@@ -94,7 +94,7 @@ struct lease {
 	/* Since its last review: */
 	uint64_t began_at;
 	int64_t cpu_at_first;
-	uint32_t waits, calls;
+	uint32_t waits, calls, emulated_at_first;
 	struct { /* the monitor's own */
 		uint32_t activity;
 		uint64_t run;
@@ -106,6 +106,7 @@ struct kthread {
 	struct cpu cpu;
 	struct thread *_Atomic current; /* the thread that it runs, or makes a call for */
 	_Atomic uint64_t switched_at;	/* in CPU ticks */
+	uint32_t calls_at_switch;	/* kthread_emulated_calls() then */
 	struct {
 		unsigned depth;
 		struct thread *first, *last;
@@ -205,6 +206,11 @@ static inline bool runs_promoted(void)
 static inline void count(enum counter counter)
 {
 	counters_add(&kthread_self()->counters, counter, 1);
+}
+
+static inline uint32_t kthread_emulated_calls(struct kthread *k)
+{
+	return (uint32_t)LOAD(&k->counters.values[COUNT_CALLS_EMULATED], relaxed);
 }
 
 uint64_t counter_total(enum counter counter);

@@ -116,7 +116,7 @@ static inline bool publish(struct kthread *k, struct thread *t, enum step step)
 		thread_make_runnable(t, false);
 	} else {
 		trace_ready(k, t);
-		pick_requeue(k->carrier, t, step == STEP_PREEMPTED);
+		pick_requeue(k->carrier, t, step == STEP_PREEMPTED && !t->place.hint);
 	}
 	return true;
 }
@@ -133,6 +133,7 @@ static inline unsigned reason_for(const struct thread *t, enum step step)
 static inline void switch_in(struct kthread *k, struct thread *t, uint64_t now)
 {
 	STORE(&k->switched_at, now, relaxed);
+	k->calls_at_switch = kthread_emulated_calls(k);
 	STORE(&t->run.kthread, k, relaxed);
 	STORE(&k->current, t, relaxed);
 	thread_unflag(t, ATTENTION_PREEMPT);

@@ -17,6 +17,7 @@ bool lease_begin(struct kthread *self, struct thread *t, enum counter reason)
 	k->lease.reason = reason;
 	k->lease.began_at = 0;
 	k->lease.named = k->lease.tied = false;
+	FETCH(add, &k->lease.activity, 1, relaxed);
 	STORE(&k->lease.revoked, false, relaxed);
 	STORE(&k->lease.thread, t, release);
 	STORE(&t->place.leased, k, relaxed);

@@ -25,12 +25,13 @@
 #define TICK_AFTER_HANDOFF (200 * MICROSECOND)
 #define TICK_IN_CHAOS (20 * MICROSECOND)
 #define MEMORY_HANDOFF_SPAN (20 * MILLISECOND)
-#define BRIEF_RUN (500 * MICROSECOND)
 #define TRIM_SPAN SECOND
 
 /* A holder is taken to be stuck in a page fault if it ignores a kick for so many ticks, or gets no
  * CPU time for so many even though the machine is overloaded. */
 enum { DEAF_TICKS = 25, STARVED_TICKS = 10 };
+/* A thread that runs for so long leaves even if nobody waits, so that the monitor can sleep. */
+enum { LONELY_TICKS = 4 };
 
 struct start_request {
 	struct start_request *next;
@@ -147,8 +148,8 @@ static bool inspect(struct carrier *c, int64_t now, bool hurry)
 	int64_t ran = t ? clock_ticks_to_ns(MAX((int64_t)(clock_ticks() - switched_at), 0)) : 0;
 	bool computed = t && has_computed(c, k, now);
 
-	policy_note_carrier(carrier_has_work(c) || LOAD(&c->node->ready.length, relaxed),
-			    !LOAD((_Atomic bool *)&c->idle.asleep, relaxed) && ran < BRIEF_RUN);
+	policy_note_carrier(!LOAD((_Atomic bool *)&c->idle.asleep, relaxed),
+			    carrier_has_work(c) || LOAD(&c->node->ready.length, relaxed), ran);
 	if (options.chaos && t) {
 		thread_flag(t, ATTENTION_PREEMPT);
 		kthread_kick_politely(k);
@@ -171,7 +172,8 @@ static bool inspect(struct carrier *c, int64_t now, bool hurry)
 		kthread_kick(k);
 	steal_note_backlog(c, now);
 	/* A preemption also rehomes a thread that runs for long on another node. */
-	if (!pick_others_wait(c) && t->place.home == c->node)
+	if (!pick_others_wait(c) && t->place.home == c->node &&
+	    !(c->seen.stalls > LONELY_TICKS && policy_would_lease(t)))
 		return false;
 	/* A kick would do nothing for one that has no CPU, and restart a fault that it waits in. */
 	bool stalled = phase == PHASE_FREE && !computed &&

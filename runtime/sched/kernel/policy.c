@@ -20,24 +20,32 @@
 #define MEMORY (100 * MILLISECOND)
 /* Below this time from wait to wait, a carrier would not sleep either. */
 #define SELDOM (60 * MICROSECOND)
+/* A thread that makes futex calls and the like more often than this does them faster on a carrier.
+ */
+#define HANDS_OFF (30 * MICROSECOND)
+#define CONGESTING_RUN (30 * MICROSECOND) /* so far, when the monitor looks */
+#define BRIEF_RUN (500 * MICROSECOND)
 #define REVIEW_SPAN (20 * MILLISECOND)
 #define IDLE_REVIEW_SPAN (250 * MILLISECOND)
 #define DISTRUST_SPAN (50 * MILLISECOND)
 
 #define NO_REASON COUNTER_TOTAL
 
-enum { MOST_ALONE = 24, TIME_SHIFT = 10, CHAOS_ODDS = 64 };
+enum { MOST_LIGHT = 24, TIME_SHIFT = 10, CHAOS_ODDS = 64 };
 
 static PER_ACTIVATION struct {
 	_Atomic enum policy mode; /* follows options.policy, which `weft set` writes */
 	_Atomic bool crowded;	  /* brief runs alone keep the carriers busy */
+	_Atomic bool congested;	  /* threads queue behind runs that are far longer than a switch */
 	_Atomic bool shedding, warned;
 	_Atomic int64_t distrusts_until;
-	_Atomic unsigned alone; /* leases for that reason, as last counted plus those since */
+	_Atomic unsigned light, computing; /* such leases, as last counted plus those since */
+
+	_Atomic uint64_t usual_run CACHE_ALIGNED; /* a rough mean, in ticks, kept while congested */
 
 	struct { /* the monitor's own */
 		int64_t at, crowding_at;
-		unsigned looks, waiting, brief;
+		unsigned looks, brief, waiting, waiting_for_brief, waiting_for_long;
 		bool has_strays; /* kernel threads that run a thread with no carrier and no lease */
 	} review CACHE_ALIGNED;
 } policy CACHE_ALIGNED;
@@ -81,26 +89,48 @@ static bool has_stalled(struct kthread *self, uint64_t ran, uint64_t used)
 	return stalls < 0 ? used < ran / 2 : stalls > 0;
 }
 
+static uint32_t emulated_calls_since(struct kthread *self, uint32_t count)
+{
+	return kthread_emulated_calls(self) - count;
+}
+
 static bool chaos_strikes(void)
 {
 	return options.chaos && clock_ticks() * 0x9e3779b97f4a7c15UL < UINT64_MAX / CHAOS_ODDS;
+}
+
+/* Each lease takes CPU time from the carriers, where more such threads may be waiting for their
+ * first run. So while others wait, a thread leaves only when its next turn has come. */
+static enum counter judge_computing(struct carrier *c, struct thread *t, enum step step,
+				    uint64_t began)
+{
+	bool others_wait = !c || carrier_has_work(c) || LOAD(&c->node->ready.length, relaxed);
+	unsigned streak = extend_streak(t, COUNT_LEASED_COMPUTES, began, REVIEW_SPAN);
+
+	if (LOAD(&policy.crowded, relaxed))
+		return NO_REASON;
+	if (!others_wait)
+		return streak > 1 || step == STEP_PREEMPTED ? COUNT_LEASED_COMPUTES : NO_REASON;
+	t->place.hint = HINT_COMPUTES;
+	thread_flag(t, ATTENTION_MOVE);
+	return NO_REASON;
 }
 
 static enum counter judge_long_run(struct kthread *self, struct thread *t, enum step step,
 				   uint64_t ran, uint64_t used)
 {
 	uint64_t began = clock_ticks() - ran;
-	bool held_others_up = step == STEP_PREEMPTED || !self->carrier;
+	bool overstayed = step == STEP_PREEMPTED || !self->carrier;
 
 	if (has_stalled(self, ran, used) && (used < ran / 2 || !is_longer(ran, LONG_RUN)))
 		return extend_streak(t, COUNT_LEASED_STALLS, began, MEMORY) >=
-				       (held_others_up ? 1 : 3) ?
+				       (overstayed ? 1 : 3) ?
 			       COUNT_LEASED_STALLS :
 			       NO_REASON;
-	if (is_longer(used, LONG_RUN) && !LOAD(&policy.crowded, relaxed))
-		return extend_streak(t, COUNT_LEASED_COMPUTES, began, REVIEW_SPAN) >=
-				       (held_others_up ? 1 : 2) ?
-			       COUNT_LEASED_COMPUTES :
+	if (is_longer(used, LONG_RUN))
+		return is_longer(used,
+				 emulated_calls_since(self, self->calls_at_switch) * HANDS_OFF) ?
+			       judge_computing(self->carrier, t, step, began) :
 			       NO_REASON;
 	/* It was only short of a CPU, and more kernel threads would make that worse. */
 	if (!self->carrier)
@@ -108,20 +138,54 @@ static enum counter judge_long_run(struct kthread *self, struct thread *t, enum 
 	return NO_REASON;
 }
 
+static enum counter judge_streak(struct thread *t, enum counter reason, bool goes_on, int64_t span,
+				 unsigned enough)
+{
+	if (!goes_on && t->place.streak.reason == reason)
+		t->place.streak.length = 0;
+	return goes_on && extend_streak(t, reason, clock_ticks(), span) >= enough &&
+			       LOAD(&policy.light, relaxed) < MOST_LIGHT ?
+		       reason :
+		       NO_REASON;
+}
+
+static bool is_light(uint64_t ticks)
+{
+	uint64_t usual = LOAD(&policy.usual_run, relaxed);
+
+	return LOAD(&policy.congested, relaxed) && 3 * ticks < usual && is_longer(usual, SELDOM);
+}
+
+/* A wait that the runtime itself has brought about tells nothing of the thread. */
+static bool waits_by_itself(const struct thread *t, enum step step)
+{
+	return step == STEP_PARK && t->wait.reason != WAIT_POOL && t->wait.reason != WAIT_RING;
+}
+
+static enum counter judge_in_congestion(struct thread *t, enum step step, uint64_t used)
+{
+	enum { WEIGHT = 32, ENOUGH = 6 };
+	uint64_t usual = LOAD(&policy.usual_run, relaxed);
+
+	if (!is_light(used) || waits_by_itself(t, step))
+		STORE(&policy.usual_run,
+		      usual - usual / WEIGHT + MIN(used, clock_ticks_in(LONG_RUN)) / WEIGHT,
+		      relaxed);
+	/* A thread that waits for a lock is one of the crowd, however briefly it runs. */
+	return judge_streak(t, COUNT_LEASED_LIGHT,
+			    is_light(used) && (step != STEP_PARK || t->wait.reason != WAIT_FUTEX),
+			    SECOND, ENOUGH);
+}
+
 static enum counter judge_first_run(struct kthread *self, struct thread *t, enum step step)
 {
-	enum { ENOUGH = 4 };
+	enum { ENOUGH = 2 };
+	struct carrier *c = self->carrier;
 
-	if (step != STEP_PARK || !self->carrier || carrier_has_work(self->carrier) ||
-	    LOAD(&self->carrier->batch, relaxed) || t->wait.reason == WAIT_POOL) {
-		t->place.streak.length *= t->place.streak.reason != COUNT_LEASED_ALONE;
-		return NO_REASON;
-	}
-	if (extend_streak(t, COUNT_LEASED_ALONE, clock_ticks(), MEMORY) < ENOUGH ||
-	    LOAD(&policy.crowded, relaxed) || LOAD(&policy.alone, relaxed) >= MOST_ALONE)
-		return NO_REASON;
-	FETCH(add, &policy.alone, 1, relaxed);
-	return COUNT_LEASED_ALONE;
+	return judge_streak(t, COUNT_LEASED_ALONE,
+			    waits_by_itself(t, step) && c && !carrier_has_work(c) &&
+				    !LOAD(&c->batch, relaxed),
+			    MEMORY, ENOUGH);
 }
 
 static enum counter find_reason(struct kthread *self, struct thread *t, enum step step,
@@ -129,17 +193,24 @@ static enum counter find_reason(struct kthread *self, struct thread *t, enum ste
 {
 	enum policy mode = LOAD(&policy.mode, relaxed);
 	enum counter reason = NO_REASON;
+	uint8_t hint = t->place.hint;
 
+	t->place.hint = HINT_NONE;
 	if (mode != POLICY_AUTOMATIC)
 		return mode == POLICY_KERNEL ? COUNT_LEASED_POLICY : NO_REASON;
 	if (chaos_strikes())
 		return COUNT_LEASED_CHAOS;
-	if (t->place.hint == HINT_POOL_CALLS)
+	if (hint == HINT_POOL_CALLS)
 		return COUNT_LEASED_CALLS;
+	if (hint == HINT_COMPUTES && !LOAD(&policy.crowded, relaxed) &&
+	    extend_streak(t, COUNT_LEASED_COMPUTES, clock_ticks(), SECOND) > 1)
+		return COUNT_LEASED_COMPUTES;
 	if (is_longer(ran, SUSPECT_RUN))
 		reason = judge_long_run(self, t, step, ran, used);
-	if (reason == NO_REASON && t->place.hint == HINT_FIRST_RUN && !is_longer(ran, LONG_RUN))
-		reason = judge_first_run(self, t, step);
+	if (reason == NO_REASON && LOAD(&policy.congested, relaxed) && step != STEP_MOVE)
+		return judge_in_congestion(t, step, used);
+	if (reason == NO_REASON && hint == HINT_FIRST_RUN && !is_longer(ran, LONG_RUN))
+		return judge_first_run(self, t, step);
 	return reason;
 }
 
@@ -148,7 +219,13 @@ static void begin_term(struct kthread *self, uint64_t now)
 	self->lease.began_at = now;
 	self->lease.cpu_at_first = cputime_of(self);
 	self->lease.waits = self->lease.calls = 0;
+	self->lease.emulated_at_first = kthread_emulated_calls(self);
 	count_stalls(self);
+}
+
+static bool is_light_reason(enum counter reason)
+{
+	return reason == COUNT_LEASED_ALONE || reason == COUNT_LEASED_LIGHT;
 }
 
 static enum counter judge_term(struct kthread *self, uint64_t now)
@@ -158,23 +235,31 @@ static enum counter judge_term(struct kthread *self, uint64_t now)
 	long waits = self->lease.waits, stalls = count_stalls(self);
 	bool crowded = LOAD(&policy.crowded, relaxed);
 
+	if (is_light_reason(self->lease.reason) && waits && used < waits * STILL_LONG_RUN &&
+	    is_longer(now - self->lease.began_at, waits * SELDOM) &&
+	    (!crowded || is_light(clock_ticks_in(used / waits) * 2 / 3)))
+		return self->lease.reason;
 	if (self->lease.calls && (long)self->lease.calls * WAITS_FOR_EACH >= waits)
 		return COUNT_LEASED_CALLS;
 	if (stalls < 0) /* then a thread that seldom waits, and yet uses little CPU time, stalls */
 		stalls = !waits && is_longer(now - self->lease.began_at, 2 * used);
 	if (stalls && stalls * WAITS_FOR_EACH >= waits)
 		return COUNT_LEASED_STALLS;
-	if (!crowded && used >= waits * STILL_LONG_RUN)
-		return COUNT_LEASED_COMPUTES;
-	if (!crowded && self->lease.reason == COUNT_LEASED_ALONE &&
-	    is_longer(now - self->lease.began_at, waits * SELDOM))
-		return COUNT_LEASED_ALONE;
-	return NO_REASON;
+	bool computes =
+		used >= waits * STILL_LONG_RUN &&
+		used >= emulated_calls_since(self, self->lease.emulated_at_first) * HANDS_OFF / 2;
+
+	return computes && !crowded ? COUNT_LEASED_COMPUTES : NO_REASON;
 }
 
+/* A few events say little, and a review would cost more than they do. */
 static bool is_term_over(const struct kthread *self, uint64_t now)
 {
-	return is_longer(now - self->lease.began_at, REVIEW_SPAN);
+	enum { ENOUGH_EVENTS = 16 };
+
+	return is_longer(now - self->lease.began_at,
+			 self->lease.waits + self->lease.calls < ENOUGH_EVENTS ? SECOND :
+										 REVIEW_SPAN);
 }
 
 static bool lease_lasts(struct kthread *self)
@@ -214,6 +299,8 @@ static void grant(struct kthread *self, struct thread *t, enum counter reason)
 	if (leases < most_leases() && lease_begin(self, t, reason)) {
 		if (reason == COUNT_LEASED_COMPUTES || reason == COUNT_LEASED_STALLS)
 			STORE(&policy.shedding, true, relaxed);
+		FETCH(add, &policy.light, is_light_reason(reason), relaxed);
+		FETCH(add, &policy.computing, reason == COUNT_LEASED_COMPUTES, relaxed);
 		monitor_notify();
 	} else if (!EXCHANGE(&policy.warned, true, relaxed)) {
 		say("no more than %u threads can have kernel threads: the rest stay virtual",
@@ -235,12 +322,12 @@ void policy_place(struct kthread *self, struct thread *t, long step, uint64_t ra
 		note_activity(self, step == STEP_PARK || step == STEP_YIELD);
 		if (t->place.stays_virtual || !lease_lasts(self))
 			lease_end(t);
-	} else if (!promotion_of(t) && !t->place.stays_virtual &&
-		   (reason = find_reason(self, t, step, ran, used)) != NO_REASON) {
+	} else if (promotion_of(t) || t->place.stays_virtual) {
+		t->place.hint = HINT_NONE;
+	} else if ((reason = find_reason(self, t, step, ran, used)) != NO_REASON) {
 		t->place.streak.length = 0;
 		grant(self, t, reason);
 	}
-	t->place.hint = HINT_NONE;
 }
 
 void policy_note_pool_call(struct thread *self, uint64_t began)
@@ -287,11 +374,19 @@ long lease_wait_in_call(struct thread *self, long number, const long args[6])
 	return result == -ERESTARTNOINTR && !thread_interrupted(self) ? LEASE_CUT : result;
 }
 
-void policy_note_carrier(bool others_wait, bool runs_briefly)
+void policy_note_carrier(bool awake, bool others_wait, int64_t ran)
 {
 	policy.review.looks++;
-	policy.review.waiting += others_wait && runs_briefly;
-	policy.review.brief += runs_briefly;
+	policy.review.brief += awake && ran < BRIEF_RUN;
+	policy.review.waiting += others_wait;
+	policy.review.waiting_for_brief += others_wait && ran < BRIEF_RUN;
+	policy.review.waiting_for_long += others_wait && ran >= CONGESTING_RUN;
+}
+
+bool policy_would_lease(struct thread *t)
+{
+	return LOAD(&policy.mode, relaxed) != POLICY_VIRTUAL && !LOAD(&policy.crowded, relaxed) &&
+	       !t->place.stays_virtual && LOAD(&lease_count, relaxed) < most_leases();
 }
 
 void policy_note_handoff(void)
@@ -302,7 +397,8 @@ void policy_note_handoff(void)
 bool policy_trusts_stalls(int64_t now)
 {
 	return LOAD(&policy.mode, relaxed) != POLICY_VIRTUAL &&
-	       now >= LOAD(&policy.distrusts_until, relaxed);
+	       now >= LOAD(&policy.distrusts_until, relaxed) &&
+	       LOAD(&policy.computing, relaxed) <= topology.carrier_count;
 }
 
 bool policy_is_shedding(void)
@@ -319,11 +415,16 @@ static void review_crowding(int64_t now)
 
 	if (now - policy.review.crowding_at < 2 * REVIEW_SPAN)
 		return;
-	bool crowded = LOAD(&policy.crowded, relaxed) ? 4 * policy.review.brief >= looks :
-							4 * policy.review.waiting >= 3 * looks;
+	bool crowded = LOAD(&policy.crowded, relaxed) ?
+			       4 * policy.review.brief >= looks :
+			       4 * policy.review.waiting_for_brief >= 3 * looks;
+	bool congested = 2 * policy.review.waiting >= looks &&
+			 2 * policy.review.waiting_for_long >= policy.review.waiting;
 
 	STORE(&policy.crowded, crowded && looks >= FEWEST_LOOKS, relaxed);
-	policy.review.looks = policy.review.waiting = policy.review.brief = 0;
+	STORE(&policy.congested, congested && looks >= FEWEST_LOOKS, relaxed);
+	policy.review.looks = policy.review.brief = policy.review.waiting = 0;
+	policy.review.waiting_for_brief = policy.review.waiting_for_long = 0;
 	policy.review.crowding_at = now;
 }
 
@@ -357,7 +458,7 @@ static void review_lease(struct kthread *k, struct thread *t, int64_t now)
 
 static void review_kthreads(int64_t now)
 {
-	unsigned alone = 0;
+	unsigned light = 0, computing = 0;
 
 	policy.review.has_strays = false;
 	for (struct kthread *k = kthread_first(); k; k = k->next) {
@@ -365,7 +466,8 @@ static void review_kthreads(int64_t now)
 		struct thread *t = LOAD(&k->current, relaxed);
 
 		if (leased) {
-			alone += k->lease.reason == COUNT_LEASED_ALONE;
+			light += is_light_reason(k->lease.reason);
+			computing += k->lease.reason == COUNT_LEASED_COMPUTES;
 			review_lease(k, leased, now);
 		} else if (t && k->role == KTHREAD_CARRIER && !kthread_holds_carrier(k) &&
 			   LOAD(&k->phase, relaxed) != PHASE_IN_KERNEL) {
@@ -375,21 +477,25 @@ static void review_kthreads(int64_t now)
 				kthread_kick_politely(k);
 		}
 	}
-	STORE(&policy.alone, alone, relaxed);
+	STORE(&policy.light, light, relaxed);
+	STORE(&policy.computing, computing, relaxed);
 }
 
 void policy_apply(void)
 {
 	enum policy mode = LOAD(&options.policy, relaxed);
+	uint64_t long_run = clock_ticks_in(SUSPECT_RUN);
 
-	if (mode == LOAD(&policy.mode, relaxed) && LOAD(&sched_long_run, relaxed))
-		return;
-	STORE(&policy.mode, mode <= POLICY_KERNEL ? mode : POLICY_AUTOMATIC, relaxed);
-	STORE(&sched_long_run,
-	      mode == POLICY_VIRTUAL		     ? UINT64_MAX :
-	      mode == POLICY_KERNEL || options.chaos ? 1 :
-						       clock_ticks_in(SUSPECT_RUN),
-	      relaxed);
+	mode = mode <= POLICY_KERNEL ? mode : POLICY_AUTOMATIC;
+	if (mode == POLICY_VIRTUAL)
+		long_run = UINT64_MAX;
+	else if (mode == POLICY_KERNEL || options.chaos || LOAD(&policy.congested, relaxed))
+		long_run = 0;
+	/* Every switch reads these, so their cache lines stay shared. */
+	if (mode != LOAD(&policy.mode, relaxed))
+		STORE(&policy.mode, mode, relaxed);
+	if (long_run != LOAD(&sched_long_run, relaxed))
+		STORE(&sched_long_run, long_run, relaxed);
 }
 
 int64_t policy_review(int64_t now, bool carriers_active)
@@ -400,7 +506,8 @@ int64_t policy_review(int64_t now, bool carriers_active)
 	if (now - policy.review.at >= REVIEW_SPAN) {
 		policy.review.at = now;
 		review_crowding(now);
-		if (has_leases || policy.review.has_strays || LOAD(&policy.alone, relaxed))
+		if (has_leases || policy.review.has_strays || LOAD(&policy.light, relaxed) ||
+		    LOAD(&policy.computing, relaxed))
 			review_kthreads(now);
 	}
 	if (carriers_active || policy.review.has_strays)

@@ -31,8 +31,10 @@ void policy_apply(void);
 
 /* The rest is for the monitor. */
 
-/* At each look at a carrier that is awake. */
-void policy_note_carrier(bool others_wait, bool runs_briefly);
+/* At each look at a carrier, whose thread has run for `ran` nanoseconds. */
+void policy_note_carrier(bool awake, bool others_wait, int64_t ran);
+/* Would the thread get a lease, if it left its carrier after a long run? */
+bool policy_would_lease(struct thread *t);
 /* A carrier has been taken from a thread that may go on running. */
 void policy_note_handoff(void);
 /* May a holder that merely gets no CPU time be taken for one that is blocked? */
