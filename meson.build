@@ -9,6 +9,7 @@ if host_machine.system() != 'linux' or host_machine.cpu_family() != 'x86_64'
 endif
 
 cc = meson.get_compiler('c')
+zydis = cc.find_library('Zydis') # for the tools and the tests
 fs = import('fs')
 add_project_arguments('-D_GNU_SOURCE', language: 'c')
 

@@ -6,7 +6,6 @@ runtime_arguments = [
   '-U_FORTIFY_SOURCE',
 ]
 runtime_includes = include_directories('.', '../include')
-zydis = cc.find_library('Zydis')
 
 runtime_sources = []
 subdir('base')
@@ -40,7 +39,7 @@ runtime_apart = static_library('apart', runtime_sources_apart,
   gnu_symbol_visibility: 'hidden')
 
 # liburing is linked in and hidden, since the program may bring its own.
-runtime_dependencies = [cc.find_library('uring', static: true), zydis]
+runtime_dependencies = [cc.find_library('uring', static: true)]
 runtime_link_arguments = [
   '-Wl,-z,initfirst,-z,now,-z,nodelete',
   '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',

@@ -33,10 +33,10 @@ class Structure(unittest.TestCase):
     def test_exports(self):
         self.assertEqual(symbols("--defined-only"), listed("exports.txt"))
 
-    def test_it_loads_first_and_brings_only_the_decoder(self):
+    def test_it_loads_first_and_brings_no_other_library(self):
         dynamic = describe("readelf", "--dynamic")
         self.assertEqual(set(re.findall(r"\(NEEDED\).*\[(.*?)\.so", dynamic)) - {"ld-linux-x86-64"},
-                         {"libc", "libZydis"})
+                         {"libc"})
         self.assertRegex(dynamic, r"\(SONAME\).*\[libweft\.so\.0\]")
         self.assertRegex(dynamic, r"\(FLAGS_1\).*NOW NODELETE INITFIRST")
 

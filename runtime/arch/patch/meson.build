@@ -1,3 +1,3 @@
 runtime_sources += files(
-  'code.c', 'object.c', 'patch.c', 'plan.c', 'sites.c',
+  'code.c', 'decode.c', 'object.c', 'patch.c', 'plan.c', 'sites.c',
 )

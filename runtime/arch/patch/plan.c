@@ -1,20 +1,16 @@
 #include "arch/patch/plan.h"
 
-#include <Zydis/Decoder.h>
-
 #include "arch/patch/code.h"
 
 enum { PADDING_ALIGNMENT = 8, LONG_BRANCH_LENGTH = 6, STUB_CALL_LENGTH = 21 };
 
 struct cursor {
-	ZydisDecoder decoder;
 	uintptr_t at, next, end;
-	ZydisDecodedInstruction instruction;
+	struct instruction instruction;
 };
 
 static void cursor_open(struct cursor *c, struct span code)
 {
-	ZydisDecoderInit(&c->decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
 	c->at = c->next = code.start;
 	c->end = MIN(code.end, code.start + LONGEST_FUNCTION);
 }
@@ -23,8 +19,7 @@ static bool cursor_step(struct cursor *c)
 {
 	c->at = c->next;
 	if (c->at >= c->end ||
-	    !ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&c->decoder, NULL, (const void *)c->at,
-							c->end - c->at, &c->instruction)))
+	    !decode_instruction((const void *)c->at, c->end - c->at, &c->instruction))
 		return false;
 	c->next = c->at + c->instruction.length;
 	return true;
@@ -32,18 +27,17 @@ static bool cursor_step(struct cursor *c)
 
 static bool is_direct_branch(const struct cursor *c)
 {
-	return c->instruction.raw.imm[0].is_relative;
+	return c->instruction.branches;
 }
 
 static uintptr_t branch_target(const struct cursor *c)
 {
-	return c->next + c->instruction.raw.imm[0].value.s;
+	return c->next + c->instruction.distance;
 }
 
 static bool ends_flow(const struct cursor *c)
 {
-	return c->instruction.mnemonic == ZYDIS_MNEMONIC_JMP ||
-	       c->instruction.mnemonic == ZYDIS_MNEMONIC_RET;
+	return c->instruction.kind == INSTRUCTION_JUMP || c->instruction.kind == INSTRUCTION_RETURN;
 }
 
 bool plan_is_site(struct span function, uintptr_t site)
@@ -52,10 +46,10 @@ bool plan_is_site(struct span function, uintptr_t site)
 
 	/* A breakpoint hides the length of the instruction under it. */
 	for (cursor_open(&c, function); cursor_step(&c) && c.at <= site;) {
-		if (c.instruction.mnemonic == ZYDIS_MNEMONIC_INT3)
+		if (c.instruction.kind == INSTRUCTION_BREAKPOINT)
 			return false;
 		if (c.at == site)
-			return c.instruction.mnemonic == ZYDIS_MNEMONIC_SYSCALL &&
+			return c.instruction.kind == INSTRUCTION_SYSCALL &&
 			       c.instruction.length == SYSCALL_LENGTH;
 	}
 	return false;
@@ -70,7 +64,7 @@ static bool may_be_entered(struct span function, struct span padding)
 		if (is_direct_branch(&c) && branch_target(&c) >= padding.start &&
 		    branch_target(&c) < padding.end)
 			return true;
-		if (c.instruction.mnemonic == ZYDIS_MNEMONIC_JMP && !is_direct_branch(&c) &&
+		if (c.instruction.kind == INSTRUCTION_JUMP && !is_direct_branch(&c) &&
 		    padding.end != function.end)
 			return true;
 	}
@@ -93,9 +87,9 @@ bool plan_island(struct span function, uintptr_t site, bool (*is_diverted)(uintp
 
 	*island = (struct span){ 0, 0 };
 	for (cursor_open(&c, function); cursor_step(&c);) {
-		if (c.instruction.mnemonic == ZYDIS_MNEMONIC_INT3)
+		if (c.instruction.kind == INSTRUCTION_BREAKPOINT)
 			return false;
-		if (c.instruction.mnemonic == ZYDIS_MNEMONIC_NOP) {
+		if (c.instruction.kind == INSTRUCTION_NOP) {
 			island->end = c.next;
 			continue;
 		}
@@ -124,40 +118,24 @@ bool plan_is_padded_restorer(uintptr_t site)
 
 	cursor_open(&c, (struct span){ after, after + LONGEST_INSTRUCTION });
 	return !memcmp((const void *)(after - sizeof(restorer)), restorer, sizeof(restorer)) &&
-	       cursor_step(&c) && c.instruction.mnemonic == ZYDIS_MNEMONIC_NOP &&
+	       cursor_step(&c) && c.instruction.kind == INSTRUCTION_NOP &&
 	       c.instruction.length >= SHORT_JUMP_LENGTH;
 }
 
 static bool is_plain_condition(const struct cursor *c)
 {
-	unsigned family = c->instruction.opcode & 0xf0;
-
-	return c->instruction.meta.category == ZYDIS_CATEGORY_COND_BR &&
-	       !c->instruction.raw.prefix_count && (family == 0x70 || family == 0x80);
+	return c->instruction.kind == INSTRUCTION_CONDITION;
 }
 
 static bool can_move(const struct cursor *c)
 {
-	switch (c->instruction.meta.category) {
-	case ZYDIS_CATEGORY_COND_BR:
-		return is_plain_condition(c);
-	case ZYDIS_CATEGORY_CALL:
-	case ZYDIS_CATEGORY_RET:
-	case ZYDIS_CATEGORY_UNCOND_BR:
-	case ZYDIS_CATEGORY_SYSCALL:
-	case ZYDIS_CATEGORY_SYSRET:
-	case ZYDIS_CATEGORY_INTERRUPT:
-	case ZYDIS_CATEGORY_SYSTEM:
-		return false;
-	default:
-		return !is_direct_branch(c) && c->instruction.address_width == 64 &&
-		       c->instruction.mnemonic != ZYDIS_MNEMONIC_UD2;
-	}
+	return c->instruction.kind == INSTRUCTION_PLAIN || c->instruction.kind == INSTRUCTION_NOP ||
+	       is_plain_condition(c);
 }
 
 static bool jumps_towards(const struct cursor *c, uintptr_t site)
 {
-	return c->instruction.mnemonic == ZYDIS_MNEMONIC_JMP && is_direct_branch(c) &&
+	return c->instruction.kind == INSTRUCTION_JUMP && is_direct_branch(c) &&
 	       branch_target(c) >= c->next && branch_target(c) <= site &&
 	       branch_target(c) - c->at <= UINT8_MAX;
 }
@@ -171,8 +149,7 @@ static bool find_detour(struct span function, uintptr_t site, bool through_jumps
 	for (cursor_open(&c, function); cursor_step(&c) && c.at < site;) {
 		/* A nop may be padding that nothing runs through. */
 		bool can_start = c.instruction.length >= JUMP_LENGTH &&
-				 c.instruction.mnemonic != ZYDIS_MNEMONIC_NOP &&
-				 code_can_replace(c.at);
+				 c.instruction.kind != INSTRUCTION_NOP && code_can_replace(c.at);
 
 		if (through_jumps && detour->count && detour->count < MOST_MOVED &&
 		    jumps_towards(&c, site)) {
@@ -217,13 +194,13 @@ static bool move_instruction(const struct cursor *c, uintptr_t at, struct trampo
 	t->length += length;
 	if (is_plain_condition(c)) {
 		copy[0] = 0x0f;
-		copy[1] = 0x80 | (c->instruction.opcode & 0x0f);
+		copy[1] = 0x80 | c->instruction.condition;
 		return put_distance(copy + 2, branch_target(c), at + t->length);
 	}
 	memcpy(copy, (const void *)c->at, length);
-	return !(c->instruction.attributes & ZYDIS_ATTRIB_IS_RELATIVE) ||
-	       put_distance(copy + c->instruction.raw.disp.offset,
-			    c->next + c->instruction.raw.disp.value, at + t->length);
+	return !c->instruction.operand_at ||
+	       put_distance(copy + c->instruction.operand_at, c->next + c->instruction.distance,
+			    at + t->length);
 }
 
 bool plan_trampoline(const struct detour *detour, uintptr_t site, uintptr_t stub, uintptr_t at,

@@ -7,13 +7,12 @@
  *           instructions from there to the syscall. Those stay, and trap if reached otherwise. */
 #pragma once
 
-#include "base/base.h"
+#include "arch/patch/decode.h"
 
 enum {
 	SYSCALL_LENGTH = 2,
 	SHORT_JUMP_LENGTH = 2,
 	JUMP_LENGTH = 5,
-	LONGEST_INSTRUCTION = 15,
 	ISLAND_REACH = 127,
 	MOST_MOVED = 16,
 	TRAMPOLINE_BYTES = 128,
