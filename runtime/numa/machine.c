@@ -58,7 +58,8 @@ static void read_nodes(struct machine *machine, const char *root)
 
 	if (!read_mask(root, "sys/devices/system/node/online", &online))
 		mask_add(&online, 0);
-	if (!read_mask(root, "sys/devices/system/node/has_memory", &with_memory))
+	if (mask_count(&online) == 1 ||
+	    !read_mask(root, "sys/devices/system/node/has_memory", &with_memory))
 		with_memory = online;
 	/* The CPUs of nodes past the limit count as the first node's. */
 	MASK_FOR_EACH(id, &online)
@@ -67,7 +68,8 @@ static void read_nodes(struct machine *machine, const char *root)
 				.id = id,
 				.has_memory = mask_has(&with_memory, id),
 			};
-	for (unsigned i = 0; i < machine->node_count; i++)
+	machine->nodes[0].distance[0] = LOCAL_DISTANCE; /* all there is to know of an only node */
+	for (unsigned i = 0; machine->node_count > 1 && i < machine->node_count; i++)
 		read_node(machine, i, root);
 }
 
@@ -203,6 +205,8 @@ static void note_mount(const char *line, void *data)
 				  past(subtree, ' '));
 
 	/* The tightest limit on the way up holds. */
+	if (*below && !below[1]) /* the top itself */
+		below = "";
 	for (size_t end = top + text_format(path + top, sizeof(path) - top, "%s", below);
 	     end && end >= top; end--) {
 		if (!path[end] || path[end] == '/') {

@@ -233,6 +233,7 @@ static void keep(struct kthread *self)
 	sys_sigmask(SIG_SETMASK, usual_mask(0));
 	sys(SYS_tkill, sys(SYS_gettid), MARKER_SIGNAL);
 	keeper.failure = open_sources();
+	keeper.audited_at = clock_now(); /* activation takes in what was pending before */
 	STORE(&keeper.ready, true, release);
 	sys_futex_wake(&keeper.ready);
 	while (!keeper.failure && !LOAD(&keeper.stopping, acquire)) {
