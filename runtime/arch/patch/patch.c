@@ -10,6 +10,8 @@ enum {
 	STRAY_TRAPS = 100,
 	LONGEST_DETOUR = MOST_MOVED * UINT8_MAX,
 	RESTORER_SITE = 7,
+	/* A patch costs dozens of traps, and a brief process makes most of its calls only once. */
+	TRAPS_BEFORE_PATCHING_LIBC = 24,
 };
 
 /* Under private names: the program may replace the public ones, or give them PLT addresses. */
@@ -200,7 +202,8 @@ static bool patch_locked(uintptr_t address, long number)
 
 void patch_trapped_site(uintptr_t site, long number)
 {
-	FETCH(add, &trap_count, 1, relaxed);
+	if (FETCH(add, &trap_count, 1, relaxed) < TRAPS_BEFORE_PATCHING_LIBC && is_in_libc(site))
+		return;
 	if (lock_try(&patch_lock)) {
 		patch_locked(site, number);
 		unlock(&patch_lock);
