@@ -99,11 +99,6 @@ static inline __u64 current_carrier(void)
 		       0;
 }
 
-static inline bool is_leased(__u64 carrier)
-{
-	return settings.carrier.leased_to && read_user(carrier + settings.carrier.leased_to, 8);
-}
-
 /* Starts or continues the hold of the calling carrier. NULL if it runs no thread, or one on a
  * lease, which keeps nobody waiting. That is noted too: by the end of its run the lease may be
  * over. */
@@ -125,7 +120,7 @@ static inline struct hold *notice_hold(__u32 pid, __u64 carrier, __u64 thread)
 	}
 	struct hold fresh = { .event = { .id = read_user(thread + settings.thread.id, 4),
 					 .run = run },
-			      .is_leased = is_leased(carrier) };
+			      .is_leased = !!read_user(carrier + settings.carrier.leased_to, 8) };
 
 	describe_carrier(&fresh.event, EVENT_STALL, pid, current_task());
 	bpf_probe_read_user(fresh.event.name, TRACE_NAME_BYTES,

@@ -23,8 +23,7 @@ struct trace_settings {
 	} thread;
 	struct {
 		__u32 tid, role, current, program, steals, node, switched_at, shared_role, held,
-			stacks_below;
-		__u32 leased_to; /* 0 if the runtime has no leases */
+			leased_to, stacks_below;
 	} carrier;
 };
 

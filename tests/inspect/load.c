@@ -489,6 +489,12 @@ static void undumpable(void)
 	ready();
 }
 
+static void other_user(void)
+{
+	check(!setuid(amount) && !prctl(PR_SET_DUMPABLE, 1), "setuid");
+	ready();
+}
+
 static void crowd(void)
 {
 	start_sleepers(amount, "a\"b\\\n\033[2J;\xff");
@@ -518,15 +524,25 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} loads[] = { { "hand-offs", hand_offs }, { "in-child", in_child },
-		      { "delay", delay },	  { "stalls", stalls },
-		      { "spin", spin },		  { "naps", naps },
-		      { "deadlock", deadlock },	  { "crowd", crowd },
-		      { "damage", damage },	  { "block", block },
-		      { "contend", contend },	  { "undumpable", undumpable },
-		      { "triangle", triangle },	  { "alone", ready },
-		      { "epilogues", epilogues }, { "mixed", mixed },
-		      { "tickers", tickers },	  { "late-tickers", late_tickers } };
+	} loads[] = { { "hand-offs", hand_offs },
+		      { "in-child", in_child },
+		      { "delay", delay },
+		      { "stalls", stalls },
+		      { "spin", spin },
+		      { "naps", naps },
+		      { "deadlock", deadlock },
+		      { "crowd", crowd },
+		      { "damage", damage },
+		      { "block", block },
+		      { "contend", contend },
+		      { "undumpable", undumpable },
+		      { "triangle", triangle },
+		      { "alone", ready },
+		      { "epilogues", epilogues },
+		      { "mixed", mixed },
+		      { "other-user", other_user },
+		      { "tickers", tickers },
+		      { "late-tickers", late_tickers } };
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	setvbuf(stdin, NULL, _IONBF, 0);

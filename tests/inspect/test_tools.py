@@ -5,9 +5,10 @@ import re
 import shlex
 import subprocess
 import tempfile
+import unittest
 from subprocess import PIPE
 
-from harness import CROWD_NAME, PATIENCE, UNPRIVILEGED, WEFT, Case, functions, main
+from harness import CROWD_NAME, PATIENCE, UNPRIVILEGED, WEFT, Case, functions, main, weft
 
 
 class Stat(Case):
@@ -76,11 +77,23 @@ class Set(Case):
 
     def test_a_dormant_process_keeps_it_for_its_first_thread(self):
         load = self.start("late-tickers", 3)
-        self.assertFalse(self.json("stat", "-p", load.pid)["active"])
-        self.assertEqual(self.output("set", "-p", load.pid, "--policy=kernel"),
-                         "policy kernel, was auto\n")
+        result = weft("set", "-p", load.pid, "--policy=kernel")
+        self.assertEqual((result.returncode, result.stdout), (0, "policy kernel, was auto\n"))
+        self.assertIn("dormant", result.stderr)
         print(file=load.stdin, flush=True)
         self.assertEqual(self.await_leases(load, 4)["counters"]["leases"]["policy"], 4)
+
+    @unittest.skipUnless(os.geteuid() == 0, "needs another user")
+    def test_the_right_to_ptrace_is_enough(self):
+        """Without CAP_DAC_OVERRIDE, another user's /proc/PID/mem cannot be opened."""
+        load = self.start("other-user", 65534)
+        may_trace = ["setpriv", "--bounding-set=-all,+sys_ptrace", "--inh-caps=-all"]
+        self.refused(1, "CAP_SYS_PTRACE", "set", "-p", load.pid, "--policy=kernel",
+                     prefix=UNPRIVILEGED)
+        self.assertEqual(self.output("set", "-p", load.pid, "--policy=virtual", prefix=may_trace),
+                         "policy virtual, was auto\n")
+        self.assertEqual(self.output("set", "-p", load.pid), "policy virtual\n")
+        self.assertEqual(self.json("stat", "-p", load.pid, prefix=may_trace)["policy"], "virtual")
 
     def test_wrong_input_changes_nothing(self):
         load = self.start("crowd", 1)

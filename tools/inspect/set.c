@@ -49,6 +49,9 @@ int set_main(int argc, char **argv)
 	struct target *target = target_open(options.common.pid);
 	const char *before = target_policy(target);
 
+	if (!target_is_active(target))
+		error(0, 0, "weft is dormant in process %d, so the policy has no effect yet",
+		      target->pid);
 	if (!options.changes) {
 		printf("policy %s\n", before);
 		return EXIT_SUCCESS;

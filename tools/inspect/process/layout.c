@@ -99,8 +99,6 @@ static void parse_leases(struct layout *layout, GHashTable *entries)
 {
 	uint64_t last_word = layout->kthread.size - WORD;
 
-	if (!g_hash_table_contains(entries, "address.policy"))
-		return;
 	layout->lease.policy_at = value_of(entries, "address.policy", UINT64_MAX);
 	layout->lease.of_thread = value_of(entries, "thread.leased", layout->thread.size - WORD);
 	layout->lease.of_kthread = value_of(entries, "kthread.leased_to", last_word);

@@ -31,7 +31,7 @@ struct layout {
 		uint64_t size, next, tid, role, current, program, switches, buckets, total_ns,
 			stacks_below, carrier, node, switched_at;
 	} kthread;
-	struct { /* all 0 if the runtime is too old to have leases */
+	struct {
 		uint64_t policy_at, policies[POLICY_COUNT];
 		uint64_t of_thread, of_kthread, cpu_mark_ticks, cpu_mark_ns;
 	} lease;

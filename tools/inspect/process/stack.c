@@ -86,6 +86,18 @@ static int adopt_module(Dwfl_Module *module G_GNUC_UNUSED, void **data,
 	return DWARF_CB_OK;
 }
 
+/* libdw finds the vDSO by /proc/PID/auxv, which CAP_SYS_PTRACE alone does not open. */
+static void report_all_but_vdso(struct unwinder *unwinder)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/maps", unwinder->pid);
+	FILE *maps = fopen(path, "re");
+
+	if (!maps)
+		return;
+	dwfl_linux_proc_maps_report(unwinder->modules, maps);
+	fclose(maps);
+}
+
 static void list_modules(struct unwinder *unwinder)
 {
 	static const Dwfl_Thread_Callbacks callbacks = {
@@ -97,7 +109,8 @@ static void list_modules(struct unwinder *unwinder)
 
 	/* Adding keeps what is known of a process that has exited meanwhile. */
 	dwfl_report_begin_add(unwinder->modules);
-	dwfl_linux_proc_report(unwinder->modules, unwinder->pid);
+	if (dwfl_linux_proc_report(unwinder->modules, unwinder->pid) == EACCES)
+		report_all_but_vdso(unwinder);
 	dwfl_report_end(unwinder->modules, NULL, NULL);
 	dwfl_getmodules(unwinder->modules, adopt_module, unwinder, 0);
 	if (!unwinder->attached)

@@ -84,26 +84,30 @@ struct target *target_open(pid_t pid)
 	return target;
 }
 
+bool target_is_active(const struct target *target)
+{
+	return peek(target, target->layout.active_at, sizeof(uint32_t));
+}
+
 bool process_is_multiplexed(pid_t pid)
 {
 	if (!process_has_runtime(pid))
 		return false;
 	g_autofree struct target *target = target_open(pid);
-	bool active = peek(target, target->layout.active_at, sizeof(uint32_t));
+	bool active = target_is_active(target);
 
 	unwinder_free(target->unwinder);
 	close(target->handle);
 	return active;
 }
 
-/* NULL if the runtime has no such setting, or it holds nonsense. */
+/* NULL if it cannot be read, or holds nonsense. */
 static const char *read_policy(const struct target *target)
 {
 	const struct layout *layout = &target->layout;
 	uint32_t value;
 
-	if (!layout->lease.policy_at ||
-	    !process_read(target->pid, layout->lease.policy_at, &value, sizeof(value)))
+	if (!process_read(target->pid, layout->lease.policy_at, &value, sizeof(value)))
 		return NULL;
 	for (unsigned i = 0; i < POLICY_COUNT; i++)
 		if (value == layout->lease.policies[i])
@@ -117,9 +121,6 @@ const char *target_policy(const struct target *target)
 
 	if (!still_there(target))
 		target_lost(target);
-	if (!target->layout.lease.policy_at)
-		die("the runtime in process %d is too old to have a policy: restart the program",
-		    target->pid);
 	if (!policy)
 		die("the runtime's description is damaged at 'address.policy'");
 	return policy;
@@ -202,7 +203,7 @@ static void add_kthread(const struct target *target, uint64_t address, const cha
 		.switched_at = field(record, layout->kthread.switched_at, 8),
 		.holds_carrier = held && peek(target, held + layout->carrier.holder, 8) == address,
 		.runs_program = field(record, layout->kthread.program, 8),
-		.leased = layout->lease.policy_at && field(record, layout->lease.of_kthread, 8),
+		.leased = field(record, layout->lease.of_kthread, 8),
 	};
 
 	add_counts(layout, record, snapshot);
@@ -263,7 +264,7 @@ struct snapshot *snapshot_take(struct target *target)
 	process_outlives(target->handle, target->opened_at + 10 * MILLISECOND);
 	snapshot->carriers = g_array_new(false, false, sizeof(struct carrier_view));
 	snapshot->running = g_hash_table_new(NULL, NULL);
-	snapshot->active = peek(target, layout->active_at, sizeof(uint32_t));
+	snapshot->active = target_is_active(target);
 	snapshot->policy = read_policy(target);
 	snapshot->ns_per_tick = (double)(monotonic_ns() - target->opened_at) /
 				(double)(cpu_counter() - target->opened_at_ticks);
@@ -306,7 +307,7 @@ static void decode_thread(const struct layout *layout, const struct snapshot *sn
 	t->reason = field(record, layout->thread.reason, 1);
 	t->call = field(record, layout->thread.call, 2);
 	t->promoted = field(record, layout->thread.own_kthread, 8);
-	t->leased = layout->lease.policy_at && field(record, layout->lease.of_thread, 8);
+	t->leased = field(record, layout->lease.of_thread, 8);
 	t->left_at = field(record, layout->thread.left_at, 8);
 	t->clear_id_at = field(record, layout->thread.clear_id_at, 8);
 	t->cpu_ns = (uint64_t)((double)cpu_ticks * snapshot->ns_per_tick);

@@ -31,7 +31,7 @@ struct snapshot {
 	uint64_t ticks;
 	double ns_per_tick;
 	bool active;	    /* false until the process starts a thread */
-	const char *policy; /* NULL if the runtime has none */
+	const char *policy; /* NULL if it holds nonsense */
 	uint64_t counters[MAX_COUNTERS], switches[MAX_REASONS];
 	struct distribution latency;
 	uint64_t threads, shared_carriers, promoted, leased, pool_threads;
@@ -61,7 +61,9 @@ struct target *target_open(pid_t pid);
 bool process_has_runtime(pid_t pid);
 /* Has it also started a thread under it? */
 bool process_is_multiplexed(pid_t pid);
-/* Dies if the process has none. */
+/* False until the process starts a thread under weft. */
+bool target_is_active(const struct target *target);
+/* Dies if it cannot be read. */
 const char *target_policy(const struct target *target);
 /* `policy` is an index in policy_words. Dies if it cannot be set. */
 void target_set_policy(const struct target *target, unsigned policy);
