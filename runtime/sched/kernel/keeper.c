@@ -246,8 +246,9 @@ static void keep(struct kthread *self)
 		apply_mask();
 		sched_hooks.route_signals();
 		int64_t review_at = keeper.review(), audit_at = audit_when_due(signalled);
+		int64_t retire_at = kthread_retire_ended(clock_now());
 
-		deadline = MIN(review_at, audit_at);
+		deadline = MIN(MIN(review_at, audit_at), retire_at);
 	}
 }
 

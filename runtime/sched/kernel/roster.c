@@ -10,6 +10,10 @@ enum { STACK_BYTES = 96 * KIB, SIGNAL_STACK_BYTES = KTHREAD_STACKS_BYTES - STACK
 
 /* A tracer that leaves can swallow a kick, so whoever waits for one sends it again. */
 #define KICK_PATIENCE (100 * MILLISECOND)
+/* Where threads come and go, a record is wanted again before this. */
+#define RETIREMENT_DELAY (50 * MILLISECOND)
+
+enum { RETIRED_AT_ONCE = 128 }; /* signals wait meanwhile */
 
 /* The lock is held over clone and over remote calls, so that a remote call misses no kernel thread.
  */
@@ -17,6 +21,11 @@ static PER_ACTIVATION struct {
 	LOCK(roster) lock;
 	struct kthread *ending; /* still on the roster, and perhaps on their stacks */
 	struct kthread *unused;
+	struct kthread *_Atomic keeper;
+	_Atomic bool has_ended; /* the keeper knows that there are some to retire */
+	/* The keeper's own: */
+	struct kthread *retiring;
+	int64_t retire_at;
 } roster;
 
 static char *stacks_of(struct kthread *k)
@@ -44,11 +53,13 @@ static void enrol_locked(struct kthread *k)
 	k->on_roster = true;
 }
 
-/* Each keeps its `next`, for a walk that stands on it. */
-static void retire_ended_locked(void)
+/* Takes a few off the roster. Each keeps its `next`, for a walk that stands on it. */
+static void retire_some_locked(void)
 {
 	ASSERT_LOCKED(&roster.lock);
-	for (struct kthread **at = &roster.ending, *k; (k = *at);) {
+	struct kthread **at = &roster.ending, *k;
+
+	for (unsigned left = RETIRED_AT_ONCE; left && (k = *at);) {
 		if (LOAD(&k->tid, acquire)) {
 			at = &k->next_unused;
 			continue;
@@ -56,10 +67,39 @@ static void retire_ended_locked(void)
 		*at = k->next_unused;
 		STORE(place_of_locked(k), LOAD(&k->next, relaxed), release);
 		k->on_roster = false;
-		pages_release(stacks_of(k), KTHREAD_STACKS_BYTES);
-		k->next_unused = roster.unused;
-		roster.unused = k;
+		k->next_unused = roster.retiring;
+		roster.retiring = k;
+		left--;
 	}
+}
+
+int64_t kthread_retire_ended(int64_t now)
+{
+	STORE(&roster.keeper, kthread_self(), seq_cst);
+	if (!LOAD(&roster.has_ended, seq_cst))
+		return NEVER;
+	if (!roster.retire_at)
+		roster.retire_at = now + RETIREMENT_DELAY;
+	if (now < roster.retire_at)
+		return roster.retire_at;
+	if (!lock_try(&roster.lock)) /* its holder may be waiting for the caller */
+		return now + MILLISECOND;
+	for (struct kthread *k; (k = roster.retiring); roster.unused = k) {
+		roster.retiring = k->next_unused;
+		k->next_unused = roster.unused;
+	}
+	retire_some_locked();
+	bool goes_on = roster.ending || roster.retiring;
+
+	STORE(&roster.has_ended, goes_on, seq_cst);
+	unlock(&roster.lock);
+	if (!roster.retiring) {
+		roster.retire_at = goes_on ? now + RETIREMENT_DELAY : 0;
+		return goes_on ? roster.retire_at : NEVER;
+	}
+	for (struct kthread *k = roster.retiring; k; k = k->next_unused)
+		pages_release(stacks_of(k), KTHREAD_STACKS_BYTES);
+	return now;
 }
 
 static struct kthread *map_record(enum kthread_role role)
@@ -107,7 +147,6 @@ struct kthread *kthread_new(enum kthread_role role)
 static void give_back_locked(struct kthread *k)
 {
 	ASSERT_LOCKED(&roster.lock);
-	retire_ended_locked();
 	k->alive = false;
 	k->next_unused = roster.ending;
 	roster.ending = k;
@@ -144,6 +183,8 @@ void kthread_exit(void)
 		give_back_locked(k);
 	}
 	unlock(&roster.lock);
+	if (!EXCHANGE(&roster.has_ended, true, seq_cst) && LOAD(&roster.keeper, seq_cst))
+		kthread_kick(LOAD(&roster.keeper, relaxed));
 	for (;;)
 		sys(SYS_exit, 0);
 }

@@ -13,6 +13,9 @@ void kthread_restart_if_killed(struct kthread *k, void (*main)(struct kthread *s
 /* Makes the calling kernel thread `k`. It stays on its stack, with its signals as they are. */
 void kthread_adopt(struct kthread *k);
 __attribute__((noreturn)) void kthread_exit(void);
+/* For the keeper: takes those that have ended off the roster, and gives back their stacks. Returns
+ * when to call again. */
+int64_t kthread_retire_ended(int64_t now);
 
 /* Runs a function in the signal handler of a live kernel thread, and waits for its result. */
 long kthread_run_on(struct kthread *k, long (*function)(void *data), void *data);
