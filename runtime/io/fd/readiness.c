@@ -94,15 +94,32 @@ static inline void set_queued(struct descriptor *d, struct io_waiter *w, bool qu
 	w->queued = queued;
 }
 
+static inline void enlist(struct descriptor *d, struct io_waiter *w)
+{
+	descriptor_lock(d);
+	list_append(&d->waiters, &w->link);
+	set_queued(d, w, w->queue != QUEUE_WATCHERS);
+	d->reported = 0;
+	descriptor_unlock(d);
+}
+
 void readiness_join(struct io_waiter *w, struct thread *self, struct descriptor *d, int fd,
 		    enum wait_queue queue)
 {
 	*w = (struct io_waiter){ .thread = self, .descriptor = d, .fd = fd, .queue = queue };
-	descriptor_lock(d);
-	list_append(&d->waiters, &w->link);
-	set_queued(d, w, queue != QUEUE_WATCHERS);
-	d->reported = 0;
-	descriptor_unlock(d);
+	enlist(d, w);
+}
+
+void readiness_join_blocking(struct io_waiter *w, struct thread *self, struct descriptor *d, int fd,
+			     long *argument)
+{
+	*w = (struct io_waiter){ .thread = self,
+				 .descriptor = d,
+				 .fd = fd,
+				 .argument = argument,
+				 .state = WAITER_BLOCKING,
+				 .queue = QUEUE_WATCHERS };
+	enlist(d, w);
 }
 
 static void set_state_locked(struct io_waiter *w, enum waiter_state state)

@@ -45,6 +45,9 @@ struct io_waiter {
 /* Lists the waiter, as busy. */
 void readiness_join(struct io_waiter *w, struct thread *self, struct descriptor *d, int fd,
 		    enum wait_queue queue);
+/* Lists the waiter as readiness_block() would leave it. `argument` may be NULL. */
+void readiness_join_blocking(struct io_waiter *w, struct thread *self, struct descriptor *d, int fd,
+			     long *argument);
 void readiness_leave(struct io_waiter *w);
 /* Would its leaving wake another? */
 bool readiness_has_successor(struct io_waiter *w);

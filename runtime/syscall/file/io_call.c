@@ -325,12 +325,28 @@ long io_call_unaided(struct io_call *call)
 	return result == LEASE_CUT ? ATTEMPT_IMPOSSIBLE : result;
 }
 
+static long call_whole_unaided(struct thread *self, struct descriptor *d)
+{
+	struct io_waiter waiter;
+	long args[6];
+
+	memcpy(args, self->context.args, sizeof(args));
+	readiness_join_blocking(&waiter, self, d, (int)args[0], &args[0]);
+	policy_note_own_call(self);
+	long result = syscall_in_full(self, self->call, args);
+
+	readiness_leave(&waiter);
+	return signals_catch_up(result);
+}
+
 long io_call_whole(struct io_call *call, struct thread *self)
 {
 	struct descriptor *d = descriptor_at(INT_ARG(self, 0));
 
 	if (!d)
 		return call_directly_in_full(self);
+	if (thread_waits_unaided(self) && !call->dont_wait && !call->brings)
+		return call_whole_unaided(self, d);
 	readiness_join(&call->waiter, self, d, INT_ARG(self, 0), QUEUE_WATCHERS);
 	long result = io_call_block(call, self->call, self->context.args);
 

@@ -15,11 +15,42 @@
 
 enum { ENTRIES_AT_ONCE = 64 };
 
+/* The entries of a long list would be mapped anew for each call, so a few such blocks are kept. */
+enum { LONG_LIST = 128, BLOCK_ENTRIES = 2048 };
+
+static PER_ACTIVATION struct poll_entry *_Atomic spare_blocks[4];
+
+static bool takes_block(size_t capacity)
+{
+	return capacity > LONG_LIST && capacity <= BLOCK_ENTRIES;
+}
+
+static struct poll_entry *allocate_entries(size_t capacity)
+{
+	struct poll_entry *block = NULL;
+
+	if (!takes_block(capacity))
+		return memory_alloc(capacity * sizeof(*block));
+	for (size_t i = 0; i < ARRAY_SIZE(spare_blocks) && !block; i++)
+		block = EXCHANGE(&spare_blocks[i], NULL, acquire);
+	return block ? block : memory_alloc(BLOCK_ENTRIES * sizeof(*block));
+}
+
+static void free_entries(struct poll_entry *entries, size_t capacity)
+{
+	for (size_t i = 0; takes_block(capacity) && i < ARRAY_SIZE(spare_blocks); i++) {
+		struct poll_entry *none = NULL;
+
+		if (CAS(&spare_blocks[i], &none, entries))
+			return;
+	}
+	memory_free(entries, (takes_block(capacity) ? BLOCK_ENTRIES : capacity) * sizeof(*entries));
+}
+
 long polling_reserve(struct polling *p, size_t capacity)
 {
 	p->capacity = capacity;
-	p->entries =
-		capacity <= FEW_ENTRIES ? p->few : memory_alloc(capacity * sizeof(*p->entries));
+	p->entries = capacity <= FEW_ENTRIES ? p->few : allocate_entries(capacity);
 	return p->entries ? 0 : -ENOMEM;
 }
 
@@ -40,7 +71,7 @@ static void release_entries(struct polling *p)
 		if (p->entries[i].descriptor)
 			waiter_leave(&p->entries[i].waiter);
 	if (p->entries != p->few)
-		memory_free(p->entries, p->capacity * sizeof(*p->entries));
+		free_entries(p->entries, p->capacity);
 }
 
 static void read_edges(struct polling *p)
@@ -119,7 +150,7 @@ static long block(struct polling *p)
 	struct timespec left = deadline_remaining(p->deadline);
 
 	for (struct poll_entry *w = p->entries; w < p->entries + p->count; w++)
-		if (w->descriptor)
+		if (w->descriptor && !p->unaided)
 			readiness_set_busy(&w->waiter, false);
 	long result = p->block(p, p->deadline == NEVER ? NULL : &left);
 
@@ -146,15 +177,17 @@ static long wait_unaided(struct polling *p)
 	for (struct poll_entry *w = p->entries; w < p->entries + p->count; w++) {
 		if (!w->descriptor)
 			continue;
-		join(p, w);
+		if (p->exclusive)
+			join(p, w);
+		else
+			readiness_join_blocking(&w->waiter, p->thread, w->descriptor, w->fd, NULL);
+		w->waiter.in_own_poll = !p->exclusive;
 		p->unaided = p->unaided && waiter_leaves_poller(&w->waiter);
 	}
-	for (size_t i = 0; i < p->count; i++)
-		p->entries[i].waiter.in_own_poll = p->unaided && !p->exclusive;
 	long result = p->unaided ? block(p) : LEASE_CUT;
 
 	p->unaided = false;
-	for (size_t i = 0; i < p->count; i++)
+	for (size_t i = 0; result < 0 && i < p->count; i++)
 		p->entries[i].waiter.in_own_poll = false;
 	return result == -ENOSYS ? LEASE_CUT : result; /* a seccomp filter forbids that call */
 }

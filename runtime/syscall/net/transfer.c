@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "io/poll_safety.h"
 #include "io/ring.h"
+#include "sched/kernel/policy.h"
 #include "syscall/file/files.h"
 #include "syscall/file/io_call.h"
 #include "syscall/net/calls.h"
@@ -237,6 +238,8 @@ static long move_unaided(struct transfer *t, long (*attempt)(struct io_call *))
 	if (call->kind == KIND_EVENT && (poll_safety_examine(d, io_call_fd(call)) != SAFETY_SAFE ||
 					 descriptor_may_be_signalfd(d, io_call_fd(call))))
 		return ATTEMPT_IMPOSSIBLE;
+	if (call->kind == KIND_EVENT && LOAD(&d->refuses_nowait, relaxed))
+		policy_note_own_call(t->thread); /* see attempt_vector() */
 	/* A short write seldom waits, and the policy must not take it for a wait. */
 	if (call->direction == WRITING && t->piece.iov_len <= PIPE_BUF) {
 		long result = attempt(call);

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "io/poll_safety.h"
+#include "sched/kernel/policy.h"
 #include "syscall/call/call.h"
 #include "syscall/net/brief_call.h"
 
@@ -102,7 +103,11 @@ long attempt_vector(struct io_call *call, const struct iovec *vector, size_t len
 		return attempt_pipe_write(call, args);
 	if (call->kind == KIND_EVENT && poll_safety_examine(d, io_call_fd(call)) != SAFETY_SAFE)
 		return ATTEMPT_IMPOSSIBLE;
-	if (io_call_poll(call, POLLIN) || is_empty_or_wrong(vector, length))
+	if (io_call_poll(call, POLLIN) || is_empty_or_wrong(vector, length)) {
+		/* A kernel thread of its own would spare it the look. */
+		if (call->kind == KIND_EVENT && !thread_has_kthread(call->waiter.thread))
+			policy_note_pool_call(call->waiter.thread, clock_ticks());
 		return call_as_ready(call, args);
+	}
 	return call->kind == KIND_PIPE || reads_timer(call, vector) ? -EAGAIN : ATTEMPT_IMPOSSIBLE;
 }

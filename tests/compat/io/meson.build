@@ -9,6 +9,7 @@ cases = {
   'fork_while_closing.c': 'process',
   'full_table.c': '',
   'hidden_fds.c': '',
+  'lease_ends_in_call.c': '',
   'own_kthread_waits.c': 'priority',
   'own_state.c': 'namespace,security,inherited',
   'poll_then_read.c': '',
