@@ -158,7 +158,7 @@ static bool inspect(struct carrier *c, int64_t now, bool hurry)
 		hand_off(c, k, NULL);
 		return true;
 	}
-	if (!c->seen.stalls)
+	if (!t || !c->seen.stalls)
 		return false;
 	wheel_advance(&c->timers, now, timer_wake_thread);
 	if (LOAD(&c->batch, relaxed))

@@ -36,7 +36,8 @@ int main(void)
 	start(server, 0);
 	int fd = OK(open(slowfs_file, O_RDONLY));
 	for (int round = 0; round < ROUNDS; round++) {
-		readable = asked = 0;
+		readable = 0;
+		asked = 0;
 		pthread_t t = start(watcher, fd);
 		while (!asked || !handle)
 			sleep_ms(1);
