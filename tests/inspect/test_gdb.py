@@ -42,7 +42,7 @@ class Debugger(Case):
     def test_the_runtime_does_not_stop_the_debugger(self):
         text = self.gdb(["set breakpoint pending on", "tbreak burn", "run", "weft backtrace",
                          "continue"], "--args", WEFT, "run", "--require", "--", LOAD, "stalls", 20)
-        self.assertRegex(text, r'"hog" \(running on LWP \d+\)\n(#.*\n)*#\d.* in hog ')
+        self.assertRegex(text, r'"hog" \((leased, )?running on LWP \d+\)\n(#.*\n)*#\d.* in hog ')
         self.assertRegex(text, r'"bystander" (.*\n)+#\d.* in wait_forever ')
         self.assertNotIn("received signal", text)
         self.assertIn("exited normally", text)

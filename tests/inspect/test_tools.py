@@ -65,8 +65,8 @@ class Set(Case):
         report = self.await_leases(load, 5)  # the main thread has not run since
         self.assertEqual((report["policy"], report["now"]["carriers"]), ("kernel", 2))
         self.assertRegex(self.output("stat", "-p", load.pid),
-                         r"(?s) leased=5\n.*\nleases computes=0 stalls=0 calls=0 alone=0 policy=5 "
-                         r"chaos=0 ended=0\n.*\npolicy kernel\n")
+                         r"(?s) leased=5\n.*\nleases( \w+=0)+ policy=5( \w+=0)+\n"
+                         r".*\npolicy kernel\n")
         metrics = self.output("stat", "--prometheus", "-p", load.pid)
         for pattern in (r"leased\{.*\} 5", r"leases_policy_total\{.*\} 5",
                         r'policy\{.*policy="kernel"\} 1', r'policy\{.*policy="auto"\} 0'):

@@ -160,6 +160,9 @@ class Latency(TraceCase):
 
 
 class Stalls(TraceCase):
+    def setUp(self):
+        self.keep_threads_virtual()
+
     def longest(self, report, name):
         return max((s for s in report["stalls"] if s["name"] == name),
                    key=lambda stall: stall["duration_ns"])

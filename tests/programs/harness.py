@@ -22,7 +22,7 @@ PATIENCE = 120  # seconds for any one step, on a busy machine
 USUAL_OTHER_KERNEL_THREADS = 12
 MOST_KERNEL_THREADS = 40
 MOST_LEASES = 1024
-MOST_LEASED_AT_REST = 24  # threads that wake now and then, each alone
+MOST_LEASED_AT_REST = 24  # for the reasons `alone` and `light` together
 # A site that cannot be patched may serve start-up and shutdown, but no load.
 MOST_TRAPS_AT_A_SITE = 5
 
