@@ -55,9 +55,10 @@ static unsigned queue_count(void)
 /* Only a hint: the thread may have moved by the time that it uses the answer. */
 static unsigned home_index(void)
 {
-	unsigned index = carrier_self() ? carrier_self()->index : 0;
+	struct carrier *c = LOAD((struct carrier * _Atomic *)&kthread_self()->carrier, relaxed);
+	unsigned index = c ? c->index : 0, count = MAX(queue_count(), 1);
 
-	return likely(index < queue_count()) ? index : index % queue_count();
+	return likely(index < count) ? index : index % count;
 }
 
 /* The newest, so that the rest can time out. False if nobody is idle. */

@@ -28,10 +28,11 @@ void lock_contended(_Atomic uint32_t *word)
 			return;
 		cpu_relax();
 	}
-	/* Others may still sleep, so whoever has slept takes the lock in that state. An unlock misses
-	 * a mark that is set between its load and its store, so each sleep has an end. */
+	/* Others may still sleep, so whoever has slept takes the lock in that state. An unlock
+	 * misses a mark that is set between its load and its store, so each sleep has an end. */
 	for (unsigned attempts = 0; EXCHANGE(word, LOCK_HAS_SLEEPERS, acquire) != LOCK_FREE;)
-		if (sys(SYS_futex, word, FUTEX_WAIT_PRIVATE, LOCK_HAS_SLEEPERS, &longest) == -ENOSYS)
+		if (sys(SYS_futex, word, FUTEX_WAIT_PRIVATE, LOCK_HAS_SLEEPERS, &longest) ==
+		    -ENOSYS)
 			backoff(&attempts); /* a seccomp filter forbids it */
 }
 

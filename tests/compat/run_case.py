@@ -10,6 +10,8 @@ its statistics must show virtual threads, and no promotion but for the reasons g
 `compat_case` makes check.h and pthreads available. The runner enforces the time limit itself.
 
 A configuration is a back end and a number of carriers; `checked` is the build that checks locks.
+Those run with `--policy virtual`, so that no case passes only because its threads had kernel
+threads. A third word names another policy, or `chaos`.
 
 COMPAT_ROUNDS          runs in each configuration (default 1)
 COMPAT_CONFIGURATIONS  only these, such as `native uring-2 epoll-1`
@@ -28,7 +30,10 @@ import subprocess
 import sys
 import tempfile
 
-CONFIGURATIONS = "native uring-1 uring-2 uring-4 epoll-1 epoll-2 epoll-4 checked-2"
+CONFIGURATIONS = (
+    "native uring-1 uring-2 epoll-4 uring-4-auto epoll-1-auto epoll-2-kernel checked-2-chaos"
+)
+CONFIGURATION = r"(uring|epoll|checked)-([1-9][0-9]*)(?:-(virtual|auto|kernel|chaos))?"
 SKIPPED = 77
 
 
@@ -109,14 +114,15 @@ def weft_fault(output, back_end, carriers, reasons):
 def judge(command, options):
     """What is wrong, as an exit status."""
     chosen = os.environ.get("COMPAT_CONFIGURATIONS", CONFIGURATIONS).lower().split()
-    under_weft = [name.split("-") for name in chosen if name != "native"]
-    if not under_weft or set(chosen) - set(CONFIGURATIONS.split()):
-        return f"COMPAT_CONFIGURATIONS takes some of these, not only the first: {CONFIGURATIONS}"
+    under_weft = [re.fullmatch(CONFIGURATION, name) for name in chosen if name != "native"]
+    if not under_weft or not all(under_weft):
+        return f"COMPAT_CONFIGURATIONS takes names like these, not only the first: {CONFIGURATIONS}"
     if "native" in chosen and (verdict := judge_natively(command, options.limit)):
         return verdict
     rounds = range(1, int(os.environ.get("COMPAT_ROUNDS", "1")) + 1)
     reasons = set(options.promotes.split(","))
-    for number, (back_end, carriers) in itertools.product(rounds, under_weft):
+    for number, configuration in itertools.product(rounds, under_weft):
+        back_end, carriers, policy = configuration.groups("virtual")
         library = options.checked if back_end == "checked" else options.library
         back_end = back_end.replace("checked", "uring")
         settings = {
@@ -125,13 +131,14 @@ def judge(command, options):
             "WEFT_STATS": "1",
             "WEFT_IO": back_end,
             "WEFT_CARRIERS": carriers,
+            "WEFT_POLICY": policy.replace("chaos", "auto"),
+            "WEFT_CHAOS": str(int(policy == "chaos")),
         }
         status, output = run(command, settings, options.limit)
         if fault := status_fault(status) or weft_fault(output, back_end, carriers, reasons):
             # Only the kernel can say that the machine lacks something, or that the case is wrong.
             excuse = "native" not in chosen and judge_natively(command, options.limit)
-            where = f"{os.path.basename(library)}, {back_end}, {carriers} carriers"
-            return excuse or f"{output}round {number}, {where}: {fault}"
+            return excuse or f"{output}round {number}, {configuration[0]}: {fault}"
     return 0
 
 

@@ -1,13 +1,14 @@
 /* policy.h - which threads get a lease (lease.h), because the kernel serves them better.
  *
- *   reason     begins when the thread                       lasts while it
- *   computes   is preempted, or runs long twice in a row    runs long, and carriers are not crowded
- *   stalls     blocks where the runtime cannot see          does so about as often as it waits
- *   calls      makes one call on the pool after another     makes such calls as often as it waits
- *   alone      is time and again all that a carrier woke for  waits seldom, and nothing is crowded
+ *   computes  It runs for a millisecond or more, twice or while others wait, and seldom hands off.
+ *   stalls    It blocks where the runtime cannot see: in a page fault, or a call on a slow file.
+ *   calls     It makes one call on the pool after another.
+ *   alone     Time and again, it is all that the process has woken for.
+ *   light     Time and again, it queues behind runs that are far longer than its own.
  *
- * Each needs more to begin than to last, and is reviewed only every 20 ms, so a thread does not
- * flap. A lease that is not used ends too. */
+ * Each needs more evidence to begin than to last, and a lease is reviewed only after a term of
+ * 20 ms or more, so a thread does not flap. A lease that is not used ends too. While brief runs
+ * crowd the carriers, none is given for computing. */
 #pragma once
 
 #include "sched/switch.h"

@@ -223,6 +223,7 @@ struct futex_waiter *futex_next(struct futex_part *part, const uint32_t *word,
 
 uint32_t *futex_withdraw(struct futex_waiter *waiter)
 {
+	// NOLINTBEGIN(clang-analyzer-core.StackAddressEscape): the claim is unlisted again
 	for (uint32_t *word; (word = LOAD(&waiter->word, acquire));) {
 		bool claims_word = unlikely(!futex_waiter_is_plain(waiter));
 		struct futex_claim claim;
@@ -243,4 +244,5 @@ uint32_t *futex_withdraw(struct futex_waiter *waiter)
 			return word;
 	}
 	return NULL;
+	// NOLINTEND(clang-analyzer-core.StackAddressEscape)
 }

@@ -5,7 +5,7 @@ foreach name : [
   'sched/cputime.c', 'sched/idle.c', 'sched/pick.c', 'sched/steal.c', 'sched/switch.c',
   'sched/trace.c', 'sched/wait.c', 'base/wheel.c',
   'sched/kthread.c', 'sched/kernel/killed.c', 'sched/kernel/monitor.c', 'sched/kernel/promote.c',
-  'sched/kernel/roster.c', 'sched/kernel/supply.c',
+  'sched/kernel/lease.c', 'sched/kernel/roster.c', 'sched/kernel/supply.c',
   'syscall/futex/futex.c', 'syscall/futex/futex_table.c', 'syscall/futex/outsiders.c',
 ]
   checked += {name: files(meson.project_source_root() / 'runtime' / name)}
@@ -21,6 +21,7 @@ variants = {
   'misses-edge': ['io/fd/readiness.c', 's/^.set_state_locked(w, WAITER_ARMED);/& missed = false;/', 'input', lost],
   'trusts-old-word': ['syscall/futex/futex_table.c', 's/relaxed) == wakes/relaxed) >= wakes/',
     'change', lost],
+  'strands-lease': ['sched/wait.c', 's/lease_end(t);/;/', 'lease-promotion', 'a lease is left'],
   'seizes-carrier': ['sched/kernel/monitor.c', 's/carrier_seize(c, stuck)/true/',
     'retake', 'two holders|lost|twice'],
 }
@@ -43,7 +44,7 @@ foreach name, variant : variants
   if variant[0] == ''
     foreach scenario : [
       'queue', 'handshake', 'sleep', 'handoff', 'retake', 'promotion', 'input', 'change',
-      'timeout', 'signal',
+      'timeout', 'signal', 'lease', 'lease-promotion',
     ]
       test('interleavings-' + scenario, program, args: scenario, suite: 'stress', timeout: 300)
     endforeach

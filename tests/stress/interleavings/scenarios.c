@@ -8,6 +8,7 @@
 #include "numa/topology.h"
 #include "sched/carrier.h"
 #include "sched/kernel/ids.h"
+#include "sched/kernel/lease.h"
 #include "sched/kernel/promote.h"
 #include "sched/wait.h"
 #include "syscall/futex/calls.h"
@@ -184,6 +185,58 @@ static void set_up_promotion(void)
 	world_add_outsider(promote_first);
 }
 
+static struct kthread *_Atomic lessor;
+
+/* In place of the policy: one lease for the first thread, until it is revoked. */
+static void place_first(struct kthread *self, struct thread *t, long step __attribute__((unused)),
+			uint64_t ran __attribute__((unused)), uint64_t used __attribute__((unused)))
+{
+	if (lease_of(t) && LOAD(&self->lease.revoked, relaxed)) {
+		lease_end(t);
+	} else if (t == waiters[0] && !lessor && !promotion_of(t)) {
+		explore_require(lease_begin(self, t, COUNT_LEASED_CHAOS), "no lease");
+		lessor = lease_of(t);
+	}
+}
+
+static void revoke_and_raise(void *unused __attribute__((unused)))
+{
+	struct kthread *k = LOAD(&lessor, relaxed);
+
+	if (k)
+		lease_revoke(k, waiters[0]);
+	raise_flag(0);
+}
+
+static void set_up_leasing(void (*outsider)(void *))
+{
+	reset_waiters(1);
+	lessor = NULL;
+	sched_long_run = 0;
+	sched_hooks.place = place_first;
+	waiters[0] = world_add_thread(await_flag_and_pass_on, THREAD_AWAKE);
+	waiters[1] = world_add_thread(await_flag, THREAD_PARKED);
+	world_add_outsider(outsider);
+}
+
+/* A wake comes at any point of a thread's way onto a lease, and off it again. */
+static void set_up_lease(void)
+{
+	set_up_leasing(revoke_and_raise);
+}
+
+/* The thread is promoted at any point of its way onto a lease. */
+static void set_up_lease_promotion(void)
+{
+	set_up_leasing(promote_first);
+}
+
+static void check_leases(void)
+{
+	check_waiters();
+	explore_require(!lease_count && !(lessor && lessor->lease.thread), "a lease is left");
+}
+
 static struct io_waiter reader;
 
 static long read_input(struct thread *self)
@@ -309,6 +362,8 @@ static const struct scenario scenarios[] = {
 	{ "handoff", 2, set_up_handoff, check_waiters, 3 * MONITOR_TICK },
 	{ "retake", 2, set_up_retake, check_waiters, 3 * MONITOR_TICK },
 	{ "promotion", 2, set_up_promotion, check_waiters, 0 },
+	{ "lease", 2, set_up_lease, check_leases, 0 },
+	{ "lease-promotion", 2, set_up_lease_promotion, check_leases, 0 },
 	{ "input", 2, set_up_input, check_waiters, 0 },
 	{ "change", 4, set_up_change, check_change, 0 },
 	{ "timeout", 3, set_up_timeout, check_wait, SECOND },

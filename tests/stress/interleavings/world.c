@@ -9,6 +9,7 @@
 #include "numa/topology.h"
 #include "sched/kernel/ids.h"
 #include "sched/kernel/monitor.h"
+#include "sched/kernel/policy.h"
 #include "sched/kernel/promote.h"
 #include "sched/kernel/roster.h"
 #include "sched/kernel/supply.h"
@@ -33,6 +34,13 @@ static bool claim_signal(struct thread *self __attribute__((unused)))
 	return true;
 }
 
+static void place_nowhere(struct kthread *self __attribute__((unused)), struct thread *t,
+			  long step __attribute__((unused)), uint64_t ran __attribute__((unused)),
+			  uint64_t used __attribute__((unused)))
+{
+	t->place.hint = HINT_NONE;
+}
+
 static void run_carrier(void *record)
 {
 	supply_run_threads(record);
@@ -43,9 +51,11 @@ void world_reset(unsigned carrier_total)
 	memset(activation_start, 0, activation_end - activation_start);
 	memset(&world, 0, sizeof(world));
 	kernel_reset();
+	sched_long_run = UINT64_MAX;
 	sched_hooks = (struct sched_hooks){ .poll = poller_poll,
 					    .interrupted = claim_signal,
 					    .await_own_thread = promoted_thread_await,
+					    .place = place_nowhere,
 					    .pass_back = supply_pass_back };
 	poller_open();
 	topology.carrier_count = world.node.carrier_count = carrier_total;
@@ -125,6 +135,36 @@ bool poll_is_safe(const struct descriptor *d __attribute__((unused)))
 long hidden_adopt(long fd, struct hidden *owner)
 {
 	return owner->fd = (int)fd;
+}
+
+void policy_note_carrier(bool awake __attribute__((unused)),
+			 bool others_wait __attribute__((unused)),
+			 int64_t ran __attribute__((unused)))
+{
+}
+
+void policy_note_handoff(void)
+{
+}
+
+bool policy_would_lease(struct thread *t __attribute__((unused)))
+{
+	return false;
+}
+
+bool policy_trusts_stalls(int64_t now __attribute__((unused)))
+{
+	return true;
+}
+
+bool policy_is_shedding(void)
+{
+	return false;
+}
+
+int64_t policy_review(int64_t now __attribute__((unused)), bool active __attribute__((unused)))
+{
+	return NEVER;
 }
 
 void topology_pin(unsigned carrier __attribute__((unused)))
