@@ -169,6 +169,16 @@ static bool may_wait_unaided(struct thread *self)
 	return thread_waits_unaided(self) && !LOAD(&signalfd_signals, relaxed);
 }
 
+/* Leaving the poller takes a call for each file, and so does coming back when the lease ends. */
+static bool is_rooted_in_poller(const struct polling *p)
+{
+	size_t watched = 0;
+
+	for (size_t i = 0; i < p->count && watched <= LONG_LIST; i++)
+		watched += p->entries[i].descriptor && p->entries[i].descriptor->watched;
+	return watched > LONG_LIST;
+}
+
 /* Returns LEASE_CUT if the wait is to go on in the usual way. */
 static long wait_unaided(struct polling *p)
 {
@@ -221,7 +231,7 @@ long poll_until_ready(struct polling *p)
 
 	/* A signal that is pending would keep the call from being made, but ready files come first.
 	 */
-	if (unlikely(may_wait_unaided(p->thread)) && !over) {
+	if (unlikely(may_wait_unaided(p->thread)) && !over && !is_rooted_in_poller(p)) {
 		result = wait_unaided(p);
 		if (result != LEASE_CUT && result != -EINTR) {
 			release_entries(p);
