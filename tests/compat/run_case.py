@@ -135,7 +135,9 @@ def judge(command, options):
             "WEFT_CHAOS": str(int(policy == "chaos")),
         }
         status, output = run(command, settings, options.limit)
-        if fault := status_fault(status) or weft_fault(output, back_end, carriers, reasons):
+        # Leases leave idle kernel threads, so a promotion may succeed that otherwise cannot.
+        allowed = reasons if policy == "virtual" else reasons | {"shared_lock"}
+        if fault := status_fault(status) or weft_fault(output, back_end, carriers, allowed):
             # Only the kernel can say that the machine lacks something, or that the case is wrong.
             excuse = "native" not in chosen and judge_natively(command, options.limit)
             return excuse or f"{output}round {number}, {configuration[0]}: {fault}"

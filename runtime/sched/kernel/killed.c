@@ -40,12 +40,16 @@ int64_t killed_look(int64_t now, bool carriers_active)
 		return NEVER;
 	if (EXCHANGE(&watch.asked, false, seq_cst) || LOAD(&watch.silent, seq_cst))
 		watch.until = now + LINGER;
-	if (!carriers_active && now >= watch.until)
+	bool is_urgent = carriers_active || now < watch.until;
+
+	/* For leases the monitor comes by now and then anyway. */
+	if (!is_urgent && !LOAD(&lease_count, relaxed))
 		return NEVER;
 	if (now < watch.next)
-		return watch.next;
+		return is_urgent ? watch.next : NEVER;
 	for (struct kthread *k = kthread_first(); k; k = k->next)
 		if (k->role <= KTHREAD_PROMOTED && LOAD(&k->current, relaxed))
 			kthread_restart_if_killed(k, heir);
-	return watch.next = now + LOOK_SPAN;
+	watch.next = now + LOOK_SPAN;
+	return is_urgent ? watch.next : NEVER;
 }

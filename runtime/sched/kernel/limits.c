@@ -66,7 +66,7 @@ static bool read_limits(void)
 
 unsigned limits_most_tasks(void)
 {
-	return LOAD(&limits.most_tasks, relaxed);
+	return LOAD(&limits.tight, relaxed) ? 0 : LOAD(&limits.most_tasks, relaxed);
 }
 
 void limits_review(void)

@@ -11,7 +11,8 @@
 void limits_import(void);
 /* For a new thread, which thread_count() includes already. Seldom makes a syscall. */
 bool limits_allow_thread(void);
-/* What pids.max and RLIMIT_NPROC allow, whatever --max-threads says. */
+/* What pids.max and RLIMIT_NPROC allow, whatever --max-threads says. 0 where address space is
+ * limited: each kernel thread takes some that the program may need. */
 unsigned limits_most_tasks(void);
 /* After a call that may have changed a limit or the user. */
 void limits_review(void);

@@ -59,7 +59,6 @@ static bool is_beyond_base_set(long number)
 	case SYS_move_pages:
 	case SYS_get_mempolicy:
 	case SYS_set_mempolicy:
-	case SYS_getrusage:
 	case SYS_kcmp:
 	case SYS_process_vm_readv:
 	case SYS_process_vm_writev:

@@ -38,7 +38,10 @@ static inline void check_few_kernel_threads(void)
 	const char *line =
 		strstr(text_at(AT_FDCWD, "/proc/self/root/proc/self/status"), "Threads:");
 
-	if (getenv("WEFT_REQUIRE"))
+	const char *policy = getenv("WEFT_POLICY"), *chaos = getenv("WEFT_CHAOS");
+	bool hands_them_out = (policy && !strcmp(policy, "kernel")) || (chaos && *chaos == '1');
+
+	if (getenv("WEFT_REQUIRE") && !hands_them_out)
 		CHECK(strtol(line + strlen("Threads:"), NULL, 10), <, 40);
 }
 
