@@ -304,11 +304,15 @@ static long ask_poll(struct polling *p)
 	return sys_poll(ARG(p->thread, 0), ARG(p->thread, 1), 0);
 }
 
+/* It is the program's own kind of call, which a seccomp filter is sure to allow. */
 static long block_in_poll(struct polling *p, struct timespec *timeout)
 {
-	const long args[6] = { ARG(p->thread, 0), ARG(p->thread, 1), (long)timeout };
+	long args[6] = { ARG(p->thread, 0), ARG(p->thread, 1), (long)timeout };
 
-	return polling_wait_in(p, SYS_ppoll, args);
+	if (p->thread->call != SYS_ppoll)
+		args[2] = timeout ? (time_from_timespec(*timeout) + MILLISECOND - 1) / MILLISECOND :
+				    -1;
+	return polling_wait_in(p, p->thread->call, args);
 }
 
 static uint32_t sum_edges(struct descriptor *d)

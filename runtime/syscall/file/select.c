@@ -35,7 +35,9 @@ static long block_in_select(struct polling *p, struct timespec *timeout)
 			       (long)(s->answer + 2 * s->words), (long)timeout };
 
 	memcpy(s->answer, s->asked, SETS * s->words * sizeof(uint64_t));
-	return polling_wait_in(p, SYS_pselect6, args);
+	if (timeout && p->thread->call != SYS_pselect6) /* the older call takes microseconds */
+		timeout->tv_nsec = (timeout->tv_nsec + MICROSECOND - 1) / MICROSECOND;
+	return polling_wait_in(p, p->thread->call, args);
 }
 
 static uint32_t selected_events(const struct selection *s, int fd)
