@@ -46,7 +46,7 @@ struct carrier {
 	struct {
 		uint64_t switched_at;
 		struct kthread *holder;
-		int64_t at, cpu;
+		int64_t at, cpu, handed_off_at;
 		unsigned stalls;
 		uint32_t exposures;
 	} seen; /* the monitor's own */

@@ -9,6 +9,7 @@
 #include "sched/wait.h"
 
 PER_ACTIVATION _Atomic uint64_t sched_long_run CACHE_ALIGNED;
+PER_ACTIVATION _Atomic unsigned lease_count CACHE_ALIGNED;
 
 static inline void save_vectors(struct thread *t)
 {

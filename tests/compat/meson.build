@@ -96,6 +96,8 @@ foreach folder : ['io', 'descriptors', 'transfers', 'locks', 'signals', 'rights'
   endforeach
 endforeach
 
+subdir('leases')
+
 if 'cpython' not in left_out
   test('cpython', find_program('cpython.py'), args: libweft, suite: ['compat', 'slow'],
     env: {'PYTHONDONTWRITEBYTECODE': '1'}, timeout: 900, priority: 1)

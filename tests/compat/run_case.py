@@ -122,7 +122,8 @@ def judge(command, options):
     rounds = range(1, int(os.environ.get("COMPAT_ROUNDS", "1")) + 1)
     reasons = set(options.promotes.split(","))
     for number, configuration in itertools.product(rounds, under_weft):
-        back_end, carriers, policy = configuration.groups("virtual")
+        back_end, carriers, policy = configuration.groups(options.plain_policy)
+        policy = "auto" if options.calm and policy == "chaos" else policy
         library = options.checked if back_end == "checked" else options.library
         back_end = back_end.replace("checked", "uring")
         settings = {
@@ -160,6 +161,17 @@ def main():
     parser.add_argument("checked", help="libweft-checked.so")
     parser.add_argument("command", nargs="+", help="the case and its arguments")
     parser.add_argument("--promotes", default="", help="allowed reasons, with commas between")
+    parser.add_argument(
+        "--needs-leases",
+        dest="plain_policy",
+        action="store_const",
+        const="auto",
+        default="virtual",
+        help="use the policy auto where a configuration names none",
+    )
+    parser.add_argument(
+        "--calm", action="store_true", help="the case counts signals, so use auto in place of chaos"
+    )
     parser.add_argument("--limit", type=float, default=60, help="seconds for one run")
     options = parser.parse_intermixed_args()
     program = os.path.abspath(options.command[0])

@@ -11,18 +11,17 @@ foreach io : ['uring', 'epoll']
     if name in left_out
       continue
     endif
-    # Four carriers outnumber the cores of a small machine, which shakes out races.
-    foreach carriers : ['1', 'auto', '4']
+    foreach carriers : ['1', 'auto']
       test('-'.join(name, io, carriers), system_python,
         args: ['-B', files(script), name, weft, bench_pthread, io, carriers],
         depends: libweft,
         suite: 'programs',
         timeout: 300)
     endforeach
-    # With no lease, the bound on kernel threads is at its tightest.
+    # With no lease, the bound on kernel threads is at its tightest. Four carriers outnumber the
+    # cores of a small machine, which shakes out races.
     test('-'.join(name, io, 'virtual'), system_python,
-      args: ['-B', files(script), name, weft, bench_pthread, io, io == 'uring' ? 'auto' : '4',
-        'virtual'],
+      args: ['-B', files(script), name, weft, bench_pthread, io, '4', 'virtual'],
       depends: libweft,
       suite: 'programs',
       timeout: 300)
@@ -79,8 +78,7 @@ foreach name, script : servers
   endif
   foreach label, configuration : {
     'uring': ['uring', 'auto'],
-    'epoll': ['epoll', '4'],
-    'virtual': ['uring', 'auto', 'virtual'],
+    'epoll-virtual': ['epoll', '4', 'virtual'],
   }
     test('-'.join(name, label), system_python,
       args: ['-B', files(script), name, weft, bench_pthread, configuration],

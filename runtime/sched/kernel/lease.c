@@ -3,8 +3,6 @@
 #include "sched/kernel/supply.h"
 #include "sched/wait.h"
 
-PER_ACTIVATION _Atomic unsigned lease_count CACHE_ALIGNED;
-
 bool lease_begin(struct kthread *self, struct thread *t, enum counter reason)
 {
 	/* A first holder is wanted back, for its ring. */

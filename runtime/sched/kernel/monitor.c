@@ -22,7 +22,7 @@
 
 #define TICK (2 * MILLISECOND)
 /* Stuck carriers come in crowds: the next thread often makes the same call. */
-#define TICK_AFTER_HANDOFF (200 * MICROSECOND)
+#define TICK_AFTER_HANDOFF (100 * MICROSECOND)
 #define TICK_IN_CHAOS (20 * MICROSECOND)
 #define MEMORY_HANDOFF_SPAN (20 * MILLISECOND)
 #define TRIM_SPAN SECOND
@@ -158,7 +158,11 @@ static bool inspect(struct carrier *c, int64_t now, bool hurry)
 		hand_off(c, k, NULL);
 		return true;
 	}
-	if (!t || !c->seen.stalls)
+	/* Just after a hand-off, one look is enough to tell that the next thread is stuck too. */
+	bool follows_stuck = now < c->seen.handed_off_at + TICK && !computed &&
+			     ran >= TICK_AFTER_HANDOFF / 2 && policy_trusts_stalls(now);
+
+	if (!t || (!c->seen.stalls && !follows_stuck))
 		return false;
 	wheel_advance(&c->timers, now, timer_wake_thread);
 	if (LOAD(&c->batch, relaxed))
@@ -181,6 +185,7 @@ static bool inspect(struct carrier *c, int64_t now, bool hurry)
 
 	if (deaf || ((stalled || phase == PHASE_IN_KERNEL) && may_hand_off(t, now))) {
 		hand_off(c, k, t);
+		c->seen.handed_off_at = now;
 		return true;
 	}
 	if (ran >= (hurry ? TICK / 2 : TICK)) {
@@ -201,7 +206,8 @@ static int64_t look(int64_t now)
 	for (unsigned i = 0; i < topology.carrier_count; i++) {
 		uint64_t switched_at = carriers[i]->seen.switched_at;
 
-		handed_off |= inspect(carriers[i], now, hurry);
+		handed_off |= inspect(carriers[i], now, hurry) ||
+			      now < carriers[i]->seen.handed_off_at + TICK / 4;
 		active |= carriers[i]->seen.switched_at != switched_at;
 	}
 	if (options.chaos && active)

@@ -1,6 +1,6 @@
 /* Threads that send from a mapped file which is slow to answer keep no other thread from running.
  */
-#include "../descriptors/slowfs.h"
+#include "slowfs.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>

@@ -21,7 +21,7 @@ variants = {
   'misses-edge': ['io/fd/readiness.c', 's/^.set_state_locked(w, WAITER_ARMED);/& missed = false;/', 'input', lost],
   'trusts-old-word': ['syscall/futex/futex_table.c', 's/relaxed) == wakes/relaxed) >= wakes/',
     'change', lost],
-  'strands-lease': ['sched/wait.c', 's/lease_end(t);/;/', 'lease-promotion', 'a lease is left'],
+  'rings-no-lease': ['sched/wait.c', 's/kthread_ring(own);/;/', 'lease', lost],
   'seizes-carrier': ['sched/kernel/monitor.c', 's/carrier_seize(c, stuck)/true/',
     'retake', 'two holders|lost|twice'],
 }

@@ -1,0 +1,110 @@
+/* Threads that compute get kernel threads, and give them back once they hand off or idle. An idle
+ * process then makes no wake-ups. On kernel threads there is only the last of these to check. */
+#include "check.h"
+#include <dirent.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <sys/resource.h>
+
+enum { THREADS = 12, PATIENCE_MS = 20000, QUIET_MS = 300 };
+static enum { COMPUTE, HAND_OFF, IDLE, END } _Atomic phase;
+static sem_t turns[THREADS], done;
+
+/* The thread's name goes with it to a kernel thread that it has to itself. */
+static int count_leased(void)
+{
+	/* weft does not rewrite a path that leads through a link, so this lists kernel threads. */
+	DIR *tasks = opendir("/proc/self/root/proc/self/task");
+	int count = 0;
+
+	for (struct dirent *task; (task = readdir(tasks));) {
+		char path[400], name[16] = "";
+
+		snprintf(path, sizeof(path), "/proc/self/root/proc/self/task/%s/comm",
+			 task->d_name);
+		int fd = open(path, O_RDONLY);
+
+		count += fd >= 0 && read(fd, name, sizeof(name) - 1) > 0 &&
+			 !strcmp(name, "changer\n");
+		close(fd);
+	}
+	closedir(tasks);
+	return count;
+}
+
+static void await_leased(int wanted)
+{
+	const char *policy = getenv("WEFT_POLICY"), *chaos = getenv("WEFT_CHAOS");
+	long limit = now_ms() + PATIENCE_MS;
+
+	if (!policy || strcmp(policy, "auto") != 0 || (chaos && *chaos == '1'))
+		return;
+	for (int leased; (leased = count_leased()) != wanted; sleep_ms(10))
+		if (now_ms() > limit)
+			EQ(leased, wanted);
+}
+
+static void *change(void *index)
+{
+	EQ(pthread_setname_np(pthread_self(), "changer"), 0);
+	while (phase != END) {
+		while (phase == COMPUTE)
+			continue;
+		if (!index)
+			OK(sem_post(&turns[0]));
+		for (bool goes_on = true; goes_on;) {
+			OK(sem_wait(&turns[(long)index]));
+			goes_on = phase == HAND_OFF;
+			OK(sem_post(&turns[((long)index + 1) % THREADS]));
+		}
+		while (phase == IDLE)
+			OK(sem_wait(&done));
+	}
+	return NULL;
+}
+
+static long count_sleeps(void)
+{
+	struct rusage usage;
+
+	OK(getrusage(RUSAGE_SELF, &usage));
+	return usage.ru_nvcsw;
+}
+
+/* The one sleep that it makes here wakes the runtime's kernel threads a few times. */
+static void await_quiet(void)
+{
+	enum { FEW = 12 };
+	const char *chaos = getenv("WEFT_CHAOS");
+	long limit = now_ms() + PATIENCE_MS, sleeps;
+
+	do {
+		sleeps = count_sleeps();
+		sleep_ms(QUIET_MS);
+		sleeps = count_sleeps() - sleeps;
+	} while (sleeps > FEW && now_ms() < limit && !(chaos && *chaos == '1'));
+	if (!chaos || *chaos != '1')
+		CHECK(sleeps, <=, FEW);
+}
+
+int main(void)
+{
+	pthread_t threads[THREADS];
+
+	for (long i = 0; i < THREADS; i++)
+		threads[i] = start(change, i);
+	await_leased(THREADS);
+	phase = HAND_OFF;
+	await_leased(0);
+	phase = COMPUTE;
+	await_leased(THREADS);
+	phase = IDLE;
+	await_leased(0);
+	await_quiet();
+	phase = END;
+	for (int i = 0; i < THREADS; i++)
+		OK(sem_post(&done)), OK(sem_post(&turns[i]));
+	for (int i = 0; i < THREADS; i++)
+		join(threads[i]);
+}
