@@ -136,7 +136,8 @@ static inline bool sample_hold(struct hold *hold, enum event_kind kind, __u64 ca
 	bool runs_program = read_user(carrier + settings.carrier.program, 8);
 	__u64 sp = live_register(offsetof(struct pt_regs, rsp));
 
-	if (runs_program && carrier - sp <= settings.carrier.stacks_below)
+	if (runs_program &&
+	    read_user(carrier + settings.carrier.stack, 8) - sp <= settings.carrier.stacks_below)
 		return false;
 	bool in_call = !runs_program && read_user(thread + settings.thread.entry, 1) !=
 						settings.thread.interrupted_entry;

@@ -23,7 +23,7 @@ struct trace_settings {
 	} thread;
 	struct {
 		__u32 tid, role, current, program, steals, node, switched_at, shared_role, held,
-			leased_to, stacks_below;
+			leased_to, stack, stacks_below;
 	} carrier;
 };
 

@@ -32,7 +32,7 @@ enum kthread_phase { PHASE_FREE, PHASE_IN_KERNEL, PHASE_KICKED };
 	 SIGBIT(SIGPROF) | SIGBIT(SIGVTALRM))
 
 enum { MAX_SWITCH_REASONS = 32 };
-/* A kernel thread's stack and signal stack lie just below its record. */
+/* A kernel thread's stack and signal stack lie just below `cpu.stack`. */
 enum { KTHREAD_STACKS_BYTES = 192 * KIB };
 
 /* Chooses the wakes to time. See trace.h. */
@@ -42,7 +42,10 @@ struct sampler {
 	uint64_t sampled_at;
 };
 
-/* Estimates, from those samples, of how long all threads waited for this carrier. */
+/* Estimates, from those samples, of how long all threads waited. Kernel threads share a few of
+ * these, since one for each would be most of what it leaves behind. */
+enum { LATENCY_RECORDS = 16 };
+
 struct latency_record {
 	_Atomic uint64_t total_ns;
 	_Atomic uint64_t buckets[HISTOGRAM_BUCKETS];
@@ -153,12 +156,12 @@ struct kthread {
 	pid_t traced_id; /* of the last thread that it was seen to run */
 	struct counters counters;
 	_Atomic uint64_t switches[MAX_SWITCH_REASONS]; /* by enum trace_reason */
-	struct latency_record latency;
 	struct lineage *_Atomic lineage; /* NULL for the state that unpromoted threads have */
 	long result_for_all;		 /* of the last kthread_run_on_all(); inherited */
 };
 
 extern pid_t process_id;
+extern struct latency_record latency_records[LATENCY_RECORDS];
 extern struct kthread *_Atomic kthread_roster;	/* read it with kthread_first() */
 extern struct kthread *_Atomic kthread_records; /* all, with their counts: the rest are `older` */
 

@@ -63,15 +63,16 @@ static int64_t span_ns(uint64_t start, uint64_t end)
 void trace_report_run(struct kthread *k, struct thread *t, uint64_t now)
 {
 	struct thread_trace *trace = &t->trace;
-	struct latency_record *record = &k->latency;
+	struct latency_record *record =
+		&latency_records[(unsigned)LOAD(&k->tid, relaxed) % LATENCY_RECORDS];
 	int64_t latency = -1;
 
 	if (trace->ready_at) {
 		/* A thread that yields to nobody became ready after the switch read the clock. */
 		now = MAX(now, trace->ready_at);
 		latency = span_ns(trace->ready_at, now);
-		counter_add(&record->buckets[histogram_bucket(latency)], trace->weight);
-		counter_add(&record->total_ns, latency * trace->weight);
+		FETCH(add, &record->buckets[histogram_bucket(latency)], trace->weight, relaxed);
+		FETCH(add, &record->total_ns, latency * trace->weight, relaxed);
 		trace->ready_at = 0;
 	}
 	pid_t id = k->traced_id = LOAD(&t->id, relaxed);

@@ -21,6 +21,8 @@ static PER_ACTIVATION struct {
 	LOCK(roster) lock;
 	struct kthread *ending; /* still on the roster, and perhaps on their stacks */
 	struct kthread *unused;
+	char *fresh;
+	unsigned fresh_left;
 	struct kthread *_Atomic keeper;
 	_Atomic bool has_ended; /* the keeper knows that there are some to retire */
 	/* The keeper's own: */
@@ -30,7 +32,26 @@ static PER_ACTIVATION struct {
 
 static char *stacks_of(struct kthread *k)
 {
-	return (char *)k - KTHREAD_STACKS_BYTES;
+	return (char *)k->cpu.stack - KTHREAD_STACKS_BYTES;
+}
+
+static void drop_stacks(struct kthread *k)
+{
+	if (k->cpu.stack == k) {
+		pages_release(stacks_of(k), KTHREAD_STACKS_BYTES);
+	} else if (k->cpu.stack) {
+		pages_unmap(stacks_of(k), KTHREAD_STACKS_BYTES);
+		k->cpu.stack = NULL;
+	}
+}
+
+static bool ensure_stacks(struct kthread *k)
+{
+	char *stacks = k->cpu.stack ? NULL : pages_map(KTHREAD_STACKS_BYTES);
+
+	if (stacks)
+		k->cpu.stack = stacks + KTHREAD_STACKS_BYTES;
+	return k->cpu.stack;
 }
 
 /* The roster is in the order of age, so that a record's return cannot lead a walk back. */
@@ -98,20 +119,45 @@ int64_t kthread_retire_ended(int64_t now)
 		return goes_on ? roster.retire_at : NEVER;
 	}
 	for (struct kthread *k = roster.retiring; k; k = k->next_unused)
-		pages_release(stacks_of(k), KTHREAD_STACKS_BYTES);
+		drop_stacks(k);
 	return now;
 }
 
-static struct kthread *map_record(enum kthread_role role)
+static struct kthread *take_packed(void)
 {
-	char *block = pages_map(SIGNAL_STACK_BYTES + STACK_BYTES + sizeof(struct kthread));
+	enum { IN_BLOCK = 128 };
+	const size_t stride = ALIGN_UP(sizeof(struct kthread), 64); /* whole cache lines */
 
-	if (!block)
+	lock(&roster.lock);
+	if (!roster.fresh_left && (roster.fresh = pages_map(IN_BLOCK * stride)))
+		roster.fresh_left = IN_BLOCK;
+	char *record = roster.fresh_left ? roster.fresh + --roster.fresh_left * stride : NULL;
+
+	unlock(&roster.lock);
+	return (struct kthread *)record;
+}
+
+/* Those that start with the process get pages of their own, on the node where they are made. The
+ * rest lie close together, since a record outlasts its stacks. */
+static struct kthread *allocate_record(void)
+{
+	if (arch_active)
+		return take_packed();
+	char *block = pages_map(KTHREAD_STACKS_BYTES + sizeof(struct kthread));
+	struct kthread *k = block ? (struct kthread *)(block + KTHREAD_STACKS_BYTES) : NULL;
+
+	if (k)
+		k->cpu.stack = k;
+	return k;
+}
+
+static struct kthread *make_record(void)
+{
+	struct kthread *k = allocate_record();
+
+	if (!k)
 		return NULL;
-	struct kthread *k = (struct kthread *)(block + SIGNAL_STACK_BYTES + STACK_BYTES);
-
-	k->cpu = (struct cpu){ .self = &k->cpu, .stack = k };
-	k->role = role;
+	k->cpu.self = &k->cpu;
 	lock(&roster.lock);
 	k->older = LOAD(&kthread_records, relaxed);
 	if (k->older)
@@ -120,6 +166,14 @@ static struct kthread *map_record(enum kthread_role role)
 	enrol_locked(k);
 	unlock(&roster.lock);
 	return k;
+}
+
+static void give_back_locked(struct kthread *k)
+{
+	ASSERT_LOCKED(&roster.lock);
+	k->alive = false;
+	k->next_unused = roster.ending;
+	roster.ending = k;
 }
 
 struct kthread *kthread_new(enum kthread_role role)
@@ -134,22 +188,20 @@ struct kthread *kthread_new(enum kthread_role role)
 	if (k && !k->on_roster)
 		enrol_locked(k);
 	unlock(&roster.lock);
-	if (!k)
-		return map_record(role);
+	if (!k && !(k = make_record()))
+		return NULL;
 	while (LOAD(&k->tid, acquire)) /* its last user is still on the stack */
 		backoff(&attempts);
+	if (!ensure_stacks(k)) {
+		lock(&roster.lock);
+		give_back_locked(k);
+		unlock(&roster.lock);
+		return NULL;
+	}
 	memset(&k->promotion, 0, sizeof(k->promotion));
 	k->sleeps = 0;
 	k->role = role;
 	return k;
-}
-
-static void give_back_locked(struct kthread *k)
-{
-	ASSERT_LOCKED(&roster.lock);
-	k->alive = false;
-	k->next_unused = roster.ending;
-	roster.ending = k;
 }
 
 static void settle_in(struct kthread *k)

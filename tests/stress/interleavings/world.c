@@ -118,6 +118,7 @@ void world_check_holders(void)
 /* In place of the parts that are not checked. unreached.c has those that no scenario may call. */
 
 struct thread *main_thread;
+uint32_t arch_active;
 struct topology topology;
 struct node *nodes[MAX_NODES];
 _Atomic bool fds_change_unseen;
@@ -223,6 +224,10 @@ void threads_drain_caches(void)
 }
 
 void tls_use_blank(void)
+{
+}
+
+void pages_unmap(void *pages __attribute__((unused)), size_t size __attribute__((unused)))
 {
 }
 

@@ -66,8 +66,8 @@ static void parse_thread(struct layout *layout, GHashTable *entries)
 
 static void parse_kthread(struct layout *layout, GHashTable *entries)
 {
-	const uint64_t histogram = (uint64_t)HISTOGRAM_BUCKETS * WORD;
-	uint64_t size = layout->kthread.size = size_of(entries, "kthread.size", histogram);
+	uint64_t size = layout->kthread.size =
+		size_of(entries, "kthread.size", (uint64_t)MAX_REASONS * WORD);
 
 #define FIELD(record, name, most) layout->record.name = value_of(entries, #record "." #name, most)
 	FIELD(kthread, next, size - WORD);
@@ -79,6 +79,7 @@ static void parse_kthread(struct layout *layout, GHashTable *entries)
 	FIELD(kthread, switched_at, size - WORD);
 	FIELD(kthread, program, size - WORD);
 	FIELD(kthread, switches, size - (uint64_t)MAX_REASONS * WORD);
+	FIELD(kthread, stack, size - WORD);
 	FIELD(kthread, stacks_below, UINT32_MAX);
 	FIELD(carrier, index, UINT32_MAX);
 	FIELD(carrier, holder, UINT32_MAX);
@@ -88,11 +89,20 @@ static void parse_kthread(struct layout *layout, GHashTable *entries)
 	FIELD(node, ready_length, UINT32_MAX);
 	FIELD(node, hogs_length, UINT32_MAX);
 #undef FIELD
-	layout->kthread.buckets = value_of(entries, "kthread.latency_buckets", size - histogram);
-	layout->kthread.total_ns = value_of(entries, "kthread.latency_total_ns", size - WORD);
 	layout->role_carrier = value_of(entries, "role.carrier", UINT32_MAX);
 	layout->role_promoted = value_of(entries, "role.promoted", UINT32_MAX);
 	layout->role_pool = value_of(entries, "role.pool", UINT32_MAX);
+}
+
+static void parse_latency(struct layout *layout, GHashTable *entries)
+{
+	const uint64_t histogram = (uint64_t)HISTOGRAM_BUCKETS * WORD;
+	uint64_t size = layout->latency.size = size_of(entries, "latency.size", histogram);
+
+	layout->latency.at = value_of(entries, "address.latency", UINT64_MAX);
+	layout->latency.records = value_of(entries, "latency.records", 4096);
+	layout->latency.buckets = value_of(entries, "latency.buckets", size - histogram);
+	layout->latency.total_ns = value_of(entries, "latency.total_ns", size - WORD);
 }
 
 static void parse_leases(struct layout *layout, GHashTable *entries)
@@ -164,6 +174,7 @@ void layout_parse(struct layout *layout, const struct description_entry *entries
 	};
 	parse_thread(layout, named);
 	parse_kthread(layout, named);
+	parse_latency(layout, named);
 	parse_leases(layout, named);
 	for (size_t i = 1; i < used; i++)
 		parse_member(layout, &entries[i]);

@@ -28,9 +28,12 @@ struct layout {
 		uint64_t clear_id_at, left_at, reason, fs_base, registers[REGISTER_COUNT];
 	} thread;
 	struct {
-		uint64_t size, next, tid, role, current, program, switches, buckets, total_ns,
-			stacks_below, carrier, node, switched_at;
+		uint64_t size, next, tid, role, current, program, switches, stack, stacks_below,
+			carrier, node, switched_at;
 	} kthread;
+	struct {
+		uint64_t at, records, size, buckets, total_ns;
+	} latency;
 	struct {
 		uint64_t policy_at, policies[POLICY_COUNT];
 		uint64_t of_thread, of_kthread, cpu_mark_ticks, cpu_mark_ns;

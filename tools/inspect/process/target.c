@@ -154,9 +154,23 @@ static void add_counts(const struct layout *layout, const char *record, struct s
 		snapshot->counters[i] += field(record, layout->counters[i].offset, 8);
 	for (size_t i = 0; i < MAX_REASONS; i++)
 		snapshot->switches[i] += field(record, layout->kthread.switches + 8 * i, 8);
-	for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++)
-		snapshot->latency.buckets[i] += field(record, layout->kthread.buckets + 8 * i, 8);
-	snapshot->latency.total_ns += field(record, layout->kthread.total_ns, 8);
+}
+
+static void read_latency(const struct target *target, struct snapshot *snapshot)
+{
+	const struct layout *layout = &target->layout;
+	uint64_t size = layout->latency.size;
+	char *record = g_malloc(size);
+
+	for (uint64_t n = 0; n < layout->latency.records &&
+			     process_read(target->pid, layout->latency.at + n * size, record, size);
+	     n++) {
+		for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++)
+			snapshot->latency.buckets[i] +=
+				field(record, layout->latency.buckets + 8 * i, 8);
+		snapshot->latency.total_ns += field(record, layout->latency.total_ns, 8);
+	}
+	g_free(record);
 }
 
 static void add_queues(const struct target *target, uint64_t held, struct carrier_view *carrier,
@@ -247,6 +261,7 @@ static void read_kthreads(const struct target *target, struct snapshot *snapshot
 		add_kthread(target, address, record, snapshot, nodes);
 	}
 	g_free(record);
+	read_latency(target, snapshot);
 	g_array_sort(snapshot->carriers, compare_carriers);
 	for (unsigned i = 0; i < snapshot->carriers->len; i++) {
 		struct carrier_view *c = &g_array_index(snapshot->carriers, struct carrier_view, i);

@@ -71,6 +71,7 @@ static void fill_settings(const struct session *session, struct trace_settings *
 					     .offset,
 			     .node = layout->kthread.node,
 			     .switched_at = layout->kthread.switched_at,
+			     .stack = layout->kthread.stack,
 			     .stacks_below = layout->kthread.stacks_below,
 			     .held = layout->kthread.carrier,
 			     .leased_to = layout->lease.of_kthread,
