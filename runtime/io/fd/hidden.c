@@ -15,6 +15,7 @@ static PER_ACTIVATION struct rlimit program_limit;
 static PER_ACTIVATION uint64_t first_table_size;
 static PER_ACTIVATION LOCK(hidden_floor) floor_lock;
 PER_ACTIVATION _Atomic int hidden_floor;
+static PER_ACTIVATION int ceiling; /* none has ever been higher; under the floor's lock */
 
 /* Each side counts itself in and then looks at the other; a change gives way. */
 static PER_ACTIVATION _Atomic unsigned changes, copies;
@@ -114,6 +115,7 @@ static long duplicate_and_hide(int fd, struct hidden *owner, int lowest)
 	lock(&floor_lock);
 	if (copy < LOAD(&hidden_floor, relaxed))
 		STORE(&hidden_floor, (int)copy, relaxed);
+	ceiling = MAX(ceiling, (int)copy);
 	unlock(&floor_lock);
 	if (owner)
 		STORE(&owner->fd, (int)copy, seq_cst);
@@ -205,8 +207,8 @@ void hidden_close(struct hidden *owner)
 
 void hidden_close_all(void)
 {
-	for (int fd = descriptor_next(LOAD(&hidden_floor, relaxed)); fd >= 0;
-	     fd = descriptor_next(fd + 1))
+	/* A forked child would take a fault for each page of the table that it reads. */
+	for (int fd = LOAD(&hidden_floor, relaxed); fd <= ceiling; fd++)
 		if (descriptor_is_hidden(fd))
 			sys(SYS_close, fd);
 }
