@@ -142,3 +142,5 @@ static inline void context_restart(struct context *context, long number)
 const char *arch_obstacle(void);
 /* Turns syscall dispatch on or off for this kernel thread. */
 long arch_dispatch_syscalls(bool on);
+/* False if a seccomp filter forbids turning that on. */
+bool arch_may_dispatch_syscalls(void);

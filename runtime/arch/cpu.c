@@ -46,6 +46,12 @@ const char *arch_obstacle(void)
 	return gs_base ? "the program uses the GS register" : NULL;
 }
 
+bool arch_may_dispatch_syscalls(void)
+{
+	return sys_may(SYS_prctl, (long[6]){ PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON,
+					     (long)runtime_start, runtime_end - runtime_start });
+}
+
 long arch_dispatch_syscalls(bool on)
 {
 	/* Without a selector, every syscall outside the range is dispatched. */

@@ -158,7 +158,8 @@ static bool advance_locked(struct closing *c)
 	LIST_FOR_EACH(w, &c->d->waiters, struct io_waiter, link) {
 		if (!w->awaited)
 			continue;
-		if (is_in_kernel(c, w)) {
+		/* Only the kernel will hold the file, so the call must stay there. */
+		if (is_in_kernel(c, w) && lease_forbid_cut(w->thread)) {
 			readiness_detach_locked(w);
 			continue;
 		}

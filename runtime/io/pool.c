@@ -35,6 +35,8 @@ static long make_call(struct kthread *self, struct pool_call *call)
 
 		if (!cut || LOAD(&self->cancelled, relaxed))
 			return result;
+		if (call->once)
+			return -EINTR;
 	}
 }
 
@@ -129,4 +131,14 @@ long pool_syscall(struct thread *self, long number, const long args[6])
 	long result = pool_make_call(self, &(struct pool_call){ .number = number, .args = args });
 
 	return result == POOL_DECLINED ? thread_syscall(self, number, args) : result;
+}
+
+long pool_syscall_once(struct thread *self, long number, const long args[6])
+{
+	struct pool_call call = { .number = number, .args = args, .once = true };
+	long result = pool_make_call(self, &call);
+
+	if (result == POOL_DECLINED)
+		result = thread_syscall_once(self, number, args);
+	return result == CALL_CUT ? -EINTR : result;
 }

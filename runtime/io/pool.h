@@ -7,6 +7,7 @@
 struct pool_call {
 	long number;
 	const long *args;
+	bool once;   /* a signal that is not the thread's ends it too, with -EINTR */
 	bool to_end; /* the thread's signals wait for it */
 	/* If set, is asked at growing intervals once the call has begun. True interrupts it. */
 	bool (*stalls)(struct pool_call *call);
@@ -26,3 +27,5 @@ static inline bool thread_waits_unaided(struct thread *self)
 long pool_make_call(struct thread *self, struct pool_call *call);
 /* From a fiber. The thread's signals interrupt the call as they would in the kernel. */
 long pool_syscall(struct thread *self, long number, const long args[6]);
+/* Likewise, for a call whose timeout would start anew: any signal ends it, with -EINTR. */
+long pool_syscall_once(struct thread *self, long number, const long args[6]);

@@ -45,7 +45,8 @@ struct carrier {
 	} idle;
 	struct {
 		uint64_t switched_at;
-		struct kthread *holder;
+		struct kthread *holder, *counted;
+		uint64_t switches;
 		int64_t at, cpu, handed_off_at;
 		unsigned stalls;
 		uint32_t exposures;

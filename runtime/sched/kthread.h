@@ -85,12 +85,16 @@ struct remote_call {
 	_Atomic uint32_t done;
 };
 
+/* A leased thread that blocks in a call which can go on elsewhere allows the monitor to cut it. The
+ * monitor claims that right, and the thread leaves the call only when the kick has come. */
+enum lease_cut { CUT_FORBIDDEN, CUT_ALLOWED, CUT_CLAIMED, CUT_MADE };
+
 /* See kernel/lease.h. The kernel thread also uses `runnable` and `wake_at` of its promotion. */
 struct lease {
 	struct thread *_Atomic thread;
 	_Atomic bool revoked;
-	_Atomic bool may_cut; /* it blocks in a call that can go on elsewhere */
-	bool tied;	      /* the thread cannot leave just now */
+	_Atomic uint8_t cut;
+	bool tied; /* the thread cannot leave just now */
 	bool named;
 	uint8_t reason;
 	_Atomic uint32_t activity;

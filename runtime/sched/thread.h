@@ -211,6 +211,15 @@ static inline void lease_end(struct thread *t)
 		kthread_ring(k);
 }
 
+/* For a thread in a call. False if the monitor has cut that already. */
+static inline bool lease_forbid_cut(struct thread *t)
+{
+	struct kthread *k = lease_of(t);
+	uint8_t cut = CUT_ALLOWED;
+
+	return !k || CAS(&k->lease.cut, &cut, CUT_FORBIDDEN) || cut == CUT_FORBIDDEN;
+}
+
 /* The kernel thread that is running it just now, or NULL. */
 static inline struct kthread *thread_running_on(struct thread *t)
 {

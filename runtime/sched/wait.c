@@ -167,31 +167,35 @@ static inline void enter_kernel(struct kthread *k)
 		kthread_await_kick(k);
 }
 
-long thread_syscall(struct thread *self, long number, const long args[6])
+long thread_syscall_once(struct thread *self, long number, const long args[6])
 {
 	struct kthread *k = kthread_self();
 
 	/* A call made in place of the program's must not trip its filter. */
 	if (unlikely(number != self->call) && !sys_may(number, args))
 		return -ENOSYS;
-	for (;;) {
-		uint32_t signals_seen = LOAD(&k->signals_seen, relaxed);
+	uint32_t signals_seen = LOAD(&k->signals_seen, relaxed);
 
-		enter_kernel(k);
-		long result = arch_syscall_interruptible(number, args, &self->context.attention,
-							 ATTENTION_SIGNALS);
+	enter_kernel(k);
+	long result = arch_syscall_interruptible(number, args, &self->context.attention,
+						 ATTENTION_SIGNALS);
 
-		STORE(&k->phase, PHASE_FREE, release);
-		bool cut = result == -ERESTARTNOINTR ||
-			   ((result == -EINTR || result == -ERESTARTSYS) &&
-			    LOAD(&k->signals_seen, relaxed) != signals_seen);
+	STORE(&k->phase, PHASE_FREE, release);
+	bool cut = result == -ERESTARTNOINTR || ((result == -EINTR || result == -ERESTARTSYS) &&
+						 LOAD(&k->signals_seen, relaxed) != signals_seen);
 
-		if (likely(!cut) || thread_interrupted(self))
-			return result;
-		/* It is preempted on the way out, and calls again. */
+	return likely(!cut) || thread_interrupted(self) ? result : CALL_CUT;
+}
+
+long thread_syscall(struct thread *self, long number, const long args[6])
+{
+	long result;
+
+	while (unlikely((result = thread_syscall_once(self, number, args)) == CALL_CUT))
 		if (thread_unflag(self, ATTENTION_EVICT))
-			return -ERESTARTNOINTR;
-	}
+			return -ERESTARTNOINTR; /* it is preempted on the way out, and calls again
+						 */
+	return result;
 }
 
 long thread_syscall_to_end(long number, const long args[6])

@@ -87,5 +87,8 @@ void wait_for_flag(struct thread *self, enum wait_reason reason, _Atomic bool *f
 
 /* A syscall on the carrier itself, under the monitor's eye. Only the thread's signals end it. */
 long thread_syscall(struct thread *self, long number, const long args[6]);
+/* Likewise, but if another signal ends it, the result is CALL_CUT: a timeout would start anew. */
+long thread_syscall_once(struct thread *self, long number, const long args[6]);
+enum { CALL_CUT = -EAGAIN - 4096 };
 /* Likewise, but made exactly once, whatever signals are pending. */
 long thread_syscall_to_end(long number, const long args[6]);

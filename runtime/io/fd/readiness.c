@@ -156,7 +156,7 @@ bool readiness_has_successor(struct io_waiter *w)
 	bool found = false;
 
 	LIST_FOR_EACH(other, &d->queues[w->queue], struct io_waiter, queue_link)
-		if ((found = other != w && other->wanted))
+		if ((found = other != w && other->wanted && d->watched))
 			break;
 	descriptor_unlock(d);
 	return found;
@@ -217,10 +217,6 @@ void readiness_move_locked(struct io_waiter *w, struct descriptor *to, int fd)
 void readiness_detach_locked(struct io_waiter *w)
 {
 	ASSERT_LOCKED(&LOAD(&w->descriptor, relaxed)->lock);
-	struct kthread *leased = lease_of(w->thread);
-
-	if (leased) /* only the kernel holds the file now */
-		STORE(&leased->lease.may_cut, false, relaxed);
 	lock_nested(&nowhere.lock);
 	STORE(&w->evicted, true, relaxed);
 	readiness_move_locked(w, &nowhere, -1);

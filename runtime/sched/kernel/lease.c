@@ -1,7 +1,8 @@
 #include "sched/kernel/lease.h"
 
+#include "numa/topology.h"
+#include "sched/kernel/policy.h"
 #include "sched/kernel/supply.h"
-#include "sched/wait.h"
 
 bool lease_begin(struct kthread *self, struct thread *t, enum counter reason)
 {
@@ -17,11 +18,14 @@ bool lease_begin(struct kthread *self, struct thread *t, enum counter reason)
 	k->lease.named = k->lease.tied = false;
 	FETCH(add, &k->lease.activity, 1, relaxed);
 	STORE(&k->lease.revoked, false, relaxed);
+	STORE(&k->lease.cut, CUT_FORBIDDEN, relaxed);
 	STORE(&k->lease.thread, t, release);
 	STORE(&t->place.leased, k, relaxed);
 	FETCH(add, &lease_count, 1, seq_cst);
 	count(reason);
-	if (!stays)
+	if (stays)
+		topology_unpin(0);
+	else
 		supply_assign(k, supply_run_threads, NULL);
 	return true;
 }
@@ -52,14 +56,44 @@ struct thread *lease_await(struct kthread *self)
 	return t;
 }
 
+static void forbid_cut(struct kthread *k, struct thread *self)
+{
+	if (likely(lease_forbid_cut(self)))
+		return;
+	for (unsigned attempts = 0; LOAD(&k->lease.cut, acquire) != CUT_MADE;)
+		backoff(&attempts);
+	sys(SYS_sched_yield); /* the kick is here by the end of any call */
+	STORE(&k->lease.cut, CUT_FORBIDDEN, relaxed);
+}
+
+long lease_wait_in_call(struct thread *self, long number, const long args[6])
+{
+	struct kthread *k = lease_of(self);
+
+	count(COUNT_IO_WAITS);
+	if (!k)
+		return thread_syscall_once(self, number, args);
+	if (LOAD(&k->lease.revoked, relaxed))
+		return CALL_CUT;
+	policy_note_own_wait(self);
+	STORE(&k->lease.cut, CUT_ALLOWED, relaxed);
+	long result = thread_syscall_once(self, number, args);
+
+	forbid_cut(k, self);
+	return result;
+}
+
 void lease_revoke(struct kthread *k, struct thread *t)
 {
+	uint8_t cut = CUT_ALLOWED;
+
 	STORE(&k->lease.revoked, true, seq_cst);
 	if (LOAD(&k->current, seq_cst) != t) {
 		thread_wake(t);
-	} else if (LOAD(&k->lease.may_cut, relaxed)) {
-		thread_flag(t, ATTENTION_EVICT | ATTENTION_PREEMPT);
+	} else if (CAS(&k->lease.cut, &cut, CUT_CLAIMED)) {
+		thread_flag(t, ATTENTION_PREEMPT);
 		kthread_kick(k);
+		STORE(&k->lease.cut, CUT_MADE, release);
 	} else {
 		thread_flag(t, ATTENTION_PREEMPT);
 		kthread_kick_politely(k);

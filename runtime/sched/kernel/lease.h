@@ -11,11 +11,15 @@
  * taken it out of its park. Anybody else asks for that with lease_revoke(). */
 #pragma once
 
-#include "sched/thread.h"
+#include "sched/wait.h"
 
 /* For a thread that is leaving `self`. False if no kernel thread can be had. */
 bool lease_begin(struct kthread *self, struct thread *t, enum counter reason);
 /* Returns the thread of the calling kernel thread's lease once it can go on, or NULL at its end. */
 struct thread *lease_await(struct kthread *self);
+/* From a fiber of a thread that has a kernel thread to itself: a call in which a virtual one would
+ * park. It must move nothing if a signal ends it. After CALL_CUT the thread is to park after all.
+ */
+long lease_wait_in_call(struct thread *self, long number, const long args[6]);
 /* Brings the thread to a switch, and ends the lease there. */
 void lease_revoke(struct kthread *k, struct thread *t);

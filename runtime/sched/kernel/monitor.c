@@ -113,6 +113,16 @@ static bool may_hand_off(const struct thread *t, int64_t now)
 	return true;
 }
 
+static unsigned count_switches(struct carrier *c, struct kthread *k)
+{
+	uint64_t total = LOAD(&k->counters.values[COUNT_SWITCHES], relaxed);
+	unsigned more = k == c->seen.counted ? total - c->seen.switches : 0;
+
+	c->seen.counted = k;
+	c->seen.switches = total;
+	return more;
+}
+
 /* Has the holder had a CPU for most of the time since the last look? */
 static bool has_computed(struct carrier *c, struct kthread *k, int64_t now)
 {
@@ -149,7 +159,8 @@ static bool inspect(struct carrier *c, int64_t now, bool hurry)
 	bool computed = t && has_computed(c, k, now);
 
 	policy_note_carrier(!LOAD((_Atomic bool *)&c->idle.asleep, relaxed),
-			    carrier_has_work(c) || LOAD(&c->node->ready.length, relaxed), ran);
+			    carrier_has_work(c) || LOAD(&c->node->ready.length, relaxed), ran,
+			    count_switches(c, k));
 	if (options.chaos && t) {
 		thread_flag(t, ATTENTION_PREEMPT);
 		kthread_kick_politely(k);

@@ -3,64 +3,43 @@
 #include <sys/resource.h>
 
 #include "base/text.h"
-#include "numa/topology.h"
 #include "sched/cputime.h"
 #include "sched/idle.h"
 #include "sched/kernel/lease.h"
-#include "sched/kernel/limits.h"
+#include "sched/kernel/policy_state.h"
 #include "sched/wait.h"
 
-/* A run that keeps others waiting for longer than a kernel's switch would. */
-#define LONG_RUN MILLISECOND
 #define STILL_LONG_RUN (300 * MICROSECOND)
-/* The shortest run that may have blocked for longer than a move takes. */
-#define SUSPECT_RUN (100 * MICROSECOND)
 #define POOL_CALLS_APART (200 * MICROSECOND)
-/* Evidence this far apart does not add up, and a lease that idles for so long ends. */
-#define MEMORY (100 * MILLISECOND)
 /* Below this time from wait to wait, a carrier would not sleep either. */
 #define SELDOM (60 * MICROSECOND)
 /* A thread that makes futex calls and the like more often than this does them faster on a carrier.
  */
 #define HANDS_OFF (30 * MICROSECOND)
-#define CONGESTING_RUN (30 * MICROSECOND) /* so far, when the monitor looks */
-#define BRIEF_RUN (500 * MICROSECOND)
-#define REVIEW_SPAN (20 * MILLISECOND)
-#define IDLE_REVIEW_SPAN (250 * MILLISECOND)
 #define DISTRUST_SPAN (50 * MILLISECOND)
 
 #define NO_REASON COUNTER_TOTAL
 
 enum { MOST_LIGHT = 24, TIME_SHIFT = 10, CHAOS_ODDS = 64 };
 
-static PER_ACTIVATION struct {
-	_Atomic enum policy mode; /* follows options.policy, which `weft set` writes */
-	_Atomic bool crowded;	  /* brief runs alone keep the carriers busy */
-	_Atomic bool congested;	  /* threads queue behind runs that are far longer than a switch */
-	_Atomic bool shedding, warned;
-	_Atomic int64_t distrusts_until;
-	_Atomic unsigned light, computing; /* such leases, as last counted plus those since */
-
-	_Atomic uint64_t usual_run CACHE_ALIGNED; /* a rough mean, in ticks, kept while congested */
-
-	struct { /* the monitor's own */
-		int64_t at, crowding_at;
-		unsigned looks, brief, waiting, waiting_for_brief, waiting_for_long;
-		bool has_strays; /* kernel threads that run a thread with no carrier and no lease */
-	} review CACHE_ALIGNED;
-} policy CACHE_ALIGNED;
+PER_ACTIVATION struct policy_state policy;
 
 static bool is_longer(uint64_t ticks, int64_t span)
 {
 	return ticks >= clock_ticks_in(span);
 }
 
+static bool has_streak(const struct thread *t, enum counter reason, uint64_t at, int64_t span)
+{
+	uint32_t since = (uint32_t)(at >> TIME_SHIFT) - t->place.streak.at;
+
+	return t->place.streak.reason == reason && !is_longer((uint64_t)since << TIME_SHIFT, span);
+}
+
 /* How many times in a row there has been this evidence, each within `span` of the last. */
 static unsigned extend_streak(struct thread *t, enum counter reason, uint64_t at, int64_t span)
 {
-	uint32_t since = (uint32_t)(at >> TIME_SHIFT) - t->place.streak.at;
-	bool goes_on =
-		t->place.streak.reason == reason && !is_longer((uint64_t)since << TIME_SHIFT, span);
+	bool goes_on = has_streak(t, reason, at, span);
 
 	t->place.streak.length = goes_on ? MIN(t->place.streak.length + 1, UINT8_MAX) : 1;
 	t->place.streak.reason = reason;
@@ -141,6 +120,9 @@ static enum counter judge_long_run(struct kthread *self, struct thread *t, enum 
 static enum counter judge_streak(struct thread *t, enum counter reason, bool goes_on, int64_t span,
 				 unsigned enough)
 {
+	/* Its last lease was a mistake, and a lull now and then must not bring it back. */
+	if (has_streak(t, COUNT_LEASES_ENDED, clock_ticks(), SECOND))
+		return NO_REASON;
 	if (!goes_on && t->place.streak.reason == reason)
 		t->place.streak.length = 0;
 	return goes_on && extend_streak(t, reason, clock_ticks(), span) >= enough &&
@@ -223,11 +205,6 @@ static void begin_term(struct kthread *self, uint64_t now)
 	count_stalls(self);
 }
 
-static bool is_light_reason(enum counter reason)
-{
-	return reason == COUNT_LEASED_ALONE || reason == COUNT_LEASED_LIGHT;
-}
-
 static enum counter judge_term(struct kthread *self, uint64_t now)
 {
 	enum { WAITS_FOR_EACH = 4 };
@@ -262,7 +239,7 @@ static bool is_term_over(const struct kthread *self, uint64_t now)
 										 REVIEW_SPAN);
 }
 
-static bool lease_lasts(struct kthread *self)
+static bool lease_lasts(struct kthread *self, struct thread *t)
 {
 	enum policy mode = LOAD(&policy.mode, relaxed);
 	uint64_t now = clock_ticks();
@@ -276,6 +253,8 @@ static bool lease_lasts(struct kthread *self)
 	if (self->lease.began_at) {
 		enum counter reason = judge_term(self, now);
 
+		if (reason == NO_REASON && is_light_reason(self->lease.reason))
+			extend_streak(t, COUNT_LEASES_ENDED, now, 0);
 		if (reason == NO_REASON)
 			return false;
 		self->lease.reason = reason;
@@ -284,25 +263,19 @@ static bool lease_lasts(struct kthread *self)
 	return true;
 }
 
-/* Half of a limit on tasks is left for the program's children, and for calls that must block. */
-static unsigned most_leases(void)
-{
-	unsigned most = limits_most_tasks() / 2;
-
-	return LOAD(&policy.mode, relaxed) == POLICY_KERNEL ? most : MIN(most, MOST_LEASES);
-}
-
 static void grant(struct kthread *self, struct thread *t, enum counter reason)
 {
 	unsigned leases = LOAD(&lease_count, relaxed);
 
 	if (leases < most_leases() && lease_begin(self, t, reason)) {
 		if (reason == COUNT_LEASED_COMPUTES || reason == COUNT_LEASED_STALLS)
-			STORE(&policy.shedding, true, relaxed);
+			FETCH(add, &policy.shed, 1, relaxed);
 		FETCH(add, &policy.light, is_light_reason(reason), relaxed);
 		FETCH(add, &policy.computing, reason == COUNT_LEASED_COMPUTES, relaxed);
+		STORE(&policy.unwatched, false, seq_cst);
 		monitor_notify();
-	} else if (!EXCHANGE(&policy.warned, true, relaxed)) {
+	} else if ((most_leases() || options.verbose || reason == COUNT_LEASED_POLICY) &&
+		   !EXCHANGE(&policy.warned, true, relaxed)) {
 		say("no more than %u threads can have kernel threads: the rest stay virtual",
 		    leases);
 	}
@@ -311,6 +284,9 @@ static void grant(struct kthread *self, struct thread *t, enum counter reason)
 static void note_activity(struct kthread *self, bool waits)
 {
 	self->lease.waits += waits;
+	if (unlikely(LOAD(&policy.unwatched, relaxed)) &&
+	    EXCHANGE(&policy.unwatched, false, seq_cst))
+		monitor_notify();
 	STORE(&self->lease.activity, LOAD(&self->lease.activity, relaxed) + 1, relaxed);
 }
 
@@ -320,7 +296,7 @@ void policy_place(struct kthread *self, struct thread *t, long step, uint64_t ra
 
 	if (lease_of(t)) {
 		note_activity(self, step == STEP_PARK || step == STEP_YIELD);
-		if (t->place.stays_virtual || !lease_lasts(self))
+		if (t->place.stays_virtual || !lease_lasts(self, t))
 			lease_end(t);
 	} else if (promotion_of(t) || t->place.stays_virtual) {
 		t->place.hint = HINT_NONE;
@@ -359,158 +335,10 @@ void policy_note_own_call(struct thread *self)
 	note_call(k, self, false);
 }
 
-long lease_wait_in_call(struct thread *self, long number, const long args[6])
+void policy_note_own_wait(struct thread *self)
 {
-	struct kthread *k = kthread_self();
+	struct kthread *k = lease_of(self);
 
-	count(COUNT_IO_WAITS);
 	k->sleeps++;
-	if (lease_of(self))
-		note_call(k, self, true);
-	STORE(&k->lease.may_cut, true, relaxed);
-	long result = thread_syscall(self, number, args);
-
-	STORE(&k->lease.may_cut, false, relaxed);
-	return result == -ERESTARTNOINTR && !thread_interrupted(self) ? LEASE_CUT : result;
-}
-
-void policy_note_carrier(bool awake, bool others_wait, int64_t ran)
-{
-	policy.review.looks++;
-	policy.review.brief += awake && ran < BRIEF_RUN;
-	policy.review.waiting += others_wait;
-	policy.review.waiting_for_brief += others_wait && ran < BRIEF_RUN;
-	policy.review.waiting_for_long += others_wait && ran >= CONGESTING_RUN;
-}
-
-bool policy_would_lease(struct thread *t)
-{
-	return LOAD(&policy.mode, relaxed) != POLICY_VIRTUAL && !LOAD(&policy.crowded, relaxed) &&
-	       !t->place.stays_virtual && LOAD(&lease_count, relaxed) < most_leases();
-}
-
-void policy_note_handoff(void)
-{
-	policy.review.has_strays = true;
-}
-
-bool policy_trusts_stalls(int64_t now)
-{
-	return LOAD(&policy.mode, relaxed) != POLICY_VIRTUAL &&
-	       now >= LOAD(&policy.distrusts_until, relaxed) &&
-	       LOAD(&policy.computing, relaxed) <= topology.carrier_count;
-}
-
-bool policy_is_shedding(void)
-{
-	return LOAD(&policy.shedding, relaxed) && EXCHANGE(&policy.shedding, false, relaxed);
-}
-
-/* The kernel shares the CPUs out by kernel thread, so dozens that compute would outvote a carrier
- * that serves thousands. Back on the carriers, they get half at most. */
-static void review_crowding(int64_t now)
-{
-	enum { FEWEST_LOOKS = 8 };
-	unsigned looks = policy.review.looks;
-
-	if (now - policy.review.crowding_at < 2 * REVIEW_SPAN)
-		return;
-	bool crowded = LOAD(&policy.crowded, relaxed) ?
-			       4 * policy.review.brief >= looks :
-			       4 * policy.review.waiting_for_brief >= 3 * looks;
-	bool congested = 2 * policy.review.waiting >= looks &&
-			 2 * policy.review.waiting_for_long >= policy.review.waiting;
-
-	STORE(&policy.crowded, crowded && looks >= FEWEST_LOOKS, relaxed);
-	STORE(&policy.congested, congested && looks >= FEWEST_LOOKS, relaxed);
-	policy.review.looks = policy.review.brief = policy.review.waiting = 0;
-	policy.review.waiting_for_brief = policy.review.waiting_for_long = 0;
-	policy.review.crowding_at = now;
-}
-
-/* Only then is it kicked: a kick would restart a page fault that it waits in. */
-static bool is_computing(struct kthread *k)
-{
-	int64_t cpu = cputime_of(k), used = cpu - k->lease.seen.cpu;
-	uint64_t run = LOAD(&k->switched_at, relaxed);
-	bool same_run = run == k->lease.seen.run;
-
-	k->lease.seen.cpu = cpu;
-	k->lease.seen.run = run;
-	return same_run && used >= LONG_RUN;
-}
-
-static void review_lease(struct kthread *k, struct thread *t, int64_t now)
-{
-	enum policy mode = LOAD(&policy.mode, relaxed);
-	uint32_t activity = LOAD(&k->lease.activity, relaxed);
-	bool waits = !LOAD(&k->current, relaxed) || LOAD(&k->lease.may_cut, relaxed);
-
-	if (activity != k->lease.seen.activity || !waits)
-		k->lease.seen.active_at = now;
-	k->lease.seen.activity = activity;
-	if (mode == POLICY_KERNEL || k->lease.tied)
-		return;
-	if (waits ? mode == POLICY_VIRTUAL || now - k->lease.seen.active_at >= MEMORY :
-		    (mode == POLICY_VIRTUAL || LOAD(&policy.crowded, relaxed)) && is_computing(k))
-		lease_revoke(k, t);
-}
-
-static void review_kthreads(int64_t now)
-{
-	unsigned light = 0, computing = 0;
-
-	policy.review.has_strays = false;
-	for (struct kthread *k = kthread_first(); k; k = k->next) {
-		struct thread *leased = LOAD(&k->lease.thread, acquire);
-		struct thread *t = LOAD(&k->current, relaxed);
-
-		if (leased) {
-			light += is_light_reason(k->lease.reason);
-			computing += k->lease.reason == COUNT_LEASED_COMPUTES;
-			review_lease(k, leased, now);
-		} else if (t && k->role == KTHREAD_CARRIER && !kthread_holds_carrier(k) &&
-			   LOAD(&k->phase, relaxed) != PHASE_IN_KERNEL) {
-			policy.review.has_strays = true;
-			thread_flag(t, ATTENTION_PREEMPT);
-			if (is_computing(k))
-				kthread_kick_politely(k);
-		}
-	}
-	STORE(&policy.light, light, relaxed);
-	STORE(&policy.computing, computing, relaxed);
-}
-
-void policy_apply(void)
-{
-	enum policy mode = LOAD(&options.policy, relaxed);
-	uint64_t long_run = clock_ticks_in(SUSPECT_RUN);
-
-	mode = mode <= POLICY_KERNEL ? mode : POLICY_AUTOMATIC;
-	if (mode == POLICY_VIRTUAL)
-		long_run = UINT64_MAX;
-	else if (mode == POLICY_KERNEL || options.chaos || LOAD(&policy.congested, relaxed))
-		long_run = 0;
-	/* Every switch reads these, so their cache lines stay shared. */
-	if (mode != LOAD(&policy.mode, relaxed))
-		STORE(&policy.mode, mode, relaxed);
-	if (long_run != LOAD(&sched_long_run, relaxed))
-		STORE(&sched_long_run, long_run, relaxed);
-}
-
-int64_t policy_review(int64_t now, bool carriers_active)
-{
-	bool has_leases = LOAD(&lease_count, seq_cst);
-
-	policy_apply();
-	if (now - policy.review.at >= REVIEW_SPAN) {
-		policy.review.at = now;
-		review_crowding(now);
-		if (has_leases || policy.review.has_strays || LOAD(&policy.light, relaxed) ||
-		    LOAD(&policy.computing, relaxed))
-			review_kthreads(now);
-	}
-	if (carriers_active || policy.review.has_strays)
-		return policy.review.at + REVIEW_SPAN;
-	return has_leases ? now + IDLE_REVIEW_SPAN : NEVER;
+	note_call(k, self, true);
 }

@@ -22,18 +22,17 @@ void policy_place(struct kthread *self, struct thread *t, long step, uint64_t ra
 void policy_note_pool_call(struct thread *self, uint64_t began);
 /* A leased thread makes a call itself, for which a virtual one would use the pool. */
 void policy_note_own_call(struct thread *self);
-/* From a fiber of a thread that has a kernel thread to itself: a call in which a virtual one would
- * park. It must move nothing if a signal ends it. LEASE_CUT: it is to park after all. */
-long lease_wait_in_call(struct thread *self, long number, const long args[6]);
-enum { LEASE_CUT = -EAGAIN - 4096 };
+/* Likewise, for a call in which a virtual one would park. */
+void policy_note_own_wait(struct thread *self);
 
 /* Takes up options.policy. At activation; afterwards policy_review() does it. */
 void policy_apply(void);
 
 /* The rest is for the monitor. */
 
-/* At each look at a carrier, whose thread has run for `ran` nanoseconds. */
-void policy_note_carrier(bool awake, bool others_wait, int64_t ran);
+/* At each look at a carrier, whose thread has run for `ran` nanoseconds. It has made so many
+ * switches since the last look. */
+void policy_note_carrier(bool awake, bool others_wait, int64_t ran, unsigned switches);
 /* Would the thread get a lease, if it left its carrier after a long run? */
 bool policy_would_lease(struct thread *t);
 /* A carrier has been taken from a thread that may go on running. */

@@ -79,6 +79,8 @@ struct kthread *supply_take(enum kthread_role role)
 {
 	struct kthread *k = NULL;
 
+	if (role != KTHREAD_POOL && !arch_may_dispatch_syscalls())
+		return NULL;
 	lock(&supply.lock);
 	if (supply.idle.first) { /* the newest, so that the rest can time out */
 		k = CONTAINER_OF(supply.idle.first->previous, struct kthread, supply.link);

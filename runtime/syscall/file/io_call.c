@@ -6,6 +6,7 @@
 #include "io/poll_safety.h"
 #include "io/poller.h"
 #include "sched/carrier.h"
+#include "sched/kernel/lease.h"
 #include "sched/kernel/policy.h"
 #include "syscall/call/call.h"
 #include "syscall/file/remainder.h"
@@ -322,7 +323,7 @@ long io_call_unaided(struct io_call *call)
 			      lease_wait_in_call(self, self->call, args);
 
 	readiness_set_busy(&call->waiter, true);
-	return result == LEASE_CUT ? ATTEMPT_IMPOSSIBLE : result;
+	return result == CALL_CUT ? ATTEMPT_IMPOSSIBLE : result;
 }
 
 static long call_whole_unaided(struct thread *self, struct descriptor *d)

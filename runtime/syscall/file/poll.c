@@ -7,6 +7,7 @@
 #include "io/fd/readiness.h"
 #include "io/poll_safety.h"
 #include "io/poller.h"
+#include "sched/kernel/lease.h"
 #include "sched/kernel/policy.h"
 #include "syscall/call/timeout.h"
 #include "syscall/file/calls.h"
@@ -160,7 +161,7 @@ static long block(struct polling *p)
 long polling_wait_in(struct polling *p, long number, const long args[6])
 {
 	return p->unaided ? lease_wait_in_call(p->thread, number, args) :
-			    pool_syscall(p->thread, number, args);
+			    pool_syscall_once(p->thread, number, args);
 }
 
 /* Only the runtime knows when a signalfd is ready for a thread. */
@@ -179,7 +180,7 @@ static bool is_rooted_in_poller(const struct polling *p)
 	return watched > LONG_LIST;
 }
 
-/* Returns LEASE_CUT if the wait is to go on in the usual way. */
+/* Returns CALL_CUT if the wait is to go on in the usual way. */
 static long wait_unaided(struct polling *p)
 {
 	p->round = poller_round();
@@ -194,12 +195,12 @@ static long wait_unaided(struct polling *p)
 		w->waiter.in_own_poll = !p->exclusive;
 		p->unaided = p->unaided && waiter_leaves_poller(&w->waiter);
 	}
-	long result = p->unaided ? block(p) : LEASE_CUT;
+	long result = p->unaided ? block(p) : CALL_CUT;
 
 	p->unaided = false;
 	for (size_t i = 0; result < 0 && i < p->count; i++)
 		p->entries[i].waiter.in_own_poll = false;
-	return result == -ENOSYS ? LEASE_CUT : result; /* a seccomp filter forbids that call */
+	return result == -ENOSYS ? CALL_CUT : result; /* a seccomp filter forbids that call */
 }
 
 static long await(struct polling *p, int64_t deadline)
@@ -233,8 +234,9 @@ long poll_until_ready(struct polling *p)
 	 */
 	if (unlikely(may_wait_unaided(p->thread)) && !over && !is_rooted_in_poller(p)) {
 		result = wait_unaided(p);
-		if (result != LEASE_CUT && result != -EINTR) {
+		if (result != CALL_CUT && result != -EINTR) {
 			release_entries(p);
+			p->joined = false; /* the result is the kernel's first answer */
 			return result;
 		}
 		p->asked = false;

@@ -240,8 +240,10 @@ static long move_unaided(struct transfer *t, long (*attempt)(struct io_call *))
 		return ATTEMPT_IMPOSSIBLE;
 	if (call->kind == KIND_EVENT && LOAD(&d->refuses_nowait, relaxed))
 		policy_note_own_call(t->thread); /* see attempt_vector() */
-	/* A short write seldom waits, and the policy must not take it for a wait. */
-	if (call->direction == WRITING && t->piece.iov_len <= PIPE_BUF) {
+	/* A short write seldom waits, and the policy must not take it for a wait. A deferred Fast
+	 * Open that is cut has sent data, though it reports none. */
+	if (call->direction == WRITING &&
+	    (t->piece.iov_len <= PIPE_BUF || call->kind == KIND_TCP)) {
 		long result = attempt(call);
 
 		if (result != -EAGAIN)

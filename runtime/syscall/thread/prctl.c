@@ -28,9 +28,9 @@ static long set_name(struct thread *self)
 	lock(&self->lock);
 	memcpy(self->name, name, sizeof(name));
 	unlock(&self->lock);
-	if (runs_promoted())
+	if (thread_has_kthread(self))
 		kthread_set_name(name);
-	else if (self == main_thread) /* ps shows the leader's */
+	if (self == main_thread && !runs_promoted()) /* ps shows the leader's */
 		kthread_run_on(promote_leader(), name_kthread, name);
 	return 0;
 }

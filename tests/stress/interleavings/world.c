@@ -140,7 +140,8 @@ long hidden_adopt(long fd, struct hidden *owner)
 
 void policy_note_carrier(bool awake __attribute__((unused)),
 			 bool others_wait __attribute__((unused)),
-			 int64_t ran __attribute__((unused)))
+			 int64_t ran __attribute__((unused)),
+			 unsigned switches __attribute__((unused)))
 {
 }
 
@@ -161,6 +162,10 @@ bool policy_trusts_stalls(int64_t now __attribute__((unused)))
 bool policy_is_shedding(void)
 {
 	return false;
+}
+
+void policy_note_own_wait(struct thread *self __attribute__((unused)))
+{
 }
 
 int64_t policy_review(int64_t now __attribute__((unused)), bool active __attribute__((unused)))
@@ -202,6 +207,11 @@ void lock_contended(_Atomic uint32_t *word)
 	do
 		explore_spin();
 	while (!lock_word_try(word, RANK_NONE));
+}
+
+bool arch_may_dispatch_syscalls(void)
+{
+	return true;
 }
 
 long arch_dispatch_syscalls(bool on __attribute__((unused)))

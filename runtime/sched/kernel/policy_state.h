@@ -1,0 +1,42 @@
+/* policy_state.h - what the threads' side of the policy (policy.c) and the monitor's (review.c)
+ * tell each other. All of it is hints. */
+#pragma once
+
+#include "base/clock.h"
+#include "base/options.h"
+#include "sched/kernel/limits.h"
+#include "sched/kernel/policy.h"
+
+/* A run that keeps others waiting for longer than a kernel's switch would. */
+#define LONG_RUN MILLISECOND
+/* The shortest run that may have blocked for longer than a move takes. */
+#define SUSPECT_RUN (100 * MICROSECOND)
+/* Evidence this far apart does not add up, and a lease that idles for so long ends. */
+#define MEMORY (100 * MILLISECOND)
+#define REVIEW_SPAN (20 * MILLISECOND)
+
+extern struct policy_state {
+	_Atomic enum policy mode; /* follows options.policy, which `weft set` writes */
+	_Atomic bool crowded;	  /* brief runs alone keep the carriers busy */
+	_Atomic bool congested;	  /* threads queue behind runs that are far longer than a switch */
+	_Atomic bool unwatched;	  /* the monitor sleeps until a leased thread does something */
+	_Atomic bool warned;
+	_Atomic int64_t distrusts_until;
+	_Atomic unsigned shed; /* leases for computing or stalling, since the monitor's last look */
+	_Atomic unsigned light, computing; /* such leases, as last counted plus those since */
+
+	_Atomic uint64_t usual_run CACHE_ALIGNED; /* a rough mean, in ticks, kept while congested */
+} policy;
+
+static inline bool is_light_reason(enum counter reason)
+{
+	return reason == COUNT_LEASED_ALONE || reason == COUNT_LEASED_LIGHT;
+}
+
+/* Half of a limit on tasks is left for the program's children, and for calls that must block. */
+static inline unsigned most_leases(void)
+{
+	unsigned most = limits_most_tasks() / 2;
+
+	return LOAD(&policy.mode, relaxed) == POLICY_KERNEL ? most : MIN(most, MOST_LEASES);
+}

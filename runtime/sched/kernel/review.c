@@ -1,0 +1,176 @@
+/* review.c - the monitor's side of the policy: how loaded the carriers are, and which leases to
+ * end.
+ */
+#include "numa/topology.h"
+#include "sched/cputime.h"
+#include "sched/idle.h"
+#include "sched/kernel/lease.h"
+#include "sched/kernel/policy_state.h"
+
+#define CONGESTING_RUN (30 * MICROSECOND) /* so far, when the monitor looks */
+#define BRIEF_RUN (500 * MICROSECOND)
+#define IDLE_REVIEW_SPAN (250 * MILLISECOND)
+
+static PER_ACTIVATION struct {
+	int64_t at, crowding_at;
+	unsigned looks, brief, waiting, waiting_for_brief, waiting_for_long;
+	unsigned switches, sheddings;
+	bool rests;
+	bool has_strays; /* kernel threads that run a thread with no carrier and no lease */
+} review CACHE_ALIGNED;
+
+void policy_note_carrier(bool awake, bool others_wait, int64_t ran, unsigned switches)
+{
+	review.switches += switches;
+	review.looks++;
+	review.brief += awake && ran < BRIEF_RUN;
+	review.waiting += others_wait;
+	review.waiting_for_brief += others_wait && ran < BRIEF_RUN;
+	review.waiting_for_long += others_wait && ran >= CONGESTING_RUN;
+}
+
+bool policy_would_lease(struct thread *t)
+{
+	return LOAD(&policy.mode, relaxed) != POLICY_VIRTUAL && !LOAD(&policy.crowded, relaxed) &&
+	       !t->place.stays_virtual && LOAD(&lease_count, relaxed) < most_leases();
+}
+
+void policy_note_handoff(void)
+{
+	review.has_strays = true;
+}
+
+bool policy_trusts_stalls(int64_t now)
+{
+	return LOAD(&policy.mode, relaxed) != POLICY_VIRTUAL &&
+	       now >= LOAD(&policy.distrusts_until, relaxed) &&
+	       LOAD(&policy.computing, relaxed) <= topology.carrier_count;
+}
+
+bool policy_is_shedding(void)
+{
+	unsigned gone = LOAD(&policy.shed, relaxed) ? EXCHANGE(&policy.shed, 0, relaxed) : 0;
+
+	review.sheddings += gone;
+	return gone;
+}
+
+/* The kernel shares the CPUs out by kernel thread, so dozens that compute would outvote a carrier
+ * that serves thousands. Back on the carriers, they get half at most. */
+static void review_crowding(int64_t now)
+{
+	enum { FEWEST_LOOKS = 8 };
+	unsigned looks = review.looks;
+
+	if (now - review.crowding_at < 2 * REVIEW_SPAN)
+		return;
+	bool crowded = LOAD(&policy.crowded, relaxed) ?
+			       4 * review.brief >= looks :
+			       4 * review.waiting_for_brief >= 3 * looks &&
+				       review.switches >= 16 * (review.sheddings + 1);
+	bool congested =
+		2 * review.waiting >= looks && 2 * review.waiting_for_long >= review.waiting;
+
+	STORE(&policy.crowded, crowded && looks >= FEWEST_LOOKS, relaxed);
+	STORE(&policy.congested, congested && looks >= FEWEST_LOOKS, relaxed);
+	review.switches = review.sheddings = 0;
+	review.looks = review.brief = review.waiting = 0;
+	review.waiting_for_brief = review.waiting_for_long = 0;
+	review.crowding_at = now;
+}
+
+/* Only then is it kicked: a kick would restart a page fault that it waits in. */
+static bool is_computing(struct kthread *k)
+{
+	int64_t cpu = cputime_of(k), used = cpu - k->lease.seen.cpu;
+	uint64_t run = LOAD(&k->switched_at, relaxed);
+	bool same_run = run == k->lease.seen.run;
+
+	k->lease.seen.cpu = cpu;
+	k->lease.seen.run = run;
+	return same_run && used >= LONG_RUN;
+}
+
+/* Returns false if the lease needs no further look until its thread does something. */
+static bool review_lease(struct kthread *k, struct thread *t, int64_t now)
+{
+	enum policy mode = LOAD(&policy.mode, relaxed);
+	uint32_t activity = LOAD(&k->lease.activity, relaxed);
+	bool waits = !LOAD(&k->current, relaxed) || LOAD(&k->lease.cut, relaxed) == CUT_ALLOWED;
+	bool was_active = activity != k->lease.seen.activity;
+
+	if (was_active || !waits)
+		k->lease.seen.active_at = now;
+	k->lease.seen.activity = activity;
+	if (mode == POLICY_KERNEL || k->lease.tied)
+		return was_active || (!waits && LOAD(&k->phase, relaxed) != PHASE_IN_KERNEL);
+	if (waits ? mode == POLICY_VIRTUAL || now - k->lease.seen.active_at >= MEMORY :
+		    (mode == POLICY_VIRTUAL || LOAD(&policy.crowded, relaxed)) && is_computing(k))
+		lease_revoke(k, t);
+	return was_active || waits || LOAD(&k->phase, relaxed) != PHASE_IN_KERNEL;
+}
+
+static void review_kthreads(int64_t now)
+{
+	unsigned light = 0, computing = 0;
+	bool needs_look = false;
+
+	review.has_strays = false;
+	for (struct kthread *k = kthread_first(); k; k = k->next) {
+		struct thread *leased = LOAD(&k->lease.thread, acquire);
+		struct thread *t = LOAD(&k->current, relaxed);
+
+		if (leased) {
+			light += is_light_reason(k->lease.reason);
+			computing += k->lease.reason == COUNT_LEASED_COMPUTES;
+			needs_look |= review_lease(k, leased, now);
+		} else if (t && k->role == KTHREAD_CARRIER && !kthread_holds_carrier(k) &&
+			   LOAD(&k->phase, relaxed) != PHASE_IN_KERNEL) {
+			review.has_strays = true;
+			thread_flag(t, ATTENTION_PREEMPT);
+			if (is_computing(k))
+				kthread_kick_politely(k);
+		}
+	}
+	/* Only the second such review in a row ends the watch: a thread may have missed the flag.
+	 */
+	review.rests = EXCHANGE(&policy.unwatched, !needs_look, seq_cst) && !needs_look;
+	STORE(&policy.light, light, relaxed);
+	STORE(&policy.computing, computing, relaxed);
+}
+
+void policy_apply(void)
+{
+	enum policy mode = LOAD(&options.policy, relaxed);
+	uint64_t long_run = clock_ticks_in(SUSPECT_RUN);
+
+	mode = mode <= POLICY_KERNEL ? mode : POLICY_AUTOMATIC;
+	if (mode == POLICY_VIRTUAL)
+		long_run = UINT64_MAX;
+	else if (mode == POLICY_KERNEL || options.chaos || LOAD(&policy.congested, relaxed))
+		long_run = 0;
+	/* Every switch reads these, so their cache lines stay shared. */
+	if (mode != LOAD(&policy.mode, relaxed))
+		STORE(&policy.mode, mode, relaxed);
+	if (long_run != LOAD(&sched_long_run, relaxed))
+		STORE(&sched_long_run, long_run, relaxed);
+}
+
+int64_t policy_review(int64_t now, bool carriers_active)
+{
+	bool has_leases = LOAD(&lease_count, seq_cst);
+
+	policy_apply();
+	if (now - review.at >= REVIEW_SPAN) {
+		review.at = now;
+		review_crowding(now);
+		if (has_leases || review.has_strays || LOAD(&policy.light, relaxed) ||
+		    LOAD(&policy.computing, relaxed))
+			review_kthreads(now);
+	}
+	if (carriers_active || review.has_strays)
+		return review.at + REVIEW_SPAN;
+	bool rests = review.rests && LOAD(&policy.unwatched, seq_cst);
+
+	return has_leases && !rests ? now + IDLE_REVIEW_SPAN : NEVER;
+}
