@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "numa/machine.h"
 #include "sched/kernel/keeper.h"
+#include "sched/kernel/supply.h"
 #include "stack/stacks.h"
 
 enum { FIRST_CGROUP_REVIEW = 16 };
@@ -35,6 +36,8 @@ static bool is_limited(int resource)
 
 static void give_back_idle(void)
 {
+	if (LOAD(&limits.tight, relaxed))
+		supply_drain();
 	stacks_flush();
 	threads_shrink();
 }

@@ -123,6 +123,15 @@ int64_t kthread_retire_ended(int64_t now)
 	return now;
 }
 
+void kthread_drop_idle_stacks(void)
+{
+	lock(&roster.lock);
+	for (struct kthread *k = roster.ending; k; k = k->next_unused)
+		if (!LOAD(&k->tid, acquire))
+			drop_stacks(k);
+	unlock(&roster.lock);
+}
+
 static struct kthread *take_packed(void)
 {
 	enum { IN_BLOCK = 128 };

@@ -16,6 +16,8 @@ __attribute__((noreturn)) void kthread_exit(void);
 /* For the keeper: takes those that have ended off the roster, and gives back their stacks. Returns
  * when to call again. */
 int64_t kthread_retire_ended(int64_t now);
+/* Gives back those stacks now. */
+void kthread_drop_idle_stacks(void);
 
 /* Runs a function in the signal handler of a live kernel thread, and waits for its result. */
 long kthread_run_on(struct kthread *k, long (*function)(void *data), void *data);

@@ -12,6 +12,8 @@
 
 #define LINGERS (2 * SECOND)
 
+enum { MOST_DRAINED = 1 << 14 }; /* others may refill the supply meanwhile */
+
 static PER_ACTIVATION struct {
 	LOCK(supply) lock;
 	struct list idle;
@@ -271,6 +273,26 @@ static void leave(struct kthread *self __attribute__((unused)))
 void supply_end(struct kthread *k)
 {
 	supply_assign(k, leave, NULL);
+}
+
+void supply_drain(void)
+{
+	for (unsigned left = MOST_DRAINED; left; left--) {
+		lock(&supply.lock);
+		struct kthread *k = LIST_ENTRY(supply.idle.first, struct kthread, supply.link);
+
+		if (k)
+			unlist_locked(k);
+		unlock(&supply.lock);
+		if (!k)
+			break;
+		pid_t tid = LOAD(&k->tid, relaxed);
+
+		supply_end(k);
+		for (unsigned attempts = 0; tid && LOAD(&k->tid, acquire) == tid;)
+			backoff(&attempts);
+	}
+	kthread_drop_idle_stacks();
 }
 
 void supply_open_carriers(bool run)

@@ -11,6 +11,8 @@ void supply_assign(struct kthread *k, void (*job)(struct kthread *self), void *d
 void supply_give(struct kthread *k);
 /* For one that was taken, and is not to be used again. */
 void supply_end(struct kthread *k);
+/* Ends the idle ones, and gives back their address space. */
+void supply_drain(void);
 
 /* Makes the carriers, and their first holders, which wait. Returns once all are ready. */
 long supply_start_carriers(void);
