@@ -9,7 +9,7 @@
 
 #include "base/lock.h"
 
-enum { SLAB_CHUNK_OBJECTS = 512, SLAB_CHUNKS = 16384, SLAB_CACHE_OBJECTS = 64 };
+enum { SLAB_CHUNK_OBJECTS = 512, SLAB_CHUNKS = 16384, SLAB_CACHE_OBJECTS = 32 };
 #define SLAB_NONE UINT32_MAX
 
 struct slab_chunk {

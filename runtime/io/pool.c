@@ -140,5 +140,7 @@ long pool_syscall_once(struct thread *self, long number, const long args[6])
 
 	if (result == POOL_DECLINED)
 		result = thread_syscall_once(self, number, args);
+	if (result == CALL_CUT) /* the caller gives way */
+		thread_unflag(self, ATTENTION_EVICT);
 	return result == CALL_CUT ? -EINTR : result;
 }

@@ -84,6 +84,7 @@ static void connect_layers(void)
 		.untie = supply_untie,
 		.interrupted = signal_claim,
 		.deliver_signals = signals_deliver,
+		.collect_signals = signal_relay_collect,
 		.route_signals = signals_route,
 	};
 }

@@ -34,6 +34,8 @@ extern struct sched_hooks {
 	bool (*interrupted)(struct thread *self);
 	/* On the way back to the program. */
 	void (*deliver_signals)(struct thread *self);
+	/* On a promoted thread's kernel thread, if its `relay_wanted` is set. */
+	void (*collect_signals)(struct kthread *self);
 	/* On the keeper, when the process may have new signals. */
 	void (*route_signals)(void);
 } sched_hooks;

@@ -178,7 +178,7 @@ long thread_syscall_once(struct thread *self, long number, const long args[6])
 
 	enter_kernel(k);
 	long result = arch_syscall_interruptible(number, args, &self->context.attention,
-						 ATTENTION_SIGNALS);
+						 ATTENTION_SIGNALS | ATTENTION_EVICT);
 
 	STORE(&k->phase, PHASE_FREE, release);
 	bool cut = result == -ERESTARTNOINTR || ((result == -EINTR || result == -ERESTARTSYS) &&

@@ -23,14 +23,14 @@ static PER_ACTIVATION struct {
 	long failure;
 	_Atomic uint32_t ready;
 	_Atomic bool stopping;
-	void (*audit)(void);
+	bool (*audit)(bool signalled);
 	int64_t (*review)(void);
 	_Atomic sigbits unblocked, in_force;
 	_Atomic uint32_t masks_asked, masks_applied;
 	_Atomic uint32_t handlers_asked, handlers_run;
 	_Atomic uint32_t nudges_heard;
 	int64_t audited_at;
-	bool audit_due;
+	bool audit_due, audit_goes_on;
 } keeper;
 
 static long watch(long fd, unsigned source)
@@ -80,17 +80,17 @@ static int64_t audit_when_due(bool signalled)
 	int64_t now = clock_now();
 
 	keeper.audit_due |= signalled;
-	if (!keeper.audit_due)
+	if (!keeper.audit_due && !keeper.audit_goes_on)
 		return NEVER;
 	if (now - keeper.audited_at < AUDIT_SPAN)
 		return keeper.audited_at + AUDIT_SPAN;
-	keeper.audit_due = false;
 	keeper.audited_at = now;
-	keeper.audit();
-	return NEVER;
+	keeper.audit_goes_on = keeper.audit(keeper.audit_due);
+	keeper.audit_due = false;
+	return keeper.audit_goes_on ? now + AUDIT_SPAN : NEVER;
 }
 
-void keeper_set_duties(void (*audit)(void), int64_t (*review)(void))
+void keeper_set_duties(bool (*audit)(bool), int64_t (*review)(void))
 {
 	keeper.audit = audit;
 	keeper.review = review;

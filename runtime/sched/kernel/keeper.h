@@ -18,7 +18,7 @@ long keeper_run(long (*function)(void *data), void *data);
 pid_t keeper_tid(void);
 /* The keeper calls `audit` soon after any signal is sent, but at most every few milliseconds. It
  * calls `review` whenever it wakes, and by the time that this returns. Set before it starts. */
-void keeper_set_duties(void (*audit)(void), int64_t (*review)(void));
+void keeper_set_duties(bool (*audit)(bool signalled), int64_t (*review)(void));
 /* On the keeper: the signals sent so far bring no audit. */
 void keeper_forget_signals(void);
 /* Has it leave these signals unblocked. Calls must not overlap. */

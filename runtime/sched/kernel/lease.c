@@ -63,6 +63,7 @@ static void forbid_cut(struct kthread *k, struct thread *self)
 	for (unsigned attempts = 0; LOAD(&k->lease.cut, acquire) != CUT_MADE;)
 		backoff(&attempts);
 	sys(SYS_sched_yield); /* the kick is here by the end of any call */
+	thread_unflag(self, ATTENTION_EVICT);
 	STORE(&k->lease.cut, CUT_FORBIDDEN, relaxed);
 }
 
@@ -91,7 +92,7 @@ void lease_revoke(struct kthread *k, struct thread *t)
 	if (LOAD(&k->current, seq_cst) != t) {
 		thread_wake(t);
 	} else if (CAS(&k->lease.cut, &cut, CUT_CLAIMED)) {
-		thread_flag(t, ATTENTION_PREEMPT);
+		thread_flag(t, ATTENTION_EVICT | ATTENTION_PREEMPT);
 		kthread_kick(k);
 		STORE(&k->lease.cut, CUT_MADE, release);
 	} else {

@@ -163,6 +163,8 @@ struct thread *promoted_thread_await(struct kthread *self)
 		supply_stand_down(self);
 	/* Acquire pairs with the release in enqueue(). */
 	while (!(t = EXCHANGE(&p->runnable, NULL, acquire))) {
+		if (unlikely(LOAD(&p->relay_wanted, relaxed)))
+			sched_hooks.collect_signals(self);
 		/* The leader stays if it can: /proc/self works through it. */
 		if (LOAD(self == leader ? &leader_must_end : &p->ended, acquire)) {
 			threads_drain_caches();

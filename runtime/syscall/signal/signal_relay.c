@@ -150,29 +150,38 @@ static bool look_at_carrier(struct kthread *k, struct promotion *p)
 	return false;
 }
 
-/* A kick is a signal too, and the keeper must not take it for a reason to ask again. So it forgets
- * what it has heard, and only then do the carriers look. */
-void signal_relay_look(void)
+/* A pending kick would swallow a signal of that number from outside, so a kernel thread is first
+ * only rung, and kicked if it has not looked by the next time. A kick is a signal too, and the
+ * keeper must not take it for a reason to ask again. So it forgets what it has heard, and only then
+ * do the kernel threads look. */
+bool signal_relay_look(bool signalled)
 {
 	sigbits for_process = 0;
+	bool has_rung = false;
 
 	for (struct kthread *k = kthread_first(); k; k = k->next) {
 		struct promotion *p = relay_of(k);
+		int wanted = p ? LOAD(&p->relay_wanted, acquire) : 0;
 
-		if (!p || LOAD(&p->relay_wanted, acquire) > 0 || !look_at_carrier(k, p))
+		if (!p || wanted > 0 || (!wanted && (!signalled || !look_at_carrier(k, p))))
 			continue;
 		STORE(&relay.asking, true, seq_cst);
 		STORE(&p->relay_wanted, RELAY_LOOK, seq_cst);
-		kthread_kick(k);
+		has_rung |= !wanted;
+		if (wanted)
+			kthread_kick(k);
+		else
+			kthread_ring(k);
 	}
 	if (!LOAD(&relay.asking, relaxed))
-		return;
+		return false;
 	keeper_forget_signals();
 	sys(SYS_rt_sigpending, &for_process, sizeof(for_process));
 	STORE(&relay.for_process, for_process, relaxed);
 	STORE(&relay.asking, false, release);
 	sys_futex_wake(&relay.asking);
 	signals_route();
+	return has_rung;
 }
 
 /* At RLIMIT_SIGPENDING a real-time mark loses its details. */

@@ -182,7 +182,8 @@ void timers_note_discard(int signal);
 void timers_forbid_rest(void);
 
 /* signal_relay.c: signals that the kernel holds for a promoted kernel thread. */
-void signal_relay_look(void);
+/* Returns true if it is to be called again, even if no signal comes meanwhile. */
+bool signal_relay_look(bool signalled);
 /* These three are for the signal handler. */
 void signal_relay_collect(struct kthread *self);
 bool signal_is_for_carrier(struct kthread *self, const siginfo_t *info);

@@ -8,8 +8,10 @@
 #include <sys/resource.h>
 
 enum { THREADS = 12, PATIENCE_MS = 20000, QUIET_MS = 300 };
-static enum { COMPUTE, HAND_OFF, IDLE, END } _Atomic phase;
+enum { COMPUTE, HAND_OFF, COMPUTE_AGAIN, IDLE };
+static atomic_int phase;
 static sem_t turns[THREADS], done;
+static int goodbye[2];
 
 /* The thread's name goes with it to a kernel thread that it has to itself. */
 static int count_leased(void)
@@ -45,22 +47,26 @@ static void await_leased(int wanted)
 			EQ(leased, wanted);
 }
 
+static void compute(int until)
+{
+	while (phase < until)
+		continue;
+}
+
 static void *change(void *index)
 {
 	EQ(pthread_setname_np(pthread_self(), "changer"), 0);
-	while (phase != END) {
-		while (phase == COMPUTE)
-			continue;
-		if (!index)
-			OK(sem_post(&turns[0]));
-		for (bool goes_on = true; goes_on;) {
-			OK(sem_wait(&turns[(long)index]));
-			goes_on = phase == HAND_OFF;
-			OK(sem_post(&turns[((long)index + 1) % THREADS]));
-		}
-		while (phase == IDLE)
-			OK(sem_wait(&done));
+	compute(HAND_OFF);
+	for (bool goes_on = true; goes_on;) {
+		OK(sem_wait(&turns[(long)index]));
+		goes_on = phase == HAND_OFF;
+		OK(sem_post(&turns[((long)index + 1) % THREADS]));
 	}
+	compute(IDLE);
+	if ((long)index % 2) /* some park, and some wait in a call of their own */
+		OK(sem_wait(&done));
+	else
+		get(goodbye[0]);
 	return NULL;
 }
 
@@ -92,19 +98,20 @@ int main(void)
 {
 	pthread_t threads[THREADS];
 
+	OK(pipe(goodbye));
 	for (long i = 0; i < THREADS; i++)
 		threads[i] = start(change, i);
 	await_leased(THREADS);
 	phase = HAND_OFF;
+	OK(sem_post(&turns[0]));
 	await_leased(0);
-	phase = COMPUTE;
+	phase = COMPUTE_AGAIN;
 	await_leased(THREADS);
 	phase = IDLE;
 	await_leased(0);
 	await_quiet();
-	phase = END;
 	for (int i = 0; i < THREADS; i++)
-		OK(sem_post(&done)), OK(sem_post(&turns[i]));
+		OK(sem_post(&done)), put(goodbye[1], 'b');
 	for (int i = 0; i < THREADS; i++)
 		join(threads[i]);
 }
