@@ -33,6 +33,8 @@ pinning() {
 
 # shellcheck disable=SC2086
 homes() {
+	# The kernel places a leased thread, and these check the carriers.
+	local run="$run --policy virtual"
 	check balanced 'at home' $run whereabouts balanced
 	check overloaded 'at home' $run whereabouts overloaded
 	check one-node 'at home' $run --nodes 1 whereabouts only 1
