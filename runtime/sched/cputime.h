@@ -15,6 +15,11 @@ int64_t cputime_read(struct thread *t);
 /* Counts the time that the main thread used before it became virtual. */
 void cputime_import(void);
 
+static inline void cputime_add(struct thread *t, uint64_t ticks)
+{
+	STORE(&t->cpu_ticks, LOAD(&t->cpu_ticks, relaxed) + ticks, relaxed);
+}
+
 /* Returns the ticks that it has charged. */
 static inline uint64_t cputime_charge(struct kthread *self, struct thread *t, uint64_t now)
 {
@@ -26,6 +31,6 @@ static inline uint64_t cputime_charge(struct kthread *self, struct thread *t, ui
 		t->ran_long = true;
 		ran = (int64_t)ran < 0 ? 0 : ran - MIN(lost, ran);
 	}
-	STORE(&t->cpu_ticks, LOAD(&t->cpu_ticks, relaxed) + ran, relaxed);
+	cputime_add(t, ran);
 	return ran;
 }

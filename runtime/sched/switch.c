@@ -8,7 +8,7 @@
 #include "sched/trace.h"
 #include "sched/wait.h"
 
-PER_ACTIVATION _Atomic uint64_t sched_long_run CACHE_ALIGNED;
+PER_ACTIVATION _Atomic uint64_t sched_short_run CACHE_ALIGNED, sched_long_run;
 PER_ACTIVATION _Atomic unsigned lease_count CACHE_ALIGNED;
 
 static inline void save_vectors(struct thread *t)
@@ -99,26 +99,42 @@ long thread_finish(struct thread *self)
 }
 
 /* After this another carrier may be running the thread. False if it was notified, and stays. */
-static inline bool publish(struct kthread *k, struct thread *t, enum step step)
+static inline bool park(struct thread *t)
 {
-	struct kthread *leased = lease_of(t);
 	uint8_t awake = THREAD_AWAKE;
 
-	/* One that has lost its carrier may have no timer, so it parks on the next. */
-	if (likely(step == STEP_PARK && (k->carrier || leased == k || runs_promoted()))) {
-		/* Hands the saved state to the waker, whose exchange pairs with this one. */
-		if (likely(CAS(&t->state, &awake, THREAD_PARKED)))
-			return true;
-		EXCHANGE(&t->state, THREAD_AWAKE, seq_cst);
-		if (likely(!leased) || leased == k)
-			return false;
-	}
-	if (step == STEP_MOVE || !k->carrier || unlikely(leased)) {
+	/* Hands the saved state to the waker, whose exchange pairs with this one. */
+	if (likely(CAS(&t->state, &awake, THREAD_PARKED)))
+		return true;
+	EXCHANGE(&t->state, THREAD_AWAKE, seq_cst);
+	return false;
+}
+
+/* Likewise, after any step on a carrier. */
+static inline bool publish_on_carrier(struct kthread *k, struct thread *t, enum step step)
+{
+	if (likely(step == STEP_PARK))
+		return park(t);
+	if (unlikely(step == STEP_MOVE)) {
 		thread_make_runnable(t, false);
 	} else {
 		trace_ready(k, t);
 		pick_requeue(k->carrier, t, step == STEP_PREEMPTED && !t->place.hint);
 	}
+	return true;
+}
+
+static bool publish(struct kthread *k, struct thread *t, enum step step)
+{
+	struct kthread *leased = lease_of(t);
+
+	if (k->carrier && !leased)
+		return publish_on_carrier(k, t, step);
+	if (step == STEP_PARK && (leased == k || runs_promoted()))
+		return park(t);
+	/* One that has lost its carrier may have no timer, so it parks on the next. */
+	if (step != STEP_PARK || !k->carrier || !park(t))
+		thread_make_runnable(t, false);
 	return true;
 }
 
@@ -175,6 +191,47 @@ static inline bool tie_if_probed(struct kthread *k, struct thread *t, enum step 
 	return false;
 }
 
+static inline void note_leaving(struct kthread *k, struct thread *t, enum step step, uint64_t now)
+{
+	if (unlikely(t->run.keeps_running) && k->carrier &&
+	    now - k->carrier->woke_others_at < BRIEF_TICKS)
+		t->run.keeps_running = false;
+	trace_leave(k, t, reason_for(t, step), now);
+	STORE(&k->current, NULL, relaxed);
+}
+
+static __attribute__((noinline)) bool leave_slowly(struct kthread *k, struct thread *t,
+						   enum step step, uint64_t now)
+{
+	bool stays, tied = tie_if_probed(k, t, step, now, &stays);
+	struct carrier *c = carrier_acquire(k);
+	uint64_t ran = now - LOAD(&k->switched_at, relaxed), used = cputime_charge(k, t, now);
+
+	if ((!c || t->place.hint || ran >= LOAD(&sched_long_run, relaxed)) && !stays)
+		sched_hooks.place(k, t, step, ran, used);
+	note_leaving(k, t, step, now);
+	bool has_left = publish(k, t, step);
+
+	if (tied && has_left)
+		sched_hooks.await_tied(k);
+	else if (tied)
+		sched_hooks.untie(t);
+	return has_left;
+}
+
+/* False if the thread was notified, and stays. */
+static inline bool leave(struct kthread *k, struct thread *t, enum step step, uint64_t now)
+{
+	uint64_t ran = now - LOAD(&k->switched_at, relaxed);
+
+	if (unlikely(ran >= LOAD(&sched_short_run, relaxed) || t->place.hint ||
+		     LOAD(&probe_page, relaxed) || !carrier_acquire(k)))
+		return leave_slowly(k, t, step, now);
+	cputime_add(t, ran);
+	note_leaving(k, t, step, now);
+	return publish_on_carrier(k, t, step);
+}
+
 static inline struct thread *reschedule(struct thread *t, enum step step)
 {
 	struct kthread *k = kthread_self();
@@ -188,27 +245,9 @@ static inline struct thread *reschedule(struct thread *t, enum step step)
 		save_vectors(t);
 	uint64_t now = clock_ticks();
 
-	if (likely(step != STEP_EXITED)) {
-		bool stays, tied = tie_if_probed(k, t, step, now, &stays);
-		struct carrier *c = carrier_acquire(k);
-		uint64_t ran = now - LOAD(&k->switched_at, relaxed),
-			 used = cputime_charge(k, t, now);
-
-		if (unlikely(t->run.keeps_running) && c && now - c->woke_others_at < BRIEF_TICKS)
-			t->run.keeps_running = false;
-		if (unlikely(!c || t->place.hint || ran >= LOAD(&sched_long_run, relaxed)) &&
-		    !stays)
-			sched_hooks.place(k, t, step, ran, used);
-		trace_leave(k, t, reason_for(t, step), now);
-		STORE(&k->current, NULL, relaxed);
-		if (unlikely(!publish(k, t, step))) {
-			if (unlikely(tied))
-				sched_hooks.untie(t);
-			switch_in(k, t, now);
-			return t;
-		}
-		if (unlikely(tied))
-			sched_hooks.await_tied(k);
+	if (likely(step != STEP_EXITED) && unlikely(!leave(k, t, step, now))) {
+		switch_in(k, t, now);
+		return t;
 	}
 	t = pick_next(k, &now);
 	if (unlikely(t->run.tied_to))

@@ -16,8 +16,8 @@ enum step {
 	STEP_EXITED, /* the thread's record is gone */
 };
 
-/* A run of so many ticks is of interest to the place hook. */
-extern _Atomic uint64_t sched_long_run;
+/* In ticks. A short run needs no second look, and a long one is of interest to the place hook. */
+extern _Atomic uint64_t sched_short_run, sched_long_run;
 
 /* Acts on what a call returned. Returns the context that the carrier runs next. */
 struct context *sched_proceed(struct thread *t, long step);

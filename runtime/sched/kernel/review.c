@@ -152,8 +152,10 @@ void policy_apply(void)
 	/* Every switch reads these, so their cache lines stay shared. */
 	if (mode != LOAD(&policy.mode, relaxed))
 		STORE(&policy.mode, mode, relaxed);
-	if (long_run != LOAD(&sched_long_run, relaxed))
+	if (long_run != LOAD(&sched_long_run, relaxed)) {
 		STORE(&sched_long_run, long_run, relaxed);
+		STORE(&sched_short_run, MIN(long_run, BRIEF_TICKS), relaxed);
+	}
 }
 
 int64_t policy_review(int64_t now, bool carriers_active)

@@ -66,7 +66,7 @@ long call_rt_sigprocmask(struct thread *self)
 		if (mask_is_brief(POINTER_ARG(self, 1), set)) {
 			STORE(&self->signals.mask, set & ~UNBLOCKABLE_SIGNALS, seq_cst);
 		} else {
-			signals_drop_ignored(self, set & ~old);
+			signals_drop_before_blocking(self, set & ~old);
 			signal_set_mask(self, set);
 		}
 	}

@@ -210,7 +210,7 @@ static bool run_handler(struct thread *self, const siginfo_t *info, struct fault
 		return false;
 	self->signals.restores_mask = false;
 	self->task.repeats_credentials |= signal == SIGNAL_SET_IDS;
-	signals_drop_ignored(self, action.mask & ~signal_mask(self));
+	signals_drop_before_blocking(self, action.mask & ~signal_mask(self));
 	signal_set_mask(self, signal_mask(self) | action.mask |
 				      (action.flags & SA_NODEFER ? 0 : SIGBIT(signal)));
 	return true;

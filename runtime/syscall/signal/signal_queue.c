@@ -437,6 +437,14 @@ void signals_drop_ignored(struct thread *self, sigbits set)
 		keeper_run(leave_to_kernel, &for_main);
 }
 
+/* Linux asks only the mask of the thread that a signal is addressed to, which for the process's is
+ * the main thread. */
+void signals_drop_before_blocking(struct thread *self, sigbits set)
+{
+	if (self == main_thread || runs_promoted())
+		signals_drop_ignored(self, set);
+}
+
 sigbits signals_pending(struct thread *self)
 {
 	queue_caught(self);

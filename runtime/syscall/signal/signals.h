@@ -83,6 +83,8 @@ void signals_discard(int signal);
 /* Linux drops an ignored signal as it is sent, unless it is blocked. Here it waits for a router, so
  * call this before a change or a look that would let it be seen. Hold no lock. */
 void signals_drop_ignored(struct thread *self, sigbits set);
+/* Likewise, before a thread blocks them. */
+void signals_drop_before_blocking(struct thread *self, sigbits set);
 void signal_set_mask(struct thread *self, sigbits mask);
 void signals_thread_exits(struct thread *self);
 

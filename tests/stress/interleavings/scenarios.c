@@ -212,7 +212,7 @@ static void set_up_leasing(void (*outsider)(void *))
 {
 	reset_waiters(1);
 	lessor = NULL;
-	sched_long_run = 0;
+	sched_short_run = sched_long_run = 0;
 	sched_hooks.place = place_first;
 	waiters[0] = world_add_thread(await_flag_and_pass_on, THREAD_AWAKE);
 	waiters[1] = world_add_thread(await_flag, THREAD_PARKED);

@@ -51,6 +51,7 @@ void world_reset(unsigned carrier_total)
 	memset(activation_start, 0, activation_end - activation_start);
 	memset(&world, 0, sizeof(world));
 	kernel_reset();
+	sched_short_run = BRIEF_TICKS;
 	sched_long_run = UINT64_MAX;
 	sched_hooks = (struct sched_hooks){ .poll = poller_poll,
 					    .interrupted = claim_signal,
