@@ -5,6 +5,7 @@
 
 #include "arch/patch/code.h"
 #include "arch/user.h"
+#include "base/memory.h"
 
 /* The kernel asks for the last page of the address space, with four or five levels of tables. */
 #define LAST_PAGE(bits) ((1UL << (bits)) - 2 * PAGE_BYTES)
@@ -14,6 +15,27 @@ enum { WORDS_AT_ONCE = 64 };
 
 PER_ACTIVATION _Atomic uintptr_t probe_page;
 static PER_ACTIVATION uintptr_t expected_page, first_stack_top;
+
+PER_ACTIVATION bool probes_traps_show;
+
+static void set_mark(void)
+{
+	__asm__ volatile("mov %0, %%es" : : "r"((unsigned)PROBES_MARK) : "memory");
+}
+
+static bool does_trap_clear_mark(void)
+{
+	volatile char *page = pages_map_lasting(PAGE_BYTES);
+
+	if (!page)
+		return false;
+	set_mark();
+	*page = 1;
+	bool cleared = probes_have_trapped();
+
+	pages_unmap_lasting((void *)page, PAGE_BYTES);
+	return cleared;
+}
 
 static bool has_five_levels(void)
 {
@@ -28,6 +50,7 @@ static bool has_five_levels(void)
 void probes_init(void)
 {
 	first_stack_top = getauxval(AT_RANDOM);
+	probes_traps_show = does_trap_clear_mark();
 	expected_page = has_five_levels() ? LAST_PAGE(56) : LAST_PAGE(47);
 	/* Where addresses are not random the stack is there, and only the first return tells. */
 	if (memory_is_partly_writable((struct span){ expected_page, expected_page + 1 }))
@@ -37,6 +60,7 @@ void probes_init(void)
 
 void probes_look(void)
 {
+	set_mark();
 	if (!expected_page || LOAD(&probe_page, relaxed))
 		return;
 	long result = sys(SYS_madvise, expected_page, PAGE_BYTES, MADV_WILLNEED);

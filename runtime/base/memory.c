@@ -25,11 +25,22 @@ static PER_ACTIVATION struct {
 	struct list list;
 } mappings;
 
+/* Well below where the kernel puts the program's mappings. The runtime maps at any moment, and must
+ * not take a range that the program has just unmapped in order to map it again. */
+static uintptr_t choose_address(size_t size)
+{
+	const uintptr_t span = 256 * 1024 * MIB, top = ALIGN_DOWN((uintptr_t)classes, MIB) - span;
+	static _Atomic uintptr_t used;
+
+	size = ALIGN_UP(size, PAGE_BYTES);
+	return top - FETCH(add, &used, size, relaxed) % span - size;
+}
+
 void *pages_map_lasting(size_t size)
 {
 	/* A huge page would make the untouched parts resident, and small neighbours merge into
 	 * room for one. MAP_STACK keeps those away only from Linux 6.7 on. */
-	long pages = sys(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE,
+	long pages = sys(SYS_mmap, choose_address(size), size, PROT_READ | PROT_WRITE,
 			 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
 
 	if (sys_failed(pages))

@@ -166,10 +166,11 @@ static inline void switch_in(struct kthread *k, struct thread *t, uint64_t now)
 		rseq_attach(&thread_extras(t)->rseq);
 }
 
-/* The first hit of a probe in a process makes a run last more than briefly. */
+/* The process's first hit of a probe makes that run last more than briefly. */
 static inline bool may_be_probed(struct kthread *k, uint64_t now)
 {
-	return LOAD(&probe_page, relaxed) || now - LOAD(&k->switched_at, relaxed) > BRIEF_TICKS;
+	return LOAD(&probe_page, relaxed) || probes_have_trapped() ||
+	       (!probes_traps_show && now - LOAD(&k->switched_at, relaxed) > BRIEF_TICKS);
 }
 
 static __attribute__((noinline)) bool must_keep_kthread(struct thread *t, enum step step)
@@ -225,7 +226,7 @@ static inline bool leave(struct kthread *k, struct thread *t, enum step step, ui
 	uint64_t ran = now - LOAD(&k->switched_at, relaxed);
 
 	if (unlikely(ran >= LOAD(&sched_short_run, relaxed) || t->place.hint ||
-		     LOAD(&probe_page, relaxed) || !carrier_acquire(k)))
+		     LOAD(&probe_page, relaxed) || probes_have_trapped() || !carrier_acquire(k)))
 		return leave_slowly(k, t, step, now);
 	cputime_add(t, ran);
 	note_leaving(k, t, step, now);

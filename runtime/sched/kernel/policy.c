@@ -180,6 +180,8 @@ static enum counter find_reason(struct kthread *self, struct thread *t, enum ste
 	t->place.hint = HINT_NONE;
 	if (mode != POLICY_AUTOMATIC)
 		return mode == POLICY_KERNEL ? COUNT_LEASED_POLICY : NO_REASON;
+	if (unlikely(LOAD(&probe_page, relaxed)) && is_newly_traced(clock_now()))
+		return NO_REASON;
 	if (chaos_strikes())
 		return COUNT_LEASED_CHAOS;
 	if (hint == HINT_POOL_CALLS)

@@ -2,6 +2,7 @@
  * tell each other. All of it is hints. */
 #pragma once
 
+#include "arch/probes.h"
 #include "base/clock.h"
 #include "base/options.h"
 #include "sched/kernel/limits.h"
@@ -21,7 +22,7 @@ extern struct policy_state {
 	_Atomic bool congested;	  /* threads queue behind runs that are far longer than a switch */
 	_Atomic bool unwatched;	  /* the monitor sleeps until a leased thread does something */
 	_Atomic bool warned;
-	_Atomic int64_t distrusts_until;
+	_Atomic int64_t distrusts_until, traced_at;
 	_Atomic unsigned shed; /* leases for computing or stalling, since the monitor's last look */
 	_Atomic unsigned light, computing; /* such leases, as last counted plus those since */
 
@@ -31,6 +32,16 @@ extern struct policy_state {
 static inline bool is_light_reason(enum counter reason)
 {
 	return reason == COUNT_LEASED_ALONE || reason == COUNT_LEASED_LIGHT;
+}
+
+/* A tracer's first hits make runs seem long, and the kernel loses hits while a thread starts. */
+static inline bool is_newly_traced(int64_t now)
+{
+	int64_t none = 0;
+
+	if (likely(!LOAD(&probe_page, relaxed)))
+		return false;
+	return CAS(&policy.traced_at, &none, now) || now - none < 2 * SECOND;
 }
 
 /* Half of a limit on tasks is left for the program's children, and for calls that must block. */

@@ -42,7 +42,8 @@ void policy_note_handoff(void)
 
 bool policy_trusts_stalls(int64_t now)
 {
-	return LOAD(&policy.mode, relaxed) != POLICY_VIRTUAL &&
+	probes_look();
+	return LOAD(&policy.mode, relaxed) != POLICY_VIRTUAL && !is_newly_traced(now) &&
 	       now >= LOAD(&policy.distrusts_until, relaxed) &&
 	       LOAD(&policy.computing, relaxed) <= topology.carrier_count;
 }

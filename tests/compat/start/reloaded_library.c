@@ -2,9 +2,10 @@
  * behind, and the last copy is treated as the first was: weft patches both, the kernel neither. */
 #include "skip.h"
 #include <dlfcn.h>
+#include <limits.h>
 #include <sys/mman.h>
 
-enum { PAGE = 4096, LOADS = 2500, WARM = 100, CODE_BYTES = 16, SLACK_KIB = 64 };
+enum { PAGE = 4096, LOADS = 2500, SPANS = 3, CODE_BYTES = 16, SLACK_KIB = 64 };
 
 static long resident_kib(void)
 {
@@ -38,14 +39,17 @@ static int load_and_run(const char *path)
 static void *reload(void *path)
 {
 	int first_changed = load_and_run(path);
-	long warm_kib = resident_kib();
+	long least_kib = LONG_MAX;
 
-	for (int i = 0; i < LOADS; i++) {
-		EQ(load_and_run(path), first_changed);
-		if (i == WARM)
-			warm_kib = resident_kib();
+	/* A leak shows in every span, and a cost that is paid once in one. */
+	for (int span = 0; span < SPANS && least_kib >= SLACK_KIB; span++) {
+		long before_kib = resident_kib();
+
+		for (int i = 0; i < LOADS; i++)
+			EQ(load_and_run(path), first_changed);
+		least_kib = resident_kib() - before_kib;
 	}
-	CHECK(resident_kib() - warm_kib, <, SLACK_KIB);
+	CHECK(least_kib, <, SLACK_KIB);
 	return NULL;
 }
 

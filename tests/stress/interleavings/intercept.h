@@ -6,6 +6,7 @@
 #ifndef __ASSEMBLER__
 
 #include "arch/context.h"
+#include "arch/probes.h"
 #include "base/clock.h"
 #include "base/sys.h"
 #include "explore.h"
@@ -43,6 +44,7 @@
 #define sys_own kernel_syscall
 #define sys_sigmask(how, set) ({ (sigbits)(set); })
 #define arch_syscall_interruptible kernel_syscall_interruptible
+#define probes_have_trapped() false /* a real interrupt would change the schedule */
 #define arch_clone kernel_clone
 #define clock_ticks() ((uint64_t)explore_now())
 

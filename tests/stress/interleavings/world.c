@@ -136,7 +136,8 @@ bool poll_is_safe(const struct descriptor *d __attribute__((unused)))
 
 long hidden_adopt(long fd, struct hidden *owner)
 {
-	return owner->fd = (int)fd;
+	owner->fd = (int)fd;
+	return fd;
 }
 
 void policy_note_carrier(bool awake __attribute__((unused)),
