@@ -100,17 +100,17 @@ static enum counter judge_long_run(struct kthread *self, struct thread *t, enum 
 {
 	uint64_t began = clock_ticks() - ran;
 	bool overstayed = step == STEP_PREEMPTED || !self->carrier;
+	bool stalled = has_stalled(self, ran, used);
+	bool hands_off =
+		!is_longer(ran, emulated_calls_since(self, self->calls_at_switch) * HANDS_OFF);
 
-	if (has_stalled(self, ran, used) && (used < ran / 2 || !is_longer(ran, LONG_RUN)))
+	if (!hands_off && stalled && (used < ran / 2 || !is_longer(ran, LONG_RUN)))
 		return extend_streak(t, COUNT_LEASED_STALLS, began, MEMORY) >=
 				       (overstayed ? 1 : 3) ?
 			       COUNT_LEASED_STALLS :
 			       NO_REASON;
-	if (is_longer(used, LONG_RUN))
-		return is_longer(used,
-				 emulated_calls_since(self, self->calls_at_switch) * HANDS_OFF) ?
-			       judge_computing(self->carrier, t, step, began) :
-			       NO_REASON;
+	if (!hands_off && is_longer(used, LONG_RUN))
+		return judge_computing(self->carrier, t, step, began);
 	/* It was only short of a CPU, and more kernel threads would make that worse. */
 	if (!self->carrier)
 		STORE(&policy.distrusts_until, clock_now() + DISTRUST_SPAN, relaxed);
@@ -212,8 +212,13 @@ static enum counter judge_term(struct kthread *self, uint64_t now)
 	enum { WAITS_FOR_EACH = 4 };
 	int64_t used = cputime_of(self) - self->lease.cpu_at_first;
 	long waits = self->lease.waits, stalls = count_stalls(self);
+	long emulated = emulated_calls_since(self, self->lease.emulated_at_first);
 	bool crowded = LOAD(&policy.crowded, relaxed);
 
+	/* It hands off far more often than it does anything that a lease helps with. */
+	if (!is_light_reason(self->lease.reason) && used < emulated * HANDS_OFF / 2 &&
+	    (stalls + self->lease.calls) * 4 * WAITS_FOR_EACH < emulated)
+		return NO_REASON;
 	if (is_light_reason(self->lease.reason) && waits && used < waits * STILL_LONG_RUN &&
 	    is_longer(now - self->lease.began_at, waits * SELDOM) &&
 	    (!crowded || is_light(clock_ticks_in(used / waits) * 2 / 3)))
@@ -224,21 +229,18 @@ static enum counter judge_term(struct kthread *self, uint64_t now)
 		stalls = !waits && is_longer(now - self->lease.began_at, 2 * used);
 	if (stalls && stalls * WAITS_FOR_EACH >= waits)
 		return COUNT_LEASED_STALLS;
-	bool computes =
-		used >= waits * STILL_LONG_RUN &&
-		used >= emulated_calls_since(self, self->lease.emulated_at_first) * HANDS_OFF / 2;
-
-	return computes && !crowded ? COUNT_LEASED_COMPUTES : NO_REASON;
+	return used >= waits * STILL_LONG_RUN && !crowded ? COUNT_LEASED_COMPUTES : NO_REASON;
 }
 
 /* A few events say little, and a review would cost more than they do. */
-static bool is_term_over(const struct kthread *self, uint64_t now)
+static bool is_term_over(struct kthread *self, uint64_t now)
 {
-	enum { ENOUGH_EVENTS = 16 };
+	enum { ENOUGH_EVENTS = 16, CALLS_FOR_AN_EVENT = 16 };
+	uint32_t events =
+		self->lease.waits + self->lease.calls +
+		emulated_calls_since(self, self->lease.emulated_at_first) / CALLS_FOR_AN_EVENT;
 
-	return is_longer(now - self->lease.began_at,
-			 self->lease.waits + self->lease.calls < ENOUGH_EVENTS ? SECOND :
-										 REVIEW_SPAN);
+	return is_longer(now - self->lease.began_at, events < ENOUGH_EVENTS ? SECOND : REVIEW_SPAN);
 }
 
 static bool lease_lasts(struct kthread *self, struct thread *t)
