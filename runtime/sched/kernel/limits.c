@@ -42,6 +42,17 @@ static void give_back_idle(void)
 	threads_shrink();
 }
 
+/* The count comes down only with time, or threads that come and go would keep crossing it. */
+static void plan_review(_Atomic unsigned *above, _Atomic uint64_t *reviewed_at, uint64_t span,
+			unsigned count)
+{
+	uint64_t now = clock_ticks();
+	bool is_recent = now - LOAD(reviewed_at, relaxed) < span;
+
+	STORE(above, MAX(count, is_recent ? LOAD(above, relaxed) : 0), relaxed);
+	STORE(reviewed_at, now, relaxed);
+}
+
 /* Returns true if address space has just become tight. */
 static bool read_limits(void)
 {
@@ -55,8 +66,8 @@ static bool read_limits(void)
 	STORE(&limits.most_tasks,
 	      options.max_threads ? machine_thread_limit(&limits.rules, 0).most : limit.most,
 	      relaxed);
-	STORE(&limits.review_above, thread_count() + thread_count() / 8, relaxed);
-	STORE(&limits.reviewed_at, clock_ticks(), relaxed);
+	plan_review(&limits.review_above, &limits.reviewed_at, REVIEW_TICKS,
+		    thread_count() + thread_count() / 8);
 	if (tight != was_tight) {
 		stacks_set_closed(tight);
 		threads_set_frugal(tight);
@@ -91,8 +102,8 @@ static void review_cgroup(void)
 	lock(&limits.lock);
 	if (pids_max >= 0)
 		limits.rules.pids_max = pids_max;
-	STORE(&limits.cgroup_review_above, MAX(2 * thread_count(), FIRST_CGROUP_REVIEW), relaxed);
-	STORE(&limits.cgroup_reviewed_at, clock_ticks(), relaxed);
+	plan_review(&limits.cgroup_review_above, &limits.cgroup_reviewed_at, CGROUP_REVIEW_TICKS,
+		    MAX(2 * thread_count(), FIRST_CGROUP_REVIEW));
 	unlock(&limits.lock);
 }
 
