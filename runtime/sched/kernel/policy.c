@@ -120,13 +120,16 @@ static enum counter judge_long_run(struct kthread *self, struct thread *t, enum 
 static enum counter judge_streak(struct thread *t, enum counter reason, bool goes_on, int64_t span,
 				 unsigned enough)
 {
+	/* Under load, a few of any large crowd seem light. */
+	unsigned most = reason == COUNT_LEASED_LIGHT ? MOST_LIGHT / 3 : MOST_LIGHT;
+
 	/* Its last lease was a mistake, and a lull now and then must not bring it back. */
 	if (has_streak(t, COUNT_LEASES_ENDED, clock_ticks(), SECOND))
 		return NO_REASON;
 	if (!goes_on && t->place.streak.reason == reason)
 		t->place.streak.length = 0;
 	return goes_on && extend_streak(t, reason, clock_ticks(), span) >= enough &&
-			       LOAD(&policy.light, relaxed) < MOST_LIGHT ?
+			       LOAD(&policy.light, relaxed) < most ?
 		       reason :
 		       NO_REASON;
 }
@@ -146,7 +149,7 @@ static bool waits_by_itself(const struct thread *t, enum step step)
 
 static enum counter judge_in_congestion(struct thread *t, enum step step, uint64_t used)
 {
-	enum { WEIGHT = 32, ENOUGH = 6 };
+	enum { WEIGHT = 32, ENOUGH = 10 };
 	uint64_t usual = LOAD(&policy.usual_run, relaxed);
 
 	if (!is_light(used) || waits_by_itself(t, step))
