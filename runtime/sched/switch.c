@@ -153,7 +153,7 @@ static inline void switch_in(struct kthread *k, struct thread *t, uint64_t now)
 	k->calls_at_switch = kthread_emulated_calls(k);
 	STORE(&t->run.kthread, k, relaxed);
 	STORE(&k->current, t, relaxed);
-	thread_unflag(t, ATTENTION_PREEMPT);
+	thread_unflag(t, ATTENTION_PREEMPT | ATTENTION_EVICT);
 	/* An alert that misses both this and the thread's flags is repeated by the monitor, which
 	 * watches only carriers. */
 	if (likely(k->carrier))

@@ -77,7 +77,7 @@ long lease_wait_in_call(struct thread *self, long number, const long args[6])
 	if (LOAD(&k->lease.revoked, relaxed))
 		return CALL_CUT;
 	policy_note_own_wait(self);
-	STORE(&k->lease.cut, CUT_ALLOWED, relaxed);
+	STORE(&k->lease.cut, CUT_ALLOWED, release);
 	long result = thread_syscall_once(self, number, args);
 
 	forbid_cut(k, self);
@@ -92,7 +92,9 @@ void lease_revoke(struct kthread *k, struct thread *t)
 	if (LOAD(&k->current, seq_cst) != t) {
 		thread_wake(t);
 	} else if (CAS(&k->lease.cut, &cut, CUT_CLAIMED)) {
-		thread_flag(t, ATTENTION_EVICT | ATTENTION_PREEMPT);
+		/* The lease may be another thread's by now, which cannot leave until the cut is
+		 * made. */
+		thread_flag(LOAD(&k->lease.thread, acquire), ATTENTION_EVICT | ATTENTION_PREEMPT);
 		kthread_kick(k);
 		STORE(&k->lease.cut, CUT_MADE, release);
 	} else {

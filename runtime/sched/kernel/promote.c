@@ -163,8 +163,13 @@ struct thread *promoted_thread_await(struct kthread *self)
 		supply_stand_down(self);
 	/* Acquire pairs with the release in enqueue(). */
 	while (!(t = EXCHANGE(&p->runnable, NULL, acquire))) {
-		if (unlikely(LOAD(&p->relay_wanted, relaxed)))
+		if (unlikely(LOAD(&p->relay_wanted, relaxed))) {
+			sigbits mask =
+				sys_sigmask(SIG_SETMASK, ALL_SIGNALS); /* as in the handler */
+
 			sched_hooks.collect_signals(self);
+			sys_sigmask(SIG_SETMASK, mask);
+		}
 		/* The leader stays if it can: /proc/self works through it. */
 		if (LOAD(self == leader ? &leader_must_end : &p->ended, acquire)) {
 			threads_drain_caches();

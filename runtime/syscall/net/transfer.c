@@ -167,6 +167,16 @@ static long block_for_rest(struct transfer *t)
 			     (long[6]){ 0, (long)&t->rest, t->flags });
 }
 
+/* The monitor wants the carrier, which is no reason for a call to end short. */
+static bool gives_way(struct transfer *t, long result)
+{
+	if (likely(result != -ERESTARTNOINTR) || thread_interrupted(t->thread) ||
+	    thread_cancelled(t->thread))
+		return false;
+	thread_suspend(t->thread, STEP_YIELD);
+	return true;
+}
+
 /* Returns how much more was moved. */
 static long move_rest(struct transfer *t)
 {
@@ -184,11 +194,12 @@ static long move_rest(struct transfer *t)
 			call->deadline = 0;
 		moved = io_call_retry(call, attempt_rest);
 		done += MAX(moved, 0);
-	} while (moved > 0 && advance_rest(&t->rest, moved));
-	if (moved == ATTEMPT_IMPOSSIBLE)
-		moved = block_for_rest(t);
-	else if (moved > 0)
+	} while (moved > 0 ? advance_rest(&t->rest, moved) : gives_way(t, moved));
+	if (moved > 0)
 		return done;
+	if (moved == ATTEMPT_IMPOSSIBLE)
+		while (gives_way(t, moved = block_for_rest(t)))
+			continue;
 	if (moved == -EPIPE && call->kind == KIND_PIPE)
 		signal_note_broken_pipe(t->thread);
 	return done + MAX(moved, 0);

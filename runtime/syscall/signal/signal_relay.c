@@ -157,18 +157,23 @@ static bool look_at_carrier(struct kthread *k, struct promotion *p)
 bool signal_relay_look(bool signalled)
 {
 	sigbits for_process = 0;
-	bool has_rung = false;
+	bool has_rung = false, kicks = false;
 
+	for (struct kthread *k = kthread_first(); k; k = k->next)
+		kicks |= relay_of(k) && LOAD(&relay_of(k)->relay_wanted, relaxed) == RELAY_LOOK;
+	if (!signalled && !kicks)
+		return false;
+	/* All must look after the keeper has forgotten, so one that is late gets all a kick. */
 	for (struct kthread *k = kthread_first(); k; k = k->next) {
 		struct promotion *p = relay_of(k);
 		int wanted = p ? LOAD(&p->relay_wanted, acquire) : 0;
 
-		if (!p || wanted > 0 || (!wanted && (!signalled || !look_at_carrier(k, p))))
+		if (!p || wanted > 0 || (!wanted && !look_at_carrier(k, p)))
 			continue;
 		STORE(&relay.asking, true, seq_cst);
 		STORE(&p->relay_wanted, RELAY_LOOK, seq_cst);
-		has_rung |= !wanted;
-		if (wanted)
+		has_rung |= !kicks;
+		if (kicks)
 			kthread_kick(k);
 		else
 			kthread_ring(k);
