@@ -32,6 +32,9 @@
 enum { DEAF_TICKS = 25, STARVED_TICKS = 10 };
 /* A thread that runs for so long leaves even if nobody waits, so that the monitor can sleep. */
 enum { LONELY_TICKS = 4 };
+/* Unless stalls have been frequent, one is more likely a moment without a CPU. */
+enum { FIRST_STALL_TICKS = 3 };
+#define CROWD_SPAN (100 * MILLISECOND)
 
 struct start_request {
 	struct start_request *next;
@@ -191,9 +194,13 @@ static bool inspect(struct carrier *c, int64_t now, bool hurry)
 	    !(c->seen.stalls > LONELY_TICKS && policy_would_lease(t)))
 		return false;
 	/* A kick would do nothing for one that has no CPU, and restart a fault that it waits in. */
-	bool stalled = phase == PHASE_FREE && !computed &&
-		       (c->seen.stalls > STARVED_TICKS || policy_trusts_stalls(now));
+	unsigned patience = !policy_trusts_stalls(now)		     ? STARVED_TICKS :
+			    now < c->seen.handed_off_at + CROWD_SPAN ? 0 :
+								       FIRST_STALL_TICKS;
+	bool stalled = phase == PHASE_FREE && !computed && c->seen.stalls >= patience;
 
+	if (!deaf && ran < DEAF_TICKS * TICK && !computed && policy_spares_tracer(now))
+		return false;
 	if (deaf || ((stalled || phase == PHASE_IN_KERNEL) && may_hand_off(t, now))) {
 		hand_off(c, k, t);
 		c->seen.handed_off_at = now;

@@ -37,6 +37,8 @@ void policy_note_carrier(bool awake, bool others_wait, int64_t ran, unsigned swi
 bool policy_would_lease(struct thread *t);
 /* A carrier has been taken from a thread that may go on running. */
 void policy_note_handoff(void);
+/* Should no kernel thread be started just now, unless a carrier is stuck for long? */
+bool policy_spares_tracer(int64_t now);
 /* May a holder that merely gets no CPU time be taken for one that is blocked? */
 bool policy_trusts_stalls(int64_t now);
 /* Have threads left the carriers since the last time, as more in their queues then may? */

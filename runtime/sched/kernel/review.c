@@ -40,10 +40,15 @@ void policy_note_handoff(void)
 	review.has_strays = true;
 }
 
-bool policy_trusts_stalls(int64_t now)
+bool policy_spares_tracer(int64_t now)
 {
 	probes_look();
-	return LOAD(&policy.mode, relaxed) != POLICY_VIRTUAL && !is_newly_traced(now) &&
+	return is_newly_traced(now);
+}
+
+bool policy_trusts_stalls(int64_t now)
+{
+	return LOAD(&policy.mode, relaxed) != POLICY_VIRTUAL &&
 	       now >= LOAD(&policy.distrusts_until, relaxed) &&
 	       LOAD(&policy.computing, relaxed) <= topology.carrier_count;
 }

@@ -161,6 +161,11 @@ bool policy_trusts_stalls(int64_t now __attribute__((unused)))
 	return true;
 }
 
+bool policy_spares_tracer(int64_t now __attribute__((unused)))
+{
+	return false;
+}
+
 bool policy_is_shedding(void)
 {
 	return false;
