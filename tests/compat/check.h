@@ -34,6 +34,13 @@ static inline int cpus(void)
 {
 	return (int)sysconf(_SC_NPROCESSORS_ONLN);
 }
+/* Has weft been told to give threads kernel threads whether they gain or not? */
+static inline int leases_are_forced(void)
+{
+	const char *policy = getenv("WEFT_POLICY"), *chaos = getenv("WEFT_CHAOS");
+
+	return (policy && !strcmp(policy, "kernel")) || (chaos && *chaos == '1');
+}
 static inline void sleep_ms(int ms)
 {
 	usleep(ms * 1000);

@@ -71,7 +71,8 @@ int main(void)
 		_exit(0);
 	}
 	run_threads(CROWD, drop_page);
-	CHECK(kernel_threads(), <=, MOST_KERNEL_THREADS); /* spares linger, so this sees them */
+	if (!leases_are_forced()) /* spares linger, so this sees them */
+		CHECK(kernel_threads(), <=, MOST_KERNEL_THREADS);
 	EQ(reap(child), 0);
 
 	for (int i = 0; i < FEW; i++)

@@ -38,10 +38,7 @@ static inline void check_few_kernel_threads(void)
 	const char *line =
 		strstr(text_at(AT_FDCWD, "/proc/self/root/proc/self/status"), "Threads:");
 
-	const char *policy = getenv("WEFT_POLICY"), *chaos = getenv("WEFT_CHAOS");
-	bool hands_them_out = (policy && !strcmp(policy, "kernel")) || (chaos && *chaos == '1');
-
-	if (getenv("WEFT_REQUIRE") && !hands_them_out)
+	if (getenv("WEFT_REQUIRE") && !leases_are_forced())
 		CHECK(strtol(line + strlen("Threads:"), NULL, 10), <, 40);
 }
 
