@@ -5,6 +5,7 @@
 #include "io/fd/readiness.h"
 #include "io/poll_safety.h"
 #include "io/poller.h"
+#include "sched/cputime.h"
 #include "sched/kernel/keeper.h"
 #include "sched/wait.h"
 
@@ -63,15 +64,6 @@ static long read_state(void *tid)
 	return state;
 }
 
-static int64_t cpu_time_of(pid_t tid)
-{
-	enum { CLOCK_ID_SHIFT = 3, THREAD_RUN_TIME = 6 };
-	struct timespec time = { 0, 0 };
-
-	sys(SYS_clock_gettime, (int)(~(unsigned)tid << CLOCK_ID_SHIFT | THREAD_RUN_TIME), &time);
-	return time_from_timespec(time);
-}
-
 /* Once a call sleeps, the kernel has looked up its fds. */
 static bool sleeps_in_call(struct thread *self, const struct thread *t)
 {
@@ -83,10 +75,10 @@ static bool sleeps_in_call(struct thread *self, const struct thread *t)
 
 	if (state > 0)
 		return (state == 'S' || state == 'D') && find_caller(t) == tid;
-	int64_t used = cpu_time_of(tid);
+	int64_t used = cputime_of_tid(tid);
 
 	nap(self, STILL_SPAN);
-	return cpu_time_of(tid) == used && find_caller(t) == tid;
+	return cputime_of_tid(tid) == used && find_caller(t) == tid;
 }
 
 /* Has it no use for the fd, until it next looks at its own record? */

@@ -4,13 +4,18 @@ enum { SAMPLE_TICKS = 1 << 20, THREAD_CLOCK = 6, CLOCK_ID_SHIFT = 3 };
 
 static PER_ACTIVATION int64_t main_thread_earlier_time;
 
-int64_t cputime_of(struct kthread *k)
+int64_t cputime_of_tid(pid_t tid)
 {
-	clockid_t clock = (clockid_t)(~(unsigned)LOAD(&k->tid, relaxed) << CLOCK_ID_SHIFT);
+	clockid_t clock = (clockid_t)(~(unsigned)tid << CLOCK_ID_SHIFT);
 	struct timespec time = { 0, 0 };
 
 	sys(SYS_clock_gettime, clock | THREAD_CLOCK, &time);
 	return time_from_timespec(time);
+}
+
+int64_t cputime_of(struct kthread *k)
+{
+	return cputime_of_tid(LOAD(&k->tid, relaxed));
 }
 
 static uint64_t ns_to_ticks(int64_t ns)

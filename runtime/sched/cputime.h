@@ -8,6 +8,7 @@
 
 /* The kernel's clock for a kernel thread, in nanoseconds. */
 int64_t cputime_of(struct kthread *k);
+int64_t cputime_of_tid(pid_t tid);
 void cputime_start(struct kthread *self);
 uint64_t cputime_lost(struct kthread *self, uint64_t now);
 /* In nanoseconds. The thread must be locked, or the caller. */
