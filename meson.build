@@ -1,5 +1,5 @@
 project('weft', 'c',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'MIT',
   meson_version: '>= 1.0.0',
   default_options: ['c_std=gnu11', 'buildtype=debugoptimized', 'warning_level=2'])
@@ -9,7 +9,7 @@ if host_machine.system() != 'linux' or host_machine.cpu_family() != 'x86_64'
 endif
 
 cc = meson.get_compiler('c')
-zydis = cc.find_library('Zydis') # for the tools and the tests
+zydis = cc.find_library('Zydis')
 fs = import('fs')
 add_project_arguments('-D_GNU_SOURCE', language: 'c')
 

@@ -38,8 +38,8 @@ runtime_apart = static_library('apart', runtime_sources_apart,
   include_directories: runtime_includes,
   gnu_symbol_visibility: 'hidden')
 
-# liburing is linked in and hidden, since the program may bring its own.
-runtime_dependencies = [cc.find_library('uring', static: true)]
+# These are linked in and hidden, since the program may bring its own.
+runtime_dependencies = [cc.find_library('uring', static: true), embedded_zydis]
 runtime_link_arguments = [
   '-Wl,-z,initfirst,-z,now,-z,nodelete',
   '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',

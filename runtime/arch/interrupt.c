@@ -102,7 +102,11 @@ void arch_handle_trap(ucontext_t *interrupted)
 				 r[REG_R8], r[REG_R9]);
 		return;
 	}
+	uintptr_t tls = tls_read();
+
+	tls_use_blank(); /* the program's may point nowhere */
 	patch_trapped_site(r[REG_RIP] - 2, r[REG_RAX]);
+	tls_write(tls);
 	r[REG_R11] = r[REG_RIP];
 	r[REG_RIP] = (greg_t)arch_entry_wide;
 }

@@ -1,17 +1,17 @@
 runtime_folder = meson.project_source_root() / 'runtime'
 unit_sources = []
 foreach source : ['base/lock.c', 'base/memory.c', 'base/options.c', 'base/text.c',
-                  'arch/patch/decode.c', 'arch/patch/plan.c', 'base/wheel.c',
-                  'syscall/futex/futex_table.c']
+                  'arch/patch/decode.c', 'arch/patch/embedded.c', 'arch/patch/plan.c',
+                  'base/wheel.c', 'syscall/futex/futex_table.c']
   unit_sources += files(runtime_folder / source)
 endforeach
-unit_dependencies = [cmocka, zydis, dependency('threads')]
+unit_dependencies = [cmocka, embedded_zydis, dependency('threads')]
 
 # The sanitizers' shadow memory needs addresses that newer kernels may randomise into.
 setarch = find_program('setarch')
 sanitizers = {
   'asan': [['-fsanitize=address,undefined', '-fno-sanitize-recover=all'],
-           ['runq', 'wheel', 'futex_table', 'options', 'decode', 'plan']],
+           ['runq', 'wheel', 'futex_table', 'options', 'plan']],
   'tsan': [['-fsanitize=thread'], ['runq', 'futex_table']],
 }
 foreach kind, variant : sanitizers
@@ -30,7 +30,7 @@ endforeach
 patcher_sources = files('counting_entry.S')
 foreach source : ['arch/patch/code.c', 'arch/patch/patch.c', 'arch/patch/plan.c',
                   'arch/patch/sites.c', 'arch/patch/object.c', 'base/fence.c',
-                  'arch/patch/decode.c', 'base/lock.c', 'base/text.c']
+                  'arch/patch/decode.c', 'arch/patch/embedded.c', 'base/lock.c', 'base/text.c']
   patcher_sources += files(runtime_folder / source)
 endforeach
 patcher = static_library('patcher', patcher_sources, include_directories: runtime_includes)
@@ -40,7 +40,7 @@ test('patch',
     include_directories: runtime_includes, dependencies: unit_dependencies),
   suite: 'unit', timeout: 120)
 
-patcher_module = shared_module('patcher_module', link_whole: patcher)
+patcher_module = shared_module('patcher_module', link_whole: patcher, dependencies: embedded_zydis)
 foreach library : ['libc.so.6', 'ld-linux-x86-64.so.2', 'libgomp.so.1', 'liburing.so.2']
   test('patch-' + library, system_python,
     args: [files('patch_libraries.py'), patcher_module, library], suite: 'unit', timeout: 120)
@@ -49,11 +49,13 @@ endforeach
 fuzzing_compiler = 'plan-fuzz' in left_out ? disabler() : find_program('clang')
 plan_fuzzer = custom_target('plan_fuzz',
   input: ['plan_fuzz.c', runtime_folder / 'arch/patch/plan.c',
-    runtime_folder / 'arch/patch/decode.c'],
+    runtime_folder / 'arch/patch/decode.c', runtime_folder / 'arch/patch/embedded.c',
+    zydis_assembly],
   output: 'plan_fuzz',
   depend_files: runtime_folder / 'arch/patch/plan.h',
   command: [fuzzing_compiler, '-g', '-O1', '-fsanitize=fuzzer,address,undefined',
-    '-fno-sanitize-recover=all', '-I', runtime_folder, '@INPUT@', '-lZydis', '-o', '@OUTPUT@'],
+    '-fno-sanitize-recover=all', '-D_GNU_SOURCE', '-I', runtime_folder, '@INPUT@', '-lZydis',
+    '-o', '@OUTPUT@'],
   build_by_default: get_option('tests').enabled())
 test('plan-fuzz', setarch,
   args: ['-R', plan_fuzzer, '-seed=1', '-runs=300000', '-max_len=200', '-verbosity=0',

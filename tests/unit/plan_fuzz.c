@@ -24,19 +24,6 @@ static ZydisDecodedInstruction decode(uintptr_t at, uintptr_t end)
 	return instruction;
 }
 
-/* The planner takes some encodings for instructions which a CPU would refuse. */
-static bool is_valid(uintptr_t at, uintptr_t end)
-{
-	ZydisDecodedInstruction instruction;
-	ZydisDecoder decoder;
-
-	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	return ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, (void *)at, end - at,
-							  &instruction)) &&
-	       instruction.encoding != ZYDIS_INSTRUCTION_ENCODING_MVEX &&
-	       instruction.meta.isa_ext != ZYDIS_ISA_EXT_KNC;
-}
-
 /* Where a relative operand points, or 0. */
 static uintptr_t target_of(const ZydisDecodedInstruction *i, uintptr_t at)
 {
@@ -50,7 +37,7 @@ static void check_island(struct span function, uintptr_t site, struct span islan
 	assert(island.start > function.start && island.end <= function.end);
 	assert(island.end - island.start >= JUMP_LENGTH);
 	assert(labs((long)(island.start - site) - SYSCALL_LENGTH) <= ISLAND_REACH);
-	for (uintptr_t at = function.start; at < function.end && is_valid(at, function.end);) {
+	for (uintptr_t at = function.start; at < function.end;) {
 		ZydisDecodedInstruction i = decode(at, function.end);
 		uintptr_t target = i.raw.imm[0].is_relative ? target_of(&i, at) : 0;
 
@@ -74,8 +61,6 @@ static void check_detour(uintptr_t site, const struct detour *detour)
 		return;
 	assert(t.length <= TRAMPOLINE_BYTES);
 	for (unsigned n = 0; n < detour->count; at += detour->lengths[n++]) {
-		if (!is_valid(at, site))
-			return;
 		ZydisDecodedInstruction old = decode(at, site);
 
 		if (old.mnemonic == ZYDIS_MNEMONIC_JMP) { /* is followed, and not copied */

@@ -1,11 +1,10 @@
 /* decode.h - as much of an x86-64 instruction as patching needs: its length, where it leads, and
- * whether it works elsewhere. A disassembler library would be loaded and relocated by every
- * process, with or without threads; the tests compare this with one. */
+ * whether it works elsewhere. Zydis does the decoding: see embedded.h for what it needs. */
 #pragma once
 
 #include "base/base.h"
 
-enum { LONGEST_INSTRUCTION = 15 };
+enum { LONGEST_INSTRUCTION = 15, LOAD_EAX = 0xb8, LOAD_EAX_LENGTH = 5 };
 
 enum instruction_kind {
 	INSTRUCTION_PLAIN, /* does the same anywhere, once its operand's distance is adjusted */
@@ -27,5 +26,5 @@ struct instruction {
 	int32_t distance;   /* from its end, to that place or operand */
 };
 
-/* Reads at most `size` bytes. False if they hold no instruction, or one of a rare kind. */
+/* Reads at most `size` bytes. False if they hold no instruction, or Zydis cannot run. */
 bool decode_instruction(const uint8_t *code, size_t size, struct instruction *instruction);

@@ -131,6 +131,18 @@ static bool makes_thread(long number)
 	return number == SYS_clone || number == SYS_clone3;
 }
 
+/* glibc's `mov $number, %eax; syscall`, which start-up must patch without the decoder. */
+static bool is_usual_clone(const struct site *site, struct span function)
+{
+	const uint8_t *load = (const uint8_t *)site->address - LOAD_EAX_LENGTH;
+	const uint8_t usual[] = { LOAD_EAX, site->number, site->number >> 8, 0, 0, 0x0f, 0x05 };
+	enum { REX = 4 };
+
+	return makes_thread(site->number) && is_in_libc(site->address) &&
+	       (uintptr_t)load > function.start && load[-1] >> 4 != REX &&
+	       !memcmp(load, usual, sizeof(usual)) && code_can_replace((uintptr_t)load);
+}
+
 static bool try_patch(struct site *site)
 {
 	/* These return on another stack, so passing them through needs the real instruction. */
@@ -141,8 +153,14 @@ static bool try_patch(struct site *site)
 	uintptr_t jump = site->jump;
 
 	if (!object_find(site->address, &object) ||
-	    !find_function(&object, site->address, &function) ||
-	    !plan_is_site(function, site->address))
+	    !find_function(&object, site->address, &function))
+		return false;
+	if (is_usual_clone(site, function)) {
+		site->jump = site->address - LOAD_EAX_LENGTH;
+		site->detour = (struct detour){ site->jump, 1, { LOAD_EAX_LENGTH } };
+		return install(site);
+	}
+	if (!plan_is_site(function, site->address))
 		return false;
 	/* A withdrawal leaves the island, on which a thread may be standing. */
 	bool has_island = LOAD(&site->has_trampoline, relaxed) && !site->detour.count &&
@@ -210,7 +228,7 @@ void patch_trapped_site(uintptr_t site, long number)
 	}
 }
 
-/* Patches the first `mov $number, %eax; syscall` in a range; the decoder confirms the match. */
+/* Patches the first `mov $number, %eax; syscall` in a range. */
 static bool patch_first(uintptr_t start, uintptr_t end, uint32_t number)
 {
 	uint64_t wanted = 0xb8 | (uint64_t)number << 8 | 0x050fUL << 40, found;

@@ -27,7 +27,8 @@ const char *patch_thread_creation(void);
 /* A tracer can swallow a trap, and the call is then skipped. The return from a signal handler keeps
  * trapping, since unwinders know its bytes, so the padding behind it jumps back for another try. */
 void patch_restorer(uintptr_t restorer);
-/* Counts a trap and tries to prevent the next. Runs in the SIGSYS handler, and never waits. */
+/* Counts a trap and tries to prevent the next. Runs in the SIGSYS handler, and never waits.
+ * FS must point to something readable. */
 void patch_trapped_site(uintptr_t site, long number);
 
 /* Put these round a call that may protect, replace, move or discard the pages of a range. No site

@@ -23,3 +23,6 @@ test('dormancy', system_python, args: [files('dormancy.py'), weft, libweft, star
   suite: 'compat', timeout: 300)
 test('messages', system_python, args: [files('messages.py'), weft, start_subject],
   depends: libweft, suite: 'compat', timeout: 300)
+test('decoder', system_python,
+  args: [files('decoder.py'), weft, executable('own_site', 'own_site.c', kwargs: compat_case)],
+  depends: libweft, suite: 'compat', timeout: 300)
