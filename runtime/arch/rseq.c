@@ -9,7 +9,8 @@
 
 enum { ORIGINAL_BYTES = 32, SIGNATURE = 0x53053053 };
 
-/* From glibc 2.35 on. */
+/* From glibc 2.35 on. The loader would insist on their version, weak as they are. */
+__asm__(".symver __rseq_offset, __rseq_offset@; .symver __rseq_size, __rseq_size@");
 extern const ptrdiff_t libc_rseq_offset __asm__("__rseq_offset") __attribute__((weak));
 extern unsigned libc_rseq_size __asm__("__rseq_size") __attribute__((weak));
 

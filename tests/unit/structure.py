@@ -40,6 +40,10 @@ class Structure(unittest.TestCase):
         self.assertRegex(dynamic, r"\(SONAME\).*\[libweft\.so\.0\]")
         self.assertRegex(dynamic, r"\(FLAGS_1\).*NOW NODELETE INITFIRST")
 
+    def test_it_asks_for_nothing_newer_than_the_oldest_glibc(self):
+        versions = re.findall(r"Name: GLIBC_2\.(\d+)", describe("readelf", "--version-info"))
+        self.assertLessEqual(max(map(int, versions)), 34)
+
     def test_it_asks_for_little_tls_and_no_executable_stack(self):
         segments = {fields[0]: fields for line in describe("readelf", "-lW").splitlines()
                     if (fields := line.split())}
