@@ -32,7 +32,7 @@ static void check_variables(const struct argp_state *state)
 	     spec++) {
 		const char *value = getenv(spec->variable);
 
-		if (value && *value && !option_parse(spec, value, &options))
+		if (!option_is_unset(value) && !option_parse(spec, value, &options))
 			argp_error(state, "bad %s '%s': expected %s", spec->variable, value,
 				   spec->expected);
 	}
@@ -112,9 +112,8 @@ static bool find_library(char path[PATH_MAX])
 	return false;
 }
 
-/* Comes after what is preloaded already, which may need to be first (a sanitizer) or wrap the same
- * symbols. A second copy of the runtime would fight the first, so any other is dropped. */
-static void append_to_preload(const char *library)
+/* The entries of LD_PRELOAD but for copies of the runtime, each with a colon after it. */
+static char *other_preloads(void)
 {
 	char *old = printed("%s", getenv("LD_PRELOAD") ?: ""), *rest = old,
 	     *list = printed("%s", "");
@@ -127,12 +126,32 @@ static void append_to_preload(const char *library)
 		free(list);
 		list = longer;
 	}
-	char *whole = printed("%s%s", list, library);
+	free(old);
+	return list;
+}
+
+/* Comes after what is preloaded already, which may need to be first (a sanitizer) or wrap the same
+ * symbols. A second copy of the runtime would fight the first, so any other is dropped. */
+static void append_to_preload(const char *library)
+{
+	char *list = other_preloads(), *whole = printed("%s%s", list, library);
 
 	set_variable("LD_PRELOAD", whole);
 	free(whole);
 	free(list);
-	free(old);
+}
+
+void drop_preloaded_runtime(void)
+{
+	char *list = other_preloads();
+
+	if (*list) {
+		*strrchr(list, ':') = '\0';
+		set_variable("LD_PRELOAD", list);
+	} else {
+		unsetenv("LD_PRELOAD");
+	}
+	free(list);
 }
 
 static bool preload_runtime(void)

@@ -10,6 +10,9 @@ enum { EXIT_CANNOT_LAUNCH = 125, EXIT_CANNOT_EXECUTE = 126, EXIT_NOT_FOUND = 127
  * that the environment brings, and sets the option's WEFT_* variable. */
 const struct argp *launch_options(void);
 
+/* Takes the runtime out of LD_PRELOAD, and leaves the other libraries. */
+void drop_preloaded_runtime(void);
+
 /* Replaces this process with `command`, which ends with NULL, and preloads the runtime.
  * Returns only on failure, having said why, with the status to exit with. */
 int launch(char **command);

@@ -41,9 +41,14 @@ static inline unsigned mask_count(const struct cpu_mask *mask)
 	return count;
 }
 
+static inline bool mask_is_blank(char c)
+{
+	return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
 static inline const char *mask_skip_blanks(const char *text)
 {
-	while (*text == ' ' || *text == '\t' || *text == '\n')
+	while (mask_is_blank(*text))
 		text++;
 	return text;
 }

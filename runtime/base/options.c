@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-enum { LONGEST_VALUE = 1024 };
+enum { LONGEST_WORDS = 1024 };
 
 struct options options;
 
@@ -175,23 +175,22 @@ const struct option_spec option_specs[] = {
 };
 const size_t option_count = ARRAY_SIZE(option_specs);
 
-static bool is_blank(char c)
+bool option_is_unset(const char *value)
 {
-	return c == ' ' || (c >= '\t' && c <= '\r');
+	return !value || !*mask_skip_blanks(value);
 }
 
 bool option_parse(const struct option_spec *spec, const char *value, struct options *into)
 {
-	char plain[LONGEST_VALUE];
+	char plain[LONGEST_WORDS];
 
-	while (is_blank(*value))
-		value++;
+	value = mask_skip_blanks(value);
 	size_t length = strlen(value);
 
-	while (length && is_blank(value[length - 1]))
+	while (length && mask_is_blank(value[length - 1]))
 		length--;
-	if (length >= sizeof(plain))
-		return false;
+	if (length >= sizeof(plain)) /* only a list is so long, and it needs no tidying */
+		return spec->parse(value, into);
 	for (size_t i = 0; i < length; i++)
 		plain[i] = (char)(value[i] >= 'A' && value[i] <= 'Z' ? value[i] - 'A' + 'a' :
 								       value[i]);
@@ -216,7 +215,20 @@ void options_import(char **environment)
 	     spec++) {
 		const char *value = environment_find(environment, spec->variable);
 
-		if (value && *value && !option_parse(spec, value, &options))
+		if (!option_is_unset(value) && !option_parse(spec, value, &options))
 			say("ignoring %s='%s': expected %s", spec->variable, value, spec->expected);
+	}
+}
+
+/* The entries stay, since some programs find the auxiliary vector by counting them. */
+void options_retire_relative(char **environment)
+{
+	static char no_cpus[] = "WEFT_CPUS=", no_nodes[] = "WEFT_NODES=";
+
+	for (; environment && *environment; environment++) {
+		if (options.cpus.relative && text_after(*environment, no_cpus))
+			*environment = no_cpus;
+		if (options.nodes.relative && text_after(*environment, no_nodes))
+			*environment = no_nodes;
 	}
 }

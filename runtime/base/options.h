@@ -57,9 +57,14 @@ static inline const char *policy_name(void)
 	return policy_names[policy <= POLICY_KERNEL ? policy : POLICY_AUTOMATIC];
 }
 
+/* A variable that is missing, empty or blank. */
+bool option_is_unset(const char *value);
 /* Leaves `into` alone if the value is wrong. */
 bool option_parse(const struct option_spec *spec, const char *value, struct options *into);
 /* Reads the WEFT_* variables. A wrong value gets a warning and keeps its default. */
 void options_import(char **environment);
+/* Empties the lists that count from the CPUs or nodes allowed now, once they have narrowed those.
+ */
+void options_retire_relative(char **environment);
 /* The value of a variable, or NULL. */
 const char *environment_find(char **environment, const char *name);

@@ -26,12 +26,14 @@ static void note_launch(char **environment)
 }
 
 /* Before the program can ask how many CPUs it has. */
-static void confine(void)
+static void confine(char **environment)
 {
 	char error[PLACEMENT_ERROR_BYTES];
 
 	if (!placement_confine(&options, error))
 		say("ignoring WEFT_CPUS and WEFT_NODES: %s", error);
+	else
+		options_retire_relative(environment);
 }
 
 __attribute__((constructor)) static void
@@ -47,7 +49,7 @@ start(int argc __attribute__((unused)), char **argv __attribute__((unused)), cha
 	if (!getauxval(AT_SECURE)) {
 		options_import(environment);
 		note_launch(environment);
-		confine();
+		confine(environment);
 	}
 	patch_hooks = (struct patch_hooks){ arch_entry_narrow, arch_entry_wide };
 	arch_hooks.dormant_clone = activate_at_clone;

@@ -48,6 +48,19 @@ class Placement(Case):
         preloaded = run("nproc", env={"LD_PRELOAD": LIBRARY, "WEFT_CPUS": "+0"})
         self.assertEqual((preloaded.stdout, preloaded.stderr), ("1\n", ""))
 
+    @unittest.skipUnless(len(CPUS) > 1, "needs two CPUs")
+    def test_a_relative_list_is_applied_once(self):
+        for cpus, count in ("+1", 1), ("!+0", len(CPUS) - 1):
+            result = run("sh", "-c", "env env nproc",
+                         env={"LD_PRELOAD": LIBRARY, "WEFT_CPUS": cpus})
+            self.assertEqual((result.stdout, result.stderr), (f"{count}\n", ""))
+
+    def test_a_list_may_be_long_and_a_variable_blank(self):
+        settings = {"WEFT_CPUS": f"{CPUS[0]}, " * 5000 + f"{CPUS[0]}\r\n", "WEFT_IO": " \t"}
+        for result in (run(WEFT, "run", "nproc", env=settings),
+                       run("nproc", env={"LD_PRELOAD": LIBRARY, **settings})):
+            self.assertEqual((result.stdout, result.stderr), ("1\n", ""))
+
     def test_what_is_not_there_is_refused(self):
         for command in (["run", "--cpus", "4095", "true"], ["doctor", "--cpus", "4095"]):
             result = run("taskset", "-c", CPUS[0], WEFT, *command)

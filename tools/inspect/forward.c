@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "../command.h"
+#include "../launch.h"
 #include "inspect/paths.h"
 
 /* Looks relative to the executable: first as in the build tree, then as installed. */
@@ -48,6 +49,8 @@ int forward(int argc, char **argv)
 {
 	char **words = forward_words(argc, argv);
 
+	/* The tools measure kernel threads, and start commands on them. */
+	drop_preloaded_runtime();
 	execv(words[0], words);
 	error(0, errno, "cannot run %s", words[0]);
 	free(words);
@@ -57,6 +60,6 @@ int forward(int argc, char **argv)
 COMMAND(advise, "say whether weft would help a running process", forward);
 COMMAND(dump, "print every thread's stack, and name deadlocks", forward);
 COMMAND(set, "change the policy of a running process", forward);
-COMMAND(stat, "print a process's counters and scheduling latency", forward);
+COMMAND(stat, "print a service's counters and scheduling latency", forward);
 COMMAND(top, "watch carriers and threads live", forward);
 COMMAND(trace, "trace latency, switches, waits and stalls with eBPF", forward);
