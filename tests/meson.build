@@ -6,6 +6,7 @@ mariadb_programs = ['mariadbd', 'mariadb', 'mariadb-install-db', 'sysbench']
 needs = {
   'apache': ['apache2'],
   'cpython': ['test.libregrtest'],
+  'crash': ['eu-stack', 'gdb'],
   'cxx_exceptions': ['C++'],
   'durability': mariadb_programs,
   'gdb': ['gdb'],

@@ -88,6 +88,10 @@ long arch_call_on_stack(void **from, void *top, long (*function)(void *), void *
 __attribute__((noreturn)) void arch_move_to_stack(void *top, void (*function)(void *),
 						  void *argument);
 
+/* Calls function(argument) for good. To an unwinder the context is its caller. */
+__attribute__((noreturn)) void arch_call_beneath(const struct context *context,
+						 void (*function)(void *), void *argument);
+
 /* Makes a clone or clone3 call whose child runs child(argument), on `stack` if not NULL. */
 long arch_clone(long number, const long args[6], void (*child)(void *), void *argument,
 		void *stack);

@@ -14,21 +14,6 @@
 	.cfi_register %rip, %r11
 .endm
 
-/* The caller's registers are in the context at rbx (DW_CFA_expression, DW_OP_breg3). */
-.macro cfi_saved dwarf_register, offset
-	.cfi_escape 0x10, \dwarf_register, 3, 0x73, (\offset & 0x7f) | 0x80, \offset >> 7
-.endm
-.macro cfi_in_context
-	.cfi_escape 0x0f, 4, 0x73, CONTEXT_RSP | 0x80, 0, 0x06
-	cfi_saved 16, CONTEXT_RIP
-	cfi_saved 3, CONTEXT_RBX
-	cfi_saved 6, CONTEXT_RBP
-	cfi_saved 12, CONTEXT_R12
-	cfi_saved 13, CONTEXT_R13
-	cfi_saved 14, CONTEXT_R14
-	cfi_saved 15, CONTEXT_R15
-.endm
-
 .macro save_registers to
 	mov %rdi, CONTEXT_RDI(\to)
 	mov %rsi, CONTEXT_RSI(\to)

@@ -50,6 +50,17 @@ function arch_move_to_stack
 	ud2
 end arch_move_to_stack
 
+/* Only above a signal frame does gdb follow a caller whose stack lies below its callee's. */
+function arch_call_beneath
+	.cfi_signal_frame
+	mov %rdi, %rbx
+	cfi_in_context
+	and $-16, %rsp
+	mov %rdx, %rdi
+	call *%rsi
+	ud2
+end arch_call_beneath
+
 function arch_clone
 	push_callee_saved
 	mov %rdx, %rbx

@@ -1,3 +1,3 @@
 runtime_sources += files(
-  'clock.c', 'fence.c', 'lock.c', 'memory.c', 'options.c', 'slab.c', 'text.c', 'wheel.c',
+  'cause.c', 'clock.c', 'fence.c', 'lock.c', 'memory.c', 'options.c', 'slab.c', 'text.c', 'wheel.c',
 )

@@ -28,11 +28,11 @@
 
 enum { EXIT_CANNOT_RUN = 125 };
 
-static bool declined;
+const char *decline_reason;
 
 bool has_declined(void)
 {
-	return declined;
+	return decline_reason;
 }
 
 void stay_dormant(const char *reason, long error)
@@ -45,7 +45,7 @@ void stay_dormant(const char *reason, long error)
 	    reason, detail);
 	if (options.require)
 		sys(SYS_exit_group, EXIT_CANNOT_RUN);
-	declined = true;
+	decline_reason = reason;
 }
 
 static long promote_for_unknown_call(struct thread *self)
@@ -277,7 +277,7 @@ void activate_at_clone(struct context *caller)
 	struct clone_request request;
 	void *back;
 
-	if (declined || last_departure == DEPARTURE_FOR_GOOD ||
+	if (has_declined() || last_departure == DEPARTURE_FOR_GOOD ||
 	    clone_parse(caller, caller->result, &request, read_trusted) ||
 	    !(request.flags & CLONE_THREAD))
 		return;

@@ -8,3 +8,5 @@ void activate_at_clone(struct context *caller);
 /* Says why weft stays dormant, once; with the `require` option, ends the process. */
 void stay_dormant(const char *reason, long error);
 bool has_declined(void);
+/* The reason given to stay_dormant(), which tools read. NULL if there is none. */
+extern const char *decline_reason;

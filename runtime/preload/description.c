@@ -1,8 +1,11 @@
 #include "preload/description.h"
 
+#include "arch/patch/sites.h"
 #include "base/options.h"
+#include "preload/activate.h"
 #include "sched/carrier.h"
 #include "sched/trace.h"
+#include "syscall/thread/last_thread.h"
 
 #define ADDRESS(name, object)                        \
 	{                                            \
@@ -23,6 +26,9 @@ _Static_assert(sizeof(options.policy) == sizeof(uint32_t), "tools write four byt
 EXPORTED const struct description_entry weft_description[] = {
 	{ DESCRIPTION_MAGIC, DESCRIPTION_VERSION },
 	ADDRESS("active", &arch_active),
+	ADDRESS("decline_reason", &decline_reason), /* a pointer to text, or NULL */
+	ADDRESS("departure", &last_departure),
+	{ "departure.for_good", DEPARTURE_FOR_GOOD },
 	ADDRESS("policy", &options.policy),
 	ADDRESS("first_kthread", &kthread_records),
 	ADDRESS("chunk_count", &thread_records.chunk_count),
@@ -55,6 +61,11 @@ EXPORTED const struct description_entry weft_description[] = {
 	/* The program's registers, valid unless `kthread.program` is set on the thread's carrier.
 	 */
 	CONTEXT_REGISTERS(REGISTER),
+	REGISTER("eflags", flags),
+	/* Valid while the thread is on no carrier, unless `thread.saved_wide` is set. */
+	FIELD("thread.xmm", thread, context.xmm),
+	FIELD("thread.mxcsr", thread, context.mxcsr),
+	FIELD("thread.saved_wide", thread, context.saved_wide),
 
 	/* A kernel thread's GS base is its record. */
 	FIELD("kthread.next", kthread, older),
@@ -63,6 +74,10 @@ EXPORTED const struct description_entry weft_description[] = {
 	FIELD("kthread.current", kthread, current),
 	FIELD("kthread.carrier", kthread, carrier),
 	FIELD("kthread.leased_to", kthread, lease.thread),
+	/* A reason is a position among the `counter.` entries. base/cause.h has the rest. */
+	FIELD("kthread.lease_reason", kthread, lease.reason),
+	FIELD("kthread.cause", kthread, promotion.cause),
+	FIELD("kthread.dismissed", kthread, promotion.ended),
 	FIELD("kthread.cpu_mark_ticks", kthread, cpu_mark.ticks),
 	FIELD("kthread.cpu_mark_ns", kthread, cpu_mark.time),
 	FIELD("kthread.node", kthread, node),
@@ -84,11 +99,21 @@ EXPORTED const struct description_entry weft_description[] = {
 	FIELD("carrier.index", carrier, index),
 
 	FIELD("carrier.holder", carrier, holder),
+	FIELD("carrier.first_holder", carrier, first_holder),
 	FIELD("carrier.run_next", carrier, run_next),
 	FIELD("carrier.queue_head", carrier, queue.head),
 	FIELD("carrier.queue_tail", carrier, queue.tail),
 	FIELD("node.ready_length", node, ready.length),
 	FIELD("node.hogs_length", node, hogs.length),
+
+	/* Syscall instructions that have trapped. An unused record has address 0. */
+	ADDRESS("traps", &patch_traps),
+	ADDRESS("sites", site_records),
+	ADDRESS("site_count", &site_record_count),
+	{ "site.size", sizeof(struct site) },
+	FIELD("site.address", site, address),
+	FIELD("site.number", site, number),
+	FIELD("site.traps", site, traps),
 
 	{ "reason.new", REASON_NEW },
 	{ "reason.yield", REASON_YIELD },

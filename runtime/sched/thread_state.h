@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arch/rseq.h"
+#include "base/cause.h"
 #include "base/list.h"
 #include "base/sys.h"
 
@@ -46,6 +47,7 @@ struct promotion {
 	_Atomic pid_t id;		 /* of the thread that it is for */
 	struct thread *_Atomic runnable; /* that thread, once it can go on */
 	_Atomic bool ended;
+	struct cause cause;
 	int64_t wake_at; /* stands in for its timer; 0 if it has none */
 	bool named;
 	bool has_own_state;

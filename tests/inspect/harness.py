@@ -6,9 +6,11 @@ import sys
 import time
 import unittest
 import unittest.mock
+from pathlib import Path
 from subprocess import PIPE
 
 WEFT, LOAD = os.path.abspath(os.environ["WEFT"]), os.path.abspath(os.environ["LOAD"])
+INCIDENTS = os.path.join(os.path.dirname(LOAD), "incidents")
 PATIENCE = 120
 SKIPPED = 77
 # Root without its capabilities is an ordinary user who can still reach the build folder.
@@ -43,6 +45,26 @@ class Case(unittest.TestCase):
                           env={**os.environ, **environment})
         self.assertEqual(load.stdout.readline(), f"ready {load.pid}\n")
         return load
+
+    def incident(self, name, amount, native=False, prefix=(), folder=None, program=INCIDENTS,
+                 **environment):
+        """Likewise, one of incidents.c."""
+        launcher = [] if native else [WEFT, "run", "--require", "--carriers=2", "--"]
+        load = self.spawn([*prefix, *launcher, program, name, amount], stdin=PIPE, stdout=PIPE,
+                          cwd=folder, env={**os.environ, **environment})
+        self.assertEqual(load.stdout.readline(), f"ready {load.pid}\n")
+        return load
+
+    def contained(self, name, amount):
+        """The pid, from outside, of a load that is the first of its own pid namespace."""
+        outer = self.spawn(["unshare", "--pid", "--kill-child", "--mount-proc", WEFT, "run",
+                            "--require", "--carriers=2", LOAD, name, amount],
+                           stdin=PIPE, stdout=PIPE)
+        self.assertEqual(outer.stdout.readline(), "ready 1\n")
+        return int(Path(f"/proc/{outer.pid}/task/{outer.pid}/children").read_text())
+
+    def watch(self, *words):
+        return self.spawn([WEFT, *words], stdout=PIPE, stderr=PIPE)
 
     def go(self, load):
         """Runs the load, and returns what it measured."""

@@ -1,6 +1,7 @@
 inspect_load = executable('load', 'load.c',
   include_directories: runtime_includes,
   dependencies: dependency('threads'))
+inspect_incidents = executable('incidents', 'incidents.c', dependencies: dependency('threads'))
 inspect_steps = executable('steps', 'steps.c', dependencies: dependency('threads'))
 inspect_environment = {
   'WEFT': weft.full_path(),
@@ -11,14 +12,14 @@ inspect_environment = {
   'PYTHONDONTWRITEBYTECODE': '1',
 }
 
-foreach name : ['tools', 'names', 'steps', 'gdb'] + (has_bpf ? ['trace'] : [])
+foreach name : ['tools', 'service', 'crash', 'names', 'steps', 'gdb'] + (has_bpf ? ['trace'] : [])
   if name in left_out
     continue
   endif
   test(name, system_python,
     args: files('test_@0@.py'.format(name)),
     env: inspect_environment,
-    depends: [libweft, weft, weft_inspect, inspect_load, inspect_steps],
+    depends: [libweft, weft, weft_inspect, inspect_load, inspect_incidents, inspect_steps],
     suite: 'inspect',
     timeout: 400)
 endforeach

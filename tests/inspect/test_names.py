@@ -94,7 +94,7 @@ class Commands(Promises):
 
     def test_metrics(self):
         """The docs show all of them, by a pattern."""
-        text = self.output("stat", "--prometheus", "-p", self.start("crowd", 1).pid)
+        text = self.output("stat", "--prometheus", "-p", self.incident("holders", 1).pid)
         metrics = set(re.findall(r"(?m)(?<=^# TYPE )\w+|\w+(?==\")", text))
         self.holds("metrics", metrics, shown=metrics)
 

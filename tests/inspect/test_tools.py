@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import tempfile
 import unittest
+from pathlib import Path
 from subprocess import PIPE
 
 from harness import CROWD_NAME, PATIENCE, UNPRIVILEGED, WEFT, Case, functions, main, weft
@@ -243,6 +244,15 @@ class Top(Case):
 
 
 class Advise(Case):
+    def test_the_tools_themselves_run_on_kernel_threads(self):
+        """Or they would time weft's switch for the kernel's, and --native would not be."""
+        stat = self.spawn([WEFT, "stat", "-p", self.start("crowd", 1).pid, "20ms"], stdout=PIPE,
+                          env={**os.environ, "LD_PRELOAD": f"libm.so.6 {os.environ['LIBRARY']}"})
+        stat.stdout.readline()
+        self.assertNotIn("libweft", Path(f"/proc/{stat.pid}/maps").read_text())
+        self.assertIn("LD_PRELOAD=libm.so.6",
+                      Path(f"/proc/{stat.pid}/environ").read_text().split("\0"))
+
     def test_yes_to_a_process_that_only_switches(self):
         load = self.start("hand-offs", 1 << 40, native=True)
         print(file=load.stdin, flush=True)

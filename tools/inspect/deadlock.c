@@ -39,7 +39,7 @@ static void link_threads(const struct target *target, const GPtrArray *threads)
 		g_hash_table_insert(by_id, GINT_TO_POINTER(t->view.id), t);
 		g_hash_table_insert(by_exit_word, (void *)t->view.clear_id_at, t);
 		if (t->view.promoted && t->view.carrier) /* shared locks hold its kernel id */
-			g_hash_table_insert(by_id, GINT_TO_POINTER(t->view.carrier->tid), t);
+			g_hash_table_insert(by_id, GINT_TO_POINTER(t->view.carrier->inner_tid), t);
 	}
 	for (unsigned i = 0; i < threads->len; i++) {
 		struct dumped_thread *t = threads->pdata[i];

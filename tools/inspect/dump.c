@@ -15,16 +15,17 @@ struct group {
 struct dump {
 	struct target *target;
 	struct snapshot *snapshot;
+	struct unwinder *unwinder;
 	GPtrArray *threads, *groups, *deadlocks;
 	GHashTable *group_by_frames;
 };
 
-static GPtrArray *unwind_registers(struct target *target, const uint64_t registers[REGISTER_COUNT])
+static GPtrArray *unwind_registers(struct dump *dump, const uint64_t registers[REGISTER_COUNT])
 {
 	struct stack stack = { 0 };
 
 	memcpy(stack.registers, registers, sizeof(stack.registers));
-	return unwind(target->unwinder, &stack);
+	return unwind(dump->unwinder, &stack);
 }
 
 static bool is_in_runtime(const struct frame *frame)
@@ -41,14 +42,14 @@ static GPtrArray *unwind_stopped(struct dump *dump, struct thread_view *t,
 						r->r12, r->r13, r->r14, r->r15, r->rip };
 
 	if (t->activity == RUNNING) {
-		GPtrArray *frames = unwind_registers(dump->target, live);
+		GPtrArray *frames = unwind_registers(dump, live);
 
 		/* On its way out, the runtime has no caller, but the saved registers still hold. */
 		if (frames->len > 1 || !is_in_runtime(frames->pdata[0]))
 			return frames;
 		g_ptr_array_unref(frames);
 	}
-	return unwind_registers(dump->target, t->registers);
+	return unwind_registers(dump, t->registers);
 }
 
 /* Stops a carrier for as long as it takes to unwind. NULL if that fails, or the thread has gone. */
@@ -83,7 +84,7 @@ static GPtrArray *unwind_saved(struct dump *dump, const struct thread_view *t)
 	bool in_call = t->activity == IN_SYSCALL;
 	/* A thread that repeats a call has the same registers each time, but not in between. */
 	uint64_t events = in_call ? carrier_events(dump->target, t->carrier) : 0;
-	GPtrArray *frames = unwind_registers(dump->target, t->registers);
+	GPtrArray *frames = unwind_registers(dump, t->registers);
 	bool whole = !in_call ?
 			     thread_is_unchanged(dump->target, t) :
 			     thread_refresh(dump->target, dump->snapshot, &after) &&
@@ -281,6 +282,7 @@ int dump_main(int argc, char **argv)
 	argp_parse(&parser, argc, argv, 0, NULL, &arguments);
 	struct dump dump = {
 		.target = target_open(arguments.pid),
+		.unwinder = unwinder_new(arguments.pid),
 		.threads = g_ptr_array_new(),
 		.groups = g_ptr_array_new(),
 		.group_by_frames = g_hash_table_new(frames_hash, frames_equal),

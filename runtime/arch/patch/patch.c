@@ -22,7 +22,7 @@ struct patch_hooks patch_hooks;
 LOCK(patch) patch_lock;
 /* Those to libc are counted apart: where threads keep unmapping memory, the others never end. */
 static PER_ACTIVATION _Atomic unsigned changes_under_way, changes_to_libc;
-static _Atomic uint64_t trap_count;
+_Atomic uint64_t patch_traps;
 static struct object libc;
 
 /* A thread may yet resume after a detour's jump, so the code there is live too. */
@@ -220,7 +220,7 @@ static bool patch_locked(uintptr_t address, long number)
 
 void patch_trapped_site(uintptr_t site, long number)
 {
-	if (FETCH(add, &trap_count, 1, relaxed) < TRAPS_BEFORE_PATCHING_LIBC && is_in_libc(site))
+	if (FETCH(add, &patch_traps, 1, relaxed) < TRAPS_BEFORE_PATCHING_LIBC && is_in_libc(site))
 		return;
 	if (lock_try(&patch_lock)) {
 		patch_locked(site, number);
@@ -368,9 +368,4 @@ unsigned patch_report(void (*each)(const struct site_report *, void *), void *da
 	}
 	unlock(&patch_lock);
 	return patched;
-}
-
-uint64_t patch_trap_count(void)
-{
-	return LOAD(&trap_count, relaxed);
 }

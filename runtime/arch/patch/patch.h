@@ -45,4 +45,4 @@ uintptr_t patch_resume_address(uintptr_t address);
 bool patch_is_libc_wrapper(uintptr_t address);
 /* Calls `each` for every site that still traps. Returns how many sites are patched. */
 unsigned patch_report(void (*each)(const struct site_report *site, void *data), void *data);
-uint64_t patch_trap_count(void);
+extern _Atomic uint64_t patch_traps;

@@ -4,8 +4,8 @@
 
 enum { MOST_SITES = 2048 };
 
-static struct site records[MOST_SITES];
-static _Atomic size_t record_count;
+struct site site_records[MOST_SITES];
+_Atomic size_t site_record_count;
 static uint16_t sorted[MOST_SITES]; /* indexes of the records in use */
 static size_t used_count;
 
@@ -16,7 +16,7 @@ static size_t rank_of(uintptr_t address)
 	while (low < high) {
 		size_t middle = (low + high) / 2;
 
-		if (records[sorted[middle]].address < address)
+		if (site_records[sorted[middle]].address < address)
 			low = middle + 1;
 		else
 			high = middle;
@@ -28,7 +28,7 @@ struct site *site_from(uintptr_t address)
 {
 	size_t rank = rank_of(address);
 
-	return rank < used_count ? &records[sorted[rank]] : NULL;
+	return rank < used_count ? &site_records[sorted[rank]] : NULL;
 }
 
 void site_drop(struct site *site)
@@ -41,18 +41,18 @@ void site_drop(struct site *site)
 
 static struct site *find_unused(uintptr_t address)
 {
-	size_t count = LOAD(&record_count, relaxed);
+	size_t count = LOAD(&site_record_count, relaxed);
 	struct site *spare = NULL;
 
-	for (struct site *s = records; s < records + count; s++) {
+	for (struct site *s = site_records; s < site_records + count; s++) {
 		if (!s->address && (!s->slot || code_is_near(s->slot, address)))
 			return s;
 		if (!LOAD(&s->has_trampoline, relaxed))
 			spare = s;
 	}
 	if (count < MOST_SITES) {
-		STORE(&record_count, count + 1, relaxed);
-		return &records[count];
+		STORE(&site_record_count, count + 1, relaxed);
+		return &site_records[count];
 	}
 	/* Generated code can have any number of sites. Their records only count traps. */
 	if (spare && spare->address)
@@ -74,13 +74,13 @@ struct site *site_for(uintptr_t address)
 	size_t rank = rank_of(address);
 
 	memmove(&sorted[rank + 1], &sorted[rank], (used_count++ - rank) * sizeof(*sorted));
-	sorted[rank] = site - records;
+	sorted[rank] = site - site_records;
 	site->address = address;
 	return site;
 }
 
 struct site *sites_all(size_t *count)
 {
-	*count = LOAD(&record_count, relaxed);
-	return records;
+	*count = LOAD(&site_record_count, relaxed);
+	return site_records;
 }

@@ -19,6 +19,10 @@ struct site {
 	uint64_t traps;
 };
 
+/* For preload/description.c. */
+extern struct site site_records[];
+extern _Atomic size_t site_record_count;
+
 /* The site's record, new if need be. NULL if every record belongs to a patch. */
 struct site *site_for(uintptr_t address);
 /* The first site at or above the address, or NULL. */

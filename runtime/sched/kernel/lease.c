@@ -1,8 +1,17 @@
 #include "sched/kernel/lease.h"
 
 #include "numa/topology.h"
+#include "sched/kernel/census.h"
 #include "sched/kernel/policy.h"
 #include "sched/kernel/supply.h"
+
+/* The thread mostly arrives in a call that it began elsewhere, which a debugger is to see. */
+static void run_leased(struct kthread *self)
+{
+	struct thread *t = self->supply.data;
+
+	arch_call_beneath(&t->context, (void (*)(void *))supply_run_threads, self);
+}
 
 bool lease_begin(struct kthread *self, struct thread *t, enum counter reason)
 {
@@ -26,7 +35,8 @@ bool lease_begin(struct kthread *self, struct thread *t, enum counter reason)
 	if (stays)
 		topology_unpin(0);
 	else
-		supply_assign(k, supply_run_threads, NULL);
+		supply_assign(k, run_leased, t);
+	census_note_holder();
 	return true;
 }
 

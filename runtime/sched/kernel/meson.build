@@ -1,4 +1,4 @@
 runtime_sources += files(
-  'ids.c', 'keeper.c', 'killed.c', 'lease.c', 'limits.c', 'monitor.c', 'policy.c',
+  'census.c', 'ids.c', 'keeper.c', 'killed.c', 'lease.c', 'limits.c', 'monitor.c', 'policy.c',
   'promote.c', 'review.c', 'roster.c', 'supply.c',
 )

@@ -1,6 +1,7 @@
 #include "sched/kernel/promote.h"
 
 #include "numa/topology.h"
+#include "sched/kernel/census.h"
 #include "sched/kernel/ids.h"
 #include "sched/kernel/keeper.h"
 #include "sched/kernel/lease.h"
@@ -86,11 +87,19 @@ long thread_promote_by_id(struct thread *self, pid_t id, enum counter reason)
 	if (reason == COUNT_PROMOTED_PRIORITY)
 		STORE(&p->has_priority, true, relaxed);
 	/* These change state that clone hands on. */
-	p->has_own_state |= reason == COUNT_PROMOTED_NAMESPACE ||
+	bool is_own_state = reason == COUNT_PROMOTED_NAMESPACE ||
 			    reason == COUNT_PROMOTED_SECURITY || reason == COUNT_PROMOTED_PRIORITY;
+	bool is_new = !p->cause.reason;
+
+	/* The cause is what its children would be promoted for, if anything. */
+	if (is_new || (!p->has_own_state && (is_own_state || reason == COUNT_PROMOTED_AFFINITY)))
+		p->cause = cause_of_call(self, reason);
+	p->has_own_state |= is_own_state;
 	p->was_placed |= reason == COUNT_PROMOTED_AFFINITY;
 	result = LOAD(&k->tid, relaxed);
 	unlock(&t->lock);
+	if (is_new)
+		census_note_holder();
 	if (t == self && k != kthread_self())
 		thread_suspend(self, STEP_MOVE);
 	return result;
@@ -133,6 +142,18 @@ bool thread_has_own_state(struct thread *t)
 	return p && (p->has_own_state || (p->was_placed && is_placed_apart()));
 }
 
+static struct cause cause_for_child(struct thread *creator)
+{
+	const struct promotion *p = promotion_of(creator);
+
+	if (!p || !(p->has_own_state || p->was_placed)) /* it is for the flags of the call */
+		return cause_of_call(creator, COUNT_PROMOTED_INHERITED);
+	struct cause cause = p->cause;
+
+	cause.inherited = true;
+	return cause;
+}
+
 long thread_promote_child(struct thread *child)
 {
 	struct kthread *k = kthread_new(KTHREAD_PROMOTED);
@@ -140,6 +161,7 @@ long thread_promote_child(struct thread *child)
 	if (!k)
 		return -EAGAIN;
 	k->promotion.has_own_state = true;
+	k->promotion.cause = cause_for_child(thread_self());
 	STORE(&k->promotion.has_priority, true, relaxed);
 	STORE(&k->promotion.id, LOAD(&child->id, relaxed), relaxed);
 	k->node = child->place.home;
@@ -148,6 +170,7 @@ long thread_promote_child(struct thread *child)
 	STORE(&k->promotion.holds_rights, LOAD(&k->lineage, relaxed) != NULL, release);
 	STORE(&child->place.own_kthread, k, release);
 	count(COUNT_PROMOTED_INHERITED);
+	census_note_holder();
 	return 0;
 }
 

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "io/ring.h"
 #include "numa/topology.h"
+#include "sched/kernel/census.h"
 
 static const struct {
 	const char *group, *key;
@@ -43,7 +44,9 @@ void stats_print(void)
 					      names[end].key, counter_total(end));
 		say("%s%s", names[first].group, line);
 	}
+	census_print();
 	unsigned patched = patch_report(print_site, &trapping);
 
-	say("sites patched=%u trapping=%u traps=%lu", patched, trapping, patch_trap_count());
+	say("sites patched=%u trapping=%u traps=%lu", patched, trapping,
+	    LOAD(&patch_traps, relaxed));
 }

@@ -25,6 +25,7 @@ void fatal(const char *format, ...)
 
 UNREACHED(arch_run_program)
 UNREACHED(cancel_applies)
+UNREACHED(census_take_when_due)
 UNREACHED(futex_lock_pi)
 UNREACHED(futex_pi_shared)
 UNREACHED(futex_release_one_of_many)

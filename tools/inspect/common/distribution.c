@@ -28,6 +28,14 @@ uint64_t distribution_quantile(const struct distribution *d, double share)
 	return 0;
 }
 
+void distribution_add(struct distribution *d, const struct distribution *more)
+{
+	for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
+		d->buckets[i] += more->buckets[i];
+	d->total_ns += more->total_ns;
+	d->max_ns = MAX(d->max_ns, more->max_ns);
+}
+
 void distribution_subtract(struct distribution *d, const struct distribution *earlier)
 {
 	for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)

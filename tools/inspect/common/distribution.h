@@ -13,6 +13,7 @@ struct distribution {
 uint64_t distribution_count(const struct distribution *d);
 /* 0 if it is empty. */
 uint64_t distribution_quantile(const struct distribution *d, double share);
+void distribution_add(struct distribution *d, const struct distribution *more);
 void distribution_subtract(struct distribution *d, const struct distribution *earlier);
 /* count, mean_ns, p50_ns, p90_ns, p99_ns, max_ns and histogram. */
 json_t *distribution_json(const struct distribution *d);

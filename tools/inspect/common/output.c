@@ -51,11 +51,18 @@ struct label syscall_text(unsigned number)
 	return label;
 }
 
-json_t *name_json(const char name[NAME_BYTES])
+json_t *text_json(const char *text)
 {
-	g_autofree char *valid = g_utf8_make_valid(name, (gssize)strnlen(name, NAME_BYTES));
+	g_autofree char *valid = g_utf8_make_valid(text, -1);
 
 	return json_string(valid);
+}
+
+json_t *name_json(const char name[NAME_BYTES])
+{
+	g_autofree char *ended = g_strndup(name, NAME_BYTES);
+
+	return text_json(ended);
 }
 
 json_t *count_json(uint64_t count)

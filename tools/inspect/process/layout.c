@@ -2,33 +2,41 @@
 
 #include <gelf.h>
 
+#include "base/cause.h"
 #include "base/histogram.h"
 
 enum { WORD = sizeof(uint64_t) };
 
 const char *const policy_words[] = { "auto", "virtual", "kernel", NULL };
 
-__attribute__((noreturn)) static void damaged(const char *name)
+/* The first, about the description that is being parsed. */
+static char *complaint;
+
+static char *damage_text(const char *name)
 {
-	die("the runtime's description is damaged at '%s'", printable(name));
+	g_autofree char *safe = printable(name);
+
+	return g_strdup_printf("the runtime's description is damaged at '%s'", safe);
+}
+
+static uint64_t damaged(const char *name)
+{
+	complaint = complaint ?: damage_text(name);
+	return 0;
 }
 
 static uint64_t value_of(GHashTable *entries, const char *name, uint64_t most)
 {
 	const uint64_t *value = g_hash_table_lookup(entries, name);
 
-	if (!value || *value > most)
-		damaged(name);
-	return *value;
+	return value && *value <= most ? *value : damaged(name);
 }
 
 static uint64_t size_of(GHashTable *entries, const char *name, uint64_t least)
 {
 	uint64_t size = value_of(entries, name, MAX_RECORD_BYTES);
 
-	if (size < least)
-		damaged(name);
-	return size;
+	return size >= least ? size : damaged(name);
 }
 
 static void parse_thread(struct layout *layout, GHashTable *entries)
@@ -37,7 +45,7 @@ static void parse_thread(struct layout *layout, GHashTable *entries)
 		"rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8",
 		"r9",  "r10", "r11", "r12", "r13", "r14", "r15", "rip",
 	};
-	uint64_t size = layout->thread.size = size_of(entries, "thread.size", NAME_BYTES);
+	uint64_t size = layout->thread.size = size_of(entries, "thread.size", XMM_BYTES);
 
 #define FIELD(name, bytes) layout->thread.name = value_of(entries, "thread." #name, size - (bytes))
 	FIELD(id, sizeof(pid_t));
@@ -51,7 +59,11 @@ static void parse_thread(struct layout *layout, GHashTable *entries)
 	FIELD(clear_id_at, WORD);
 	FIELD(left_at, WORD);
 	FIELD(reason, 1);
+	FIELD(xmm, XMM_BYTES);
+	FIELD(mxcsr, sizeof(uint32_t));
+	FIELD(saved_wide, 1);
 #undef FIELD
+	layout->thread.eflags = value_of(entries, "register.eflags", size - WORD);
 	layout->thread.fs_base = value_of(entries, "register.fs_base", size - WORD);
 	for (unsigned i = 0; i < REGISTER_COUNT; i++) {
 		g_autofree char *name = g_strconcat("register.", registers[i], NULL);
@@ -80,9 +92,13 @@ static void parse_kthread(struct layout *layout, GHashTable *entries)
 	FIELD(kthread, program, size - WORD);
 	FIELD(kthread, switches, size - (uint64_t)MAX_REASONS * WORD);
 	FIELD(kthread, stack, size - WORD);
+	FIELD(kthread, cause, size - sizeof(struct cause));
+	FIELD(kthread, lease_reason, size - 1);
+	FIELD(kthread, dismissed, size - 1);
 	FIELD(kthread, stacks_below, UINT32_MAX);
 	FIELD(carrier, index, UINT32_MAX);
 	FIELD(carrier, holder, UINT32_MAX);
+	FIELD(carrier, first_holder, UINT32_MAX);
 	FIELD(carrier, run_next, UINT32_MAX);
 	FIELD(carrier, queue_head, UINT32_MAX);
 	FIELD(carrier, queue_tail, UINT32_MAX);
@@ -121,6 +137,18 @@ static void parse_leases(struct layout *layout, GHashTable *entries)
 	}
 }
 
+static void parse_sites(struct layout *layout, GHashTable *entries)
+{
+	uint64_t size = layout->site.size = size_of(entries, "site.size", WORD);
+
+	layout->site.traps_at = value_of(entries, "address.traps", UINT64_MAX);
+	layout->site.at = value_of(entries, "address.sites", UINT64_MAX);
+	layout->site.count_at = value_of(entries, "address.site_count", UINT64_MAX);
+	layout->site.address = value_of(entries, "site.address", size - WORD);
+	layout->site.number = value_of(entries, "site.number", size - WORD);
+	layout->site.traps = value_of(entries, "site.traps", size - WORD);
+}
+
 /* The entries that come in families: "reason.NAME" and "counter.GROUP.KEY". */
 static void parse_member(struct layout *layout, const struct description_entry *entry)
 {
@@ -130,11 +158,14 @@ static void parse_member(struct layout *layout, const struct description_entry *
 	if (length == 2 && !strcmp(parts[0], "reason")) {
 		if (entry->value >= MAX_REASONS)
 			damaged(entry->name);
-		g_strlcpy(layout->reasons[entry->value], parts[1], DESCRIPTION_NAME_BYTES);
+		else
+			g_strlcpy(layout->reasons[entry->value], parts[1], DESCRIPTION_NAME_BYTES);
 	} else if (length == 3 && !strcmp(parts[0], "counter")) {
 		if (layout->counter_count == MAX_COUNTERS ||
-		    entry->value > layout->kthread.size - WORD)
+		    entry->value > layout->kthread.size - WORD) {
 			damaged(entry->name);
+			return;
+		}
 		struct counter_place *counter = &layout->counters[layout->counter_count++];
 
 		g_strlcpy(counter->group, parts[1], sizeof(counter->group));
@@ -144,25 +175,27 @@ static void parse_member(struct layout *layout, const struct description_entry *
 }
 
 /* Names end up in JSON keys and metric names, so they are held to plain characters. */
-static void check_name(const char name[DESCRIPTION_NAME_BYTES])
+static bool is_plain(const char name[DESCRIPTION_NAME_BYTES])
 {
-	if (name[DESCRIPTION_NAME_BYTES - 1] || name[strspn(name, G_CSET_a_2_z G_CSET_DIGITS "_.")])
-		damaged("a name");
+	return !name[DESCRIPTION_NAME_BYTES - 1] &&
+	       !name[strspn(name, G_CSET_a_2_z G_CSET_DIGITS "_.")];
 }
 
-void layout_parse(struct layout *layout, const struct description_entry *entries, size_t count)
+static char *parse(struct layout *layout, const struct description_entry *entries, size_t count)
 {
 	g_autoptr(GHashTable) named = g_hash_table_new(g_str_hash, g_str_equal);
 	size_t used = 1;
 
 	if (!count || strncmp(entries->name, DESCRIPTION_MAGIC, DESCRIPTION_NAME_BYTES) != 0)
-		damaged("its start");
+		return damage_text("its start");
 	if (entries->value != DESCRIPTION_VERSION)
-		die("the runtime describes itself in version %lu, and this tool reads version %d: "
-		    "use the weft command that came with it",
-		    entries->value, DESCRIPTION_VERSION);
+		return g_strdup_printf(
+			"the runtime describes itself in version %lu, and this tool reads version %d: "
+			"use the weft command that came with it",
+			entries->value, DESCRIPTION_VERSION);
 	for (; used < count && entries[used].name[0]; used++) {
-		check_name(entries[used].name);
+		if (!is_plain(entries[used].name))
+			return damage_text("a name");
 		g_hash_table_insert(named, (void *)entries[used].name,
 				    (void *)&entries[used].value);
 	}
@@ -171,13 +204,51 @@ void layout_parse(struct layout *layout, const struct description_entry *entries
 		.first_kthread_at = value_of(named, "address.first_kthread", UINT64_MAX),
 		.chunk_count_at = value_of(named, "address.chunk_count", UINT64_MAX),
 		.chunks_at = value_of(named, "address.chunks", UINT64_MAX),
+		.decline_reason_at = value_of(named, "address.decline_reason", UINT64_MAX),
+		.departure_at = value_of(named, "address.departure", UINT64_MAX),
+		.departure_for_good = value_of(named, "departure.for_good", UINT32_MAX),
 	};
 	parse_thread(layout, named);
 	parse_kthread(layout, named);
 	parse_latency(layout, named);
 	parse_leases(layout, named);
+	parse_sites(layout, named);
 	for (size_t i = 1; i < used; i++)
 		parse_member(layout, &entries[i]);
+	return g_steal_pointer(&complaint);
+}
+
+/* From the top, since a lower mapping may share a page of the file, and show it unrelocated. */
+uint64_t layout_find(struct reader memory, uint64_t start, uint64_t end)
+{
+	static const char magic[DESCRIPTION_NAME_BYTES] = DESCRIPTION_MAGIC;
+	char page[PAGE_BYTES], name[DESCRIPTION_NAME_BYTES];
+
+	for (; end >= start + PAGE_BYTES; end -= PAGE_BYTES) {
+		uint64_t base = end - PAGE_BYTES;
+
+		if (!reader_read(memory, base, page, sizeof(page)))
+			continue;
+		for (size_t at = 0; at < sizeof(page); at += WORD)
+			if (!memcmp(page + at, magic, WORD) &&
+			    reader_read(memory, base + at, name, sizeof(name)) &&
+			    !memcmp(name, magic, sizeof(name)))
+				return base + at;
+	}
+	return 0;
+}
+
+char *layout_read(struct layout *layout, struct reader memory, uint64_t address)
+{
+	g_autofree struct description_entry *entries = g_new(struct description_entry, MAX_ENTRIES);
+	size_t count = 0;
+
+	while (count < MAX_ENTRIES &&
+	       reader_read(memory, address + count * sizeof(*entries), &entries[count],
+			   sizeof(*entries)) &&
+	       entries[count].name[0])
+		count++;
+	return parse(layout, entries, count);
 }
 
 static bool find_symbol(Elf *elf, GElf_Sym *symbol)
@@ -210,7 +281,10 @@ void layout_read_file(struct layout *layout, int fd)
 			       (off_t)(symbol.st_value - header.sh_addr + header.sh_offset));
 
 	elf_end(elf);
-	layout_parse(layout, entries, MAX(length, 0) / sizeof(*entries));
+	const char *wrong = parse(layout, entries, MAX(length, 0) / sizeof(*entries));
+
+	if (wrong)
+		die("%s", wrong);
 }
 
 const char *layout_reason(const struct layout *layout, unsigned reason)
@@ -229,5 +303,5 @@ unsigned layout_counter(const struct layout *layout, const char *group, const ch
 		if (!strcmp(layout->counters[i].group, group) &&
 		    !strcmp(layout->counters[i].key, key))
 			return i;
-	damaged(key);
+	die("%s", damage_text(key));
 }

@@ -4,12 +4,13 @@
 
 #include "common/output.h"
 #include "preload/description.h"
+#include "process/reader.h"
 
 /* In DWARF's order. */
 enum { RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, RIP = 16, REGISTER_COUNT };
 enum { MAX_REASONS = 32, MAX_COUNTERS = 256, MAX_ENTRIES = 1024, MAX_RECORD_BYTES = 1 << 16 };
 
-enum { POLICY_COUNT = 3 };
+enum { POLICY_COUNT = 3, XMM_BYTES = 256 };
 
 /* Ends with NULL. */
 extern const char *const policy_words[POLICY_COUNT + 1];
@@ -22,14 +23,16 @@ struct counter_place {
 struct layout {
 	uint64_t active_at, first_kthread_at, chunk_count_at, chunks_at;
 	uint64_t chunk_stride, chunk_threads, state_parked, role_carrier, role_promoted, role_pool;
-	uint64_t entry_interrupted;
+	uint64_t entry_interrupted, decline_reason_at, departure_at, departure_for_good;
 	struct {
 		uint64_t size, id, name, state, call, entry, kthread, own_kthread, cpu_ticks;
 		uint64_t clear_id_at, left_at, reason, fs_base, registers[REGISTER_COUNT];
+		uint64_t eflags, xmm, mxcsr, saved_wide;
 	} thread;
 	struct {
 		uint64_t size, next, tid, role, current, program, switches, stack, stacks_below,
 			carrier, node, switched_at;
+		uint64_t cause, lease_reason, dismissed;
 	} kthread;
 	struct {
 		uint64_t at, records, size, buckets, total_ns;
@@ -39,19 +42,25 @@ struct layout {
 		uint64_t of_thread, of_kthread, cpu_mark_ticks, cpu_mark_ns;
 	} lease;
 	struct {
-		uint64_t index, holder, run_next, queue_head, queue_tail;
+		uint64_t index, holder, first_holder, run_next, queue_head, queue_tail;
 	} carrier;
 	struct {
 		uint64_t ready_length, hogs_length;
 	} node;
+	struct {
+		uint64_t traps_at, at, count_at, size, address, number, traps;
+	} site;
 	char reasons[MAX_REASONS][DESCRIPTION_NAME_BYTES]; /* empty where there is none */
 	unsigned counter_count;
 	struct counter_place counters[MAX_COUNTERS];
 };
 
-/* Dies if the description is damaged or of another version. */
-void layout_parse(struct layout *layout, const struct description_entry *entries, size_t count);
-/* From the library's file, where the addresses mean nothing. */
+/* The description's address in the runtime, which is mapped from `start` to `end`; or 0. This needs
+ * no file, since that may have been replaced, or lie on another machine. */
+uint64_t layout_find(struct reader memory, uint64_t start, uint64_t end);
+/* Returns a complaint, which the caller frees, if it is damaged or of another version. */
+char *layout_read(struct layout *layout, struct reader memory, uint64_t address);
+/* From the library's file, where the addresses mean nothing. Dies where that would complain. */
 void layout_read_file(struct layout *layout, int fd);
 const char *layout_reason(const struct layout *layout, unsigned reason);
 /* A switch is counted under the reason for which the incoming thread had left. */

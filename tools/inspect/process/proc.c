@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
-enum { PROCESSOR_FIELD = 39 };
+enum { THREADS_FIELD = 20, PROCESSOR_FIELD = 39 };
 
 int process_open(pid_t pid)
 {
@@ -40,6 +40,53 @@ bool process_read(pid_t pid, uint64_t address, void *to, size_t size)
 	return process_vm_readv(pid, &here, 1, &there, 1, 0) == (ssize_t)size;
 }
 
+static bool read_for_reader(const void *pid, uint64_t address, void *to, size_t size)
+{
+	return process_read(GPOINTER_TO_INT(pid), address, to, size);
+}
+
+struct reader process_reader(pid_t pid)
+{
+	return (struct reader){ read_for_reader, GINT_TO_POINTER(pid) };
+}
+
+char *process_file(pid_t pid, const char *file)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, file);
+	g_autoptr(GError) failure = NULL;
+	char *text = NULL;
+
+	if (!g_file_get_contents(path, &text, NULL, &failure))
+		errno = failure->code == G_FILE_ERROR_ACCES || failure->code == G_FILE_ERROR_PERM ?
+				EACCES :
+				ESRCH;
+	return g_steal_pointer(&text);
+}
+
+void process_name(pid_t pid, char name[NAME_BYTES])
+{
+	g_autofree char *line = process_file(pid, "comm");
+
+	g_strlcpy(name, line ?: "", line && *line ? MIN(strlen(line), NAME_BYTES) : 1);
+}
+
+uint64_t process_cpu_ns(pid_t pid)
+{
+	struct timespec time;
+	clockid_t clock;
+
+	if (clock_getcpuclockid(pid, &clock) || clock_gettime(clock, &time))
+		return 0;
+	return time_from_timespec(time);
+}
+
+bool is_runtime_file(const char *path)
+{
+	const char *name = strrchr(path, '/');
+
+	return name && g_str_has_prefix(name, "/libweft.so");
+}
+
 char *process_find_runtime(pid_t pid, char **path)
 {
 	g_autofree char *name = g_strdup_printf("/proc/%d/maps", pid);
@@ -52,9 +99,7 @@ char *process_find_runtime(pid_t pid, char **path)
 			    "it has exited" :
 			    "that takes its own user, or CAP_SYS_PTRACE");
 	for (char *rest = maps, *line; (line = strsep(&rest, "\n"));) {
-		const char *file = strrchr(line, '/');
-
-		if (file && g_str_has_prefix(file, "/libweft.so")) {
+		if (is_runtime_file(line)) {
 			*path = g_strdup(strchr(line, '/'));
 			return g_strndup(line, strcspn(line, " "));
 		}
@@ -116,6 +161,52 @@ bool kernel_thread_read(pid_t pid, pid_t tid, struct kernel_thread *into)
 		.involuntary = number_after(status, "\nnonvoluntary_ctxt_switches:"),
 	};
 	return true;
+}
+
+uint64_t kernel_thread_cpu_ns(pid_t pid, pid_t tid)
+{
+	g_autofree char *times = read_task_file(pid, tid, "schedstat");
+
+	return times ? number_after(times, "") : 0;
+}
+
+unsigned kernel_thread_count(pid_t pid)
+{
+	long count = kernel_thread_field(pid, pid, THREADS_FIELD);
+
+	return MAX(count, 0);
+}
+
+/* The line has an id for each pid namespace, the innermost last. 0 if it has just one. */
+static pid_t inner_id(pid_t pid, pid_t tid)
+{
+	static const char key[] = "\nNSpid:\t";
+	g_autofree char *status = read_task_file(pid, tid, "status");
+	char *rest = status ? strstr(status, key) : NULL;
+
+	if (!rest)
+		return 0;
+	rest += strlen(key);
+	const char *last = strrchr(strsep(&rest, "\n"), '\t');
+
+	return last ? (pid_t)number_after(last, "\t") : 0;
+}
+
+GHashTable *process_outer_ids(pid_t pid)
+{
+	if (!inner_id(pid, pid))
+		return NULL;
+	g_autofree char *folder = g_strdup_printf("/proc/%d/task", pid);
+	g_autoptr(GArray) tids = list_ids(folder);
+	GHashTable *outer = g_hash_table_new(NULL, NULL);
+
+	for (unsigned i = 0; i < tids->len; i++) {
+		pid_t tid = g_array_index(tids, pid_t, i), inner = inner_id(pid, tid);
+
+		if (inner)
+			g_hash_table_insert(outer, GINT_TO_POINTER(inner), GINT_TO_POINTER(tid));
+	}
+	return outer;
 }
 
 int kernel_thread_node(pid_t pid, pid_t tid)

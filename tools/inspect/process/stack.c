@@ -153,34 +153,6 @@ void unwinder_free(struct unwinder *unwinder)
 	g_free(unwinder);
 }
 
-struct symbol_search {
-	const char *name;
-	GElf_Addr address;
-};
-
-static int search_module(Dwfl_Module *module, void **data G_GNUC_UNUSED, const char *path,
-			 Dwarf_Addr base G_GNUC_UNUSED, void *wanted)
-{
-	struct symbol_search *search = wanted;
-	int count = strstr(path, "/libweft.so") ? dwfl_module_getsymtab(module) : 0;
-	GElf_Addr address;
-	GElf_Sym symbol;
-
-	for (int i = 0; i < count && !search->address; i++)
-		if (!g_strcmp0(search->name, dwfl_module_getsym_info(module, i, &symbol, &address,
-								     NULL, NULL, NULL)))
-			search->address = address;
-	return search->address ? DWARF_CB_ABORT : DWARF_CB_OK;
-}
-
-uint64_t unwinder_find_in_runtime(struct unwinder *unwinder, const char *symbol)
-{
-	struct symbol_search search = { .name = symbol };
-
-	dwfl_getmodules(unwinder->modules, search_module, &search, 0);
-	return search.address;
-}
-
 static char *function_name(const char *symbol)
 {
 	g_autofree char *unversioned = g_strndup(symbol, strcspn(symbol, "@"));

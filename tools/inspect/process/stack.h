@@ -25,8 +25,6 @@ struct unwinder;
 
 struct unwinder *unwinder_new(pid_t pid);
 void unwinder_free(struct unwinder *unwinder);
-/* The address of a symbol of the runtime's, or 0. */
-uint64_t unwinder_find_in_runtime(struct unwinder *unwinder, const char *symbol);
 /* Returns the frames, innermost first. */
 GPtrArray *unwind(struct unwinder *unwinder, const struct stack *stack);
 

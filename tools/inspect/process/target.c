@@ -16,16 +16,13 @@ static uint64_t field(const char *record, uint64_t offset, size_t size)
 	return value;
 }
 
-/* Unreadable memory reads as zero. still_there() tells whether that was because the process went.
- */
+/* Unreadable memory reads as zero. target_is_there() tells whether the process has gone. */
 static uint64_t peek(const struct target *target, uint64_t address, size_t size)
 {
-	uint64_t value = 0;
-
-	return process_read(target->pid, address, &value, size) ? value : 0;
+	return reader_peek(process_reader(target->pid), address, size);
 }
 
-static bool still_there(const struct target *target)
+bool target_is_there(const struct target *target)
 {
 	char magic[sizeof(DESCRIPTION_MAGIC)];
 
@@ -39,25 +36,6 @@ void target_lost(const struct target *target)
 	die("process %d has exited, or has started another program", target->pid);
 }
 
-static void read_description(struct target *target)
-{
-	g_autofree struct description_entry *entries = g_new(struct description_entry, MAX_ENTRIES);
-	size_t count = 0;
-
-	while (count < MAX_ENTRIES &&
-	       process_read(target->pid, target->description_at + count * sizeof(*entries),
-			    &entries[count], sizeof(*entries)) &&
-	       entries[count].name[0])
-		count++;
-	if (!count && errno == EPERM)
-		die("cannot read process %d: that takes the right to ptrace it (CAP_SYS_PTRACE, or its "
-		    "own user if kernel.yama.ptrace_scope is 0)",
-		    target->pid);
-	if (!process_outlives(target->handle, 0))
-		target_lost(target);
-	layout_parse(&target->layout, entries, count);
-}
-
 bool process_has_runtime(pid_t pid)
 {
 	g_autofree char *path = NULL;
@@ -66,22 +44,89 @@ bool process_has_runtime(pid_t pid)
 	return range;
 }
 
-struct target *target_open(pid_t pid)
+#define REFUSE(failure, code, ...) \
+	(g_set_error(failure, g_quark_from_static_string("target"), code, __VA_ARGS__), false)
+
+/* False, with errno set, if the mappings cannot be read. */
+static bool find_runtime(struct target *target)
+{
+	g_autofree char *maps = process_file(target->pid, "maps");
+
+	for (char *rest = maps, *line, *dash; (line = strsep(&rest, "\n"));) {
+		if (!is_runtime_file(line))
+			continue;
+		uint64_t start = g_ascii_strtoull(line, &dash, 16);
+
+		target->runtime_start = target->runtime_start ?: start;
+		target->runtime_end = g_ascii_strtoull(dash + 1, NULL, 16);
+	}
+	return maps;
+}
+
+static bool read_description(struct target *target, GError **failure)
+{
+	struct reader memory = process_reader(target->pid);
+	char byte;
+	bool denied = !find_runtime(target) ?
+			      errno == EACCES :
+			      target->runtime_start &&
+				      !reader_read(memory, target->runtime_start, &byte, 1) &&
+				      errno == EPERM;
+
+	if (denied)
+		return REFUSE(failure, TARGET_UNREADABLE, "cannot read process %d: that takes %s",
+			      target->pid, PTRACE_RIGHT);
+	target->description_at = layout_find(memory, target->runtime_start, target->runtime_end);
+	g_autofree char *complaint = layout_read(&target->layout, memory, target->description_at);
+
+	if (!process_outlives(target->handle, 0))
+		return REFUSE(failure, TARGET_GONE, "process %d has exited", target->pid);
+	/* Until the loader has relocated the library, its addresses are small. */
+	if (!target->description_at ||
+	    (!complaint && target->layout.active_at < target->runtime_start))
+		return REFUSE(failure, TARGET_WITHOUT_WEFT, "process %d is not under weft",
+			      target->pid);
+	return !complaint ||
+	       REFUSE(failure, TARGET_UNREADABLE, "process %d: %s", target->pid, complaint);
+}
+
+struct target *target_try_open(pid_t pid, GError **failure)
 {
 	struct target *target = g_new0(struct target, 1);
 
 	target->pid = pid;
 	target->opened_at = monotonic_ns();
 	target->opened_at_ticks = cpu_counter();
-	target->handle = process_open(pid);
-	if (!process_has_runtime(pid))
-		die("process %d is not under weft", pid);
-	target->unwinder = unwinder_new(pid);
-	target->description_at = unwinder_find_in_runtime(target->unwinder, DESCRIPTION_SYMBOL);
-	if (!target->description_at)
-		die("the runtime in process %d has no description that can be read", pid);
-	read_description(target);
+	target->handle = (int)syscall(SYS_pidfd_open, pid, 0);
+	bool is_open =
+		target->handle >= 0 ?
+			read_description(target, failure) :
+			REFUSE(failure,
+			       errno == EMFILE || errno == ENFILE ? TARGET_UNREADABLE : TARGET_GONE,
+			       "process %d: %s", pid, g_strerror(errno));
+
+	if (!is_open)
+		g_clear_pointer(&target, target_close);
 	return target;
+}
+
+struct target *target_open(pid_t pid)
+{
+	g_autoptr(GError) failure = NULL;
+
+	close(process_open(pid)); /* it has the better messages */
+	struct target *target = target_try_open(pid, &failure);
+
+	if (!target)
+		die("%s", failure->message);
+	return target;
+}
+
+void target_close(struct target *target)
+{
+	if (target->handle >= 0)
+		close(target->handle);
+	g_free(target);
 }
 
 bool target_is_active(const struct target *target)
@@ -93,11 +138,10 @@ bool process_is_multiplexed(pid_t pid)
 {
 	if (!process_has_runtime(pid))
 		return false;
-	g_autofree struct target *target = target_open(pid);
+	struct target *target = target_open(pid);
 	bool active = target_is_active(target);
 
-	unwinder_free(target->unwinder);
-	close(target->handle);
+	target_close(target);
 	return active;
 }
 
@@ -119,7 +163,7 @@ const char *target_policy(const struct target *target)
 {
 	const char *policy = read_policy(target);
 
-	if (!still_there(target))
+	if (!target_is_there(target))
 		target_lost(target);
 	if (!policy)
 		die("the runtime's description is damaged at 'address.policy'");
@@ -173,6 +217,13 @@ static void read_latency(const struct target *target, struct snapshot *snapshot)
 	g_free(record);
 }
 
+static pid_t outer_id(const struct snapshot *snapshot, uint64_t tid)
+{
+	return snapshot->outer_ids ?
+		       GPOINTER_TO_INT(g_hash_table_lookup(snapshot->outer_ids, (void *)tid)) :
+		       (pid_t)tid;
+}
+
 static void add_queues(const struct target *target, uint64_t held, struct carrier_view *carrier,
 		       struct snapshot *snapshot, GHashTable *nodes)
 {
@@ -180,7 +231,10 @@ static void add_queues(const struct target *target, uint64_t held, struct carrie
 	uint64_t node = peek(target, carrier->address + layout->kthread.node, 8);
 	uint32_t head = peek(target, held + layout->carrier.queue_head, 4);
 	uint32_t tail = peek(target, held + layout->carrier.queue_tail, 4);
+	uint64_t first = peek(target, held + layout->carrier.first_holder, 8);
 
+	carrier->first_tid = outer_id(snapshot, peek(target, first + layout->kthread.tid, 4));
+	carrier->cpu_ns = kernel_thread_cpu_ns(target->pid, carrier->first_tid);
 	carrier->index = peek(target, held + layout->carrier.index, 4);
 	carrier->queued = tail - head + !!peek(target, held + layout->carrier.run_next, 8);
 	snapshot->queued += carrier->queued;
@@ -198,10 +252,29 @@ static uint64_t cpu_of_run(const struct target *target, const struct snapshot *s
 	uint64_t marked_at = MIN(field(record, layout->lease.cpu_mark_ticks, 8), c->switched_at);
 	double before = (double)field(record, layout->lease.cpu_mark_ns, 8) +
 			(double)(c->switched_at - marked_at) * snapshot->ns_per_tick;
-	struct kernel_thread times = { 0 };
+	uint64_t now = kernel_thread_cpu_ns(target->pid, c->tid);
 
-	kernel_thread_read(target->pid, c->tid, &times);
-	return (double)times.cpu_ns > before ? times.cpu_ns - (uint64_t)before : 0;
+	return (double)now > before ? now - (uint64_t)before : 0;
+}
+
+static void add_holder(const struct layout *layout, const char *record,
+		       const struct carrier_view *c, struct snapshot *snapshot)
+{
+	struct cause cause = { .call = CAUSE_NO_CALL,
+			       .reason = field(record, layout->kthread.lease_reason, 1) };
+
+	if (!c->leased) {
+		cause.inherited =
+			field(record, layout->kthread.cause + offsetof(struct cause, inherited), 1);
+		memcpy(&cause, record + layout->kthread.cause, offsetof(struct cause, inherited));
+		/* The first kernel thread awaits the main thread from the start, with no cause. */
+		if (field(record, layout->kthread.role, 4) != layout->role_promoted ||
+		    !cause.reason || field(record, layout->kthread.dismissed, 1))
+			return;
+	}
+	snapshot->leased += c->leased;
+	snapshot->promoted += !c->leased;
+	holders_add(snapshot->holders, cause);
 }
 
 static void add_kthread(const struct target *target, uint64_t address, const char *record,
@@ -213,7 +286,8 @@ static void add_kthread(const struct target *target, uint64_t address, const cha
 	struct carrier_view carrier = {
 		.address = address,
 		.current = field(record, layout->kthread.current, 8),
-		.tid = (pid_t)field(record, layout->kthread.tid, 4),
+		.tid = outer_id(snapshot, field(record, layout->kthread.tid, 4)),
+		.inner_tid = (pid_t)field(record, layout->kthread.tid, 4),
 		.switched_at = field(record, layout->kthread.switched_at, 8),
 		.holds_carrier = held && peek(target, held + layout->carrier.holder, 8) == address,
 		.runs_program = field(record, layout->kthread.program, 8),
@@ -221,18 +295,15 @@ static void add_kthread(const struct target *target, uint64_t address, const cha
 	};
 
 	add_counts(layout, record, snapshot);
-	snapshot->pool_threads += carrier.tid && role == layout->role_pool;
-	if (!carrier.tid || (role != layout->role_carrier && role != layout->role_promoted))
+	snapshot->pool_threads += carrier.inner_tid && role == layout->role_pool;
+	if (!carrier.inner_tid || (role != layout->role_carrier && role != layout->role_promoted))
 		return;
 	if (carrier.holds_carrier)
 		add_queues(target, held, &carrier, snapshot, nodes);
 	if (carrier.leased && carrier.current)
 		carrier.run_cpu_ns = cpu_of_run(target, snapshot, record, &carrier);
-	snapshot->leased += carrier.leased;
+	add_holder(layout, record, &carrier, snapshot);
 	snapshot->shared_carriers += carrier.holds_carrier;
-	/* The first kernel thread is the main thread's from the start, perhaps never used. */
-	snapshot->promoted += role == layout->role_promoted &&
-			      (carrier.tid != target->pid || carrier.switched_at);
 	g_array_append_val(snapshot->carriers, carrier);
 }
 
@@ -270,6 +341,20 @@ static void read_kthreads(const struct target *target, struct snapshot *snapshot
 	}
 }
 
+static char *read_fallback(const struct target *target)
+{
+	const struct layout *layout = &target->layout;
+	uint64_t address = peek(target, layout->decline_reason_at, 8);
+	char text[256] = "";
+
+	if (peek(target, layout->departure_at, 4) == layout->departure_for_good)
+		return g_strdup("its seccomp filter forbids calls that weft needs");
+	for (size_t i = 0; address && i < sizeof(text) - 1; i++)
+		if (!(text[i] = (char)peek(target, address + i, 1)))
+			break;
+	return address ? printable(text) : NULL;
+}
+
 struct snapshot *snapshot_take(struct target *target)
 {
 	const struct layout *layout = &target->layout;
@@ -279,7 +364,12 @@ struct snapshot *snapshot_take(struct target *target)
 	process_outlives(target->handle, target->opened_at + 10 * MILLISECOND);
 	snapshot->carriers = g_array_new(false, false, sizeof(struct carrier_view));
 	snapshot->running = g_hash_table_new(NULL, NULL);
+	snapshot->holders = g_array_new(false, false, sizeof(struct holders));
 	snapshot->active = target_is_active(target);
+	snapshot->fallback = snapshot->active ? NULL : read_fallback(target);
+	snapshot->outer_ids = snapshot->active ? process_outer_ids(target->pid) : NULL;
+	snapshot->kernel_threads = kernel_thread_count(target->pid);
+	snapshot->traps = peek(target, layout->site.traps_at, 8);
 	snapshot->policy = read_policy(target);
 	snapshot->ns_per_tick = (double)(monotonic_ns() - target->opened_at) /
 				(double)(cpu_counter() - target->opened_at_ticks);
@@ -291,7 +381,7 @@ struct snapshot *snapshot_take(struct target *target)
 	uint64_t ended = snapshot->counters[layout_counter(layout, "threads", "exited")];
 
 	snapshot->threads = snapshot->active && made > ended ? made - ended : 0;
-	if (still_there(target))
+	if (target_is_there(target))
 		return snapshot;
 	snapshot_free(snapshot);
 	return NULL;
@@ -301,7 +391,29 @@ void snapshot_free(struct snapshot *snapshot)
 {
 	g_array_unref(snapshot->carriers);
 	g_hash_table_destroy(snapshot->running);
+	g_array_unref(snapshot->holders);
+	g_clear_pointer(&snapshot->outer_ids, g_hash_table_destroy);
+	g_free(snapshot->fallback);
 	g_free(snapshot);
+}
+
+const char *snapshot_state(const struct snapshot *snapshot)
+{
+	return snapshot->active ? "active" : snapshot->fallback ? "fallback" : "dormant";
+}
+
+bool snapshot_multiplexes(const struct snapshot *snapshot)
+{
+	return snapshot->active &&
+	       !holders_are_most(snapshot->promoted + snapshot->leased, snapshot->threads);
+}
+
+bool snapshot_follows(const struct snapshot *now, const struct snapshot *before)
+{
+	for (size_t i = 0; i < MAX_COUNTERS; i++)
+		if (now->counters[i] < before->counters[i])
+			return false;
+	return true;
 }
 
 static uint64_t ns_since(const struct snapshot *snapshot, uint64_t ticks)
@@ -378,7 +490,7 @@ bool target_visit_threads(struct target *target, const struct snapshot *snapshot
 		}
 	}
 	g_free(records);
-	return still_there(target);
+	return target_is_there(target);
 }
 
 static struct carrier_view *refresh_carrier(const struct target *target, struct snapshot *snapshot,

@@ -3,14 +3,14 @@
 #pragma once
 
 #include "common/distribution.h"
+#include "process/holders.h"
 #include "process/proc.h"
 #include "process/stack.h"
 
 struct target {
 	pid_t pid;
 	int handle;
-	struct unwinder *unwinder;
-	uint64_t description_at;
+	uint64_t runtime_start, runtime_end, description_at;
 	struct layout layout;
 	int64_t opened_at;
 	uint64_t opened_at_ticks;
@@ -20,7 +20,10 @@ struct target {
 struct carrier_view {
 	uint64_t address, current, switched_at;
 	uint64_t run_cpu_ns; /* since `switched_at`, if it is leased */
-	pid_t tid;
+	pid_t tid;	     /* as this program sees it; 0 if it has just ended */
+	pid_t inner_tid;     /* as the process does, from its pid namespace */
+	pid_t first_tid;     /* of its carrier's first holder, which never ends */
+	uint64_t cpu_ns;     /* of that one */
 	bool holds_carrier, runs_program, leased;
 	uint32_t index, queued;
 };
@@ -32,12 +35,16 @@ struct snapshot {
 	double ns_per_tick;
 	bool active;	    /* false until the process starts a thread */
 	const char *policy; /* NULL if it holds nonsense */
+	char *fallback;	    /* why it stays on kernel threads, safe to print; or NULL */
 	uint64_t counters[MAX_COUNTERS], switches[MAX_REASONS];
 	struct distribution latency;
 	uint64_t threads, shared_carriers, promoted, leased, pool_threads;
-	uint64_t queued;     /* in the queues of carriers and nodes */
-	GArray *carriers;    /* of struct carrier_view: the holders first, by index */
-	GHashTable *running; /* from a thread's address to its carrier_view */
+	uint64_t kernel_threads, traps;
+	GArray *holders;       /* of struct holders */
+	GHashTable *outer_ids; /* see process_outer_ids() */
+	uint64_t queued;       /* in the queues of carriers and nodes */
+	GArray *carriers;      /* of struct carrier_view: the holders first, by index */
+	GHashTable *running;   /* from a thread's address to its carrier_view */
 };
 
 enum thread_activity { RUNNING, IN_SYSCALL, READY, PARKED };
@@ -58,6 +65,11 @@ struct thread_view {
 
 /* Dies unless the process may be read and has the runtime loaded. */
 struct target *target_open(pid_t pid);
+enum target_error { TARGET_GONE, TARGET_WITHOUT_WEFT, TARGET_UNREADABLE };
+struct target *target_try_open(pid_t pid, GError **failure);
+void target_close(struct target *target);
+/* False if the process has exited or has run another program. */
+bool target_is_there(const struct target *target);
 bool process_has_runtime(pid_t pid);
 /* Has it also started a thread under it? */
 bool process_is_multiplexed(pid_t pid);
@@ -70,6 +82,12 @@ void target_set_policy(const struct target *target, unsigned policy);
 /* NULL if the process has exited or has run another program. */
 struct snapshot *snapshot_take(struct target *target);
 void snapshot_free(struct snapshot *snapshot);
+/* "active", "dormant" or "fallback". */
+const char *snapshot_state(const struct snapshot *snapshot);
+/* It is active, and most threads share the carriers. */
+bool snapshot_multiplexes(const struct snapshot *snapshot);
+/* False if the counters have started again in between. */
+bool snapshot_follows(const struct snapshot *now, const struct snapshot *before);
 __attribute__((noreturn)) void target_lost(const struct target *target);
 
 typedef void thread_visitor(const struct thread_view *thread, void *data);
