@@ -13,7 +13,7 @@
 
 #include "sched/switch.h"
 
-enum { MOST_LEASES = 1024 };
+enum { MOST_LEASES = 1024, MOST_REPORTED = 8192 };
 
 /* The place hook: at a switch of a thread that may have reason to move. `ran` is the length of the
  * run, and `used` the CPU time in it, both in ticks. */

@@ -23,6 +23,7 @@ extern struct policy_state {
 	_Atomic bool unwatched;	  /* the monitor sleeps until a leased thread does something */
 	_Atomic bool warned;
 	_Atomic int64_t distrusts_until, traced_at;
+	_Atomic int64_t reports_until; /* `mode` is POLICY_KERNEL for a crash reporter */
 	_Atomic unsigned shed; /* leases for computing or stalling, since the monitor's last look */
 	_Atomic unsigned light, computing; /* such leases, as last counted plus those since */
 
@@ -49,5 +50,7 @@ static inline unsigned most_leases(void)
 {
 	unsigned most = limits_most_tasks() / 2;
 
-	return LOAD(&policy.mode, relaxed) == POLICY_KERNEL ? most : MIN(most, MOST_LEASES);
+	if (LOAD(&policy.mode, relaxed) != POLICY_KERNEL)
+		return MIN(most, MOST_LEASES);
+	return LOAD(&options.policy, relaxed) == POLICY_KERNEL ? most : MIN(most, MOST_REPORTED);
 }

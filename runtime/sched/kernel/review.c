@@ -145,12 +145,22 @@ static void review_kthreads(int64_t now)
 	STORE(&policy.computing, computing, relaxed);
 }
 
+/* NEVER unless a crash reporter may be looking. */
+static int64_t report_ends_at(void)
+{
+	int64_t until = LOAD(&policy.reports_until, relaxed);
+
+	return until && clock_now() < until ? until : NEVER;
+}
+
 void policy_apply(void)
 {
 	enum policy mode = LOAD(&options.policy, relaxed);
 	uint64_t long_run = clock_ticks_in(SUSPECT_RUN);
 
 	mode = mode <= POLICY_KERNEL ? mode : POLICY_AUTOMATIC;
+	if (report_ends_at() != NEVER)
+		mode = POLICY_KERNEL;
 	if (mode == POLICY_VIRTUAL)
 		long_run = UINT64_MAX;
 	else if (mode == POLICY_KERNEL || options.chaos || LOAD(&policy.congested, relaxed))
@@ -167,6 +177,7 @@ void policy_apply(void)
 int64_t policy_review(int64_t now, bool carriers_active)
 {
 	bool has_leases = LOAD(&lease_count, seq_cst);
+	int64_t report_end = report_ends_at();
 
 	policy_apply();
 	if (now - review.at >= REVIEW_SPAN) {
@@ -180,5 +191,5 @@ int64_t policy_review(int64_t now, bool carriers_active)
 		return review.at + REVIEW_SPAN;
 	bool rests = review.rests && LOAD(&policy.unwatched, seq_cst);
 
-	return has_leases && !rests ? now + IDLE_REVIEW_SPAN : NEVER;
+	return has_leases && !rests ? now + IDLE_REVIEW_SPAN : report_end;
 }

@@ -47,6 +47,7 @@ long call_execve(struct thread *self);
 long call_exit_group(struct thread *self);
 long call_wait(struct thread *self);
 long call_prctl(struct thread *self);
+long call_set_ptracer(struct thread *self);
 long call_get_scheduling(struct thread *self);
 long call_set_scheduling(struct thread *self);
 long call_set_credentials(struct thread *self);

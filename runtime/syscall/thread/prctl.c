@@ -71,8 +71,7 @@ static long schedule_cores(struct thread *self)
 
 static bool is_known(unsigned option)
 {
-	return option <= LAST_KNOWN_OPTION || option == PR_SET_VMA || option == PR_SET_PTRACER ||
-	       option == OPTION_GET_AUXV;
+	return option <= LAST_KNOWN_OPTION || option == PR_SET_VMA || option == OPTION_GET_AUXV;
 }
 
 long call_prctl(struct thread *self)
@@ -86,6 +85,8 @@ long call_prctl(struct thread *self)
 		return USER_WRITE(ARG(self, 1), &self->task.clear_id_at);
 	case PR_SET_SYSCALL_USER_DISPATCH:
 		return -EINVAL;
+	case PR_SET_PTRACER:
+		return call_set_ptracer(self);
 	case PR_SET_PDEATHSIG:
 		return call_promoted(self, COUNT_PROMOTED_PROCESS);
 	case PR_GET_PDEATHSIG: /* clone clears it, so only the leader has the main thread's */
