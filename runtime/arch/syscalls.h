@@ -14,7 +14,7 @@
 /* The order of clone's last two arguments. */
 enum { CLONE_ARG_CHILD_TID = 3, CLONE_ARG_TLS = 4 };
 
-#define sys_open(path, flags) sys(SYS_open, path, flags)
+#define sys_open(path, flags) sys(SYS_openat, AT_FDCWD, path, flags)
 #define sys_readlink(path, target, size) sys(SYS_readlink, path, target, size)
 #define sys_getpgrp() sys(SYS_getpgrp)
 #define sys_signalfd(fd, set) sys(SYS_signalfd, fd, set, sizeof(*(set)))

@@ -11,6 +11,7 @@
 #include "io/ring.h"
 #include "numa/topology.h"
 #include "preload/obstacle.h"
+#include "preload/unit_filter.h"
 #include "sched/cputime.h"
 #include "sched/kernel/keeper.h"
 #include "sched/kernel/limits.h"
@@ -282,13 +283,14 @@ void activate_at_clone(struct context *caller)
 	    !(request.flags & CLONE_THREAD))
 		return;
 	activation.state.mask = sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
-	sys(SYS_sigaltstack, NULL, &activation.state.altstack);
 
-	const char *obstacle = obstacle_now();
+	const char *obstacle = unit_filter_obstacle() ?: obstacle_now();
 
-	if (obstacle)
+	if (obstacle) {
 		stay_dormant(obstacle, 0);
-	else
+	} else {
+		sys(SYS_sigaltstack, NULL, &activation.state.altstack);
 		arch_call_on_stack(&back, stack + sizeof(stack), start_or_undo, &activation);
+	}
 	sys_sigmask(SIG_SETMASK, activation.state.mask);
 }

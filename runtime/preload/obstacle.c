@@ -9,6 +9,7 @@
 #include "arch/context.h"
 #include "base/options.h"
 #include "base/text.h"
+#include "preload/unit_filter.h"
 
 enum { TASK_IS_IO_WORKER = 0x10, TASK_IS_USER_WORKER = 0x4000, FIELDS_BEFORE_FLAGS = 7 };
 
@@ -72,6 +73,8 @@ static const char *policy_obstacle(void)
 
 const char *obstacle_at_start(void)
 {
+	if ((filter_at_start = unit_filter_is_present()))
+		return NULL;
 	filter_at_start = options.require && sys(SYS_prctl, PR_GET_SECCOMP) > 0;
 	return known_at_start = policy_obstacle();
 }

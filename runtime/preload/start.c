@@ -13,6 +13,7 @@
 #include "preload/locks.h"
 #include "preload/obstacle.h"
 #include "preload/sanitizer.h"
+#include "preload/unit_filter.h"
 #include "syscall/thread/last_thread.h"
 
 static bool launched; /* by `weft run`, as this very process */
@@ -42,6 +43,7 @@ start(int argc __attribute__((unused)), char **argv __attribute__((unused)), cha
 	void *vdso_clock = object_vdso_function("__vdso_clock_gettime");
 
 	stderr_note(environment_find(environment, "JOURNAL_STREAM"));
+	unit_filter_note(environment);
 	sanitizer_let_lead();
 	if (vdso_clock)
 		clock_use_vdso(vdso_clock);

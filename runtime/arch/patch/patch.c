@@ -24,6 +24,7 @@ LOCK(patch) patch_lock;
 static PER_ACTIVATION _Atomic unsigned changes_under_way, changes_to_libc;
 _Atomic uint64_t patch_traps;
 static struct object libc;
+static bool is_starting;
 
 /* A thread may yet resume after a detour's jump, so the code there is live too. */
 static bool is_diverted(uintptr_t address)
@@ -114,8 +115,9 @@ static bool write_trampoline(struct site *site)
 
 static bool install(struct site *site)
 {
-	if (memory_is_partly_writable(extent_of(site)) || memory_is_execute_only(extent_of(site)) ||
-	    !write_trampoline(site))
+	/* At start libc is as it was loaded, and a seccomp filter may kill for the question. */
+	if (memory_is_partly_writable(extent_of(site)) ||
+	    (!is_starting && memory_is_execute_only(extent_of(site))) || !write_trampoline(site))
 		return false;
 	struct diversion d = diversion_of(site);
 
@@ -138,8 +140,7 @@ static bool is_usual_clone(const struct site *site, struct span function)
 	const uint8_t usual[] = { LOAD_EAX, site->number, site->number >> 8, 0, 0, 0x0f, 0x05 };
 	enum { REX = 4 };
 
-	return makes_thread(site->number) && is_in_libc(site->address) &&
-	       (uintptr_t)load > function.start && load[-1] >> 4 != REX &&
+	return is_starting && (uintptr_t)load > function.start && load[-1] >> 4 != REX &&
 	       !memcmp(load, usual, sizeof(usual)) && code_can_replace((uintptr_t)load);
 }
 
@@ -235,10 +236,12 @@ static bool patch_first(uintptr_t start, uintptr_t end, uint32_t number)
 	bool patched = false;
 
 	lock(&patch_lock);
+	is_starting = true;
 	for (uintptr_t at = start; !patched && at + sizeof(found) <= end; at++) {
 		memcpy(&found, (const void *)at, sizeof(found));
 		patched = found << 8 == wanted << 8 && patch_locked(at + JUMP_LENGTH, number);
 	}
+	is_starting = false;
 	unlock(&patch_lock);
 	return patched;
 }

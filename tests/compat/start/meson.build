@@ -26,3 +26,5 @@ test('messages', system_python, args: [files('messages.py'), weft, start_subject
 test('decoder', system_python,
   args: [files('decoder.py'), weft, executable('own_site', 'own_site.c', kwargs: compat_case)],
   depends: libweft, suite: 'compat', timeout: 300)
+test('unit_filter', system_python, args: [files('unit_filter.py'), libweft, start_subject],
+  suite: 'compat', timeout: 300)
