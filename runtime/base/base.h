@@ -37,6 +37,10 @@
 /* State of one activation. A forked child zeroes all of it and is dormant again, so zero must be
  * a valid start for every variable marked so. */
 #define PER_ACTIVATION __attribute__((section("weft_activation,\"aw\",@nobits#")))
+/* Large objects lie apart from the small ones, which then share a few pages: each page that a
+ * process touches costs it microseconds. */
+#define PER_ACTIVATION_TABLE __attribute__((section("weft_activation_tables,\"aw\",@nobits#")))
+#define TABLE __attribute__((section("weft_tables,\"aw\",@nobits#")))
 
 #define KIB 1024UL
 #define MIB (1024 * KIB)

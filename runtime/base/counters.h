@@ -13,6 +13,9 @@
 	X(REHOMED, "scheduler", "rehomed")               \
 	X(PREEMPTIONS, "scheduler", "preemptions")       \
 	X(HANDOFFS, "scheduler", "handoffs")             \
+	X(DEMOTIONS, "scheduler", "demotions")           \
+	X(CLASSES_FOUNDED, "classes", "founded")         \
+	X(CLASSES_ENDED, "classes", "ended")             \
 	X(PROMOTED_PROCESS, "promotions", "process")     \
 	X(PROMOTED_NAMESPACE, "promotions", "namespace") \
 	X(PROMOTED_SECURITY, "promotions", "security")   \

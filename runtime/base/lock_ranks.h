@@ -23,6 +23,7 @@
 	X(futex)		/* nested: by address */			\
 	X(shared_ranges)							\
 	X(companions)								\
+	X(classes)								\
 	X(roster)								\
 	X(supply)								\
 	X(idle)									\

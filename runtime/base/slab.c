@@ -140,6 +140,8 @@ uint32_t slab_take_slowly(struct slab *slab, struct slab_cache *cache)
 			break;
 		slab->first_not_full++;
 	}
+	if (cache->count && cache->numbers[cache->count - 1] >= LOAD(&slab->reach, relaxed))
+		STORE(&slab->reach, cache->numbers[cache->count - 1] + 1, seq_cst);
 	unlock(&slab->lock);
 	return cache->count ? cache->numbers[--cache->count] : SLAB_NONE;
 }

@@ -21,13 +21,14 @@ struct slab {
 	size_t object_size;
 	bool reserves;
 	_Atomic bool frugal; /* address space is short, so caches are small */
-	struct slab_chunk chunks[SLAB_CHUNKS];
-	LOCK(slab) lock;
+	LOCK(slab) lock CACHE_ALIGNED;
 	_Atomic uint32_t chunk_count;
+	_Atomic uint32_t reach; /* no object from this number on has ever been taken */
 	uint32_t first_not_full;
 	_Atomic bool worth_trimming;
 	_Atomic uint32_t users CACHE_ALIGNED;
 	_Atomic uint32_t capacity; /* mapped objects, less the sizes of the caches */
+	struct slab_chunk chunks[SLAB_CHUNKS] CACHE_ALIGNED;
 };
 
 struct slab_cache {

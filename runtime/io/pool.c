@@ -100,10 +100,9 @@ long pool_make_call(struct thread *self, struct pool_call *call)
 	struct job job = { .thread = self, .call = call, .keys = keys_read() };
 	/* A promoted or leased thread has a kernel thread to block, and its call may need that
 	 * one's state. But only a call that waits on the pool can be cancelled. */
-	bool stays =
-		thread_has_kthread(self) && (!self->wait.has_context || thread_has_own_state(self));
+	bool stays = thread_waits_unaided(self) || (runs_promoted() && thread_has_own_state(self));
 	uint64_t began = clock_ticks();
-	struct kthread *worker = stays ? NULL : supply_take(KTHREAD_POOL);
+	struct kthread *worker = stays ? NULL : supply_take(self->place.home->class, KTHREAD_POOL);
 
 	if (stays)
 		policy_note_own_call(self);

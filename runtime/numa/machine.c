@@ -232,9 +232,14 @@ static long search_cgroups(const char *root, const char *controller,
 	return result < 0 ? result : (long)search.limit;
 }
 
+long machine_quota(const char *root)
+{
+	return search_cgroups(root, "cpu", read_cpu_quota);
+}
+
 void machine_read(struct machine *machine, const char *root)
 {
-	long quota = search_cgroups(root, "cpu", read_cpu_quota);
+	long quota = machine_quota(root);
 
 	read_nodes(machine, root);
 	read_caches(machine, root);

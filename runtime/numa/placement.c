@@ -139,7 +139,7 @@ static void share_carriers(struct placement *plan, unsigned cpus)
 		unsigned share = (left * own + cpus - 1) / MAX(cpus, 1);
 
 		node->first_carrier = given;
-		node->carrier_count = MIN(share, left - (plan->node_count - 1 - i));
+		node->carrier_count = MIN(MAX(share, 1), left - (plan->node_count - 1 - i));
 		given += node->carrier_count;
 		cpus -= own;
 	}
@@ -165,6 +165,13 @@ static void order_neighbours(struct placement *plan, const struct machine *machi
 	}
 }
 
+static unsigned count_carriers(const struct machine *machine, const struct options *wanted)
+{
+	unsigned cpus = mask_count(&machine->allowed);
+
+	return wanted->carriers ?: MIN(MIN(machine->quota ?: cpus, cpus), MAX_CARRIERS);
+}
+
 void placement_plan(struct placement *plan, const struct machine *machine,
 		    const struct options *wanted)
 {
@@ -172,8 +179,7 @@ void placement_plan(struct placement *plan, const struct machine *machine,
 	uint8_t places[MAX_NODES] = { 0 };
 
 	plan->node_count = 0;
-	plan->carrier_count =
-		wanted->carriers ?: MIN(MIN(machine->quota ?: cpus, cpus), MAX_CARRIERS);
+	plan->carrier_count = count_carriers(machine, wanted);
 	if (wanted->pin == PIN_NONE && machine->node_count > 1)
 		plan->nodes[plan->node_count++] =
 			(struct node_plan){ .id = -1, .cpus = machine->allowed };
@@ -185,6 +191,35 @@ void placement_plan(struct placement *plan, const struct machine *machine,
 		plan->nodes[i].has_caches = spans_caches(machine, &plan->nodes[i].cpus);
 		order_neighbours(plan, machine, places, i);
 	}
+}
+
+static unsigned node_for_cpu(const struct placement *plan, const struct machine *machine,
+			     unsigned cpu)
+{
+	unsigned node = plan->node_count - 1;
+
+	while (node && plan->nodes[node].id != (int)machine->nodes[machine->node_of[cpu]].id)
+		node--;
+	return node;
+}
+
+void placement_follow(struct placement *plan, const struct machine *machine,
+		      const struct options *wanted)
+{
+	struct cpu_mask cpus;
+
+	plan->carrier_count = MAX(count_carriers(machine, wanted), plan->node_count);
+	for (unsigned i = 0; i < plan->node_count; i++) {
+		memset(&cpus, 0, sizeof(cpus));
+		MASK_FOR_EACH(cpu, &machine->allowed)
+			if (node_for_cpu(plan, machine, cpu) == i)
+				mask_add(&cpus, cpu);
+		plan->nodes[i].cpus = cpus;
+	}
+	share_carriers(plan, mask_count(&machine->allowed));
+	for (unsigned i = 0; i < plan->node_count; i++)
+		if (!mask_count(&plan->nodes[i].cpus))
+			plan->nodes[i].cpus = machine->allowed;
 }
 
 void placement_carrier_cpus(const struct node_plan *node, unsigned rank, enum pinning pin,

@@ -30,6 +30,10 @@ bool placement_restrict(struct machine *machine, const struct options *wanted,
 bool placement_confine(const struct options *wanted, char error[PLACEMENT_ERROR_BYTES]);
 void placement_plan(struct placement *plan, const struct machine *machine,
 		    const struct options *wanted);
+/* Fits a plan to the machine's new `allowed` and `quota`. Its nodes stay, each with a carrier at
+ * least, and the first takes the CPUs of those that the plan lacks. */
+void placement_follow(struct placement *plan, const struct machine *machine,
+		      const struct options *wanted);
 /* Where a node's carrier may run. */
 void placement_carrier_cpus(const struct node_plan *node, unsigned rank, enum pinning pin,
 			    struct cpu_mask *cpus);

@@ -10,8 +10,8 @@ PER_ACTIVATION struct topology topology;
 static PER_ACTIVATION bool pins;
 
 /* Each activation fills these afresh, and touches only the part that its machine needs. */
-static struct machine machine;
-static struct placement plan;
+static TABLE struct machine machine;
+static TABLE struct placement plan;
 
 void topology_bind(unsigned node, void *start, size_t size)
 {
@@ -32,6 +32,7 @@ void topology_init(void)
 	topology.mask_bytes = machine_detect(&machine);
 	topology.allowed = machine.allowed;
 	placement_plan(&plan, &machine, &options);
+	topology.quota = machine.quota;
 	topology.carrier_count = plan.carrier_count;
 	topology.node_count = plan.node_count;
 	topology.nodes = plan.nodes;
@@ -42,13 +43,11 @@ void topology_init(void)
 		memcmp(&plan.nodes[0].cpus, &machine.allowed, sizeof(machine.allowed)) != 0);
 }
 
-unsigned topology_node_of_carrier(unsigned carrier)
+void topology_follow(const struct cpu_mask *allowed, unsigned quota)
 {
-	unsigned node = plan.node_count - 1;
-
-	while (plan.nodes[node].first_carrier > carrier)
-		node--;
-	return node;
+	topology.allowed = machine.allowed = *allowed;
+	topology.quota = machine.quota = quota;
+	placement_follow(&plan, &machine, &options);
 }
 
 int topology_find_node(unsigned id)
@@ -63,15 +62,14 @@ int topology_find_node(unsigned id)
 	return -1;
 }
 
-void topology_pin(unsigned carrier)
+void topology_pin(pid_t tid, unsigned node, unsigned rank)
 {
-	const struct node_plan *node = &plan.nodes[topology_node_of_carrier(carrier)];
 	struct cpu_mask cpus;
 
 	if (!pins)
 		return;
-	placement_carrier_cpus(node, carrier - node->first_carrier, options.pin, &cpus);
-	sys(SYS_sched_setaffinity, 0, sizeof(cpus), &cpus);
+	placement_carrier_cpus(&plan.nodes[node], rank, options.pin, &cpus);
+	sys(SYS_sched_setaffinity, tid, sizeof(cpus), &cpus);
 }
 
 void topology_unpin(pid_t tid)

@@ -13,11 +13,13 @@
 #include "preload/obstacle.h"
 #include "preload/unit_filter.h"
 #include "sched/cputime.h"
+#include "sched/kernel/class.h"
 #include "sched/kernel/keeper.h"
 #include "sched/kernel/limits.h"
 #include "sched/kernel/monitor.h"
 #include "sched/kernel/policy.h"
 #include "sched/kernel/promote.h"
+#include "sched/kernel/staff.h"
 #include "sched/kernel/supply.h"
 #include "syscall/futex/futex.h"
 #include "syscall/signal/signals.h"
@@ -77,9 +79,10 @@ static void connect_layers(void)
 		.poll = poller_poll,
 		.prepare_holder = ring_prepare_holder,
 		.flush = ring_flush,
-		.await_own_thread = promoted_thread_await,
+		.await_own_thread = tenant_await,
 		.place = policy_place,
 		.pass_back = supply_pass_back,
+		.end_class = class_end,
 		.tie = supply_tie,
 		.await_tied = supply_await_tied,
 		.untie = supply_untie,
@@ -187,7 +190,7 @@ static void undo(const struct frame_state *state)
 {
 	unsigned attempts = 0;
 
-	supply_open_carriers(false);
+	staff_open(false);
 	monitor_stop();
 	keeper_stop();
 	for (struct kthread *k = kthread_first(); k; k = k->next)
@@ -209,7 +212,7 @@ static void run_leader(void *leader)
 	if (probes_may_await(&main_thread->context))
 		thread_promote_by_id(NULL, process_id, COUNT_PROMOTED_TRACING);
 	thread_make_runnable(main_thread, false);
-	supply_open_carriers(true);
+	staff_open(true);
 	keeper_nudge();
 	sys_sigmask(SIG_SETMASK, ~OPEN_SIGNALS);
 	supply_run_threads(leader);
@@ -238,8 +241,8 @@ static const char *start(const struct context *caller, const struct frame_state 
 	shared_ranges_import();
 	if ((*error = open_io()))
 		return "the poller cannot be opened";
-	if ((*error = keeper_start()) || (*error = supply_start_carriers()) ||
-	    (*error = monitor_start()))
+	if ((*error = keeper_start()) || (*error = staff_start()) || (*error = monitor_start()) ||
+	    (*error = keeper_await_start()))
 		return "kernel threads cannot be started";
 	if (options.verbose)
 		say("active in process %d: %u carriers, %s, policy %s", process_id,
@@ -273,7 +276,7 @@ static int read_trusted(void *to, const void *from, size_t size)
 void activate_at_clone(struct context *caller)
 {
 	/* The caller's may be small. Only a process's one thread gets as far as using this. */
-	static _Alignas(16) char stack[64 * KIB];
+	static TABLE _Alignas(16) char stack[64 * KIB];
 	struct activation activation = { .caller = caller };
 	struct clone_request request;
 	void *back;

@@ -1,10 +1,12 @@
 #include "preload/clocks.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <time.h>
 
 #include "arch/context.h"
 #include "base/clock.h"
+#include "sched/kernel/promote.h"
 
 static int (*next_clock_gettime)(clockid_t id, struct timespec *time);
 
@@ -27,6 +29,22 @@ EXPORTED int clock_gettime(clockid_t id, struct timespec *time)
 	if (result < 0)
 		errno = (int)-result;
 	return result < 0 ? -1 : 0;
+}
+
+/* While a thread waits for a shared lock glibc has its kernel thread's id, which may not last. */
+EXPORTED int pthread_getcpuclockid(pthread_t thread, clockid_t *id)
+{
+	enum { ID_SHIFT = 3, KIND_MASK = (1 << ID_SHIFT) - 1 };
+	static typeof(pthread_getcpuclockid) *_Atomic next;
+
+	if (!LOAD(&next, relaxed))
+		STORE(&next, dlsym(RTLD_NEXT, "pthread_getcpuclockid"), relaxed);
+	int error = LOAD(&next, relaxed)(thread, id);
+
+	if (!error && arch_active)
+		*id = (clockid_t)(~(unsigned)promoted_id_for(~(*id >> ID_SHIFT)) << ID_SHIFT) |
+		      (*id & KIND_MASK);
+	return error;
 }
 
 /* glibc's own calls the vDSO directly. */

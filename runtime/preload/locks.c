@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "preload/libc_symbols.h"
+#include "sched/kernel/lease.h"
 #include "syscall/call/private_call.h"
 #include "syscall/futex/shared_locks.h"
 
@@ -116,11 +117,17 @@ static pthread_mutex_t *begin(struct visit *visit)
 }
 
 /* Returns an error that replaces glibc's result, or 0. */
-static int end(struct visit *visit)
+static int end(struct visit *visit, bool has_failed)
 {
+	const struct lock_request *request = &visit->request;
+	bool is_same_process = visit->usual_id && LOAD(id_field(), relaxed) == request->real_id;
+
 	if (visit->usual_id)
 		glibc.pop_cleanup(&visit->cleanup, true);
-	return visit->request.error;
+	/* Each lock that the thread holds has one pin. */
+	if (is_same_process && (has_failed ? request->pinned : request->action == LOCK_GIVE))
+		lease_unpin();
+	return request->error;
 }
 
 static int as_posix(int error)
@@ -192,7 +199,8 @@ static void *find_next(const char *name)
 			function = next_##name = find_next(#name);                        \
 		if (kernel_may_read(mutex) && !(mutex = (void *)begin(&visit)))           \
 			return convert(visit.request.error);                              \
-		int result = function arguments, error = end(&visit);                     \
+		int result = function arguments,                                          \
+		    error = end(&visit, result && result != convert(EOWNERDEAD));         \
 		return error ? convert(error) : result;                                   \
 	}                                                                                 \
 	static int within_libc_##name parameters                                          \

@@ -21,9 +21,14 @@
 
 enum { CARRIER_CONTESTED = 1 };
 
+/* A benched carrier runs nothing: the process has fewer CPUs than it had. */
+enum carrier_duty { CARRIER_ON_DUTY, CARRIER_BENCHED, CARRIER_DISMISSED };
+
 struct carrier {
 	struct node *node;
-	unsigned index;
+	struct carrier *_Atomic next; /* of its node */
+	unsigned index, rank;	      /* in the process, and in its node */
+	_Atomic uint8_t duty;
 	_Atomic uint16_t cache; /* the last-level cache of the CPU where it was last seen */
 	uint64_t housekeeping_at, woke_others_at;
 	int64_t hog_turn_at;
@@ -35,7 +40,7 @@ struct carrier {
 	struct kthread *_Atomic successor;
 
 	struct thread *_Atomic run_next CACHE_ALIGNED;
-	struct kthread *_Atomic holder; /* a hint, since it lags behind `owner` */
+	struct kthread *_Atomic holder; /* a hint, since it lags behind `owner`; or NULL */
 	_Atomic uintptr_t owner;	/* the holder, perhaps with CARRIER_CONTESTED; or 0 */
 	struct {
 		struct link link;
@@ -56,7 +61,19 @@ struct carrier {
 	struct wheel timers CACHE_ALIGNED;
 };
 
-extern struct carrier *carriers[MAX_CARRIERS]; /* topology.carrier_count of them, by node */
+#define FOR_EACH_CARRIER(c, node)                                          \
+	for (struct carrier *c = LOAD(&(node)->first_carrier, acquire); c; \
+	     c = LOAD(&c->next, acquire))
+
+/* Those on duty in the first class. */
+static inline unsigned carriers_on_duty(void)
+{
+	unsigned total = 0;
+
+	for (unsigned i = 0; i < topology.node_count; i++)
+		total += LOAD(&nodes[i]->carrier_count, relaxed);
+	return total;
+}
 
 /* Only good for hints: the monitor may have taken it. NULL if the kernel thread has none. */
 static inline struct carrier *carrier_self(void)
@@ -69,6 +86,14 @@ static inline void carrier_set_holder(struct carrier *c, struct kthread *k)
 	STORE(&c->exposed_by, NULL, relaxed);
 	STORE(&c->holder, k, relaxed);
 	STORE(&c->owner, (uintptr_t)k, release);
+}
+
+static inline void carrier_ring(struct carrier *c)
+{
+	struct kthread *holder = LOAD(&c->holder, seq_cst);
+
+	if (holder)
+		kthread_ring(holder);
 }
 
 /* Takes the mark off a carrier that was contested while `holder` had it. */
@@ -142,10 +167,10 @@ static inline bool kthread_holds_carrier(struct kthread *k)
 	return c && LOAD(&c->holder, relaxed) == k;
 }
 
-/* A kernel thread that never exits, and has the state that unpromoted threads have. */
+/* A kernel thread that never exits, and has the state of the first class. */
 static inline struct kthread *first_holder(void)
 {
-	return carriers[0]->first_holder;
+	return LOAD(&nodes[0]->first_carrier, relaxed)->first_holder;
 }
 
 static inline bool carrier_has_work(struct carrier *c)

@@ -1,5 +1,6 @@
 #include "sched/home.h"
 
+#include "sched/hooks.h"
 #include "sched/idle.h"
 #include "sched/switch.h"
 #include "stack/stacks.h"
@@ -13,18 +14,18 @@ enum { SLACK_FOR_NEW = 1, SLACK_FOR_PULLED = 3 };
 /* Threads per carrier, in sixteenths. */
 static int load_of(const struct node *node)
 {
-	return LOAD(&node->residents, relaxed) * 16 / (int)node->carrier_count;
+	return LOAD(&node->residents, relaxed) * 16 / (int)LOAD(&node->carrier_count, relaxed);
 }
 
 struct node *home_choose(struct thread *parent)
 {
 	struct node *best = parent->place.home;
 
-	if (topology.node_count == 1)
+	if (best->peer_count == 1)
 		return best;
 	int least = load_of(best) - SLACK_FOR_NEW * 16;
 
-	for (unsigned i = 1; i < topology.node_count; i++) {
+	for (unsigned i = 1; i < parent->place.home->peer_count; i++) {
 		struct node *node = nodes[parent->place.home->by_distance[i]];
 
 		if (load_of(node) < least) {
@@ -35,20 +36,35 @@ struct node *home_choose(struct thread *parent)
 	return best;
 }
 
-void home_enter(struct thread *t, struct thread *parent)
+static bool counts_residents(const struct node *node)
+{
+	return unlikely(node->peer_count > 1 || node->class);
+}
+
+void home_enter(struct thread *t, struct node *near)
 {
 	int node = stack_adopt(t->context.tls);
 
 	/* Any other stack has been touched by the parent. */
-	t->place.home = node >= 0 ? nodes[node] : parent->place.home;
-	if (topology.node_count > 1)
+	t->place.home = node >= 0 && !near->class ? nodes[node] : near;
+	if (counts_residents(t->place.home))
 		FETCH(add, &t->place.home->residents, 1, relaxed);
 }
 
-void home_leave(struct thread *t)
+void home_release(struct node *node)
 {
-	if (topology.node_count > 1 && t->place.home)
-		FETCH(sub, &t->place.home->residents, 1, relaxed);
+	if (counts_residents(node) && FETCH(sub, &node->residents, 1, acq_rel) == 1 && node->class)
+		sched_hooks.end_class(node);
+}
+
+void home_change(struct thread *t, struct node *node)
+{
+	struct node *old = t->place.home;
+
+	if (counts_residents(node))
+		FETCH(add, &node->residents, 1, relaxed);
+	t->place.home = node;
+	home_release(old);
 }
 
 /* The thread's control block, and as much of the stack below it as is in use. */
@@ -72,10 +88,8 @@ static void move_pages_of(struct thread *t, int memory_id)
 
 static void rehome(struct thread *t, struct node *node)
 {
-	home_leave(t);
-	t->place.home = node;
+	home_change(t, node);
 	t->place.away_score = t->place.pulls = 0;
-	FETCH(add, &node->residents, 1, relaxed);
 	count(COUNT_REHOMED);
 	stack_note_move(t->context.tls, node->index);
 	if (node->memory_id >= 0)
@@ -89,7 +103,8 @@ bool home_send(struct carrier *self, struct thread *t, bool by_thread)
 	t->place.pulls =
 		by_thread && t->place.pulled_to == self->node->index ? t->place.pulls + 1 : 0;
 	t->place.pulled_to = self->node->index;
-	if (t->place.pulls == MOST_PULLS && !t->place.settled) {
+	if (t->place.pulls == MOST_PULLS && !t->place.settled &&
+	    t->place.home->class == self->node->class) {
 		t->place.pulls = 0;
 		if (load_of(self->node) < load_of(t->place.home) + SLACK_FOR_PULLED * 16) {
 			rehome(t, self->node);
@@ -112,6 +127,8 @@ void home_note_away(struct carrier *self, struct thread *t, bool for_long)
 
 long thread_settle_on_node(struct thread *self, struct node *node)
 {
+	if (self->place.home->class)
+		return STEP_RETURN;
 	self->place.settled = true;
 	if (self->place.home != node)
 		rehome(self, node);

@@ -8,8 +8,11 @@
 /* Where the stack of a thread that `parent` is about to make should be. */
 struct node *home_choose(struct thread *parent);
 /* Gives a new thread, whose TLS is set, its home. */
-void home_enter(struct thread *t, struct thread *parent);
-void home_leave(struct thread *t);
+void home_enter(struct thread *t, struct node *near);
+/* For the thread's owner. */
+void home_change(struct thread *t, struct node *node);
+/* Takes one from the node's residents, which may end its class. */
+void home_release(struct node *node);
 /* A carrier has woken a thread of another node. False if the thread has moved in with it. */
 bool home_send(struct carrier *self, struct thread *t, bool by_thread);
 /* A carrier has taken or keeps a thread of another node. `for_long`: it will use a whole slice. */

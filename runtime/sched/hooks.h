@@ -5,6 +5,7 @@
 
 struct carrier;
 struct kthread;
+struct node;
 struct thread;
 
 extern struct sched_hooks {
@@ -24,6 +25,8 @@ extern struct sched_hooks {
 		      uint64_t used);
 	/* A holder gives its carrier to the successor, if that is still waiting. */
 	void (*pass_back)(struct kthread *self);
+	/* The node of a class has lost its last resident. */
+	void (*end_class)(struct node *node);
 	/* For a thread that only its present kernel thread can resume. See kernel/supply.h. */
 	bool (*tie)(struct thread *self);
 	void (*await_tied)(struct kthread *self);
@@ -36,6 +39,6 @@ extern struct sched_hooks {
 	void (*deliver_signals)(struct thread *self);
 	/* On a promoted thread's kernel thread, if its `relay_wanted` is set. */
 	void (*collect_signals)(struct kthread *self);
-	/* On the keeper, when the process may have new signals. */
-	void (*route_signals)(void);
+	/* On the keeper, when the process may have new signals. True if it has any. */
+	bool (*route_signals)(void);
 } sched_hooks;

@@ -17,19 +17,41 @@
 #endif
 
 struct sched_hooks sched_hooks;
-PER_ACTIVATION struct carrier *carriers[MAX_CARRIERS];
 PER_ACTIVATION struct kthread *_Atomic sleeping_monitor CACHE_ALIGNED;
 
 static PER_ACTIVATION struct {
-	_Atomic unsigned sleepers;
 	struct carrier *_Atomic poller;
 	_Atomic int64_t polled_at;
-	_Atomic int64_t worked_at;
 } shared CACHE_ALIGNED;
+
+static bool is_awake(struct node *node)
+{
+	return LOAD(&node->idle.awake_count, seq_cst);
+}
 
 bool idle_any_awake(void)
 {
-	return LOAD(&shared.sleepers, seq_cst) < topology.carrier_count;
+	FOR_EACH_NODE(node)
+		if (is_awake(node))
+			return true;
+	return false;
+}
+
+/* Might a carrier have work that this node's could take? */
+static bool is_class_awake(struct node *node)
+{
+	for (unsigned i = 1; i < node->peer_count; i++)
+		if (is_awake(nodes[node->by_distance[i]]))
+			return true;
+	return is_awake(node);
+}
+
+static bool is_last_awake(struct carrier *self)
+{
+	FOR_EACH_NODE(node)
+		if (LOAD(&node->idle.awake_count, relaxed) != (node == self->node))
+			return false;
+	return true;
 }
 
 void idle_wake_poller(void)
@@ -37,7 +59,7 @@ void idle_wake_poller(void)
 	struct carrier *c = LOAD(&shared.poller, seq_cst);
 
 	if (c)
-		kthread_ring(LOAD(&c->holder, relaxed));
+		carrier_ring(c);
 }
 
 /* Writes a shared time only when it has aged, which keeps its cache line shared. */
@@ -47,11 +69,12 @@ static void note_time(_Atomic int64_t *time, int64_t now)
 		STORE(time, now, relaxed);
 }
 
-void idle_poll_if_older(int64_t now, int64_t span, unsigned rounds)
+void idle_poll_if_older(struct node *node, int64_t now, int64_t span, unsigned rounds)
 {
 	if (now - LOAD(&shared.polled_at, relaxed) < span || LOAD(&shared.poller, relaxed))
 		return;
-	STORE(&shared.polled_at, now, relaxed);
+	if (!node->is_guest)
+		STORE(&shared.polled_at, now, relaxed);
 	while (sched_hooks.poll(0) && --rounds)
 		continue;
 }
@@ -66,7 +89,7 @@ static void rouse_locked(struct carrier *c)
 	c->idle.searching = true;
 	FETCH(add, &node->idle.searcher_count, 1, seq_cst);
 	FETCH(sub, &node->idle.sleeper_count, 1, seq_cst);
-	FETCH(sub, &shared.sleepers, 1, seq_cst);
+	FETCH(add, &node->idle.awake_count, 1, seq_cst);
 	if (LOAD(&node->idle.balancer, relaxed) == c)
 		STORE(&node->idle.balancer, NULL, relaxed);
 	c->idle.asleep = false;
@@ -106,7 +129,8 @@ static struct thread *search(struct carrier *self, int64_t now, bool may_poll)
 	wheel_advance(&self->timers, now, timer_wake_thread);
 	pick_from_node(self, self->node);
 	if (may_poll && !carrier_has_work(self)) {
-		note_time(&shared.polled_at, now);
+		if (!self->node->is_guest)
+			note_time(&shared.polled_at, now);
 		sched_hooks.poll(0);
 	}
 	struct thread *t = pick_local(self);
@@ -119,8 +143,13 @@ static struct thread *search(struct carrier *self, int64_t now, bool may_poll)
 static bool take_poller_role(struct carrier *self, int64_t now)
 {
 	struct carrier *none = NULL;
+	bool others_poll = false;
 
-	return (!idle_any_awake() || now - LOAD(&shared.polled_at, relaxed) > RECENT_POLL) &&
+	if (self->node->is_guest)
+		return false;
+	FOR_EACH_NODE(node)
+		others_poll = others_poll || (!node->is_guest && is_awake(node));
+	return (!others_poll || now - LOAD(&shared.polled_at, relaxed) > RECENT_POLL) &&
 	       CAS(&shared.poller, &none, self);
 }
 
@@ -132,14 +161,14 @@ static bool lie_down(struct carrier *self, int64_t now, int64_t *deadline)
 	lock(&node->idle.lock);
 	list_append(&node->idle.sleepers, &self->idle.link);
 	FETCH(add, &node->idle.sleeper_count, 1, seq_cst);
-	FETCH(add, &shared.sleepers, 1, seq_cst);
+	FETCH(sub, &node->idle.awake_count, 1, seq_cst);
 	stop_searching(self);
 
 	bool polls = take_poller_role(self, now);
-	bool lull = !polls && now - LOAD(&shared.worked_at, relaxed) < BALANCER_LINGERS;
+	bool lull = !polls && now - LOAD(&node->idle.worked_at, relaxed) < BALANCER_LINGERS;
 
 	self->idle.asleep = true;
-	if (!LOAD(&node->idle.balancer, relaxed) && (lull || idle_any_awake())) {
+	if (!LOAD(&node->idle.balancer, relaxed) && (lull || is_class_awake(node))) {
 		STORE(&node->idle.balancer, self, relaxed);
 		self->idle.nap_span = MIN(MAX(2 * self->idle.nap_span, SHORTEST_NAP), LONGEST_NAP);
 		*deadline = MIN(*deadline, now + self->idle.nap_span);
@@ -178,7 +207,7 @@ static void get_up(struct carrier *self, int64_t now)
 
 	stop_searching(self);
 	self->idle.nap_span = 0;
-	note_time(&shared.worked_at, now);
+	note_time(&node->idle.worked_at, now);
 	monitor_notify();
 	/* A carrier woken for nothing becomes the balancer. */
 	if (LOAD(&node->idle.sleeper_count, seq_cst) &&
@@ -190,10 +219,9 @@ static void get_up(struct carrier *self, int64_t now)
  * other CPUs are idle, and gives way to whoever wants this one. */
 static bool may_spin(struct carrier *self, int64_t lull)
 {
-	unsigned sleepers = LOAD(&shared.sleepers, relaxed);
-
-	return self->idle.lull_was_brief && lull < SPIN && sleepers &&
-	       sleepers + 1 == topology.carrier_count && !LOAD(&shared.poller, relaxed);
+	return self->idle.lull_was_brief && lull < SPIN &&
+	       LOAD(&self->node->idle.sleeper_count, relaxed) + self->node->peer_count > 1 &&
+	       is_last_awake(self) && !LOAD(&shared.poller, relaxed);
 }
 
 /* As with a rest, the time away must not be taken off the next thread's CPU time. */
@@ -203,6 +231,39 @@ static void offer_cpu(void)
 
 	sys(SYS_sched_yield);
 	kthread_self()->cpu_mark.ticks += clock_ticks() - began;
+}
+
+/* Its timers still fire, and their threads then set them on other carriers. */
+void idle_sit_out(struct carrier *self)
+{
+	struct kthread *k = kthread_self();
+	struct node *node = self->node;
+	uint64_t began = clock_ticks();
+	uint8_t duty;
+
+	if (LOAD(&self->batch, relaxed))
+		sched_hooks.flush(self);
+	for (struct thread *t; (t = pick_local(self));)
+		shared_queue_push(&node->ready, t);
+	stop_searching(self);
+	FETCH(sub, &node->idle.awake_count, 1, seq_cst);
+	k->carrier = NULL;
+	/* Others may have left the queue, or the poller, to this one. */
+	idle_notify(node);
+	idle_notify(nodes[0]);
+	while ((duty = LOAD(&self->duty, seq_cst)) == CARRIER_BENCHED) {
+		wheel_advance(&self->timers, clock_now(), timer_wake_thread);
+		kthread_sleep(k, wheel_due(&self->timers));
+	}
+	if (duty == CARRIER_DISMISSED) {
+		STORE(&self->holder, NULL, relaxed);
+		STORE(&self->owner, 0, release);
+		sched_hooks.await_own_thread(k);
+	}
+	k->carrier = self;
+	k->cpu_mark.ticks += clock_ticks() - began;
+	FETCH(add, &node->idle.awake_count, 1, seq_cst);
+	monitor_notify();
 }
 
 struct thread *idle_find_work(struct carrier *self)
@@ -216,10 +277,14 @@ struct thread *idle_find_work(struct carrier *self)
 			self->idle.lull_was_brief = now - began < SPIN;
 			if (rested)
 				get_up(self, now);
-			if (rested && !self->idle.lull_was_brief && !t->place.hint &&
-			    LOAD(&shared.sleepers, relaxed) + 1 == topology.carrier_count)
+			if (rested && now - began >= LONG_LULL && !t->place.hint &&
+			    is_last_awake(self))
 				t->place.hint = HINT_FIRST_RUN;
 			return t;
+		}
+		if (unlikely(LOAD(&self->duty, seq_cst) != CARRIER_ON_DUTY)) {
+			idle_sit_out(self);
+			continue;
 		}
 		if (!rested && may_spin(self, now - began)) {
 			offer_cpu();

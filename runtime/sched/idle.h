@@ -10,16 +10,22 @@
  * read, with full barriers, so either the sleeper sees the work or the waker sees the sleeper.
  *
  * Of the sleepers, one may wait in the poller, and one per node is the balancer: while others run,
- * it wakes on a short timer and takes what a busy carrier has left waiting. */
+ * it wakes on a short timer and takes what a busy carrier has left waiting. A guest's carriers
+ * poll too, but nobody relies on that. */
 #pragma once
 
 #include "sched/carrier.h"
 
+/* After a shorter one, a carrier's polling would have spared the sleep and the wake. */
+#define LONG_LULL (120 * MICROSECOND)
+
 struct thread *idle_find_work(struct carrier *self);
 void idle_wake_one(struct node *node);
+/* For a carrier that is not on duty. Returns once it is again, and never if it is dismissed. */
+void idle_sit_out(struct carrier *self);
 
 /* Polls for I/O, unless somebody is doing that or did less than `span` ago. */
-void idle_poll_if_older(int64_t now, int64_t span, unsigned rounds);
+void idle_poll_if_older(struct node *node, int64_t now, int64_t span, unsigned rounds);
 /* False if every carrier is asleep. */
 bool idle_any_awake(void);
 /* Makes whichever carrier sleeps in the poller look around. */

@@ -14,7 +14,7 @@ enum kthread_role {
 	KTHREAD_CARRIER,  /* holds a carrier, did until the monitor took it, or is on lease */
 	KTHREAD_PROMOTED, /* runs one thread of its own */
 	KTHREAD_POOL,	  /* makes a call for a parked thread, or waits in the supply */
-	KTHREAD_SERVICE,  /* the monitor or the keeper */
+	KTHREAD_SERVICE,  /* the monitor, the keeper, or a class's model */
 };
 
 /* A polite kick must not break into a syscall of the program's: whoever is first takes the phase.
@@ -89,13 +89,32 @@ struct remote_call {
  * monitor claims that right, and the thread leaves the call only when the kick has come. */
 enum lease_cut { CUT_FORBIDDEN, CUT_ALLOWED, CUT_CLAIMED, CUT_MADE };
 
-/* See kernel/lease.h. The kernel thread also uses `runnable` and `wake_at` of its promotion. */
+/* What clone hands on, as far as kernel/class.h needs to know. Zero is the first class's. */
+struct kernel_state {
+	uint64_t origin;	   /* unique to each change that cannot be read back and compared */
+	_Atomic bool has_settings; /* one that can be may have been made */
+	bool is_unfit;		   /* no carrier could work with it */
+};
+
+/* The thread that has a kernel thread to itself, by lease or promotion. */
+struct tenant {
+	struct thread *_Atomic runnable; /* once it can go on */
+	int64_t wake_at;		 /* stands in for its timer; 0 if it has none */
+	bool named;
+	/* What keeps it here. See lease_pin(). */
+	_Atomic uint32_t pins;
+	_Atomic bool is_parent;
+	bool has_robust_list;
+	const void *lock; /* the shared lock of the call in progress, if that has pinned it */
+};
+
+/* See kernel/lease.h. */
 struct lease {
 	struct thread *_Atomic thread;
 	_Atomic bool revoked;
 	_Atomic uint8_t cut;
 	bool tied; /* the thread cannot leave just now */
-	bool named;
+	bool is_for_speed, was_pinned;
 	uint8_t reason;
 	_Atomic uint32_t activity;
 	/* Since its last review: */
@@ -103,7 +122,7 @@ struct lease {
 	int64_t cpu_at_first;
 	uint32_t waits, calls, emulated_at_first;
 	struct { /* the monitor's own */
-		uint32_t activity;
+		uint32_t activity, reapings;
 		uint64_t run;
 		int64_t active_at, cpu;
 	} seen;
@@ -132,8 +151,11 @@ struct kthread {
 	struct remote_call *_Atomic remote_call;
 	_Atomic bool ends_thread; /* it is in a thread's exit call */
 	bool own_descriptors;	  /* it has left the table that the others share */
-	bool alive;		  /* under the roster's lock */
-	bool on_roster;		  /* likewise */
+	uint8_t class;		  /* whose supply it belongs to */
+	bool is_spent;		  /* it is to exit, and not go back there */
+	struct kernel_state state;
+	bool alive;	/* under the roster's lock */
+	bool on_roster; /* likewise */
 	void (*main)(struct kthread *self);
 	struct kthread *_Atomic next;
 	struct kthread *older, *newer, *next_unused; /* among all records */
@@ -146,6 +168,7 @@ struct kthread {
 		struct thread *tied;
 		struct carrier *own_carrier; /* if it is a first holder */
 	} supply;
+	struct tenant tenant;
 	struct promotion promotion;
 	struct lease lease;
 	uint32_t sleeps; /* its voluntary switches when last read, plus those it has meant since */
@@ -160,8 +183,8 @@ struct kthread {
 	pid_t traced_id; /* of the last thread that it was seen to run */
 	struct counters counters;
 	_Atomic uint64_t switches[MAX_SWITCH_REASONS]; /* by enum trace_reason */
-	struct lineage *_Atomic lineage; /* NULL for the state that unpromoted threads have */
-	long result_for_all;		 /* of the last kthread_run_on_all(); inherited */
+	struct lineage *_Atomic lineage;	       /* NULL for the rights of the first class */
+	long result_for_all; /* of the last kthread_run_on_all(); inherited */
 };
 
 extern pid_t process_id;

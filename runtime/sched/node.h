@@ -1,4 +1,5 @@
-/* node.h - what the carriers of one NUMA node share: two queues, and the list of idle ones. */
+/* node.h - what the carriers of one NUMA node share: two queues, and the list of idle ones.
+ * Each class but the first (kernel/class.h) has one node of its own, which spans the machine. */
 #pragma once
 
 #include "numa/topology.h"
@@ -10,13 +11,19 @@ struct shared_queue {
 	struct thread *first, *last;
 } CACHE_ALIGNED;
 
+enum { MOST_CLASSES = 16 };
+
 struct node {
-	unsigned index;		/* in `nodes` */
-	int memory_id;		/* the kernel's node for its memory; -1 leaves that to the kernel */
-	unsigned first_carrier; /* its carriers are neighbours in `carriers` */
-	unsigned carrier_count;
+	unsigned index; /* in the placement; 0 for a class's */
+	int memory_id;	/* the kernel's node for its memory; -1 leaves that to the kernel */
+	struct carrier *_Atomic first_carrier; /* the rest follow by `next`, and none ever leaves */
+	_Atomic unsigned carrier_count;	       /* those on duty */
+	uint8_t class;
+	bool is_guest; /* its carriers may get less CPU time than others, who must not wait for them
+			*/
 	bool has_caches;		/* its CPUs do not all share one last-level cache */
-	uint8_t by_distance[MAX_NODES]; /* all nodes, starting with this one */
+	uint8_t peer_count;		/* the nodes of its class */
+	uint8_t by_distance[MAX_NODES]; /* those, starting with this one */
 	struct shared_queue ready;	/* woken from outside a carrier, or spilled from one */
 	struct shared_queue hogs;	/* preempted: they get at most half of a busy carrier */
 	struct {
@@ -24,17 +31,25 @@ struct node {
 		struct list sleepers;
 		_Atomic uint32_t sleeper_count;
 		_Atomic uint32_t searcher_count;
+		_Atomic uint32_t awake_count;
 		struct carrier *_Atomic balancer;
+		_Atomic int64_t worked_at;
 	} idle CACHE_ALIGNED;
 	struct {
 		_Atomic int64_t since; /* 0 if one of its carriers has been idle since */
 		_Atomic int64_t called_at;
 	} backlog CACHE_ALIGNED;
-	_Atomic int residents
-		CACHE_ALIGNED; /* threads whose home it is, if there are other nodes */
+	/* Threads whose home it is, unless it is the only node of the first class. */
+	_Atomic int residents CACHE_ALIGNED;
 };
 
-extern struct node *nodes[MAX_NODES]; /* topology.node_count of them */
+/* The first topology.node_count are the placement's. */
+extern struct node *nodes[MAX_NODES + MOST_CLASSES];
+extern _Atomic unsigned node_total; /* only grows; its release hands over the new one */
+
+#define FOR_EACH_NODE(node)                    \
+	for (struct node **at_ = nodes, *node; \
+	     at_ < nodes + LOAD(&node_total, acquire) && (node = *at_, true); at_++)
 
 /* After topology_init(). */
 void nodes_init(void);

@@ -70,7 +70,8 @@ void pick_requeue(struct carrier *self, struct thread *t, bool preempted)
 
 void pick_from_node(struct carrier *self, struct node *node)
 {
-	uint32_t share = shared_queue_length(&node->ready) / node->carrier_count + 1;
+	uint32_t share =
+		shared_queue_length(&node->ready) / LOAD(&node->carrier_count, relaxed) + 1;
 	uint32_t room = RUNQ_CAPACITY - runq_length(&self->queue);
 	struct thread *t = shared_queue_take(&node->ready, MIN(MIN(share, room), MOST_FROM_NODE));
 
@@ -112,9 +113,9 @@ static void poll_in_passing(struct carrier *self, int64_t now)
 	uint32_t waiting = runq_length(&self->queue) + LOAD(&self->node->ready.length, relaxed);
 
 	if (waiting < SHORT_QUEUE)
-		idle_poll_if_older(now, POLL_SPAN_SHORT_QUEUE, 1);
+		idle_poll_if_older(self->node, now, POLL_SPAN_SHORT_QUEUE, 1);
 	else
-		idle_poll_if_older(now, POLL_SPAN, 1 + waiting / THREADS_PER_ROUND);
+		idle_poll_if_older(self->node, now, POLL_SPAN, 1 + waiting / THREADS_PER_ROUND);
 }
 
 static void do_housekeeping(struct carrier *self)
@@ -153,6 +154,8 @@ struct thread *pick_slowly(struct kthread *k)
 		return sched_hooks.await_own_thread(k);
 	if (unlikely(LOAD(&self->successor, relaxed)))
 		sched_hooks.pass_back(k);
+	if (unlikely(LOAD(&self->duty, relaxed) != CARRIER_ON_DUTY))
+		idle_sit_out(self);
 	if (clock_ticks() - self->housekeeping_at >= HOUSEKEEPING_TICKS) {
 		do_housekeeping(self);
 		t = take_hog_in_turn(self);

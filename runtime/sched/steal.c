@@ -14,7 +14,7 @@ enum reach { SAME_CACHE, OTHER_CACHES, WHOLE_NODE };
 static struct thread *relieve(struct carrier *victim, int64_t now)
 {
 	struct kthread *holder = LOAD(&victim->holder, relaxed);
-	struct thread *running = LOAD(&holder->current, relaxed);
+	struct thread *running = holder ? LOAD(&holder->current, relaxed) : NULL;
 
 	if (!running || (int64_t)(clock_ticks() - LOAD(&holder->switched_at, relaxed)) <
 				(int64_t)HOUSEKEEPING_TICKS)
@@ -37,13 +37,13 @@ static bool within(enum reach reach, struct carrier *self, struct carrier *victi
 static struct thread *steal_from_carriers(struct carrier *self, struct node *node, enum reach reach,
 					  int64_t now)
 {
-	unsigned total = node->carrier_count;
-
 	/* Each thief starts at another place, so they do not all fall on one victim. */
-	for (unsigned i = 1; i <= total && !carrier_has_work(self); i++) {
-		struct carrier *victim = carriers[node->first_carrier + (self->index + i) % total];
-		struct thread *t = NULL;
+	struct carrier *first = LOAD(&node->first_carrier, acquire);
+	struct carrier *last = node == self->node ? self : first, *victim = last;
+	struct thread *t = NULL;
 
+	do {
+		victim = LOAD(&victim->next, acquire) ?: first;
 		if (victim == self || !within(reach, self, victim))
 			continue;
 		/* One at a time from afar: the rest may yet run next to their memory. */
@@ -51,10 +51,9 @@ static struct thread *steal_from_carriers(struct carrier *self, struct node *nod
 			t = runq_pop(&victim->queue);
 		else if (runq_steal(&self->queue, &victim->queue))
 			t = runq_pop(&self->queue);
-		if (t || (t = relieve(victim, now)))
-			return t;
-	}
-	return NULL;
+		t = t ? t : relieve(victim, now);
+	} while (!t && victim != last && !carrier_has_work(self));
+	return t;
 }
 
 static struct thread *steal_from_afar(struct carrier *self, struct node *node, int64_t now)
@@ -104,7 +103,7 @@ struct thread *steal(struct carrier *self, int64_t now)
 		t = steal_from_carriers(self, own, OTHER_CACHES, now);
 	if (!t && LOAD(&own->backlog.since, relaxed))
 		STORE(&own->backlog.since, 0, relaxed);
-	for (unsigned i = 1; i < topology.node_count && !t && !carrier_has_work(self); i++)
+	for (unsigned i = 1; i < own->peer_count && !t && !carrier_has_work(self); i++)
 		t = steal_from_afar(self, nodes[own->by_distance[i]], now);
 	if (!t)
 		return pick_local(self); /* a victim's timers may have woken some */
@@ -116,8 +115,8 @@ bool steal_could_find(struct node *node)
 {
 	if (shared_queue_length(&node->ready) || shared_queue_length(&node->hogs))
 		return true;
-	for (unsigned i = 0; i < node->carrier_count; i++)
-		if (runq_length(&carriers[node->first_carrier + i]->queue))
+	FOR_EACH_CARRIER(c, node)
+		if (runq_length(&c->queue))
 			return true;
 	return false;
 }
@@ -128,7 +127,7 @@ void steal_note_backlog(struct carrier *c, int64_t now)
 
 	if (c == carrier_self())
 		note_cache(c);
-	if (topology.node_count == 1 || LOAD(&node->idle.sleeper_count, relaxed))
+	if (node->peer_count == 1 || LOAD(&node->idle.sleeper_count, relaxed))
 		return;
 	/* The carrier is about to run one of its threads itself, unless it is busy with one. */
 	unsigned waiting = runq_length(&c->queue) + !!LOAD(&c->run_next, relaxed) +
@@ -142,7 +141,7 @@ void steal_note_backlog(struct carrier *c, int64_t now)
 	if (!since || now - MAX(since, LOAD(&node->backlog.called_at, relaxed)) < REMOTE_DELAY)
 		return;
 	STORE(&node->backlog.called_at, now, relaxed);
-	for (unsigned i = 1; i < topology.node_count; i++) {
+	for (unsigned i = 1; i < node->peer_count; i++) {
 		struct node *other = nodes[node->by_distance[i]];
 
 		if (LOAD(&other->idle.sleeper_count, relaxed)) {

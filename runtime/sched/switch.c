@@ -91,8 +91,12 @@ long thread_finish(struct thread *self)
 	STORE(&k->current, NULL, relaxed);
 	if (own)
 		kthread_dismiss(own);
-	if (unlikely(lease_of(self)))
+	if (unlikely(lease_of(self))) {
+		/* The kernel tells a child, or a lock's waiters, when the kernel thread ends. */
+		k->is_spent |=
+			LOAD(&k->tenant.is_parent, relaxed) || LOAD(&k->tenant.pins, relaxed);
 		lease_end(self);
+	}
 	if (self != main_thread) /* the main thread's record is never reused */
 		thread_free(self);
 	return STEP_EXITED;
@@ -306,7 +310,7 @@ struct context *sched_attend(struct context *context)
 
 	if (thread_attention(t) & (ATTENTION_SIGNALS | ATTENTION_FAULT))
 		sched_hooks.deliver_signals(t);
-	if (thread_unflag(t, ATTENTION_MOVE) && !runs_promoted())
+	if (thread_unflag(t, ATTENTION_MOVE))
 		return sched_proceed(t, step_then(t, STEP_MOVE, NULL));
 	if (!thread_unflag(t, ATTENTION_PREEMPT | ATTENTION_EVICT) || puts_off_preemption(t))
 		return context;

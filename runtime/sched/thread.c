@@ -10,8 +10,8 @@ _Static_assert(sizeof(struct thread) <= 768, "a million of these must be cheap")
 
 PER_ACTIVATION struct thread *main_thread;
 PER_ACTIVATION _Atomic unsigned other_threads_alive;
-PER_ACTIVATION struct slab thread_records;
-static PER_ACTIVATION struct slab stacks;
+PER_ACTIVATION_TABLE struct slab thread_records;
+static PER_ACTIVATION_TABLE struct slab stacks;
 
 void threads_init(void)
 {
@@ -45,7 +45,8 @@ struct thread *thread_new(void)
 
 void thread_free(struct thread *t)
 {
-	home_leave(t);
+	if (t->place.home)
+		home_release(t->place.home);
 	memory_free(EXCHANGE(&t->extras, NULL, relaxed), sizeof(struct thread_extras));
 	STORE(&t->state, THREAD_FREE, relaxed);
 	slab_give(&thread_records, &kthread_self()->thread_cache, t->number);
@@ -85,8 +86,7 @@ struct thread_extras *thread_extras(struct thread *t)
 
 struct thread *thread_search(bool (*visit)(struct thread *, void *), void *data)
 {
-	for (uint32_t i = 0; i < LOAD(&thread_records.chunk_count, acquire) * SLAB_CHUNK_OBJECTS;
-	     i++) {
+	for (uint32_t i = 0; i < LOAD(&thread_records.reach, seq_cst); i++) {
 		struct thread *t = slab_object(&thread_records, i);
 
 		if (LOAD(&t->id, seq_cst) && visit(t, data))

@@ -61,7 +61,7 @@ struct thread_trace {
 };
 
 /* Why a thread's next switch is of interest to kernel/policy.c. */
-enum { HINT_NONE, HINT_FIRST_RUN, HINT_POOL_CALLS, HINT_COMPUTES };
+enum { HINT_NONE, HINT_FIRST_RUN, HINT_POOL_CALLS, HINT_COMPUTES, HINT_PIN };
 
 enum { THREAD_NAME_BYTES = 16 };
 
@@ -202,11 +202,13 @@ extern _Atomic unsigned lease_count;
 static inline void lease_end(struct thread *t)
 {
 	struct kthread *k = lease_of(t);
+	bool is_for_speed = k->lease.is_for_speed;
 
 	STORE(&t->place.leased, NULL, relaxed);
 	STORE(&k->lease.thread, NULL, release);
 	FETCH(sub, &lease_count, 1, relaxed);
-	count(COUNT_LEASES_ENDED);
+	if (is_for_speed || !promotion_of(t))
+		count(is_for_speed ? COUNT_LEASES_ENDED : COUNT_DEMOTIONS);
 	if (k != kthread_self())
 		kthread_ring(k);
 }

@@ -44,15 +44,14 @@ struct thread_extras {
 
 /* What is kept about a promoted thread's own kernel thread. Zero for a new one. */
 struct promotion {
-	_Atomic pid_t id;		 /* of the thread that it is for */
-	struct thread *_Atomic runnable; /* that thread, once it can go on */
+	_Atomic pid_t id; /* of the thread that it is for */
 	_Atomic bool ended;
 	struct cause cause;
-	int64_t wake_at; /* stands in for its timer; 0 if it has none */
-	bool named;
-	bool has_own_state;
-	bool was_placed; /* its affinity or memory policy has been set, perhaps back again */
-	bool has_robust_list;
+	/* Under the thread's lock. Unless it lasts, a promotion may end while no call needs it. */
+	bool lasts;
+	uint32_t calls_begun, calls_ended;
+	_Atomic bool may_end;
+	uint8_t crowd;		   /* see kernel/class.c; 0 if it is counted in none */
 	_Atomic bool holds_rights; /* see syscall/thread/rights.h */
 	bool is_silent;		   /* its seccomp filter forbids the runtime to wake anybody */
 	_Atomic bool has_priority; /* or may have */

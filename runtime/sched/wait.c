@@ -16,7 +16,7 @@ static void enqueue(struct thread *t, bool next)
 	else if (unlikely(lease_of(t)))
 		own = lease_of(t);
 	if (unlikely(own)) {
-		STORE(&own->promotion.runnable, t, release);
+		STORE(&own->tenant.runnable, t, release);
 		kthread_ring(own);
 	} else if (likely(runs_thread ? carrier_acquire(self) : self->carrier)) {
 		pick_enqueue(self->carrier, t, next);
@@ -90,6 +90,7 @@ static bool park_again(struct thread *t)
 	uint8_t awake = THREAD_AWAKE;
 
 	if (!carrier_self() || promotion_of(t) || lease_of(t) ||
+	    t->place.home->class != carrier_self()->node->class ||
 	    (t->wait.clock != CLOCK_MONOTONIC && t->wait.clock != CLOCK_REALTIME))
 		return false;
 	/* The exchange fails if the thread was notified meanwhile, as in publish(). */
@@ -131,7 +132,7 @@ static void arm_timer(struct thread *t, int64_t expiry)
 
 	timer_cancel(&t->wait.timer);
 	if (unlikely(runs_thread && !carrier_acquire(self))) {
-		self->promotion.wake_at = t->wait.timer.expiry = expiry;
+		self->tenant.wake_at = t->wait.timer.expiry = expiry;
 		return;
 	}
 	wheel_add(&self->carrier->timers, &t->wait.timer, expiry);

@@ -11,7 +11,7 @@ enum { ADVICE_GUARD_INSTALL = 102, ADVICE_GUARD_REMOVE, MOST_SEPARATE_STACKS = 4
 
 #define REGION_FLAGS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK)
 
-PER_ACTIVATION struct stack_region stack_regions[MOST_REGIONS];
+PER_ACTIVATION_TABLE struct stack_region stack_regions[MOST_REGIONS];
 
 static PER_ACTIVATION struct {
 	LOCK(stack_regions) lock;

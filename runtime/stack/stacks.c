@@ -21,7 +21,7 @@ struct stack_pool {
 	uint32_t slot_count;
 } CACHE_ALIGNED;
 
-static PER_ACTIVATION struct stack_pool pools[MAX_NODES][POOLS_PER_NODE];
+static PER_ACTIVATION_TABLE struct stack_pool pools[MAX_NODES][POOLS_PER_NODE];
 
 static PER_ACTIVATION _Atomic bool closed;
 

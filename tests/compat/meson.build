@@ -97,6 +97,7 @@ foreach folder : ['io', 'descriptors', 'transfers', 'locks', 'signals', 'rights'
 endforeach
 
 subdir('leases')
+subdir('classes')
 
 if 'cpython' not in left_out
   test('cpython', find_program('cpython.py'), args: libweft, suite: ['compat', 'slow'],

@@ -10,8 +10,7 @@
 enum { NODES = 8, PER_NODE = 32, PER_CACHE = 16, CARRIERS = NODES * PER_NODE, THREADS = 8 };
 
 struct topology topology;
-struct node *nodes[MAX_NODES];
-struct carrier *carriers[MAX_CARRIERS];
+struct node *nodes[MAX_NODES + MOST_CLASSES];
 struct sched_hooks sched_hooks;
 
 static struct carrier all[CARRIERS];
@@ -60,14 +59,15 @@ static int build(void **state __attribute__((unused)))
 		nodes[i] = &all_nodes[i];
 		all_nodes[i].index = i;
 		all_nodes[i].memory_id = -1;
-		all_nodes[i].first_carrier = i * PER_NODE;
+		all_nodes[i].first_carrier = &all[(size_t)i * PER_NODE];
+		all_nodes[i].peer_count = NODES;
 		all_nodes[i].carrier_count = PER_NODE;
 		all_nodes[i].has_caches = true;
 		for (unsigned rank = 0; rank < NODES; rank++)
 			all_nodes[i].by_distance[rank] = i ^ rank;
 	}
 	for (unsigned i = 0; i < CARRIERS; i++) {
-		carriers[i] = &all[i];
+		all[i].next = (i + 1) % PER_NODE ? &all[i + 1] : NULL;
 		STORE(&all[i].holder, &holder, relaxed);
 		all[i].index = i;
 		all[i].node = &all_nodes[i / PER_NODE];
@@ -145,7 +145,7 @@ TEST(new_threads_stay_together_at_first_and_then_spread)
 	for (unsigned made = 0; made < 100000; made++) {
 		stack_node = home_choose(parent);
 		assert_true(made >= PER_NODE || stack_node == parent->place.home);
-		home_enter(&threads[1], parent);
+		home_enter(&threads[1], parent->place.home);
 	}
 	for (unsigned i = 0; i < NODES; i++)
 		assert_in_range(LOAD(&all_nodes[i].residents, relaxed), 12500 - 2 * PER_NODE,

@@ -4,7 +4,7 @@
 
 enum { MOST_SITES = 2048 };
 
-struct site site_records[MOST_SITES];
+TABLE struct site site_records[MOST_SITES];
 _Atomic size_t site_record_count;
 static uint16_t sorted[MOST_SITES]; /* indexes of the records in use */
 static size_t used_count;

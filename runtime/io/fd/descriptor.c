@@ -20,7 +20,7 @@
 enum { CHUNK_ENTRIES = 1 << 12, CHUNKS = 1 << 13 };
 enum { KNOWS_TIMEOUT = 1 /* shifted by the direction */, KNOWS_BLOCKING = 4 };
 
-static PER_ACTIVATION struct descriptor *_Atomic chunks[CHUNKS];
+static PER_ACTIVATION_TABLE struct descriptor *_Atomic chunks[CHUNKS];
 static PER_ACTIVATION _Atomic uint32_t sharings;
 PER_ACTIVATION _Atomic bool sockets_may_linger, fds_change_unseen, timeouts_may_be_negative;
 PER_ACTIVATION _Atomic bool process_serves_pages;

@@ -8,8 +8,9 @@
 #include "sched/idle.h"
 #include "sched/kthread.h"
 
-/* The kernel's table is as long as the highest fd in it, and fork copies it. */
-enum { HIGHEST_FLOOR = 1 << 16, RESERVED = 16 };
+/* The kernel's table is as long as the highest fd in it, and fork copies it. So hidden fds begin
+ * just above the usual limit, and move up ahead of the program. */
+enum { FIRST_FLOOR = 1 << 10, RESERVED = 16 };
 
 static PER_ACTIVATION struct rlimit program_limit;
 static PER_ACTIVATION uint64_t first_table_size;
@@ -85,7 +86,7 @@ static long duplicate_high(int fd, int lowest)
 	long copy = -EMFILE;
 
 	sys(SYS_getrlimit, RLIMIT_NOFILE, &limit);
-	long top = (long)MIN(limit.rlim_cur, (rlim_t)MAX(HIGHEST_FLOOR, 2L * fd) + RESERVED);
+	long top = (long)MIN(limit.rlim_cur, (rlim_t)MAX(FIRST_FLOOR, 2L * fd) + RESERVED);
 
 	for (long depth = 1, from = top; copy == -EMFILE && from > lowest; depth *= 2) {
 		from = MAX(top - depth, lowest);

@@ -25,7 +25,7 @@ struct id_range {
 	pid_t first, end;
 };
 
-static PER_ACTIVATION struct {
+static PER_ACTIVATION_TABLE struct {
 	LOCK(ids) lock;
 	unsigned owned;
 	struct id_range *range; /* the cursor goes round them all, so that an id is reused late */

@@ -14,6 +14,7 @@
  * sent, even to another kernel thread. The kernel is never told to ignore this one. */
 #define MARKER_SIGNAL SIGFPE
 #define AUDIT_SPAN (5 * MILLISECOND)
+#define DOZE (200 * MICROSECOND)
 
 enum { SOURCE_SIGNALS, SOURCE_CLOCK, SOURCES };
 
@@ -29,7 +30,8 @@ static PER_ACTIVATION struct {
 	_Atomic uint32_t masks_asked, masks_applied;
 	_Atomic uint32_t handlers_asked, handlers_run;
 	_Atomic uint32_t nudges_heard;
-	int64_t audited_at;
+	int64_t audited_at, woken_at;
+	unsigned false_alarms;
 	bool audit_due, audit_goes_on;
 } keeper;
 
@@ -209,6 +211,23 @@ bool keeper_is_nudged(void)
 	return LOAD(&keeper.kthread->kicks.begun, seq_cst) != LOAD(&keeper.nudges_heard, seq_cst);
 }
 
+/* Every signal wakes the keeper, even a trap, whose cost that doubles. So in a storm of false
+ * alarms it listens only now and then. A nudge or a fatal signal ends the doze. */
+static void doze_in_storm(struct kthread *self, sigbits mask)
+{
+	enum { STORM = 8 };
+	int64_t now = clock_now();
+
+	keeper.false_alarms = now - keeper.woken_at < DOZE ? keeper.false_alarms + 1 : 0;
+	if (keeper.false_alarms > STORM) {
+		mask = sys_sigmask(SIG_SETMASK, mask);
+		kthread_sleep(self, now + DOZE);
+		sys_sigmask(SIG_SETMASK, mask);
+		now = clock_now();
+	}
+	keeper.woken_at = now;
+}
+
 /* Returns false if the time ran out. */
 static bool await_news(struct kthread *self, int64_t deadline)
 {
@@ -216,10 +235,17 @@ static bool await_news(struct kthread *self, int64_t deadline)
 	uint32_t sent = LOAD(&self->kicks.sent, seq_cst);
 
 	if (sent == LOAD(&keeper.nudges_heard, relaxed)) {
+		uint32_t signals_seen = LOAD(&self->signals_seen, relaxed);
+
+		if (!keeper_is_nudged())
+			doze_in_storm(self, while_waiting);
+		if (LOAD(&self->signals_seen, relaxed) != signals_seen)
+			return true;
 		if (keeper_is_nudged()) /* its signal may have come before it was counted */
 			deadline = MIN(deadline, clock_now());
 		return listen(milliseconds_until(deadline), &while_waiting);
 	}
+	keeper.false_alarms = 0;
 	run_handlers(); /* those that are counted are here by now */
 	STORE(&keeper.nudges_heard, sent, seq_cst);
 	return true;
@@ -244,7 +270,8 @@ static void keep(struct kthread *self)
 		 * set. */
 		kthread_answer_kick(self);
 		apply_mask();
-		sched_hooks.route_signals();
+		if (sched_hooks.route_signals())
+			keeper.false_alarms = 0;
 		int64_t review_at = keeper.review(), audit_at = audit_when_due(signalled);
 		int64_t retire_at = kthread_retire_ended(clock_now());
 
@@ -255,11 +282,14 @@ static void keep(struct kthread *self)
 long keeper_start(void)
 {
 	keeper.kthread = kthread_new(KTHREAD_SERVICE);
-	long result = keeper.kthread ? kthread_start(keeper.kthread, keep) : -ENOMEM;
+	return keeper.kthread ? kthread_start(keeper.kthread, keep) : -ENOMEM;
+}
 
-	while (!result && !LOAD(&keeper.ready, acquire))
+long keeper_await_start(void)
+{
+	while (!LOAD(&keeper.ready, acquire))
 		sys_futex_wait(&keeper.ready, false, NULL);
-	return result ? result : keeper.failure;
+	return keeper.failure;
 }
 
 void keeper_stop(void)

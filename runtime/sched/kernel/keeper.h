@@ -8,6 +8,7 @@
 
 /* Returns once the keeper is ready. */
 long keeper_start(void);
+long keeper_await_start(void);
 void keeper_stop(void);
 /* Makes it call the route_signals hook. Safe in a signal handler. */
 void keeper_nudge(void);

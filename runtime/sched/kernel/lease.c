@@ -1,8 +1,10 @@
 #include "sched/kernel/lease.h"
 
-#include "numa/topology.h"
+#include <sys/wait.h>
+
 #include "sched/kernel/census.h"
 #include "sched/kernel/policy.h"
+#include "sched/kernel/promote.h"
 #include "sched/kernel/supply.h"
 
 /* The thread mostly arrives in a call that it began elsewhere, which a debugger is to see. */
@@ -13,57 +15,125 @@ static void run_leased(struct kthread *self)
 	arch_call_beneath(&t->context, (void (*)(void *))supply_run_threads, self);
 }
 
+static void sign(struct kthread *k, struct thread *t, enum counter reason)
+{
+	k->lease.reason = reason;
+	k->lease.is_for_speed = reason >= COUNT_LEASED_COMPUTES && reason < COUNT_LEASES_ENDED;
+	k->lease.began_at = 0;
+	k->lease.tied = k->lease.was_pinned = false;
+	FETCH(add, &k->lease.activity, 1, relaxed);
+	STORE(&k->lease.revoked, !k->lease.is_for_speed, relaxed);
+	STORE(&k->lease.cut, CUT_FORBIDDEN, relaxed);
+	STORE(&k->lease.thread, t, release);
+	STORE(&t->place.leased, k, release);
+	FETCH(add, &lease_count, 1, seq_cst);
+	if (k->lease.is_for_speed)
+		count(reason);
+}
+
 bool lease_begin(struct kthread *self, struct thread *t, enum counter reason)
 {
 	/* A first holder is wanted back, for its ring. */
 	bool stays = !self->carrier && !self->supply.own_carrier;
-	struct kthread *k = stays ? self : supply_take(KTHREAD_CARRIER);
+	struct kthread *k = stays ? self : supply_take(self->class, KTHREAD_CARRIER);
 
 	if (!k)
 		return false;
-	k->node = self->node;
-	k->lease.reason = reason;
-	k->lease.began_at = 0;
-	k->lease.named = k->lease.tied = false;
-	FETCH(add, &k->lease.activity, 1, relaxed);
-	STORE(&k->lease.revoked, false, relaxed);
-	STORE(&k->lease.cut, CUT_FORBIDDEN, relaxed);
-	STORE(&k->lease.thread, t, release);
-	STORE(&t->place.leased, k, relaxed);
-	FETCH(add, &lease_count, 1, seq_cst);
-	count(reason);
 	if (stays)
-		topology_unpin(0);
-	else
+		supply_unpin();
+	k->node = self->node;
+	sign(k, t, reason);
+	if (!stays)
 		supply_assign(k, run_leased, t);
 	census_note_holder();
 	return true;
 }
 
-struct thread *lease_await(struct kthread *self)
+void lease_take_over(struct kthread *self, struct thread *t)
 {
-	uint64_t began = clock_ticks();
-	struct thread *t;
+	sign(self, t, COUNT_DEMOTIONS);
+}
 
-	/* Acquire pairs with the release in enqueue(). */
-	while (!(t = EXCHANGE(&self->promotion.runnable, NULL, acquire))) {
-		int64_t wake_at = self->promotion.wake_at;
+/* A child that asks for it is signalled when the kernel thread that made it ends. */
+static bool is_parent(struct kthread *self)
+{
+	siginfo_t unused;
 
-		if (!(t = LOAD(&self->lease.thread, acquire)))
-			return NULL;
-		if (!wake_at || clock_now() < wake_at) {
-			kthread_sleep(self, wake_at ? wake_at : NEVER);
-			continue;
-		}
-		self->promotion.wake_at = 0;
-		timer_wake_thread(&t->wait.timer);
+	if (LOAD(&self->tenant.is_parent, relaxed) &&
+	    sys(SYS_waitid, P_ALL, 0, &unused,
+		WEXITED | WNOHANG | WNOWAIT | __WALL | __WNOTHREAD) == -ECHILD)
+		STORE(&self->tenant.is_parent, false, relaxed);
+	return LOAD(&self->tenant.is_parent, relaxed);
+}
+
+bool lease_try_end(struct kthread *self, struct thread *t)
+{
+	if (!runs_promoted() && LOAD(&self->tenant.pins, relaxed))
+		return false;
+	if (!runs_promoted() && is_parent(self)) {
+		STORE(&self->lease.revoked, false, relaxed); /* until the next reaping */
+		return false;
 	}
-	if (!self->lease.named)
-		kthread_set_name(t->name);
-	self->lease.named = true;
-	self->promotion.wake_at = 0; /* the thread looks at its deadline before it parks again */
-	self->cpu_mark.ticks += clock_ticks() - began;
-	return t;
+	lock(&t->lock); /* or a promotion could take a kernel thread that is on its way out */
+	lease_end(t);
+	unlock(&t->lock);
+	return true;
+}
+
+bool lease_try_pin(struct thread *self, enum counter reason)
+{
+	struct kthread *k = kthread_self();
+
+	/* Whoever promotes it after this does so in place. But the main thread's is the leader. */
+	lock(&self->lock);
+	bool is_leased = !promotion_of(self) && lease_of(self) && self != main_thread;
+	bool stays = is_leased || promotion_of(self) == &k->promotion;
+
+	unlock(&self->lock);
+	if (stays)
+		FETCH(add, &k->tenant.pins, 1, relaxed);
+	if (is_leased && !k->lease.was_pinned) {
+		k->lease.reason = k->lease.is_for_speed ? k->lease.reason : reason;
+		count(reason);
+	}
+	if (is_leased) {
+		k->lease.was_pinned = true;
+		policy_note_pin(self);
+	}
+	return stays;
+}
+
+long lease_pin(struct thread *self, enum counter reason)
+{
+	if (lease_try_pin(self, reason))
+		return 0;
+	if (self != main_thread && !self->place.stays_virtual) {
+		self->place.hint = HINT_PIN;
+		thread_suspend(self, STEP_MOVE);
+	}
+	long result = 0;
+
+	while (!result && !lease_try_pin(self, reason))
+		result = thread_promote(self, reason);
+	return result;
+}
+
+void lease_unpin(void)
+{
+	struct tenant *tenant = &kthread_self()->tenant;
+
+	if (LOAD(&tenant->pins, relaxed))
+		FETCH(sub, &tenant->pins, 1, relaxed);
+}
+
+void lease_note_reaping(void)
+{
+	struct kthread *self = kthread_self();
+
+	if (!LOAD(&self->tenant.is_parent, relaxed) || is_parent(self))
+		policy_note_reaping();
+	else if (!self->lease.is_for_speed && !policy_pins_often(thread_self()))
+		STORE(&self->lease.revoked, true, relaxed);
 }
 
 static void forbid_cut(struct kthread *k, struct thread *self)
@@ -84,7 +154,7 @@ long lease_wait_in_call(struct thread *self, long number, const long args[6])
 	count(COUNT_IO_WAITS);
 	if (!k)
 		return thread_syscall_once(self, number, args);
-	if (LOAD(&k->lease.revoked, relaxed))
+	if (LOAD(&k->lease.revoked, relaxed) && !LOAD(&k->tenant.pins, relaxed))
 		return CALL_CUT;
 	policy_note_own_wait(self);
 	STORE(&k->lease.cut, CUT_ALLOWED, release);

@@ -5,7 +5,11 @@
  *
  *   virtual -> leased    at a switch of its own: lease_begin()
  *   leased  -> virtual   likewise, or as it ends: lease_end()
- *   leased  -> promoted  whoever wakes it for its own kernel thread calls lease_end()
+ *   leased  -> promoted  anybody, under the thread's lock, on the same kernel thread
+ *   promoted -> leased   at a switch of its own, likewise: lease_take_over()
+ *
+ * A lease also serves a thread that needs a kernel thread only for a while, to hold a shared lock
+ * or to be a child's parent. It is then pinned, and does not end.
  *
  * Only a thread's owner changes its lease: the kernel thread that runs it, or a waker that has
  * taken it out of its park. Anybody else asks for that with lease_revoke(). */
@@ -15,8 +19,21 @@
 
 /* For a thread that is leaving `self`. False if no kernel thread can be had. */
 bool lease_begin(struct kthread *self, struct thread *t, enum counter reason);
-/* Returns the thread of the calling kernel thread's lease once it can go on, or NULL at its end. */
-struct thread *lease_await(struct kthread *self);
+/* For a promoted thread, whose lock is held. The lease is revoked from the start. */
+void lease_take_over(struct kthread *self, struct thread *t);
+/* For a thread that is leaving `self`. False if it is pinned. */
+bool lease_try_end(struct kthread *self, struct thread *t);
+
+/* From a fiber: the thread keeps the kernel thread on which this returns 0, until lease_unpin().
+ * `reason` is a COUNT_PROMOTED_ counter. */
+long lease_pin(struct thread *self, enum counter reason);
+/* Likewise from anywhere. False if that would take a move. */
+bool lease_try_pin(struct thread *self, enum counter reason);
+/* The program's side may call this too. */
+void lease_unpin(void);
+/* After the calling thread has reaped a child, perhaps another thread's. */
+void lease_note_reaping(void);
+
 /* From a fiber of a thread that has a kernel thread to itself: a call in which a virtual one would
  * park. It must move nothing if a signal ends it. After CALL_CUT the thread is to park after all.
  */

@@ -14,6 +14,7 @@
 #include "sched/kernel/killed.h"
 #include "sched/kernel/policy.h"
 #include "sched/kernel/roster.h"
+#include "sched/kernel/staff.h"
 #include "sched/kernel/supply.h"
 #include "sched/pick.h"
 #include "sched/steal.h"
@@ -36,55 +37,18 @@ enum { LONELY_TICKS = 4 };
 enum { FIRST_STALL_TICKS = 3 };
 #define CROWD_SPAN (100 * MILLISECOND)
 
-struct start_request {
-	struct start_request *next;
-	struct thread *thread;
-	struct kthread *kthread;
-	void (*main)(struct kthread *);
-	long result;
-	_Atomic bool done;
-};
-
 static PER_ACTIVATION struct {
 	struct kthread *kthread;
-	struct start_request *_Atomic requests;
 	_Atomic bool stopping;
 	int64_t trim_at, memory_handoff_at, hurries_until;
 } monitor CACHE_ALIGNED;
-
-long monitor_start_kthread(struct kthread *k, void (*main)(struct kthread *))
-{
-	struct thread *self = thread_self();
-	struct start_request request = { .thread = self, .kthread = k, .main = main };
-
-	request.next = LOAD(&monitor.requests, relaxed);
-	while (!CAS(&monitor.requests, &request.next, &request))
-		continue;
-	kthread_ring(monitor.kthread);
-	wait_for_flag(self, WAIT_PROMOTION, &request.done);
-	return request.result;
-}
-
-static void serve_requests(void)
-{
-	struct start_request *request = EXCHANGE(&monitor.requests, NULL, acquire), *next;
-
-	for (; request; request = next) {
-		struct thread *t = request->thread;
-
-		next = request->next;
-		request->result = kthread_start(request->kthread, request->main);
-		STORE(&request->done, true, release);
-		thread_wake(t);
-	}
-}
 
 /* If no spare can be had, the threads take turns in their calls: slow, but not a deadlock. */
 static void hand_off(struct carrier *c, struct kthread *stuck, struct thread *t)
 {
 	struct kthread *next = EXCHANGE(&c->successor, NULL, acquire);
 
-	if (!next && !(next = supply_take(KTHREAD_CARRIER))) {
+	if (!next && !(next = supply_take(c->node->class, KTHREAD_CARRIER))) {
 		if (!t)
 			return;
 		thread_flag(t, ATTENTION_EVICT | ATTENTION_PREEMPT);
@@ -149,23 +113,95 @@ static bool stays_exposed(struct carrier *c, struct kthread *k)
 	return LOAD(&c->exposed_by, relaxed) == k && c->seen.exposures == before;
 }
 
+/* What one look at a carrier has found. */
+struct sighting {
+	struct kthread *holder;
+	struct thread *thread; /* or NULL */
+	int64_t now, ran;
+	bool computed;
+};
+
+static struct sighting sight(struct carrier *c, struct kthread *k, int64_t now)
+{
+	uint64_t switched_at = LOAD(&k->switched_at, relaxed);
+	struct thread *t = LOAD(&k->current, relaxed);
+	int64_t ran = t ? clock_ticks_to_ns(MAX((int64_t)(clock_ticks() - switched_at), 0)) : 0;
+
+	c->seen.stalls = t && switched_at == c->seen.switched_at ? c->seen.stalls + 1 : 0;
+	c->seen.switched_at = switched_at;
+	/* An idle class says nothing about how another is loaded. */
+	if (LOAD(&node_total, relaxed) == topology.node_count ||
+	    LOAD(&c->node->idle.awake_count, relaxed))
+		policy_note_carrier(!LOAD((_Atomic bool *)&c->idle.asleep, relaxed),
+				    carrier_has_work(c) || LOAD(&c->node->ready.length, relaxed),
+				    ran, count_switches(c, k));
+	return (struct sighting){ k, t, now, ran, t && has_computed(c, k, now) };
+}
+
+/* What the holder would do between threads. */
+static void do_housekeeping_for(struct carrier *c, int64_t now)
+{
+	wheel_advance(&c->timers, now, timer_wake_thread);
+	if (LOAD(&c->batch, relaxed))
+		sched_hooks.flush(c);
+	if (!pick_others_wait(c))
+		idle_poll_if_older(nodes[0], now, TICK, 1);
+	steal_note_backlog(c, now);
+}
+
+/* A kick would do nothing for a holder that has no CPU, and restart a fault that it waits in. */
+static bool is_blocked(const struct carrier *c, const struct sighting *seen, uint8_t phase)
+{
+	unsigned patience = !policy_trusts_stalls(seen->now)		   ? STARVED_TICKS :
+			    seen->now < c->seen.handed_off_at + CROWD_SPAN ? 0 :
+									     FIRST_STALL_TICKS;
+
+	return phase == PHASE_IN_KERNEL ||
+	       (phase == PHASE_FREE && !seen->computed && c->seen.stalls >= patience);
+}
+
+/* For a thread that has had the carrier since the last look. True if it is stuck. */
+static bool end_long_run(struct carrier *c, const struct sighting *seen, bool hurry)
+{
+	struct kthread *k = seen->holder;
+	struct thread *t = seen->thread;
+	uint8_t phase = LOAD(&k->phase, relaxed);
+	bool deaf = c->seen.stalls > DEAF_TICKS && phase == PHASE_KICKED;
+
+	if (deaf || thread_attention(t) & ATTENTION_SIGNALS) /* a debugger can swallow a kick */
+		kthread_kick(k);
+	/* A preemption also rehomes a thread that runs for long on another node. */
+	if (!pick_others_wait(c) && t->place.home == c->node &&
+	    LOAD(&c->duty, relaxed) == CARRIER_ON_DUTY &&
+	    !(c->seen.stalls > LONELY_TICKS && policy_would_lease(t)))
+		return false;
+	if (!deaf && seen->ran < DEAF_TICKS * TICK && !seen->computed &&
+	    policy_spares_tracer(seen->now))
+		return false;
+	if (deaf || (is_blocked(c, seen, phase) && may_hand_off(t, seen->now))) {
+		hand_off(c, k, t);
+		c->seen.handed_off_at = seen->now;
+		return true;
+	}
+	if (seen->ran >= (hurry ? TICK / 2 : TICK)) {
+		thread_flag(t, ATTENTION_PREEMPT);
+		if (seen->computed && !kthread_kick_politely(k) && LOAD(&kicks_may_fail, relaxed))
+			hand_off(c, k, t);
+	}
+	return false;
+}
+
 /* Returns true if the carrier's holder is stuck. In a hurry, threads get less time. */
 static bool inspect(struct carrier *c, int64_t now, bool hurry)
 {
 	struct kthread *k = LOAD(&c->holder, relaxed);
-	uint64_t switched_at = LOAD(&k->switched_at, relaxed);
-	struct thread *t = LOAD(&k->current, relaxed);
 
-	c->seen.stalls = t && switched_at == c->seen.switched_at ? c->seen.stalls + 1 : 0;
-	c->seen.switched_at = switched_at;
-	int64_t ran = t ? clock_ticks_to_ns(MAX((int64_t)(clock_ticks() - switched_at), 0)) : 0;
-	bool computed = t && has_computed(c, k, now);
+	if (!k || (LOAD(&c->duty, relaxed) != CARRIER_ON_DUTY && !kthread_holds_carrier(k)))
+		return false;
+	const struct sighting seen = sight(c, k, now);
 
-	policy_note_carrier(!LOAD((_Atomic bool *)&c->idle.asleep, relaxed),
-			    carrier_has_work(c) || LOAD(&c->node->ready.length, relaxed), ran,
-			    count_switches(c, k));
-	if (options.chaos && t) {
-		thread_flag(t, ATTENTION_PREEMPT);
+	if (options.chaos && seen.thread) {
+		thread_flag(seen.thread, ATTENTION_PREEMPT);
 		kthread_kick_politely(k);
 	}
 	if (stays_exposed(c, k)) {
@@ -173,45 +209,13 @@ static bool inspect(struct carrier *c, int64_t now, bool hurry)
 		return true;
 	}
 	/* Just after a hand-off, one look is enough to tell that the next thread is stuck too. */
-	bool follows_stuck = now < c->seen.handed_off_at + TICK && !computed &&
-			     ran >= TICK_AFTER_HANDOFF / 2 && policy_trusts_stalls(now);
+	bool follows_stuck = now < c->seen.handed_off_at + TICK && !seen.computed &&
+			     seen.ran >= TICK_AFTER_HANDOFF / 2 && policy_trusts_stalls(now);
 
-	if (!t || (!c->seen.stalls && !follows_stuck))
+	if (!seen.thread || (!c->seen.stalls && !follows_stuck))
 		return false;
-	wheel_advance(&c->timers, now, timer_wake_thread);
-	if (LOAD(&c->batch, relaxed))
-		sched_hooks.flush(c);
-	if (!pick_others_wait(c))
-		idle_poll_if_older(now, TICK, 1);
-	uint8_t phase = LOAD(&k->phase, relaxed);
-	bool deaf = c->seen.stalls > DEAF_TICKS && phase == PHASE_KICKED;
-
-	if (deaf || thread_attention(t) & ATTENTION_SIGNALS) /* a debugger can swallow a kick */
-		kthread_kick(k);
-	steal_note_backlog(c, now);
-	/* A preemption also rehomes a thread that runs for long on another node. */
-	if (!pick_others_wait(c) && t->place.home == c->node &&
-	    !(c->seen.stalls > LONELY_TICKS && policy_would_lease(t)))
-		return false;
-	/* A kick would do nothing for one that has no CPU, and restart a fault that it waits in. */
-	unsigned patience = !policy_trusts_stalls(now)		     ? STARVED_TICKS :
-			    now < c->seen.handed_off_at + CROWD_SPAN ? 0 :
-								       FIRST_STALL_TICKS;
-	bool stalled = phase == PHASE_FREE && !computed && c->seen.stalls >= patience;
-
-	if (!deaf && ran < DEAF_TICKS * TICK && !computed && policy_spares_tracer(now))
-		return false;
-	if (deaf || ((stalled || phase == PHASE_IN_KERNEL) && may_hand_off(t, now))) {
-		hand_off(c, k, t);
-		c->seen.handed_off_at = now;
-		return true;
-	}
-	if (ran >= (hurry ? TICK / 2 : TICK)) {
-		thread_flag(t, ATTENTION_PREEMPT);
-		if (computed && !kthread_kick_politely(k) && LOAD(&kicks_may_fail, relaxed))
-			hand_off(c, k, t);
-	}
-	return false;
+	do_housekeeping_for(c, now);
+	return end_long_run(c, &seen, hurry);
 }
 
 /* Returns how long to wait before the next look, or NEVER if there is nothing to watch. */
@@ -221,12 +225,14 @@ static int64_t look(int64_t now)
 		monitor.hurries_until = now + TICK;
 	bool handed_off = false, active = false, hurry = now < monitor.hurries_until;
 
-	for (unsigned i = 0; i < topology.carrier_count; i++) {
-		uint64_t switched_at = carriers[i]->seen.switched_at;
+	FOR_EACH_NODE(node) {
+		FOR_EACH_CARRIER(c, node) {
+			uint64_t switched_at = c->seen.switched_at;
 
-		handed_off |= inspect(carriers[i], now, hurry) ||
-			      now < carriers[i]->seen.handed_off_at + TICK / 4;
-		active |= carriers[i]->seen.switched_at != switched_at;
+			handed_off |=
+				inspect(c, now, hurry) || now < c->seen.handed_off_at + TICK / 4;
+			active |= c->seen.switched_at != switched_at;
+		}
 	}
 	if (options.chaos && active)
 		return TICK_IN_CHAOS;
@@ -254,7 +260,7 @@ static void watch(struct kthread *self)
 	while (!LOAD(&monitor.stopping, acquire)) {
 		int64_t now = clock_now();
 
-		serve_requests();
+		staff_follow_machine(now);
 		int64_t span = look(now), trim_at = trim_when_due(now);
 		int64_t stacks_at = stacks_trim(now);
 
@@ -279,12 +285,8 @@ static void watch(struct kthread *self)
 long monitor_start(void)
 {
 	monitor.kthread = kthread_new(KTHREAD_SERVICE);
+	STORE(&kthread_models[0], monitor.kthread, release);
 	return monitor.kthread ? kthread_start(monitor.kthread, watch) : -ENOMEM;
-}
-
-pid_t monitor_tid(void)
-{
-	return LOAD(&monitor.kthread->tid, relaxed);
 }
 
 void monitor_stop(void)

@@ -7,12 +7,13 @@
 #include "sched/idle.h"
 #include "sched/kernel/lease.h"
 #include "sched/kernel/policy_state.h"
+#include "sched/kernel/promote.h"
 #include "sched/wait.h"
 
 #define STILL_LONG_RUN (300 * MICROSECOND)
 #define POOL_CALLS_APART (200 * MICROSECOND)
-/* Below this time from wait to wait, a carrier would not sleep either. */
-#define SELDOM (60 * MICROSECOND)
+/* Behind shorter runs a thread waits no longer than it would for a kernel's switch. */
+#define HEAVY_RUN (60 * MICROSECOND)
 /* A thread that makes futex calls and the like more often than this does them faster on a carrier.
  */
 #define HANDS_OFF (30 * MICROSECOND)
@@ -138,7 +139,7 @@ static bool is_light(uint64_t ticks)
 {
 	uint64_t usual = LOAD(&policy.usual_run, relaxed);
 
-	return LOAD(&policy.congested, relaxed) && 3 * ticks < usual && is_longer(usual, SELDOM);
+	return LOAD(&policy.congested, relaxed) && 3 * ticks < usual && is_longer(usual, HEAVY_RUN);
 }
 
 /* A wait that the runtime itself has brought about tells nothing of the thread. */
@@ -223,7 +224,7 @@ static enum counter judge_term(struct kthread *self, uint64_t now)
 	    (stalls + self->lease.calls) * 4 * WAITS_FOR_EACH < emulated)
 		return NO_REASON;
 	if (is_light_reason(self->lease.reason) && waits && used < waits * STILL_LONG_RUN &&
-	    is_longer(now - self->lease.began_at, waits * SELDOM) &&
+	    is_longer(now - self->lease.began_at, used + waits * LONG_LULL) &&
 	    (!crowded || is_light(clock_ticks_in(used / waits) * 2 / 3)))
 		return self->lease.reason;
 	if (self->lease.calls && (long)self->lease.calls * WAITS_FOR_EACH >= waits)
@@ -270,6 +271,12 @@ static bool lease_lasts(struct kthread *self, struct thread *t)
 	return true;
 }
 
+static void call_for_review(void)
+{
+	STORE(&policy.unwatched, false, seq_cst);
+	monitor_notify();
+}
+
 static void grant(struct kthread *self, struct thread *t, enum counter reason)
 {
 	unsigned leases = LOAD(&lease_count, relaxed);
@@ -279,8 +286,7 @@ static void grant(struct kthread *self, struct thread *t, enum counter reason)
 			FETCH(add, &policy.shed, 1, relaxed);
 		FETCH(add, &policy.light, is_light_reason(reason), relaxed);
 		FETCH(add, &policy.computing, reason == COUNT_LEASED_COMPUTES, relaxed);
-		STORE(&policy.unwatched, false, seq_cst);
-		monitor_notify();
+		call_for_review();
 	} else if ((most_leases() || options.verbose || reason == COUNT_LEASED_POLICY) &&
 		   !EXCHANGE(&policy.warned, true, relaxed)) {
 		say("no more than %u threads can have kernel threads: the rest stay virtual",
@@ -301,12 +307,19 @@ void policy_place(struct kthread *self, struct thread *t, long step, uint64_t ra
 {
 	enum counter reason;
 
+	if (unlikely(runs_promoted()))
+		promotion_review(self, t);
 	if (lease_of(t)) {
+		t->place.hint = HINT_NONE;
 		note_activity(self, step == STEP_PARK || step == STEP_YIELD);
-		if (t->place.stays_virtual || !lease_lasts(self, t))
-			lease_end(t);
+		if ((t->place.stays_virtual || !lease_lasts(self, t)) && !lease_try_end(self, t))
+			begin_term(self, clock_ticks());
 	} else if (promotion_of(t) || t->place.stays_virtual) {
 		t->place.hint = HINT_NONE;
+	} else if (t->place.hint == HINT_PIN) {
+		t->place.hint = HINT_NONE;
+		if (lease_begin(self, t, COUNT_PROMOTED_PROCESS))
+			call_for_review();
 	} else if ((reason = find_reason(self, t, step, ran, used)) != NO_REASON) {
 		t->place.streak.length = 0;
 		grant(self, t, reason);
@@ -340,6 +353,32 @@ void policy_note_own_call(struct thread *self)
 		return;
 	k->lease.calls++;
 	note_call(k, self, false);
+}
+
+bool policy_pins_often(const struct thread *t)
+{
+	enum { ENOUGH = 4 };
+
+	return t->place.streak.reason == COUNT_PROMOTED_LOCK && t->place.streak.length >= ENOUGH;
+}
+
+void policy_note_pin(struct thread *self)
+{
+	struct kthread *k = lease_of(self);
+
+	extend_streak(self, COUNT_PROMOTED_LOCK, clock_ticks(), MEMORY);
+	if (policy_pins_often(self))
+		STORE(&k->lease.revoked, false, relaxed);
+	policy_note_own_call(self);
+}
+
+void policy_note_reaping(void)
+{
+	if (!LOAD(&lease_count, relaxed))
+		return;
+	FETCH(add, &policy.reapings, 1, relaxed);
+	if (LOAD(&policy.unwatched, seq_cst))
+		call_for_review();
 }
 
 void policy_note_own_wait(struct thread *self)

@@ -25,6 +25,12 @@ void policy_note_own_call(struct thread *self);
 /* Likewise, for a call in which a virtual one would park. */
 void policy_note_own_wait(struct thread *self);
 
+/* A leased thread is pinned. If that is often so, its lease lasts between the pins. */
+void policy_note_pin(struct thread *self);
+bool policy_pins_often(const struct thread *t);
+/* A child has gone that may have pinned some lease. */
+void policy_note_reaping(void);
+
 /* Takes up options.policy. At activation; afterwards policy_review() does it. */
 void policy_apply(void);
 

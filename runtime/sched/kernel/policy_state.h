@@ -22,6 +22,7 @@ extern struct policy_state {
 	_Atomic bool congested;	  /* threads queue behind runs that are far longer than a switch */
 	_Atomic bool unwatched;	  /* the monitor sleeps until a leased thread does something */
 	_Atomic bool warned;
+	_Atomic uint32_t reapings;
 	_Atomic int64_t distrusts_until, traced_at;
 	_Atomic int64_t reports_until; /* `mode` is POLICY_KERNEL for a crash reporter */
 	_Atomic unsigned shed; /* leases for computing or stalling, since the monitor's last look */

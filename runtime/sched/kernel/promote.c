@@ -1,14 +1,16 @@
 #include "sched/kernel/promote.h"
 
-#include "numa/topology.h"
 #include "sched/kernel/census.h"
+#include "sched/kernel/class.h"
 #include "sched/kernel/ids.h"
-#include "sched/kernel/keeper.h"
 #include "sched/kernel/lease.h"
 #include "sched/kernel/roster.h"
 #include "sched/kernel/supply.h"
 #include "sched/wait.h"
 
+enum { FORMER_IDS = 4096 };
+
+static PER_ACTIVATION_TABLE _Atomic uint64_t former_ids[FORMER_IDS]; /* the kernel's above weft's */
 static PER_ACTIVATION struct kthread *leader;
 static PER_ACTIVATION _Atomic bool leader_must_end;
 
@@ -34,133 +36,254 @@ void promote_end_leader(void)
 	kthread_ring(leader);
 }
 
+void promoted_id_remember(struct thread *self)
+{
+	struct kthread *k = kthread_self();
+	pid_t tid = LOAD(&k->tid, relaxed);
+
+	k->is_spent = true;
+	STORE(&former_ids[tid % FORMER_IDS], (uint64_t)tid << 32 | LOAD(&self->id, relaxed),
+	      seq_cst);
+}
+
 pid_t promoted_id_for(pid_t id)
 {
 	if (id <= 0 || id_is_virtual(id))
 		return id;
-	for (struct kthread *k = kthread_first(); k; k = k->next) {
-		if (k->role != KTHREAD_PROMOTED || LOAD(&k->tid, relaxed) != id)
-			continue;
-		pid_t own = LOAD(&k->promotion.id, relaxed);
+	struct kthread *k = kthread_first();
 
-		return own ? own : id;
-	}
-	return id;
+	while (k && LOAD(&k->tid, relaxed) != id)
+		k = k->next;
+	struct thread *leased = k ? LOAD(&k->lease.thread, acquire) : NULL;
+	pid_t own = leased ? LOAD(&leased->id, relaxed) : k ? LOAD(&k->promotion.id, relaxed) : 0;
+	uint64_t former = LOAD(&former_ids[id % FORMER_IDS], seq_cst);
+
+	/* The kernel may have given that id to a task of another process since. */
+	if (!own && (pid_t)(former >> 32) == id &&
+	    (!sys(SYS_tgkill, process_id, id, 0) || sys(SYS_kill, id, 0) == -ESRCH))
+		own = (pid_t)former;
+	return own ? own : id;
 }
 
-static long bind_kthread(pid_t id, enum counter reason)
+/* NULL if it needs a fresh one, of its class. */
+static struct kthread *choose_locked(struct thread *t, struct kthread *fresh)
 {
-	struct kthread *k = id == process_id ? leader : supply_take(KTHREAD_PROMOTED), *none = NULL;
+	ASSERT_LOCKED(&t->lock);
+	struct kthread *own = LOAD(&t->place.own_kthread, relaxed);
 
-	if (!k)
-		return -EAGAIN;
-	struct thread *t = thread_find_and_lock(id);
-	bool bound = t && CAS(&t->place.own_kthread, &none, k);
+	if (own || t == main_thread)
+		return own ? own : leader;
+	return LOAD(&t->place.leased, acquire) ?:
+		       (fresh && fresh->class == t->place.home->class ? fresh : NULL);
+}
 
-	if (bound) {
-		k->node = t->place.home;
-		STORE(&k->promotion.id, id, relaxed);
-		count(reason);
-	}
-	if (t)
+static void bind_locked(struct thread *t, struct kthread *k, enum counter reason)
+{
+	ASSERT_LOCKED(&t->lock);
+	k->node = t->place.home;
+	STORE(&k->promotion.id, LOAD(&t->id, relaxed), relaxed);
+	STORE(&k->promotion.holds_rights, LOAD(&k->lineage, relaxed) != NULL, release);
+	STORE(&k->role, KTHREAD_PROMOTED, seq_cst);
+	STORE(&t->place.own_kthread, k, seq_cst);
+	count(reason);
+}
+
+static bool may_have_own_state(const struct kthread *k)
+{
+	return k->state.origin || LOAD(&k->state.has_settings, relaxed);
+}
+
+static void note_need_locked(struct thread *t, struct kthread *k, struct cause cause, bool lasts)
+{
+	ASSERT_LOCKED(&t->lock);
+	const enum counter reason = cause.reason;
+	const bool had_own_state = may_have_own_state(k);
+	struct promotion *p = &k->promotion;
+	bool is_setting = reason == COUNT_PROMOTED_PRIORITY || reason == COUNT_PROMOTED_AFFINITY;
+
+	p->lasts |= lasts || t == main_thread || t->place.stays_virtual;
+	p->calls_begun += !lasts;
+	if (reason == COUNT_PROMOTED_PRIORITY)
+		STORE(&p->has_priority, true, relaxed);
+	if (is_setting && !lasts)
+		STORE(&k->state.has_settings, true, release);
+	/* These change state that clone hands on. */
+	if (lasts && (reason == COUNT_PROMOTED_NAMESPACE || reason == COUNT_PROMOTED_SECURITY ||
+		      reason == COUNT_PROMOTED_PRIORITY))
+		class_begin_lineage(k);
+	/* The cause is what its children would be promoted for, if anything. */
+	if (!p->cause.reason || (!had_own_state && may_have_own_state(k)))
+		p->cause = cause;
+}
+
+/* On its own kernel thread. */
+static void take_up(struct thread *t)
+{
+	if (lease_of(t))
+		lease_end(t);
+	class_leave(t);
+}
+
+static long promote(struct thread *self, pid_t id, enum counter reason, bool lasts)
+{
+	struct kthread *fresh = NULL, *k = NULL;
+	struct thread *t;
+	long tid = -ESRCH;
+
+	while ((t = thread_find_and_lock(id)) && !(k = choose_locked(t, fresh))) {
+		unsigned class = t->place.home->class;
+
 		unlock(&t->lock);
-	if (k != leader && bound)
+		if (fresh)
+			supply_end(fresh);
+		if (!(fresh = supply_take(class, KTHREAD_PROMOTED)) && thread_find(id) &&
+		    !promotion_of(t))
+			return -EAGAIN;
+	}
+	bool is_new = t && !promotion_of(t);
+
+	if (is_new)
+		bind_locked(t, k, reason);
+	if (t) {
+		note_need_locked(t, k, cause_of_call(self, reason), lasts);
+		tid = LOAD(&k->tid, relaxed);
+		unlock(&t->lock);
+	}
+	if (fresh && fresh == k)
 		supply_assign(k, supply_run_threads, NULL);
-	else if (k != leader) /* meanwhile the others may have dropped rights without it */
-		supply_end(k);
-	if (bound)
+	else if (fresh) /* meanwhile the others may have dropped rights without it */
+		supply_end(fresh);
+	if (is_new)
+		census_note_holder();
+	if (is_new && t != self)
 		thread_alert(t, ATTENTION_MOVE);
-	return t ? 0 : -ESRCH;
+	if (t && t == self && k != kthread_self())
+		thread_suspend(self, STEP_MOVE);
+	if (t && t == self)
+		take_up(self);
+	return tid;
 }
 
 long thread_promote_by_id(struct thread *self, pid_t id, enum counter reason)
 {
-	struct thread *t = thread_find(id);
-	long result = t && promotion_of(t) ? 0 : bind_kthread(id, reason);
-
-	t = result ? NULL : thread_find_and_lock(id);
-	if (!t)
-		return result ? result : -ESRCH;
-	struct kthread *k = LOAD(&t->place.own_kthread, acquire);
-	struct promotion *p = &k->promotion;
-
-	if (reason == COUNT_PROMOTED_PRIORITY)
-		STORE(&p->has_priority, true, relaxed);
-	/* These change state that clone hands on. */
-	bool is_own_state = reason == COUNT_PROMOTED_NAMESPACE ||
-			    reason == COUNT_PROMOTED_SECURITY || reason == COUNT_PROMOTED_PRIORITY;
-	bool is_new = !p->cause.reason;
-
-	/* The cause is what its children would be promoted for, if anything. */
-	if (is_new || (!p->has_own_state && (is_own_state || reason == COUNT_PROMOTED_AFFINITY)))
-		p->cause = cause_of_call(self, reason);
-	p->has_own_state |= is_own_state;
-	p->was_placed |= reason == COUNT_PROMOTED_AFFINITY;
-	result = LOAD(&k->tid, relaxed);
-	unlock(&t->lock);
-	if (is_new)
-		census_note_holder();
-	if (t == self && k != kthread_self())
-		thread_suspend(self, STEP_MOVE);
-	return result;
+	return promote(self, id, reason, true);
 }
 
 long thread_promote(struct thread *self, enum counter reason)
 {
-	long tid = thread_promote_by_id(self, LOAD(&self->id, relaxed), reason);
+	long tid = promote(self, LOAD(&self->id, relaxed), reason, true);
 
 	return MIN(tid, 0);
 }
 
-struct affinity {
-	struct cpu_mask cpus, nodes;
-	long policy;
-};
-
-static long read_affinity(void *data)
+long thread_promote_for_call(struct thread *self, pid_t id, enum counter reason)
 {
-	struct affinity *into = data;
-
-	sys(SYS_sched_getaffinity, 0, sizeof(into->cpus), &into->cpus);
-	return sys(SYS_get_mempolicy, &into->policy, &into->nodes, 8 * sizeof(into->nodes));
+	return promote(self, id, reason, false);
 }
 
-/* Libraries probe what they may set and then put it back, as libnuma does when it is loaded. */
-static bool is_placed_apart(void)
+void promotion_ask_review(struct kthread *k)
 {
-	struct affinity own = { 0 }, usual = { 0 };
+	struct thread *t = thread_find(LOAD(&k->promotion.id, relaxed));
 
-	read_affinity(&own);
-	keeper_run(read_affinity, &usual);
-	return memcmp(&own, &usual, sizeof(own)) != 0;
+	STORE(&k->promotion.may_end, true, seq_cst);
+	if (t)
+		thread_alert(t, ATTENTION_MOVE);
 }
 
-bool thread_has_own_state(struct thread *t)
+void thread_end_promoted_call(pid_t id)
 {
+	struct thread *t = thread_find_and_lock(id);
+
+	if (!t)
+		return;
+	struct kthread *k = LOAD(&t->place.own_kthread, relaxed);
+	bool may_end =
+		k && ++k->promotion.calls_ended == k->promotion.calls_begun && !k->promotion.lasts;
+
+	unlock(&t->lock);
+	if (may_end)
+		promotion_ask_review(k);
+}
+
+/* The calls made so far, or -1 if the promotion is needed. */
+static long calls_if_unneeded_locked(struct thread *t)
+{
+	ASSERT_LOCKED(&t->lock);
 	const struct promotion *p = promotion_of(t);
 
-	return p && (p->has_own_state || (p->was_placed && is_placed_apart()));
+	return p->lasts || p->calls_begun != p->calls_ended ? -1L : p->calls_begun;
+}
+
+static void demote_locked(struct kthread *self, struct thread *t)
+{
+	ASSERT_LOCKED(&t->lock);
+	class_leave_crowd(&self->promotion.crowd);
+	self->node = t->place.home;
+	self->class = self->node->class;
+	/* It did not come from that supply, which would only grow. */
+	self->is_spent |= self->class != 0;
+	if (!self->class)
+		STORE(&self->state.has_settings, false, relaxed);
+	STORE(&self->role, KTHREAD_CARRIER, seq_cst);
+	lease_take_over(self, t);
+	memset(&self->promotion, 0, sizeof(self->promotion));
+	STORE(&t->place.own_kthread, NULL, seq_cst);
+}
+
+void promotion_review(struct kthread *self, struct thread *t)
+{
+	struct promotion *p = &self->promotion;
+
+	/* A promotion in place shows in the role a moment before it does in the thread. */
+	lock(&t->lock);
+	long calls = calls_if_unneeded_locked(t);
+
+	unlock(&t->lock);
+	take_up(t);
+	if (calls < 0)
+		class_leave_crowd(&p->crowd);
+	if (calls < 0 || !EXCHANGE(&p->may_end, false, seq_cst) || !class_admit(t, &p->crowd))
+		return;
+	lock(&t->lock);
+	bool is_unchanged = calls_if_unneeded_locked(t) == calls;
+
+	if (is_unchanged)
+		demote_locked(self, t);
+	unlock(&t->lock);
+	if (!is_unchanged)
+		class_leave(t);
+}
+
+bool thread_has_own_state(struct thread *self)
+{
+	return runs_promoted() ? !class_is_first(kthread_self()) : self->place.home->class;
+}
+
+pid_t thread_stand_in(struct thread *t)
+{
+	return t->place.home->class || promotion_of(t) ? class_tid_like(t) :
+							 LOAD(&first_holder()->tid, relaxed);
 }
 
 static struct cause cause_for_child(struct thread *creator)
 {
-	const struct promotion *p = promotion_of(creator);
-
-	if (!p || !(p->has_own_state || p->was_placed)) /* it is for the flags of the call */
+	if (!runs_promoted() ||
+	    !may_have_own_state(kthread_self())) /* it is for the call's flags */
 		return cause_of_call(creator, COUNT_PROMOTED_INHERITED);
-	struct cause cause = p->cause;
+	struct cause cause = kthread_self()->promotion.cause;
 
 	cause.inherited = true;
 	return cause;
 }
 
-long thread_promote_child(struct thread *child)
+long thread_promote_child(struct thread *child, bool lasts)
 {
 	struct kthread *k = kthread_new(KTHREAD_PROMOTED);
 
 	if (!k)
 		return -EAGAIN;
-	k->promotion.has_own_state = true;
+	k->promotion.lasts = lasts;
+	STORE(&k->promotion.may_end, true, relaxed);
 	k->promotion.cause = cause_for_child(thread_self());
 	STORE(&k->promotion.has_priority, true, relaxed);
 	STORE(&k->promotion.id, LOAD(&child->id, relaxed), relaxed);
@@ -169,47 +292,57 @@ long thread_promote_child(struct thread *child)
 		return -EAGAIN;
 	STORE(&k->promotion.holds_rights, LOAD(&k->lineage, relaxed) != NULL, release);
 	STORE(&child->place.own_kthread, k, release);
+	thread_flag(child, ATTENTION_MOVE); /* for the first review */
 	count(COUNT_PROMOTED_INHERITED);
 	census_note_holder();
 	return 0;
 }
 
-struct thread *promoted_thread_await(struct kthread *self)
+static void serve_promotion(struct kthread *self)
 {
 	struct promotion *p = &self->promotion;
+
+	if (unlikely(LOAD(&p->relay_wanted, relaxed))) {
+		sigbits mask = sys_sigmask(SIG_SETMASK, ALL_SIGNALS); /* as in the handler */
+
+		sched_hooks.collect_signals(self);
+		sys_sigmask(SIG_SETMASK, mask);
+	}
+	/* The leader stays if it can: /proc/self works through it. */
+	if (LOAD(self == leader ? &leader_must_end : &p->ended, acquire)) {
+		class_leave_crowd(&p->crowd);
+		threads_drain_caches();
+		kthread_exit();
+	}
+}
+
+struct thread *tenant_await(struct kthread *self)
+{
+	struct tenant *tenant = &self->tenant;
 	uint64_t began = clock_ticks();
 	struct thread *t;
 
-	if (!runs_promoted() && (t = lease_await(self)))
-		return t;
-	if (!runs_promoted())
-		supply_stand_down(self);
 	/* Acquire pairs with the release in enqueue(). */
-	while (!(t = EXCHANGE(&p->runnable, NULL, acquire))) {
-		if (unlikely(LOAD(&p->relay_wanted, relaxed))) {
-			sigbits mask =
-				sys_sigmask(SIG_SETMASK, ALL_SIGNALS); /* as in the handler */
+	while (!(t = EXCHANGE(&tenant->runnable, NULL, acquire))) {
+		/* In this order, since a promotion in place ends the lease afterwards. */
+		struct thread *leased = LOAD(&self->lease.thread, acquire);
 
-			sched_hooks.collect_signals(self);
-			sys_sigmask(SIG_SETMASK, mask);
-		}
-		/* The leader stays if it can: /proc/self works through it. */
-		if (LOAD(self == leader ? &leader_must_end : &p->ended, acquire)) {
-			threads_drain_caches();
-			kthread_exit();
-		}
-		if (!p->wake_at || clock_now() < p->wake_at) {
-			kthread_sleep(self, p->wake_at ? p->wake_at : NEVER);
+		if (runs_promoted())
+			serve_promotion(self);
+		else if (!leased)
+			supply_stand_down(self);
+		if (!tenant->wake_at || clock_now() < tenant->wake_at) {
+			kthread_sleep(self, tenant->wake_at ? tenant->wake_at : NEVER);
 			continue;
 		}
-		p->wake_at = 0;
-		if ((t = thread_find(LOAD(&p->id, relaxed))))
+		tenant->wake_at = 0;
+		if ((t = leased ? leased : thread_find(LOAD(&self->promotion.id, relaxed))))
 			timer_wake_thread(&t->wait.timer);
 	}
-	if (!p->named)
+	if (!tenant->named)
 		kthread_set_name(t->name);
-	p->named = true;
-	p->wake_at = 0; /* the thread looks at its deadline before it parks again */
+	tenant->named = true;
+	tenant->wake_at = 0; /* the thread looks at its deadline before it parks again */
 	self->cpu_mark.ticks += clock_ticks() - began;
 	return t;
 }

@@ -50,7 +50,7 @@ bool policy_trusts_stalls(int64_t now)
 {
 	return LOAD(&policy.mode, relaxed) != POLICY_VIRTUAL &&
 	       now >= LOAD(&policy.distrusts_until, relaxed) &&
-	       LOAD(&policy.computing, relaxed) <= topology.carrier_count;
+	       LOAD(&policy.computing, relaxed) <= carriers_on_duty();
 }
 
 bool policy_is_shedding(void)
@@ -74,8 +74,11 @@ static void review_crowding(int64_t now)
 			       4 * review.brief >= looks :
 			       4 * review.waiting_for_brief >= 3 * looks &&
 				       review.switches >= 16 * (review.sheddings + 1);
-	bool congested =
-		2 * review.waiting >= looks && 2 * review.waiting_for_long >= review.waiting;
+	/* A look can itself take the CPU from a run, which then seems long. */
+	bool runs_are_long = (now - review.crowding_at) * carriers_on_duty() >=
+			     review.switches * CONGESTING_RUN / 2;
+	bool congested = runs_are_long && 2 * review.waiting >= looks &&
+			 2 * review.waiting_for_long >= review.waiting;
 
 	STORE(&policy.crowded, crowded && looks >= FEWEST_LOOKS, relaxed);
 	STORE(&policy.congested, congested && looks >= FEWEST_LOOKS, relaxed);
@@ -97,6 +100,14 @@ static bool is_computing(struct kthread *k)
 	return same_run && used >= LONG_RUN;
 }
 
+/* Only the thread can ask whether it still has a child. */
+static bool is_surely_pinned(struct kthread *k)
+{
+	return LOAD(&k->tenant.pins, relaxed) ||
+	       (LOAD(&k->tenant.is_parent, relaxed) &&
+		k->lease.seen.reapings == LOAD(&policy.reapings, relaxed));
+}
+
 /* Returns false if the lease needs no further look until its thread does something. */
 static bool review_lease(struct kthread *k, struct thread *t, int64_t now)
 {
@@ -108,11 +119,13 @@ static bool review_lease(struct kthread *k, struct thread *t, int64_t now)
 	if (was_active || !waits)
 		k->lease.seen.active_at = now;
 	k->lease.seen.activity = activity;
-	if (mode == POLICY_KERNEL || k->lease.tied)
+	if (mode == POLICY_KERNEL || k->lease.tied || is_surely_pinned(k))
 		return was_active || (!waits && LOAD(&k->phase, relaxed) != PHASE_IN_KERNEL);
 	if (waits ? mode == POLICY_VIRTUAL || now - k->lease.seen.active_at >= MEMORY :
-		    (mode == POLICY_VIRTUAL || LOAD(&policy.crowded, relaxed)) && is_computing(k))
+		    (mode == POLICY_VIRTUAL || LOAD(&policy.crowded, relaxed)) && is_computing(k)) {
+		k->lease.seen.reapings = LOAD(&policy.reapings, relaxed);
 		lease_revoke(k, t);
+	}
 	return was_active || waits || LOAD(&k->phase, relaxed) != PHASE_IN_KERNEL;
 }
 

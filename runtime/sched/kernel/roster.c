@@ -30,6 +30,8 @@ static PER_ACTIVATION struct {
 	int64_t retire_at;
 } roster;
 
+PER_ACTIVATION struct kthread *_Atomic kthread_models[MOST_CLASSES];
+
 static char *stacks_of(struct kthread *k)
 {
 	return (char *)k->cpu.stack - KTHREAD_STACKS_BYTES;
@@ -207,7 +209,10 @@ struct kthread *kthread_new(enum kthread_role role)
 		unlock(&roster.lock);
 		return NULL;
 	}
+	memset(&k->tenant, 0, sizeof(k->tenant));
 	memset(&k->promotion, 0, sizeof(k->promotion));
+	k->class = 0;
+	k->is_spent = false;
 	k->sleeps = 0;
 	k->role = role;
 	return k;
@@ -261,10 +266,10 @@ static void begin(void *record)
 	kthread_exit();
 }
 
-static long clone_locked(struct kthread *k, void (*main)(struct kthread *))
+/* On the parent, perhaps in its signal handler, while somebody holds the roster's lock. */
+static long clone_here(void *record)
 {
-	ASSERT_LOCKED(&roster.lock);
-	struct kthread *self = kthread_self();
+	struct kthread *self = kthread_self(), *k = record;
 	const long args[6] = {
 		CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |
 			CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID,
@@ -273,9 +278,9 @@ static long clone_locked(struct kthread *k, void (*main)(struct kthread *))
 		(long)&k->tid,
 	};
 
-	k->main = main;
 	k->own_descriptors = self->own_descriptors;
 	k->result_for_all = self->result_for_all;
+	k->state = self->state;
 	STORE(&k->phase, PHASE_FREE, relaxed);
 	/* Until it has its own GS base, the child must take no signal. */
 	sigbits mask = sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
@@ -283,34 +288,9 @@ static long clone_locked(struct kthread *k, void (*main)(struct kthread *))
 		sys_may(SYS_clone, args) ? arch_clone(SYS_clone, args, begin, k, NULL) : -ENOSYS;
 
 	sys_sigmask(SIG_SETMASK, mask);
-	if (result > 0 && self->role == KTHREAD_CARRIER)
+	if (result > 0 && self->role == KTHREAD_CARRIER && !self->class)
 		topology_unpin((pid_t)result);
 	return MIN(result, 0);
-}
-
-long kthread_start(struct kthread *k, void (*main)(struct kthread *))
-{
-	struct lineage *inherited = lineage_retain(LOAD(&kthread_self()->lineage, relaxed));
-
-	lineage_release(EXCHANGE(&k->lineage, inherited, relaxed));
-	lock(&roster.lock);
-	long result = clone_locked(k, main);
-
-	k->alive = true;
-	if (result)
-		give_back_locked(k);
-	unlock(&roster.lock);
-	return result;
-}
-
-void kthread_restart_if_killed(struct kthread *k, void (*main)(struct kthread *))
-{
-	if (LOAD(&k->tid, relaxed))
-		return;
-	lock(&roster.lock);
-	if (k->alive && !LOAD(&k->tid, acquire))
-		clone_locked(k, main);
-	unlock(&roster.lock);
 }
 
 static long run_on_locked(struct kthread *k, long (*function)(void *), void *data)
@@ -339,6 +319,56 @@ static long run_on_locked(struct kthread *k, long (*function)(void *), void *dat
 			kthread_kick(k);
 	}
 	return call.result;
+}
+
+static struct kthread *model_locked(unsigned class)
+{
+	ASSERT_LOCKED(&roster.lock);
+	struct kthread *model = LOAD(&kthread_models[class], acquire);
+
+	return model && model->alive && model->class == class ? model : NULL;
+}
+
+/* The parent's lineage cannot change meanwhile: it is the caller, or runs no thread. */
+static long start_and_unlock(struct kthread *parent, struct kthread *k,
+			     void (*main)(struct kthread *))
+{
+	struct lineage *inherited = parent ? lineage_retain(LOAD(&parent->lineage, relaxed)) : NULL;
+	struct lineage *earlier = EXCHANGE(&k->lineage, inherited, relaxed);
+
+	k->main = main;
+	long result = parent ? run_on_locked(parent, clone_here, k) : -ESRCH;
+
+	k->alive = true;
+	if (result)
+		give_back_locked(k);
+	unlock(&roster.lock);
+	lineage_release(earlier);
+	return result;
+}
+
+long kthread_start(struct kthread *k, void (*main)(struct kthread *))
+{
+	lock(&roster.lock);
+	return start_and_unlock(kthread_self(), k, main);
+}
+
+long kthread_start_in_class(struct kthread *k, void (*main)(struct kthread *))
+{
+	lock(&roster.lock);
+	return start_and_unlock(model_locked(k->class), k, main);
+}
+
+void kthread_restart_if_killed(struct kthread *k, void (*main)(struct kthread *))
+{
+	if (LOAD(&k->tid, relaxed))
+		return;
+	lock(&roster.lock);
+	if (k->alive && !LOAD(&k->tid, acquire) && model_locked(k->class)) {
+		k->main = main;
+		run_on_locked(model_locked(k->class), clone_here, k);
+	}
+	unlock(&roster.lock);
 }
 
 long kthread_run_on(struct kthread *k, long (*function)(void *), void *data)

@@ -2,14 +2,19 @@
  * runs functions on them. */
 #pragma once
 
-#include "sched/kthread.h"
+#include "sched/node.h"
 
 /* A record that is zeroed, or as its last user left it. */
 struct kthread *kthread_new(enum kthread_role role);
 /* Starts main(k), and ends the kernel thread when that returns. On failure `k` is given back. */
 long kthread_start(struct kthread *k, void (*main)(struct kthread *self));
-/* If `k` has ended without kthread_exit(), starts main(k) in its place. */
+/* Likewise, as a clone of the model of `k`'s class. */
+long kthread_start_in_class(struct kthread *k, void (*main)(struct kthread *self));
+/* If `k` has ended without kthread_exit(), starts main(k) in its place, in that way. */
 void kthread_restart_if_killed(struct kthread *k, void (*main)(struct kthread *self));
+/* Each class's model: a kernel thread that has its state, runs no thread, and is not pinned. It may
+ * have ended since, and its record may be another's. */
+extern struct kthread *_Atomic kthread_models[MOST_CLASSES];
 /* Makes the calling kernel thread `k`. It stays on its stack, with its signals as they are. */
 void kthread_adopt(struct kthread *k);
 __attribute__((noreturn)) void kthread_exit(void);

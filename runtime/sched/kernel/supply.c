@@ -1,12 +1,10 @@
 #include "sched/kernel/supply.h"
 
 #include "arch/vectors.h"
-#include "base/memory.h"
 #include "base/text.h"
 #include "numa/topology.h"
 #include "sched/cputime.h"
 #include "sched/idle.h"
-#include "sched/kernel/monitor.h"
 #include "sched/kernel/roster.h"
 #include "sched/wait.h"
 
@@ -16,14 +14,14 @@ enum { MOST_DRAINED = 1 << 14 }; /* others may refill the supply meanwhile */
 
 static PER_ACTIVATION struct {
 	LOCK(supply) lock;
-	struct list idle;
-	_Atomic uint32_t arrivals;
+	struct list idle[MOST_CLASSES];
+	_Atomic bool closed[MOST_CLASSES];
 } supply CACHE_ALIGNED;
 
 static void unlist_locked(struct kthread *k)
 {
 	ASSERT_LOCKED(&supply.lock);
-	list_remove(&supply.idle, &k->supply.link);
+	list_remove(&supply.idle[k->class], &k->supply.link);
 	k->supply.listed = false;
 }
 
@@ -64,33 +62,44 @@ static void join_pool(struct kthread *self)
 	serve(self);
 }
 
-static struct kthread *start(enum kthread_role role)
+static struct kthread *start(unsigned class, enum kthread_role role)
 {
 	struct kthread *k = kthread_new(role);
+	/* Whoever has a kernel thread to itself may have changed its state. */
+	bool is_alike = kthread_self()->class == class &&
+			!(thread_self() && thread_has_kthread(thread_self()));
 
-	/* What a promoted thread starts would inherit its kernel state. */
-	if (!k || (thread_self() && runs_promoted() ? monitor_start_kthread(k, join_pool) :
-						      kthread_start(k, join_pool)))
+	if (!k)
+		return NULL;
+	k->class = class;
+	if (is_alike ? kthread_start(k, join_pool) : kthread_start_in_class(k, join_pool))
 		return NULL;
 	if (role == KTHREAD_POOL)
 		count(COUNT_POOL_THREADS);
 	return k;
 }
 
-struct kthread *supply_take(enum kthread_role role)
+/* The newest, so that the rest can time out. */
+static struct kthread *take_idle(unsigned class, enum kthread_role role)
 {
-	struct kthread *k = NULL;
-
-	if (role != KTHREAD_POOL && !arch_may_dispatch_syscalls())
-		return NULL;
 	lock(&supply.lock);
-	if (supply.idle.first) { /* the newest, so that the rest can time out */
-		k = CONTAINER_OF(supply.idle.first->previous, struct kthread, supply.link);
+	struct link *first = supply.idle[class].first;
+	struct kthread *k =
+		first ? CONTAINER_OF(first->previous, struct kthread, supply.link) : NULL;
+
+	if (k) {
 		unlist_locked(k);
 		k->role = role;
 	}
 	unlock(&supply.lock);
-	return k ? k : start(role);
+	return k;
+}
+
+struct kthread *supply_take(unsigned class, enum kthread_role role)
+{
+	if (role != KTHREAD_POOL && !arch_may_dispatch_syscalls())
+		return NULL;
+	return take_idle(class, role) ?: start(class, role);
 }
 
 void supply_assign(struct kthread *k, void (*job)(struct kthread *), void *data)
@@ -107,10 +116,27 @@ void supply_give(struct kthread *k)
 		return;
 	}
 	lock(&supply.lock);
+	bool stays = !k->is_spent && !supply_is_closed(k->class);
+
 	k->role = KTHREAD_POOL;
-	k->supply.listed = true;
-	list_append(&supply.idle, &k->supply.link);
+	k->supply.listed = stays;
+	if (stays)
+		list_append(&supply.idle[k->class], &k->supply.link);
 	unlock(&supply.lock);
+	if (!stays)
+		supply_end(k);
+}
+
+void supply_set_closed(unsigned class, bool closed)
+{
+	STORE(&supply.closed[class], closed, seq_cst);
+	for (struct kthread *k; closed && (k = take_idle(class, KTHREAD_POOL));)
+		supply_end(k);
+}
+
+bool supply_is_closed(unsigned class)
+{
+	return LOAD(&supply.closed[class], seq_cst);
 }
 
 void supply_run_threads(struct kthread *self)
@@ -124,13 +150,21 @@ void supply_run_threads(struct kthread *self)
 	arch_run_program(tied ? sched_run(tied) : sched_proceed(NULL, STEP_EXITED));
 }
 
-static void settle_at(const struct carrier *c, bool is_spare)
+void supply_settle_at(const struct carrier *c)
 {
+	bool is_spare = c->first_holder && c->first_holder != kthread_self();
 	char name[THREAD_NAME_BYTES];
 
 	text_format(name, sizeof(name), is_spare ? "weft-spare-%u" : "weft-%u", c->index);
 	kthread_set_name(name);
-	topology_pin(c->index);
+	if (!c->node->class)
+		topology_pin(0, c->node->index, c->rank);
+}
+
+void supply_unpin(void)
+{
+	if (!kthread_self()->class)
+		topology_unpin(0);
 }
 
 static void hold(struct kthread *self)
@@ -138,7 +172,7 @@ static void hold(struct kthread *self)
 	self->carrier = self->supply.data;
 	self->node = self->carrier->node;
 	if (!self->supply.own_carrier)
-		settle_at(self->carrier, true);
+		supply_settle_at(self->carrier);
 	supply_run_threads(self);
 }
 
@@ -153,9 +187,12 @@ static void wait_in_supply(void *record)
 	struct kthread *self = record;
 
 	tls_use_blank();
+	if (self->tenant.has_robust_list)
+		sys(SYS_set_robust_list, NULL, sizeof(struct robust_list_head));
+	memset(&self->tenant, 0, sizeof(self->tenant));
 	if (!self->supply.own_carrier) {
 		kthread_set_name("weft-pool");
-		topology_unpin(0);
+		supply_unpin();
 		threads_drain_caches();
 	}
 	supply_give(self);
@@ -184,7 +221,7 @@ bool supply_tie(struct thread *self)
 	struct kthread *relief =
 		k->carrier ? EXCHANGE(&k->carrier->successor, NULL, acquire) : NULL;
 
-	if (k->carrier && !relief && !(relief = supply_take(KTHREAD_CARRIER)))
+	if (k->carrier && !relief && !(relief = supply_take(k->class, KTHREAD_CARRIER)))
 		return false;
 	k->supply.relief = relief;
 	self->run.tied_to = k;
@@ -224,47 +261,6 @@ void supply_untie(struct thread *t)
 	}
 }
 
-static void prepare(struct kthread *self)
-{
-	self->supply.own_carrier = self->supply.data;
-	settle_at(self->supply.own_carrier, false);
-	sched_hooks.prepare_holder(self);
-	FETCH(add, &supply.arrivals, 1, release);
-	sys_futex_wake(&supply.arrivals);
-}
-
-static bool start_carrier(unsigned index)
-{
-	struct node *node = nodes[topology_node_of_carrier(index)];
-
-	/* Made from where it will run, it has its records and stacks there. */
-	topology_pin(index);
-	struct carrier *c = pages_map(sizeof(*c));
-	struct kthread *k = c ? supply_take(KTHREAD_CARRIER) : NULL;
-
-	if (!k)
-		return false;
-	c->node = node;
-	c->index = index;
-	c->first_holder = k;
-	carrier_set_holder(c, k);
-	carriers[index] = c;
-	supply_assign(k, prepare, c);
-	return true;
-}
-
-long supply_start_carriers(void)
-{
-	uint32_t started = 0, arrived;
-
-	while (started < topology.carrier_count && start_carrier(started))
-		started++;
-	topology_unpin(0);
-	while ((arrived = LOAD(&supply.arrivals, acquire)) < started)
-		sys_futex_wait(&supply.arrivals, arrived, NULL);
-	return started < topology.carrier_count ? -EAGAIN : 0;
-}
-
 static void leave(struct kthread *self __attribute__((unused)))
 {
 	kthread_exit();
@@ -277,26 +273,16 @@ void supply_end(struct kthread *k)
 
 void supply_drain(void)
 {
-	for (unsigned left = MOST_DRAINED; left; left--) {
-		lock(&supply.lock);
-		struct kthread *k = LIST_ENTRY(supply.idle.first, struct kthread, supply.link);
+	struct kthread *k;
 
-		if (k)
-			unlist_locked(k);
-		unlock(&supply.lock);
-		if (!k)
-			break;
-		pid_t tid = LOAD(&k->tid, relaxed);
+	for (unsigned class = 0, left = MOST_DRAINED; class < MOST_CLASSES; class ++) {
+		for (; left && (k = take_idle(class, KTHREAD_POOL)); left--) {
+			pid_t tid = LOAD(&k->tid, relaxed);
 
-		supply_end(k);
-		for (unsigned attempts = 0; tid && LOAD(&k->tid, acquire) == tid;)
-			backoff(&attempts);
+			supply_end(k);
+			for (unsigned attempts = 0; tid && LOAD(&k->tid, acquire) == tid;)
+				backoff(&attempts);
+		}
 	}
 	kthread_drop_idle_stacks();
-}
-
-void supply_open_carriers(bool run)
-{
-	for (unsigned i = 0; i < topology.carrier_count && carriers[i]; i++)
-		supply_assign(LOAD(&carriers[i]->holder, relaxed), run ? hold : leave, carriers[i]);
 }

@@ -1,11 +1,11 @@
 /* supply.h - the one source of kernel threads, for carriers, the pool and promoted threads.
- * Those in the supply have the process's own kernel state, and exit after two idle seconds. */
+ * Each class (class.h) has its own, with its kernel state. They exit after two idle seconds. */
 #pragma once
 
 #include "sched/carrier.h"
 
-/* An idle kernel thread or a new one. NULL at a limit. A promoted caller must be in a fiber. */
-struct kthread *supply_take(enum kthread_role role);
+/* An idle kernel thread or a new one. NULL at a limit, or if the class has ended. */
+struct kthread *supply_take(unsigned class, enum kthread_role role);
 /* Has it run job(k), which finds `data` in the record. It then waits for another. */
 void supply_assign(struct kthread *k, void (*job)(struct kthread *self), void *data);
 void supply_give(struct kthread *k);
@@ -13,11 +13,14 @@ void supply_give(struct kthread *k);
 void supply_end(struct kthread *k);
 /* Ends the idle ones, and gives back their address space. */
 void supply_drain(void);
+/* While a class's supply is closed, each kernel thread that comes back to it exits. */
+void supply_set_closed(unsigned class, bool closed);
+bool supply_is_closed(unsigned class);
 
-/* Makes the carriers, and their first holders, which wait. Returns once all are ready. */
-long supply_start_carriers(void);
-/* Lets those run threads, or makes them exit. */
-void supply_open_carriers(bool run);
+/* Names the calling kernel thread after the carrier, and pins it there. */
+void supply_settle_at(const struct carrier *c);
+/* Undoes the pinning. */
+void supply_unpin(void);
 /* The caller has the carrier, and gives it to a kernel thread that it has taken. */
 void supply_pass_carrier(struct carrier *c, struct kthread *k);
 

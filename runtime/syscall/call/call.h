@@ -25,12 +25,20 @@ static inline long call_on_pool(struct thread *self)
 	return pool_syscall(self, self->call, self->context.args);
 }
 
-/* From a fiber: promotes the thread, then makes the call directly. */
+/* From a fiber: promotes the thread, then makes the call directly. One that fails has set nothing,
+ * so the promotion need not last. */
 static inline long call_promoted(struct thread *self, enum counter reason)
 {
-	long result = thread_promote(self, reason);
+	pid_t id = LOAD(&self->id, relaxed);
+	long result = thread_promote_for_call(self, id, reason);
 
-	return result ? result : call_directly(self);
+	if (result < 0)
+		return result;
+	result = call_directly(self);
+	if (!sys_failed(result))
+		thread_promote(self, reason);
+	thread_end_promoted_call(id);
+	return result;
 }
 
 static inline long call_promoted_as_listed(struct thread *self)

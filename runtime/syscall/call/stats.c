@@ -34,7 +34,7 @@ void stats_print(void)
 	char line[400];
 	unsigned trapping = 0;
 
-	say("process pid=%d carriers=%u io=%s policy=%s", process_id, topology.carrier_count,
+	say("process pid=%d carriers=%u io=%s policy=%s", process_id, carriers_on_duty(),
 	    ring_is_open() ? "uring" : "epoll", policy_name());
 	for (size_t first = 0, end; first < COUNTER_TOTAL; first = end) {
 		size_t length = 0;

@@ -268,9 +268,18 @@ long futex_requeue_pi(const struct requeue *request)
 	return result;
 }
 
+/* Only for glibc's locks is it known when the thread no longer needs its kernel thread. */
+static bool is_pinned_for_lock(struct thread *self)
+{
+	struct tenant *tenant = &kthread_self()->tenant;
+
+	return LOAD(&tenant->pins, relaxed) && tenant->lock == POINTER_ARG(self, 0);
+}
+
 static long call_in_kernel(struct thread *self)
 {
-	long result = call_promoted(self, COUNT_PROMOTED_LOCK);
+	long result = is_pinned_for_lock(self) ? call_directly(self) :
+						 call_promoted(self, COUNT_PROMOTED_LOCK);
 
 	/* These start again whatever the handler's flags. glibc would take EINTR for success. */
 	return result == -ERESTARTSYS ? -ERESTARTNOINTR : result;
@@ -303,7 +312,7 @@ static long try_shared(struct thread *self, uint32_t *word)
 		return value < 0 ? value : -EDEADLK;
 	if (has_virtual_owner(value))
 		return CONTENDED;
-	if (!thread_promote(self, COUNT_PROMOTED_LOCK)) {
+	if (is_pinned_for_lock(self) || !thread_promote(self, COUNT_PROMOTED_LOCK)) {
 		if (stand_in_owns(word, owner_of(word)))
 			return CONTENDED;
 		result = call_in_kernel(self);

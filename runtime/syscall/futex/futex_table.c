@@ -16,8 +16,8 @@ struct futex_part {
 	struct list inline_chains[INLINE_CHAINS];
 } CACHE_ALIGNED;
 
-static PER_ACTIVATION struct futex_part parts_of_table[1 << PART_BITS];
-static PER_ACTIVATION struct list claims[1 << PART_BITS]; /* under their part's lock */
+static PER_ACTIVATION_TABLE struct futex_part parts_of_table[1 << PART_BITS];
+static PER_ACTIVATION_TABLE struct list claims[1 << PART_BITS]; /* under their part's lock */
 
 static uint64_t hash(const uint32_t *word)
 {

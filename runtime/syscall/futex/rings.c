@@ -20,7 +20,7 @@ struct ring {
 };
 
 /* The program orders a ring's setup and mapping before its use. */
-static PER_ACTIVATION struct {
+static PER_ACTIVATION_TABLE struct {
 	_Atomic unsigned count;
 	struct ring all[MOST_RINGS];
 } rings;

@@ -13,7 +13,7 @@ static bool is_owner(struct thread *self, long value)
 	pid_t owner = (pid_t)(value & FUTEX_TID_MASK);
 
 	return value > 0 && owner &&
-	       (owner == LOAD(&self->id, relaxed) || owner == shared_lock_id(self));
+	       (owner == LOAD(&self->id, relaxed) || owner == shared_lock_id());
 }
 
 /* The kernel tells its waiters for a priority-inheriting lock that the owner has died only when
@@ -73,7 +73,7 @@ void robust_list_release(struct thread *self)
 	stand_in_thread_exits(self);
 	release_all(self);
 	/* The process may be killed until here, and the list gone when the kernel thread ends. */
-	if (shared_lock_id(self))
+	if (shared_lock_id())
 		give_list_to_kernel(NULL);
 }
 
@@ -84,7 +84,7 @@ long call_set_robust_list(struct thread *self)
 	self->task.robust_list = POINTER_ARG(self, 0);
 	if (self == main_thread)
 		kthread_run_on(promote_leader(), give_list_to_kernel, self->task.robust_list);
-	else if (shared_lock_id(self))
+	else if (shared_lock_id())
 		give_list_to_kernel(self->task.robust_list);
 	return 0;
 }

@@ -1,6 +1,7 @@
 /* shared_locks.h - glibc's robust and priority-inheriting mutexes in memory that other processes
  * can see. The kernel reads the owner's id in such a lock, so a real one must go there: the
- * thread's own once it is promoted, or the keeper's if no kernel thread can be had. */
+ * thread's own while a pin keeps it on a kernel thread, or the keeper's if no kernel thread can be
+ * had. */
 #pragma once
 
 #include <pthread.h>
@@ -21,15 +22,15 @@ struct lock_request {
 	pid_t real_id; /* for glibc to use, or 0 if the usual one serves */
 	bool stood_in; /* the stand-in has acted, and has not waited */
 	int error;     /* its result */
+	bool pinned;   /* for the lock that is to be taken */
 	bool given_up; /* the proxy has been unlocked */
 };
 
 /* shared_locks.c */
 /* A private call, with a request. */
 long shared_lock_prepare(struct thread *self);
-/* The id under which the calling thread holds such locks, or 0. While it has one, it needs its
- * kernel thread. */
-pid_t shared_lock_id(struct thread *self);
+/* The id under which the calling thread holds such locks, or 0. */
+pid_t shared_lock_id(void);
 
 /* stand_in.c */
 /* Acts if the thread holds the mutex this way already, or if `may_take`. */

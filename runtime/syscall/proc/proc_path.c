@@ -69,9 +69,7 @@ static pid_t stand_in_for(pid_t id)
 
 	if (!t || id == process_id)
 		return id == process_id ? id : 0;
-	struct kthread *private = LOAD(&t->place.own_kthread, acquire);
-
-	return LOAD(&(private ? private : first_holder())->tid, relaxed);
+	return thread_stand_in(t);
 }
 
 static struct place step_by_name(struct place from, const char *word)

@@ -398,7 +398,7 @@ static void route(int signal)
 	thread_alert(t, ATTENTION_PROCESS_SIGNAL);
 }
 
-void signals_route(void)
+bool signals_route(void)
 {
 	signal_actions_adopt();
 	timers_forward();
@@ -406,11 +406,13 @@ void signals_route(void)
 	sigbits fresh = LOAD(&process.new_in_slots, seq_cst) ?
 				EXCHANGE(&process.new_in_slots, 0, seq_cst) :
 				0;
+	sigbits pending = look_at_process();
 
-	for (sigbits pending = look_at_process(); pending; pending &= pending - 1)
-		route(lowest_signal(pending));
+	for (sigbits left = pending; left; left &= left - 1)
+		route(lowest_signal(left));
 	if (fresh & LOAD(&signalfd_signals, relaxed))
 		thread_search(announce_to_reader, &fresh);
+	return pending;
 }
 
 void signals_reroute(void)

@@ -75,7 +75,7 @@ void signals_cancel_opposites(int signal);
 struct signal_info *signal_of_timer_locked(struct thread *t, int timer);
 void signal_remove_locked(struct thread *t, struct signal_info *queued);
 /* Finds out what is pending for the process, and alerts a thread that will take it. */
-void signals_route(void);
+bool signals_route(void);
 /* Likewise, but only if something was pending when last looked at. */
 void signals_reroute(void);
 sigbits signals_pending(struct thread *self);

@@ -50,4 +50,5 @@ long call_prctl(struct thread *self);
 long call_set_ptracer(struct thread *self);
 long call_get_scheduling(struct thread *self);
 long call_set_scheduling(struct thread *self);
+long call_set_memory_policy(struct thread *self);
 long call_set_credentials(struct thread *self);

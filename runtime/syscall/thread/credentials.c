@@ -78,9 +78,9 @@ long call_set_credentials(struct thread *self)
 	if (!patch_is_libc_wrapper(self->context.ip)) /* meant for this thread alone */
 		return review_limits(call_dropping(self));
 	bool is_last = !self->task.repeats_credentials;
-	long result = rights_of(kthread_self()) ?
-			      call_changing_rights(self, COUNT_PROMOTED_SECURITY, change_together) :
-			      change_together(self);
+	long result = change_together(self);
 
+	if (!result)
+		rights_note_common_change(self);
 	return is_last ? review_limits(result) : result;
 }

@@ -1,13 +1,13 @@
-/* identity.c - a thread's affinity and scheduling. Unpromoted threads all have what the
- * process had at activation, which the monitor still has. */
+/* identity.c - a thread's affinity and scheduling. One that is not promoted has what its class's
+ * model has. */
 #include <linux/ioprio.h>
 #include <sched.h>
 #include <sys/resource.h>
 
 #include "numa/topology.h"
+#include "sched/kernel/class.h"
 #include "sched/kernel/ids.h"
 #include "sched/kernel/keeper.h"
-#include "sched/kernel/monitor.h"
 #include "sched/kernel/promote.h"
 #include "syscall/thread/calls.h"
 #include "syscall/thread/seccomp.h"
@@ -51,36 +51,39 @@ long call_get_scheduling(struct thread *self)
 
 	if (!t)
 		return id && id != process_id ? -ESRCH : call_directly(self);
-	struct kthread *private = LOAD(&t->place.own_kthread, acquire);
+	for (;;) {
+		pid_t tid = class_tid_like(t);
+		long result = call_about(self, tid);
 
-	return call_about(self, private ? LOAD(&private->tid, relaxed) : monitor_tid());
+		if (class_tid_like(t) == tid)
+			return result;
+	}
 }
 
-static bool narrows_affinity(struct thread *self)
+static bool narrows_affinity(struct thread *self, pid_t model)
 {
 	struct cpu_mask wanted = { { 0 } }, allowed = { { 0 } };
 
 	user_copy(&wanted, POINTER_ARG(self, 2), MIN((unsigned)ARG(self, 1), sizeof(wanted)));
-	sys(SYS_sched_getaffinity, monitor_tid(), sizeof(allowed), &allowed);
+	sys(SYS_sched_getaffinity, model, sizeof(allowed), &allowed);
 	return memcmp(&wanted, &allowed, topology.mask_bytes) != 0;
 }
 
-/* False if the call sets what every unpromoted thread has anyway. */
-static bool changes_anything(struct thread *self)
+/* False if the call sets what the class has anyway. */
+static bool changes_anything(struct thread *self, pid_t model)
 {
 	enum { NICE_BIAS = 20 };
 	int priority = -1;
 
 	if (self->call == SYS_sched_setaffinity)
-		return narrows_affinity(self);
+		return narrows_affinity(self, model);
 	if (self->call == SYS_setpriority)
-		return NICE_BIAS - sys(SYS_getpriority, PRIO_PROCESS, monitor_tid()) !=
-		       INT_ARG(self, 2);
+		return NICE_BIAS - sys(SYS_getpriority, PRIO_PROCESS, model) != INT_ARG(self, 2);
 	if (self->call == SYS_sched_setparam)
 		USER_READ(&priority, ARG(self, 1));
 	if (self->call == SYS_sched_setscheduler && INT_ARG(self, 1) == SCHED_OTHER)
 		USER_READ(&priority, ARG(self, 2));
-	return priority || sys(SYS_sched_getscheduler, monitor_tid()) != SCHED_OTHER;
+	return priority || sys(SYS_sched_getscheduler, model) != SCHED_OTHER;
 }
 
 static bool set_keepers_priority(int priority)
@@ -117,15 +120,34 @@ long call_set_scheduling(struct thread *self)
 
 	if (!t)
 		return id && id != process_id ? -ESRCH : call_directly(self);
-	if (!LOAD(&t->place.own_kthread, relaxed) && !changes_anything(self))
-		return seccomp_inherited ? call_about(self, keeper_tid()) : 0; /* for its verdict */
-	long tid =
-		thread_promote_by_id(self, id,
-				     self->call == SYS_sched_setaffinity ? COUNT_PROMOTED_AFFINITY :
-									   COUNT_PROMOTED_PRIORITY);
-	long result = tid < 0 ? tid : call_about(self, (pid_t)tid);
+	if (!promotion_of(t) && !changes_anything(self, class_tid_like(t))) /* for its verdict */
+		return seccomp_inherited ? call_about(self, class_tid_like(t)) : 0;
+	settings_note_call(self->call);
+	long tid = thread_promote_for_call(self, id,
+					   self->call == SYS_sched_setaffinity ?
+						   COUNT_PROMOTED_AFFINITY :
+						   COUNT_PROMOTED_PRIORITY);
+
+	if (tid < 0)
+		return tid;
+	long result = call_about(self, (pid_t)tid);
 
 	if (!result && self->call != SYS_sched_setaffinity)
 		keep_keeper_ahead_of((pid_t)tid);
+	thread_end_promoted_call(id);
+	return result;
+}
+
+long call_set_memory_policy(struct thread *self)
+{
+	pid_t id = LOAD(&self->id, relaxed);
+
+	settings_note_call(self->call);
+	long result = thread_promote_for_call(self, id, COUNT_PROMOTED_AFFINITY);
+
+	if (result < 0)
+		return result;
+	result = call_directly(self);
+	thread_end_promoted_call(id);
 	return result;
 }

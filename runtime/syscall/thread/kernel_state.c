@@ -7,6 +7,7 @@
 #include "io/fd/hidden.h"
 #include "io/fd/shared_table.h"
 #include "io/headroom.h"
+#include "sched/kernel/class.h"
 #include "sched/kernel/promote.h"
 #include "sched/kernel/roster.h"
 #include "syscall/file/calls.h"
@@ -34,6 +35,7 @@ static long unshare_here(void *flags)
 {
 	long result = sys(SYS_unshare, *(uint64_t *)flags);
 
+	class_begin_lineage(kthread_self());
 	if (!result && *(uint64_t *)flags & CLONE_FILES) {
 		hidden_close_all();
 		descriptors_all_shared();

@@ -20,7 +20,7 @@
 enum departure last_departure;
 
 /* All of the runtime's other memory is unmapped while the thread stands on this. */
-static struct {
+static TABLE struct {
 	_Alignas(16) char stack[32 * KIB];
 	struct context context;
 	struct frame_state state;

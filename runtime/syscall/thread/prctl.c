@@ -74,8 +74,24 @@ static bool is_known(unsigned option)
 	return option <= LAST_KNOWN_OPTION || option == PR_SET_VMA || option == OPTION_GET_AUXV;
 }
 
+static bool changes_nothing(struct thread *self)
+{
+	int option = INT_ARG(self, 0);
+
+	if (option == PR_SET_NO_NEW_PRIVS)
+		return sys(SYS_prctl, PR_GET_NO_NEW_PRIVS) == 1;
+	if (option == PR_SET_KEEPCAPS)
+		return sys(SYS_prctl, PR_GET_KEEPCAPS) == ARG(self, 1) && ARG(self, 1) >= 0;
+	if (option == PR_CAPBSET_DROP)
+		return !sys(SYS_prctl, PR_CAPBSET_READ, ARG(self, 1));
+	return option == PR_SET_TIMERSLACK && ARG(self, 1) > 0 &&
+	       sys(SYS_prctl, PR_GET_TIMERSLACK) == ARG(self, 1);
+}
+
 long call_prctl(struct thread *self)
 {
+	if (!runs_promoted() && changes_nothing(self))
+		return call_directly(self);
 	switch (INT_ARG(self, 0)) {
 	case PR_SET_NAME:
 		return set_name(self);

@@ -8,8 +8,9 @@
 #include "base/options.h"
 #include "io/fd/hidden.h"
 #include "io/fd/shared_table.h"
-#include "numa/topology.h"
+#include "sched/kernel/lease.h"
 #include "sched/kernel/promote.h"
+#include "sched/kernel/supply.h"
 #include "stack/stacks.h"
 #include "syscall/call/stats.h"
 #include "syscall/futex/outsiders.h"
@@ -35,10 +36,13 @@ static PER_ACTIVATION struct {
 	struct list list;
 } companions;
 
-extern char activation_start[] __asm__("__start_weft_activation")
-	__attribute__((visibility("hidden")));
-extern char activation_end[] __asm__("__stop_weft_activation")
-	__attribute__((visibility("hidden")));
+#define SECTION_BOUNDS(name)                                              \
+	extern char name##_start[] __asm__("__start_weft_" #name) HIDDEN; \
+	extern char name##_end[] __asm__("__stop_weft_" #name) HIDDEN
+#define HIDDEN __attribute__((visibility("hidden")))
+
+SECTION_BOUNDS(activation);
+SECTION_BOUNDS(activation_tables);
 
 void process_become_dormant(void)
 {
@@ -46,6 +50,7 @@ void process_become_dormant(void)
 	stacks_leave_behind();
 	pages_unmap_all();
 	pages_zero(activation_start, activation_end - activation_start);
+	pages_zero(activation_tables_start, activation_tables_end - activation_tables_start);
 	cpu_install(NULL);
 }
 
@@ -115,7 +120,7 @@ static long start_process(struct thread *self, const struct clone_request *reque
 static long start_copy(struct thread *self, const struct clone_request *request)
 {
 	static PER_ACTIVATION LOCK(process_copy) copy_lock;
-	static struct child copy;
+	static TABLE struct child copy;
 
 	lock(&copy_lock);
 	long pid = start_process(self, request, &copy);
@@ -189,11 +194,15 @@ long call_fork(struct thread *self)
 	struct clone_request request;
 	long result = clone_parse(&self->context, self->call, &request, user_copy);
 
-	if (result || (result = thread_promote(self, COUNT_PROMOTED_PROCESS)))
+	if (result || (result = lease_pin(self, COUNT_PROMOTED_PROCESS)))
 		return result;
 	if (request.flags & CLONE_FILES)
 		shared_table_note_process();
-	return request.flags & CLONE_VM ? start_sharer(self, &request) : start_copy(self, &request);
+	STORE(&kthread_self()->tenant.is_parent, true, relaxed);
+	result = request.flags & CLONE_VM ? start_sharer(self, &request) :
+					    start_copy(self, &request);
+	lease_unpin();
+	return result;
 }
 
 long call_execve(struct thread *self)
@@ -201,11 +210,11 @@ long call_execve(struct thread *self)
 	if (!thread_promote(self, COUNT_PROMOTED_PROCESS))
 		return signal_execute(self);
 	/* Linux needs no new task for it, so at a limit the carrier's other threads must wait. */
-	topology_unpin(0);
+	supply_unpin();
 	long result = signal_execute(self);
 
 	if (carrier_self())
-		topology_pin(carrier_self()->index);
+		supply_settle_at(carrier_self());
 	return result;
 }
 
@@ -221,6 +230,8 @@ long call_wait(struct thread *self)
 	bool waits = !(ARG(self, self->call == SYS_wait4 ? 2 : 3) & WNOHANG);
 	long result = waits ? call_on_pool(self) : call_directly(self);
 
+	if (result > 0 || (!result && self->call == SYS_waitid))
+		lease_note_reaping();
 	free_ended_companions();
 	return result;
 }

@@ -26,7 +26,7 @@ static bool summon(struct thread *t, void *missing)
 	struct kthread *leased = lease_of(t);
 
 	if (promotion_of(t) || t->place.stays_virtual || thread_running_on(t) ||
-	    (leased ? leased->lease.named : LOAD(&lease_count, relaxed) >= most_leases()))
+	    (leased ? leased->tenant.named : LOAD(&lease_count, relaxed) >= most_leases()))
 		return false;
 	++*(unsigned *)missing;
 	thread_wake_in_turn(t);

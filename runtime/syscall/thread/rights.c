@@ -67,6 +67,7 @@ struct rights *rights_draft(void)
 
 	if (!draft)
 		return NULL;
+	lock(&holders.lock);
 	if (now)
 		memcpy((char *)draft + header, (char *)now + header, sizeof(*draft) - header);
 	else
@@ -74,6 +75,7 @@ struct rights *rights_draft(void)
 	draft->lineage = (struct lineage){ 1, destroy };
 	filter_retain(draft->filter);
 	lineage_retain((struct lineage *)draft->groups);
+	unlock(&holders.lock);
 	return draft;
 }
 
@@ -89,13 +91,13 @@ struct rights *rights_exchange(struct rights *rights)
 
 static bool is_holder(struct kthread *k)
 {
-	return k->role == KTHREAD_PROMOTED && LOAD(&k->promotion.holds_rights, acquire);
+	return LOAD(&k->promotion.holds_rights, acquire);
 }
 
-/* The other promoted kernel threads are on their way out. */
+/* The other promoted kernel threads, and classes without rights, are on their way out. */
 static bool serves(struct kthread *k)
 {
-	return k->role != KTHREAD_PROMOTED || (k == promote_leader() && !is_holder(k));
+	return k->role == KTHREAD_PROMOTED ? k == promote_leader() && !is_holder(k) : !k->class;
 }
 
 static bool have_same_ids(const struct rights *a, const struct rights *b)
@@ -247,27 +249,30 @@ static void follow_if_all_are_holders(void)
 	unlock(&holders.lock);
 }
 
-static void set_holding(struct thread *self, bool holds)
-{
-	lock(&holders.lock);
-	if (EXCHANGE(&promotion_of(self)->holds_rights, holds, release) != holds)
-		FETCH(add, &holders.count, holds ? 1 : -1, seq_cst);
-	unlock(&holders.lock);
-}
-
 void rights_hold(struct thread *self)
 {
 	if (!rights_of(kthread_self()))
 		return;
-	set_holding(self, true);
+	lock(&holders.lock);
+	if (!EXCHANGE(&promotion_of(self)->holds_rights, true, release))
+		FETCH(add, &holders.count, 1, seq_cst);
+	unlock(&holders.lock);
 	follow_if_all_are_holders();
 }
 
-void rights_forget(struct thread *self)
+static void stop_holding(bool is_counted)
 {
-	if (!rights_of(kthread_self()))
+	lock(&holders.lock);
+	if (EXCHANGE(&kthread_self()->promotion.holds_rights, false, release) || is_counted)
+		FETCH(sub, &holders.count, 1, seq_cst);
+	unlock(&holders.lock);
+}
+
+void rights_forget(void)
+{
+	if (!rights_of(kthread_self()) || kthread_self()->class) /* then it has them */
 		return;
-	set_holding(self, false);
+	stop_holding(false); /* it may have been killed on its way to being one */
 	lineage_release((struct lineage *)rights_exchange(NULL));
 }
 
@@ -346,28 +351,57 @@ static void note_change(struct rights *draft, struct thread *self)
 	}
 }
 
+void rights_note_common_change(struct thread *self)
+{
+	if (!rights_of(kthread_self()))
+		return;
+	/* Whoever shares the record has had the same change. */
+	lock(&holders.lock);
+	note_change(rights_of(kthread_self()), self);
+	unlock(&holders.lock);
+	follow_if_all_are_holders();
+}
+
+/* False if a call on credentials has left them as they were. */
+static bool note_if_changed(struct rights *draft, struct thread *self, long result)
+{
+	const struct capabilities before = draft->capabilities;
+	long call = self->call;
+
+	note_change(draft, self);
+	if (memcmp(&before, &draft->capabilities, sizeof(before)) != 0)
+		return true;
+	if (call == SYS_setfsuid || call == SYS_setfsgid) /* these return the earlier id */
+		return (call == SYS_setfsuid ? draft->ids.user : draft->ids.group)[ID_FILES] !=
+		       (uint32_t)result;
+	return call != SYS_capset;
+}
+
 long call_changing_rights(struct thread *self, enum counter reason,
 			  long (*handler)(struct thread *))
 {
-	long result = thread_promote(self, reason);
-	struct rights *draft = result ? NULL : rights_draft();
+	pid_t id = LOAD(&self->id, relaxed);
+	long result = thread_promote_for_call(self, id, reason);
 
-	if (!draft)
-		return result ? result : -ENOMEM;
-	result = handler(self);
-	if (!sys_failed(result)) {
-		note_change(draft, self);
+	if (result < 0)
+		return result;
+	struct rights *draft = rights_draft();
+
+	result = draft ? handler(self) : -ENOMEM;
+	if (!sys_failed(result) && note_if_changed(draft, self, result)) {
+		thread_promote(self, reason);
 		draft = rights_exchange(draft);
 		rights_hold(self);
 	}
 	lineage_release((struct lineage *)draft);
+	thread_end_promoted_call(id);
 	return result;
 }
 
 long call_thread_clone(struct thread *self)
 {
 	struct clone_request request;
-	bool is_thread = unlikely(is_holder(kthread_self())) &&
+	bool is_thread = unlikely(rights_of(kthread_self())) &&
 			 !clone_parse(&self->context, self->call, &request, user_copy) &&
 			 request.flags & CLONE_THREAD;
 	long result = call_clone(self);
@@ -383,8 +417,8 @@ long call_thread_clone(struct thread *self)
 
 long call_thread_exit(struct thread *self)
 {
-	if (unlikely(is_holder(kthread_self())))
-		set_holding(self, false);
+	if (unlikely(rights_of(kthread_self())))
+		stop_holding(true);
 	STORE(&kthread_self()->ends_thread, true, relaxed);
 	long step = call_exit(self);
 

@@ -1,8 +1,9 @@
 /* rights.h - none of the runtime's kernel threads keeps a right that no thread of the program has.
  *
- * A thread that changes its rights is promoted, and so are its children; they are the holders. Once
- * every live thread is one, the other kernel threads never run the program again. From then on they
- * give up whatever the last holder gives up, by a call or by ending. */
+ * A thread that changes its rights is promoted, and its children are too or share a class; they are
+ * the holders. Once every live thread is one, the kernel threads of the first class never run the
+ * program again. From then on they give up whatever the last holder gives up, by a call or by
+ * ending. A class's model stands for its members. */
 #pragma once
 
 #include "sched/thread.h"
@@ -57,12 +58,15 @@ struct rights *rights_exchange(struct rights *rights);
 /* After that: counts the thread as a holder, and has the runtime follow. */
 void rights_hold(struct thread *self);
 /* The thread is ending on a kernel thread that lacks its rights. */
-void rights_forget(struct thread *self);
+void rights_forget(void);
 /* The CLONE_ flags of the namespaces that the thread's setns call is about. */
 long rights_spaces_named(struct thread *self);
 /* From a fiber: promotes the thread, runs the handler, and notes what the call has changed. */
 long call_changing_rights(struct thread *self, enum counter reason,
 			  long (*handler)(struct thread *));
+
+/* Notes the thread's set*id call, which every kernel thread has made. */
+void rights_note_common_change(struct thread *self);
 
 /* replay.c */
 /* Each leaves its result as it was if a filter forbids the call. */

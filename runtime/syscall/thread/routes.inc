@@ -67,7 +67,7 @@
 [SYS_LSM_SET_SELF_ATTR]		= { PROMOTE(SECURITY) },
 [SYS_iopl]			= { PROMOTE(SECURITY) },
 [SYS_ioperm]			= { PROMOTE(SECURITY) },
-[SYS_set_mempolicy]		= { PROMOTE(AFFINITY) },
+[SYS_set_mempolicy]		= { PROMOTING(call_set_memory_policy) },
 [SYS_ptrace]			= { PROMOTE(TRACING) },
 [SYS_perf_event_open]		= { PROMOTING(call_perf_event_open) },
 [SYS_io_uring_enter]		= { PROMOTING(call_io_uring_enter), .fds = ARG_0 },

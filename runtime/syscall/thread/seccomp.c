@@ -11,6 +11,7 @@
 #include "sched/kernel/killed.h"
 #include "sched/kernel/promote.h"
 #include "sched/kernel/roster.h"
+#include "sched/kernel/supply.h"
 #include "syscall/file/calls.h"
 #include "syscall/signal/signals.h"
 #include "syscall/thread/calls.h"
@@ -112,12 +113,38 @@ void seccomp_import(void)
 	STORE(&kicks_may_fail, sys(SYS_tgkill, process_id, process_id, 0) != 0, relaxed);
 }
 
+static struct kthread *find_kthread(long tid)
+{
+	struct kthread *k = kthread_first();
+
+	while (k && LOAD(&k->tid, relaxed) != tid)
+		k = k->next;
+	return k;
+}
+
 static bool is_leaving(long tid)
 {
-	for (struct kthread *k = kthread_first(); k; k = k->next)
-		if (LOAD(&k->tid, relaxed) == tid && k->role == KTHREAD_PROMOTED)
-			return tid != process_id && LOAD(&k->promotion.ended, acquire);
-	return sys(SYS_tgkill, process_id, tid, 0) == -ESRCH;
+	struct kthread *k = find_kthread(tid);
+
+	if (k && k->role == KTHREAD_PROMOTED)
+		return tid != process_id && LOAD(&k->promotion.ended, acquire);
+	return (k && (k->is_spent || supply_is_closed(k->class))) ||
+	       sys(SYS_tgkill, process_id, tid, 0) == -ESRCH;
+}
+
+static bool is_member(struct thread *t, void *kthread)
+{
+	return t->place.home->class == ((struct kthread *)kthread)->class && !promotion_of(t);
+}
+
+/* A thread that has the filters of this kernel thread. */
+static pid_t name_dissenter(pid_t tid)
+{
+	struct kthread *k = find_kthread(tid);
+	struct thread *t =
+		k && k->class && k->role != KTHREAD_PROMOTED ? thread_search(is_member, k) : NULL;
+
+	return (t ? LOAD(&t->id, relaxed) : 0) ?: promoted_id_for(tid);
 }
 
 /* The call, with the copy of the code, so that the kernel gets just what the runtime has read. */
@@ -155,7 +182,7 @@ static long install_on_all(struct thread *self, struct filter *filter, long flag
 	if (has_worked(result, flags))
 		STORE(&filters.common, filter, release);
 	STORE(&filters.coming, NULL, release);
-	return result > 0 && !has_worked(result, flags) ? promoted_id_for((pid_t)result) : result;
+	return result > 0 && !has_worked(result, flags) ? name_dissenter((pid_t)result) : result;
 }
 
 /* The draft is in force first, for the runtime's calls in signal handlers. */
@@ -187,6 +214,8 @@ static long install(struct thread *self, struct rights *draft, long flags)
 		before = rights_exchange(before);
 	else if (self->call == SYS_seccomp)
 		STORE(&filters.call_has_worked, true, relaxed);
+	if (has_worked(result, flags) && draft->filter->lacks)
+		kthread_self()->state.is_unfit = true;
 	if (falls_silent && !has_worked(result, flags))
 		killed_count_silent(-1);
 	else if (falls_silent)

@@ -6,6 +6,7 @@
 #include "arch/vectors.h"
 #include "io/fd/shared_table.h"
 #include "sched/home.h"
+#include "sched/kernel/class.h"
 #include "sched/kernel/ids.h"
 #include "sched/kernel/limits.h"
 #include "sched/kernel/promote.h"
@@ -112,7 +113,7 @@ static void inherit(struct thread *child, struct thread *parent,
 	child->context.result = 0;
 	child->context.sp = request->sp;
 	child->context.tls = request->tls;
-	home_enter(child, parent);
+	home_enter(child, parent->place.home);
 	memcpy(child->name, parent->name, sizeof(child->name));
 	STORE(&child->signals.mask, signal_mask(parent), relaxed);
 	if (request->flags & CLONE_CHILD_CLEARTID)
@@ -139,14 +140,14 @@ static long open_pidfd(struct thread *self, struct thread *child, uint32_t *pidf
 }
 
 static long give_kernel_state(struct thread *child, struct thread *parent,
-			      const struct clone_request *request)
+			      const struct clone_request *request, bool is_promoted)
 {
 	uint64_t unshared = (USUALLY_SHARED & ~request->flags) | (NEW_NAMESPACES & request->flags);
 	bool wants_pidfd = request->flags & CLONE_PIDFD;
 
-	if (likely(!unshared && !wants_pidfd && !thread_has_own_state(parent)))
+	if (likely(!unshared && !wants_pidfd && (!is_promoted || class_admit(child, NULL))))
 		return 0;
-	long result = thread_promote_child(child);
+	long result = thread_promote_child(child, unshared || wants_pidfd);
 
 	if (!result && unshared)
 		result = unshare_for_child(child, unshared);
@@ -159,13 +160,16 @@ static long create_thread(struct thread *self, const struct clone_request *reque
 			  struct creator_hold *hold)
 {
 	struct thread *child = thread_new();
+	bool is_promoted = runs_promoted(); /* once only: another thread may promote this one */
 
 	if (!child)
 		return -EAGAIN;
+	if (unlikely(is_promoted))
+		class_leave(self);
 	inherit(child, self, request);
 	child->task.creator_hold = hold;
 	long error = limits_allow_thread() && id_assign(child) ?
-			     give_kernel_state(child, self, request) :
+			     give_kernel_state(child, self, request, is_promoted) :
 			     -EAGAIN;
 
 	if (error) {

@@ -17,11 +17,7 @@ static pid_t stand_in_for(pid_t id)
 {
 	struct thread *t = id == process_id ? NULL : thread_find(id);
 
-	if (!t)
-		return id;
-	struct kthread *c = LOAD(&t->place.own_kthread, acquire);
-
-	return LOAD(&(c ? c : first_holder())->tid, relaxed);
+	return t ? thread_stand_in(t) : id;
 }
 
 /* Runs a handler with one argument replaced. */

@@ -13,7 +13,7 @@
 enum { CODE_SECCOMP = 1, LARGEST_ERRNO = 4095, REMEMBERED_FILES = 4096 };
 
 /* What the filter from before activation is known to let through. It never changes. */
-static PER_ACTIVATION struct {
+static PER_ACTIVATION_TABLE struct {
 	_Atomic uint64_t files[FILTER_KNOWN_CALLS][REMEMBERED_FILES / 64];
 	_Atomic bool returned[FILTER_KNOWN_CALLS];
 } passed;
@@ -127,7 +127,7 @@ void seccomp_inherit_carrier(struct kthread *k)
 
 	if (is_silent(t))
 		killed_count_silent(-1);
-	rights_forget(t);
+	rights_forget();
 	arch_dispatch_syscalls(true);
 	cputime_start(k);
 	if (t->run.in_fiber)

@@ -1,4 +1,5 @@
-/* While a thread waits with a shared robust mutex, the functions that name it still mean it. */
+/* While a thread waits with a shared robust mutex, the functions that name it still mean it. So
+ * does its clock afterwards. */
 #include "check.h"
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -9,6 +10,8 @@ static struct shared {
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 } * page;
+static pthread_barrier_t afterwards;
+static clockid_t waiters_clock;
 static atomic_int waits, done, waiter_id, handled_by;
 
 static void note(int sig __attribute__((unused)))
@@ -29,20 +32,21 @@ static void *waiter(void *unused)
 	EQ(pthread_mutex_unlock(&page->lock), 0);
 	OK(prctl(PR_GET_NAME, name));
 	EQ(strcmp(name, "renamed"), 0);
+	pthread_barrier_wait(&afterwards);
+	pthread_barrier_wait(&afterwards);
 	return unused;
 }
 
 static void name_it(pthread_t t)
 {
-	clockid_t clock;
 	cpu_set_t cpus;
 	char name[16];
 
 	EQ(pthread_setname_np(t, "renamed"), 0);
 	EQ(pthread_getname_np(t, name, sizeof name), 0);
 	EQ(strcmp(name, "renamed"), 0);
-	EQ(pthread_getcpuclockid(t, &clock), 0);
-	CHECK(clock_ms(clock), >=, BUSY_MS);
+	EQ(pthread_getcpuclockid(t, &waiters_clock), 0);
+	CHECK(clock_ms(waiters_clock), >=, BUSY_MS);
 	EQ(pthread_getaffinity_np(t, sizeof cpus, &cpus), 0);
 	EQ(pthread_tryjoin_np(t, NULL), EBUSY);
 	for (int queued = 0; queued < 2; queued++) {
@@ -67,6 +71,7 @@ int main(void)
 	page = mmap(NULL, sizeof *page, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	EQ(pthread_mutex_init(&page->lock, &attr), 0);
 	on_signal(SIGUSR1, note, 0);
+	EQ(pthread_barrier_init(&afterwards, NULL, 2), 0);
 	pthread_t t = start(waiter, 0);
 
 	while (!waits)
@@ -76,5 +81,9 @@ int main(void)
 	done = 1;
 	EQ(pthread_cond_signal(&page->changed), 0);
 	EQ(pthread_mutex_unlock(&page->lock), 0);
+	pthread_barrier_wait(&afterwards);
+	sleep_ms(50);
+	CHECK(clock_ms(waiters_clock), >=, BUSY_MS);
+	pthread_barrier_wait(&afterwards);
 	join(t);
 }

@@ -44,7 +44,7 @@ foreach name, variant : variants
   if variant[0] == ''
     foreach scenario : [
       'queue', 'handshake', 'sleep', 'handoff', 'retake', 'promotion', 'input', 'change',
-      'timeout', 'signal', 'lease', 'lease-promotion',
+      'timeout', 'signal', 'lease', 'lease-promotion', 'demotion', 'bench',
     ]
       test('interleavings-' + scenario, program, args: scenario, suite: 'stress', timeout: 300)
     endforeach

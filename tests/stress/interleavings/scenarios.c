@@ -191,9 +191,11 @@ static struct kthread *_Atomic lessor;
 static void place_first(struct kthread *self, struct thread *t, long step __attribute__((unused)),
 			uint64_t ran __attribute__((unused)), uint64_t used __attribute__((unused)))
 {
+	if (runs_promoted())
+		promotion_review(self, t);
 	if (lease_of(t) && LOAD(&self->lease.revoked, relaxed)) {
-		lease_end(t);
-	} else if (t == waiters[0] && !lessor && !promotion_of(t)) {
+		lease_try_end(self, t);
+	} else if (t == waiters[0] && !lessor && !promotion_of(t) && !lease_of(t)) {
 		explore_require(lease_begin(self, t, COUNT_LEASED_CHAOS), "no lease");
 		lessor = lease_of(t);
 	}
@@ -231,6 +233,32 @@ static void set_up_lease_promotion(void)
 	set_up_leasing(promote_first);
 }
 
+static void promote_for_call(void *unused __attribute__((unused)))
+{
+	long tid = thread_promote_for_call(NULL, FIRST_VIRTUAL_ID, COUNT_PROMOTED_AFFINITY);
+	struct kthread *own = LOAD(&waiters[0]->place.own_kthread, seq_cst);
+
+	explore_require(own && own->tid == tid, "a promotion has ended during its call");
+	thread_end_promoted_call(FIRST_VIRTUAL_ID);
+	raise_flag(0);
+}
+
+/* The promotion ends again, while the thread is being woken. */
+static void set_up_demotion(void)
+{
+	set_up_leasing(promote_for_call);
+}
+
+static void bench_and_raise(void *unused __attribute__((unused)))
+{
+	struct carrier *last = nodes[0]->first_carrier->next;
+
+	STORE(&last->duty, CARRIER_BENCHED, seq_cst);
+	carrier_ring(last);
+	kernel_give_input();
+	raise_flag(1);
+}
+
 static void check_leases(void)
 {
 	check_waiters();
@@ -264,16 +292,27 @@ static void send_input_and_wake(void *unused __attribute__((unused)))
 	raise_flag(1);
 }
 
-/* Input arrives, and then a wake from outside, at any point of a reader's way to its park and of
- * the carriers' way into the poller. */
-static void set_up_input(void)
+static void set_up_reader(void (*outsider)(void *))
 {
 	reset_waiters(2);
 	reader = (struct io_waiter){ 0 };
 	world_watch_input();
 	waiters[0] = world_add_thread(read_input, THREAD_AWAKE);
 	waiters[1] = world_add_thread(await_flag, THREAD_PARKED);
-	world_add_outsider(send_input_and_wake);
+	world_add_outsider(outsider);
+}
+
+/* Input arrives, and then a wake from outside, at any point of a reader's way to its park and of
+ * the carriers' way into the poller. */
+static void set_up_input(void)
+{
+	set_up_reader(send_input_and_wake);
+}
+
+/* A carrier is benched while it may be the one that polls, or that has been woken for a thread. */
+static void set_up_bench(void)
+{
+	set_up_reader(bench_and_raise);
 }
 
 static uint32_t word;
@@ -364,6 +403,8 @@ static const struct scenario scenarios[] = {
 	{ "promotion", 2, set_up_promotion, check_waiters, 0 },
 	{ "lease", 2, set_up_lease, check_leases, 0 },
 	{ "lease-promotion", 2, set_up_lease_promotion, check_leases, 0 },
+	{ "demotion", 2, set_up_demotion, check_leases, 0 },
+	{ "bench", 2, set_up_bench, check_waiters, 0 },
 	{ "input", 2, set_up_input, check_waiters, 0 },
 	{ "change", 4, set_up_change, check_change, 0 },
 	{ "timeout", 3, set_up_timeout, check_wait, SECOND },

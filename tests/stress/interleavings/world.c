@@ -7,11 +7,13 @@
 #include "io/poll_safety.h"
 #include "io/poller.h"
 #include "numa/topology.h"
+#include "sched/kernel/class.h"
 #include "sched/kernel/ids.h"
 #include "sched/kernel/monitor.h"
 #include "sched/kernel/policy.h"
 #include "sched/kernel/promote.h"
 #include "sched/kernel/roster.h"
+#include "sched/kernel/staff.h"
 #include "sched/kernel/supply.h"
 #include "sched/wait.h"
 #include "stack/stacks.h"
@@ -55,20 +57,23 @@ void world_reset(unsigned carrier_total)
 	sched_long_run = UINT64_MAX;
 	sched_hooks = (struct sched_hooks){ .poll = poller_poll,
 					    .interrupted = claim_signal,
-					    .await_own_thread = promoted_thread_await,
+					    .await_own_thread = tenant_await,
 					    .place = place_nowhere,
 					    .pass_back = supply_pass_back };
 	poller_open();
 	topology.carrier_count = world.node.carrier_count = carrier_total;
-	topology.node_count = 1;
+	topology.node_count = node_total = world.node.peer_count = 1;
 	nodes[0] = &world.node;
+	world.node.first_carrier = world.carriers;
+	world.node.idle.awake_count = carrier_total;
 	for (unsigned i = 0; i < carrier_total; i++) {
-		struct carrier *c = carriers[i] = &world.carriers[i];
+		struct carrier *c = &world.carriers[i];
 		struct kthread *k = kthread_new(KTHREAD_CARRIER);
 
 		carrier_set_holder(c, k);
 		c->node = k->node = &world.node;
 		c->index = i;
+		c->next = i + 1 < carrier_total ? c + 1 : NULL;
 		k->carrier = k->supply.own_carrier = c;
 		k->switched_at = explore_now();
 		kernel_add_thread(run_carrier, k);
@@ -110,9 +115,10 @@ void world_watch_input(void)
 
 void world_check_holders(void)
 {
-	for (unsigned i = 0; i < topology.carrier_count; i++)
+	FOR_EACH_CARRIER(c, &world.node)
 		for (struct kthread *k = kthread_first(); k; k = k->next)
-			explore_require((k->carrier == carriers[i]) == (k == carriers[i]->holder),
+			explore_require(c->duty != CARRIER_ON_DUTY ||
+						(k->carrier == c) == (k == c->holder),
 					"a carrier has two holders, or none");
 }
 
@@ -121,7 +127,8 @@ void world_check_holders(void)
 struct thread *main_thread;
 uint32_t arch_active;
 struct topology topology;
-struct node *nodes[MAX_NODES];
+struct node *nodes[MAX_NODES + MOST_CLASSES];
+_Atomic unsigned node_total;
 _Atomic bool fds_change_unseen;
 
 struct descriptor *descriptor_peek(int fd __attribute__((unused)))
@@ -180,7 +187,25 @@ int64_t policy_review(int64_t now __attribute__((unused)), bool active __attribu
 	return NEVER;
 }
 
-void topology_pin(unsigned carrier __attribute__((unused)))
+void topology_pin(pid_t tid __attribute__((unused)), unsigned node __attribute__((unused)),
+		  unsigned rank __attribute__((unused)))
+{
+}
+
+void staff_follow_machine(int64_t now __attribute__((unused)))
+{
+}
+
+bool class_admit(struct thread *t __attribute__((unused)), uint8_t *crowd __attribute__((unused)))
+{
+	return true;
+}
+
+void class_leave(struct thread *t __attribute__((unused)))
+{
+}
+
+void class_leave_crowd(uint8_t *crowd __attribute__((unused)))
 {
 }
 
