@@ -14,6 +14,13 @@ install_subdir('../examples', install_dir: manual,
   exclude_files: ['demo', 'meson.build', 'packages.txt', 'api/meson.build', 'api/packages.txt'])
 install_data('mariadb-weft.conf', install_dir: manual / 'examples')
 
+unit_folder = 'lib/systemd/system'
+configure_file(input: 'monitoring/weft-metrics.service.in', output: '@BASENAME@',
+  configuration: {'WEFT': get_option('prefix') / get_option('bindir') / 'weft'},
+  install_dir: unit_folder)
+install_data('monitoring/weft-metrics.timer', install_dir: unit_folder)
+install_data('monitoring/weft-alerts.yml', install_dir: get_option('datadir') / 'weft')
+
 install_man('weft.1')
 command_pages = disabler()
 help2man = find_program('help2man', required: get_option('man'))

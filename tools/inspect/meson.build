@@ -24,7 +24,7 @@ inspect_sources = files(
   '../../runtime/base/cause.c',
   '../../runtime/base/text.c',
 )
-inspect_dependencies = [zydis, cc.find_library('stdc++')] # the latter for its demangler
+inspect_dependencies = [zydis, cc.find_library('supc++', static: true)] # the latter for its demangler
 foreach name : ['glib-2.0', 'jansson', 'libdw', 'libelf', 'libseccomp', 'ncursesw', 'numa']
   inspect_dependencies += dependency(name, include_type: 'system')
 endforeach
