@@ -130,6 +130,61 @@ TEST(moved_instructions_keep_their_targets)
 	assert_false(plan_trampoline(&detour, AT(9), 0, AT(1UL << 32), &trampoline));
 }
 
+#define PAD_7 "\xcc\xcc\xcc\xcc\xcc\xcc\xcc"
+#define PUSH_6 "PPPPPP"
+
+enum { UNLISTED = 32, GETPID = 0x27 };
+
+/* The function starts at UNLISTED, behind padding. Returns the offset of its island, or 0. */
+static uintptr_t plan_unlisted(const char *code, size_t length, size_t site, struct detour *detour)
+{
+	uintptr_t island;
+
+	memset(memory, 'P', sizeof(memory));
+	memory[UNLISTED - 1] = 0xcc;
+	memcpy(memory + UNLISTED, code, length);
+	plan_without_table((struct span){ AT(0), AT(sizeof(memory)) }, AT(UNLISTED + site), GETPID,
+			   detour, &island);
+	return island ? island - AT(UNLISTED) : 0;
+}
+#define UNLISTED_ISLAND(bytes, site) \
+	plan_unlisted(bytes, sizeof(bytes) - 1, site, &(struct detour){ 0 })
+#define UNLISTED_MOVES(bytes, site)                                     \
+	({                                                              \
+		struct detour detour;                                   \
+		plan_unlisted(bytes, sizeof(bytes) - 1, site, &detour); \
+		detour.count;                                           \
+	})
+
+TEST(without_a_table_an_island_is_padding_where_the_flow_ends)
+{
+	assert_int_equal(UNLISTED_ISLAND(PUSH_6 SYSCALL RET PAD_7, 6), 10);
+	assert_int_equal(UNLISTED_ISLAND("PPP" SYSCALL "\x74\x01" RET RET PAD_7, 3), 10);
+	/* Fallen into; behind what may be data; branched into; inside a constant. */
+	assert_false(UNLISTED_ISLAND(PUSH_6 SYSCALL "P" PAD_7, 6));
+	assert_false(UNLISTED_ISLAND("PPPPP" SYSCALL RET RET PAD_7, 5));
+	assert_false(UNLISTED_ISLAND("PPPP" SYSCALL "\x74\x03" RET PAD_7, 4));
+	assert_false(UNLISTED_ISLAND("PPPP" SYSCALL "\x48\xb8" RET PAD_7, 4));
+	/* Aligns nothing; longer than its alignment needs; too short. */
+	assert_false(UNLISTED_ISLAND("PPPPP" SYSCALL RET PAD_7, 5));
+	assert_false(
+		UNLISTED_ISLAND("PP" SYSCALL RET "\xcc" PAD_7 PAD_7 PAD_7 PAD_7 PAD_7 PAD_7, 2));
+	assert_false(UNLISTED_ISLAND(PUSH_6 "P" SYSCALL RET "\xcc\xcc\xcc\xcc\xcc\xcc", 7));
+	/* The site lies within another instruction, or has a prefix. */
+	assert_false(UNLISTED_ISLAND("PPPP\x66\xb8" SYSCALL RET PAD_7, 6));
+	assert_false(UNLISTED_ISLAND("PPPPP\x66" SYSCALL RET PAD_7, 6));
+}
+
+TEST(without_a_table_a_detour_moves_only_the_number)
+{
+	assert_int_equal(UNLISTED_MOVES("P" MOV_EAX SYSCALL, 6), 1);
+	/* Another number; the tail of a longer instruction; perhaps a function's first. */
+	assert_false(UNLISTED_MOVES("P\xb8\x28\x00\x00\x00" SYSCALL, 6));
+	assert_false(UNLISTED_MOVES("P\x41" MOV_EAX SYSCALL, 7));
+	assert_false(UNLISTED_MOVES(MOV_EAX SYSCALL, 5));
+	assert_false(UNLISTED_MOVES(PUSH_15 RET MOV_EAX SYSCALL, 21));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -142,6 +197,8 @@ int main(void)
 		cmocka_unit_test(a_detour_does_not_start_across_a_cache_line),
 		cmocka_unit_test(a_detour_moves_no_call_jump_or_padding),
 		cmocka_unit_test(moved_instructions_keep_their_targets),
+		cmocka_unit_test(without_a_table_an_island_is_padding_where_the_flow_ends),
+		cmocka_unit_test(without_a_table_a_detour_moves_only_the_number),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

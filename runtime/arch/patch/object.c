@@ -56,11 +56,13 @@ static bool describe(uintptr_t base, const Elf64_Phdr *headers, size_t count, ui
 			notes = header;
 		}
 	}
-	if (!object->code_end || !object->unwind_header ||
-	    memcmp(object->unwind_header, usual_unwind_header, sizeof(usual_unwind_header)) != 0)
+	if (!object->code_end)
 		return false;
-	object->function_count = ((const uint32_t *)object->unwind_header)[2];
-	object->functions = (const void *)(object->unwind_header + 12);
+	if (object->unwind_header &&
+	    !memcmp(object->unwind_header, usual_unwind_header, sizeof(usual_unwind_header))) {
+		object->function_count = ((const uint32_t *)object->unwind_header)[2];
+		object->functions = (const void *)(object->unwind_header + 12);
+	}
 	object->needs_avx = notes_ask_for_avx((const void *)(base + notes.p_vaddr), notes.p_filesz);
 	return true;
 }
@@ -91,7 +93,7 @@ bool object_find(uintptr_t address, struct object *object)
 
 bool object_find_libc(struct object *object)
 {
-	if (!object_find((uintptr_t)gnu_get_libc_version, object))
+	if (!object_find((uintptr_t)gnu_get_libc_version, object) || !object->function_count)
 		return false;
 	libc = *object;
 	return true;

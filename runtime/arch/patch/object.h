@@ -7,11 +7,11 @@ struct object {
 	uintptr_t code_start, code_end; /* the executable segment */
 	const char *unwind_header;
 	const int32_t (*functions)[2]; /* sorted starts, relative to unwind_header */
-	uint32_t function_count;
-	bool needs_avx; /* built for x86-64-v3 or later */
+	uint32_t function_count;       /* 0 without an unwind table */
+	bool needs_avx;		       /* built for x86-64-v3 or later */
 };
 
-/* Describes the object whose code holds `address`. False if none does, or it has no unwind table.
+/* Describes the object whose code holds `address`. False if none does.
  * The caller must be running that object's code or otherwise keep it loaded. */
 bool object_find(uintptr_t address, struct object *object);
 /* Call once, at start. From then on, finding an address in libc makes no syscall. */

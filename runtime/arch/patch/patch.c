@@ -110,7 +110,7 @@ static bool write_trampoline(struct site *site)
 	memcpy(site->offsets, new.offsets, sizeof(site->offsets));
 	/* Release hands the record to patch_original_address(), before any thread can be there. */
 	STORE(&site->has_trampoline, true, release);
-	return true;
+	return site_index(site);
 }
 
 static bool install(struct site *site)
@@ -144,37 +144,77 @@ static bool is_usual_clone(const struct site *site, struct span function)
 	       !memcmp(load, usual, sizeof(usual)) && code_can_replace((uintptr_t)load);
 }
 
-static bool try_patch(struct site *site)
+/* These return on another stack, so passing them through needs the real instruction. */
+static bool must_keep_syscall(const struct site *site)
 {
-	/* These return on another stack, so passing them through needs the real instruction. */
-	bool keep_syscall = makes_thread(site->number) || site->number == SYS_vfork;
-	struct detour detour = { 0 };
-	struct span function;
-	struct object object;
-	uintptr_t jump = site->jump;
+	return makes_thread(site->number) || site->number == SYS_vfork;
+}
 
-	if (!object_find(site->address, &object) ||
-	    !find_function(&object, site->address, &function))
-		return false;
+/* A withdrawal leaves the island, on which a thread may be standing. */
+static uintptr_t old_island(const struct site *site)
+{
+	bool remains = LOAD(&site->has_trampoline, relaxed) && !site->detour.count &&
+		       code_jumps_to(site->jump, JUMP_LENGTH, site->slot);
+
+	return remains ? site->jump : 0;
+}
+
+/* These two return where the long jump goes, or 0. */
+static uintptr_t plan_in_function(const struct object *object, struct span function,
+				  const struct site *site, struct detour *detour)
+{
+	uintptr_t island = old_island(site);
+
 	if (is_usual_clone(site, function)) {
-		site->jump = site->address - LOAD_EAX_LENGTH;
-		site->detour = (struct detour){ site->jump, 1, { LOAD_EAX_LENGTH } };
-		return install(site);
+		*detour =
+			(struct detour){ site->address - LOAD_EAX_LENGTH, 1, { LOAD_EAX_LENGTH } };
+		return detour->start;
 	}
 	if (!plan_is_site(function, site->address))
-		return false;
-	/* A withdrawal leaves the island, on which a thread may be standing. */
-	bool has_island = LOAD(&site->has_trampoline, relaxed) && !site->detour.count &&
-			  code_jumps_to(jump, JUMP_LENGTH, site->slot);
+		return 0;
+	if (!must_keep_syscall(site) && code_can_replace(site->address) &&
+	    (island || find_island(object, site->address, &island)))
+		return island;
+	return plan_detour(function, site->address, detour) ? detour->start : 0;
+}
 
-	if (keep_syscall || !code_can_replace(site->address) ||
-	    !(has_island || find_island(&object, site->address, &jump))) {
-		if (!plan_detour(function, site->address, &detour))
-			return false;
-		jump = detour.start;
+static uintptr_t plan_by_padding(const struct object *object, const struct site *site,
+				 struct detour *detour)
+{
+	struct span code = { MAX(site->address - LONGEST_UNLISTED, object->code_start),
+			     MIN(site->address + LONGEST_UNLISTED, object->code_end) };
+	uintptr_t island;
+
+	if (!memory_is_readable(code))
+		return 0;
+	plan_without_table(code, site->address, site->number, detour, &island);
+	if (detour->count)
+		return detour->start;
+	return must_keep_syscall(site) ? 0 : old_island(site) ?: island;
+}
+
+/* When a uprobe is removed, the kernel writes the file's first byte over the function's. */
+static bool spares_entry(struct span function, const struct site *site, uintptr_t jump)
+{
+	return jump && MIN(jump, site->address) != function.start;
+}
+
+static bool try_patch(struct site *site)
+{
+	struct detour detour = { 0 };
+	struct span function = { 0, 0 };
+	struct object object;
+	uintptr_t jump = 0;
+
+	if (!object_find(site->address, &object))
+		return false;
+	if (find_function(&object, site->address, &function))
+		jump = plan_in_function(&object, function, site, &detour);
+	if (!spares_entry(function, site, jump)) {
+		detour = (struct detour){ 0 };
+		jump = plan_by_padding(&object, site, &detour);
 	}
-	/* When a uprobe is removed, the kernel writes the file's first byte over the function's. */
-	if (MIN(jump, site->address) == function.start)
+	if (!spares_entry(function, site, jump))
 		return false;
 	site->detour = detour;
 	site->jump = jump;
@@ -314,36 +354,38 @@ void patch_end_change(uintptr_t start, size_t size)
 	FETCH(sub, &changes_under_way, 1, release);
 }
 
+static uintptr_t original_of_moved(const struct site *s, uintptr_t address)
+{
+	uintptr_t original = s->detour.start;
+
+	for (unsigned i = 0; i < s->detour.count; original += s->detour.lengths[i++])
+		if (address == s->slot + s->offsets[i])
+			return original;
+	return s->address;
+}
+
 /* This and the next take no lock: a record stays as it is while a thread is in its code. */
 uintptr_t patch_original_address(uintptr_t address)
 {
-	size_t count;
+	uintptr_t slot = ALIGN_DOWN(address, TRAMPOLINE_BYTES);
+	struct site *s;
 
-	for (struct site *s = sites_all(&count), *end = s + count; s < end; s++) {
-		if (!LOAD(&s->has_trampoline, acquire))
-			continue;
-		uintptr_t original = s->detour.start;
-
-		if (!s->detour.count && address == s->jump &&
+	for (unsigned way = 0; (s = site_indexed(slot, way)); way++)
+		if (LOAD(&s->has_trampoline, acquire) && s->slot == slot)
+			return original_of_moved(s, address);
+	for (unsigned way = 0; (s = site_indexed(address, way)); way++)
+		if (LOAD(&s->has_trampoline, acquire) && !s->detour.count && address == s->jump &&
 		    code_jumps_to(address, JUMP_LENGTH, s->slot))
 			return s->address;
-		if (address - s->slot >= TRAMPOLINE_BYTES)
-			continue;
-		for (unsigned i = 0; i < s->detour.count; original += s->detour.lengths[i++])
-			if (address == s->slot + s->offsets[i])
-				return original;
-		return s->address;
-	}
 	return address;
 }
 
 uintptr_t patch_resume_address(uintptr_t address)
 {
-	size_t count;
+	struct site *s;
 
-	for (struct site *s = sites_all(&count), *end = s + count; s < end; s++)
-		if (LOAD(&s->patched, acquire) && s->address == address && s->detour.count &&
-		    is_in_libc(address))
+	for (unsigned way = 0; is_in_libc(address) && (s = site_indexed(address, way)); way++)
+		if (LOAD(&s->patched, acquire) && s->address == address && s->detour.count)
 			return s->slot + s->offsets[s->detour.count];
 	return address;
 }

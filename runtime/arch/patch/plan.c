@@ -3,6 +3,7 @@
 #include "arch/patch/code.h"
 
 enum { PADDING_ALIGNMENT = 8, LONG_BRANCH_LENGTH = 6, STUB_CALL_LENGTH = 21 };
+enum { FUNCTION_ALIGNMENT = 16, WIDEST_ALIGNMENT = 64, INT3 = 0xcc };
 
 struct cursor {
 	uintptr_t at, next, end;
@@ -172,6 +173,104 @@ bool plan_detour(struct span function, uintptr_t site, struct detour *detour)
 	/* A loop of short instructions is often entered by a jump into its middle. */
 	return find_detour(function, site, false, detour) ||
 	       find_detour(function, site, true, detour);
+}
+
+static bool is_int3(uintptr_t at)
+{
+	return *(const uint8_t *)at == INT3;
+}
+
+/* The nearest aligned address behind an int3 from which the site decodes, or 0. */
+static uintptr_t guess_start(struct span code, uintptr_t site)
+{
+	for (uintptr_t at = ALIGN_DOWN(site, FUNCTION_ALIGNMENT); at > code.start;
+	     at -= FUNCTION_ALIGNMENT)
+		if (is_int3(at - 1))
+			return plan_is_site((struct span){ at, code.end }, site) ? at : 0;
+	return 0;
+}
+
+/* A uprobe may sit on a function's first instruction. */
+static bool is_inside_function(uintptr_t start, uintptr_t at)
+{
+	bool falls_through = false;
+	struct cursor c;
+
+	for (cursor_open(&c, (struct span){ start, at }); cursor_step(&c);)
+		falls_through = c.instruction.kind == INSTRUCTION_PLAIN || is_plain_condition(&c);
+	return c.at == at && (falls_through || at % FUNCTION_ALIGNMENT);
+}
+
+static bool is_branched_to(struct span code, struct span targets)
+{
+	struct cursor c;
+
+	for (cursor_open(&c, code); cursor_step(&c);)
+		if (is_direct_branch(&c) && branch_target(&c) >= targets.start &&
+		    branch_target(&c) < targets.end)
+			return true;
+	return false;
+}
+
+/* Follows the code from the site to the int3 after its last jump or return. 0 if anything on the
+ * way is not known to be code. */
+static uintptr_t find_end(struct span code, uintptr_t site)
+{
+	struct cursor c;
+
+	for (cursor_open(&c, (struct span){ site, code.end });
+	     cursor_step(&c) && c.instruction.kind != INSTRUCTION_BREAKPOINT;) {
+		if (!ends_flow(&c))
+			continue;
+		if (c.next < code.end && is_int3(c.next))
+			return c.next;
+		if (!is_branched_to((struct span){ code.start, c.next },
+				    (struct span){ c.next, c.next + 1 }))
+			break;
+	}
+	return 0;
+}
+
+/* The island leaves an int3 on either side, so the padding still looks like padding. */
+static uintptr_t find_island_in_padding(struct span code, uintptr_t site)
+{
+	uintptr_t start = find_end(code, site), end = start;
+
+	while (start && end < code.end && is_int3(end))
+		end++;
+	size_t alignment = MIN(end & -end, WIDEST_ALIGNMENT);
+	bool aligns = alignment >= FUNCTION_ALIGNMENT && end - start < alignment;
+
+	if (!aligns || end - start < JUMP_LENGTH + 2 ||
+	    start + 1 - (site + SYSCALL_LENGTH) > ISLAND_REACH ||
+	    is_branched_to((struct span){ code.start, start }, (struct span){ start + 1, end }))
+		return 0;
+	return start + 1;
+}
+
+static bool loads_number(uintptr_t at, long number)
+{
+	uint32_t loaded;
+
+	memcpy(&loaded, (const void *)(at + 1), sizeof(loaded));
+	return *(const uint8_t *)at == LOAD_EAX && loaded == number;
+}
+
+void plan_without_table(struct span code, uintptr_t site, long number, struct detour *detour,
+			uintptr_t *island)
+{
+	uintptr_t load = site - LOAD_EAX_LENGTH;
+
+	*detour = (struct detour){ 0 };
+	*island = 0;
+	code.start = guess_start(code, site);
+	if (!code.start)
+		return;
+	if (load > code.start && loads_number(load, number) && code_can_replace(load) &&
+	    is_inside_function(code.start, load))
+		*detour = (struct detour){ load, 1, { LOAD_EAX_LENGTH } };
+	if (code_can_replace(site) && is_inside_function(code.start, site))
+		*island = find_island_in_padding(code, site);
 }
 
 /* Stores the distance to `target` from the end of an instruction, at `next`. */

@@ -16,6 +16,7 @@ enum {
 	ISLAND_REACH = 127,
 	MOST_MOVED = 16,
 	TRAMPOLINE_BYTES = 128,
+	LONGEST_UNLISTED = 1024, /* so far from a site is code read that has no unwind table */
 	LONGEST_FUNCTION = 128 * 1024,
 };
 
@@ -48,6 +49,15 @@ bool plan_is_padded_restorer(uintptr_t site);
 /* The length of the whole instructions of padding that a long jump at `at` would cover. */
 size_t plan_island_length(uintptr_t at);
 bool plan_detour(struct span function, uintptr_t site, struct detour *detour);
+/* For code that no unwind table describes, but that is padded with int3. `code` is what may be
+ * read, and `number` is that of a call which the site has just made. Either of the results may be
+ * empty.
+ *
+ * Where a function starts can only be guessed there, so neither form rests on the guess alone. The
+ * detour moves just a `mov $number, %eax`, and the island is padding that the flow from the site
+ * is seen to end at. */
+void plan_without_table(struct span code, uintptr_t site, long number, struct detour *detour,
+			uintptr_t *island);
 /* Assembles code for address `at`: the detour's instructions, if any, then a jump to `stub` with
  * the address after the site in r11. False if something is out of reach from there. */
 bool plan_trampoline(const struct detour *detour, uintptr_t site, uintptr_t stub, uintptr_t at,

@@ -2,12 +2,14 @@
 
 #include "arch/patch/code.h"
 
-enum { MOST_SITES = 2048 };
+enum { MOST_SITES = 8192, BUCKET_BITS = 13 };
 
 TABLE struct site site_records[MOST_SITES];
 _Atomic size_t site_record_count;
 static uint16_t sorted[MOST_SITES]; /* indexes of the records in use */
 static size_t used_count;
+static struct site *unused, *newest;
+static _Atomic uint16_t buckets[1 << BUCKET_BITS][SITE_WAYS]; /* 1 more than the indexes */
 
 static size_t rank_of(uintptr_t address)
 {
@@ -36,30 +38,29 @@ void site_drop(struct site *site)
 	size_t rank = rank_of(site->address);
 
 	memmove(&sorted[rank], &sorted[rank + 1], (--used_count - rank) * sizeof(*sorted));
-	*site = (struct site){ .slot = site->slot };
+	*site = (struct site){ .slot = site->slot, .next_unused = unused };
+	unused = site;
 }
 
-static struct site *find_unused(uintptr_t address)
+static struct site *take_unused(uintptr_t address)
 {
 	size_t count = LOAD(&site_record_count, relaxed);
-	struct site *spare = NULL;
 
-	for (struct site *s = site_records; s < site_records + count; s++) {
-		if (!s->address && (!s->slot || code_is_near(s->slot, address)))
-			return s;
-		if (!LOAD(&s->has_trampoline, relaxed))
-			spare = s;
-	}
-	if (count < MOST_SITES) {
-		STORE(&site_record_count, count + 1, relaxed);
-		return &site_records[count];
-	}
 	/* Generated code can have any number of sites. Their records only count traps. */
-	if (spare && spare->address)
-		site_drop(spare);
-	if (spare && !code_is_near(spare->slot, address))
-		spare->slot = 0;
-	return spare;
+	if (!unused && count >= MOST_SITES / 2 && newest->address &&
+	    !LOAD(&newest->has_trampoline, relaxed))
+		site_drop(newest);
+	if (unused) {
+		newest = unused;
+		unused = newest->next_unused;
+		if (!code_is_near(newest->slot, address))
+			newest->slot = 0;
+		return newest;
+	}
+	if (count == MOST_SITES)
+		return NULL;
+	STORE(&site_record_count, count + 1, relaxed);
+	return newest = &site_records[count];
 }
 
 struct site *site_for(uintptr_t address)
@@ -68,7 +69,7 @@ struct site *site_for(uintptr_t address)
 
 	if (site && site->address == address)
 		return site;
-	site = find_unused(address);
+	site = take_unused(address);
 	if (!site)
 		return NULL;
 	size_t rank = rank_of(address);
@@ -79,8 +80,43 @@ struct site *site_for(uintptr_t address)
 	return site;
 }
 
-struct site *sites_all(size_t *count)
+static _Atomic uint16_t *bucket_of(uintptr_t key)
 {
-	*count = LOAD(&site_record_count, relaxed);
-	return site_records;
+	return buckets[key * 0x9e3779b97f4a7c15 >> (64 - BUCKET_BITS)];
+}
+
+static uintptr_t code_key(const struct site *site)
+{
+	return site->detour.count ? site->address : site->jump;
+}
+
+/* An entry is free again once its record no longer belongs in the bucket. */
+static bool enter(struct site *site, uintptr_t key)
+{
+	_Atomic uint16_t *bucket = bucket_of(key), *free = NULL;
+
+	for (unsigned way = SITE_WAYS; way--;) {
+		struct site *other = site_indexed(key, way);
+
+		if (other == site)
+			return true;
+		if (!other || !LOAD(&other->has_trampoline, relaxed) ||
+		    (bucket_of(other->slot) != bucket && bucket_of(code_key(other)) != bucket))
+			free = &bucket[way];
+	}
+	if (free)
+		STORE(free, site - site_records + 1, release);
+	return free;
+}
+
+bool site_index(struct site *site)
+{
+	return enter(site, site->slot) && enter(site, code_key(site));
+}
+
+struct site *site_indexed(uintptr_t key, unsigned way)
+{
+	uint16_t number = way < SITE_WAYS ? LOAD(&bucket_of(key)[way], acquire) : 0;
+
+	return number ? &site_records[number - 1] : NULL;
 }

@@ -1,8 +1,10 @@
 /* sites.h - the records of syscall sites, in order of address. All of it needs patch_lock, but for
- * sites_all(). A record that is dropped keeps its slot, for the next site near there. */
+ * site_indexed(). A record that is dropped keeps its slot, for the next site near there. */
 #pragma once
 
 #include "arch/patch/plan.h"
+
+enum { SITE_WAYS = 8 };
 
 struct site {
 	uintptr_t address; /* 0 if the record is unused */
@@ -16,6 +18,7 @@ struct site {
 	uint8_t offsets[MOST_MOVED + 1];
 	uint8_t replaced[LONGEST_INSTRUCTION];
 	long number;
+	struct site *next_unused;
 	uint64_t traps;
 };
 
@@ -28,5 +31,8 @@ struct site *site_for(uintptr_t address);
 /* The first site at or above the address, or NULL. */
 struct site *site_from(uintptr_t address);
 void site_drop(struct site *site);
-/* Every record that was ever used, in no order. They never move. */
-struct site *sites_all(size_t *count);
+/* Makes it known by its slot, and by its island or, with a detour, its own address. False if there
+ * is no room. */
+bool site_index(struct site *site);
+/* For `way` from 0 on, the records that may be known by the key, and then NULL. They never move. */
+struct site *site_indexed(uintptr_t key, unsigned way);
