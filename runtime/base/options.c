@@ -164,6 +164,11 @@ const struct option_spec option_specs[] = {
 	{ "io", 0, "WEFT_IO", "uring|epoll",
 	  "I/O back end (default: uring, or epoll where io_uring is refused)",
 	  "uring, epoll or auto", parse_io },
+	{ "only", 0, "WEFT_ONLY", "PATTERNS",
+	  "give virtual threads only to programs with these names, such as 'java,python3*'", NULL,
+	  NULL },
+	{ "except", 0, "WEFT_EXCEPT", "PATTERNS",
+	  "leave programs with these names on kernel threads", NULL, NULL },
 	{ "require", 0, "WEFT_REQUIRE", NULL, "fail rather than run on kernel threads",
 	  SWITCH_VALUES, parse_require },
 	{ "stats", 0, "WEFT_STATS", NULL, "print counters on stderr at exit", SWITCH_VALUES,
@@ -184,6 +189,8 @@ bool option_parse(const struct option_spec *spec, const char *value, struct opti
 {
 	char plain[LONGEST_WORDS];
 
+	if (!spec->parse)
+		return true;
 	value = mask_skip_blanks(value);
 	size_t length = strlen(value);
 

@@ -39,7 +39,7 @@ struct option_spec {
 	const char *argument; /* NULL for a switch */
 	const char *help;
 	const char *expected; /* completes "expected ..." in an error */
-	/* Takes the value in lower case, without surrounding blanks. */
+	/* Takes the value in lower case, without surrounding blanks. NULL if any text will do. */
 	bool (*parse)(const char *value, struct options *into);
 };
 

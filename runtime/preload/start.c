@@ -13,6 +13,7 @@
 #include "preload/locks.h"
 #include "preload/obstacle.h"
 #include "preload/sanitizer.h"
+#include "preload/selection.h"
 #include "preload/unit_filter.h"
 #include "syscall/thread/last_thread.h"
 
@@ -37,8 +38,24 @@ static void confine(char **environment)
 		options_retire_relative(environment);
 }
 
-__attribute__((constructor)) static void
-start(int argc __attribute__((unused)), char **argv __attribute__((unused)), char **environment)
+/* No code is patched, so weft never hears of the program again. Somebody has asked for that, so it
+ * is no failure under the `require` option. */
+static bool stays_out(char **argv, char **environment)
+{
+	const char *reason = selection_excludes(argv, environment);
+
+	if (!reason)
+		return false;
+	if (options.verbose || (launched && options.stats))
+		say("using kernel threads in %s: %s", argv && argv[0] ? argv[0] : "", reason);
+	launched = false;
+	if (!sanitizer_is_present())
+		locks_init(); /* the exported functions lead to libc's */
+	return true;
+}
+
+__attribute__((constructor)) static void start(int argc __attribute__((unused)), char **argv,
+					       char **environment)
 {
 	void *vdso_clock = object_vdso_function("__vdso_clock_gettime");
 
@@ -48,14 +65,15 @@ start(int argc __attribute__((unused)), char **argv __attribute__((unused)), cha
 	if (vdso_clock)
 		clock_use_vdso(vdso_clock);
 	clocks_init();
+	patch_hooks = (struct patch_hooks){ arch_entry_narrow, arch_entry_wide };
+	arch_hooks.dormant_clone = activate_at_clone;
 	if (!getauxval(AT_SECURE)) {
 		options_import(environment);
 		note_launch(environment);
+		if (stays_out(argv, environment))
+			return;
 		confine(environment);
 	}
-	patch_hooks = (struct patch_hooks){ arch_entry_narrow, arch_entry_wide };
-	arch_hooks.dormant_clone = activate_at_clone;
-
 	const char *obstacle = sanitizer_is_present() ? "the program is built with a sanitizer" :
 			       locks_init()	      ?:
 							patch_thread_creation();

@@ -63,8 +63,10 @@ TEST(every_option_refuses_nonsense_and_huge_values)
 
 	memset(huge, '1', sizeof(huge) - 1);
 	for (size_t i = 0; i < option_count; i++) {
-		assert_false(option_parse(&option_specs[i], "nonsense", &got));
-		assert_false(option_parse(&option_specs[i], huge, &got));
+		bool takes_any_text = !option_specs[i].parse;
+
+		assert_int_equal(option_parse(&option_specs[i], "nonsense", &got), takes_any_text);
+		assert_int_equal(option_parse(&option_specs[i], huge, &got), takes_any_text);
 		assert_memory_equal(&got, &untouched, sizeof(got));
 	}
 }

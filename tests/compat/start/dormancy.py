@@ -64,4 +64,53 @@ class Dormancy(unittest.TestCase):
         self.assertIn("real-time policy", result.stderr)
 
 
+class Selection(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.link = self.folder / "server-2.4"
+        self.link.symlink_to(SUBJECT)
+
+    def is_virtual(self, *settings, command=None):
+        command = command or [self.link]
+        result = run("env", f"LD_PRELOAD={LIBRARY}", "WEFT_REQUIRE=1", "WEFT_STATS=1", *settings,
+                     *command)
+        self.assertEqual(result.returncode, 0, result.stderr)
+        if "weft: threads" in result.stderr:
+            return True
+        self.assertEqual((result.stdout, result.stderr), (run(*command).stdout, ""))
+        return False
+
+    def test_patterns(self):
+        for names, lists in {
+            True: ["server-2.4", "SERVER-*", "*", "a,server-?.?", " a , *2.4* ;b", "a:s*r*4",
+                   "server-[0-9].[!a-z]", Path(SUBJECT).name, f"{self.folder}/*",
+                   "x," * 5000 + "server*"],
+            False: ["server", "server-2.4?", "erver*", "*2", "server-[3-9]*", "server-[2", "/usr/*",
+                    self.folder.name],
+        }.items():
+            for patterns in lists:
+                with self.subTest(patterns=patterns[:40]):
+                    self.assertEqual(self.is_virtual(f"WEFT_ONLY={patterns}"), names)
+                    self.assertEqual(self.is_virtual(f"WEFT_EXCEPT={patterns}"), not names)
+
+    def test_an_exception_wins_and_an_empty_list_is_none(self):
+        self.assertFalse(self.is_virtual("WEFT_ONLY=*", "WEFT_EXCEPT=server*"))
+        self.assertTrue(self.is_virtual("WEFT_ONLY= ,", "WEFT_EXCEPT="))
+
+    def test_each_program_is_judged_by_itself(self):
+        wrapper = ["sh", "-c", '"$0"; :', self.link]
+        self.assertTrue(self.is_virtual("WEFT_ONLY=server*", command=wrapper))
+        self.assertFalse(self.is_virtual("WEFT_ONLY=sh", command=wrapper))
+
+    def test_a_script_goes_by_its_own_name_too(self):
+        script = self.folder / "nightly"
+        script.write_text(f"#!{SUBJECT}\n")
+        script.chmod(0o755)
+        self.assertTrue(self.is_virtual("WEFT_ONLY=nightly", command=[script]))
+
+    def test_verbose_gives_the_reason(self):
+        result = run(WEFT, "run", "--verbose", "--only", "java", self.link)
+        self.assertIn(f"kernel threads in {self.link}: WEFT_ONLY does not name it", result.stderr)
+
+
 unittest.main(argv=sys.argv[:1])
