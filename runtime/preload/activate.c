@@ -202,6 +202,25 @@ static void undo(const struct frame_state *state)
 	process_become_dormant();
 }
 
+static void note_thread_clock(const char *line, void *found)
+{
+	enum { OF_THREAD = 4 };
+	const char *digits = text_after(line, "ClockID: -");
+	uint64_t negated;
+
+	if (digits && text_number(&digits, 10, &negated) && -negated & OF_THREAD)
+		*(bool *)found = true;
+}
+
+/* The kernel runs such a timer from before the first thread, on the leader's clock. */
+static long has_timer_on_thread_clock(void *unused __attribute__((unused)))
+{
+	bool found = false;
+
+	text_read_lines("/proc/self/timers", note_thread_clock, &found);
+	return found;
+}
+
 static void run_leader(void *leader)
 {
 	import_pending();
@@ -209,7 +228,7 @@ static void run_leader(void *leader)
 	STORE((_Atomic uint32_t *)&arch_active, true, release);
 	if (rseq_is_programs()) /* that stays with this kernel thread */
 		thread_promote_by_id(NULL, process_id, COUNT_PROMOTED_AFFINITY);
-	if (probes_may_await(&main_thread->context))
+	if (probes_may_await(&main_thread->context) || keeper_run(has_timer_on_thread_clock, NULL))
 		thread_promote_by_id(NULL, process_id, COUNT_PROMOTED_TRACING);
 	thread_make_runnable(main_thread, false);
 	staff_open(true);

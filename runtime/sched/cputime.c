@@ -63,14 +63,22 @@ static uint64_t ticks_of_current_run(struct thread *t)
 	return MAX(ran, 0);
 }
 
-int64_t cputime_read(struct thread *t)
+int64_t cputime_estimate(struct thread *t)
 {
 	uint64_t ticks = LOAD(&t->cpu_ticks, relaxed);
-	struct thread_extras *extras = thread_extras(t);
+	struct thread_extras *extras = LOAD(&t->extras, acquire);
 	uint64_t time = clock_ticks_to_ns(ticks + ticks_of_current_run(t));
 
 	if (t == main_thread)
 		time += main_thread_earlier_time;
+	return (int64_t)MAX(time, extras ? extras->cpu_reported : 0);
+}
+
+int64_t cputime_read(struct thread *t)
+{
+	struct thread_extras *extras = thread_extras(t);
+	uint64_t time = cputime_estimate(t);
+
 	/* The corrections are estimates, but a clock must not go back. */
 	if (extras)
 		time = extras->cpu_reported = MAX(time, extras->cpu_reported + 1);

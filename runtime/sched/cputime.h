@@ -5,6 +5,8 @@
 #include "sched/thread.h"
 
 #define LONG_RUN_TICKS clock_ticks_in(800 * MICROSECOND)
+/* Linux fires a timer on a thread's clock no later than this after its expiry. */
+#define LONGEST_TICK (10 * MILLISECOND)
 
 /* The kernel's clock for a kernel thread, in nanoseconds. */
 int64_t cputime_of(struct kthread *k);
@@ -13,6 +15,8 @@ void cputime_start(struct kthread *self);
 uint64_t cputime_lost(struct kthread *self, uint64_t now);
 /* In nanoseconds. The thread must be locked, or the caller. */
 int64_t cputime_read(struct thread *t);
+/* Likewise, but it binds no later reading. */
+int64_t cputime_estimate(struct thread *t);
 /* Counts the time that the main thread used before it became virtual. */
 void cputime_import(void);
 

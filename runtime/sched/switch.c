@@ -308,7 +308,7 @@ struct context *sched_attend(struct context *context)
 {
 	struct thread *t = CONTAINER_OF(context, struct thread, context);
 
-	if (thread_attention(t) & (ATTENTION_SIGNALS | ATTENTION_FAULT))
+	if (thread_attention(t) & (ATTENTION_SIGNALS | ATTENTION_FAULT | ATTENTION_CPU_TIMER))
 		sched_hooks.deliver_signals(t);
 	if (thread_unflag(t, ATTENTION_MOVE))
 		return sched_proceed(t, step_then(t, STEP_MOVE, NULL));

@@ -84,15 +84,21 @@ struct thread_extras *thread_extras(struct thread *t)
 	return extras;
 }
 
-struct thread *thread_search(bool (*visit)(struct thread *, void *), void *data)
+struct thread *thread_search_from(uint32_t number, bool (*visit)(struct thread *, void *),
+				  void *data)
 {
-	for (uint32_t i = 0; i < LOAD(&thread_records.reach, seq_cst); i++) {
+	for (uint32_t i = number; i < LOAD(&thread_records.reach, seq_cst); i++) {
 		struct thread *t = slab_object(&thread_records, i);
 
 		if (LOAD(&t->id, seq_cst) && visit(t, data))
 			return t;
 	}
 	return NULL;
+}
+
+struct thread *thread_search(bool (*visit)(struct thread *, void *), void *data)
+{
+	return thread_search_from(0, visit, data);
 }
 
 void threads_trim(void)

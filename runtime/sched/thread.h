@@ -20,8 +20,9 @@ enum {
 	ATTENTION_SIGNAL = 2,
 	ATTENTION_PROCESS_SIGNAL = 4, /* chosen to take a signal sent to the process */
 	ATTENTION_FAULT = 8,
-	ATTENTION_MOVE = 16,  /* it has been promoted, or may be due to move */
-	ATTENTION_EVICT = 32, /* its call holds a carrier that nothing can replace */
+	ATTENTION_MOVE = 16,	   /* it has been promoted, or may be due to move */
+	ATTENTION_EVICT = 32,	   /* its call holds a carrier that nothing can replace */
+	ATTENTION_CPU_TIMER = 128, /* see syscall/signal/cpu_timers.c */
 	ATTENTION_SIGNALS = ATTENTION_SIGNAL | ATTENTION_PROCESS_SIGNAL,
 };
 
@@ -157,6 +158,10 @@ static inline unsigned threads_alive(void)
 struct thread_extras *thread_extras(struct thread *t);
 /* Returns the first live thread for which `visit` is true. Threads may come and go meanwhile. */
 struct thread *thread_search(bool (*visit)(struct thread *t, void *data), void *data);
+/* Likewise, among the records from this number on. Threads mostly end in the order of their
+ * records, so a search at each exit should try here first. */
+struct thread *thread_search_from(uint32_t number, bool (*visit)(struct thread *t, void *data),
+				  void *data);
 /* While frugal, each exit gives back the address space that is no longer needed. */
 void threads_set_frugal(bool frugal);
 /* Gives it back now. */

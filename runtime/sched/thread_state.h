@@ -28,11 +28,25 @@ struct usage_counts {
 	long system_us, minor_faults, major_faults, blocks_in, blocks_out, waits, preemptions;
 };
 
+/* The timers on a thread's CPU clock. See syscall/signal/cpu_timers.c, whose lock guards it. */
+struct cpu_watch {
+	struct list timers; /* by expiry */
+	struct link link;
+	struct thread *thread;
+	bool swept;
+	/* The thread's lock is enough to read these, and to change the last two. */
+	bool listed;
+	int64_t due;	 /* on the thread's clock, or 0 */
+	int64_t look_at; /* on the wall's: it cannot be due before */
+	bool sampled;	 /* a tick has found it running */
+};
+
 /* What few threads need. Once made, it stays until the thread ends. */
 struct thread_extras {
 	struct signal_info claimed; /* the signal that has interrupted a wait */
 	stack_t altstack;
-	uint64_t timer_key; /* tells it from a later thread with its id; see timers.c */
+	uint64_t timer_key; /* tells it from a later thread with its id; see timers.h */
+	struct cpu_watch cpu_watch;
 	uint64_t cpu_reported;
 	struct rseq_registration rseq;
 	struct {

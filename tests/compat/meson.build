@@ -13,7 +13,7 @@ compat_cases = {
   'calls_with_ids.c': 'tracing',
   'cancel_blocked.c': '',
   'close_while_reading.c': '',
-  'cpu_clocks.c': 'tracing',
+  'cpu_clocks.c': '',
   'crowd_file_locks.c': '',
   'crowd_waitpid.c': '',
   'cxx_exceptions.cc': '',
@@ -96,6 +96,7 @@ foreach folder : ['io', 'descriptors', 'transfers', 'locks', 'signals', 'rights'
   endforeach
 endforeach
 
+subdir('growth')
 subdir('leases')
 subdir('classes')
 

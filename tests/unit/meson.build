@@ -72,15 +72,16 @@ checked_build = {
   'gnu_symbol_visibility': 'hidden',
 }
 checked_objects = static_library('checked', runtime_sources, runtime_sources_apart,
-  kwargs: checked_build)
+  kwargs: checked_build + {'c_args': checked_build['c_args'] + '-fsanitize-coverage=trace-pc'})
 checked_library = checked_build + {
+  'sources': ['lock_checker.c', 'step_counter.c'],
   'link_whole': checked_objects,
   'dependencies': runtime_dependencies,
 }
 checked_link_arguments = runtime_link_arguments + [
   '-Wl,--wrap=user_copy,--wrap=user_load32,--wrap=user_store32,--wrap=user_compare_exchange32',
 ]
-libweft_checked = shared_library('weft-checked', 'lock_checker.c', kwargs: checked_library,
+libweft_checked = shared_library('weft-checked', kwargs: checked_library,
   link_args: checked_link_arguments)
 
 test('layers', system_python, args: [files('layers.py'), checked_objects], suite: 'unit')
@@ -93,7 +94,7 @@ foreach name, fault : {
 }
   planted = custom_target(input: runtime_folder / 'sched/kernel/ids.c', output: name + '.c',
     capture: true, command: ['sed', fault[0], '@INPUT@'])
-  library = shared_library(name, planted, 'lock_checker.c', kwargs: checked_library,
+  library = shared_library(name, planted, kwargs: checked_library,
     link_args: checked_link_arguments + '-Wl,--allow-multiple-definition')
   test('planted-' + name, find_program('sh'), suite: 'unit',
     args: ['-c', 'timeout -s KILL 20 env LD_PRELOAD="./$0" "$1" skynet 100 2>&1 | grep "lock check: $2"',

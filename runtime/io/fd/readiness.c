@@ -26,11 +26,29 @@ static void count_edge(struct descriptor *d, enum direction direction)
 	STORE(&d->edges[direction], LOAD(&d->edges[direction], relaxed) + 1, release);
 }
 
+static inline void set_queued(struct descriptor *d, struct io_waiter *w, bool queued)
+{
+	if (queued && !w->queued)
+		list_append(&d->queues[w->queue], &w->queue_link);
+	else if (!queued && w->queued)
+		list_remove(&d->queues[w->queue], &w->queue_link);
+	w->queued = queued;
+}
+
+/* One that is not waiting makes way, so that no later event has to pass it. It queues again when it
+ * is armed, and then sees the edges that it has missed. */
+static inline bool is_waiting(struct descriptor *d, struct io_waiter *w)
+{
+	if (!w->wanted)
+		set_queued(d, w, false);
+	return w->wanted;
+}
+
 static inline void wake_queue(struct descriptor *d, enum wait_queue queue, uint32_t events,
 			      void (*wake)(struct thread *))
 {
 	LIST_FOR_EACH(w, &d->queues[queue], struct io_waiter, queue_link) {
-		if (!(w->wanted & events))
+		if (!is_waiting(d, w) || !(w->wanted & events))
 			continue;
 		w->wanted = 0;
 		STORE(&w->fired, events, release);
@@ -83,15 +101,6 @@ uint32_t readiness_reported_since(struct io_waiter *w, uint64_t round, uint32_t 
 	d->reported = 0; /* the caller may now take what there was */
 	descriptor_unlock(d);
 	return events;
-}
-
-static inline void set_queued(struct descriptor *d, struct io_waiter *w, bool queued)
-{
-	if (queued && !w->queued)
-		list_append(&d->queues[w->queue], &w->queue_link);
-	else if (!queued && w->queued)
-		list_remove(&d->queues[w->queue], &w->queue_link);
-	w->queued = queued;
 }
 
 static inline void enlist(struct descriptor *d, struct io_waiter *w)
@@ -156,8 +165,9 @@ bool readiness_has_successor(struct io_waiter *w)
 	bool found = false;
 
 	LIST_FOR_EACH(other, &d->queues[w->queue], struct io_waiter, queue_link)
-		if ((found = other != w && other->wanted && d->watched))
+		if ((found = other != w && is_waiting(d, other)))
 			break;
+	found = found && d->watched;
 	descriptor_unlock(d);
 	return found;
 }

@@ -34,7 +34,7 @@ struct io_waiter {
 	uint32_t changes; /* of state */
 	_Atomic uint8_t state;
 	uint8_t queue;
-	bool queued;	   /* it is not, while the kernel does its waiting */
+	bool queued;	   /* it is, at least while it waits for the poller */
 	bool left_nothing; /* for the next in its queue, who therefore sleeps on */
 	bool in_own_poll;  /* which cannot be made again once the fd is closed, so it is detached */
 	bool moved;	   /* since it was last armed, so the edges that it read mean nothing */

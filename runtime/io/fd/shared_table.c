@@ -27,12 +27,23 @@ static long close_unhidden(void *unused __attribute__((unused)))
 	return sys(SYS_close_range, first, ~0U, 0);
 }
 
+static bool is_used(void)
+{
+	static PER_ACTIVATION _Atomic uint32_t found_at;
+	struct thread *user =
+		thread_search_from(LOAD(&found_at, relaxed), uses_shared_table, NULL) ?:
+			thread_search(uses_shared_table, NULL);
+
+	if (user && user->number != LOAD(&found_at, relaxed))
+		STORE(&found_at, user->number, relaxed);
+	return user;
+}
+
 static void close_if_unused(void)
 {
 	/* Of two threads that leave at once, at least one sees that the other has. */
 	atomic_thread_fence(memory_order_seq_cst);
-	if (!shared_table_has_process() && !thread_search(uses_shared_table, NULL) &&
-	    !EXCHANGE(&is_closed, true, relaxed))
+	if (!shared_table_has_process() && !is_used() && !EXCHANGE(&is_closed, true, relaxed))
 		kthread_run_on(first_holder(), close_unhidden, NULL);
 }
 

@@ -30,6 +30,7 @@ static PER_ACTIVATION struct {
 	_Atomic uint32_t masks_asked, masks_applied;
 	_Atomic uint32_t handlers_asked, handlers_run;
 	_Atomic uint32_t nudges_heard;
+	uint32_t rounds;
 	int64_t audited_at, woken_at;
 	unsigned false_alarms;
 	bool audit_due, audit_goes_on;
@@ -160,8 +161,14 @@ static sigbits waiting_mask(void)
 	       ~(OPEN_SIGNALS & ~SIGBIT(MARKER_SIGNAL));
 }
 
+uint32_t keeper_round(void)
+{
+	return keeper.rounds;
+}
+
 static void run_handlers(void)
 {
+	keeper.rounds++;
 	sys_sigmask(SIG_SETMASK, waiting_mask());
 	sys_sigmask(SIG_SETMASK, usual_mask(LOAD(&keeper.in_force, relaxed)));
 }

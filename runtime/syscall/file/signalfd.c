@@ -170,6 +170,45 @@ static long block_apart_from_kicks(struct io_call *call)
 	return -EAGAIN;
 }
 
+/* Copies to or from the bytes that the read has stored, from `offset` on. */
+static bool copy_result(struct thread *self, size_t offset, char *bytes, size_t size, bool stores)
+{
+	const struct iovec *next = POINTER_ARG(self, 1);
+	struct iovec part = { POINTER_ARG(self, 1), ARG(self, 2) };
+
+	for (size_t some; size; offset -= MIN(offset, part.iov_len), bytes += some, size -= some) {
+		if (self->call == SYS_readv && USER_READ(&part, next++))
+			return false;
+		char *there = (char *)part.iov_base + offset;
+
+		some = MIN(size, part.iov_len - MIN(offset, part.iov_len));
+		if (stores ? user_copy(there, bytes, some) : user_copy(bytes, there, some))
+			return false;
+	}
+	return true;
+}
+
+/* Only weft knows the overruns of a timer on a thread's clock. */
+static void complete_overruns(struct thread *self, long length)
+{
+	struct signalfd_siginfo record;
+
+	for (long at = 0; at < length; at += sizeof(record)) {
+		if (!copy_result(self, at, (char *)&record, sizeof(record), false) ||
+		    record.ssi_code != SI_TIMER)
+			continue;
+		siginfo_t full = { .si_code = SI_TIMER };
+
+		full.si_timerid = (int)record.ssi_tid;
+		full.si_overrun = (int)record.ssi_overrun;
+		struct signal_info info = signal_info_from(&full);
+
+		timer_note_delivery(&info, true);
+		record.ssi_overrun = signal_info_expand(&info).si_overrun;
+		copy_result(self, at, (char *)&record, sizeof(record), true);
+	}
+}
+
 /* It stays listed with the descriptor through all its rounds, so that it outlives a close. */
 static long read_signalfd(struct thread *self)
 {
@@ -192,6 +231,8 @@ static long read_signalfd(struct thread *self)
 			(blocks && result == -EAGAIN);
 	}
 	io_call_end(&call);
+	if (timers_in_use())
+		complete_overruns(self, result);
 	return result;
 }
 

@@ -79,23 +79,16 @@ static long list_threads(struct thread *self)
 		return list.position;
 	if (add_entry(&list, AT_DOT, ".", 1) && add_entry(&list, AT_DOTS, "..", 2) &&
 	    add_id(&list, AT_MAIN, process_id))
-		thread_search(add_thread_until_full, &list);
+		thread_search_from(MIN(list.position - AT_FIRST_RECORD, UINT32_MAX),
+				   add_thread_until_full, &list);
 	sys(SYS_lseek, ARG(self, 0), list.position, SEEK_SET);
 	return list.used ? (long)list.used : list.error;
 }
 
-static bool count_thread(struct thread *t, void *total)
-{
-	*(unsigned *)total += t != main_thread;
-	return false;
-}
-
 unsigned proc_thread_count(void)
 {
-	unsigned total = 1; /* the main thread stays listed after it has left */
-
-	thread_search(count_thread, &total);
-	return total;
+	/* The main thread stays listed after it has left. */
+	return threads_alive() + !LOAD(&main_thread->id, relaxed);
 }
 
 /* Returns the length of what is kept. */

@@ -49,6 +49,13 @@ static void install_locked(int signal, const struct kernel_sigaction *action)
 		fatal_signal_set(signal, true);
 }
 
+static int64_t review(void)
+{
+	int64_t fatal_at = fatal_signals_review(), timers_at = cpu_timers_review();
+
+	return MIN(fatal_at, timers_at);
+}
+
 void signal_actions_import(void)
 {
 	lock(&signal_actions_lock);
@@ -64,7 +71,7 @@ void signal_actions_import(void)
 	unlock(&signal_actions_lock);
 	fatal_signals_import();
 	signal_files_import();
-	keeper_set_duties(signal_relay_look, fatal_signals_review);
+	keeper_set_duties(signal_relay_look, review);
 }
 
 void signal_actions_export(bool only_ignored)

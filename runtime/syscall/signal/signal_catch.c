@@ -66,7 +66,7 @@ static void sort(struct kthread *k, const siginfo_t *info, ucontext_t *interrupt
 		signal_note_cpu_timer(info->si_signo);
 	if (bit & FAULT_SIGNALS && info->si_code > 0 && !signal_is_perf_trap(info)) {
 		catch_fault(k, info, interrupted);
-	} else if (timer_note_expiry(info)) {
+	} else if (timer_note_expiry(info, interrupted)) {
 		return; /* on the keeper, which routes next */
 	} else if (arose_in(t, info)) {
 		FETCH(or, &t->signals.caught, bit, seq_cst);

@@ -240,6 +240,8 @@ static bool next_signal(struct thread *self, siginfo_t *full)
 
 void signals_deliver(struct thread *self)
 {
+	if (unlikely(thread_unflag(self, ATTENTION_CPU_TIMER)))
+		cpu_timers_attend(self);
 	struct kthread *k = kthread_self();
 	uint8_t attention = thread_unflag(self, ATTENTION_SIGNALS | ATTENTION_FAULT);
 	siginfo_t info;

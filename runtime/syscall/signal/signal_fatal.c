@@ -26,6 +26,7 @@ static PER_ACTIVATION struct {
 	_Atomic sigbits to_review; /* cleared before a review, and `fatal_unsettled` after it */
 	sigbits spared;		   /* have a witness, but the main thread awaits them */
 	struct thread *witness[LAST_SIGNAL + 1];
+	uint32_t found_at; /* the record at which the last search ended */
 	int64_t review_at;
 	struct object libc;
 } fatal_signals CACHE_ALIGNED;
@@ -108,8 +109,12 @@ static bool enlist_locked(struct thread *t, void *wanted)
 static sigbits find_witnesses_locked(sigbits set)
 {
 	ASSERT_LOCKED(&fatal_signals.lock);
-	if (!enlist_locked(main_thread, &set))
-		thread_search(enlist_locked, &set);
+	if (enlist_locked(main_thread, &set))
+		return set;
+	struct thread *last = thread_search_from(fatal_signals.found_at, enlist_locked, &set) ?:
+				      thread_search(enlist_locked, &set);
+
+	fatal_signals.found_at = last ? last->number : 0;
 	return set;
 }
 

@@ -13,6 +13,8 @@ enum { SLOT_EMPTY, SLOT_BUSY, SLOT_FULL };
 struct queued_signal {
 	struct link link;
 	struct signal_info info;
+	struct signal_info *_Atomic *shown_at; /* in its timer */
+	bool is_put_back;		       /* these come first */
 };
 
 static PER_ACTIVATION struct {
@@ -89,20 +91,48 @@ void signal_put_back(struct thread *self, const struct signal_info *info)
 	lock(&self->lock);
 	struct queued_signal *entry = enqueue_locked(self, info);
 
-	if (entry)
+	if (entry) {
+		entry->is_put_back = true;
 		list_move_before(&self->signals.queue, &entry->link, self->signals.queue.first);
+	}
 	mark_pending_locked(self, info->signal, true);
 	unlock(&self->lock);
 }
 
-struct signal_info *signal_of_timer_locked(struct thread *t, int timer)
+static struct queued_signal *last_queued(struct thread *t)
+{
+	struct link *first = t->signals.queue.first;
+
+	return LIST_ENTRY(first ? first->previous : NULL, struct queued_signal, link);
+}
+
+void signal_post_for_timer_locked(struct thread *t, const struct signal_info *info,
+				  struct signal_info *_Atomic *queued)
 {
 	ASSERT_LOCKED(&t->lock);
-	LIST_FOR_EACH(entry, &t->signals.queue, struct queued_signal, link)
+	struct queued_signal *before = last_queued(t);
+
+	signal_post_locked(t, info);
+	struct queued_signal *entry = last_queued(t);
+
+	if (entry != before) {
+		entry->shown_at = queued;
+		STORE(queued, &entry->info, relaxed);
+	}
+}
+
+struct signal_info *signal_of_timer_locked(struct thread *t, int timer,
+					   struct signal_info *_Atomic *queued)
+{
+	ASSERT_LOCKED(&t->lock);
+	LIST_FOR_EACH(entry, &t->signals.queue, struct queued_signal, link) {
+		if (!entry->is_put_back)
+			break;
 		if (entry->info.code == SI_TIMER &&
 		    signal_info_expand(&entry->info).si_timerid == timer)
 			return &entry->info;
-	return NULL;
+	}
+	return LOAD(queued, relaxed);
 }
 
 void signal_remove_locked(struct thread *t, struct signal_info *queued)
@@ -111,6 +141,8 @@ void signal_remove_locked(struct thread *t, struct signal_info *queued)
 	struct queued_signal *entry = CONTAINER_OF(queued, struct queued_signal, info);
 	int signal = queued->signal;
 
+	if (entry->shown_at) /* unless the record is another timer's by now */
+		CAS(entry->shown_at, &queued, NULL);
 	list_remove(&t->signals.queue, &entry->link);
 	memory_free(entry, sizeof(*entry));
 	FETCH(sub, &process.queued, 1, relaxed);
@@ -186,7 +218,7 @@ bool signal_take_own(struct thread *self, sigbits set, struct signal_info *info)
 		*info = dequeue_locked(self, lowest_signal(set));
 	unlock(&self->lock);
 	if (set && info->code == SI_TIMER)
-		timer_note_delivery(info);
+		timer_note_delivery(info, false);
 	return set;
 }
 
@@ -237,6 +269,8 @@ bool signal_take(struct thread *self, sigbits set, struct signal_info *info)
 		FETCH(and, &process.maybe_pending, ~SIGBIT(signal), seq_cst);
 		if (signal_take_from_slot(signal, info) ||
 		    (!(SIGBIT(signal) & OPEN_SIGNALS) && signal_take_from_kernel(signal, info))) {
+			if (info->code == SI_TIMER)
+				timer_note_delivery(info, true);
 			signals_route(); /* there may be more of it */
 			return true;
 		}
@@ -285,7 +319,9 @@ static struct thread *search_for_taker(int signal)
 	} else {
 		STORE(&process.sole_taker[signal], NULL, seq_cst);
 		FETCH(or, &process.unwanted, bit, seq_cst);
-		t = thread_search(accepts_signal, &bit);
+		t = LOAD(&process.last_chosen, relaxed);
+		t = (t ? thread_search_from(t->number, accepts_signal, &bit) : NULL) ?:
+			    thread_search(accepts_signal, &bit);
 		if (t)
 			FETCH(and, &process.unwanted, ~bit, seq_cst);
 	}
@@ -459,6 +495,11 @@ sigbits signals_held(struct thread *self)
 	return LOAD(&self->signals.pending, seq_cst) | LOAD(&process.in_slots, seq_cst);
 }
 
+sigbits signals_in_slots(void)
+{
+	return LOAD(&process.in_slots, seq_cst);
+}
+
 void signals_visit_held(struct thread *self, sigbits set,
 			void (*visit)(const struct signal_info *, void *), void *data)
 {
@@ -528,6 +569,7 @@ void signal_set_mask(struct thread *self, sigbits mask)
 
 void signals_thread_exits(struct thread *self)
 {
+	cpu_timers_thread_exits(self);
 	/* It has no id any more, so nothing new is posted. */
 	if (LOAD(&self->signals.pending, relaxed))
 		discard_own(self, ALL_SIGNALS);

@@ -64,6 +64,7 @@ bool signal_take_from_slot(int signal, struct signal_info *info);
 void signal_put_back(struct thread *self, const struct signal_info *info);
 /* The pending signals that the kernel does not know of. */
 sigbits signals_held(struct thread *self);
+sigbits signals_in_slots(void);
 /* Shows each of those in `set`, in order, and leaves them pending. */
 void signals_visit_held(struct thread *self, sigbits set,
 			void (*visit)(const struct signal_info *, void *), void *data);
@@ -71,8 +72,13 @@ void signals_visit_held(struct thread *self, sigbits set,
 void signals_note_accepted(struct thread *t, sigbits set);
 /* SIGCONT and the signals that stop cancel each other when they are sent. */
 void signals_cancel_opposites(int signal);
+/* Like signal_post_locked(). `queued`, which must never be freed, shows the signal while it waits.
+ */
+void signal_post_for_timer_locked(struct thread *t, const struct signal_info *info,
+				  struct signal_info *_Atomic *queued);
 /* The thread must be locked. Its queued signal from this timer, or NULL. */
-struct signal_info *signal_of_timer_locked(struct thread *t, int timer);
+struct signal_info *signal_of_timer_locked(struct thread *t, int timer,
+					   struct signal_info *_Atomic *queued);
 void signal_remove_locked(struct thread *t, struct signal_info *queued);
 /* Finds out what is pending for the process, and alerts a thread that will take it. */
 bool signals_route(void);
@@ -171,17 +177,24 @@ void signal_note_broken_pipe(struct thread *self);
 /* Ends a call that may have waited, or whose result may be input from another process. */
 void signals_precede_result(struct thread *self);
 
-/* timers.c */
+/* The files of timers.h */
 /* For the signal handler. False if this is not the expiry of a timer that signals a thread. */
-bool timer_note_expiry(const siginfo_t *info);
+bool timer_note_expiry(const siginfo_t *info, ucontext_t *interrupted);
 void timers_forward(void);
 /* Is there a timer that signals or measures a thread? */
 bool timers_in_use(void);
-void timer_note_delivery(struct signal_info *info);
+/* Completes the count of overruns in a signal that has been taken. */
+void timer_note_delivery(struct signal_info *info, bool for_process);
 /* After pending signals of this number were thrown away. */
 void timers_note_discard(int signal);
 /* Before a seccomp filter, which may forbid the call that starts a resting timer again. */
 void timers_forbid_rest(void);
+/* For ATTENTION_CPU_TIMER. */
+void cpu_timers_attend(struct thread *self);
+/* After its id is released. */
+void cpu_timers_thread_exits(struct thread *self);
+/* On the keeper. Returns when to call it again. */
+int64_t cpu_timers_review(void);
 
 /* signal_relay.c: signals that the kernel holds for a promoted kernel thread. */
 /* Returns true if it is to be called again, even if no signal comes meanwhile. */

@@ -83,7 +83,11 @@ int64_t cpu_time_of(pid_t id)
 	if (!t)
 		return -EINVAL;
 	int64_t time = cputime_read(t);
+	struct thread_extras *extras = LOAD(&t->extras, acquire);
 
+	/* A thread that sees its timer overdue must have had the signal, however late the tick. */
+	if (extras && extras->cpu_watch.due && time - extras->cpu_watch.due >= LONGEST_TICK)
+		thread_flag(t, ATTENTION_CPU_TIMER);
 	unlock(&t->lock);
 	return time;
 }

@@ -1,6 +1,10 @@
 cases = {
   'child_signals_its_parent.c': 'process',
+  'cpu_timer_before_threads.c': 'tracing',
+  'cpu_timer_rules.c': '',
+  'cpu_timer_samples.c': '',
   'crash_logged.c': '',
+  'crowd_cpu_timers.c': '',
   'exec_keeps_ignored.c': 'process',
   'failed_exec_keeps_signals.c': 'process',
   'fatal_signal_ends_sender.c': '',

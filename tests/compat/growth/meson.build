@@ -1,0 +1,11 @@
+#These count the steps of the checked build.
+foreach name : [
+  'crowd_exits', 'crowd_listed', 'crowd_one_descriptor', 'crowd_pending_timers',
+  'no_unwind_table', 'sites_run_out', 'writev_many_pieces',
+]
+  test(name, compat_runner,
+    args: [runtimes, executable(name, name + '.c', kwargs: compat_case)],
+    env: {'COMPAT_CONFIGURATIONS': 'native checked-1'},
+    suite: 'compat',
+    timeout: 0)
+endforeach
