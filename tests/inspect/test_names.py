@@ -62,7 +62,10 @@ class Library(Promises):
     def test_variables(self):
         def is_read(name):
             said = weft("run", "true", **{name: "nonsense"}).stderr
-            return name in said and "nonsense" in said
+            # Any text is a list of patterns, so those show by leaving the program out.
+            return name in said and "nonsense" in said or any(
+                f"in true: {name} " in weft("run", "-v", "true", **{name: pattern}).stderr
+                for pattern in ("true", "false"))
 
         candidates = {name for name in SHOWN | PROMISED["variables"] if name.startswith("WEFT_")}
         self.assertFalse(is_read("WEFT_NO_SUCH_THING"))
