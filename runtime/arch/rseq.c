@@ -69,12 +69,12 @@ bool rseq_is_programs(void)
 	return result == -EINVAL;
 }
 
-void rseq_attach(const struct rseq_registration *own)
+OUT_OF_LINE void rseq_attach(const struct rseq_registration *own)
 {
 	sys(SYS_rseq, own->area, own->size, 0, own->signature);
 }
 
-void rseq_detach(const struct rseq_registration *own)
+OUT_OF_LINE void rseq_detach(const struct rseq_registration *own)
 {
 	sys(SYS_rseq, own->area, own->size, RSEQ_FLAG_UNREGISTER, own->signature);
 }

@@ -32,6 +32,8 @@
 #define EXPORTED __attribute__((visibility("default")))
 /* Inlines all that a function calls, across files too: calls are a tenth of a wake and switch. */
 #define HOT_PATH __attribute__((flatten))
+/* Stays a call there, so that what seldom runs takes no registers from the rest. */
+#define OUT_OF_LINE __attribute__((noinline))
 #define CACHE_ALIGNED __attribute__((aligned(64)))
 
 /* State of one activation. A forked child zeroes all of it and is dormant again, so zero must be

@@ -159,6 +159,11 @@ static void keep_free(struct thread *self, bool on_orphan)
 		return;
 	int limit = descriptor_limit(), fd = hidden_find(0, limit);
 
+	/* Where there is room, the poller moves well ahead of the program, and not just in time. */
+	if (fd >= 0 && fd < limit - UNSEEN_MARGIN && descriptor_peek(fd)->hidden) {
+		clear(self, fd, fd + 1);
+		fd = hidden_find(0, limit);
+	}
 	while (fd >= 0 && !has_free(0, fd, fds_wanted())) {
 		bool stays = on_orphan && !descriptor_peek(fd)->hidden;
 

@@ -93,7 +93,7 @@ static long watch_job(struct thread *self, struct job *job)
 	return 0;
 }
 
-long pool_make_call(struct thread *self, struct pool_call *call)
+OUT_OF_LINE long pool_make_call(struct thread *self, struct pool_call *call)
 {
 	if (unlikely(call->number != self->call) && !sys_may(call->number, call->args))
 		return -ENOSYS;

@@ -232,18 +232,27 @@ static long search_cgroups(const char *root, const char *controller,
 	return result < 0 ? result : (long)search.limit;
 }
 
-long machine_quota(const char *root)
+static uint64_t shows_quota(const char *folder)
 {
-	return search_cgroups(root, "cpu", read_cpu_quota);
+	char text[FILE_BYTES];
+
+	return read_file(folder, "cpu.max", text) || read_file(folder, "cpu.cfs_quota_us", text);
+}
+
+long machine_quota(const char *root, unsigned earlier)
+{
+	long quota = search_cgroups(root, "cpu", read_cpu_quota);
+
+	return quota > 0 || (!quota && (!earlier || search_cgroups(root, "cpu", shows_quota) > 0)) ?
+		       quota :
+		       earlier;
 }
 
 void machine_read(struct machine *machine, const char *root)
 {
-	long quota = machine_quota(root);
-
 	read_nodes(machine, root);
 	read_caches(machine, root);
-	machine->quota = MAX(quota, 0);
+	machine->quota = machine_quota(root, 0);
 }
 
 long machine_pids_max(const char *root)

@@ -27,8 +27,8 @@ struct machine {
 void machine_read(struct machine *machine, const char *root);
 /* Fills a zeroed machine for the calling thread. Returns the size of the kernel's masks. */
 size_t machine_detect(struct machine *machine);
-/* The quota afresh, or a negative errno. */
-long machine_quota(const char *root);
+/* The quota afresh; or the earlier one if its files are out of reach, as in a sandbox. */
+long machine_quota(const char *root, unsigned earlier);
 /* The allowed CPUs of the node at this place. */
 void machine_node_cpus(const struct machine *machine, unsigned node, struct cpu_mask *cpus);
 

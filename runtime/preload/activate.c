@@ -27,6 +27,7 @@
 #include "syscall/thread/calls.h"
 #include "syscall/thread/clone.h"
 #include "syscall/thread/last_thread.h"
+#include "syscall/thread/rights.h"
 #include "syscall/thread/seccomp.h"
 
 enum { EXIT_CANNOT_RUN = 125 };
@@ -83,6 +84,7 @@ static void connect_layers(void)
 		.place = policy_place,
 		.pass_back = supply_pass_back,
 		.end_class = class_end,
+		.release_rights = rights_release,
 		.tie = supply_tie,
 		.await_tied = supply_await_tied,
 		.untie = supply_untie,

@@ -11,7 +11,7 @@ static bool may_wait_for_ever(int fd)
 
 /* Futex waits are left alone: glibc aborts on an error that it does not know. So is file I/O, and
  * output to a terminal, so that a cancelled task can still clean up and log. */
-bool cancel_applies(struct thread *self)
+OUT_OF_LINE bool cancel_applies(struct thread *self)
 {
 	switch (self->wait.reason) {
 	case WAIT_SLEEP:

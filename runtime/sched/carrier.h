@@ -46,6 +46,7 @@ struct carrier {
 		struct link link;
 		bool asleep; /* under the node's idle lock */
 		bool searching, lull_was_brief;
+		bool lacks_balancer; /* it has got up, and has not yet had reason to call one */
 		int64_t nap_span;
 	} idle;
 	struct {
@@ -61,9 +62,19 @@ struct carrier {
 	struct wheel timers CACHE_ALIGNED;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `c` is a name */
 #define FOR_EACH_CARRIER(c, node)                                          \
 	for (struct carrier *c = LOAD(&(node)->first_carrier, acquire); c; \
 	     c = LOAD(&c->next, acquire))
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* For anybody. The record may be a new thread's by now, which has no home yet. */
+static inline unsigned thread_class(struct thread *t)
+{
+	const struct node *home = LOAD((struct node * _Atomic *)&t->place.home, relaxed);
+
+	return home ? home->class : 0;
+}
 
 /* Those on duty in the first class. */
 static inline unsigned carriers_on_duty(void)

@@ -96,7 +96,7 @@ static void rehome(struct thread *t, struct node *node)
 		move_pages_of(t, node->memory_id);
 }
 
-bool home_send(struct carrier *self, struct thread *t, bool by_thread)
+OUT_OF_LINE bool home_send(struct carrier *self, struct thread *t, bool by_thread)
 {
 	t->place.away_score -= t->place.away_score > 0;
 	/* A wake across nodes costs a kernel wake, so a steady partner draws a thread over. */
@@ -118,7 +118,7 @@ bool home_send(struct carrier *self, struct thread *t, bool by_thread)
 	return true;
 }
 
-void home_note_away(struct carrier *self, struct thread *t, bool for_long)
+OUT_OF_LINE void home_note_away(struct carrier *self, struct thread *t, bool for_long)
 {
 	t->place.away_score += AWAY_RUN;
 	if (for_long || t->place.away_score >= MOST_AWAY)

@@ -27,6 +27,8 @@ extern struct sched_hooks {
 	void (*pass_back)(struct kthread *self);
 	/* The node of a class has lost its last resident. */
 	void (*end_class)(struct node *node);
+	/* The calling kernel thread no longer stands for a thread with its rights. */
+	void (*release_rights)(void);
 	/* For a thread that only its present kernel thread can resume. See kernel/supply.h. */
 	bool (*tie)(struct thread *self);
 	void (*await_tied)(struct kthread *self);

@@ -95,7 +95,7 @@ static void rouse_locked(struct carrier *c)
 	c->idle.asleep = false;
 }
 
-void idle_wake_one(struct node *node)
+OUT_OF_LINE void idle_wake_one(struct node *node)
 {
 	struct kthread *sleeper = NULL;
 
@@ -209,9 +209,16 @@ static void get_up(struct carrier *self, int64_t now)
 	self->idle.nap_span = 0;
 	note_time(&node->idle.worked_at, now);
 	monitor_notify();
-	/* A carrier woken for nothing becomes the balancer. */
-	if (LOAD(&node->idle.sleeper_count, seq_cst) &&
-	    (!LOAD(&node->idle.balancer, relaxed) || steal_could_find(node)))
+	if (!LOAD(&node->idle.sleeper_count, seq_cst))
+		return;
+	/* A carrier woken for nothing becomes the balancer. None is needed yet if a sleeper hears
+	 * of I/O, and this one has no other thread to run soon. */
+	bool has_balancer = LOAD(&node->idle.balancer, relaxed);
+	bool needs_one = !LOAD(&shared.poller, seq_cst) || carrier_has_work(self) ||
+			 wheel_due(&self->timers) < now + BALANCER_LINGERS;
+
+	self->idle.lacks_balancer = !has_balancer && !needs_one;
+	if ((!has_balancer && needs_one) || steal_could_find(node))
 		idle_notify(node);
 }
 
@@ -275,11 +282,11 @@ struct thread *idle_find_work(struct carrier *self)
 
 		if (t) {
 			self->idle.lull_was_brief = now - began < SPIN;
-			if (rested)
-				get_up(self, now);
 			if (rested && now - began >= LONG_LULL && !t->place.hint &&
 			    is_last_awake(self))
 				t->place.hint = HINT_FIRST_RUN;
+			if (rested)
+				get_up(self, now);
 			return t;
 		}
 		if (unlikely(LOAD(&self->duty, seq_cst) != CARRIER_ON_DUTY)) {

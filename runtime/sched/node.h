@@ -47,9 +47,11 @@ struct node {
 extern struct node *nodes[MAX_NODES + MOST_CLASSES];
 extern _Atomic unsigned node_total; /* only grows; its release hands over the new one */
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `node` is a name */
 #define FOR_EACH_NODE(node)                    \
 	for (struct node **at_ = nodes, *node; \
 	     at_ < nodes + LOAD(&node_total, acquire) && (node = *at_, true); at_++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* After topology_init(). */
 void nodes_init(void);

@@ -15,6 +15,11 @@ enum { CACHE_LINE = 64, STACK_LINES = 2, FIBER_LINES = 8, CANCELLATION_WORD = 0x
 #define POLL_SPAN (10 * MILLISECOND)
 #define HOG_PAUSE (3 * MILLISECOND)
 
+static OUT_OF_LINE void spill(struct node *node, struct thread *t)
+{
+	shared_queue_push(&node->ready, t);
+}
+
 static void push(struct carrier *self, struct thread *t)
 {
 	uint32_t shared = LOAD(&self->node->ready.length, relaxed);
@@ -24,7 +29,14 @@ static void push(struct carrier *self, struct thread *t)
 			  (shared && runq_length(&self->queue) + MOST_FROM_NODE >= RUNQ_CAPACITY);
 
 	if (unlikely(must_queue || !runq_push(&self->queue, t)))
-		shared_queue_push(&self->node->ready, t);
+		spill(self->node, t);
+}
+
+static OUT_OF_LINE void call_balancer(struct carrier *self)
+{
+	self->idle.lacks_balancer = false;
+	if (!LOAD(&self->node->idle.balancer, relaxed))
+		idle_notify(self->node);
 }
 
 void pick_enqueue(struct carrier *self, struct thread *t, bool next)
@@ -39,6 +51,8 @@ void pick_enqueue(struct carrier *self, struct thread *t, bool next)
 	}
 	if (next && !LOAD(&self->run_next, relaxed)) {
 		STORE(&self->run_next, t, release); /* only the owner fills the slot */
+		if (unlikely(self->idle.lacks_balancer))
+			call_balancer(self);
 		return;
 	}
 	push(self, t);
@@ -123,6 +137,8 @@ static void do_housekeeping(struct carrier *self)
 	int64_t now = clock_now();
 
 	self->housekeeping_at = clock_ticks();
+	if (self->idle.lacks_balancer && carrier_has_work(self))
+		call_balancer(self);
 	if (LOAD(&self->batch, relaxed))
 		sched_hooks.flush(self);
 	wheel_advance(&self->timers, now, timer_wake_thread);
@@ -145,7 +161,7 @@ static struct thread *take_hog_in_turn(struct carrier *self)
 	return shared_queue_take(&self->node->hogs, 1);
 }
 
-struct thread *pick_slowly(struct kthread *k)
+OUT_OF_LINE struct thread *pick_slowly(struct kthread *k)
 {
 	struct carrier *self = k->carrier;
 	struct thread *t = NULL;

@@ -11,27 +11,35 @@
 PER_ACTIVATION _Atomic uint64_t sched_short_run CACHE_ALIGNED, sched_long_run;
 PER_ACTIVATION _Atomic unsigned lease_count CACHE_ALIGNED;
 
-static inline void save_vectors(struct thread *t)
+static OUT_OF_LINE void save_wide_vectors(struct thread *t)
 {
-	if (likely(vectors_fit_narrow(&t->context))) {
-		vectors_save_narrow(&t->context);
-		return;
-	}
 	thread_borrow_stack(t);
 	vectors_store(thread_vector_area(t));
 	t->context.saved_wide = true;
 	vectors_reset();
 }
 
-static inline void load_vectors(struct thread *t)
+static inline void save_vectors(struct thread *t)
 {
-	if (likely(!t->context.saved_wide)) {
-		vectors_load_narrow(&t->context);
-		return;
-	}
+	if (likely(vectors_fit_narrow(&t->context)))
+		vectors_save_narrow(&t->context);
+	else
+		save_wide_vectors(t);
+}
+
+static OUT_OF_LINE void load_wide_vectors(struct thread *t)
+{
 	WEFT_CHECK(!vectors_restore(thread_vector_area(t)), "a thread's vector state is damaged");
 	if (!t->run.in_fiber)
 		thread_return_stack(t);
+}
+
+static inline void load_vectors(struct thread *t)
+{
+	if (likely(!t->context.saved_wide))
+		vectors_load_narrow(&t->context);
+	else
+		load_wide_vectors(t);
 }
 
 void thread_save_vectors(struct thread *t)
@@ -64,7 +72,7 @@ static long resume_fiber(struct thread *t)
 	return after_fiber(t, arch_switch_stack(&t->run.kthread_sp, t->run.fiber_sp, 0));
 }
 
-long thread_call_blocking(struct thread *self, long (*call)(struct thread *))
+OUT_OF_LINE long thread_call_blocking(struct thread *self, long (*call)(struct thread *))
 {
 	thread_borrow_stack(self);
 	self->run.in_fiber = true;
@@ -177,7 +185,7 @@ static inline bool may_be_probed(struct kthread *k, uint64_t now)
 	       (!probes_traps_show && now - LOAD(&k->switched_at, relaxed) > BRIEF_TICKS);
 }
 
-static __attribute__((noinline)) bool must_keep_kthread(struct thread *t, enum step step)
+static OUT_OF_LINE bool must_keep_kthread(struct thread *t, enum step step)
 {
 	if (runs_promoted() || (step == STEP_MOVE && promotion_of(t)))
 		return false;
@@ -205,8 +213,8 @@ static inline void note_leaving(struct kthread *k, struct thread *t, enum step s
 	STORE(&k->current, NULL, relaxed);
 }
 
-static __attribute__((noinline)) bool leave_slowly(struct kthread *k, struct thread *t,
-						   enum step step, uint64_t now)
+static OUT_OF_LINE bool leave_slowly(struct kthread *k, struct thread *t, enum step step,
+				     uint64_t now)
 {
 	bool stays, tied = tie_if_probed(k, t, step, now, &stays);
 	struct carrier *c = carrier_acquire(k);
@@ -263,7 +271,7 @@ static inline struct thread *reschedule(struct thread *t, enum step step)
 	return t;
 }
 
-struct context *sched_proceed(struct thread *t, long step)
+HOT_PATH OUT_OF_LINE struct context *sched_proceed(struct thread *t, long step)
 {
 	ASSERT_NO_LOCKS("the end of a call");
 	while (step <= STEP_EXITED) {

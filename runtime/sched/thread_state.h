@@ -61,6 +61,7 @@ struct promotion {
 	_Atomic pid_t id; /* of the thread that it is for */
 	_Atomic bool ended;
 	struct cause cause;
+	uint64_t began_at; /* in ticks */
 	/* Under the thread's lock. Unless it lasts, a promotion may end while no call needs it. */
 	bool lasts;
 	uint32_t calls_begun, calls_ended;

@@ -4,28 +4,40 @@
 #include "sched/pick.h"
 #include "sched/trace.h"
 
-static void enqueue(struct thread *t, bool next)
+static OUT_OF_LINE void enqueue_elsewhere(struct thread *t)
 {
 	/* Acquire pairs with the promotion, which has prepared the kernel thread. */
-	struct kthread *self = kthread_self(), *own = LOAD(&t->place.own_kthread, acquire);
-	bool runs_thread = thread_self();
+	struct kthread *own = LOAD(&t->place.own_kthread, acquire);
 
-	ASSERT_NO_LOCKS("a wake");
-	if (unlikely(lease_of(t)) && own)
+	if (lease_of(t) && own)
 		lease_end(t);
-	else if (unlikely(lease_of(t)))
+	else if (lease_of(t))
 		own = lease_of(t);
-	if (unlikely(own)) {
+	if (own) {
 		STORE(&own->tenant.runnable, t, release);
 		kthread_ring(own);
-	} else if (likely(runs_thread ? carrier_acquire(self) : self->carrier)) {
-		pick_enqueue(self->carrier, t, next);
-		if (runs_thread)
-			carrier_release(self);
 	} else {
-		shared_queue_push(&t->place.home->ready, t);
-		idle_notify(t->place.home);
+		struct node *home = t->place.home;
+
+		shared_queue_push(&home->ready, t);
+		idle_notify(home);
 	}
+}
+
+static inline void enqueue(struct thread *t, bool next)
+{
+	struct kthread *self = kthread_self();
+	bool runs_thread = LOAD(&self->current, relaxed);
+
+	ASSERT_NO_LOCKS("a wake");
+	if (unlikely(LOAD(&t->place.own_kthread, relaxed) || lease_of(t) ||
+		     !(runs_thread ? carrier_acquire(self) : self->carrier))) {
+		enqueue_elsewhere(t);
+		return;
+	}
+	pick_enqueue(self->carrier, t, next);
+	if (runs_thread)
+		carrier_release(self);
 }
 
 void thread_make_runnable(struct thread *t, bool next)
@@ -140,7 +152,7 @@ static void arm_timer(struct thread *t, int64_t expiry)
 		carrier_release(self);
 }
 
-long wait_check_deadline(struct thread *self)
+OUT_OF_LINE long wait_check_deadline(struct thread *self)
 {
 	int64_t now = clock_read(self->wait.clock), expiry = self->wait.deadline;
 

@@ -70,7 +70,7 @@ static long call_in_fiber(struct thread *self)
 	return result;
 }
 
-static long call_unlisted(struct thread *self)
+static OUT_OF_LINE long call_unlisted(struct thread *self)
 {
 	unsigned number = self->call;
 
@@ -114,5 +114,12 @@ HOT_PATH struct context *syscall_enter(struct context *caller)
 {
 	struct thread *self = CONTAINER_OF(caller, struct thread, context);
 
-	return sched_proceed(self, syscall_dispatch(self));
+	long step = syscall_dispatch(self);
+
+	/* Most calls end at once, and well. */
+	if (unlikely(step < 0 || self->wait.gave_up))
+		return sched_proceed(self, step);
+	ASSERT_NO_LOCKS("the end of a call");
+	caller->result = step;
+	return caller;
 }

@@ -16,7 +16,8 @@ static PER_ACTIVATION struct rlimit program_limit;
 static PER_ACTIVATION uint64_t first_table_size;
 static PER_ACTIVATION LOCK(hidden_floor) floor_lock;
 PER_ACTIVATION _Atomic int hidden_floor;
-static PER_ACTIVATION int ceiling; /* none has ever been higher; under the floor's lock */
+static PER_ACTIVATION _Atomic int
+	ceiling; /* none has been higher; changes under the floor's lock */
 
 /* Each side counts itself in and then looks at the other; a change gives way. */
 static PER_ACTIVATION _Atomic unsigned changes, copies;
@@ -86,7 +87,9 @@ static long duplicate_high(int fd, int lowest)
 	long copy = -EMFILE;
 
 	sys(SYS_getrlimit, RLIMIT_NOFILE, &limit);
-	long top = (long)MIN(limit.rlim_cur, (rlim_t)MAX(FIRST_FLOOR, 2L * fd) + RESERVED);
+	long beyond_program = MAX(FIRST_FLOOR, 2 * MAX(fd, (long)first_table_size)) + RESERVED;
+	long top =
+		(long)MIN(limit.rlim_cur, (rlim_t)MAX(beyond_program, LOAD(&ceiling, relaxed) + 1));
 
 	for (long depth = 1, from = top; copy == -EMFILE && from > lowest; depth *= 2) {
 		from = MAX(top - depth, lowest);
@@ -116,7 +119,7 @@ static long duplicate_and_hide(int fd, struct hidden *owner, int lowest)
 	lock(&floor_lock);
 	if (copy < LOAD(&hidden_floor, relaxed))
 		STORE(&hidden_floor, (int)copy, relaxed);
-	ceiling = MAX(ceiling, (int)copy);
+	STORE(&ceiling, MAX(LOAD(&ceiling, relaxed), (int)copy), relaxed);
 	unlock(&floor_lock);
 	if (owner)
 		STORE(&owner->fd, (int)copy, seq_cst);
@@ -170,7 +173,7 @@ long hidden_move(struct hidden *owner, int lowest)
 }
 
 /* The entry is reset first, since the kernel may hand the fd out as soon as it is closed. */
-void hidden_close_locked(struct descriptor *d, int fd)
+OUT_OF_LINE void hidden_close_locked(struct descriptor *d, int fd)
 {
 	ASSERT_LOCKED(&d->lock);
 	begin_change();
@@ -183,7 +186,7 @@ void hidden_close_locked(struct descriptor *d, int fd)
 	end_change();
 }
 
-bool hidden_look_up(int fd)
+OUT_OF_LINE bool hidden_look_up(int fd)
 {
 	struct descriptor *d = descriptor_peek(fd);
 
@@ -209,7 +212,7 @@ void hidden_close(struct hidden *owner)
 void hidden_close_all(void)
 {
 	/* A forked child would take a fault for each page of the table that it reads. */
-	for (int fd = LOAD(&hidden_floor, relaxed); fd <= ceiling; fd++)
+	for (int fd = LOAD(&hidden_floor, relaxed); fd <= LOAD(&ceiling, relaxed); fd++)
 		if (descriptor_is_hidden(fd))
 			sys(SYS_close, fd);
 }

@@ -19,6 +19,7 @@ static PER_ACTIVATION_TABLE struct {
 	_Atomic uint64_t origins;
 	/* Promoted threads, by a hash of their state. A collision founds a class too soon. */
 	_Atomic unsigned crowds[1 + CROWDS];
+	_Atomic bool orders[MOST_CLASSES], has_refused[MOST_CLASSES]; /* of spares */
 	bool has_warned;
 	struct node nodes[MOST_CLASSES]; /* but for the first, which has the placement's */
 } classes;
@@ -32,7 +33,7 @@ pid_t class_tid_like(struct thread *t)
 {
 	struct kthread *own = LOAD(&t->place.own_kthread, acquire);
 
-	return LOAD(&(own ?: model_of(t->place.home->class) ?: model_of(0))->tid, acquire);
+	return LOAD(&(own ?: model_of(thread_class(t)) ?: model_of(0))->tid, acquire);
 }
 
 void class_begin_lineage(struct kthread *self)
@@ -100,8 +101,27 @@ static unsigned find_vacant_locked(void)
 static void stand_as_model(struct kthread *self)
 {
 	kthread_set_name("weft-class");
-	while (!supply_is_closed(self->class))
+	while (!supply_is_closed(self->class)) {
+		if (EXCHANGE(&classes.orders[self->class], false, seq_cst)) {
+			struct kthread *spare = supply_take(self->class, KTHREAD_CARRIER);
+
+			STORE(&classes.has_refused[self->class], !spare, relaxed);
+			if (spare)
+				supply_give(spare);
+		}
 		kthread_sleep(self, NEVER);
+	}
+	sched_hooks.release_rights();
+}
+
+bool class_order_spare(unsigned class)
+{
+	struct kthread *model = model_of(class);
+
+	STORE(&classes.orders[class], true, seq_cst);
+	if (model)
+		kthread_ring(model);
+	return !LOAD(&classes.has_refused[class], relaxed);
 }
 
 static unsigned carriers_for(const struct settings *settings)
@@ -145,7 +165,6 @@ void class_end(struct node *node)
 {
 	struct kthread *model = model_of(node->class);
 
-	STORE(&model->promotion.holds_rights, false, release);
 	staff_dismiss(node);
 	supply_set_closed(node->class, true);
 	kthread_ring(model);
@@ -234,6 +253,7 @@ void class_leave(struct thread *t)
 	/* Its timer is in a wheel that may end with the class. It sets one anew before it parks. */
 	timer_cancel(&t->wait.timer);
 	thread_forestall_park(t);
+	STORE(&self->promotion.holds_rights, LOAD(&self->lineage, relaxed) != NULL, release);
 	self->class = 0;
 	self->node = nodes[0];
 	home_change(t, nodes[0]);

@@ -50,5 +50,8 @@ bool class_is_first(struct kthread *self);
 pid_t class_tid_like(struct thread *t);
 /* The end_class hook. */
 void class_end(struct node *node);
+/* For the monitor, which must not wait for a guest: has the model put a spare into the supply.
+ * False if it could not, the last time. */
+bool class_order_spare(unsigned class);
 /* For the monitor, when the CPUs have changed. */
 void classes_restaff(void);

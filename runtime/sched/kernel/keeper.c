@@ -284,6 +284,8 @@ static void keep(struct kthread *self)
 
 		deadline = MIN(MIN(review_at, audit_at), retire_at);
 	}
+	/* Whoever has the roster's lock, which the exit needs, may be waiting for an answer. */
+	sys_sigmask(SIG_UNBLOCK, SIGBIT(KICK_SIGNAL));
 }
 
 long keeper_start(void)

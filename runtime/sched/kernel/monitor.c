@@ -11,6 +11,7 @@
 
 #include "sched/cputime.h"
 #include "sched/idle.h"
+#include "sched/kernel/class.h"
 #include "sched/kernel/killed.h"
 #include "sched/kernel/policy.h"
 #include "sched/kernel/roster.h"
@@ -48,8 +49,11 @@ static void hand_off(struct carrier *c, struct kthread *stuck, struct thread *t)
 {
 	struct kthread *next = EXCHANGE(&c->successor, NULL, acquire);
 
-	if (!next && !(next = supply_take(c->node->class, KTHREAD_CARRIER))) {
-		if (!t)
+	if (!next)
+		next = (c->node->is_guest ? supply_take_idle : supply_take)(c->node->class,
+									    KTHREAD_CARRIER);
+	if (!next) {
+		if ((c->node->is_guest && class_order_spare(c->node->class)) || !t)
 			return;
 		thread_flag(t, ATTENTION_EVICT | ATTENTION_PREEMPT);
 		kthread_kick(stuck);

@@ -223,8 +223,10 @@ static enum counter judge_term(struct kthread *self, uint64_t now)
 	if (!is_light_reason(self->lease.reason) && used < emulated * HANDS_OFF / 2 &&
 	    (stalls + self->lease.calls) * 4 * WAITS_FOR_EACH < emulated)
 		return NO_REASON;
-	if (is_light_reason(self->lease.reason) && waits && used < waits * STILL_LONG_RUN &&
-	    is_longer(now - self->lease.began_at, used + waits * LONG_LULL) &&
+	bool is_quiet = waits && used < waits * STILL_LONG_RUN &&
+			is_longer(now - self->lease.began_at, used + waits * LONG_LULL);
+
+	if (is_light_reason(self->lease.reason) && is_quiet &&
 	    (!crowded || is_light(clock_ticks_in(used / waits) * 2 / 3)))
 		return self->lease.reason;
 	if (self->lease.calls && (long)self->lease.calls * WAITS_FOR_EACH >= waits)
@@ -233,7 +235,13 @@ static enum counter judge_term(struct kthread *self, uint64_t now)
 		stalls = !waits && is_longer(now - self->lease.began_at, 2 * used);
 	if (stalls && stalls * WAITS_FOR_EACH >= waits)
 		return COUNT_LEASED_STALLS;
-	return used >= waits * STILL_LONG_RUN && !crowded ? COUNT_LEASED_COMPUTES : NO_REASON;
+	if (used >= waits * STILL_LONG_RUN && !crowded)
+		return COUNT_LEASED_COMPUTES;
+	/* It would soon be back, after waking the carriers a few times. */
+	return is_quiet && self->lease.is_for_speed && !idle_any_awake() &&
+			       LOAD(&lease_count, relaxed) < MOST_LIGHT / 3 ?
+		       COUNT_LEASED_ALONE :
+		       NO_REASON;
 }
 
 /* A few events say little, and a review would cost more than they do. */
@@ -340,8 +348,11 @@ void policy_note_pool_call(struct thread *self, uint64_t began)
 /* A thread that makes its own calls comes to no switch by itself. */
 static void note_call(struct kthread *k, struct thread *self, bool waits)
 {
+	enum { CALLS_FOR_A_LOOK = 8 }; /* at the clock */
+
 	note_activity(k, waits);
-	if (LOAD(&policy.mode, relaxed) != POLICY_KERNEL && is_term_over(k, clock_ticks()))
+	if ((waits || k->lease.calls % CALLS_FOR_A_LOOK == 1) &&
+	    LOAD(&policy.mode, relaxed) != POLICY_KERNEL && is_term_over(k, clock_ticks()))
 		thread_flag(self, ATTENTION_MOVE);
 }
 

@@ -1,5 +1,6 @@
 #include "sched/kernel/promote.h"
 
+#include "arch/probes.h"
 #include "sched/kernel/census.h"
 #include "sched/kernel/class.h"
 #include "sched/kernel/ids.h"
@@ -82,7 +83,7 @@ static void bind_locked(struct thread *t, struct kthread *k, enum counter reason
 	ASSERT_LOCKED(&t->lock);
 	k->node = t->place.home;
 	STORE(&k->promotion.id, LOAD(&t->id, relaxed), relaxed);
-	STORE(&k->promotion.holds_rights, LOAD(&k->lineage, relaxed) != NULL, release);
+	k->promotion.began_at = clock_ticks();
 	STORE(&k->role, KTHREAD_PROMOTED, seq_cst);
 	STORE(&t->place.own_kthread, k, seq_cst);
 	count(reason);
@@ -226,7 +227,9 @@ static void demote_locked(struct kthread *self, struct thread *t)
 		STORE(&self->state.has_settings, false, relaxed);
 	STORE(&self->role, KTHREAD_CARRIER, seq_cst);
 	lease_take_over(self, t);
-	memset(&self->promotion, 0, sizeof(self->promotion));
+	self->promotion =
+		(struct promotion){ .holds_rights = LOAD(&self->promotion.holds_rights, relaxed),
+				    .stagings = LOAD(&self->promotion.stagings, relaxed) };
 	STORE(&t->place.own_kthread, NULL, seq_cst);
 }
 
@@ -242,7 +245,13 @@ void promotion_review(struct kthread *self, struct thread *t)
 	take_up(t);
 	if (calls < 0)
 		class_leave_crowd(&p->crowd);
-	if (calls < 0 || !EXCHANGE(&p->may_end, false, seq_cst) || !class_admit(t, &p->crowd))
+	if (calls < 0 || !LOAD(&p->may_end, relaxed))
+		return;
+	probes_look();
+	if (probes_may_await(&t->context)) /* then it can go on nowhere else just now */
+		return;
+	STORE(&p->may_end, false, seq_cst);
+	if (!class_admit(t, &p->crowd))
 		return;
 	lock(&t->lock);
 	bool is_unchanged = calls_if_unneeded_locked(t) == calls;
@@ -252,6 +261,8 @@ void promotion_review(struct kthread *self, struct thread *t)
 	unlock(&t->lock);
 	if (!is_unchanged)
 		class_leave(t);
+	else if (LOAD(&p->holds_rights, relaxed))
+		sched_hooks.release_rights();
 }
 
 bool thread_has_own_state(struct thread *self)
@@ -261,8 +272,19 @@ bool thread_has_own_state(struct thread *self)
 
 pid_t thread_stand_in(struct thread *t)
 {
-	return t->place.home->class || promotion_of(t) ? class_tid_like(t) :
-							 LOAD(&first_holder()->tid, relaxed);
+	lock(&t->lock);
+	struct kthread *k = LOAD(&t->place.own_kthread, relaxed), *leased = lease_of(t);
+
+	if (k) /* a file that is opened there must stay good */
+		k->promotion.lasts = true;
+	else if (leased && LOAD(&leased->tenant.is_parent, relaxed))
+		k = leased;
+	else if (!thread_class(t))
+		k = first_holder();
+	pid_t tid = k ? LOAD(&k->tid, relaxed) : class_tid_like(t);
+
+	unlock(&t->lock);
+	return tid;
 }
 
 static struct cause cause_for_child(struct thread *creator)
@@ -286,7 +308,7 @@ long thread_promote_child(struct thread *child, bool lasts)
 	STORE(&k->promotion.may_end, true, relaxed);
 	k->promotion.cause = cause_for_child(thread_self());
 	STORE(&k->promotion.has_priority, true, relaxed);
-	STORE(&k->promotion.id, LOAD(&child->id, relaxed), relaxed);
+	k->promotion.began_at = clock_ticks();
 	k->node = child->place.home;
 	if (kthread_start(k, supply_run_threads))
 		return -EAGAIN;

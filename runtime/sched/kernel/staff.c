@@ -128,7 +128,7 @@ void staff_dismiss(struct node *node)
 
 static long read_quota(void *unused __attribute__((unused)))
 {
-	return machine_quota("");
+	return machine_quota("", topology.quota);
 }
 
 static void follow(const struct cpu_mask *allowed, unsigned quota)

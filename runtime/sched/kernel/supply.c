@@ -80,7 +80,7 @@ static struct kthread *start(unsigned class, enum kthread_role role)
 }
 
 /* The newest, so that the rest can time out. */
-static struct kthread *take_idle(unsigned class, enum kthread_role role)
+struct kthread *supply_take_idle(unsigned class, enum kthread_role role)
 {
 	lock(&supply.lock);
 	struct link *first = supply.idle[class].first;
@@ -99,7 +99,7 @@ struct kthread *supply_take(unsigned class, enum kthread_role role)
 {
 	if (role != KTHREAD_POOL && !arch_may_dispatch_syscalls())
 		return NULL;
-	return take_idle(class, role) ?: start(class, role);
+	return supply_take_idle(class, role) ?: start(class, role);
 }
 
 void supply_assign(struct kthread *k, void (*job)(struct kthread *), void *data)
@@ -130,7 +130,7 @@ void supply_give(struct kthread *k)
 void supply_set_closed(unsigned class, bool closed)
 {
 	STORE(&supply.closed[class], closed, seq_cst);
-	for (struct kthread *k; closed && (k = take_idle(class, KTHREAD_POOL));)
+	for (struct kthread *k; closed && (k = supply_take_idle(class, KTHREAD_POOL));)
 		supply_end(k);
 }
 
@@ -276,7 +276,7 @@ void supply_drain(void)
 	struct kthread *k;
 
 	for (unsigned class = 0, left = MOST_DRAINED; class < MOST_CLASSES; class ++) {
-		for (; left && (k = take_idle(class, KTHREAD_POOL)); left--) {
+		for (; left && (k = supply_take_idle(class, KTHREAD_POOL)); left--) {
 			pid_t tid = LOAD(&k->tid, relaxed);
 
 			supply_end(k);

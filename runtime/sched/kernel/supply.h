@@ -6,6 +6,7 @@
 
 /* An idle kernel thread or a new one. NULL at a limit, or if the class has ended. */
 struct kthread *supply_take(unsigned class, enum kthread_role role);
+struct kthread *supply_take_idle(unsigned class, enum kthread_role role);
 /* Has it run job(k), which finds `data` in the record. It then waits for another. */
 void supply_assign(struct kthread *k, void (*job)(struct kthread *self), void *data);
 void supply_give(struct kthread *k);

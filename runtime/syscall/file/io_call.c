@@ -326,7 +326,7 @@ long io_call_unaided(struct io_call *call)
 	return result == CALL_CUT ? ATTEMPT_IMPOSSIBLE : result;
 }
 
-static long call_whole_unaided(struct thread *self, struct descriptor *d)
+static HOT_PATH long call_whole_unaided(struct thread *self, struct descriptor *d)
 {
 	struct io_waiter waiter;
 	long args[6];
@@ -357,7 +357,9 @@ long io_call_whole(struct io_call *call, struct thread *self)
 
 long call_unless_nonblocking(struct thread *self)
 {
-	return io_call_whole(&(struct io_call){ 0 }, self);
+	struct descriptor *d = thread_waits_unaided(self) ? descriptor_at(INT_ARG(self, 0)) : NULL;
+
+	return d ? call_whole_unaided(self, d) : io_call_whole(&(struct io_call){ 0 }, self);
 }
 
 int io_call_poll(const struct io_call *call, int events)

@@ -97,8 +97,11 @@ long call_open(struct thread *self)
 	long fd = begin(self, &call), flags = open_flags(self, &call);
 	unsigned misses = 0;
 
-	if (!fd && unlikely(sets_own_label(self, &call, flags)))
-		fd = thread_promote(self, COUNT_PROMOTED_SECURITY) ?: begin(self, &call);
+	if (!fd && unlikely(sets_own_label(self, &call, flags)) &&
+	    !(fd = thread_promote(self, COUNT_PROMOTED_SECURITY))) {
+		kthread_self()->state.is_unfit = true; /* any later write may change the label */
+		fd = begin(self, &call);
+	}
 	if (fd)
 		return fd;
 	if (!(flags & O_NOFOLLOW))

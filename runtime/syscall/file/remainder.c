@@ -116,7 +116,7 @@ static struct piece next_from_memory(long number, const long args[6], long done)
 	return next;
 }
 
-static struct piece next_piece(long number, const long args[6], long done)
+static OUT_OF_LINE struct piece next_piece(long number, const long args[6], long done)
 {
 	struct piece next = { .number = number };
 	int length_index = 4;
@@ -176,7 +176,7 @@ static long make_call(struct thread *self, struct pool_call *call, bool on_pool)
 /* The kernel may cut a call for a signal that another kernel thread then takes, so no handler here
  * tells of it. True if the piece before this one had no other reason to be short that would make
  * going on wrong. */
-static bool may_go_on(const struct piece *next)
+static OUT_OF_LINE bool may_go_on(const struct piece *next)
 {
 	bool has_source = next->number == SYS_splice || next->number == SYS_copy_file_range;
 	struct pollfd file = { .fd = (int)next->args[has_source ? 2 : 0] };
@@ -205,6 +205,8 @@ static long make_in_full(struct thread *self, long number, const long args[6], b
 	struct pool_call call = { .number = number, .args = args };
 	long done = make_call(self, &call, on_pool);
 
+	if ((number == SYS_read || number == SYS_write) && done == args[2])
+		return done;
 	for (bool was_cut = call.cut; done > 0;) {
 		struct piece next = next_piece(number, args, done);
 

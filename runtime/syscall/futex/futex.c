@@ -43,7 +43,7 @@ long futex_wake_locked(struct futex_part *part, uint32_t *word, int most, uint32
 	return woken;
 }
 
-static long wake_in_kernel(uint32_t *word, long most, uint32_t bitset, bool shared)
+static OUT_OF_LINE long wake_in_kernel(uint32_t *word, long most, uint32_t bitset, bool shared)
 {
 	return sys(SYS_futex, word, FUTEX_WAKE_BITSET | (shared ? 0 : FUTEX_PRIVATE_FLAG), most, 0,
 		   0, bitset);
@@ -244,7 +244,7 @@ static long call_unknown(struct thread *self, int command)
 	return thread_call_blocking(self, futex_call_as_outsider);
 }
 
-HOT_PATH long call_futex(struct thread *self)
+static OUT_OF_LINE long call_any(struct thread *self)
 {
 	int command = INT_ARG(self, 1) & FUTEX_CMD_MASK;
 	long result = takes_timeout(command) ? begin_wait(self, command) : 0;
@@ -265,4 +265,32 @@ HOT_PATH long call_futex(struct thread *self)
 	if (unlikely(needs_kernel(self, command)))
 		return thread_call_blocking(self, call_in_kernel);
 	return perform(self, command);
+}
+
+static HOT_PATH OUT_OF_LINE long wake_privately(struct thread *self)
+{
+	return futex_wake(POINTER_ARG(self, 0), INT_ARG(self, 2), FUTEX_BITSET_MATCH_ANY, false);
+}
+
+static HOT_PATH OUT_OF_LINE long wait_privately(struct thread *self)
+{
+	wait_begin(self, WAIT_FUTEX, CLOCK_MONOTONIC, NEVER);
+	futex_expect(self, ARG(self, 2), false);
+	return futex_wait(self, POINTER_ARG(self, 0), FUTEX_BITSET_MATCH_ANY);
+}
+
+/* The forms that glibc's locks and condition variables use come first. */
+long call_futex(struct thread *self)
+{
+	int operation = INT_ARG(self, 1);
+
+	if (unlikely(ARG(self, 0) % sizeof(uint32_t)))
+		return call_any(self);
+	if (operation == FUTEX_WAKE_PRIVATE)
+		return wake_privately(self);
+	bool takes_any_wake = operation == FUTEX_WAIT_PRIVATE ||
+			      ((operation & ~FUTEX_CLOCK_REALTIME) == FUTEX_WAIT_BITSET_PRIVATE &&
+			       (uint32_t)ARG(self, 5) == FUTEX_BITSET_MATCH_ANY);
+
+	return takes_any_wake && !ARG(self, 3) ? wait_privately(self) : call_any(self);
 }

@@ -73,7 +73,7 @@ static long begin_wait(struct thread *self, const struct timespec *timeout, cloc
 	return result;
 }
 
-void futex_release_one_of_many(struct futex_waiter *waiter)
+OUT_OF_LINE void futex_release_one_of_many(struct futex_waiter *waiter)
 {
 	struct vector_wait *wait = CONTAINER_OF(waiter, struct vector_waiter, waiter)->wait;
 	struct thread *t = wait->thread;

@@ -46,7 +46,7 @@ static struct list *chain_of(struct futex_part *part, const uint32_t *word)
 	return &chains_of(part)[hash(word) >> 24 & (chain_count(part) - 1)];
 }
 
-static void grow(struct futex_part *part)
+static OUT_OF_LINE void grow(struct futex_part *part)
 {
 	size_t old_count = chain_count(part);
 	struct list *old = chains_of(part);
@@ -187,12 +187,9 @@ static int priority_of(struct futex_waiter *waiter)
 	return promotion ? promotion->priority : 0;
 }
 
-void futex_enqueue_self(struct futex_part *part, struct thread *self, uint32_t *word)
+static OUT_OF_LINE void advance_by_priority(struct futex_part *part, struct thread *self,
+					    uint32_t *word)
 {
-	futex_enqueue(part, &self->futex, word);
-	if (likely(!LOAD(&self->place.own_kthread, relaxed)) ||
-	    !LOAD(&promotion_of(self)->has_priority, relaxed))
-		return;
 	struct futex_waiter *other = futex_next(part, word, NULL);
 	int *priority = &promotion_of(self)->priority;
 
@@ -200,6 +197,13 @@ void futex_enqueue_self(struct futex_part *part, struct thread *self, uint32_t *
 	while (other != &self->futex && priority_of(other) >= *priority)
 		other = futex_next(part, word, other);
 	list_move_before(chain_of(part, word), &self->futex.link, &other->link);
+}
+
+void futex_enqueue_self(struct futex_part *part, struct thread *self, uint32_t *word)
+{
+	futex_enqueue(part, &self->futex, word);
+	if (unlikely(promotion_of(self)) && LOAD(&promotion_of(self)->has_priority, relaxed))
+		advance_by_priority(part, self, word);
 }
 
 void futex_dequeue(struct futex_part *part, struct futex_waiter *waiter)
@@ -221,7 +225,7 @@ struct futex_waiter *futex_next(struct futex_part *part, const uint32_t *word,
 	return NULL;
 }
 
-uint32_t *futex_withdraw(struct futex_waiter *waiter)
+OUT_OF_LINE uint32_t *futex_withdraw(struct futex_waiter *waiter)
 {
 	// NOLINTBEGIN(clang-analyzer-core.StackAddressEscape): the claim is unlisted again
 	for (uint32_t *word; (word = LOAD(&waiter->word, acquire));) {

@@ -112,7 +112,7 @@ bool shared_ranges_record(uintptr_t start, size_t size, bool is_shared)
 	return first < end;
 }
 
-bool mapping_is_shared(const void *address)
+OUT_OF_LINE bool mapping_is_shared(const void *address)
 {
 	if (!LOAD(&shared.count, relaxed))
 		return false;

@@ -297,6 +297,9 @@ long call_read_write(struct thread *self)
 	enum file_kind kind = descriptor_kind(d, INT_ARG(self, 0));
 	bool reading = self->call == SYS_read || self->call == SYS_readv;
 	bool vectored = self->call == SYS_readv || self->call == SYS_writev;
+
+	if (!kind_is_socket(kind) && kind != KIND_PIPE && (kind != KIND_EVENT || !reading))
+		return file_read_write(self, d, kind);
 	struct transfer t = {
 		.call = { .kind = kind,
 			  .direction = reading ? READING : WRITING,
@@ -304,8 +307,6 @@ long call_read_write(struct thread *self)
 		.thread = self,
 	};
 
-	if (!kind_is_socket(kind) && kind != KIND_PIPE && (kind != KIND_EVENT || !reading))
-		return file_read_write(self, d, kind);
 	if (vectored) {
 		t.vector = POINTER_ARG(self, 1);
 		t.vector_length = ARG(self, 2);

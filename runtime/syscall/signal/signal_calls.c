@@ -64,7 +64,8 @@ long call_rt_sigprocmask(struct thread *self)
 		else if (INT_ARG(self, 0) != SIG_SETMASK)
 			return -EINVAL;
 		if (mask_is_brief(POINTER_ARG(self, 1), set)) {
-			STORE(&self->signals.mask, set & ~UNBLOCKABLE_SIGNALS, seq_cst);
+			/* A router that still chooses it is passed on by the delivery. */
+			STORE(&self->signals.mask, set & ~UNBLOCKABLE_SIGNALS, release);
 		} else {
 			signals_drop_before_blocking(self, set & ~old);
 			signal_set_mask(self, set);

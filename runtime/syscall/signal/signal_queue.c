@@ -434,7 +434,7 @@ static void route(int signal)
 	thread_alert(t, ATTENTION_PROCESS_SIGNAL);
 }
 
-bool signals_route(void)
+OUT_OF_LINE bool signals_route(void)
 {
 	signal_actions_adopt();
 	timers_forward();

@@ -252,6 +252,6 @@ void signal_relay_collect(struct kthread *self)
 
 void signal_relay_mark_staging(void)
 {
-	if (runs_promoted())
-		FETCH(add, &kthread_self()->promotion.stagings, 1, seq_cst);
+	/* On any kernel thread, since a lease may be promoted between the two marks. */
+	FETCH(add, &kthread_self()->promotion.stagings, 1, seq_cst);
 }

@@ -49,9 +49,7 @@ long unshare_for_child(struct thread *child, uint64_t flags)
 	struct kthread *c = LOAD(&child->place.own_kthread, relaxed);
 	long result = kthread_run_on(c, unshare_here, &flags);
 
-	if (result)
-		kthread_dismiss(c);
-	else if (flags & CLONE_FILES)
+	if (!result && flags & CLONE_FILES)
 		shared_table_note_unshared();
 	return result;
 }
@@ -89,7 +87,7 @@ static bool names_own_keyring(struct thread *self)
 	return false;
 }
 
-/* Keyrings hang on a thread's credentials, and are made on first use. */
+/* Keyrings hang on a thread's credentials, and are made on first use, even by a call that fails. */
 long call_keyctl(struct thread *self)
 {
 	unsigned operation = self->call == SYS_keyctl ? INT_ARG(self, 0) : KEYCTL_READ;
@@ -100,11 +98,11 @@ long call_keyctl(struct thread *self)
 		return call_unknown(self);
 	if (names_own_keyring(self) || operation == KEYCTL_SET_REQKEY_KEYRING ||
 	    operation == KEYCTL_ASSUME_AUTHORITY)
-		return call_promoted(self, COUNT_PROMOTED_SECURITY);
+		return thread_promote(self, COUNT_PROMOTED_SECURITY) ?: call_directly(self);
 	/* If the main thread had a keyring at activation, the leader has it, and each carrier has
 	 * an empty one into which a request would link. */
 	if (self == main_thread || self->call == SYS_request_key)
-		return call_promoted(self, COUNT_PROMOTED_PROCESS);
+		return thread_promote(self, COUNT_PROMOTED_PROCESS) ?: call_directly(self);
 	return call_directly(self);
 }
 
@@ -125,7 +123,7 @@ static long enter_spaces(struct thread *self)
 		last_thread_depart(self, DEPARTURE_UNTIL_NEXT_THREAD);
 	/* This one only needs that no other kernel thread shares the root directory. */
 	if (result == -EINVAL && kinds == CLONE_NEWNS && threads_alive() == 1 &&
-	    !sys(SYS_unshare, CLONE_FS))
+	    !thread_promote(self, COUNT_PROMOTED_NAMESPACE) && !sys(SYS_unshare, CLONE_FS))
 		result = call_directly(self);
 	return result;
 }

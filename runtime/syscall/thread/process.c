@@ -167,10 +167,30 @@ static void free_ended_companions(void)
 	}
 }
 
+/* Mapping one for each command would interrupt every CPU that runs the process. */
+static PER_ACTIVATION struct child *_Atomic unused_children[8];
+
+static struct child *take_child(void)
+{
+	struct child *child = NULL;
+
+	for (size_t i = 0; !child && i < ARRAY_SIZE(unused_children); i++)
+		child = EXCHANGE(&unused_children[i], NULL, acquire);
+	return child ? child : pages_map(sizeof(*child));
+}
+
+static void give_child(struct child *child)
+{
+	for (size_t i = 0; child && i < ARRAY_SIZE(unused_children); i++)
+		child = EXCHANGE(&unused_children[i], child, acq_rel);
+	if (child)
+		pages_unmap(child, sizeof(*child));
+}
+
 static long start_sharer(struct thread *self, const struct clone_request *request)
 {
 	free_ended_companions();
-	struct child *child = pages_map(sizeof(*child));
+	struct child *child = take_child();
 
 	if (!child)
 		return -ENOMEM;
@@ -182,7 +202,7 @@ static long start_sharer(struct thread *self, const struct clone_request *reques
 	child->pid = (pid_t)pid;
 	if (pid < 0 || request->flags & CLONE_VFORK) {
 		outsider_child_ends(self, request->flags);
-		pages_unmap(child, sizeof(*child));
+		give_child(child);
 	} else {
 		add_companion(child);
 	}
@@ -225,10 +245,24 @@ long call_exit_group(struct thread *self)
 	return sys(SYS_exit_group, ARG(self, 0));
 }
 
+/* The kernel drops an ignored SIGCHLD as it is sent, and wakes no keeper, only if the parent's
+ * kernel thread accepts it. */
+static long wait_for_child(struct thread *self)
+{
+	if (!LOAD(&kthread_self()->tenant.is_parent, relaxed) || !thread_waits_unaided(self) ||
+	    !(SIGBIT(SIGCHLD) & signals_ignored() & ~signal_mask(self)))
+		return call_on_pool(self);
+	sigbits mask = sys_sigmask(SIG_UNBLOCK, SIGBIT(SIGCHLD));
+	long result = call_on_pool(self);
+
+	sys_sigmask(SIG_SETMASK, mask);
+	return result;
+}
+
 long call_wait(struct thread *self)
 {
 	bool waits = !(ARG(self, self->call == SYS_wait4 ? 2 : 3) & WNOHANG);
-	long result = waits ? call_on_pool(self) : call_directly(self);
+	long result = waits ? wait_for_child(self) : call_directly(self);
 
 	if (result > 0 || (!result && self->call == SYS_waitid))
 		lease_note_reaping();

@@ -20,16 +20,17 @@ static const struct {
 	{ CLONE_NEWCGROUP, "ns/cgroup" }, { CLONE_NEWNS, "ns/mnt" },  { CLONE_FS, "root" },
 };
 
-void capabilities_read(struct capabilities *into)
+bool capabilities_read(struct capabilities *into)
 {
 	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
 	struct __user_cap_data_struct halves[2] = { { 0 } };
 
 	if (sys(SYS_capget, &header, halves))
-		return;
+		return false;
 	into->effective = (uint64_t)halves[1].effective << 32 | halves[0].effective;
 	into->permitted = (uint64_t)halves[1].permitted << 32 | halves[0].permitted;
 	into->inheritable = (uint64_t)halves[1].inheritable << 32 | halves[0].inheritable;
+	return true;
 }
 
 /* Sets those of `wanted` that the kernel thread can have. */

@@ -268,6 +268,15 @@ static void stop_holding(bool is_counted)
 	unlock(&holders.lock);
 }
 
+void rights_release(void)
+{
+	lock(&holders.lock);
+	STORE(&kthread_self()->promotion.holds_rights, false, release);
+	unlock(&holders.lock);
+	if (!thread_self()) /* a model, which may have outlasted its last member */
+		follow_if_all_are_holders();
+}
+
 void rights_forget(void)
 {
 	if (!rights_of(kthread_self()) || kthread_self()->class) /* then it has them */
@@ -369,12 +378,14 @@ static bool note_if_changed(struct rights *draft, struct thread *self, long resu
 	long call = self->call;
 
 	note_change(draft, self);
-	if (memcmp(&before, &draft->capabilities, sizeof(before)) != 0)
+	if ((call != SYS_capset && call != SYS_setfsuid && call != SYS_setfsgid) ||
+	    !capabilities_read(&draft->capabilities) ||
+	    memcmp(&before, &draft->capabilities, sizeof(before)) != 0)
 		return true;
-	if (call == SYS_setfsuid || call == SYS_setfsgid) /* these return the earlier id */
-		return (call == SYS_setfsuid ? draft->ids.user : draft->ids.group)[ID_FILES] !=
+	/* The other two return the earlier id. */
+	return call != SYS_capset &&
+	       (call == SYS_setfsuid ? draft->ids.user : draft->ids.group)[ID_FILES] !=
 		       (uint32_t)result;
-	return call != SYS_capset;
 }
 
 long call_changing_rights(struct thread *self, enum counter reason,

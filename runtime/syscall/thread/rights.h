@@ -57,6 +57,8 @@ struct rights *rights_draft(void);
 struct rights *rights_exchange(struct rights *rights);
 /* After that: counts the thread as a holder, and has the runtime follow. */
 void rights_hold(struct thread *self);
+/* The release_rights hook. */
+void rights_release(void);
 /* The thread is ending on a kernel thread that lacks its rights. */
 void rights_forget(void);
 /* The CLONE_ flags of the namespaces that the thread's setns call is about. */
@@ -70,7 +72,7 @@ void rights_note_common_change(struct thread *self);
 
 /* replay.c */
 /* Each leaves its result as it was if a filter forbids the call. */
-void capabilities_read(struct capabilities *into);
+bool capabilities_read(struct capabilities *into);
 void ids_read(struct ids *into);
 
 struct replay {

@@ -128,13 +128,14 @@ static bool is_leaving(long tid)
 
 	if (k && k->role == KTHREAD_PROMOTED)
 		return tid != process_id && LOAD(&k->promotion.ended, acquire);
-	return (k && (k->is_spent || supply_is_closed(k->class))) ||
+	return (k && ((k->is_spent && !LOAD(&k->lease.thread, acquire)) ||
+		      supply_is_closed(k->class))) ||
 	       sys(SYS_tgkill, process_id, tid, 0) == -ESRCH;
 }
 
 static bool is_member(struct thread *t, void *kthread)
 {
-	return t->place.home->class == ((struct kthread *)kthread)->class && !promotion_of(t);
+	return thread_class(t) == ((struct kthread *)kthread)->class && !promotion_of(t);
 }
 
 /* A thread that has the filters of this kernel thread. */

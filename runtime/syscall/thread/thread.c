@@ -139,21 +139,30 @@ static long open_pidfd(struct thread *self, struct thread *child, uint32_t *pidf
 	return fd < 0 ? fd : user_store32(pidfd_at, fd);
 }
 
-static long give_kernel_state(struct thread *child, struct thread *parent,
-			      const struct clone_request *request, bool is_promoted)
+/* Before it has an id, by which another thread could promote it. */
+static long give_kernel_state(struct thread *child, const struct clone_request *request,
+			      bool has_promoted_parent)
 {
 	uint64_t unshared = (USUALLY_SHARED & ~request->flags) | (NEW_NAMESPACES & request->flags);
-	bool wants_pidfd = request->flags & CLONE_PIDFD;
+	bool is_apart = unshared || request->flags & CLONE_PIDFD;
 
-	if (likely(!unshared && !wants_pidfd && (!is_promoted || class_admit(child, NULL))))
+	if (likely(!is_apart && (!has_promoted_parent || class_admit(child, NULL))))
 		return 0;
-	long result = thread_promote_child(child, unshared || wants_pidfd);
+	long result = thread_promote_child(child, is_apart);
 
-	if (!result && unshared)
-		result = unshare_for_child(child, unshared);
-	if (!result && wants_pidfd && (result = open_pidfd(parent, child, request->pidfd_at)))
-		kthread_dismiss(LOAD(&child->place.own_kthread, relaxed));
-	return result;
+	return !result && unshared ? unshare_for_child(child, unshared) : result;
+}
+
+static long give_id(struct thread *child, struct thread *parent,
+		    const struct clone_request *request)
+{
+	if (!id_assign(child))
+		return -EAGAIN;
+	if (unlikely(promotion_of(child)))
+		STORE(&promotion_of(child)->id, LOAD(&child->id, relaxed), relaxed);
+	return unlikely(request->flags & CLONE_PIDFD) ?
+		       open_pidfd(parent, child, request->pidfd_at) :
+		       0;
 }
 
 static long create_thread(struct thread *self, const struct clone_request *request,
@@ -168,13 +177,14 @@ static long create_thread(struct thread *self, const struct clone_request *reque
 		class_leave(self);
 	inherit(child, self, request);
 	child->task.creator_hold = hold;
-	long error = limits_allow_thread() && id_assign(child) ?
-			     give_kernel_state(child, self, request, is_promoted) :
-			     -EAGAIN;
+	long error =
+		limits_allow_thread() ? give_kernel_state(child, request, is_promoted) : -EAGAIN;
 
-	if (error) {
+	if (error || (error = give_id(child, self, request))) {
 		if (LOAD(&child->id, relaxed))
 			id_release(child);
+		if (promotion_of(child))
+			kthread_dismiss(LOAD(&child->place.own_kthread, relaxed));
 		thread_free(child);
 		return error;
 	}

@@ -178,7 +178,8 @@ static void account_usage(struct thread_extras *extras, const struct rusage *car
 		carrier->ru_nvcsw,
 		carrier->ru_nivcsw,
 	};
-	uint64_t run = runs_promoted() ? 1 : LOAD(&kthread_self()->switched_at, relaxed);
+	uint64_t run = runs_promoted() ? kthread_self()->promotion.began_at :
+					 LOAD(&kthread_self()->switched_at, relaxed);
 
 	if (run == extras->usage.switched_at)
 		add_usage(&extras->usage.total, &extras->usage.last, &now);

@@ -61,8 +61,8 @@ void world_reset(unsigned carrier_total)
 					    .place = place_nowhere,
 					    .pass_back = supply_pass_back };
 	poller_open();
-	topology.carrier_count = world.node.carrier_count = carrier_total;
-	topology.node_count = node_total = world.node.peer_count = 1;
+	world.node.carrier_count = topology.carrier_count = carrier_total;
+	node_total = topology.node_count = world.node.peer_count = 1;
 	nodes[0] = &world.node;
 	world.node.first_carrier = world.carriers;
 	world.node.idle.awake_count = carrier_total;
@@ -199,6 +199,11 @@ void staff_follow_machine(int64_t now __attribute__((unused)))
 bool class_admit(struct thread *t __attribute__((unused)), uint8_t *crowd __attribute__((unused)))
 {
 	return true;
+}
+
+bool class_order_spare(unsigned class __attribute__((unused)))
+{
+	return false;
 }
 
 void class_leave(struct thread *t __attribute__((unused)))
