@@ -68,7 +68,7 @@ size_t text_format(char *buffer, size_t size, const char *format, ...)
 }
 
 static struct {
-	bool noted, usable;
+	bool noted, usable, plain;
 	_Atomic bool stalled; /* its reader has kept one message waiting */
 	dev_t device;
 	ino_t inode;
@@ -91,6 +91,11 @@ void stderr_note(const char *journal)
 			     (!S_ISSOCK(file.st_mode) || is_journal(&file, journal));
 	destination.device = file.st_dev;
 	destination.inode = file.st_ino;
+}
+
+void stderr_keep_to_write(bool plain)
+{
+	destination.plain = plain;
 }
 
 bool stderr_takes_messages(void)
@@ -132,7 +137,11 @@ static void say_list(const char *format, va_list args)
 		if ((unsigned char)line[i] < ' ' || line[i] == '\x7f')
 			line[i] = '?';
 	line[length++] = '\n';
-	if (stderr_takes_messages())
+	if (!stderr_takes_messages())
+		return;
+	if (destination.plain)
+		sys(SYS_write, 2, line, length);
+	else
 		write_message(line, length);
 }
 

@@ -11,6 +11,9 @@ __attribute__((format(printf, 3, 4))) size_t text_format(char *buffer, size_t si
 /* Notes what descriptor 2 is at start. From then on, messages go only to that file, and to a socket
  * only if `journal`, the value of systemd's JOURNAL_STREAM or NULL, names it. */
 void stderr_note(const char *journal);
+/* For while a seccomp filter may kill for other calls. A message can then block, or raise SIGPIPE.
+ */
+void stderr_keep_to_write(bool plain);
 /* False if descriptor 2 may be the program's data, or a client of its. */
 bool stderr_takes_messages(void);
 /* Prints "weft: " and one line on stderr. Control characters show as '?'. */

@@ -43,9 +43,10 @@ static void read_count(const char *line, void *count)
 		text_number(&digits, 10, count);
 }
 
+/* A unit can hide /proc, and have a filter all the same. */
 static uint64_t count_filters(void)
 {
-	uint64_t count = 0;
+	uint64_t count = 1;
 
 	text_read_lines("/proc/self/status", read_count, &count);
 	return count;
@@ -53,8 +54,10 @@ static uint64_t count_filters(void)
 
 void unit_filter_note(char **environment)
 {
-	if (environment_find(environment, "INVOCATION_ID"))
-		filters_at_start = count_filters();
+	if (!environment_find(environment, "INVOCATION_ID"))
+		return;
+	filters_at_start = count_filters();
+	stderr_keep_to_write(filters_at_start);
 }
 
 bool unit_filter_is_present(void)
@@ -119,6 +122,7 @@ const char *unit_filter_obstacle(void)
 	static char reason[96];
 	const char *lacking = NULL;
 
+	stderr_keep_to_write(false);
 	if (!filters_at_start || has_passed || count_filters() > filters_at_start)
 		return NULL;
 	for (long index = -1; index < FIRST_OTHER;) {

@@ -42,6 +42,8 @@ FALLBACKS = {
     "SystemCallFilter=~@timer": "SystemCallFilter does not allow timerfd",
     "SystemCallFilter=~prctl": "SystemCallFilter does not allow prctl",
     TIGHT_FILTER: "SystemCallFilter does not allow",
+    TIGHT_FILTER + ";InaccessiblePaths=/proc": "SystemCallFilter does not allow",
+    TIGHT_FILTER + ";MemoryDenyWriteExecute=yes": "MemoryDenyWriteExecute",
     TIGHT_FILTER + ";SystemCallErrorNumber=EPERM": "SystemCallFilter does not allow",
 }
 

@@ -65,5 +65,11 @@ class UnitFilter(unittest.TestCase):
         self.assertEqual(preloaded("/bin/true", {*ALWAYS_ALLOWED, *LOADER}, ALLOW, KILL).returncode,
                          0)
 
+    def test_a_warning_at_start_needs_only_write(self):
+        result = preloaded("/bin/true", {*ALWAYS_ALLOWED, *LOADER, "write"}, ALLOW, KILL,
+                           WEFT_CARRIERS="many")
+        self.assertEqual(result.returncode, 0)
+        self.assertIn("WEFT_CARRIERS", result.stderr)
+
 
 unittest.main(argv=sys.argv[:1])
