@@ -14,10 +14,10 @@
 enum { MOST_AT_ONCE = 8, ROUND_LIMIT_SECONDS = 60, WARM_ROUNDS = 200, LEAK_LIMIT_PAGES = 16384 };
 
 static void (*const scenarios[])(struct random *) = {
-	scenario_locks,	      scenario_queue,	    scenario_registers, scenario_stream,
-	scenario_stream,      scenario_shared_pipe, scenario_close,	scenario_file,
-	scenario_signals,     scenario_cancel,	    scenario_fork,	scenario_passing,
-	scenario_record_lock,
+	scenario_locks,	      scenario_queue,	    scenario_registers,	  scenario_stream,
+	scenario_stream,      scenario_shared_pipe, scenario_close,	  scenario_file,
+	scenario_signals,     scenario_cancel,	    scenario_fork,	  scenario_passing,
+	scenario_record_lock, scenario_settings,    scenario_shared_lock,
 };
 static unsigned long round_seed;
 static bool may_be_stopped, keeps_table_full;

@@ -1,5 +1,5 @@
 stress = executable('stress', 'generator.c', 'threads.c', 'transfers.c', 'control.c',
-  'full_table.c',
+  'full_table.c', 'state.c',
   c_args: '-frounding-math',
   dependencies: [dependency('threads'), cc.find_library('m')])
 

@@ -70,5 +70,7 @@ void scenario_file(struct random *random);
 void scenario_signals(struct random *random);
 void scenario_cancel(struct random *random);
 void scenario_fork(struct random *random);
+void scenario_settings(struct random *random);
+void scenario_shared_lock(struct random *random);
 void scenario_passing(struct random *random);
 void scenario_record_lock(struct random *random);
