@@ -33,6 +33,7 @@
 enum { EXIT_CANNOT_RUN = 125 };
 
 const char *decline_reason;
+bool is_excluded;
 
 bool has_declined(void)
 {

@@ -10,3 +10,5 @@ void stay_dormant(const char *reason, long error);
 bool has_declined(void);
 /* The reason given to stay_dormant(), which tools read. NULL if there is none. */
 extern const char *decline_reason;
+/* For tools too: the settings keep weft out of this program. */
+extern bool is_excluded;

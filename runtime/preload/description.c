@@ -27,6 +27,7 @@ EXPORTED const struct description_entry weft_description[] = {
 	{ DESCRIPTION_MAGIC, DESCRIPTION_VERSION },
 	ADDRESS("active", &arch_active),
 	ADDRESS("decline_reason", &decline_reason), /* a pointer to text, or NULL */
+	ADDRESS("excluded", &is_excluded),
 	ADDRESS("departure", &last_departure),
 	{ "departure.for_good", DEPARTURE_FOR_GOOD },
 	ADDRESS("policy", &options.policy),
@@ -76,6 +77,7 @@ EXPORTED const struct description_entry weft_description[] = {
 	FIELD("kthread.leased_to", kthread, lease.thread),
 	/* A reason is a position among the `counter.` entries. base/cause.h has the rest. */
 	FIELD("kthread.lease_reason", kthread, lease.reason),
+	FIELD("kthread.lease_call", kthread, lease.call),
 	FIELD("kthread.cause", kthread, promotion.cause),
 	FIELD("kthread.dismissed", kthread, promotion.ended),
 	FIELD("kthread.cpu_mark_ticks", kthread, cpu_mark.ticks),

@@ -49,6 +49,7 @@ static bool stays_out(char **argv, char **environment)
 	if (options.verbose || (launched && options.stats))
 		say("using kernel threads in %s: %s", argv && argv[0] ? argv[0] : "", reason);
 	launched = false;
+	is_excluded = true;
 	if (!sanitizer_is_present())
 		locks_init(); /* the exported functions lead to libc's */
 	return true;

@@ -116,6 +116,7 @@ struct lease {
 	bool tied; /* the thread cannot leave just now */
 	bool is_for_speed, was_pinned;
 	uint8_t reason;
+	uint16_t call; /* that pinned it; see base/cause.h */
 	_Atomic uint32_t activity;
 	/* Since its last review: */
 	uint64_t began_at;

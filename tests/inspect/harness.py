@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 import unittest
 import unittest.mock
@@ -15,6 +16,9 @@ PATIENCE = 120
 SKIPPED = 77
 # Root without its capabilities is an ordinary user who can still reach the build folder.
 UNPRIVILEGED = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+# PR_SET_MDWE, under which nothing can be patched.
+DENY_PATCHING = [sys.executable, "-c", "import ctypes, os, sys;"
+                 "ctypes.CDLL(None).prctl(65, 1, 0, 0, 0); os.execv(sys.argv[1], sys.argv[1:])"]
 CROWD_NAME = 'a"b\\\n\x1b[2J;\ufffd'
 
 
@@ -62,6 +66,9 @@ class Case(unittest.TestCase):
                            stdin=PIPE, stdout=PIPE)
         self.assertEqual(outer.stdout.readline(), "ready 1\n")
         return int(Path(f"/proc/{outer.pid}/task/{outer.pid}/children").read_text())
+
+    def scratch(self):
+        return Path(self.enterContext(tempfile.TemporaryDirectory())).resolve()
 
     def watch(self, *words):
         return self.spawn([WEFT, *words], stdout=PIPE, stderr=PIPE)

@@ -91,6 +91,24 @@ static void holders(void)
 	ready();
 }
 
+static void *have_child(void *unused)
+{
+	if (!fork()) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		wait_forever();
+	}
+	sleeper("parent");
+	return unused;
+}
+
+/* Each of them needs a kernel thread for as long as its child lives. */
+static void parents(void)
+{
+	for (long i = 0; i < amount; i++)
+		start(have_child, 0);
+	ready();
+}
+
 static void *leave_files(void *unused)
 {
 	pthread_t heir;
@@ -359,9 +377,11 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		void (*run)(void);
-	} incidents[] = { { "holders", holders },   { "heir", heir },	   { "family", family },
-			  { "files", files },	    { "deep", deep },	   { "names", names },
-			  { "traps", traps },	    { "clerks", clerks },  { "reported", reported },
+	} incidents[] = { { "holders", holders },   { "heir", heir },
+			  { "parents", parents },   { "family", family },
+			  { "files", files },	    { "deep", deep },
+			  { "names", names },	    { "traps", traps },
+			  { "clerks", clerks },	    { "reported", reported },
 			  { "requests", requests }, { "lockers", lockers } };
 
 	setvbuf(stdout, NULL, _IOLBF, 0);

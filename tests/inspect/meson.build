@@ -12,7 +12,7 @@ inspect_environment = {
   'PYTHONDONTWRITEBYTECODE': '1',
 }
 
-foreach name : ['tools', 'service', 'crash', 'names', 'steps', 'gdb'] + (has_bpf ? ['trace'] : [])
+foreach name : ['tools', 'service', 'dump', 'why', 'crash', 'names', 'steps', 'gdb'] + (has_bpf ? ['trace'] : [])
   if name in left_out
     continue
   endif

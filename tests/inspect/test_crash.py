@@ -1,9 +1,11 @@
 """What other debuggers and crash reporters see: a live process that announces one, and a core."""
+import os
 import re
+import signal
 import subprocess
 from pathlib import Path
 
-from harness import PATIENCE, Case, main
+from harness import INCIDENTS, PATIENCE, Case, main
 
 
 def eu_stack(*words):
@@ -37,6 +39,87 @@ class Reporter(Case):
             self.assert_every_thread_shows(load)
         for load in loads:
             self.assertEqual(self.await_leases(load, 0)["now"]["promoted"], 0)
+
+
+class Core(Case):
+    def gdb(self, *words):
+        return subprocess.run(["gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off",
+                               "-iex", "set debug-file-directory",
+                               "-iex", "set auto-load python-scripts off", *map(str, words)],
+                              stdin=subprocess.DEVNULL, capture_output=True, text=True,
+                              timeout=PATIENCE, check=True).stdout
+
+    def crash(self, sent=None, **environment):
+        """The kernel's core of five clerks and a victim."""
+        if re.match("[|/]", Path("/proc/sys/kernel/core_pattern").read_text()):
+            self.skipTest("needs a kernel.core_pattern that writes to the current folder")
+        folder = self.scratch()
+        load = self.incident("clerks", 5, folder=folder, prefix=["prlimit", "--core=unlimited"],
+                             **environment)
+        self.settled_dump(load)
+        if sent:
+            load.send_signal(sent)
+        else:
+            print(file=load.stdin, flush=True)
+        load.wait(PATIENCE)
+        return next(folder.iterdir())
+
+    def take_core(self, load):
+        core = self.scratch() / "core"
+        self.gdb("-p", load.pid, "-ex", f"gcore {core}")
+        return core
+
+    def assert_every_thread_shows(self, answer):
+        ids = {thread["name"]: thread["id"] for thread in answer["threads"]}
+        stacks = eu_stack("--core", answer["output"], "-e", INCIDENTS)
+        self.assertEqual((len(stacks), set(stacks)), (7, set(ids.values())))
+        text = self.gdb(INCIDENTS, answer["output"], "-ex", "thread apply all print ticket")
+        tickets = dict(re.findall(r"LWP (\d+).*\n\$\d+ = (\S+)", text))
+        for number in range(1, 6):
+            self.assertIn("hold_ticket", stacks[ids[f"clerk{number}"]])
+            self.assertEqual(tickets[str(ids[f"clerk{number}"])], str(100 + number))
+
+    def test_the_crashed_thread_comes_first_with_its_errno(self):
+        for number, settings in (signal.SIGSEGV, {}), (signal.SIGABRT, {"ABORT": "1"}):
+            answer = self.json("core", self.crash(**settings))
+            first = answer["threads"][0]
+            self.assertEqual((answer["signal"], first["name"], first["state"]),
+                             (number, "victim", "crashed"))
+            self.assert_every_thread_shows(answer)
+            self.assertRegex(
+                self.gdb(INCIDENTS, answer["output"], "-ex", "bt", "-ex", "print (int)errno"),
+                rf"(?s)signal {number.name}.* fall_over .*\$1 = 28\n")
+
+    def test_a_signal_from_outside_is_the_main_threads(self):
+        core = self.crash(signal.SIGABRT, WEFT_POLICY="virtual")
+        self.assertEqual(self.output("core", core),
+                         f"wrote {core}.weft: 7 threads\nthe process got SIGABRT\n")
+        self.assertIn("main", next(iter(eu_stack("--core", f"{core}.weft").values())))
+
+    def test_a_core_from_gdb(self):
+        load = self.incident("clerks", 5, WEFT_POLICY="kernel")
+        core = self.take_core(load)
+        answer = self.json("core", core, "-o", core.with_name("all"))
+        self.assertEqual((answer["signal"], answer["threads"][0]["id"]), (None, load.pid))
+        self.assertEqual(os.stat(answer["output"]).st_mode & 0o777, 0o600)
+        self.assert_every_thread_shows(answer)
+
+        size = core.stat().st_size
+        self.refused(1, "is the core itself", "core", core, "-o", core)
+        self.refused(1, "not a regular file", "core", core, "-o", core.parent)
+        self.refused(2, "needs a file", "core", core, "-o", "-")
+        self.refused(1, "File too large", "core", core, prefix=["prlimit", "--fsize=4096"])
+        self.assertEqual(core.stat().st_size, size)
+        os.truncate(core, size // 2)
+        self.refused(1, "is cut short", "core", core)
+        self.assertEqual(sorted(os.listdir(core.parent)), ["all", "core"])
+
+    def test_what_is_no_core_of_wefts_is_refused(self):
+        self.refused(1, "not from a process under weft",
+                     "core", self.take_core(self.start("alone", 0, native=True)))
+        self.refused(1, "is not a core file", "core", INCIDENTS)
+        self.refused(1, "cannot read no?such: No such file", "core", "no\x1bsuch")
+        self.refused(2, "which core file?", "core")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
 """The gdb script, which must load by itself with the library."""
 import os
+import re
 import subprocess
 import tempfile
+import unittest
 
-from harness import LOAD, PATIENCE, WEFT, Case, main
+from harness import INCIDENTS, LOAD, PATIENCE, WEFT, Case, main
 
 BUILD = os.path.dirname(os.path.dirname(WEFT))
 
@@ -29,6 +31,26 @@ class Debugger(Case):
             self.assertRegex(text, r'"onlooker" \(parked: futex\)\n#0 (.*\n)+#\d.* in onlooker ')
             self.assertRegex(text, r'"sleeper" \(parked: futex\)\n(.*\n)+#\d.* in wait_forever ')
         self.assertEqual(len(self.settled_dump(load)["threads"]), 7)
+
+    def test_thread_local_variables_are_switched(self):
+        load = self.incident("clerks", 2)
+        self.settled_dump(load)
+        core = self.scratch() / "core"
+        commands = ["weft thread clerk1", "print ticket + 1000", "print errno",
+                    "weft thread clerk2", "print *&ticket", 'print $weft_tls("errno")',
+                    "weft thread", "macro list"]
+        for text in (self.gdb([*commands, f"gcore {core}"], "-p", load.pid),
+                     self.gdb(commands, INCIDENTS, core)):
+            self.assertEqual(re.findall(r"(?m)^\$\d+ = (.*)", text), ["1101", "1", "102", "2"])
+            self.assertNotIn("macro define", text)
+
+    @unittest.skipUnless(os.geteuid() == 0, "needs root")
+    def test_a_running_thread_in_another_pid_namespace(self):
+        pid = self.contained("spin", 1_000_000)
+        self.eventually(lambda: self.json("stat", "-p", pid)["now"], lambda now: now["leased"])
+        script = os.environ["LIBRARY"] + "-gdb.py"
+        self.assertRegex(self.gdb([f"source {script}", "weft bt hog"], "-p", pid),
+                         r'"hog" \(leased, running on LWP \d+\)\n(#.*\n)*#.* burn ')
 
     def test_leased_threads(self):
         load = self.leased_mixture()

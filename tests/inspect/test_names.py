@@ -55,6 +55,10 @@ class Library(Promises):
         symbols = text_of("nm", "--dynamic", "--defined-only", "--format=just-symbols", LIBRARY)
         self.holds("symbols", re.findall(r"(?m)^weft_\w+", symbols))
 
+    def test_debugger_functions(self):
+        script = Path(f"{LIBRARY}-gdb.py").read_text()
+        self.holds("gdb", re.findall(r'__init__\("(weft_\w+)"\)', script))
+
     def test_probes(self):
         notes = text_of("readelf", "--notes", LIBRARY)
         self.holds("probes", re.findall(r"Provider: weft\s+Name: (\w+)", notes))
@@ -92,6 +96,8 @@ class Commands(Promises):
         load = self.start("deadlock", 1)
         self.holds("dump --json", keys(self.settled_dump(load)))
         self.holds("stat --json", keys(self.json("stat", "-p", load.pid, "10ms", 1)))
+        self.holds("why --json", keys(self.json("why", "-p", self.incident("traps", 0).pid,
+                                                "--measure", "20ms")))
         native = self.start("crowd", 1, native=True)
         self.holds("advise --json", keys(self.json("advise", "-p", native.pid, 0.1)))
 

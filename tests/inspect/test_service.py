@@ -4,15 +4,10 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import unittest
 from pathlib import Path
 
-from harness import INCIDENTS, UNPRIVILEGED, Case, main, weft
-
-# PR_SET_MDWE, under which nothing can be patched.
-DENY_PATCHING = [sys.executable, "-c", "import ctypes, os, sys;"
-                 "ctypes.CDLL(None).prctl(65, 1, 0, 0, 0); os.execv(sys.argv[1], sys.argv[1:])"]
+from harness import DENY_PATCHING, INCIDENTS, UNPRIVILEGED, Case, main, weft
 
 
 def samples(text, metric):
@@ -121,6 +116,11 @@ class KernelThreads(Case):
         self.assertEqual([samples(text, name) for name in ("active", "fallback", "multiplexing")],
                          [[0], [1], [0]])
 
+    def test_a_program_that_the_settings_leave_out_is_not_under_weft(self):
+        load = self.incident("names", 0, WEFT_EXCEPT="incidents")
+        self.refused(1, "not under weft", "stat", "-p", load.pid)
+        self.refused(1, "WEFT_EXCEPT leaves it out", "why", "-p", load.pid)
+
     def test_stat_names_the_reason_and_the_call(self):
         self.keep_threads_virtual()
         load = self.incident("holders", 20)
@@ -136,6 +136,12 @@ class KernelThreads(Case):
         few = self.incident("holders", 2)
         self.assertTrue(self.json("stat", "-p", few.pid)["multiplexing"])
         self.assertNotIn("most threads", self.output("stat", "-p", few.pid))
+
+    def test_a_promotion_that_will_end_has_its_call_too(self):
+        self.keep_threads_virtual()
+        report = self.json("stat", "--no-descendants", "-p", self.incident("parents", 10).pid)
+        self.assertEqual([(h["threads"], h["kind"], h["reason"], h["call"])
+                          for h in report["holders"]], [(10, "promoted", "process", "clone")])
 
     def test_an_heir_has_the_call_that_it_inherits_from(self):
         self.keep_threads_virtual()

@@ -118,7 +118,7 @@ class Dump(Case):
         for name in "reader", "runner", "ticker":
             self.assertIn(name, functions(dump["stacks"][threads[name]["stack"]]["frames"]))
         self.assertRegex(self.output("dump", "-p", load.pid),
-                         r'"reader" leased, syscall for .*: read fd \d+\n')
+                         r'"reader" leased, syscall for .*: read fd \d+ on "pipe:\[\d+\]"\n')
 
     def test_a_deadlock_of_leased_threads_is_named(self):
         load = self.start("deadlock", 1, WEFT_POLICY="kernel")
@@ -175,9 +175,9 @@ class Refusals(Case):
     def test_wrong_processes(self):
         native = self.start("crowd", 1, native=True)
         thread = next(t for t in os.listdir(f"/proc/{native.pid}/task") if int(t) != native.pid)
-        for tool in ("stat", "set", "dump", "top"):
+        for tool in ("stat", "set", "dump", "top", "why"):
             self.refused(1, "not under weft", tool, "-p", native.pid)
-        for tool in ("stat", "set", "dump", "top", "advise"):
+        for tool in ("stat", "set", "dump", "top", "why", "advise"):
             self.refused(1, "No such process", tool, "-p", 2**22 + 1)
             self.refused(1, "is a thread", tool, "-p", thread)
             self.refused(2, "Give -p PID", tool)
@@ -188,7 +188,7 @@ class Refusals(Case):
 
     def test_it_takes_the_right_to_ptrace(self):
         load = self.start("undumpable", 0, prefix=UNPRIVILEGED)
-        for words in ["stat"], ["dump"], ["top"], ["set", "--policy=kernel"]:
+        for words in ["stat"], ["dump"], ["top"], ["why"], ["set", "--policy=kernel"]:
             self.refused(1, "CAP_SYS_PTRACE", *words, "-p", load.pid, prefix=UNPRIVILEGED)
 
     def test_a_description_is_not_trusted(self):
@@ -201,10 +201,10 @@ class Refusals(Case):
 
 
 class Top(Case):
-    def open(self, load):
+    def open(self, pid):
         folder = self.enterContext(tempfile.TemporaryDirectory())
         self.tmux = ["tmux", "-u", "-f", os.devnull, "-S", f"{folder}/socket"]
-        command = shlex.join([WEFT, "top", "-p", str(load.pid), "0.1"])
+        command = shlex.join(["env", "LC_ALL=C.UTF-8", WEFT, "top", "-p", str(pid), "0.1"])
         self.terminal("new-session", "-d", "-x100", "-y24", f"{command}; echo status=$?; cat")
         self.addCleanup(self.terminal, "kill-server")
 
@@ -217,7 +217,7 @@ class Top(Case):
 
     def test_the_busiest_thread_leads_until_the_order_changes(self):
         load = self.start("spin", 1_000_000)
-        self.open(load)
+        self.open(load.pid)
         self.expect(r"2 threads, 1 running(.|\n)*WAITS FOR\n *\d+ hog +running +[1-9]")
         self.terminal("send-keys", "i")
         self.expect(rf"WAITS FOR\n *{load.pid} load +parked .* read fd 0")
@@ -227,7 +227,7 @@ class Top(Case):
         self.expect("status=0")
 
     def test_leased_threads_are_marked_and_hold_no_carrier(self):
-        self.open(self.leased_mixture())
+        self.open(self.leased_mixture().pid)
         self.expect(r"4 threads, 1 running, 0 ready, "
                     r"(2 parked, 1|1 parked, 2) in leased calls\n"
                     r"(.*\n)*policy: +kernel +leased: 4, so far policy=4\n\n"
@@ -235,9 +235,20 @@ class Top(Case):
                     r".*\n *\d+ runner +running +[1-9].* yes\n(.*\n)*"
                     r" *\d+ reader +syscall +0.0 .* yes +read fd \d+\n")
 
+    def test_columns_are_straight_whatever_the_width_of_a_name(self):
+        self.open(self.incident("names", 0).pid)
+        for name, width in ("日本語の糸", 10), ("e\u0301te\u0301", 3), ("plain", 5):
+            self.expect(rf"\d {name} {{{16 - width}}}parked ")
+
+    @unittest.skipUnless(os.geteuid() == 0, "needs root")
+    def test_a_carrier_has_its_load_in_another_pid_namespace(self):
+        self.keep_threads_virtual()
+        self.open(self.contained("spin", 1_000_000))
+        self.expect(r"promoted: 0\n(.*\n)* +[01] +\d+ +\d+ +[1-9][\d.]+ +0 +\d+\n")
+
     def test_names_stay_text_and_the_end_is_reported(self):
         load = self.start("crowd", 2000)
-        self.open(load)
+        self.open(load.pid)
         self.expect(r'2001 threads(.|\n)*a"b\\\?\?\[2J;')
         load.kill()
         self.expect(r"has exited.*\nstatus=1")
@@ -263,6 +274,21 @@ class Advise(Case):
         for name, amount in (("spin", 1_000_000), ("crowd", 10), ("alone", 0)):
             load = self.start(name, amount, native=True)
             self.assertIn("Would weft help? no.", self.output("advise", "-p", load.pid, 0.3))
+
+    def test_no_to_one_whose_threads_would_keep_their_kernel_threads(self):
+        load = self.incident("lockers", 16, native=True, folder=self.scratch())
+        advice = self.json("advise", "-p", load.pid, 1)
+        self.assertEqual(advice["verdict"], "no", advice)
+        self.assertGreater(advice["waits"]["kernel"], 0.9)
+
+    @unittest.skipUnless(os.geteuid() == 0, "needs root")
+    def test_it_says_when_it_may_not_see_the_waits(self):
+        other_user = ["setpriv", "--reuid=65534", "--inh-caps=+dac_read_search",
+                      "--ambient-caps=+dac_read_search"]
+        may_trace = ["setpriv", "--bounding-set=-all,+sys_ptrace", "--inh-caps=-all"]
+        load = self.incident("requests", 0, native=True, prefix=other_user)
+        self.assertRegex(self.output("advise", "-p", load.pid, 1, prefix=may_trace),
+                         r"help\? maybe\. .*root, or its own user")
 
     def test_the_mean_wait_is_the_nap(self):
         load = self.start("naps", 100_000, native=True)

@@ -5,6 +5,7 @@
 
 struct dumped_thread {
 	struct thread_view view;
+	GArray *files;			 /* see files_awaited() */
 	struct dumped_thread *waits_for; /* the owner of its mutex, or the thread that it joins */
 	bool joins;
 	unsigned walk;

@@ -1,12 +1,14 @@
 /* dump.c - `weft dump`: every thread's stack, with equal stacks grouped, and deadlocks. */
 #include <sys/ptrace.h>
+#include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 
 #include "commands.h"
 #include "deadlock.h"
+#include "process/files.h"
 
-enum { MOST_ATTEMPTS = 100 };
+enum { MOST_ATTEMPTS = 100, RED_ZONE_BYTES = 128, MOST_BYTES_COPIED = 8 * MIB };
 
 struct group {
 	GPtrArray *frames, *threads;
@@ -16,64 +18,93 @@ struct dump {
 	struct target *target;
 	struct snapshot *snapshot;
 	struct unwinder *unwinder;
+	struct file_names file_names;
 	GPtrArray *threads, *groups, *deadlocks;
 	GHashTable *group_by_frames;
 };
 
-static GPtrArray *unwind_registers(struct dump *dump, const uint64_t registers[REGISTER_COUNT])
+static struct stack stack_at(const uint64_t registers[REGISTER_COUNT])
 {
-	struct stack stack = { 0 };
+	struct stack stack = { .reads_on = true };
 
 	memcpy(stack.registers, registers, sizeof(stack.registers));
-	return unwind(dump->unwinder, &stack);
+	return stack;
 }
 
-static bool is_in_runtime(const struct frame *frame)
+/* A thread's stack ends at its TLS, and the main thread's where its mapping does. */
+static struct stack copy_stack(pid_t pid, const uint64_t registers[REGISTER_COUNT], uint64_t tls)
 {
-	return g_str_has_prefix(frame->module, "libweft.so");
+	struct stack stack = stack_at(registers);
+	uint64_t start = ALIGN_DOWN(registers[RSP], 8) - RED_ZONE_BYTES;
+	size_t size = MIN(tls - start, MOST_BYTES_COPIED);
+	struct iovec here = { g_malloc(size), size }, there = { (void *)start, size };
+	ssize_t copied = process_vm_readv(pid, &here, 1, &there, 1, 0);
+
+	stack.copy = here.iov_base;
+	stack.copy_start = start;
+	stack.copy_size = MAX(copied, 0);
+	return stack;
 }
 
-/* The thread is on a carrier that is stopped with these registers. */
-static GPtrArray *unwind_stopped(struct dump *dump, struct thread_view *t,
-				 const struct user_regs_struct *r)
+/* What is kept of a carrier's stop. Unwinding comes afterwards, since libdw may ask a server. */
+struct halt {
+	struct stack live, saved; /* each has a copy only if it may be needed */
+};
+
+static void record_halt(const struct target *target, const struct thread_view *t,
+			const struct user_regs_struct *r, struct halt *halt)
 {
 	const uint64_t live[REGISTER_COUNT] = { r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi,
 						r->rbp, r->rsp, r->r8,	r->r9,	r->r10, r->r11,
 						r->r12, r->r13, r->r14, r->r15, r->rip };
 
-	if (t->activity == RUNNING) {
-		GPtrArray *frames = unwind_registers(dump, live);
-
-		/* On its way out, the runtime has no caller, but the saved registers still hold. */
-		if (frames->len > 1 || !is_in_runtime(frames->pdata[0]))
-			return frames;
-		g_ptr_array_unref(frames);
-	}
-	return unwind_registers(dump, t->registers);
+	if (t->activity == RUNNING)
+		halt->live = copy_stack(target->pid, live, r->fs_base);
+	if (t->activity != RUNNING ||
+	    (r->rip >= target->runtime_start && r->rip < target->runtime_end))
+		halt->saved = copy_stack(target->pid, t->registers, r->fs_base);
 }
 
-/* Stops a carrier for as long as it takes to unwind. NULL if that fails, or the thread has gone. */
-static GPtrArray *unwind_on_carrier(struct dump *dump, struct thread_view *t)
+/* Stops the thread's carrier for as long as it takes to copy its stack. */
+static struct halt halt_carrier(struct dump *dump, struct thread_view *t)
 {
 	pid_t tid = t->carrier->tid;
 	struct user_regs_struct r;
-	GPtrArray *frames = NULL;
+	struct halt halt = { 0 };
 	siginfo_t stop = { 0 };
 
-	/* The id comes from the target's memory, so it must be shown to be one of its threads. */
-	if (tgkill(dump->target->pid, tid, 0) || ptrace(PTRACE_SEIZE, tid, NULL, NULL))
-		return NULL;
+	/* The id comes from the target's memory, so it must be shown to be one of its threads.
+	 * Another user's may not be signalled, but the kernel looks for it first. */
+	if ((tgkill(dump->target->pid, tid, 0) && errno != EPERM) ||
+	    ptrace(PTRACE_SEIZE, tid, NULL, NULL))
+		return halt;
 	/* Taking the report of a stop would lose its signal, should this process be killed now. */
 	if (!ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) &&
 	    !waitid(P_PID, tid, &stop, WEXITED | WSTOPPED | WNOWAIT | __WALL) &&
 	    !ptrace(PTRACE_GETREGS, tid, NULL, &r) &&
 	    thread_refresh(dump->target, dump->snapshot, t) && t->carrier && t->carrier->tid == tid)
-		frames = unwind_stopped(dump, t, &r);
+		record_halt(dump->target, t, &r, &halt);
 	/* If a signal stopped it first, the signal goes on its way. */
 	long signal = stop.si_code == CLD_TRAPPED && stop.si_status < NSIG ? stop.si_status : 0;
 
 	if (ptrace(PTRACE_DETACH, tid, NULL, signal))
 		waitpid(tid, NULL, __WALL | WNOHANG); /* it has ended */
+	return halt;
+}
+
+/* NULL if the carrier cannot be stopped, or the thread has gone. */
+static GPtrArray *unwind_on_carrier(struct dump *dump, struct thread_view *t)
+{
+	struct halt halt = halt_carrier(dump, t);
+	GPtrArray *frames = halt.live.copy ? unwind(dump->unwinder, &halt.live) : NULL;
+
+	/* On its way out, the runtime has no caller, but the saved registers still hold. */
+	if (halt.saved.copy && (!frames || frames->len == 1)) {
+		g_clear_pointer(&frames, g_ptr_array_unref);
+		frames = unwind(dump->unwinder, &halt.saved);
+	}
+	g_free((void *)halt.live.copy);
+	g_free((void *)halt.saved.copy);
 	return frames;
 }
 
@@ -84,7 +115,8 @@ static GPtrArray *unwind_saved(struct dump *dump, const struct thread_view *t)
 	bool in_call = t->activity == IN_SYSCALL;
 	/* A thread that repeats a call has the same registers each time, but not in between. */
 	uint64_t events = in_call ? carrier_events(dump->target, t->carrier) : 0;
-	GPtrArray *frames = unwind_registers(dump, t->registers);
+	struct stack stack = stack_at(t->registers);
+	GPtrArray *frames = unwind(dump->unwinder, &stack);
 	bool whole = !in_call ?
 			     thread_is_unchanged(dump->target, t) :
 			     thread_refresh(dump->target, dump->snapshot, &after) &&
@@ -114,6 +146,17 @@ static GPtrArray *capture(struct dump *dump, struct thread_view *t)
 	return g_ptr_array_new();
 }
 
+/* A kernel thread that has the thread's table of descriptors. The first may have ended. */
+static pid_t kthread_for(const struct dump *dump, const struct thread_view *t)
+{
+	const GArray *all = dump->snapshot->carriers;
+
+	for (unsigned i = 0; t->own_kthread && i < all->len; i++)
+		if (g_array_index(all, struct carrier_view, i).address == t->own_kthread)
+			return g_array_index(all, struct carrier_view, i).tid;
+	return all->len ? g_array_index(all, struct carrier_view, 0).tid : dump->target->pid;
+}
+
 static void add_thread(const struct thread_view *view, void *data)
 {
 	struct dump *dump = data;
@@ -134,6 +177,7 @@ static void add_thread(const struct thread_view *view, void *data)
 		g_ptr_array_add(dump->groups, group);
 	}
 	t->view = latest;
+	t->files = files_awaited(&dump->file_names, kthread_for(dump, &latest), &latest);
 	g_ptr_array_add(group->threads, t);
 	g_ptr_array_add(dump->threads, t);
 }
@@ -159,12 +203,20 @@ static void print_thread(const struct dump *dump, const struct dumped_thread *t)
 {
 	struct label wait = wait_of(dump, t);
 
-	printf("  %d \"%s\" %s%s for %s%s%s\n", t->view.id, name_text(t->view.name).text,
+	printf("  %d \"%s\" %s%s for %s%s%s", t->view.id, name_text(t->view.name).text,
 	       t->view.promoted ? "promoted, " :
 	       t->view.leased	? "leased, " :
 				  "",
 	       activity_name(t->view.activity), duration_text((double)t->view.for_ns).text,
 	       *wait.text ? ": " : "", wait.text);
+	for (unsigned i = 0, shown = 0; t->files && i < t->files->len; i++) {
+		const char *name = g_array_index(t->files, struct awaited_file, i).name;
+		g_autofree char *safe = name ? printable(name) : NULL;
+
+		if (safe)
+			printf("%s \"%s\"", shown++ ? "," : " on", safe);
+	}
+	putchar('\n');
 }
 
 static void print_text(const struct dump *dump)
@@ -192,18 +244,33 @@ static void print_text(const struct dump *dump)
 	}
 }
 
+static json_t *files_json(const GArray *files)
+{
+	json_t *array = json_array();
+
+	for (unsigned i = 0; files && i < files->len; i++) {
+		const struct awaited_file *file = &g_array_index(files, struct awaited_file, i);
+
+		json_array_append_new(
+			array, json_pack("{so so}", "fd",
+					 file->fd < 0 ? json_null() : json_integer(file->fd),
+					 "name", file->name ? text_json(file->name) : json_null()));
+	}
+	return array;
+}
+
 static json_t *thread_json(const struct dump *dump, const struct dumped_thread *t, unsigned stack)
 {
 	const struct thread_view *v = &t->view;
 	const char *reason = layout_reason(&dump->target->layout, v->reason);
 
-	return json_pack("{si so ss ss? ss so so so sb sb si}", "id", v->id, "name",
-			 name_json(v->name), "state", activity_name(v->activity), "reason",
-			 v->carrier ? NULL : reason, "wait", wait_of(dump, t).text,
-			 "waits_for_thread",
-			 t->waits_for ? json_integer(t->waits_for->view.id) : json_null(), "for_ns",
-			 count_json(v->for_ns), "cpu_ns", count_json(v->cpu_ns), "promoted",
-			 v->promoted, "leased", v->leased, "stack", stack);
+	return json_pack(
+		"{si so ss ss? ss so so so sb sb si so}", "id", v->id, "name", name_json(v->name),
+		"state", activity_name(v->activity), "reason", v->carrier ? NULL : reason, "wait",
+		wait_of(dump, t).text, "waits_for_thread",
+		t->waits_for ? json_integer(t->waits_for->view.id) : json_null(), "for_ns",
+		count_json(v->for_ns), "cpu_ns", count_json(v->cpu_ns), "promoted", v->promoted,
+		"leased", v->leased, "stack", stack, "files", files_json(t->files));
 }
 
 static json_t *deadlocks_json(const struct dump *dump)
@@ -283,6 +350,7 @@ int dump_main(int argc, char **argv)
 	struct dump dump = {
 		.target = target_open(arguments.pid),
 		.unwinder = unwinder_new(arguments.pid),
+		.file_names.pid = arguments.pid,
 		.threads = g_ptr_array_new(),
 		.groups = g_ptr_array_new(),
 		.group_by_frames = g_hash_table_new(frames_hash, frames_equal),
@@ -291,9 +359,15 @@ int dump_main(int argc, char **argv)
 	dump.snapshot = snapshot_take(dump.target);
 	if (!dump.snapshot || !target_visit_threads(dump.target, dump.snapshot, add_thread, &dump))
 		target_lost(dump.target);
+	if (dump.snapshot->fallback)
+		die("process %d has no virtual threads: %s", arguments.pid,
+		    dump.snapshot->fallback);
 	if (!dump.snapshot->active)
 		die("weft is loaded in process %d, but runs no virtual threads there",
 		    arguments.pid);
+	if (dump.file_names.was_denied)
+		error(0, 0,
+		      "files have no names: that takes the process's user, or CAP_DAC_READ_SEARCH");
 	dump.deadlocks = deadlocks_find(dump.target, dump.threads);
 	g_ptr_array_sort(dump.groups, compare_groups);
 	if (arguments.json)

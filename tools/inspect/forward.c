@@ -58,7 +58,9 @@ int forward(int argc, char **argv)
 }
 
 COMMAND(advise, "say whether weft would help a running process", forward);
+COMMAND(core, "make the virtual threads of a core file ordinary ones", forward);
 COMMAND(dump, "print every thread's stack, and name deadlocks", forward);
+COMMAND(why, "say whether weft is helping a running process", forward);
 COMMAND(set, "change the policy of a running process", forward);
 COMMAND(stat, "print a service's counters and scheduling latency", forward);
 COMMAND(top, "watch carriers and threads live", forward);

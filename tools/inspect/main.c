@@ -16,11 +16,13 @@ int trace_main(int argc G_GNUC_UNUSED, char **argv G_GNUC_UNUSED)
 
 static const struct command commands[] = {
 	{ .name = "weft advise", .main = advise_main },
+	{ .name = "weft core", .main = core_main },
 	{ .name = "weft dump", .main = dump_main },
 	{ .name = "weft set", .main = set_main },
 	{ .name = "weft stat", .main = stat_main },
 	{ .name = "weft top", .main = top_main },
 	{ .name = "weft trace", .main = trace_main },
+	{ .name = "weft why", .main = why_main },
 	{ .name = "weft nodes", .main = nodes_main },
 	{ .name = "weft trial", .main = trial_main },
 };

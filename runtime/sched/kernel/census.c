@@ -29,7 +29,7 @@ static const char *reason_name(enum counter reason)
 static struct cause cause_of(struct kthread *k)
 {
 	if (LOAD(&k->lease.thread, acquire))
-		return cause_of_call(NULL, k->lease.reason);
+		return (struct cause){ .reason = k->lease.reason, .call = k->lease.call };
 	bool is_promoted = LOAD(&k->role, relaxed) == KTHREAD_PROMOTED && LOAD(&k->tid, relaxed) &&
 			   !LOAD(&k->promotion.ended, relaxed);
 

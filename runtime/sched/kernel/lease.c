@@ -18,6 +18,7 @@ static void run_leased(struct kthread *self)
 static void sign(struct kthread *k, struct thread *t, enum counter reason)
 {
 	k->lease.reason = reason;
+	k->lease.call = CAUSE_NO_CALL;
 	k->lease.is_for_speed = reason >= COUNT_LEASED_COMPUTES && reason < COUNT_LEASES_ENDED;
 	k->lease.began_at = 0;
 	k->lease.tied = k->lease.was_pinned = false;
@@ -94,6 +95,7 @@ bool lease_try_pin(struct thread *self, enum counter reason)
 		FETCH(add, &k->tenant.pins, 1, relaxed);
 	if (is_leased && !k->lease.was_pinned) {
 		k->lease.reason = k->lease.is_for_speed ? k->lease.reason : reason;
+		k->lease.call = k->lease.is_for_speed ? CAUSE_NO_CALL : self->call;
 		count(reason);
 	}
 	if (is_leased) {

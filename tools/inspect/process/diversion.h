@@ -3,8 +3,7 @@
  * stand for do, and see the same registers. */
 #pragma once
 
-#include <stdint.h>
-#include <sys/types.h>
+#include "process/reader.h"
 
 /* The address of the instruction that the one at `address` stands for; mostly that same address. */
-uint64_t diversion_origin(pid_t pid, uint64_t address);
+uint64_t diversion_origin(struct reader memory, uint64_t address);

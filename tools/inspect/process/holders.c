@@ -33,7 +33,7 @@ const char *holders_reason(const struct layout *layout, const struct holders *so
 
 bool holders_are_leased(const struct layout *layout, const struct holders *some)
 {
-	return !strcmp(counter_of(layout, some)->group, "leases");
+	return strcmp(counter_of(layout, some)->group, "promotions") != 0;
 }
 
 char *holders_text(const struct layout *layout, const struct holders *some)

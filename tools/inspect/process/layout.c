@@ -5,7 +5,7 @@
 #include "base/cause.h"
 #include "base/histogram.h"
 
-enum { WORD = sizeof(uint64_t) };
+enum { WORD = sizeof(uint64_t), MAX_CHUNKS = 1 << 16 };
 
 const char *const policy_words[] = { "auto", "virtual", "kernel", NULL };
 
@@ -94,6 +94,7 @@ static void parse_kthread(struct layout *layout, GHashTable *entries)
 	FIELD(kthread, stack, size - WORD);
 	FIELD(kthread, cause, size - sizeof(struct cause));
 	FIELD(kthread, lease_reason, size - 1);
+	FIELD(kthread, lease_call, size - sizeof(uint16_t));
 	FIELD(kthread, dismissed, size - 1);
 	FIELD(kthread, stacks_below, UINT32_MAX);
 	FIELD(carrier, index, UINT32_MAX);
@@ -205,6 +206,7 @@ static char *parse(struct layout *layout, const struct description_entry *entrie
 		.chunk_count_at = value_of(named, "address.chunk_count", UINT64_MAX),
 		.chunks_at = value_of(named, "address.chunks", UINT64_MAX),
 		.decline_reason_at = value_of(named, "address.decline_reason", UINT64_MAX),
+		.excluded_at = value_of(named, "address.excluded", UINT64_MAX),
 		.departure_at = value_of(named, "address.departure", UINT64_MAX),
 		.departure_for_good = value_of(named, "departure.for_good", UINT32_MAX),
 	};
@@ -285,6 +287,34 @@ void layout_read_file(struct layout *layout, int fd)
 
 	if (wrong)
 		die("%s", wrong);
+}
+
+bool layout_visit_threads(const struct layout *layout, struct reader memory,
+			  void (*visit)(const struct thread_record *record, void *data), void *data)
+{
+	uint64_t chunks = reader_peek(memory, layout->chunk_count_at, 4),
+		 size = layout->thread.size;
+	char *records = g_malloc(layout->chunk_threads * size);
+
+	for (uint64_t i = 0; chunks <= MAX_CHUNKS && i < chunks; i++) {
+		uint64_t chunk =
+			reader_peek(memory, layout->chunks_at + i * layout->chunk_stride, 8);
+
+		if (!reader_read(memory, chunk, records, layout->chunk_threads * size))
+			continue;
+		for (uint64_t k = 0; k < layout->chunk_threads; k++) {
+			struct thread_record record = { chunk + k * size,
+							i * layout->chunk_threads + k,
+							records + k * size };
+			pid_t id;
+
+			memcpy(&id, record.bytes + layout->thread.id, sizeof(id));
+			if (id)
+				visit(&record, data);
+		}
+	}
+	g_free(records);
+	return chunks <= MAX_CHUNKS;
 }
 
 const char *layout_reason(const struct layout *layout, unsigned reason)

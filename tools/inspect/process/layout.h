@@ -23,7 +23,8 @@ struct counter_place {
 struct layout {
 	uint64_t active_at, first_kthread_at, chunk_count_at, chunks_at;
 	uint64_t chunk_stride, chunk_threads, state_parked, role_carrier, role_promoted, role_pool;
-	uint64_t entry_interrupted, decline_reason_at, departure_at, departure_for_good;
+	uint64_t entry_interrupted, decline_reason_at, excluded_at, departure_at,
+		departure_for_good;
 	struct {
 		uint64_t size, id, name, state, call, entry, kthread, own_kthread, cpu_ticks;
 		uint64_t clear_id_at, left_at, reason, fs_base, registers[REGISTER_COUNT];
@@ -32,7 +33,7 @@ struct layout {
 	struct {
 		uint64_t size, next, tid, role, current, program, switches, stack, stacks_below,
 			carrier, node, switched_at;
-		uint64_t cause, lease_reason, dismissed;
+		uint64_t cause, lease_reason, lease_call, dismissed;
 	} kthread;
 	struct {
 		uint64_t at, records, size, buckets, total_ns;
@@ -62,6 +63,16 @@ uint64_t layout_find(struct reader memory, uint64_t start, uint64_t end);
 char *layout_read(struct layout *layout, struct reader memory, uint64_t address);
 /* From the library's file, where the addresses mean nothing. Dies where that would complain. */
 void layout_read_file(struct layout *layout, int fd);
+struct thread_record {
+	uint64_t address;
+	uint32_t place; /* threads are visited in this order */
+	const char *bytes;
+};
+
+/* Visits the live threads. False if their table is damaged. */
+bool layout_visit_threads(const struct layout *layout, struct reader memory,
+			  void (*visit)(const struct thread_record *record, void *data),
+			  void *data);
 const char *layout_reason(const struct layout *layout, unsigned reason);
 /* A switch is counted under the reason for which the incoming thread had left. */
 bool layout_can_resume_from(const struct layout *layout, unsigned reason);

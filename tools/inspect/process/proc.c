@@ -163,6 +163,23 @@ bool kernel_thread_read(pid_t pid, pid_t tid, struct kernel_thread *into)
 	return true;
 }
 
+GHashTable *kernel_threads_read(pid_t pid)
+{
+	g_autofree char *folder = g_strdup_printf("/proc/%d/task", pid);
+	g_autoptr(GArray) ids = list_ids(folder);
+	GHashTable *threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+
+	for (unsigned i = 0; i < ids->len; i++) {
+		pid_t tid = g_array_index(ids, pid_t, i);
+		struct kernel_thread thread;
+
+		if (kernel_thread_read(pid, tid, &thread))
+			g_hash_table_insert(threads, GINT_TO_POINTER(tid),
+					    g_memdup2(&thread, sizeof(thread)));
+	}
+	return threads;
+}
+
 uint64_t kernel_thread_cpu_ns(pid_t pid, pid_t tid)
 {
 	g_autofree char *times = read_task_file(pid, tid, "schedstat");

@@ -38,6 +38,8 @@ GArray *list_ids(const char *folder);
 /* A numbered field of /proc/PID/task/TID/stat from the fourth on, or -1. */
 long kernel_thread_field(pid_t pid, pid_t tid, unsigned field);
 bool kernel_thread_read(pid_t pid, pid_t tid, struct kernel_thread *into);
+/* From each id to its struct kernel_thread. */
+GHashTable *kernel_threads_read(pid_t pid);
 /* 0 if it has gone. */
 uint64_t kernel_thread_cpu_ns(pid_t pid, pid_t tid);
 unsigned kernel_thread_count(pid_t pid);

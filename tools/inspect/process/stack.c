@@ -8,6 +8,8 @@
 
 char *demangle(const char *name, char *buffer, size_t *size, int *status) __asm__("__cxa_demangle");
 
+enum { MOST_FRAMES_WALKED = 1 << 20 };
+
 struct unwinder {
 	Dwfl *modules;
 	pid_t pid;
@@ -21,12 +23,34 @@ struct unwinder {
 	char page[PAGE_BYTES];
 };
 
+static const char deleted_mark[] = " (deleted)";
+
+/* A way to a file that has been deleted or replaced since it was mapped at `base`. Any file but the
+ * program's own takes CAP_CHECKPOINT_RESTORE. */
+static char *path_of_deleted(pid_t pid, const char *name, uint64_t base)
+{
+	g_autofree char *program = g_strdup_printf("/proc/%d/exe", pid);
+	g_autofree char *program_name = g_file_read_link(program, NULL);
+
+	if (!g_strcmp0(program_name, name))
+		return g_steal_pointer(&program);
+	g_autofree char *maps = process_file(pid, "maps");
+
+	for (char *rest = maps, *line; (line = strsep(&rest, "\n"));)
+		if (g_ascii_strtoull(line, &line, 16) == base && *line == '-')
+			return g_strdup_printf("/proc/%d/map_files/%lx-%lx", pid, base,
+					       g_ascii_strtoull(line + 1, NULL, 16));
+	return g_strdup("");
+}
+
 /* Prefers the file as the process sees it, which may be in another mount namespace. */
 static int find_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
 		     char **path, Elf **elf)
 {
 	const struct unwinder *unwinder = *data;
-	g_autofree char *inside = g_strdup_printf("/proc/%d/root%s", unwinder->pid, name);
+	g_autofree char *inside = g_str_has_suffix(name, deleted_mark) ?
+					  path_of_deleted(unwinder->pid, name, base) :
+					  g_strdup_printf("/proc/%d/root%s", unwinder->pid, name);
 	int fd = g_file_test(inside, G_FILE_TEST_IS_REGULAR) ?
 			 open(inside, O_RDONLY | O_CLOEXEC | O_NONBLOCK) :
 			 -1;
@@ -58,11 +82,12 @@ static bool read_word(Dwfl *modules G_GNUC_UNUSED, Dwarf_Addr address, Dwarf_Wor
 
 	if (address % sizeof(*word))
 		return false;
-	if (stack->copy) {
-		if (offset < stack->copy_size)
-			memcpy(word, (const char *)stack->copy + offset, sizeof(*word));
-		return offset < stack->copy_size;
+	if (offset < stack->copy_size && stack->copy_size - offset >= sizeof(*word)) {
+		memcpy(word, (const char *)stack->copy + offset, sizeof(*word));
+		return true;
 	}
+	if (stack->copy && !stack->reads_on)
+		return false;
 	if (page != unwinder->page_start &&
 	    !process_read(unwinder->pid, page, unwinder->page, PAGE_BYTES))
 		return false;
@@ -178,6 +203,8 @@ static struct frame *name_frame(struct unwinder *unwinder, uint64_t address)
 
 	frame->address = address;
 	frame->module = printable(path && address < end ? basename(path) : UNKNOWN_MODULE);
+	if (g_str_has_suffix(frame->module, deleted_mark))
+		frame->module[strlen(frame->module) - strlen(deleted_mark)] = '\0';
 	if (name && offset < symbol.st_size)
 		frame->function = function_name(name);
 	else
@@ -206,14 +233,37 @@ static int visit_frame(Dwfl_Frame *state, void *data)
 	if (!dwfl_frame_pc(state, &address, &interrupted))
 		return DWARF_CB_ABORT;
 	add_frame(unwinder, address - !interrupted); /* a return address may be past the function */
-	return unwinder->found->len < MAX_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
+	return unwinder->found->len < MOST_FRAMES_WALKED ? DWARF_CB_OK : DWARF_CB_ABORT;
+}
+
+/* Of a runaway recursion the two ends tell the story, so a mark replaces the middle. */
+static void shorten(struct unwinder *unwinder)
+{
+	enum { OUTER_FRAMES = 64, MARK_AT = MAX_FRAMES - OUTER_FRAMES - 1 };
+	GPtrArray *found = unwinder->found;
+	bool is_whole = found->len < MOST_FRAMES_WALKED;
+	unsigned left_out = found->len - MARK_AT - (is_whole ? OUTER_FRAMES : 0);
+	void *key = (void *)(is_whole ? ~(uint64_t)left_out : UINT64_MAX); /* no code lies there */
+
+	if (!g_hash_table_contains(unwinder->frames, key)) {
+		struct frame mark = { .function =
+					      g_strdup_printf("[%u%s frames left out]", left_out,
+							      is_whole ? "" : " or more"),
+				      .module = g_strdup(UNKNOWN_MODULE),
+				      .left_out = left_out };
+
+		g_hash_table_insert(unwinder->frames, key, g_memdup2(&mark, sizeof(mark)));
+	}
+	g_ptr_array_remove_range(found, MARK_AT + 1, left_out - 1);
+	found->pdata[MARK_AT] = g_hash_table_lookup(unwinder->frames, key);
 }
 
 static uint64_t origin_of(struct unwinder *unwinder, uint64_t address)
 {
 	if (!g_hash_table_contains(unwinder->origins, (void *)address))
-		g_hash_table_insert(unwinder->origins, (void *)address,
-				    (void *)diversion_origin(unwinder->pid, address));
+		g_hash_table_insert(
+			unwinder->origins, (void *)address,
+			(void *)diversion_origin(process_reader(unwinder->pid), address));
 	return (uint64_t)g_hash_table_lookup(unwinder->origins, (void *)address);
 }
 
@@ -229,19 +279,24 @@ GPtrArray *unwind(struct unwinder *unwinder, const struct stack *stack)
 	dwfl_getthread_frames(unwinder->modules, unwinder->pid, visit_frame, unwinder);
 	if (!unwinder->found->len)
 		add_frame(unwinder, stack->registers[RIP]);
+	if (unwinder->found->len > MAX_FRAMES)
+		shorten(unwinder);
 	return unwinder->found;
 }
 
 void frames_print(const GPtrArray *frames)
 {
-	for (unsigned i = 0; i < frames->len; i++) {
+	for (unsigned i = 0, depth = 0; i < frames->len; i++) {
 		const struct frame *frame = frames->pdata[i];
 
-		if (g_str_has_prefix(frame->function, frame->module) &&
-		    frame->function[strlen(frame->module)] == '+')
-			printf("    #%-2u %s\n", i, frame->function);
+		if (frame->left_out)
+			printf("    %s\n", frame->function);
+		else if (g_str_has_prefix(frame->function, frame->module) &&
+			 frame->function[strlen(frame->module)] == '+')
+			printf("    #%-2u %s\n", depth, frame->function);
 		else
-			printf("    #%-2u %s (%s)\n", i, frame->function, frame->module);
+			printf("    #%-2u %s (%s)\n", depth, frame->function, frame->module);
+		depth += frame->left_out ?: 1;
 	}
 }
 

@@ -4,7 +4,7 @@
 
 #include "process/layout.h"
 
-enum { MAX_FRAMES = 256 };
+enum { MAX_FRAMES = 1024 };
 #define UNKNOWN_MODULE "[unknown]"
 
 struct stack {
@@ -12,6 +12,7 @@ struct stack {
 	/* A copy of the stack from `copy_start` up. Without one, the process's memory is read. */
 	const void *copy;
 	uint64_t copy_start, copy_size;
+	bool reads_on; /* in the process's memory, where the copy ends */
 };
 
 /* Lives as long as its unwinder. The text is safe to print. */
@@ -19,13 +20,14 @@ struct frame {
 	uint64_t address;
 	char *function; /* or, if it has no symbol, "MODULE+0xOFFSET" */
 	char *module;
+	unsigned left_out; /* if it is the mark for so many frames */
 };
 
 struct unwinder;
 
 struct unwinder *unwinder_new(pid_t pid);
 void unwinder_free(struct unwinder *unwinder);
-/* Returns the frames, innermost first. */
+/* Returns the frames, innermost first. Beyond MAX_FRAMES, a mark replaces those in the middle. */
 GPtrArray *unwind(struct unwinder *unwinder, const struct stack *stack);
 
 void frames_print(const GPtrArray *frames);

@@ -6,7 +6,7 @@
 
 #include "arch/instructions.h"
 
-enum { MAX_KTHREADS = 1 << 18, MAX_CHUNKS = 1 << 16 };
+enum { MAX_KTHREADS = 1 << 18 };
 
 static uint64_t field(const char *record, uint64_t offset, size_t size)
 {
@@ -86,6 +86,11 @@ static bool read_description(struct target *target, GError **failure)
 	    (!complaint && target->layout.active_at < target->runtime_start))
 		return REFUSE(failure, TARGET_WITHOUT_WEFT, "process %d is not under weft",
 			      target->pid);
+	if (!complaint && peek(target, target->layout.excluded_at, 1))
+		return REFUSE(
+			failure, TARGET_WITHOUT_WEFT,
+			"process %d is not under weft: WEFT_ONLY or WEFT_EXCEPT leaves it out",
+			target->pid);
 	return !complaint ||
 	       REFUSE(failure, TARGET_UNREADABLE, "process %d: %s", target->pid, complaint);
 }
@@ -136,9 +141,13 @@ bool target_is_active(const struct target *target)
 
 bool process_is_multiplexed(pid_t pid)
 {
-	if (!process_has_runtime(pid))
+	g_autoptr(GError) failure = NULL;
+	struct target *target = target_try_open(pid, &failure);
+
+	if (!target && failure->code == TARGET_UNREADABLE)
+		die("%s", failure->message);
+	if (!target)
 		return false;
-	struct target *target = target_open(pid);
 	bool active = target_is_active(target);
 
 	target_close(target);
@@ -257,10 +266,10 @@ static uint64_t cpu_of_run(const struct target *target, const struct snapshot *s
 	return (double)now > before ? now - (uint64_t)before : 0;
 }
 
-static void add_holder(const struct layout *layout, const char *record,
-		       const struct carrier_view *c, struct snapshot *snapshot)
+static void add_holder(const struct layout *layout, const char *record, struct carrier_view *c,
+		       struct snapshot *snapshot)
 {
-	struct cause cause = { .call = CAUSE_NO_CALL,
+	struct cause cause = { .call = field(record, layout->kthread.lease_call, 2),
 			       .reason = field(record, layout->kthread.lease_reason, 1) };
 
 	if (!c->leased) {
@@ -272,8 +281,12 @@ static void add_holder(const struct layout *layout, const char *record,
 		    !cause.reason || field(record, layout->kthread.dismissed, 1))
 			return;
 	}
-	snapshot->leased += c->leased;
-	snapshot->promoted += !c->leased;
+	/* A lease also serves a promotion that is to end, as for a shared lock. */
+	bool is_for_speed = holders_are_leased(layout, &(struct holders){ .cause = cause });
+
+	snapshot->leased += is_for_speed;
+	snapshot->promoted += !is_for_speed;
+	c->cause = cause;
 	holders_add(snapshot->holders, cause);
 }
 
@@ -435,6 +448,8 @@ static void decode_thread(const struct layout *layout, const struct snapshot *sn
 	t->call = field(record, layout->thread.call, 2);
 	t->promoted = field(record, layout->thread.own_kthread, 8);
 	t->leased = field(record, layout->lease.of_thread, 8);
+	t->own_kthread = field(
+		record, t->promoted ? layout->thread.own_kthread : layout->lease.of_thread, 8);
 	t->left_at = field(record, layout->thread.left_at, 8);
 	t->clear_id_at = field(record, layout->thread.clear_id_at, 8);
 	t->cpu_ns = (uint64_t)((double)cpu_ticks * snapshot->ns_per_tick);
@@ -458,38 +473,36 @@ static void decode_thread(const struct layout *layout, const struct snapshot *sn
 		t->cpu_ns += t->for_ns;
 }
 
+struct walk {
+	const struct layout *layout;
+	const struct snapshot *snapshot;
+	thread_visitor *visit;
+	void *data;
+};
+
+static void visit_record(const struct thread_record *record, void *data)
+{
+	const struct walk *walk = data;
+	struct thread_view thread = {
+		.address = record->address,
+		.place = record->place,
+		.id = (pid_t)field(record->bytes, walk->layout->thread.id, 4),
+	};
+
+	decode_thread(walk->layout, walk->snapshot, record->bytes,
+		      g_hash_table_lookup(walk->snapshot->running, (void *)thread.address),
+		      &thread);
+	walk->visit(&thread, walk->data);
+}
+
 bool target_visit_threads(struct target *target, const struct snapshot *snapshot,
 			  thread_visitor *visit, void *data)
 {
-	const struct layout *layout = &target->layout;
-	uint64_t chunks = snapshot->active ? peek(target, layout->chunk_count_at, 4) : 0;
-	size_t bytes = layout->chunk_threads * layout->thread.size;
-	char *records = g_malloc(bytes);
+	struct walk walk = { &target->layout, snapshot, visit, data };
 
-	if (chunks > MAX_CHUNKS)
+	if (snapshot->active && !layout_visit_threads(&target->layout, process_reader(target->pid),
+						      visit_record, &walk))
 		die("the table of threads in process %d is damaged", target->pid);
-	for (uint64_t i = 0; i < chunks; i++) {
-		uint64_t chunk = peek(target, layout->chunks_at + i * layout->chunk_stride, 8);
-
-		if (!process_read(target->pid, chunk, records, bytes))
-			continue;
-		for (size_t at = 0; at < bytes; at += layout->thread.size) {
-			struct thread_view thread = {
-				.address = chunk + at,
-				.place = i * layout->chunk_threads + at / layout->thread.size,
-				.id = (pid_t)field(records + at, layout->thread.id, 4),
-			};
-
-			if (!thread.id)
-				continue;
-			decode_thread(
-				layout, snapshot, records + at,
-				g_hash_table_lookup(snapshot->running, (void *)thread.address),
-				&thread);
-			visit(&thread, data);
-		}
-	}
-	g_free(records);
 	return target_is_there(target);
 }
 

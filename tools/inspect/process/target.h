@@ -26,6 +26,7 @@ struct carrier_view {
 	uint64_t cpu_ns;     /* of that one */
 	bool holds_carrier, runs_program, leased;
 	uint32_t index, queued;
+	struct cause cause; /* if a thread holds it */
 };
 
 /* Everything but the threads. */
@@ -57,6 +58,7 @@ struct thread_view {
 	enum thread_activity activity;
 	unsigned reason, call;
 	bool promoted, leased;
+	uint64_t own_kthread; /* the address of its record, in either case */
 	uint64_t left_at, clear_id_at;
 	uint64_t cpu_ns, for_ns;	    /* the time since it last took or left a carrier */
 	const struct carrier_view *carrier; /* NULL unless it is on one */

@@ -1,6 +1,7 @@
 /* top.c - `weft top`. A second thread takes the surveys, so that keys answer however long one
  * takes; this one only picks out the rows that fit the screen. */
 #include <curses.h>
+#include <wchar.h>
 
 #include "commands.h"
 #include "top/survey.h"
@@ -116,7 +117,13 @@ __attribute__((format(printf, 3, 4))) static void line(int y, attr_t style, cons
 	g_autofree char *text = g_strdup_vprintf(format, values);
 
 	va_end(values);
-	if (mvinsstr(y, 0, text) != ERR && style)
+	if (move(y, 0) == ERR)
+		return;
+	/* What passes the edge lands on the next line, which is not drawn yet. */
+	addstr(text);
+	if (getcury(stdscr) > y && move(y + 1, 0) != ERR)
+		clrtobot();
+	if (style)
 		mvchgat(y, 0, -1, style, 0, NULL);
 }
 
@@ -182,6 +189,26 @@ static int draw_carriers(const struct survey *survey, int y)
 	return y + 1;
 }
 
+/* A name that fills its column. What the terminal has no width for becomes '?'. */
+static char *name_cell(const char name[NAME_BYTES])
+{
+	enum { COLUMNS = NAME_BYTES - 1 };
+	struct label safe = name_text(name);
+	GString *cell = g_string_new(NULL);
+	bool is_utf8 = g_get_charset(NULL);
+	int used = 0;
+
+	for (const char *at = safe.text; *at && used < COLUMNS; at = g_utf8_next_char(at)) {
+		gunichar c = g_utf8_get_char(at);
+		int width = is_utf8 || c < 0x80 ? wcwidth((wchar_t)c) : -1;
+
+		g_string_append_unichar(cell, width < 0 ? '?' : c);
+		used += width < 0 ? 1 : width;
+	}
+	g_string_append_printf(cell, "%*s", MAX(COLUMNS - used, 0), "");
+	return g_string_free(cell, false);
+}
+
 static void draw_threads(struct top *top, int y)
 {
 	int room = MAX(LINES - y - 2, 1);
@@ -194,10 +221,9 @@ static void draw_threads(struct top *top, int y)
 	     "TIME", "FOR", "LEASE", "WAITS FOR");
 	for (unsigned i = top->scroll; i < rows->len; i++) {
 		const struct thread_row *t = rows->pdata[i];
-		struct label name = name_text(t->name);
-		int width = 15 + (int)(strlen(name.text) - g_utf8_strlen(name.text, -1));
+		g_autofree char *name = name_cell(t->name);
 
-		line(y++, 0, "%9d %-*s %-7s %6.1f %7s %7s %-5s %s", t->id, width, name.text,
+		line(y++, 0, "%9d %s %-7s %6.1f %7s %7s %-5s %s", t->id, name,
 		     activity_name(t->activity), 100 * MIN(t->cpu_share, 1.0),
 		     duration_text((double)t->cpu_ns).text, duration_text((double)t->for_ns).text,
 		     t->leased ? "yes" : "-",
