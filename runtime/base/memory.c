@@ -27,13 +27,20 @@ static PER_ACTIVATION struct {
 
 /* Well below where the kernel puts the program's mappings. The runtime maps at any moment, and must
  * not take a range that the program has just unmapped in order to map it again. */
+#define SPAN (256 * 1024 * MIB)
+#define TOP (ALIGN_DOWN((uintptr_t)classes, MIB) - SPAN)
+
 static uintptr_t choose_address(size_t size)
 {
-	const uintptr_t span = 256 * 1024 * MIB, top = ALIGN_DOWN((uintptr_t)classes, MIB) - span;
 	static _Atomic uintptr_t used;
 
 	size = ALIGN_UP(size, PAGE_BYTES);
-	return top - FETCH(add, &used, size, relaxed) % span - size;
+	return TOP - FETCH(add, &used, size, relaxed) % SPAN - size;
+}
+
+bool pages_seem_own(uintptr_t start, uintptr_t end)
+{
+	return start >= TOP - SPAN && end <= TOP;
 }
 
 void *pages_map_lasting(size_t size)
@@ -125,6 +132,14 @@ void pages_zero(char *start, size_t size)
 		head = whole = 0; /* it is locked */
 	memset(start, 0, head);
 	memset(start + head + whole, 0, size - head - whole);
+}
+
+void pages_unlock_tables(void)
+{
+	extern char first[] __asm__("__bss_start") __attribute__((visibility("hidden")));
+	extern char last[] __asm__("_end") __attribute__((visibility("hidden")));
+
+	sys(SYS_munlock, first, last - first);
 }
 
 void pages_release(void *start, size_t size)

@@ -10,6 +10,8 @@ void pages_unmap(void *pages, size_t size);
 /* Likewise for pages that a forked child keeps. These take no lock. */
 void *pages_map_lasting(size_t size);
 void pages_unmap_lasting(void *pages, size_t size);
+/* Does the range lie where those two map? The program seldom gets that far. */
+bool pages_seem_own(uintptr_t start, uintptr_t end);
 /* Around a fork, inside every other lock. */
 void pages_begin_copy(void);
 void pages_end_copy(void);
@@ -17,6 +19,8 @@ void pages_end_copy(void);
 void pages_unmap_all(void);
 /* Zeroes a range of .bss without touching most of it. */
 void pages_zero(char *start, size_t size);
+/* Takes .bss, which is mostly unused, out of the locked memory. */
+void pages_unlock_tables(void);
 /* Gives the whole pages of a range back to the kernel; they read as zero afterwards. */
 void pages_release(void *start, size_t size);
 

@@ -282,6 +282,8 @@ void machine_read_rules(struct machine_rules *rules, const char *root)
 	rules->stock_processes = read_number(root, "proc/sys/kernel/threads-max", &value, NULL) ?
 					 value / 2 :
 					 RLIM_INFINITY;
+	rules->most_mappings =
+		read_number(root, "proc/sys/vm/max_map_count", &value, NULL) ? value : 0;
 	rules->root_is_real = root_is_real(root);
 	rules->strict_overcommit =
 		read_number(root, "proc/sys/vm/overcommit_memory", &value, NULL) &&

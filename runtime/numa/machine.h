@@ -36,6 +36,7 @@ void machine_node_cpus(const struct machine *machine, unsigned node, struct cpu_
 struct machine_rules {
 	unsigned pids_max;	  /* the tightest of the process's cgroups; 0 if there is none */
 	uint64_t stock_processes; /* RLIMIT_NPROC as the kernel sets it */
+	uint64_t most_mappings;	  /* 0 if it cannot be read */
 	bool root_is_real;	  /* so it is above RLIMIT_NPROC */
 	bool strict_overcommit;
 };

@@ -7,7 +7,7 @@
 #include "base/sys.h"
 #include "numa/topology.h"
 
-enum { ADVICE_GUARD_INSTALL = 102, ADVICE_GUARD_REMOVE, MOST_SEPARATE_STACKS = 4096 };
+enum { USUAL_MOST_MAPPINGS = 65530 };
 
 #define REGION_FLAGS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK)
 
@@ -18,7 +18,7 @@ static PER_ACTIVATION struct {
 	_Atomic uint32_t version; /* odd while `sorted` changes */
 	_Atomic uint32_t count;
 	uint32_t records_used; /* the rest of `stack_regions` is untouched */
-	_Atomic uint32_t separate_stacks;
+	_Atomic uint32_t separate_stacks, most_separate_stacks;
 	_Atomic uint32_t with_gaps; /* regions that have abandoned slots */
 	_Atomic uint16_t sorted[MOST_REGIONS];
 } table CACHE_ALIGNED;
@@ -179,8 +179,21 @@ static uintptr_t reserve(size_t slot_size, uint32_t *count)
 	return 0;
 }
 
+/* A stack takes two mappings, and a quarter of them is left to the program. Where there may be
+ * millions, they would cost too much. */
+void regions_set_most_mappings(uint64_t most)
+{
+	most = MIN(most ? most : USUAL_MOST_MAPPINGS, USUAL_MOST_MAPPINGS);
+	STORE(&table.most_separate_stacks, most * 3 / 4 / 2, relaxed);
+}
+
 struct stack_region *region_create(unsigned node, size_t slot_size, uint32_t count)
 {
+	long left = (long)LOAD(&table.most_separate_stacks, relaxed) -
+		    LOAD(&table.separate_stacks, relaxed);
+
+	if (left > 0)
+		count = MIN(count, left);
 	uintptr_t start = reserve(slot_size, &count);
 
 	if (!start)
@@ -193,8 +206,7 @@ struct stack_region *region_create(unsigned node, size_t slot_size, uint32_t cou
 		.slots = memory_alloc(count * sizeof(struct stack_slot)),
 		.node = node,
 		.count = count,
-		.dense = LOAD(&table.separate_stacks, relaxed) >= MOST_SEPARATE_STACKS &&
-			 !sys(SYS_madvise, start, 0, ADVICE_GUARD_INSTALL),
+		.dense = left <= 0 && !sys(SYS_madvise, start, 0, ADVICE_GUARD_INSTALL),
 	};
 
 	/* The kernel may have chosen the gap that another region's abandoned slots left. */

@@ -1,16 +1,20 @@
 /* region.h - one mapping of the stack arena, cut into equal slots, and the table that finds
  * it by address without a lock.
  *
- * The first regions give each stack a mapping of its own, as glibc does, so /proc/PID/maps and
- * debuggers see nothing new. Later ones are one mapping with guard markers in it (Linux 6.13),
- * which vm.max_map_count does not limit. */
+ * While vm.max_map_count has room, each stack is a mapping of its own, as with glibc, so
+ * /proc/PID/maps and gcore see nothing new. Later regions are one mapping with guard markers in it
+ * (Linux 6.13). */
 #pragma once
 
 #include "base/list.h"
 
 enum { MOST_REGIONS = 2048, MOST_REGION_SLOTS = 8192 };
+/* Newer than the oldest supported kernel headers. */
+enum { ADVICE_GUARD_INSTALL = 102, ADVICE_GUARD_REMOVE };
 
 enum slot_state { SLOT_COLD, SLOT_MAPPED, SLOT_OWNED, SLOT_WARM, SLOT_TRIMMING, SLOT_ABANDONED };
+/* Of a guard marker that glibc has asked for, on the lowest page. */
+enum slot_marker { MARKER_NONE, MARKER_LEFT_OVER, MARKER_WANTED };
 
 struct stack_slot {
 	struct link link; /* among its pool's cold or warm slots */
@@ -18,7 +22,8 @@ struct stack_slot {
 	uint16_t control_bytes; /* from its thread's TLS pointer to the top */
 	_Atomic uint8_t state;
 	_Atomic bool altered;
-	uint8_t node;  /* where its pages are */
+	uint8_t node : 6; /* where its pages are */
+	uint8_t marker : 2;
 	uint8_t epoch; /* when it became warm */
 };
 
@@ -48,6 +53,8 @@ static inline bool slot_is_in_use(const struct stack_slot *slot)
 	return state == SLOT_MAPPED || state == SLOT_OWNED;
 }
 
+/* vm.max_map_count, or 0 if that is not known. */
+void regions_set_most_mappings(uint64_t most);
 /* Maps up to `count` cold slots. NULL if that fails, or if the process locks its memory. */
 struct stack_region *region_create(unsigned node, size_t slot_size, uint32_t count);
 /* Every slot is cold or abandoned. */

@@ -2,10 +2,13 @@
 
 #include "base/clock.h"
 #include "base/lock.h"
+#include "base/sys.h"
 #include "numa/machine.h"
 #include "stack/region.h"
 
 enum { POOLS_PER_NODE = 16, FEWEST_REGION_SLOTS = 4, MOST_TRIMMED_AT_ONCE = 256 };
+
+_Static_assert(MAX_NODES <= 64, "a slot has six bits for its node");
 
 #define LARGEST_STACK (1024 * MIB)
 /* A stack goes back to the kernel when it has been idle for a whole epoch. */
@@ -95,6 +98,7 @@ static void make_cold_locked(struct stack_region *region, struct stack_slot *slo
 	STORE(&slot->altered, false, relaxed);
 	STORE(&slot->state, SLOT_COLD, relaxed);
 	slot->control_bytes = 0;
+	slot->marker = MARKER_NONE;
 	slot->node = region->node;
 	list_append(&pool_of(region)->cold, &slot->link);
 	region->cold_count++;
@@ -194,6 +198,7 @@ uintptr_t stack_take(unsigned node, size_t size, bool guarded)
 		return 0;
 	uintptr_t base = stack_base(slot);
 
+	slot->marker = MIN(slot->marker, MARKER_LEFT_OVER);
 	if (likely(!LOAD(&slot->altered, relaxed))) {
 		if (likely(slot->control_bytes)) {
 			memset((char *)base + size - slot->control_bytes, 0, slot->control_bytes);
@@ -237,6 +242,21 @@ long stack_set_guard(struct stack_slot *slot, size_t size)
 	return region_guard(region_of(slot), stack_base(slot), size);
 }
 
+static void drop_marker(struct stack_slot *slot)
+{
+	sys(SYS_madvise, stack_base(slot), PAGE_BYTES, ADVICE_GUARD_REMOVE);
+	slot->marker = MARKER_NONE;
+}
+
+bool stack_set_marker(struct stack_slot *slot)
+{
+	if (LOAD(&slot->state, relaxed) != SLOT_MAPPED ||
+	    (!slot->marker && sys(SYS_madvise, stack_base(slot), PAGE_BYTES, ADVICE_GUARD_INSTALL)))
+		return false;
+	slot->marker = MARKER_WANTED;
+	return true;
+}
+
 /* NULL also for a thread whose stack the program has carved out of another thread's. */
 static struct stack_slot *slot_of_thread(uintptr_t tls)
 {
@@ -248,6 +268,8 @@ static struct stack_slot *slot_of_thread(uintptr_t tls)
 
 	if (LOAD(&slot->state, relaxed) == SLOT_MAPPED) {
 		STORE(&slot->state, SLOT_OWNED, relaxed);
+		if (unlikely(slot->marker == MARKER_LEFT_OVER))
+			drop_marker(slot);
 		slot->control_bytes = control_bytes;
 		if (slot->control_bytes != control_bytes)
 			STORE(&slot->altered, true, relaxed);
@@ -395,6 +417,11 @@ void stacks_flush(void)
 	lock(&trim.lock);
 	trim_regions(&index, &at, NEVER);
 	unlock(&trim.lock);
+}
+
+void stacks_set_most_mappings(uint64_t most)
+{
+	regions_set_most_mappings(most);
 }
 
 void stacks_set_closed(bool closing)

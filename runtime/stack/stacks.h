@@ -20,6 +20,9 @@ size_t stack_size(const struct stack_slot *slot);
 bool stack_awaits_guard(const struct stack_slot *slot);
 /* Makes the guard of such a stack `size` bytes long. */
 long stack_set_guard(struct stack_slot *slot, size_t size);
+/* From 2.42 on, glibc takes a stack with no guard and then asks for a marker on its lowest page.
+ * That stays for the next thread. False if the request is for the kernel. */
+bool stack_set_marker(struct stack_slot *slot);
 /* stacks_trim() then has work to do. */
 void stack_give(struct stack_slot *slot);
 
@@ -35,6 +38,8 @@ void stacks_alter(uintptr_t start, size_t size, bool opens);
 int64_t stacks_trim(int64_t now);
 /* Gives back all that is not in use, at once. */
 void stacks_flush(void);
+/* vm.max_map_count, or 0 if that is not known. Before the first stack is taken. */
+void stacks_set_most_mappings(uint64_t most);
 /* A closed arena serves no stack, and keeps not even the addresses of those that it gets back. */
 void stacks_set_closed(bool closed);
 /* When the activation ends: unmaps the idle stacks. The rest are plain mappings of glibc's. */

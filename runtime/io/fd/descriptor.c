@@ -17,7 +17,7 @@
 
 #define MEMORY_SPAN (100 * MILLISECOND)
 
-enum { CHUNK_ENTRIES = 1 << 12, CHUNKS = 1 << 13 };
+enum { CHUNK_ENTRIES = 1 << 10, CHUNKS = 1 << 13 };
 enum { KNOWS_TIMEOUT = 1 /* shifted by the direction */, KNOWS_BLOCKING = 4 };
 
 static PER_ACTIVATION_TABLE struct descriptor *_Atomic chunks[CHUNKS];

@@ -129,7 +129,10 @@ static bool locks_new_memory(void)
 void limits_import(void)
 {
 	machine_read_rules(&limits.rules, "");
+	stacks_set_most_mappings(limits.rules.most_mappings);
 	limits.locks_memory = locks_new_memory();
+	if (limits.locks_memory && is_limited(RLIMIT_MEMLOCK))
+		pages_unlock_tables();
 	STORE(&limits.cgroup_review_above, FIRST_CGROUP_REVIEW, relaxed);
 	STORE(&limits.cgroup_reviewed_at, clock_ticks(), relaxed);
 	read_limits();

@@ -23,9 +23,3 @@ long call_brk(struct thread *self)
 	limits_reclaim();
 	return call_directly(self);
 }
-
-long call_mlockall(struct thread *self)
-{
-	limits_note_locking();
-	return call_directly(self);
-}

@@ -71,6 +71,8 @@ long call_mprotect(struct thread *self)
 
 long call_madvise(struct thread *self)
 {
+	if (INT_ARG(self, 2) == ADVICE_GUARD && stack_calls_mark(self))
+		return 0;
 	if (INT_ARG(self, 2) != MADV_DONTNEED)
 		return call_on_range(self);
 	return stack_calls_skip_advice(self) ? 0 : call_changing(self, call_directly);

@@ -98,6 +98,16 @@ bool stack_calls_protect(struct thread *self)
 	return !stack_set_guard(slot, guard) && INT_ARG(self, 2) == (PROT_READ | PROT_WRITE);
 }
 
+bool stack_calls_mark(struct thread *self)
+{
+	struct stack_slot *slot = stack_find(ARG(self, 0));
+
+	if (!slot || stack_base(slot) != (uintptr_t)ARG(self, 0))
+		return false;
+	/* A longer guard covers the marker that is there, and makes the stack an altered one. */
+	return stack_set_marker(slot) && ARG(self, 1) == PAGE_BYTES;
+}
+
 /* An exiting thread gives back the depths of its stack. One that hardly ran has none. */
 bool stack_calls_skip_advice(struct thread *self)
 {

@@ -6,6 +6,7 @@
 
 long stack_calls_map(struct thread *self);
 bool stack_calls_protect(struct thread *self);
+bool stack_calls_mark(struct thread *self);
 bool stack_calls_skip_advice(struct thread *self);
 bool stack_calls_unmap(struct thread *self);
 
