@@ -5,7 +5,8 @@
  * until the thread is switched out.
  *
  * The GS base finds the kernel thread. Unlike the FS base it differs for a child that shares its
- * parent's memory and TLS, and it stays valid when a thread's TLS is unmapped. */
+ * parent's memory and TLS, and it stays valid when a thread's TLS is unmapped. bases.h says how the
+ * program can use it too. */
 #pragma once
 
 #include <ucontext.h>
@@ -22,8 +23,9 @@ struct context {
 	uint64_t rcx, r11; /* meaningful only for ENTRY_INTERRUPTED */
 	uintptr_t tls;
 	_Atomic uint8_t attention; /* non-zero: do not return to the program yet */
+	bool saved_wide;	   /* the vectors are in an XSAVE area, not in xmm */
 	uint8_t entry;
-	bool saved_wide; /* the vectors are in an XSAVE area, not in xmm */
+	bool has_gs_base; /* of its own; only with ENTRY_INTERRUPTED */
 	uint32_t mxcsr;
 	_Alignas(16) uint64_t xmm[32];
 };
@@ -41,6 +43,9 @@ struct cpu {
 	/* Set only while the program's own code runs. Otherwise patched sites go to the kernel. */
 	struct context *_Atomic program;
 	void *stack;
+	uintptr_t mark_from_tls; /* see bases.h, also for the next two */
+	uintptr_t found_gs_base;
+	bool found_other_gs;
 	bool stepping; /* over a syscall of the kernel's own, with dispatch off */
 };
 
@@ -51,11 +56,14 @@ ASSERT_OFFSET(context, ip, CONTEXT_RIP);
 ASSERT_OFFSET(context, flags, CONTEXT_FLAGS);
 ASSERT_OFFSET(context, r15, CONTEXT_R15);
 ASSERT_OFFSET(context, r11, CONTEXT_R11);
+ASSERT_OFFSET(context, tls, CONTEXT_TLS);
+ASSERT_OFFSET(context, has_gs_base, CONTEXT_HAS_GS_BASE);
 ASSERT_OFFSET(context, attention, CONTEXT_ATTENTION);
 ASSERT_OFFSET(context, entry, CONTEXT_ENTRY);
 ASSERT_OFFSET(context, xmm, CONTEXT_XMM);
 ASSERT_OFFSET(cpu, program, CPU_PROGRAM);
 ASSERT_OFFSET(cpu, stack, CPU_STACK);
+ASSERT_OFFSET(cpu, mark_from_tls, CPU_MARK_FROM_TLS);
 _Static_assert(sizeof(struct context) == CONTEXT_BYTES, "CONTEXT_BYTES");
 
 /* Calls upward. The first two return the context to run next. */
@@ -66,6 +74,9 @@ extern struct arch_hooks {
 	void (*dormant_clone)(struct context *caller);
 	/* A private call's function, which gives the thread a kernel thread of its own. */
 	void *promote;
+	/* Where a thread's own GS base is kept. */
+	uintptr_t *(*gs_base_of)(struct context *context);
+	bool (*is_cpu)(uintptr_t address);
 } arch_hooks;
 ASSERT_OFFSET(arch_hooks, dormant_clone, HOOK_DORMANT_CLONE);
 ASSERT_OFFSET(arch_hooks, promote, HOOK_PROMOTE);

@@ -11,7 +11,8 @@ enum { ARCH_SHADOW_STACK_STATUS = 0x5005 };
 
 /* From the linker: the runtime's own code lies between these. */
 extern const char runtime_start[] __asm__("__ehdr_start") __attribute__((visibility("hidden")));
-extern const char runtime_end[] __asm__("__etext") __attribute__((visibility("hidden")));
+extern const char runtime_end[] __asm__("__start_weft_dispatched")
+	__attribute__((visibility("hidden")));
 
 struct arch_hooks arch_hooks;
 PER_ACTIVATION uint32_t arch_active;

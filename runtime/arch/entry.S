@@ -47,14 +47,26 @@
 	mov CONTEXT_R15(\from), %r15
 .endm
 
-/* Only rcx is free here, and the flags are the program's: hence lea and jrcxz. */
+/* Only rcx is free here, and the flags are the program's: hence lea and jrcxz. The loads may fault,
+ * as bases.h explains; the handler then goes on at arch_pass_through. */
 .macro choose_mode entry
 	mov arch_active(%rip), %ecx
 	jrcxz dormant
 	mov %gs:CPU_PROGRAM, %rcx
 	jrcxz to_kernel
-	movb $\entry, CONTEXT_ENTRY(%rcx)
+	mov %gs:CPU_MARK_FROM_TLS, %rcx
+	mov %fs:(%rcx), %rcx
+	lea -BASES_MARK(%rcx), %rcx
+	jrcxz 9f
+	jmp arch_pass_through
+9:	mov %gs:CPU_PROGRAM, %rcx
+	movw $\entry, CONTEXT_ENTRY(%rcx) /* which clears CONTEXT_HAS_GS_BASE */
 .endm
+
+	.section .rodata
+	.balign 8
+mark:
+	.quad BASES_MARK
 
 	.text
 
@@ -70,7 +82,7 @@ dormant:
 	lea -__NR_clone3(%rax), %ecx
 	jrcxz 1f
 to_kernel:
-	jmp pass_through
+	jmp arch_pass_through
 1:	jmp dormant_clone
 
 label arch_entry_narrow
@@ -89,11 +101,15 @@ label arch_entry_end
 	mov %rax, CONTEXT_FLAGS(%rbx)
 	test $UNUSUAL_FLAGS, %eax
 	jnz clear_flags
-1:	mov %rbx, %rdi
+call_hook:
+	mov %rbx, %rdi
 	call *arch_hooks + HOOK_SYSCALL(%rip)
 leave:
 	mov %rax, %r11
 	.cfi_undefined %rip
+	lea mark(%rip), %rax
+	sub CONTEXT_TLS(%r11), %rax
+	mov %rax, %gs:CPU_MARK_FROM_TLS /* before CPU_PROGRAM, which the stub reads first */
 
 /* A signal that finds the runtime in here restarts it at arch_attend: the context is intact. */
 label arch_exit_begin
@@ -116,7 +132,9 @@ label arch_exit_begin
 	jmp *%rcx
 
 	/* iretq needs no free register, and leaves the red zone alone. */
-2:	mov %ss, %eax
+2:	cmpb $0, CONTEXT_HAS_GS_BASE(%r11)
+	jne 4f
+5:	mov %ss, %eax
 	push %rax
 	push CONTEXT_RSP(%r11)
 	push CONTEXT_FLAGS(%r11)
@@ -127,6 +145,16 @@ label arch_exit_begin
 	mov CONTEXT_RCX(%r11), %rcx
 	mov CONTEXT_R11(%r11), %r11
 	iretq
+
+4:	mov %r11, %rbx
+	movq $0, %gs:CPU_PROGRAM
+	jmp fetch_gs_base
+leave_with_gs_base:
+	mov %r11, %gs:CPU_PROGRAM
+	cmpb $0, CONTEXT_ATTENTION(%r11)
+	jne 3f
+	wrgsbase %rax
+	jmp 5b
 
 3:	mov %r11, %rbx
 	movq $0, %gs:CPU_PROGRAM
@@ -143,7 +171,24 @@ label arch_attend
 clear_flags:
 	push $0
 	popfq
-	jmp 1b
+	jmp call_hook
+
+fetch_gs_base:
+	mov %rbx, %rdi
+	call bases_own_gs
+	mov %rbx, %r11
+	jmp leave_with_gs_base
+
+/* A handler sends the program to these like to arch_attend, on the kernel thread's stack. */
+label arch_attend_with_gs_base
+	mov %rbx, %rdi
+	call bases_keep
+	jmp arch_attend
+label arch_call_with_gs_base
+	mov %rbx, %rdi
+	call bases_keep
+label arch_call
+	jmp call_hook
 
 label arch_run_program
 	mov %rdi, %rax
@@ -152,7 +197,8 @@ label arch_run_program
 end arch_entry_wide
 
 /* Uses the site's own instruction if it is still there, as it is wherever a stack may change. */
-function pass_through
+	.section weft_dispatched, "ax", @progbits /* dispatch exempts only what lies before this */
+function arch_pass_through
 	cfi_at_site
 	movzwl -2(%r11), %ecx
 	lea -SYSCALL_BYTES(%rcx), %ecx
@@ -164,6 +210,7 @@ function pass_through
 	.cfi_adjust_cfa_offset 8
 	.cfi_rel_offset %rip, 0
 	syscall
+label arch_passed_through
 	pop %r11
 	.cfi_adjust_cfa_offset -8
 	.cfi_register %rip, %r11
@@ -172,7 +219,9 @@ function pass_through
 	jmp *%r11
 1:	lea -2(%r11), %rcx
 	jmp *%rcx
-end pass_through
+end arch_pass_through
+
+	.text
 
 function dormant_clone
 	cfi_at_site
@@ -197,7 +246,7 @@ function dormant_clone
 	push CONTEXT_FLAGS(%rsp)
 	popfq
 	mov CONTEXT_RSP(%rsp), %rsp
-	jmp pass_through
+	jmp arch_pass_through
 end dormant_clone
 
 function arch_program_syscall

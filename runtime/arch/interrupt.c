@@ -2,6 +2,7 @@
 
 #include <linux/audit.h>
 
+#include "arch/bases.h"
 #include "arch/compat.h"
 #include "arch/patch/patch.h"
 #include "arch/probes.h"
@@ -11,6 +12,8 @@ enum { PROGRAM_FLAGS = 0x50dd5, ALWAYS_SET_FLAGS = 0x202, TRAP_FLAG = 0x100 };
 enum { CODE_SYSCALL_DISPATCH = 2, SYS_URETPROBE = 335, SYS_UPROBE = 336 };
 
 extern const char arch_entry_end[], arch_exit_begin[], arch_exit_end[], arch_attend[];
+extern const char arch_attend_with_gs_base[], arch_call[], arch_call_with_gs_base[];
+extern const char arch_pass_through[], arch_passed_through[];
 extern const char arch_interruptible_begin[], arch_interruptible_end[];
 extern const char arch_user_begin[], arch_user_end[];
 
@@ -48,23 +51,34 @@ static bool is_within(const ucontext_t *interrupted, const void *begin, const vo
 	return ip >= (uintptr_t)begin && ip < (uintptr_t)end;
 }
 
-void arch_interrupt_program(ucontext_t *interrupted)
+/* The handler returns to this label of entry.S, and leaves GS as it is. */
+static void divert(struct context *context, greg_t *registers, const char *label)
 {
 	struct cpu *cpu = cpu_self();
-	struct context *context = LOAD(&cpu->program, relaxed);
+
+	STORE(&cpu->program, NULL, relaxed);
+	cpu->found_other_gs = false;
+	registers[REG_RBX] = (greg_t)context;
+	registers[REG_RSP] = (greg_t)cpu->stack;
+	registers[REG_RIP] = (greg_t)label;
+	registers[REG_EFL] = ALWAYS_SET_FLAGS;
+}
+
+void arch_interrupt_program(ucontext_t *interrupted)
+{
+	struct context *context = LOAD(&cpu_self()->program, relaxed);
 	greg_t *registers = interrupted->uc_mcontext.gregs;
 
 	if (!context)
 		return;
 	if (is_within(interrupted, arch_entry_wide, arch_entry_end))
 		registers[REG_RIP] = registers[REG_R11] - 2;
-	if (!is_within(interrupted, arch_exit_begin, arch_exit_end))
-		context_from_machine(context, &interrupted->uc_mcontext);
-	STORE(&cpu->program, NULL, relaxed);
-	registers[REG_RBX] = (greg_t)context;
-	registers[REG_RSP] = (greg_t)cpu->stack;
-	registers[REG_RIP] = (greg_t)arch_attend;
-	registers[REG_EFL] = ALWAYS_SET_FLAGS;
+	if (is_within(interrupted, arch_exit_begin, arch_exit_end)) {
+		divert(context, registers, arch_attend);
+		return;
+	}
+	context_from_machine(context, &interrupted->uc_mcontext);
+	divert(context, registers, bases_capture(context) ? arch_attend_with_gs_base : arch_attend);
 }
 
 void arch_cut_syscall(ucontext_t *interrupted)
@@ -89,17 +103,36 @@ bool arch_recover_fault(ucontext_t *interrupted)
 	return true;
 }
 
-void arch_handle_trap(ucontext_t *interrupted)
+/* For a thread whose bases the entry stub would not trust. */
+static void enter_from_handler(struct context *context, ucontext_t *interrupted)
 {
 	greg_t *r = interrupted->uc_mcontext.gregs;
 
-	if (!LOAD(&cpu_self()->program, relaxed)) {
+	if (r[REG_RIP] == (greg_t)arch_passed_through) {
+		r[REG_RIP] = r[REG_RCX] = *(greg_t *)r[REG_RSP];
+		r[REG_RSP] += RED_ZONE + sizeof(greg_t);
+	}
+	context_from_machine(context, &interrupted->uc_mcontext);
+	divert(context, r, bases_capture(context) ? arch_call_with_gs_base : arch_call);
+}
+
+void arch_handle_trap(ucontext_t *interrupted)
+{
+	struct context *context = LOAD(&cpu_self()->program, relaxed);
+	greg_t *r = interrupted->uc_mcontext.gregs;
+
+	if (!context) {
 		/* The runtime called the vDSO, which fell back on the kernel. With this clock
 		 * source it always will, and a trap is fatal while SIGSYS is blocked or ignored. */
 		if (r[REG_RAX] == SYS_clock_gettime && (clockid_t)r[REG_RDI] == CLOCK_MONOTONIC)
 			clock_function = clock_by_syscall;
 		r[REG_RAX] = sys(r[REG_RAX], r[REG_RDI], r[REG_RSI], r[REG_RDX], r[REG_R10],
 				 r[REG_R8], r[REG_R9]);
+		return;
+	}
+	if (cpu_self()->found_other_gs || context->tls != tls_read() ||
+	    r[REG_RIP] == (greg_t)arch_passed_through) {
+		enter_from_handler(context, interrupted);
 		return;
 	}
 	uintptr_t tls = tls_read();
@@ -137,6 +170,11 @@ bool arch_intercept(const siginfo_t *info, ucontext_t *interrupted)
 	if (unlikely(cpu_self()->stepping)) {
 		end_step(registers);
 		return info->si_signo == SIGTRAP && info->si_code == TRAP_TRACE;
+	}
+	if ((info->si_signo == SIGSEGV || info->si_signo == SIGBUS) && info->si_code > 0 &&
+	    is_within(interrupted, arch_entry_wide, arch_entry_end)) {
+		registers[REG_RIP] = (greg_t)arch_pass_through;
+		return true;
 	}
 	if (info->si_signo != SIGSYS || info->si_code != CODE_SYSCALL_DISPATCH)
 		return false;

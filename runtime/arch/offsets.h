@@ -19,8 +19,10 @@
 #define CONTEXT_R15 120
 #define CONTEXT_RCX 128
 #define CONTEXT_R11 136
+#define CONTEXT_TLS 144
 #define CONTEXT_ATTENTION 152
-#define CONTEXT_ENTRY 153
+#define CONTEXT_ENTRY 154
+#define CONTEXT_HAS_GS_BASE 155
 #define CONTEXT_XMM 160
 #define CONTEXT_BYTES 416
 
@@ -35,6 +37,10 @@
 
 #define CPU_PROGRAM 8
 #define CPU_STACK 16
+#define CPU_MARK_FROM_TLS 24
+
+/* A word of the runtime's holds this, extended by its sign. See bases.h. */
+#define BASES_MARK (-0x3a5c19e7)
 
 /* How a thread came into the runtime, which says how much of its state may be live. */
 #define ENTRY_NARROW 0	    /* a syscall in code that has only SSE registers */

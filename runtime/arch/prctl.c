@@ -2,6 +2,7 @@
 
 #include <asm/prctl.h>
 
+#include "arch/bases.h"
 #include "arch/user.h"
 #include "arch/vectors.h"
 
@@ -23,16 +24,26 @@ bool arch_prctl_is_known(const struct context *caller)
 	}
 }
 
-bool arch_prctl_answer(const struct context *caller, long *result)
+/* The kernel judges the address. */
+static long set_gs_base(struct context *caller)
 {
-	const uintptr_t no_base = 0;
+	struct cpu *cpu = cpu_self();
+	long result = sys_with(SYS_arch_prctl, caller->args);
 
+	cpu_install_visibly(cpu);
+	if (!result)
+		bases_set_own_gs(caller, caller->args[1]);
+	return result;
+}
+
+bool arch_prctl_answer(struct context *caller, long *result)
+{
 	switch ((int)caller->args[0]) {
 	case ARCH_SET_GS:
-		*result = -EPERM;
+		*result = set_gs_base(caller);
 		return true;
 	case ARCH_GET_GS:
-		*result = USER_WRITE(caller->args[1], &no_base);
+		*result = USER_WRITE(caller->args[1], &(uintptr_t){ bases_own_gs(caller) });
 		return true;
 	case SHADOW_STACK_ENABLE: /* the runtime changes stacks */
 		*result = -EOPNOTSUPP;

@@ -6,6 +6,6 @@
 /* False for an option that may set something in the kernel thread, unknown to the runtime. */
 bool arch_prctl_is_known(const struct context *caller);
 /* True, with the result, if the kernel must not get the call. */
-bool arch_prctl_answer(const struct context *caller, long *result);
+bool arch_prctl_answer(struct context *caller, long *result);
 /* After the kernel has granted the call. */
 void arch_prctl_note(struct context *caller);

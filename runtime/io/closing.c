@@ -197,8 +197,12 @@ bool closing_prepare(struct thread *self, int fd)
 	STORE(&c.d->fenced, true, relaxed);
 	if (c.d->waiters.first && LOAD(&c.d->kind, relaxed) != KIND_HIDDEN)
 		await_calls_locked(self, &c);
-	if (LOAD(&c.d->kind, relaxed) != KIND_HIDDEN)
+	if (LOAD(&c.d->kind, relaxed) != KIND_HIDDEN) {
+		/* The kernel keeps a file in the set for as long as anybody has it open. */
+		if (c.d->watched && (c.made_orphan || !descriptor_is_private(c.d)))
+			poller_unwatch_locked(c.d, fd);
 		descriptor_reset_locked(c.d);
+	}
 	descriptor_unlock(c.d);
 	return c.made_orphan;
 }

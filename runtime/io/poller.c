@@ -79,6 +79,14 @@ long poller_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2])
 	return result;
 }
 
+void poller_unwatch_locked(struct descriptor *d, int fd)
+{
+	ASSERT_LOCKED(&d->lock);
+	control(EPOLL_CTL_DEL, fd, 0, 0);
+	d->watched = 0;
+	readiness_announce_locked(d, EVERY_EVENT);
+}
+
 void poller_unwatch(int fd)
 {
 	struct descriptor *d = descriptor_peek(fd);
@@ -86,11 +94,8 @@ void poller_unwatch(int fd)
 	if (!d)
 		return;
 	descriptor_lock(d);
-	if (d->watched) {
-		control(EPOLL_CTL_DEL, fd, 0, 0);
-		d->watched = 0;
-		readiness_announce_locked(d, EVERY_EVENT);
-	}
+	if (d->watched)
+		poller_unwatch_locked(d, fd);
 	descriptor_unlock(d);
 }
 

@@ -21,5 +21,6 @@ long poller_watch_locked(struct descriptor *d, int fd, uint32_t events);
 long poller_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2]);
 /* Stops watching the file, until somebody next waits for it. Those who wait now are woken. */
 void poller_unwatch(int fd);
+void poller_unwatch_locked(struct descriptor *d, int fd);
 /* Counts the times that the kernel has been asked for events. */
 uint64_t poller_round(void);

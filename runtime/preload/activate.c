@@ -10,6 +10,7 @@
 #include "io/poller.h"
 #include "io/ring.h"
 #include "numa/topology.h"
+#include "preload/early_filter.h"
 #include "preload/obstacle.h"
 #include "preload/unit_filter.h"
 #include "sched/cputime.h"
@@ -72,8 +73,27 @@ static void prepare_restorer(void)
 	patch_restorer((uintptr_t)action.restorer);
 }
 
+static uintptr_t *gs_base_of(struct context *context)
+{
+	struct thread_extras *extras = thread_extras(CONTAINER_OF(context, struct thread, context));
+
+	WEFT_CHECK(extras, "there is no memory for a thread's GS base");
+	return &extras->gs_base;
+}
+
+static bool is_kthread(uintptr_t address)
+{
+	struct kthread *k = LOAD(&kthread_records, acquire);
+
+	while (k && (uintptr_t)k != address)
+		k = k->older;
+	return k;
+}
+
 static void connect_layers(void)
 {
+	arch_hooks.gs_base_of = gs_base_of;
+	arch_hooks.is_cpu = is_kthread;
 	arch_hooks.promote = begin_promotion;
 	arch_hooks.syscall = syscall_enter;
 	arch_hooks.attention = sched_attend;
@@ -226,6 +246,8 @@ static long has_timer_on_thread_clock(void *unused __attribute__((unused)))
 
 static void run_leader(void *leader)
 {
+	/* The main thread may run here, and be killed by a seccomp filter. */
+	sys(SYS_set_tid_address, &kthread_self()->tid);
 	import_pending();
 	thread_save_vectors(main_thread);
 	STORE((_Atomic uint32_t *)&arch_active, true, release);
@@ -307,6 +329,11 @@ void activate_at_clone(struct context *caller)
 	    clone_parse(caller, caller->result, &request, read_trusted) ||
 	    !(request.flags & CLONE_THREAD))
 		return;
+	if (early_filter_is_fatal()) { /* no fault of the set-up, so not for --require */
+		early_filter_report();
+		decline_reason = "the program's seccomp filter forbids calls that weft needs";
+		return;
+	}
 	activation.state.mask = sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
 
 	const char *obstacle = unit_filter_obstacle() ?: obstacle_now();

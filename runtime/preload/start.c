@@ -10,6 +10,8 @@
 #include "numa/placement.h"
 #include "preload/activate.h"
 #include "preload/clocks.h"
+#include "preload/early_filter.h"
+#include "preload/libc_symbols.h"
 #include "preload/locks.h"
 #include "preload/obstacle.h"
 #include "preload/sanitizer.h"
@@ -66,7 +68,8 @@ __attribute__((constructor)) static void start(int argc __attribute__((unused)),
 	if (vdso_clock)
 		clock_use_vdso(vdso_clock);
 	clocks_init();
-	patch_hooks = (struct patch_hooks){ arch_entry_narrow, arch_entry_wide };
+	early_filter_init();
+	patch_hooks = (struct patch_hooks){ arch_entry_narrow, arch_entry_wide, NULL };
 	arch_hooks.dormant_clone = activate_at_clone;
 	if (!getauxval(AT_SECURE)) {
 		options_import(environment);
@@ -75,6 +78,7 @@ __attribute__((constructor)) static void start(int argc __attribute__((unused)),
 			return;
 		confine(environment);
 	}
+	patch_hooks.libc_syscall = libc_symbol("syscall");
 	const char *obstacle = sanitizer_is_present() ? "the program is built with a sanitizer" :
 			       locks_init()	      ?:
 							patch_thread_creation();
@@ -87,6 +91,7 @@ __attribute__((constructor)) static void start(int argc __attribute__((unused)),
 
 __attribute__((destructor)) static void finish(void)
 {
-	if (launched && options.stats && !arch_active && !has_declined() && !last_departure)
+	if (launched && options.stats && !arch_active && !has_declined() && !last_departure &&
+	    !early_filter_is_fatal())
 		say("dormant: the process made no thread");
 }

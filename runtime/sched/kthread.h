@@ -234,6 +234,12 @@ static inline bool runs_promoted(void)
 	return LOAD(&kthread_self()->role, relaxed) == KTHREAD_PROMOTED;
 }
 
+/* Can the kernel hold signals that are meant for this kernel thread's thread alone? */
+static inline bool kthread_has_own_signals(struct kthread *k)
+{
+	return LOAD(&k->role, relaxed) == KTHREAD_PROMOTED || LOAD(&k->tid, relaxed) == process_id;
+}
+
 static inline void count(enum counter counter)
 {
 	counters_add(&kthread_self()->counters, counter, 1);

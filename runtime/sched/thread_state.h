@@ -48,6 +48,7 @@ struct thread_extras {
 	uint64_t timer_key; /* tells it from a later thread with its id; see timers.h */
 	struct cpu_watch cpu_watch;
 	uint64_t cpu_reported;
+	uintptr_t gs_base; /* see arch/bases.h */
 	struct rseq_registration rseq;
 	struct {
 		struct usage_counts total, last; /* `last` is the carrier's, at the last look */
@@ -71,6 +72,7 @@ struct promotion {
 	bool is_silent;		   /* its seccomp filter forbids the runtime to wake anybody */
 	_Atomic bool has_priority; /* or may have */
 	int priority;		   /* real-time, when it last waited on a futex */
+	_Atomic uint32_t lends_to; /* see syscall/futex/lending.c */
 	_Atomic bool gets_signals; /* the kernel may signal it, as the owner of a file */
 	_Atomic unsigned stagings; /* see signal_relay.c */
 	_Atomic int relay_wanted;

@@ -64,6 +64,8 @@ static long call_in_fiber(struct thread *self)
 		result = seccomp_after_refusal(self);
 	if (unlikely(result == -EPIPE))
 		signal_note_broken_pipe(self);
+	if (unlikely(result == -EFBIG))
+		result = signal_note_large_file(self);
 	if (self->row->counter == COUNT_CALLS_POOL)
 		return signals_catch_up(result);
 	signals_precede_result(self);
@@ -80,7 +82,10 @@ static OUT_OF_LINE long call_unlisted(struct thread *self)
 		return thread_call_blocking(self, call_unknown);
 	}
 	count(COUNT_CALLS_DIRECT);
-	return catch_up_with_files(call_directly(self));
+	long result = call_directly(self);
+
+	return catch_up_with_files(unlikely(result == -EFBIG) ? signal_note_large_file(self) :
+								result);
 }
 
 static long route(struct thread *self)

@@ -14,9 +14,8 @@ enum {
 	TRAPS_BEFORE_PATCHING_LIBC = 24,
 };
 
-/* Under private names: the program may replace the public ones, or give them PLT addresses. */
+/* Under a private name: the program may replace the public one, or give it a PLT address. */
 extern const char libc_clone[] __asm__("__clone");
-extern const char libc_syscall[] __asm__("syscall");
 
 struct patch_hooks patch_hooks;
 LOCK(patch) patch_lock;
@@ -396,7 +395,7 @@ bool patch_is_libc_wrapper(uintptr_t address)
 
 	return is_in_libc(address) &&
 	       object_function(&libc, address, &function.start, &function.end) &&
-	       function.start != (uintptr_t)libc_syscall;
+	       function.start != (uintptr_t)patch_hooks.libc_syscall;
 }
 
 unsigned patch_report(void (*each)(const struct site_report *, void *), void *data)

@@ -20,6 +20,7 @@ extern LOCK(patch) patch_lock;
  * wide vector register is live. */
 extern struct patch_hooks {
 	void (*narrow)(void), (*wide)(void);
+	const void *libc_syscall; /* its function of that name */
 } patch_hooks;
 
 /* Patches libc's clone and clone3 sites. Returns why that failed, or NULL. */

@@ -35,8 +35,11 @@ static void sign(struct kthread *k, struct thread *t, enum counter reason)
 bool lease_begin(struct kthread *self, struct thread *t, enum counter reason)
 {
 	/* A first holder is wanted back, for its ring. */
-	bool stays = !self->carrier && !self->supply.own_carrier;
-	struct kthread *k = stays ? self : supply_take(self->class, KTHREAD_CARRIER);
+	bool is_main = t == main_thread;
+	bool stays = !is_main && !self->carrier && !self->supply.own_carrier;
+	struct kthread *k = is_main ? promote_leader() :
+			    stays   ? self :
+				      supply_take(self->class, KTHREAD_CARRIER);
 
 	if (!k)
 		return false;
@@ -44,7 +47,7 @@ bool lease_begin(struct kthread *self, struct thread *t, enum counter reason)
 		supply_unpin();
 	k->node = self->node;
 	sign(k, t, reason);
-	if (!stays)
+	if (!stays && !is_main)
 		supply_assign(k, run_leased, t);
 	census_note_holder();
 	return true;

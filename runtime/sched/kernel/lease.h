@@ -1,7 +1,8 @@
 /* lease.h - promotion for speed, which goes both ways. policy.h says when.
  *
  * A leased thread has a kernel thread from the supply to itself. That has no state of the thread's,
- * so the thread can leave it at any switch.
+ * so the thread can leave it at any switch. The main thread has the leader, which is what other
+ * processes look at; that counts as KTHREAD_CARRIER just while it runs the leased thread.
  *
  *   virtual -> leased    at a switch of its own: lease_begin()
  *   leased  -> virtual   likewise, or as it ends: lease_end()

@@ -338,12 +338,22 @@ static void serve_promotion(struct kthread *self)
 	}
 }
 
+static void lend_leader(struct thread *t)
+{
+	lock(&t->lock); /* another thread may be promoting it in place */
+	if (!promotion_of(t))
+		STORE(&leader->role, KTHREAD_CARRIER, seq_cst);
+	unlock(&t->lock);
+}
+
 struct thread *tenant_await(struct kthread *self)
 {
 	struct tenant *tenant = &self->tenant;
 	uint64_t began = clock_ticks();
 	struct thread *t;
 
+	if (self == leader)
+		STORE(&self->role, KTHREAD_PROMOTED, seq_cst);
 	/* Acquire pairs with the release in enqueue(). */
 	while (!(t = EXCHANGE(&tenant->runnable, NULL, acquire))) {
 		/* In this order, since a promotion in place ends the lease afterwards. */
@@ -361,6 +371,8 @@ struct thread *tenant_await(struct kthread *self)
 		if ((t = leased ? leased : thread_find(LOAD(&self->promotion.id, relaxed))))
 			timer_wake_thread(&t->wait.timer);
 	}
+	if (self == leader && lease_of(t))
+		lend_leader(t);
 	if (!tenant->named)
 		kthread_set_name(t->name);
 	tenant->named = true;

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include "arch/bases.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "numa/topology.h"
@@ -220,13 +221,7 @@ struct kthread *kthread_new(enum kthread_role role)
 
 static void settle_in(struct kthread *k)
 {
-	stack_t signal_stack = {
-		.ss_sp = stacks_of(k),
-		.ss_size = SIGNAL_STACK_BYTES,
-	};
-
-	cpu_install_visibly(&k->cpu);
-	sys(SYS_sigaltstack, &signal_stack, NULL);
+	bases_settle(&k->cpu, stacks_of(k), SIGNAL_STACK_BYTES);
 }
 
 void kthread_adopt(struct kthread *k)

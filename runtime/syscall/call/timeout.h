@@ -2,10 +2,12 @@
  * stands for no timeout, and 0 for one of zero. */
 #pragma once
 
+#include <sys/personality.h>
 #include <sys/time.h>
 
 #include "arch/user.h"
 #include "base/clock.h"
+#include "base/sys.h"
 
 /* Returns 0, -EFAULT or -EINVAL. */
 static inline long time_from_user(const struct timespec *address, int64_t *time)
@@ -66,6 +68,18 @@ static inline struct timespec deadline_remaining(int64_t deadline)
 static inline struct timespec deadline_unspent(int64_t deadline)
 {
 	return deadline_remaining(deadline - clock_lag());
+}
+
+/* Set for good once a thread may have the personality under which polls leave their timeouts be. */
+PER_ACTIVATION __attribute__((weak)) _Atomic bool timeouts_may_stick;
+
+static inline bool timeouts_stick(void)
+{
+	if (likely(!LOAD(&timeouts_may_stick, relaxed)))
+		return false;
+	long personality = sys(SYS_personality, UINT32_MAX);
+
+	return personality > 0 && personality & STICKY_TIMEOUTS;
 }
 
 static inline void deadline_report_timespec(struct timespec *address, int64_t deadline)

@@ -1,4 +1,5 @@
 /* descriptors.c - calls that make, copy, change and close descriptors. */
+#include <asm/termbits.h>
 #include <fcntl.h>
 #include <linux/close_range.h>
 #include <linux/userfaultfd.h>
@@ -245,10 +246,19 @@ long call_ioctl(struct thread *self)
 	case TCSBRK:
 	case TCSETSW:
 	case TCSETSF:
+	case TCSETSW2:
+	case TCSETSF2:
+	case TCSETAW:
+	case TCSETAF:
 	case TCSBRKP:
+	case TIOCSBRK:
 		return terminal_is_behind(self, SIGTTOU) ? call_from_behind(self, SIGTTOU) :
 							   call_on_pool(self);
 	case TCSETS:
+	case TCSETS2:
+	case TCSETA:
+	case TIOCSETD:
+	case TIOCCBRK:
 	case TCFLSH:
 	case TCXONC:
 	case TIOCSPGRP:

@@ -67,13 +67,17 @@ bool terminal_is_behind(struct thread *self, int signal)
 	return foreground > 0 && foreground != sys_getpgrp();
 }
 
+/* The handler may block the signal again, and the kernel would then answer as if the thread had. */
 static long call_accepting(struct thread *self, int signal, long number, const long args[6])
 {
 	sigbits mask = sys_sigmask(SIG_UNBLOCK, SIGBIT(signal));
-	long result = thread_syscall(self, number, args);
+	long result = thread_syscall_once(self, number, args);
 
 	sys_sigmask(SIG_SETMASK, mask);
-	return result;
+	if (result != CALL_CUT)
+		return result;
+	signals_route();
+	return thread_interrupted(self) ? -ERESTARTSYS : -ERESTARTNOINTR;
 }
 
 long call_from_behind(struct thread *self, int signal)

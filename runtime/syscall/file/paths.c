@@ -186,8 +186,9 @@ long call_readlink(struct thread *self)
 
 	if (result || !call.path.is_thread_link || (int)call.rest[1] <= 0)
 		return result ? result : thread_syscall(self, self->call, call.args);
-	long length = (long)text_format(target, sizeof(target), "%d/task/%d", process_id,
-					call.path.place.id);
+	long length =
+		(long)text_format(target, sizeof(target), "%d/task/%d", proc_shown_id(process_id),
+				  proc_shown_id(call.path.place.id));
 
 	length = MIN(length, (int)call.rest[1]);
 	return user_copy((void *)call.rest[0], target, length) ? -EFAULT : length;

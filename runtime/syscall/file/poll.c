@@ -403,7 +403,8 @@ long call_poll(struct thread *self)
 		return result;
 	result = await_poll_list(&p, POINTER_ARG(self, 0), ARG(self, 1));
 	if (precise) {
-		deadline_report_timespec(POINTER_ARG(self, 2), p.deadline);
+		if (!timeouts_stick())
+			deadline_report_timespec(POINTER_ARG(self, 2), p.deadline);
 		signal_restore_mask(self);
 	}
 	return result;

@@ -153,10 +153,12 @@ long call_select(struct thread *self)
 		s.polling.count = 0;
 		result = select_below(&s, headroom_table_size());
 	}
+	void *timeout = timeouts_stick() ? NULL : POINTER_ARG(self, 4);
+
 	if (precise)
-		deadline_report_timespec(POINTER_ARG(self, 4), s.polling.deadline);
+		deadline_report_timespec(timeout, s.polling.deadline);
 	else
-		deadline_report_timeval(POINTER_ARG(self, 4), s.polling.deadline);
+		deadline_report_timeval(timeout, s.polling.deadline);
 	signal_restore_mask(self);
 	return result;
 }

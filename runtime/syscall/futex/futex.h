@@ -73,7 +73,7 @@ long futex_wake_and_operate(struct thread *self, bool shared);
 /* futex2.c */
 void futex_release_one_of_many(struct futex_waiter *waiter);
 
-/* futex_pi.c: there are no priorities among virtual threads, so these are fair locks. */
+/* futex_pi.c */
 long futex_lock_pi(struct thread *self, uint32_t *word, bool only_try);
 long futex_unlock_pi(struct thread *self, uint32_t *word);
 long futex_wait_for_requeue(struct thread *self, uint32_t *word);
@@ -84,6 +84,17 @@ long futex_pi_shared(struct thread *self, int command);
 void futex_pi_owner_died(uint32_t *word, pid_t left_in_word);
 /* Once the thread has released its id: likewise for the locks that were not on its robust list. */
 void futex_pi_thread_exits(struct thread *self, pid_t id);
+/* The thread that `self` waits for in the end, through such locks. Itself if there is none. */
+struct thread *futex_last_owner(struct thread *self);
+
+/* lending.c */
+/* For a thread that is in the table. */
+bool lending_is_due(struct thread *self);
+/* A fiber, in place of futex_keep_waiting(). */
+long lending_wait(struct thread *self);
+/* The calling thread has given up a lock, or waits for one: its lenders must look again. It may
+ * lose the CPU here, so hold no lock. */
+void lending_release(void);
 
 /* robust.c */
 void robust_list_release(struct thread *self);

@@ -137,6 +137,24 @@ static bool leads_to(struct thread *self, const uint32_t *word, int most_links)
 	       lock_awaited_by(owner) == next && owner_of(next) != id && owner_of(word) == id;
 }
 
+struct thread *futex_last_owner(struct thread *self)
+{
+	struct thread *last = self, *next;
+	const uint32_t *word;
+
+	for (int links = 0; links < LONGEST_CYCLE && (word = lock_awaited_by(last)) &&
+			    (next = thread_find(owner_of(word))) && next != last;
+	     links++)
+		last = next;
+	return last;
+}
+
+static long keep_waiting(struct thread *self)
+{
+	return unlikely(lending_is_due(self)) ? thread_call_blocking(self, lending_wait) :
+						futex_keep_waiting(self);
+}
+
 long futex_lock_pi(struct thread *self, uint32_t *word, bool only_try)
 {
 	struct futex_claim claim;
@@ -157,8 +175,10 @@ long futex_lock_pi(struct thread *self, uint32_t *word, bool only_try)
 		return result == CONTENDED ? -EAGAIN : result;
 	/* Of two threads that close a cycle at once, one sees the other. */
 	atomic_thread_fence(memory_order_seq_cst);
-	return leads_to(self, word, LONGEST_CYCLE) ? futex_end_wait(self, -EDEADLK) :
-						     futex_keep_waiting(self);
+	if (leads_to(self, word, LONGEST_CYCLE))
+		return futex_end_wait(self, -EDEADLK);
+	lending_release();
+	return keep_waiting(self);
 }
 
 long futex_unlock_pi(struct thread *self, uint32_t *word)
@@ -176,6 +196,7 @@ long futex_unlock_pi(struct thread *self, uint32_t *word)
 	if (result >= 0)
 		result = hand_over(word, 0);
 	futex_unclaim(&claim);
+	lending_release();
 	return result;
 }
 
@@ -187,6 +208,7 @@ void futex_pi_owner_died(uint32_t *word, pid_t left_in_word)
 	if (owner_of(word) == left_in_word)
 		hand_over(word, FUTEX_OWNER_DIED);
 	futex_unclaim(&claim);
+	lending_release();
 }
 
 static bool hand_over_if_left(struct thread *t, void *id)
@@ -214,11 +236,12 @@ long futex_wait_for_requeue(struct thread *self, uint32_t *word)
 		futex_enqueue_if_equal(self, word, FUTEX_BITSET_MATCH_ANY, FUTEX_KIND_TO_REQUEUE);
 
 	futex_unclaim(&claim);
-	return result ? result : futex_keep_waiting(self);
+	return result ? result : keep_waiting(self);
 }
 
 static void move_to_lock(struct futex_waiter *waiter, uint32_t *from, uint32_t *to)
 {
+	struct thread *t = CONTAINER_OF(waiter, struct thread, futex);
 	struct futex_part *parts[2];
 
 	futex_lock_pair(from, to, -1, parts);
@@ -227,6 +250,8 @@ static void move_to_lock(struct futex_waiter *waiter, uint32_t *from, uint32_t *
 	futex_enqueue(parts[1], waiter, to);
 	futex_unlock_pair(parts);
 	tell_owner(to, waiter);
+	if (promotion_of(t)) /* it may have a priority to lend */
+		thread_wake_in_turn(t);
 }
 
 static long requeue_claimed(const struct requeue *request)

@@ -1,4 +1,4 @@
 runtime_sources += files(
-  'futex.c', 'futex2.c', 'futex_pi.c', 'futex_table.c', 'outsiders.c', 'requeue.c', 'rings.c',
+  'futex.c', 'futex2.c', 'futex_pi.c', 'futex_table.c', 'lending.c', 'outsiders.c', 'requeue.c', 'rings.c',
   'robust.c', 'shared_locks.c', 'shared_ranges.c', 'stand_in.c',
 )

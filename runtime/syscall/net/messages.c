@@ -1,6 +1,8 @@
 #include "syscall/net/messages.h"
 
+#include "io/fd/hidden.h"
 #include "io/headroom.h"
+#include "io/poller.h"
 #include "syscall/call/timeout.h"
 #include "syscall/file/io_call.h"
 #include "syscall/net/calls.h"
@@ -45,9 +47,17 @@ static bool visit_descriptors(const struct msghdr *message, void (*visit)(int fd
 	return found;
 }
 
+/* Its traffic is likely to be the receiver's from now on. */
+static void pass_on(int fd)
+{
+	descriptor_shared(fd);
+	if (!descriptor_is_hidden(fd))
+		poller_unwatch(fd);
+}
+
 bool message_share_descriptors(const struct msghdr *message)
 {
-	return visit_descriptors(message, descriptor_shared);
+	return visit_descriptors(message, pass_on);
 }
 
 int message_capacity(const struct msghdr *message)

@@ -42,6 +42,8 @@ struct path {
 /* proc_path.c */
 /* Returns 0, -ENOENT for what the program must not see, or -EBADF. */
 long proc_resolve(struct thread *self, int directory, const char *name, struct path *path);
+/* A thread's id as /proc has it. */
+pid_t proc_shown_id(pid_t id);
 struct place proc_place_of(struct thread *self, int fd);
 void proc_set_place(int fd, struct place place);
 void proc_copy_place(int from, int to);

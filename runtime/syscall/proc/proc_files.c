@@ -87,7 +87,7 @@ static void write_stat(struct output *out, char *real, const struct facts *facts
 
 	while (field > real && field[-1] != ')') /* the name may hold anything */
 		field--;
-	PUT(out, "%d (%s)", facts->id, facts->name);
+	PUT(out, "%d (%s)", proc_shown_id(facts->id), facts->name);
 	field = cut(field, ' ');
 	for (int number = FIELD_STATE; *field; number++, field = next) {
 		next = cut(field, ' ');

@@ -78,7 +78,7 @@ static long list_threads(struct thread *self)
 	if (list.position < 0)
 		return list.position;
 	if (add_entry(&list, AT_DOT, ".", 1) && add_entry(&list, AT_DOTS, "..", 2) &&
-	    add_id(&list, AT_MAIN, process_id))
+	    add_id(&list, AT_MAIN, proc_shown_id(process_id)))
 		thread_search_from(MIN(list.position - AT_FIRST_RECORD, UINT32_MAX),
 				   add_thread_until_full, &list);
 	sys(SYS_lseek, ARG(self, 0), list.position, SEEK_SET);

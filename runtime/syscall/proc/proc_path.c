@@ -7,6 +7,7 @@
 #include "sched/carrier.h"
 #include "sched/kernel/ids.h"
 #include "sched/kernel/promote.h"
+#include "sched/kernel/roster.h"
 #include "syscall/proc/proc.h"
 
 static const struct {
@@ -62,14 +63,66 @@ static int number_in(const char *word)
 	return is_word(word, "") && value <= INT32_MAX ? (int)value : -1;
 }
 
-/* The kernel thread whose directory serves for this thread's, or 0 if there is no such thread. */
-static pid_t stand_in_for(pid_t id)
+/* How /proc numbers the caller. It may belong to an outer PID namespace. */
+struct shown {
+	pid_t process, kthread;
+};
+
+static long read_shown(void *data)
+{
+	struct shown *shown = data;
+	char link[32] = "";
+	const char *at = link;
+	uint64_t process, kthread;
+
+	*shown = (struct shown){ process_id, LOAD(&kthread_self()->tid, relaxed) };
+	sys_readlink("/proc/thread-self", link, sizeof(link) - 1);
+	if (text_number(&at, 10, &process) && (at = text_after(at, "/task/")) &&
+	    text_number(&at, 10, &kthread))
+		*shown = (struct shown){ (pid_t)process, (pid_t)kthread };
+	return 0;
+}
+
+static bool is_outer(struct shown own)
+{
+	return own.process != process_id || own.kthread != LOAD(&kthread_self()->tid, relaxed);
+}
+
+pid_t proc_shown_id(pid_t id)
+{
+	struct shown own = { id, 0 };
+
+	if (id == process_id)
+		read_shown(&own);
+	return own.process;
+}
+
+/* The number of the directory that serves for this thread's, or 0 if there is no such thread. */
+static pid_t stand_in_for(pid_t id, struct shown own)
 {
 	struct thread *t = thread_find(id);
 
 	if (!t || id == process_id)
-		return id == process_id ? id : 0;
-	return thread_stand_in(t);
+		return id == process_id ? own.process : 0;
+	struct shown other = { 0, thread_stand_in(t) };
+	struct kthread *k = is_outer(own) ? kthread_first() : NULL;
+
+	while (k && LOAD(&k->tid, relaxed) != other.kthread)
+		k = k->next;
+	if (k)
+		kthread_run_on(k, read_shown, &other);
+	return other.kthread;
+}
+
+/* The thread that a directory's number stands for, if it is of this process. */
+static pid_t id_shown_as(int number, enum place_kind from, struct shown own)
+{
+	if (number == own.process)
+		return process_id;
+	if (is_outer(own))
+		return number >= FIRST_VIRTUAL_ID ? number : 0;
+	/* glibc uses the kernel's id during a wait for a shared lock. */
+	return from == PLACE_THREADS ? promoted_id_for(number) : number;
 }
 
 static struct place step_by_name(struct place from, const char *word)
@@ -89,22 +142,24 @@ static long step(struct thread *self, struct place *place, const char *word, cha
 	enum { MOST_BYTES = 32 };
 	int number = number_in(word);
 	enum place_kind from = place->kind;
+	bool is_link = from == PLACE_PROC && is_word(word, "thread-self");
+	struct shown own;
 
-	if (from == PLACE_THREADS) /* glibc uses the kernel's id during a wait for a shared lock */
-		number = promoted_id_for(number);
 	*place = step_by_name(*place, word);
 	if (from == PLACE_DESCRIPTORS)
 		return descriptor_is_hidden(number) ? -ENOENT : 0;
-	if (from == PLACE_PROC && is_word(word, "thread-self")) {
-		*place = (struct place){ PLACE_THREAD, LOAD(&self->id, relaxed) };
-		return (long)text_format(replacement, MOST_BYTES, "self/task/%d",
-					 stand_in_for(place->id));
-	}
-	if (from == PLACE_PROC && number == process_id) {
+	if (!is_link && (number < 0 || (from != PLACE_PROC && from != PLACE_THREADS)))
+		return 0;
+	read_shown(&own);
+	pid_t id = is_link ? LOAD(&self->id, relaxed) : id_shown_as(number, from, own);
+	pid_t stand_in = stand_in_for(id, own);
+
+	if (from == PLACE_PROC && id == process_id && !is_link) {
 		*place = (struct place){ PLACE_PROCESS, process_id };
-	} else if ((from == PLACE_PROC || from == PLACE_THREADS) && stand_in_for(number)) {
-		*place = (struct place){ PLACE_THREAD, number };
-		return (long)text_format(replacement, MOST_BYTES, "%d", stand_in_for(number));
+	} else if (stand_in) {
+		*place = (struct place){ PLACE_THREAD, id };
+		return (long)text_format(replacement, MOST_BYTES, "%s%d",
+					 is_link ? "self/task/" : "", stand_in);
 	}
 	return 0;
 }

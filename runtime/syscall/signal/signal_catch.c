@@ -1,5 +1,6 @@
 /* signal_catch.c - the kernel's one handler. It may interrupt the runtime anywhere, so it takes no
  * lock and never waits: it leaves a note, and sends the thread to look. */
+#include "arch/bases.h"
 #include "arch/interrupt.h"
 #include "sched/kernel/keeper.h"
 #include "sched/wait.h"
@@ -45,7 +46,7 @@ static void keep(struct kthread *k, const siginfo_t *info, ucontext_t *interrupt
 	bool directed = signal_is_for_carrier(k, info) && signal_relay_note(k, &kept);
 	/* It came in under the thread's own mask, as in execve. The rest must wait in the kernel.
 	 */
-	bool intruded = k->role == KTHREAD_PROMOTED && !(SIGBIT(kept.signal) & OPEN_SIGNALS);
+	bool intruded = kthread_has_own_signals(k) && !(SIGBIT(kept.signal) & OPEN_SIGNALS);
 
 	if (!directed && !signal_keep_for_process(&kept) && intruded)
 		signal_relay_note(k, &kept);
@@ -78,14 +79,8 @@ static void sort(struct kthread *k, const siginfo_t *info, ucontext_t *interrupt
 	}
 }
 
-void signal_catch(int signal, siginfo_t *info, void *interrupted)
+static void catch_on(struct kthread *k, int signal, siginfo_t *info, ucontext_t *interrupted)
 {
-	struct kthread *k = kthread_self();
-
-	if (!k) {
-		signal_catch_in_sharer(signal, info, interrupted);
-		return;
-	}
 	if (arch_intercept(info, interrupted))
 		return;
 	if (signal == SIGTRAP)
@@ -97,7 +92,7 @@ void signal_catch(int signal, siginfo_t *info, void *interrupted)
 		kthread_answer_kick(k);
 		signal_exec_wait_out(k);
 	}
-	if (k->role == KTHREAD_PROMOTED)
+	if (kthread_has_own_signals(k))
 		signal_relay_collect(k);
 	if (!is_kick)
 		sort(k, info, interrupted);
@@ -111,4 +106,15 @@ void signal_catch(int signal, siginfo_t *info, void *interrupted)
 		arch_cut_syscall(interrupted);
 	if (attention)
 		arch_interrupt_program(interrupted);
+}
+
+void signal_catch(int signal, siginfo_t *info, void *interrupted)
+{
+	bases_reclaim(interrupted);
+	if (!kthread_self()) {
+		signal_catch_in_sharer(signal, info, interrupted);
+		return;
+	}
+	catch_on(kthread_self(), signal, info, interrupted);
+	bases_give_back();
 }

@@ -60,6 +60,26 @@ void signal_note_broken_pipe(struct thread *self)
 	thread_flag(self, ATTENTION_SIGNAL);
 }
 
+/* Likewise. A file system's own limit gives this error too, with no signal, so the call is repeated
+ * under the thread's mask to see. */
+long signal_note_large_file(struct thread *self)
+{
+	struct signal_info info;
+
+	if (!(signal_mask(self) & SIGBIT(SIGXFSZ)) ||
+	    signal_disposition(SIGXFSZ) != DISPOSITION_IGNORE)
+		return -EFBIG;
+	sigbits mask = sys_sigmask(SIG_BLOCK, SIGBIT(SIGXFSZ));
+	long result = thread_syscall_to_end(self->call, self->context.args);
+
+	if (signal_take_from_kernel(SIGXFSZ, &info)) {
+		FETCH(or, &self->signals.caught, SIGBIT(SIGXFSZ), seq_cst);
+		thread_flag(self, ATTENTION_SIGNAL);
+	}
+	sys_sigmask(SIG_SETMASK, mask);
+	return result;
+}
+
 /* Threads that have lately accepted signals which the main thread blocks. Only hints. */
 static PER_ACTIVATION struct thread *_Atomic takers[2] CACHE_ALIGNED;
 

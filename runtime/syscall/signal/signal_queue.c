@@ -401,7 +401,7 @@ static bool may_be_held_for_caller(sigbits bit)
 {
 	struct thread *self = thread_self();
 
-	return runs_promoted() &&
+	return kthread_has_own_signals(kthread_self()) &&
 	       (!self || bit & (signal_mask(self) | LOAD(&self->signals.awaited, relaxed)));
 }
 
@@ -422,7 +422,7 @@ static void route(int signal)
 	/* An alert could cut the thread's call short, which an ignored signal must not do. */
 	if (signal_disposition(signal) == DISPOSITION_IGNORE &&
 	    !(bit & LOAD(&t->signals.awaited, seq_cst)) &&
-	    (signal_take_from_slot(signal, &dropped) || kthread_self()->role == KTHREAD_PROMOTED))
+	    (signal_take_from_slot(signal, &dropped) || kthread_has_own_signals(kthread_self())))
 		return;
 	/* The kernel can carry out a default action, even if the thread is stuck in a call. */
 	if (!may_be_held_for_caller(bit) &&
@@ -463,7 +463,7 @@ void signals_drop_ignored(struct thread *self, sigbits set)
 	if (!set || likely(!(set &= look_at_process())))
 		return;
 	signals_route();
-	if (!runs_promoted())
+	if (!kthread_has_own_signals(kthread_self()))
 		return;
 	/* If the thread blocks a signal, one that was sent to it alone must stay. */
 	sigbits accepted = set & ~OPEN_SIGNALS & ~signal_mask(self);

@@ -63,7 +63,7 @@ static void publish_note(struct note *note, struct kthread *self)
 
 bool signal_relay_note(struct kthread *self, const struct signal_info *info)
 {
-	struct note *note = self->role == KTHREAD_PROMOTED ? claim_note() : NULL;
+	struct note *note = kthread_has_own_signals(self) ? claim_note() : NULL;
 
 	if (note) {
 		note->info = *info;
@@ -97,7 +97,7 @@ void signal_relay_forward(void)
 
 static struct promotion *relay_of(struct kthread *k)
 {
-	struct promotion *p = k->role == KTHREAD_PROMOTED ? &k->promotion : NULL;
+	struct promotion *p = kthread_has_own_signals(k) ? &k->promotion : NULL;
 
 	return p && LOAD(&p->gets_signals, relaxed) && LOAD(&k->tid, relaxed) ? p : NULL;
 }
@@ -107,7 +107,7 @@ bool signal_is_for_carrier(struct kthread *self, const siginfo_t *info)
 	struct f_owner_ex owner = { 0 };
 	int code = info->si_code;
 
-	if (self->role != KTHREAD_PROMOTED)
+	if (!kthread_has_own_signals(self))
 		return false;
 	if (code == SI_TKILL || signal_is_perf_trap(info))
 		return true;
@@ -151,9 +151,9 @@ static bool look_at_carrier(struct kthread *k, struct promotion *p)
 }
 
 /* A pending kick would swallow a signal of that number from outside, so a kernel thread is first
- * only rung, and kicked if it has not looked by the next time. A kick is a signal too, and the
- * keeper must not take it for a reason to ask again. So it forgets what it has heard, and only then
- * do the kernel threads look. */
+ * only rung, and kicked if it is busy with its thread and has not looked by the next time. A kick
+ * is a signal too, and the keeper must not take it for a reason to ask again. So it forgets what it
+ * has heard, and only then do the kernel threads look. */
 bool signal_relay_look(bool signalled)
 {
 	sigbits for_process = 0;
@@ -163,7 +163,7 @@ bool signal_relay_look(bool signalled)
 		kicks |= relay_of(k) && LOAD(&relay_of(k)->relay_wanted, relaxed) == RELAY_LOOK;
 	if (!signalled && !kicks)
 		return false;
-	/* All must look after the keeper has forgotten, so one that is late gets all a kick. */
+	/* All must look after the keeper has forgotten, so one that is late has all asked anew. */
 	for (struct kthread *k = kthread_first(); k; k = k->next) {
 		struct promotion *p = relay_of(k);
 		int wanted = p ? LOAD(&p->relay_wanted, acquire) : 0;
@@ -172,11 +172,12 @@ bool signal_relay_look(bool signalled)
 			continue;
 		STORE(&relay.asking, true, seq_cst);
 		STORE(&p->relay_wanted, RELAY_LOOK, seq_cst);
-		has_rung |= !kicks;
-		if (kicks)
+		if (kicks && LOAD(&k->current, relaxed)) {
 			kthread_kick(k);
-		else
+		} else {
 			kthread_ring(k);
+			has_rung = true;
+		}
 	}
 	if (!LOAD(&relay.asking, relaxed))
 		return false;

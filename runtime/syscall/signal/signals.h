@@ -174,6 +174,8 @@ extern _Atomic bool files_may_signal;
 void signal_files_import(void);
 /* The thread's call has failed with EPIPE. */
 void signal_note_broken_pipe(struct thread *self);
+/* The thread's call has failed with EFBIG. Returns its result. */
+long signal_note_large_file(struct thread *self);
 /* Ends a call that may have waited, or whose result may be input from another process. */
 void signals_precede_result(struct thread *self);
 

@@ -5,6 +5,7 @@
 
 #include "arch/user.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 struct machine {
 	uint32_t a, x, memory[BPF_MEMWORDS];
@@ -82,12 +83,13 @@ static bool load(struct machine *m, struct sock_filter step, const void *data, s
 }
 
 /* Runs one filter. It kills if it needs more of the data than is known. */
-static uint32_t run(const struct filter *filter, const struct seccomp_data *data, size_t known)
+static uint32_t run_code(const struct sock_fprog *code, const struct seccomp_data *data,
+			 size_t known)
 {
 	struct machine m = { 0 };
 
-	for (size_t at = 0; at < filter->length; at++) {
-		struct sock_filter step = filter->code[at];
+	for (size_t at = 0; at < code->len; at++) {
+		struct sock_filter step = code->filter[at];
 		uint32_t operand = BPF_SRC(step.code) == BPF_X ? m.x : step.k;
 
 		switch (BPF_CLASS(step.code)) {
@@ -115,6 +117,19 @@ static uint32_t run(const struct filter *filter, const struct seccomp_data *data
 		}
 	}
 	return SECCOMP_RET_KILL_THREAD;
+}
+
+static uint32_t run(const struct filter *filter, const struct seccomp_data *data, size_t known)
+{
+	return run_code(&(struct sock_fprog){ filter->length, (void *)filter->code }, data, known);
+}
+
+bool filter_code_is_fatal(const struct sock_fprog *code, int number, const long args[6])
+{
+	struct seccomp_data data = { number, SYS_AUDIT_ARCH, (uintptr_t)filter_passes, { 0 } };
+
+	memcpy(data.args, args, sizeof(data.args));
+	return (int32_t)run_code(code, &data, sizeof(data)) < (int32_t)SECCOMP_RET_ERRNO;
 }
 
 static bool always_allows(const struct filter *filter, unsigned number)
@@ -149,6 +164,16 @@ bool filter_passes(const struct filter *filter, int number, const long args[6])
 
 #define PASSES(call, ...) filter_passes(filter, SYS_##call, (const long[6]){ __VA_ARGS__ })
 
+static void require(struct filter *filter, const char *name, bool passes)
+{
+	size_t used = strlen(filter->names);
+
+	if (passes)
+		return;
+	text_format(filter->names + used, sizeof(filter->names) - used, used ? ", %s" : "%s", name);
+	filter->lacks = filter->names;
+}
+
 static void summarize(struct filter *filter)
 {
 	enum { FILE = 3 };
@@ -167,16 +192,13 @@ static void summarize(struct filter *filter)
 				 !PASSES(fcntl, FILE, F_GETFL) || !PASSES(poll, 0, 1) ||
 				 !PASSES(getsockopt, FILE, SOL_SOCKET, SO_TYPE);
 	filter->forbids_kicking = !PASSES(tgkill, process_id, process_id + 1, KICK_SIGNAL);
-	if (filter->forbids_waking)
-		filter->lacks = "futex";
-	else if (!PASSES(epoll_pwait, FILE) || !PASSES(epoll_wait, FILE))
-		filter->lacks = "epoll_wait and epoll_pwait";
-	else if (!PASSES(rt_sigprocmask, SIG_SETMASK) || !PASSES(rt_sigreturn, 0))
-		filter->lacks = "rt_sigprocmask and rt_sigreturn";
-	else if (filter->forbids_kicking)
-		filter->lacks = "tgkill";
-	else if (!PASSES(exit, 0))
-		filter->lacks = "exit";
+	require(filter, "futex", !filter->forbids_waking);
+	require(filter, "epoll_wait", PASSES(epoll_wait, FILE));
+	require(filter, "epoll_pwait", PASSES(epoll_pwait, FILE));
+	require(filter, "rt_sigprocmask", PASSES(rt_sigprocmask, SIG_SETMASK));
+	require(filter, "rt_sigreturn", PASSES(rt_sigreturn, 0));
+	require(filter, "tgkill", !filter->forbids_kicking);
+	require(filter, "exit", PASSES(exit, 0));
 }
 
 static size_t size_for(size_t length)

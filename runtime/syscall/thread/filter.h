@@ -18,7 +18,8 @@ struct filter {
 	bool forbids_waking; /* the runtime's own futex calls */
 	bool forbids_kicking;
 	bool forbids_asking; /* what a file is, or whether it blocks */
-	const char *lacks;   /* a call that the runtime's kernel threads need, or NULL */
+	const char *lacks;   /* calls that the runtime's kernel threads need, or NULL */
+	char names[80];	     /* the text of that */
 	uint64_t always_allowed[FILTER_KNOWN_CALLS / 64];
 	unsigned short length;
 	struct sock_filter code[];
@@ -30,6 +31,8 @@ long filter_new(struct filter **made, const struct sock_fprog *given, struct fil
 uint32_t filter_verdict(const struct filter *filter, int number, const long args[6], uintptr_t ip);
 /* Would a call from the runtime's code go on to the kernel, or to a supervisor? */
 bool filter_passes(const struct filter *filter, int number, const long args[6]);
+/* Would this code, which the kernel has accepted, kill or trap for a call of the runtime's? */
+bool filter_code_is_fatal(const struct sock_fprog *code, int number, const long args[6]);
 
 static inline struct filter *filter_retain(struct filter *filter)
 {

@@ -4,12 +4,14 @@
 #include <linux/keyctl.h>
 #include <linux/sched.h>
 
+#include "base/text.h"
 #include "io/fd/hidden.h"
 #include "io/fd/shared_table.h"
 #include "io/headroom.h"
 #include "sched/kernel/class.h"
 #include "sched/kernel/promote.h"
 #include "sched/kernel/roster.h"
+#include "syscall/call/timeout.h"
 #include "syscall/file/calls.h"
 #include "syscall/futex/outsiders.h"
 #include "syscall/signal/signals.h"
@@ -23,9 +25,27 @@ enum { RING_SINGLE_ISSUER = 1 << 12, RING_REGISTERED_WAIT = 1 << 6 };
 
 #define FOR_ONE_THREAD (CLONE_NEWUSER | CLONE_THREAD | CLONE_SIGHAND | CLONE_VM)
 
+static void note_personality(uint64_t personality)
+{
+	if (personality & STICKY_TIMEOUTS)
+		STORE(&timeouts_may_stick, true, relaxed);
+}
+
+static void import_personality(const char *digits, void *unused __attribute__((unused)))
+{
+	uint64_t personality;
+
+	if (text_number(&digits, 16, &personality))
+		note_personality(personality);
+}
+
 void kernel_state_import(void)
 {
 	seccomp_import();
+	if (seccomp_inherited) /* hardened services kill for the call */
+		text_read_lines("/proc/self/personality", import_personality, NULL);
+	else
+		note_personality(sys(SYS_personality, UINT32_MAX));
 	if (!clock_has_counter())
 		clock_avoid_counter();
 }
@@ -75,6 +95,7 @@ long call_personality(struct thread *self)
 
 	if (wanted == only_ask || wanted == sys(SYS_personality, only_ask))
 		return call_directly(self);
+	note_personality(wanted);
 	return call_promoted(self, COUNT_PROMOTED_SECURITY);
 }
 

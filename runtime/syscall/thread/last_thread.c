@@ -2,6 +2,7 @@
 
 #include <linux/sched.h>
 
+#include "arch/bases.h"
 #include "arch/patch/patch.h"
 #include "base/memory.h"
 #include "base/options.h"
@@ -79,9 +80,10 @@ static void hand_over_signals(struct thread *self)
 	signals_visit_held(self, signals_held(self), queue_in_kernel, NULL);
 }
 
-static void resume_natively(void *unused __attribute__((unused)))
+static void resume_natively(void *gs_base)
 {
 	process_become_dormant();
+	cpu_install(gs_base);
 	sigframe_resume_natively(&leaving.context, &leaving.state);
 }
 
@@ -105,5 +107,6 @@ void last_thread_depart(struct thread *self, enum departure departure)
 	context_restart(&leaving.context, self->call);
 	leaving.state = signal_frame_state(self);
 	last_departure = departure;
-	arch_move_to_stack(leaving.stack + sizeof(leaving.stack), resume_natively, NULL);
+	arch_move_to_stack(leaving.stack + sizeof(leaving.stack), resume_natively,
+			   (void *)bases_own_gs(&self->context));
 }

@@ -2,6 +2,7 @@
  * the runtime at once with that thread's state. */
 #include <sys/wait.h>
 
+#include "arch/bases.h"
 #include "arch/patch/patch.h"
 #include "arch/rseq.h"
 #include "base/memory.h"
@@ -17,6 +18,7 @@
 #include "syscall/signal/signals.h"
 #include "syscall/thread/calls.h"
 #include "syscall/thread/clone.h"
+#include "syscall/thread/copying.h"
 
 enum { CHILD_STACK_BYTES = 32 * KIB };
 
@@ -25,7 +27,9 @@ struct child {
 	char stack[CHILD_STACK_BYTES];
 	struct context context;
 	struct frame_state state;
+	uintptr_t gs_base;
 	uint64_t flags;
+	_Atomic bool *made; /* see copying.h */
 	struct link link;
 	pid_t pid;
 };
@@ -56,46 +60,33 @@ void process_become_dormant(void)
 
 static void start_child(void *argument)
 {
-	/* It runs no program of the runtime's, so patched sites go to the kernel. */
-	static const struct cpu bystander;
 	struct child *child = argument;
 
+	copying_report(child->made);
 	if (!(child->flags & CLONE_SIGHAND))
 		signal_actions_export(child->flags & CLONE_CLEAR_SIGHAND);
 	if (!(child->flags & (CLONE_FILES | CLONE_VM)))
 		hidden_close_all();
 	if (child->flags & CLONE_VM) {
-		cpu_install(&bystander);
+		cpu_install(&bystander_cpu);
 	} else {
 		process_become_dormant();
 		rseq_hold_place();
 		unlock(&patch_lock);
+		cpu_install((void *)child->gs_base);
 	}
 	sigframe_resume_natively(&child->context, &child->state);
 }
 
 static long clone_child(struct thread *self, struct child *child)
 {
-	bool copies_memory = !(child->flags & CLONE_VM);
 	sigbits mask = sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
 
 	signal_note_parent(self);
 	descriptors_all_shared();
-	if (copies_memory) {
-		lock(&signal_actions_lock);
-		lock(&patch_lock);
-		hidden_begin_copy();
-		pages_begin_copy();
-	}
 	long pid = arch_clone(self->call, self->context.args, start_child, child,
 			      child->stack + CHILD_STACK_BYTES);
 
-	if (copies_memory) {
-		pages_end_copy();
-		hidden_end_copy();
-		unlock(&patch_lock);
-		unlock(&signal_actions_lock);
-	}
 	descriptors_all_shared(); /* again, for those made meanwhile */
 	sys_sigmask(SIG_SETMASK, mask);
 	if (pid > 0)
@@ -110,6 +101,7 @@ static long start_process(struct thread *self, const struct clone_request *reque
 	child->context.result = 0;
 	child->context.sp = request->sp;
 	child->state = signal_frame_state(self);
+	child->gs_base = bases_own_gs(&self->context);
 	child->flags = request->flags;
 	if ((request->flags & (CLONE_VM | CLONE_VFORK)) == CLONE_VM)
 		child->state.altstack = (stack_t){ .ss_flags = SS_DISABLE };
@@ -119,13 +111,14 @@ static long start_process(struct thread *self, const struct clone_request *reque
 /* The child unmaps all of the runtime's other memory while it stands on this. */
 static long start_copy(struct thread *self, const struct clone_request *request)
 {
-	static PER_ACTIVATION LOCK(process_copy) copy_lock;
 	static TABLE struct child copy;
+	struct copying copying = { 0 };
 
-	lock(&copy_lock);
+	copying_begin(&copying, request->flags & CLONE_VFORK);
+	copy.made = copying.made;
 	long pid = start_process(self, request, &copy);
 
-	unlock(&copy_lock);
+	copying_end(&copying);
 	return pid;
 }
 

@@ -3,6 +3,7 @@
 #include <linux/rseq.h>
 #include <signal.h>
 
+#include "arch/bases.h"
 #include "arch/vectors.h"
 #include "io/fd/shared_table.h"
 #include "sched/home.h"
@@ -113,6 +114,9 @@ static void inherit(struct thread *child, struct thread *parent,
 	child->context.result = 0;
 	child->context.sp = request->sp;
 	child->context.tls = request->tls;
+	child->context.has_gs_base = false;
+	if (unlikely(parent->context.has_gs_base))
+		bases_set_own_gs(&child->context, bases_own_gs(&parent->context));
 	home_enter(child, parent->place.home);
 	memcpy(child->name, parent->name, sizeof(child->name));
 	STORE(&child->signals.mask, signal_mask(parent), relaxed);

@@ -5,6 +5,7 @@ cases = {
   'full_table_keeps_file.c': '',
   'mountinfo_poll.c': '',
   'passed_descriptors_arrive.c': '',
+  'passed_socket_quiet.c': '',
   'poll_own_fuse.c': '',
   'process_stat.c': '',
   'record_lock_survives_open.c': 'process',

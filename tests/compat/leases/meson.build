@@ -1,7 +1,7 @@
 # These hold only where threads can have kernel threads.
 foreach name : [
-  'crowd_fsync', 'crowd_page_faults', 'crowd_slow_calls', 'fault_not_interrupted',
-  'kthreads_follow_work',
+  'busy_main_shows', 'crowd_fsync', 'crowd_page_faults', 'crowd_slow_calls',
+  'fault_not_interrupted', 'kthreads_follow_work',
 ]
   test(name, compat_runner,
     args: [runtimes, executable(name, name + '.c', kwargs: compat_case), '--needs-leases',

@@ -1,5 +1,6 @@
 cases = {
   'abstract_names_taken.c': '',
+  'futex2_numa.c': '',
   'futex_across_memory.c': 'process',
   'futex_after_vfork.c': 'process',
   'futex_endless_timeout.c': '',
@@ -14,6 +15,8 @@ cases = {
   'lock_owner_other_network.c': '',
   'no_pids_shared_lock.c': 'process',
   'own_pi_locks.c': 'shared_lock',
+  'priority_is_lent.c': 'priority,inherited,affinity',
+  'priority_reaches_owner.c': 'priority,inherited,affinity',
   'robust_among_many_mappings.c': '',
   'robust_lock_from_plugin.c': 'shared_lock',
   'robust_recursive_recovery.c': 'shared_lock',

@@ -12,6 +12,7 @@ cases = {
   'seccomp_allow_list.c': 'security,inherited',
   'seccomp_deny_list.c': 'security',
   'seccomp_no_clock.c': 'security',
+  'seccomp_own_calls_only.c': '',
   'seccomp_sync_later.c': 'security,inherited',
   'seccomp_verdicts.c': 'security,inherited,tracing,affinity',
   'setuid_partial_failure.c': 'security',
@@ -19,3 +20,8 @@ cases = {
   'thread_keyring_link.c': 'security',
   'tsc_per_thread.c': 'security',
 }
+
+test('names_missing_calls', system_python,
+  args: [files('names_missing_calls.py'), libweft,
+    executable('filtered_subject', 'seccomp_own_calls_only.c', kwargs: compat_case)],
+  suite: 'compat', timeout: 120)

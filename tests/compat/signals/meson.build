@@ -12,6 +12,7 @@ cases = {
   'fatal_signal_follows_masks.c': '',
   'fault_does_not_recur.c': '',
   'ignored_stays_dropped.c': 'priority',
+  'large_file_signal_pends.c': '',
   'profile_sample_owner.c': '',
   'shared_handlers.c': 'process',
   'short_sleep_sleeps.c': '',
@@ -27,4 +28,5 @@ cases = {
   'timer_change_is_clean.c': '',
   'timer_outlives_thread.c': '',
   'timer_pending_idle.c': '',
+  'vfork_with_own_memory.c': 'process',
 }

@@ -288,7 +288,8 @@ size_t text_format(char *text, size_t size __attribute__((unused)),
 	return *text = 0;
 }
 
-void cpu_install_visibly(const struct cpu *cpu)
+void bases_settle(struct cpu *cpu, char *signal_stack __attribute__((unused)),
+		  size_t size __attribute__((unused)))
 {
 	cpu_install(cpu);
 }
