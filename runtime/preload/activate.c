@@ -23,6 +23,7 @@
 #include "sched/kernel/staff.h"
 #include "sched/kernel/supply.h"
 #include "syscall/futex/futex.h"
+#include "syscall/proc/proc.h"
 #include "syscall/signal/signals.h"
 #include "syscall/table.h"
 #include "syscall/thread/calls.h"
@@ -249,6 +250,7 @@ static void run_leader(void *leader)
 	/* The main thread may run here, and be killed by a seccomp filter. */
 	sys(SYS_set_tid_address, &kthread_self()->tid);
 	import_pending();
+	proc_import();
 	thread_save_vectors(main_thread);
 	STORE((_Atomic uint32_t *)&arch_active, true, release);
 	if (rseq_is_programs()) /* that stays with this kernel thread */

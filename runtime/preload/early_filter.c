@@ -60,7 +60,7 @@ static const struct call {
 /* clang-format on */
 
 /* By number. A forked child keeps its filters, and so these. */
-static _Atomic bool fatal_calls[FILTER_KNOWN_CALLS], any_is_fatal;
+static _Atomic bool fatal_calls[FILTER_KNOWN_CALLS], any_is_fatal, dispatches;
 
 typedef long any_call(long, ...);
 static any_call *next_prctl, *next_syscall;
@@ -91,6 +91,14 @@ static bool adds_filter(long number, long operation, long mode)
 	       mode == SECCOMP_MODE_FILTER;
 }
 
+static void note_success(long number, long operation, long mode, long code)
+{
+	if (adds_filter(number, operation, mode))
+		note((const void *)code);
+	if (number == SYS_prctl && (int)operation == PR_SET_SYSCALL_USER_DISPATCH)
+		STORE(&dispatches, mode != PR_SYS_DISPATCH_OFF, relaxed);
+}
+
 /* Another library's constructor may have come first. */
 #define NEXT(name) (likely(next_##name) ? next_##name : (any_call *)libc_symbol(#name))
 
@@ -102,26 +110,31 @@ int wrapped_prctl(int option, long a, long b, long c, long d)
 {
 	int result = (int)NEXT(prctl)(option, a, b, c, d);
 
-	if (!result && adds_filter(SYS_prctl, option, a))
-		note((const void *)b);
+	if (!result)
+		note_success(SYS_prctl, option, a, b);
 	return result;
 }
 
-static __attribute__((noinline)) long add_filter(long number, long a, long b, long c, long d,
-						 long e)
+static __attribute__((noinline)) long call_and_note(long number, long a, long b, long c, long d,
+						    long e)
 {
 	long result = NEXT(syscall)(number, a, b, c, d, e);
 
 	if (result >= 0)
-		note((const void *)c);
+		note_success(number, a, b, c);
 	return result;
 }
 
 long wrapped_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
-	if (unlikely(adds_filter(number, a, b)))
-		return add_filter(number, a, b, c, d, e);
+	if (unlikely(number == SYS_seccomp || number == SYS_prctl))
+		return call_and_note(number, a, b, c, d, e);
 	return NEXT(syscall)(number, a, b, c, d, e, f);
+}
+
+bool early_filter_dispatches(void)
+{
+	return LOAD(&dispatches, relaxed);
 }
 
 bool early_filter_is_fatal(void)

@@ -9,6 +9,7 @@
 #include "arch/context.h"
 #include "base/options.h"
 #include "base/text.h"
+#include "preload/early_filter.h"
 #include "preload/unit_filter.h"
 
 enum { TASK_IS_IO_WORKER = 0x10, TASK_IS_USER_WORKER = 0x4000, FIELDS_BEFORE_FLAGS = 7 };
@@ -92,6 +93,8 @@ const char *obstacle_now(void)
 		return obstacle;
 	if (has_other_threads())
 		return "the process has other threads already";
+	if (early_filter_dispatches())
+		return "the program uses syscall dispatch";
 	if (arch_dispatch_syscalls(true))
 		return "syscall dispatch is refused";
 	arch_dispatch_syscalls(false);

@@ -3,7 +3,7 @@ foreach name : ['affinity', 'crowd', 'flat', 'stack_reuse']
   scale_programs += {name: executable(name, name + '.c', kwargs: compat_case)}
 endforeach
 
-test('stack_reuse', compat_runner, suite: 'scale', timeout: 0,
+test('stack_reuse', compat_runner, suite: ['scale', 'compat'], timeout: 0,
   args: [runtimes, scale_programs['stack_reuse'], '--promotes=process'])
 
 # Within vm.max_map_count, so that these run before Linux 6.13 too.

@@ -1,5 +1,7 @@
 /* A thread's stack is as glibc asked for it, whatever the last thread there did to it. */
+#include <gnu/libc-version.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "probe.h"
 
@@ -35,7 +37,7 @@ static void *inspect(void *unused)
 	for (size_t page = 0; page < 8; page++)
 		((volatile char *)stack.low)[page * PAGE] = 1;
 	pthread_barrier_wait(&everyone);
-	if (stack.guard)
+	if (stack.guard && strverscmp(gnu_get_libc_version(), "2.42") < 0) /* then markers came */
 		check_own_mapping(stack);
 	pthread_barrier_wait(&everyone);
 	return unused;
@@ -53,12 +55,13 @@ static void *protect(void *unused)
 	return unused;
 }
 
+/* Stacks with and without a guard are of one size in all, and so take each other's places. */
 static void run_round(size_t guard, void *(*body)(void *))
 {
 	pthread_t threads[THREADS];
 
 	for (int i = 0; i < THREADS; i++)
-		EQ(start_sized(&threads[i], LARGE, guard, body), 0);
+		EQ(start_sized(&threads[i], LARGE + (guard ? 0 : PAGE), guard, body), 0);
 	for (int i = 0; i < THREADS; i++)
 		join(threads[i]);
 	/* One that is larger than glibc's cache empties it. */
@@ -80,6 +83,25 @@ static void check_own_stack_mappings(void)
 	EQ(is_readable(open), false);
 }
 
+static long page_faults(void)
+{
+	struct rusage usage;
+
+	OK(getrusage(RUSAGE_SELF, &usage));
+	return usage.ru_minflt;
+}
+
+/* A fresh stack takes two. */
+static void check_weft_reuses(void)
+{
+	enum { ROUNDS = 100 };
+	long before = page_faults();
+
+	for (int round = 0; round < ROUNDS; round++)
+		run_round(PAGE, do_nothing);
+	CHECK(page_faults() - before, <, ROUNDS * THREADS / 2);
+}
+
 int main(void)
 {
 	const size_t guards[] = { PAGE, 0, 16L * PAGE };
@@ -93,6 +115,8 @@ int main(void)
 		run_round(guards[i], inspect);
 		check_own_stack_mappings();
 	}
+	if (getenv("WEFT_REQUIRE") && !leases_are_forced())
+		check_weft_reuses();
 	pid_t child = OK(fork());
 
 	run_round(PAGE, inspect);

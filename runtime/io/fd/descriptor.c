@@ -1,5 +1,6 @@
 #include "io/fd/descriptor.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <linux/major.h>
@@ -24,6 +25,7 @@ static PER_ACTIVATION_TABLE struct descriptor *_Atomic chunks[CHUNKS];
 static PER_ACTIVATION _Atomic uint32_t sharings;
 PER_ACTIVATION _Atomic bool sockets_may_linger, fds_change_unseen, timeouts_may_be_negative;
 PER_ACTIVATION _Atomic bool process_serves_pages;
+PER_ACTIVATION bool proc_files_were_open;
 
 struct descriptor *descriptor_peek(int fd)
 {
@@ -239,12 +241,32 @@ enum file_kind descriptor_classify(struct descriptor *d, int fd)
 	return kind;
 }
 
+void descriptors_visit_open(void (*visit)(int fd))
+{
+	long directory = sys_open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	_Alignas(struct dirent64) char entries[512] = "";
+	uint64_t fd;
+
+	for (long size; (size = sys(SYS_getdents64, directory, entries, sizeof(entries))) > 0;) {
+		for (long at = 0; at < size;) {
+			const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
+			const char *name = entry->d_name;
+
+			if (text_number(&name, 10, &fd) && (long)fd != directory)
+				visit((int)fd);
+			at += entry->d_reclen;
+		}
+	}
+	sys(SYS_close, directory);
+}
+
 void descriptor_import(int fd)
 {
 	char path[32], target[32] = "";
 
 	text_format(path, sizeof(path), "/proc/self/fd/%d", fd);
 	sys_readlink(path, target, sizeof(target) - 1);
+	proc_files_were_open |= text_after(target, "/proc/") != NULL;
 	if (text_after(target, "anon_inode:[userfaultfd]") || text_after(target, "/dev/fuse"))
 		STORE(&process_serves_pages, true, seq_cst);
 }

@@ -69,8 +69,10 @@ extern _Atomic bool sockets_may_linger;
 /* Set for good once the process has a userfaultfd or serves FUSE: a page fault may then wait for
  * one of its own threads. */
 extern _Atomic bool process_serves_pages;
-/* For an fd that was open before activation. */
+/* These two are for activation. */
+void descriptors_visit_open(void (*visit)(int fd));
 void descriptor_import(int fd);
+extern bool proc_files_were_open;
 
 /* Set for good once a ring or another process can close and open the program's fds. From then
  * on each use of an entry checks that it is about the same inode, and no mode is remembered. */

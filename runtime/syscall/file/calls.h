@@ -21,6 +21,7 @@ long call_unshare(struct thread *self);
 long call_epoll_ctl(struct thread *self);
 long call_open(struct thread *self);
 long call_stat(struct thread *self);
+long call_fstat(struct thread *self);
 long call_access(struct thread *self);
 long call_readlink(struct thread *self);
 long call_chdir(struct thread *self);

@@ -170,6 +170,17 @@ long call_stat(struct thread *self)
 	return 0;
 }
 
+long call_fstat(struct thread *self)
+{
+	struct stat *status = POINTER_ARG(self, 1);
+	long result = call_directly(self);
+
+	if (!result)
+		correct_status(descriptor_place(descriptor_peek(INT_ARG(self, 0))).kind,
+			       (uint32_t *)&status->st_nlink, (uint64_t *)&status->st_size);
+	return result;
+}
+
 long call_access(struct thread *self)
 {
 	struct path_call call;

@@ -63,6 +63,7 @@
 [SYS_lstat]			= { IO(call_stat) },
 [SYS_newfstatat]		= { IO(call_stat) },
 [SYS_statx]			= { IO(call_stat) },
+[SYS_fstat]			= { WATCHED(call_fstat), .fds = ARG_0 },
 [SYS_access]			= { IO(call_access) },
 [SYS_faccessat]			= { IO(call_access) },
 [SYS_faccessat2]		= { IO(call_access) },
@@ -91,7 +92,6 @@
 [SYS_syslog]			= { POOL, .tries_carrier = true },
 
 /* Other calls that take a descriptor */
-[SYS_fstat]			= { .fds = ARG_0 },
 [SYS_lseek]			= { .fds = ARG_0 },
 [SYS_ftruncate]			= { .fds = ARG_0 },
 [SYS_fchmod]			= { .fds = ARG_0 },

@@ -46,6 +46,8 @@ long proc_resolve(struct thread *self, int directory, const char *name, struct p
 pid_t proc_shown_id(pid_t id);
 struct place proc_place_of(struct thread *self, int fd);
 void proc_set_place(int fd, struct place place);
+/* Finds the places of the files that were open before activation. */
+void proc_import(void);
 void proc_copy_place(int from, int to);
 void proc_set_working_place(struct place place);
 

@@ -26,7 +26,8 @@ enum { FIELD_PENDING = 31, FIELD_BLOCKED };
 struct facts {
 	pid_t id;
 	char name[THREAD_NAME_BYTES];
-	bool sleeps, promoted;
+	const char *state; /* as status has it */
+	bool promoted;
 	sigbits pending, blocked;
 	int64_t cpu_time;
 };
@@ -46,15 +47,25 @@ static bool holds_carrier(struct thread *t)
 	       (int64_t)(clock_ticks() - LOAD(&c->switched_at, relaxed)) > (int64_t)LONG_RUN_TICKS;
 }
 
+static const char *state_of(struct thread *t)
+{
+	if (!LOAD(&t->id, relaxed))
+		return "Z (zombie)";
+	return LOAD(&t->state, relaxed) == THREAD_PARKED || holds_carrier(t) ? "S (sleeping)" :
+									       "R (running)";
+}
+
 static bool gather(pid_t id, struct facts *facts)
 {
-	struct thread *t = thread_find_and_lock(id);
+	struct thread *t = id == process_id ? main_thread : thread_find_and_lock(id);
 
 	if (!t)
 		return false;
+	if (id == process_id) /* it has files even after it has left */
+		lock(&t->lock);
 	*facts = (struct facts){
 		.id = id,
-		.sleeps = LOAD(&t->state, relaxed) == THREAD_PARKED || holds_carrier(t),
+		.state = state_of(t),
 		.promoted = LOAD(&t->place.own_kthread, relaxed),
 		.pending = LOAD(&t->signals.pending, relaxed),
 		.blocked = signal_mask(t),
@@ -92,7 +103,7 @@ static void write_stat(struct output *out, char *real, const struct facts *facts
 	for (int number = FIELD_STATE; *field; number++, field = next) {
 		next = cut(field, ' ');
 		if (number == FIELD_STATE)
-			PUT(out, " %s", facts->sleeps ? "S" : "R");
+			PUT(out, " %s", (char[]){ facts->state[0], 0 });
 		else if (number == FIELD_THREADS)
 			PUT(out, " %u", threads_in_process());
 		else if (own_times && (number == FIELD_USER || number == FIELD_SYSTEM))
@@ -153,7 +164,7 @@ static void put_value(struct output *out, const char *key, char *real, const str
 	if (text_after(key, "Name:"))
 		put_escaped(out, facts->name);
 	else if (text_after(key, "State:"))
-		PUT(out, "%s", facts->sleeps ? "S (sleeping)" : "R (running)");
+		PUT(out, "%s", facts->state);
 	else if (facts->id != process_id && (text_after(key, "Pid:") || text_after(key, "NSpid:")))
 		PUT(out, "%d", facts->id);
 	else if (text_after(key, "Threads:"))
@@ -209,8 +220,6 @@ static long take_snapshot(struct descriptor *d, int fd)
 	if (result >= 0 && gather(place.id, &facts))
 		write_text(&(struct output){ text, text + SNAPSHOT_BYTES }, place.kind, real,
 			   &facts);
-	else if (result >= 0 && place.id == process_id) /* it has left, and is a zombie */
-		memcpy(text, real, SNAPSHOT_BYTES);
 	else if (result >= 0)
 		result = -ESRCH;
 	if (result >= 0) {

@@ -283,6 +283,20 @@ void proc_set_place(int fd, struct place place)
 	STORE(&d->place, pack(place), relaxed);
 }
 
+static void import_place(int fd)
+{
+	struct place place = proc_place_of(main_thread, fd);
+
+	if (place.kind >= PLACE_NAME)
+		proc_set_place(fd, place);
+}
+
+void proc_import(void)
+{
+	if (proc_files_were_open)
+		descriptors_visit_open(import_place);
+}
+
 void proc_copy_place(int from, int to)
 {
 	struct place place = descriptor_place(descriptor_peek(from));

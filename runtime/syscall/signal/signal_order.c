@@ -2,44 +2,28 @@
  * the call raises, and those that were sent before its input. The keeper would bring them too, but
  * only after the program has seen the call's result. Linux promises that order only to the thread
  * that it must choose: the main thread, or else the only one that accepts the signal. */
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/socket.h>
 
-#include "base/text.h"
 #include "io/fd/descriptor.h"
 #include "syscall/call/call.h"
 #include "syscall/signal/signals.h"
 
 PER_ACTIVATION _Atomic bool files_may_signal;
 
-static void import_file(const char *name)
+static void import_file(int fd)
 {
 	struct f_owner_ex owner = { 0 };
-	uint64_t fd;
 
-	if (!text_number(&name, 10, &fd))
-		return;
-	signalfd_import((int)fd);
-	descriptor_import((int)fd);
+	signalfd_import(fd);
+	descriptor_import(fd);
 	if (!sys(SYS_fcntl, fd, F_GETOWN_EX, &owner) && owner.pid)
 		STORE(&files_may_signal, true, relaxed);
 }
 
 void signal_files_import(void)
 {
-	long directory = sys_open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	_Alignas(struct dirent64) char entries[512] = "";
-
-	for (long size; (size = sys(SYS_getdents64, directory, entries, sizeof(entries))) > 0;) {
-		for (long at = 0; at < size;) {
-			const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
-
-			import_file(entry->d_name);
-			at += entry->d_reclen;
-		}
-	}
-	sys(SYS_close, directory);
+	descriptors_visit_open(import_file);
 }
 
 /* An ignored signal stays pending on a thread that blocks it. The kernel drops it, since the

@@ -16,6 +16,7 @@ cases = {
   'poll_then_read.c': '',
   'ports.c': '',
   'proc_of_outer_namespace.c': '',
+  'proc_opened_early.c': '',
   'proc_threads.c': '',
   'streams.c': '',
   'terminal_acquired_late.c': '',

@@ -31,3 +31,7 @@ test('decoder', system_python,
   depends: libweft, suite: 'compat', timeout: 300)
 test('unit_filter', system_python, args: [files('unit_filter.py'), libweft, start_subject],
   suite: 'compat', timeout: 300)
+
+own_dispatch = executable('own_dispatch', 'own_dispatch.c', kwargs: compat_case)
+test('own_dispatch-native', own_dispatch, suite: 'compat')
+test('own_dispatch', weft, args: ['run', own_dispatch], depends: libweft, suite: 'compat')
