@@ -17,6 +17,7 @@
 #include "preload/sanitizer.h"
 #include "preload/selection.h"
 #include "preload/unit_filter.h"
+#include "sched/trace.h"
 #include "syscall/thread/last_thread.h"
 
 static bool launched; /* by `weft run`, as this very process */
@@ -72,6 +73,7 @@ __attribute__((constructor)) static void start(int argc __attribute__((unused)),
 	patch_hooks = (struct patch_hooks){ arch_entry_narrow, arch_entry_wide, NULL };
 	arch_hooks.dormant_clone = activate_at_clone;
 	if (!getauxval(AT_SECURE)) {
+		trace_import_mark(environment_find(environment, TRACE_MARK_VARIABLE));
 		options_import(environment);
 		note_launch(environment);
 		if (stays_out(argv, environment))

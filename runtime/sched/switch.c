@@ -93,8 +93,7 @@ long thread_finish(struct thread *self)
 	if (!vectors_fit_narrow(&self->context))
 		vectors_reset();
 	timer_cancel(&self->wait.timer);
-	if (unlikely(trace_semaphores.any))
-		trace_leave(k, self, REASON_EXIT, clock_ticks());
+	trace_exit(self);
 	carrier_acquire(k);
 	STORE(&k->current, NULL, relaxed);
 	if (own)
@@ -316,6 +315,8 @@ struct context *sched_attend(struct context *context)
 {
 	struct thread *t = CONTAINER_OF(context, struct thread, context);
 
+	if (thread_unflag(t, ATTENTION_TRACED))
+		trace_report_result(t);
 	if (thread_attention(t) & (ATTENTION_SIGNALS | ATTENTION_FAULT | ATTENTION_CPU_TIMER))
 		sched_hooks.deliver_signals(t);
 	if (thread_unflag(t, ATTENTION_MOVE))

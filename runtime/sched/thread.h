@@ -22,6 +22,7 @@ enum {
 	ATTENTION_FAULT = 8,
 	ATTENTION_MOVE = 16,	   /* it has been promoted, or may be due to move */
 	ATTENTION_EVICT = 32,	   /* its call holds a carrier that nothing can replace */
+	ATTENTION_TRACED = 64,	   /* a tracer wants its call's result */
 	ATTENTION_CPU_TIMER = 128, /* see syscall/signal/cpu_timers.c */
 	ATTENTION_SIGNALS = ATTENTION_SIGNAL | ATTENTION_PROCESS_SIGNAL,
 };

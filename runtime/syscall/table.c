@@ -2,6 +2,7 @@
  * has no handler goes to the kernel: on the carrier, unless it is newer than the table. */
 #include "syscall/table.h"
 
+#include "sched/trace.h"
 #include "syscall/call/private_call.h"
 #include "syscall/file/calls.h"
 #include "syscall/file/fd_alloc.h"
@@ -112,6 +113,7 @@ long syscall_dispatch(struct thread *self)
 	/* The kernel has no call with such a number, but a filter has a verdict. x32's are among
 	 * them. */
 	self->call = MIN(number, UINT16_MAX - 1);
+	trace_call(self);
 	return unlikely(seccomp_in_use()) ? seccomp_dispatch(self, route) : route(self);
 }
 

@@ -12,6 +12,7 @@
 #include "sched/kernel/lease.h"
 #include "sched/kernel/promote.h"
 #include "sched/kernel/supply.h"
+#include "sched/trace.h"
 #include "stack/stacks.h"
 #include "syscall/call/stats.h"
 #include "syscall/futex/outsiders.h"
@@ -235,6 +236,7 @@ long call_exit_group(struct thread *self)
 {
 	if (options.stats)
 		stats_print();
+	trace_exit(self);
 	return sys(SYS_exit_group, ARG(self, 0));
 }
 
