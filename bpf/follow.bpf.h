@@ -11,16 +11,19 @@ const volatile struct trace_settings settings = { 0 };
 __u64 lost;
 bool stopped; /* takes effect at once, where detaching is slow */
 
-#define HASH_MAP(name, key_type, value_type, entries) \
-	struct {                                      \
-		__uint(type, BPF_MAP_TYPE_HASH);      \
-		__uint(max_entries, entries);         \
-		__type(key, key_type);                \
-		__type(value, value_type);            \
+#define MAP(kind, name, key_type, value_type, entries) \
+	struct {                                       \
+		__uint(type, kind);                    \
+		__uint(max_entries, entries);          \
+		__type(key, key_type);                 \
+		__type(value, value_type);             \
 	} name SEC(".maps")
+#define HASH_MAP(...) MAP(BPF_MAP_TYPE_HASH, __VA_ARGS__)
+/* For entries that nobody is sure to remove. */
+#define RECENT_MAP(...) MAP(BPF_MAP_TYPE_LRU_HASH, __VA_ARGS__)
 
-/* From a pid to whether its probe has been asked for. */
-HASH_MAP(followed, __u32, __u8, 8192);
+/* From a pid to an enum mark_state. */
+HASH_MAP(followed, __u32, __u8, 1 << 15);
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -80,9 +83,9 @@ static inline void send(struct event *event)
 		count_lost();
 }
 
-static inline void announce(enum event_kind kind, __u32 pid)
+static inline void announce(enum event_kind kind, __u32 pid, __u32 id)
 {
-	struct event event = { .kind = kind, .pid = pid };
+	struct event event = { .kind = kind, .pid = pid, .id = id, .time_ns = bpf_ktime_get_ns() };
 
 	send(&event);
 }
@@ -91,30 +94,34 @@ SEC("tp_btf/sched_process_fork")
 int BPF_PROG(follow_fork, struct task_struct *parent, struct task_struct *child)
 {
 	__u32 parent_pid = followed_pid(parent), pid = process_id(child);
-	__u8 *has_probe = bpf_map_lookup_elem(&followed, &parent_pid), no = false;
+	__u8 *state = bpf_map_lookup_elem(&followed, &parent_pid);
 
-	if (!has_probe)
+	if (!state)
 		return 0;
 	if (pid != parent_pid) {
-		if (bpf_map_update_elem(&followed, &pid, &no, BPF_ANY))
+		__u8 inherited = *state == MARK_DROPPED ? MARK_DROPPED : MARK_INHERITED;
+
+		if (bpf_map_update_elem(&followed, &pid, &inherited, BPF_ANY))
 			count_lost();
 		else
-			announce(EVENT_FORK, pid);
-	} else if (!*has_probe) {
-		/* Probes are slow to remove, so the commands of a shell script must not get one. */
-		*has_probe = true;
-		announce(EVENT_NEEDS_PROBE, pid);
+			announce(EVENT_FORK, pid, parent_pid);
+	} else if (*state != MARK_REQUESTED) {
+		announce(EVENT_FIRST_THREAD, pid, *state);
+		*state = MARK_REQUESTED;
 	}
 	return 0;
 }
 
 SEC("tp_btf/sched_process_exec")
-int BPF_PROG(follow_exec, struct task_struct *task, int old_id)
+int BPF_PROG(follow_exec, struct task_struct *task)
 {
 	__u32 pid = followed_pid(task);
+	__u8 *state = bpf_map_lookup_elem(&followed, &pid);
 
-	if (pid && old_id != task->pid)
-		announce(EVENT_NEEDS_PROBE, pid);
+	if (state) {
+		*state = MARK_DROPPED;
+		announce(EVENT_EXEC, pid, 0);
+	}
 	return 0;
 }
 
@@ -124,7 +131,7 @@ int BPF_PROG(follow_exit, struct task_struct *task)
 	__u32 pid = process_id(task);
 
 	if (!BPF_CORE_READ(task, signal, live.counter) && !bpf_map_delete_elem(&followed, &pid))
-		announce(EVENT_EXIT, pid);
+		announce(EVENT_EXIT, pid, 0);
 	return 0;
 }
 

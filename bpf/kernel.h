@@ -36,13 +36,84 @@ struct pid {
 };
 
 struct thread_struct {
-	unsigned long gsbase;
+	unsigned long fsbase, gsbase;
 };
 
 struct signal_struct {
 	struct {
 		int counter;
 	} live;
+};
+
+struct qstr {
+	const unsigned char *name;
+};
+
+struct dentry {
+	struct dentry *d_parent;
+	struct qstr d_name;
+};
+
+struct vfsmount {
+	struct dentry *mnt_root;
+};
+
+struct mount {
+	struct mount *mnt_parent;
+	struct dentry *mnt_mountpoint;
+	struct vfsmount mnt;
+};
+
+struct path {
+	struct vfsmount *mnt;
+	struct dentry *dentry;
+};
+
+struct inode {
+	unsigned short i_mode;
+	unsigned long i_ino;
+};
+
+struct file {
+	struct path f_path;
+	struct inode *f_inode;
+	void *private_data;
+};
+
+struct fdtable {
+	unsigned max_fds;
+	struct file **fd;
+};
+
+struct files_struct {
+	struct fdtable *fdt;
+};
+
+struct fs_struct {
+	struct path root;
+};
+
+struct in6_addr {
+	__u32 words[4];
+};
+
+struct sock_common {
+	__u32 skc_daddr, skc_rcv_saddr;
+	__u16 skc_dport, skc_num, skc_family;
+	struct in6_addr skc_v6_daddr, skc_v6_rcv_saddr;
+};
+
+struct socket {
+	short type;
+	struct sock *sk; /* which begins with a struct sock_common */
+};
+
+struct vm_area_struct {
+	struct file *vm_file;
+};
+
+struct bpf_iter__task {
+	struct task_struct *task;
 };
 
 struct task_struct {
@@ -52,6 +123,8 @@ struct task_struct {
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
 	struct signal_struct *signal;
+	struct files_struct *files;
+	struct fs_struct *fs;
 	struct thread_struct thread;
 };
 

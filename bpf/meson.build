@@ -2,7 +2,14 @@
 bpf_clang = find_program('clang', required: get_option('bpf'))
 bpftool = find_program('bpftool', dirs: '/usr/sbin', required: get_option('bpf'))
 libbpf = dependency('libbpf', version: '>= 1.0', required: get_option('bpf'))
-has_bpf = bpf_clang.found() and bpftool.found() and libbpf.found()
+# For the profiles that the tool writes.
+protoc_c = find_program('protoc-c', required: get_option('bpf'))
+protobuf_c = dependency('libprotobuf-c', required: get_option('bpf'))
+zlib = dependency('zlib', required: get_option('bpf'))
+has_bpf = true
+foreach need : [bpf_clang, bpftool, libbpf, protoc_c, protobuf_c, zlib]
+  has_bpf = has_bpf and need.found()
+endforeach
 if not has_bpf
   subdir_done()
 endif

@@ -1,71 +1,11 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* stacks.bpf.h - the `offcpu` and `stalls` views. Few libraries keep frame pointers, so a stack is
- * copied out for the tool to unwind. */
+/* stacks.bpf.h - the `offcpu` and `stalls` views. */
 #pragma once
 
-#include "follow.bpf.h"
+#include "snapshot.bpf.h"
 
 /* By the carrier's id. A hold that is listed is still going on, unless its carrier has exited. */
 HASH_MAP(holds, __u32, struct hold, 1 << 13);
-
-static inline void read_saved_registers(struct stack_event *out, __u64 thread)
-{
-	for (unsigned i = 0; i < TRACE_REGISTERS; i++)
-		out->registers[i] = read_user(thread + settings.thread.registers[i], 8);
-}
-
-static inline __u64 live_register(unsigned place)
-{
-	const char *frame = (const char *)bpf_task_pt_regs(bpf_get_current_task_btf());
-	__u64 value = 0;
-
-	bpf_probe_read_kernel(&value, sizeof(value), frame + place);
-	return value;
-}
-
-static inline void read_live_registers(struct stack_event *out)
-{
-	/* Where each of DWARF's registers is in the kernel's entry frame. */
-#define AT(name) offsetof(struct pt_regs, name)
-	const __u8 places[TRACE_REGISTERS] = { AT(rax), AT(rdx), AT(rcx), AT(rbx), AT(rsi), AT(rdi),
-					       AT(rbp), AT(rsp), AT(r8),  AT(r9),  AT(r10), AT(r11),
-					       AT(r12), AT(r13), AT(r14), AT(r15), AT(rip) };
-#undef AT
-
-#pragma unroll
-	for (unsigned i = 0; i < TRACE_REGISTERS; i++)
-		out->registers[i] = live_register(places[i]);
-}
-
-static inline void send_with_stack(const struct event *event, __u64 thread, bool runs_program)
-{
-	struct stack_event *out = bpf_ringbuf_reserve(&events, sizeof(*out), 0);
-	/* glibc puts a thread's TLS at the top of its stack. */
-	__u64 top = read_user(thread + settings.thread.fs_base, 8);
-
-	if (!out) {
-		count_lost();
-		return;
-	}
-	out->event = *event;
-	if (runs_program)
-		read_live_registers(out);
-	else
-		read_saved_registers(out, thread);
-	__u64 start = out->registers[TRACE_RSP] & ~(TRACE_PAGE_BYTES - 1UL);
-
-	out->stack_start = start;
-	out->stack_bytes = 0;
-	for (__u64 i = 0; i < TRACE_STACK_PAGES; i++) {
-		__u64 page = start + i * TRACE_PAGE_BYTES;
-
-		if ((start <= top && top < page) ||
-		    bpf_probe_read_user(out->stack[i], TRACE_PAGE_BYTES, (void *)page))
-			break;
-		out->stack_bytes += TRACE_PAGE_BYTES;
-	}
-	bpf_ringbuf_submit(out, BPF_RB_NO_WAKEUP);
-}
 
 /* When a thread comes back, its stack is still as it left it. */
 SEC("usdt")
@@ -85,15 +25,11 @@ int BPF_USDT(wait_ended, int id, const char *name, __u8 reason, __s64 latency_ns
 	return 0;
 }
 
-/* The record of the calling kernel thread, if it is a shared carrier. A forked child keeps the
- * base. */
 static inline __u64 current_carrier(void)
 {
-	struct task_struct *task = current_task();
-	__u64 record = BPF_CORE_READ(task, thread.gsbase);
+	__u64 record = current_kthread();
 
-	return record && read_user(record + settings.carrier.tid, 4) == own_id(task) &&
-			       read_user(record + settings.carrier.role, 4) ==
+	return record && read_user(record + settings.carrier.role, 4) ==
 				       settings.carrier.shared_role ?
 		       record :
 		       0;
@@ -118,13 +54,11 @@ static inline struct hold *notice_hold(__u32 pid, __u64 carrier, __u64 thread)
 		hold->event.span_ns = bpf_ktime_get_ns() - hold->event.time_ns;
 		return hold;
 	}
-	struct hold fresh = { .event = { .id = read_user(thread + settings.thread.id, 4),
-					 .run = run },
+	struct hold fresh = { .event.run = run,
 			      .is_leased = !!read_user(carrier + settings.carrier.leased_to, 8) };
 
 	describe_carrier(&fresh.event, EVENT_STALL, pid, current_task());
-	bpf_probe_read_user(fresh.event.name, TRACE_NAME_BYTES,
-			    (void *)(thread + settings.thread.name));
+	describe_thread(&fresh.event, thread);
 	if (bpf_map_update_elem(&holds, &tid, &fresh, BPF_ANY))
 		count_lost();
 	return fresh.is_leased ? NULL : bpf_map_lookup_elem(&holds, &tid);
@@ -134,10 +68,8 @@ static inline struct hold *notice_hold(__u32 pid, __u64 carrier, __u64 thread)
 static inline bool sample_hold(struct hold *hold, enum event_kind kind, __u64 carrier, __u64 thread)
 {
 	bool runs_program = read_user(carrier + settings.carrier.program, 8);
-	__u64 sp = live_register(offsetof(struct pt_regs, rsp));
 
-	if (runs_program &&
-	    read_user(carrier + settings.carrier.stack, 8) - sp <= settings.carrier.stacks_below)
+	if (runs_program && is_on_runtime_stack(carrier))
 		return false;
 	bool in_call = !runs_program && read_user(thread + settings.thread.entry, 1) !=
 						settings.thread.interrupted_entry;

@@ -12,7 +12,7 @@ HASH_MAP(totals, struct tally_key, struct tally, 1 << 16);
 HASH_MAP(details, struct tally_key, struct tally, 1 << 18);
 /* By the kernel's own thread id. */
 HASH_MAP(queued_since, __u32, __u64, 1 << 16);
-HASH_MAP(steals_seen, __u32, __u64, 1 << 13);
+RECENT_MAP(steals_seen, __u32, __u64, 1 << 13);
 
 struct observation {
 	struct tally_key key;

@@ -44,6 +44,8 @@ _weft() {
 		elif [[ $argument == PID ]]; then
 			_pids
 			return
+		elif [[ ${words[1]} == trace && $cword == 2 && $cur != -* ]]; then
+			offers=$(sed -n 's/^  \([a-z]\+\)  .*/\1/p' <<<"$help")
 		elif [[ $argument == FILE || (-z $argument && $cur != -*) ]]; then
 			_filedir
 			return

@@ -81,6 +81,9 @@ class Installed(unittest.TestCase):
         self.assertEqual(self.complete("weft run --req"), ["--require"])
         self.assertEqual(self.complete("weft run --io "), ["uring", "epoll"])
         self.assertEqual(self.complete("weft run --io=e"), ["epoll"])
+        if "weft-trace.1" in os.listdir(self.find("man1/weft-run.1").parent):
+            self.assertEqual(self.complete("weft trace s"), ["syscalls", "switches", "stalls"])
+            self.assertEqual(self.complete("weft trace cpu --format p"), ["pprof"])
         self.assertIn("printenv", self.complete("weft run --carriers 2 printen"))
         self.assertIn("printenv", self.complete("weft run --io=epoll -v -- printen"))
 

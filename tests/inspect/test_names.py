@@ -9,7 +9,7 @@ import unittest
 from pathlib import Path
 
 from harness import LOAD, Case, main, weft
-from test_trace import TraceCase
+from test_profiles import WorkCase
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
@@ -109,7 +109,7 @@ class Commands(Promises):
 
 
 @unittest.skipUnless(os.environ["HAS_BPF"] == "true" and os.geteuid() == 0, "needs eBPF, and root")
-class Views(Promises, TraceCase):
+class Views(Promises, WorkCase):
     def report(self, load, *words):
         tracer = self.attach(load, *words, "--json")
         self.go(load)
@@ -120,6 +120,11 @@ class Views(Promises, TraceCase):
             reports = [self.report(self.start("hand-offs", 100), view, "--per", unit)
                        for unit in ("thread", "carrier", "node")]
             self.holds(f"trace {view} --json", set().union(*reports))
+        self.holds("trace cpu --json", self.report(self.work("shares", 200), "cpu", "--per=thread"))
+        self.holds("trace locks --json",
+                   self.report(self.work("hoarding", 2), "locks", "--per=thread"))
+        calls = self.report(self.work("jobs", 1), "syscalls", "--per=thread", "--thread=*")
+        self.holds("trace syscalls --json", calls - {"direct", "pool", "leased", "unfinished"})
         self.holds("trace offcpu --json", self.report(self.start("naps", 5), "offcpu"))
         self.holds("trace stalls --json", self.report(self.start("stalls", 20), "stalls"))
         self.holds("trace timeline --json",

@@ -1,12 +1,10 @@
 """The eBPF views, loaded into the kernel and held against loads whose truth is known."""
-import contextlib
 import json
 import os
 import re
 import signal
 import tempfile
 from collections import defaultdict
-from pathlib import Path
 from subprocess import PIPE
 
 from harness import LOAD, PATIENCE, UNPRIVILEGED, WEFT, Case, functions, main, weft
@@ -23,16 +21,6 @@ class TraceCase(Case):
             self.assertTrue(said[-1], "".join(said))
             said.append(tracer.stderr.readline())
         return tracer
-
-    def await_second_probe(self, tracer):
-        def count_probes():
-            count = 0
-            for info in Path(f"/proc/{tracer.pid}/fdinfo").iterdir():
-                with contextlib.suppress(FileNotFoundError):
-                    count += "link_type:\tperf" in info.read_text()
-            return count
-
-        self.eventually(count_probes, lambda count: count == 2)
 
     def finish(self, tracer):
         tracer.send_signal(signal.SIGINT)
@@ -106,7 +94,6 @@ class Switches(TraceCase):
         print(file=load.stdin, flush=True)
         child = int(load.stdout.readline().split()[1])
         late = self.attach(load, "switches", "--json")
-        self.await_second_probe(early)
         self.go(load)
         for tracer in (early, late):
             report = json.loads(self.finish(tracer))
@@ -118,7 +105,6 @@ class Switches(TraceCase):
         load = self.spawn([WEFT, "trace", "switches", "--json", "--", "sh", "-c", script],
                           stdin=PIPE, stdout=PIPE, env={**os.environ, "WEFT_CARRIERS": "1"})
         self.assertIn("ready", load.stdout.readline())
-        self.await_second_probe(load)
         report = json.loads(load.communicate("\n", timeout=PATIENCE)[0].splitlines()[-1])
         self.assertAlmostEqual(report["virtual_switches"], HAND_OFFS, delta=HAND_OFFS / 100)
 
@@ -281,7 +267,7 @@ class CommandLine(TraceCase):
         self.refused(1, "not under weft", "trace", "stalls", "-p", native.pid)
         self.refused(1, "CAP_BPF", "trace", "latency", "--", "true", prefix=UNPRIVILEGED)
         self.refused(1, "cannot write /no/such", "trace", "timeline", "-o/no/such", "--", "true")
-        self.refused(2, "none of: latency", "trace", "latenzy", "-p", native.pid)
+        self.refused(2, "none of: cpu", "trace", "latenzy", "-p", native.pid)
         self.refused(2, "does not take --per", "trace", "stalls", "--per=node", "--", "true")
         self.refused(2, "either -p PID or", "trace", "latency")
 

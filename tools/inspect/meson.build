@@ -23,6 +23,7 @@ inspect_sources = files(
   'process/proc.c',
   'process/service.c',
   'process/stack.c',
+  'process/symbols.c',
   'process/target.c',
   'set.c',
   'stat/figures.c',
@@ -41,15 +42,9 @@ foreach name : ['glib-2.0', 'jansson', 'libdw', 'libelf', 'libseccomp', 'ncurses
 endforeach
 
 if has_bpf
-  inspect_sources += files(
-    'trace/offcpu.c',
-    'trace/session.c',
-    'trace/stalls.c',
-    'trace/tallies.c',
-    'trace/timeline.c',
-    'trace/trace.c',
-  )
-  inspect_dependencies += trace_skeleton
+  subdir('trace')
+  inspect_sources += trace_sources
+  inspect_dependencies += [trace_skeleton, pprof_messages]
 endif
 
 inspect_folder = get_option('libexecdir') / 'weft'

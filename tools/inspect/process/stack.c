@@ -5,6 +5,7 @@
 
 #include "process/diversion.h"
 #include "process/proc.h"
+#include "process/symbols.h"
 
 char *demangle(const char *name, char *buffer, size_t *size, int *status) __asm__("__cxa_demangle");
 
@@ -15,7 +16,7 @@ struct unwinder {
 	pid_t pid;
 	bool attached;
 	int64_t listed_at;
-	GHashTable *frames;  /* by address, since finding a symbol is a linear search */
+	GHashTable *frames;  /* by address, since naming one takes a while */
 	GHashTable *origins; /* likewise, since most threads stand at a few addresses */
 	struct stack stack;
 	GPtrArray *found;
@@ -196,16 +197,14 @@ static struct frame *name_frame(struct unwinder *unwinder, uint64_t address)
 	struct frame *frame = g_new0(struct frame, 1);
 	Dwarf_Addr start = 0, end = 0;
 	const char *path = dwfl_module_info(module, NULL, &start, &end, NULL, NULL, NULL, NULL);
-	GElf_Off offset;
-	GElf_Sym symbol;
-	const char *name =
-		dwfl_module_addrinfo(module, address, &offset, &symbol, NULL, NULL, NULL);
+	uint64_t offset;
+	const char *name = module_symbol(module, address, &offset);
 
 	frame->address = address;
 	frame->module = printable(path && address < end ? basename(path) : UNKNOWN_MODULE);
 	if (g_str_has_suffix(frame->module, deleted_mark))
 		frame->module[strlen(frame->module) - strlen(deleted_mark)] = '\0';
-	if (name && offset < symbol.st_size)
+	if (name)
 		frame->function = function_name(name);
 	else
 		frame->function = g_strdup_printf("%s+0x%lx", frame->module,
@@ -282,6 +281,34 @@ GPtrArray *unwind(struct unwinder *unwinder, const struct stack *stack)
 	if (unwinder->found->len > MAX_FRAMES)
 		shorten(unwinder);
 	return unwinder->found;
+}
+
+struct module_search {
+	uint64_t address, start;
+	Dwfl_Module *module;
+};
+
+/* Zeroed variables lie past the end of their module's file. */
+static int keep_nearest(Dwfl_Module *module, void **data G_GNUC_UNUSED,
+			const char *path G_GNUC_UNUSED, Dwarf_Addr start, void *wanted)
+{
+	struct module_search *search = wanted;
+
+	if (search->start < start && start <= search->address)
+		*search = (struct module_search){ search->address, start, module };
+	return DWARF_CB_OK;
+}
+
+char *unwinder_name_variable(struct unwinder *unwinder, uint64_t address)
+{
+	struct module_search search = { .address = address };
+	uint64_t offset = 0;
+
+	dwfl_getmodules(unwinder->modules, keep_nearest, &search, 0);
+	const char *symbol = module_symbol(search.module, address, &offset);
+	g_autofree char *name = symbol ? function_name(symbol) : NULL;
+
+	return offset ? g_strdup_printf("%s+0x%lx", name, offset) : g_steal_pointer(&name);
 }
 
 void frames_print(const GPtrArray *frames)

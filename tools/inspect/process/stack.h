@@ -29,6 +29,8 @@ struct unwinder *unwinder_new(pid_t pid);
 void unwinder_free(struct unwinder *unwinder);
 /* Returns the frames, innermost first. Beyond MAX_FRAMES, a mark replaces those in the middle. */
 GPtrArray *unwind(struct unwinder *unwinder, const struct stack *stack);
+/* The global variable at an address, or NULL. The caller frees it. */
+char *unwinder_name_variable(struct unwinder *unwinder, uint64_t address);
 
 void frames_print(const GPtrArray *frames);
 json_t *frames_json(const GPtrArray *frames);

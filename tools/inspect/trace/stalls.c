@@ -2,6 +2,7 @@
  * kept raw, and one is unwound only if the hold turns out to be long. */
 #include <bpf/bpf.h>
 
+#include "trace/profile/frames.h"
 #include "trace/session.h"
 
 #include <trace.skel.h>
@@ -14,12 +15,13 @@ enum { MOST_PER_INTERVAL = 20000 };
 struct carrier_samples {
 	struct stack_event *busy, *earlier_busy, *blocked;
 	uint64_t reported_run;
+	uint32_t pid;
 };
 
 static struct {
 	GHashTable *carriers; /* from a carrier's id to its carrier_samples */
 	json_t *stalls;
-	GPtrArray *last_printed;
+	GArray *last_printed;
 	uint64_t count;
 	int64_t looked_at;
 } state;
@@ -30,13 +32,26 @@ static struct carrier_samples *samples_of(const struct event *event)
 
 	if (!g_hash_table_contains(state.carriers, key))
 		g_hash_table_insert(state.carriers, key, g_new0(struct carrier_samples, 1));
-	return g_hash_table_lookup(state.carriers, key);
+	struct carrier_samples *samples = g_hash_table_lookup(state.carriers, key);
+
+	samples->pid = event->pid;
+	return samples;
+}
+
+static void free_samples(void *data)
+{
+	struct carrier_samples *samples = data;
+
+	g_free(samples->busy);
+	g_free(samples->earlier_busy);
+	g_free(samples->blocked);
+	g_free(samples);
 }
 
 struct finding {
 	const char *cause;
 	struct label call; /* empty unless it was in one */
-	GPtrArray *frames;
+	GArray *frames;
 };
 
 static uint64_t busy_time(const struct event *event)
@@ -53,6 +68,8 @@ static const struct stack_event *middle_sample(const struct carrier_samples *sam
 
 	if (!earlier || earlier->event.run != stall->run)
 		return last;
+	if (stall->preempted_ns > busy_time(stall)) /* it stood where it was last seen */
+		return last->event.span_ns > stall->span_ns / 2 ? earlier : last;
 	bool earlier_is_nearer =
 		busy_time(&earlier->event) + busy_time(&last->event) > busy_time(stall);
 
@@ -60,7 +77,7 @@ static const struct stack_event *middle_sample(const struct carrier_samples *sam
 }
 
 /* Puts a stall down to whatever took the most of it. */
-static struct finding explain(struct session *session, const struct event *stall)
+static struct finding explain(const struct event *stall)
 {
 	const struct carrier_samples *samples = samples_of(stall);
 	uint64_t busy_ns = busy_time(stall);
@@ -71,7 +88,8 @@ static struct finding explain(struct session *session, const struct event *stall
 
 	if (sample && sample->event.run != stall->run)
 		sample = NULL;
-	finding.frames = sample ? session_unwind(session, sample) : g_ptr_array_new();
+	finding.frames = sample ? frames_of_event(sample) : frames_none();
+	frames_name_late(finding.frames);
 	if (!blocked && stall->preempted_ns > busy_ns) {
 		finding.cause = "kernel_preempted";
 	} else if (sample && sample->event.call != NOT_IN_CALL) {
@@ -90,12 +108,12 @@ static void print_stall(const struct event *stall, const struct finding *finding
 	       duration_text((double)stall->span_ns).text, finding->cause,
 	       *finding->call.text ? " " : "", finding->call.text);
 	if (finding->frames->len && state.last_printed &&
-	    frames_equal(finding->frames, state.last_printed))
+	    traced_frames_equal(finding->frames, state.last_printed))
 		puts("    (the same stack)");
 	else
-		frames_print(finding->frames);
-	g_clear_pointer(&state.last_printed, g_ptr_array_unref);
-	state.last_printed = g_ptr_array_ref(finding->frames);
+		traced_frames_print(finding->frames);
+	g_clear_pointer(&state.last_printed, g_array_unref);
+	state.last_printed = g_array_ref(finding->frames);
 }
 
 static void add_stall(struct session *session, const struct event *stall, bool ongoing)
@@ -105,7 +123,7 @@ static void add_stall(struct session *session, const struct event *stall, bool o
 		session->dropped++;
 		return;
 	}
-	struct finding finding = explain(session, stall);
+	struct finding finding = explain(stall);
 
 	if (session->options->common.json)
 		json_array_append_new(
@@ -117,10 +135,10 @@ static void add_stall(struct session *session, const struct event *stall, bool o
 				  count_json(stall->preempted_ns), "ongoing", ongoing, "cause",
 				  finding.cause, "syscall",
 				  *finding.call.text ? finding.call.text : NULL, "frames",
-				  frames_json(finding.frames)));
+				  traced_frames_json(finding.frames)));
 	else
 		print_stall(stall, &finding, ongoing);
-	g_ptr_array_unref(finding.frames);
+	g_array_unref(finding.frames);
 }
 
 static void take(struct session *session, const struct event *event)
@@ -143,37 +161,69 @@ static void take(struct session *session, const struct event *event)
 		g_free(samples->blocked);
 		samples->blocked = copy;
 	}
-	session_unwinder(session, (pid_t)event->pid);
+	frames_prepare((pid_t)event->pid);
+}
+
+static void add_if_long(struct session *session, struct hold *hold, int64_t least, uint64_t now)
+{
+	struct event *stall = &hold->event;
+
+	if (hold->off_cpu_since && hold->off_cpu_since < now) {
+		*(hold->is_blocked ? &stall->blocked_ns : &stall->preempted_ns) +=
+			now - hold->off_cpu_since;
+		stall->span_ns = now - stall->time_ns;
+	}
+	if ((int64_t)stall->span_ns >= least && samples_of(stall)->reported_run != stall->run) {
+		samples_of(stall)->reported_run = stall->run;
+		add_stall(session, stall, true);
+	}
+}
+
+static GArray *list_holds(const struct session *session)
+{
+	int map = bpf_map__fd(session->programs->maps.holds);
+	GArray *holds = g_array_new(false, false, sizeof(struct hold));
+	struct hold hold;
+	uint32_t tid;
+
+	for (void *at = NULL; !bpf_map_get_next_key(map, at, &tid); at = &tid)
+		if (!bpf_map_lookup_elem(map, &tid, &hold))
+			g_array_append_val(holds, hold);
+	return holds;
 }
 
 static void add_ongoing(struct session *session, int64_t least)
 {
-	int holds = bpf_map__fd(session->programs->maps.holds);
-	struct hold hold;
-	uint32_t tid;
+	g_autoptr(GArray) holds = list_holds(session);
 
-	for (void *at = NULL; !bpf_map_get_next_key(holds, at, &tid); at = &tid) {
-		if (bpf_map_lookup_elem(holds, &tid, &hold))
+	for (unsigned i = 0; i < holds->len; i++)
+		add_if_long(session, &g_array_index(holds, struct hold, i), least,
+			    session->stopped_at ?: monotonic_ns());
+}
+
+static gboolean is_of_process(void *tid G_GNUC_UNUSED, void *samples, void *pid)
+{
+	return ((struct carrier_samples *)samples)->pid == GPOINTER_TO_UINT(pid);
+}
+
+static void forget(struct session *session, const struct event *event)
+{
+	g_autoptr(GArray) holds = list_holds(session);
+
+	for (unsigned i = 0; i < holds->len; i++) {
+		struct hold *hold = &g_array_index(holds, struct hold, i);
+
+		if (hold->event.pid != event->pid || hold->event.time_ns > event->time_ns)
 			continue;
-		struct event *stall = &hold.event;
-		uint64_t now = session->stopped_at ?: monotonic_ns();
-
-		if (hold.off_cpu_since && hold.off_cpu_since < now) {
-			*(hold.is_blocked ? &stall->blocked_ns : &stall->preempted_ns) +=
-				now - hold.off_cpu_since;
-			stall->span_ns = now - stall->time_ns;
-		}
-		if ((int64_t)stall->span_ns >= least &&
-		    samples_of(stall)->reported_run != stall->run) {
-			samples_of(stall)->reported_run = stall->run;
-			add_stall(session, stall, true);
-		}
+		add_if_long(session, hold, session->options->threshold, event->time_ns);
+		bpf_map_delete_elem(bpf_map__fd(session->programs->maps.holds), &hold->event.tid);
 	}
+	g_hash_table_foreach_remove(state.carriers, is_of_process, GUINT_TO_POINTER(event->pid));
 }
 
 static void begin(struct session *session G_GNUC_UNUSED)
 {
-	state.carriers = g_hash_table_new(NULL, NULL);
+	state.carriers = g_hash_table_new_full(NULL, NULL, NULL, free_samples);
 	state.stalls = json_array();
 }
 
@@ -206,8 +256,8 @@ static void report(struct session *session, json_t *json)
 
 const struct view stalls_view = {
 	.name = "stalls",
-	.probe = "stall",
-	.probe_program = "hold_ended",
+	.gate = GATE_STALL,
+	.probes = { { "stall", "hold_ended" } },
 	.kernel_programs = { "hold_tick", "hold_switch" },
 	.takes = TAKES_THRESHOLD,
 	.default_threshold = MILLISECOND,
@@ -215,6 +265,7 @@ const struct view stalls_view = {
 	.ring_bytes = 64 * MIB,
 	.begin = begin,
 	.take = take,
+	.forget = forget,
 	.report = report,
 	.tick = tick,
 	.end = end,

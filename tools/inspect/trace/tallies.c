@@ -8,6 +8,11 @@
 
 enum { GROUPS_SHOWN = 20, BATCH = 4096 };
 
+struct entry {
+	struct tally_key key;
+	struct tally tally;
+};
+
 /* The whole, or one thread, carrier or node. For `switches`, a bucket is a reason. */
 struct group {
 	bool is_whole;
@@ -17,9 +22,16 @@ struct group {
 	struct distribution *kinds[TALLY_MOVES + 1];
 };
 
+/* A group takes kilobytes, so it is made from its run of entries only to be printed. */
+struct run {
+	uint64_t count;
+	uint32_t first, length;
+};
+
 struct tallies {
 	struct group *all;
-	GPtrArray *groups; /* the busiest first */
+	GArray *entries; /* by pid and id */
+	GArray *runs;	 /* the busiest first */
 };
 
 static const struct distribution *of(const struct group *group, enum tally_kind kind)
@@ -29,10 +41,8 @@ static const struct distribution *of(const struct group *group, enum tally_kind 
 	return group->kinds[kind] ?: &empty;
 }
 
-static void free_group(void *data)
+static void free_group(struct group *group)
 {
-	struct group *group = data;
-
 	for (size_t i = 0; i < G_N_ELEMENTS(group->kinds); i++)
 		g_free(group->kinds[i]);
 	g_free(group);
@@ -55,25 +65,31 @@ static void add(struct group *group, const struct tally_key *key, const struct t
 	group->count += tally->count;
 }
 
-static struct group *group_for(struct tallies *tallies, GHashTable *index,
-			       const struct tally_key *key)
+static struct group *group_of(const GArray *entries, unsigned first, unsigned length)
 {
-	void *both = (void *)((uint64_t)key->pid << 32 | key->id);
-	struct group *group = g_hash_table_lookup(index, both);
+	struct group *group = g_new0(struct group, 1);
 
-	if (!group) {
-		group = g_new0(struct group, 1);
-		*group = (struct group){ .pid = key->pid, .id = key->id };
-		g_hash_table_insert(index, both, group);
-		g_ptr_array_add(tallies->groups, group);
+	for (unsigned i = first; i < first + length; i++) {
+		const struct entry *entry = &g_array_index(entries, struct entry, i);
+
+		group->pid = entry->key.pid;
+		group->id = entry->key.id;
+		add(group, &entry->key, &entry->tally);
 	}
 	return group;
 }
 
-/* Takes the entries of past epochs out of a map. Without an index they all go to the whole. */
-static void drain(struct tallies *tallies, const struct bpf_map *map, uint32_t epoch,
-		  GHashTable *index)
+static struct group *group_at(const struct tallies *tallies, unsigned rank)
 {
+	const struct run *run = &g_array_index(tallies->runs, struct run, rank);
+
+	return group_of(tallies->entries, run->first, run->length);
+}
+
+/* Takes the entries of past epochs out of a map. */
+static GArray *drain(const struct bpf_map *map, uint32_t epoch)
+{
+	GArray *entries = g_array_new(false, false, sizeof(struct entry));
 	g_autofree struct tally_key *keys = g_new(struct tally_key, BATCH);
 	g_autofree struct tally *values = g_new(struct tally, BATCH);
 	uint32_t cursor = 0;
@@ -89,33 +105,61 @@ static void drain(struct tallies *tallies, const struct bpf_map *map, uint32_t e
 		for (uint32_t i = 0; i < count; i++) {
 			if (keys[i].epoch == epoch)
 				continue;
-			add(index ? group_for(tallies, index, &keys[i]) : tallies->all, &keys[i],
-			    &values[i]);
+			g_array_append_vals(entries, &(struct entry){ keys[i], values[i] }, 1);
 			keys[past++] = keys[i];
 		}
 		bpf_map_delete_batch(bpf_map__fd(map), keys, &past, NULL);
 	}
+	return entries;
 }
 
-static int compare_groups(const void *a, const void *b)
+static uint64_t owner_of(const struct entry *entry)
 {
-	const struct group *one = *(struct group *const *)a, *other = *(struct group *const *)b;
+	return (uint64_t)entry->key.pid << 32 | entry->key.id;
+}
+
+static int compare_entries(const void *a, const void *b)
+{
+	return (owner_of(a) > owner_of(b)) - (owner_of(a) < owner_of(b));
+}
+
+static int compare_runs(const void *a, const void *b)
+{
+	const struct run *one = a, *other = b;
 
 	return (one->count < other->count) - (one->count > other->count);
 }
 
+static GArray *find_runs(GArray *entries)
+{
+	GArray *runs = g_array_new(false, false, sizeof(struct run));
+
+	g_array_sort(entries, compare_entries);
+	for (unsigned i = 0; i < entries->len; i++) {
+		const struct entry *entry = &g_array_index(entries, struct entry, i);
+
+		if (!i || owner_of(entry) != owner_of(entry - 1))
+			g_array_append_vals(runs, &(struct run){ .first = i }, 1);
+		struct run *run = &g_array_index(runs, struct run, runs->len - 1);
+
+		run->count += entry->tally.count;
+		run->length++;
+	}
+	g_array_sort(runs, compare_runs);
+	return runs;
+}
+
 static struct tallies collect(struct session *session)
 {
-	struct tallies tallies = { g_new0(struct group, 1),
-				   g_ptr_array_new_with_free_func(free_group) };
-	g_autoptr(GHashTable) index = g_hash_table_new(NULL, NULL);
 	uint32_t epoch = __atomic_add_fetch(&session->programs->bss->epoch, 1, __ATOMIC_SEQ_CST);
 
-	tallies.all->is_whole = true;
 	g_usleep(1000); /* for the programs that are in the middle of adding */
-	drain(&tallies, session->programs->maps.totals, epoch, NULL);
-	drain(&tallies, session->programs->maps.details, epoch, index);
-	g_ptr_array_sort(tallies.groups, compare_groups);
+	g_autoptr(GArray) totals = drain(session->programs->maps.totals, epoch);
+	struct tallies tallies = { .all = group_of(totals, 0, totals->len),
+				   .entries = drain(session->programs->maps.details, epoch) };
+
+	tallies.all->is_whole = true;
+	tallies.runs = find_runs(tallies.entries);
 	session->is_virtual |= tallies.all->kinds[TALLY_VIRTUAL] != NULL;
 	return tallies;
 }
@@ -147,8 +191,8 @@ static void put_groups(const struct session *session, const struct tallies *tall
 	enum trace_grouping grouping = session->options->grouping;
 	json_t *array = json_array();
 
-	for (unsigned i = 0; i < tallies->groups->len; i++) {
-		const struct group *group = tallies->groups->pdata[i];
+	for (unsigned i = 0; i < tallies->runs->len; i++) {
+		struct group *group = group_at(tallies, i);
 		json_t *object = json_pack("{si}", "id", group->id);
 
 		if (grouping != GROUP_NODE) {
@@ -157,6 +201,7 @@ static void put_groups(const struct session *session, const struct tallies *tall
 		}
 		json_object_update_new(object, format->json(session, group));
 		json_array_append_new(array, object);
+		free_group(group);
 	}
 	put(json, keys[grouping], array);
 }
@@ -164,7 +209,7 @@ static void put_groups(const struct session *session, const struct tallies *tall
 static void report(struct session *session, const struct format *format, json_t *json)
 {
 	struct tallies tallies = collect(session);
-	unsigned total = tallies.groups->len;
+	unsigned total = tallies.runs->len;
 
 	if (json) {
 		json_object_update_new(json, format->json(session, tallies.all));
@@ -172,14 +217,19 @@ static void report(struct session *session, const struct format *format, json_t 
 			put_groups(session, &tallies, format, json);
 	} else {
 		format->print_whole(session, tallies.all);
-		for (unsigned i = 0; i < MIN(total, GROUPS_SHOWN); i++)
-			format->print_group(session, tallies.groups->pdata[i]);
+		for (unsigned i = 0; i < MIN(total, GROUPS_SHOWN); i++) {
+			struct group *group = group_at(&tallies, i);
+
+			format->print_group(session, group);
+			free_group(group);
+		}
 		if (total > GROUPS_SHOWN)
 			printf("and %u less busy, which --json lists\n", total - GROUPS_SHOWN);
 		putchar('\n');
 	}
 	free_group(tallies.all);
-	g_ptr_array_unref(tallies.groups);
+	g_array_unref(tallies.entries);
+	g_array_unref(tallies.runs);
 }
 
 /* The queue in which the program's own threads wait. */
@@ -298,24 +348,28 @@ static void report_switches(struct session *session, json_t *json)
 	report(session, &format, json);
 }
 
+static void want_latency(const struct trace_options *options G_GNUC_UNUSED,
+			 struct trace_settings *settings)
+{
+	settings->wants_latency = true;
+}
+
 const struct view latency_view = {
 	.name = "latency",
-	.probe = "run",
-	.probe_program = "tally_run",
+	.gate = GATE_RUN,
+	.probes = { { "run", "tally_run" } },
 	.kernel_programs = { "queue_woken", "queue_new", "queue_switch" },
-	.takes = TAKES_GROUPING | TAKES_SAMPLE,
-	.works_natively = true,
-	.wants_latency = true,
+	.takes = TAKES_GROUPING | TAKES_SAMPLE | WORKS_NATIVELY,
+	.configure = want_latency,
 	.report = report_latency,
 };
 
 const struct view switches_view = {
 	.name = "switches",
-	.probe = "run",
-	.probe_program = "tally_run",
+	.gate = GATE_RUN,
+	.probes = { { "run", "tally_run" } },
 	.kernel_programs = { "tally_switch" },
-	.takes = TAKES_GROUPING | TAKES_SAMPLE,
-	.works_natively = true,
+	.takes = TAKES_GROUPING | TAKES_SAMPLE | WORKS_NATIVELY,
 	.default_grouping = GROUP_THREAD,
 	.report = report_switches,
 };
