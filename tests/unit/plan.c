@@ -178,6 +178,7 @@ TEST(without_a_table_an_island_is_padding_where_the_flow_ends)
 TEST(without_a_table_a_detour_moves_only_the_number)
 {
 	assert_int_equal(UNLISTED_MOVES("P" MOV_EAX SYSCALL, 6), 1);
+	assert_int_equal(UNLISTED_MOVES("P\x48\xc7\xc0\x27\x00\x00\x00" SYSCALL, 8), 1);
 	/* Another number; the tail of a longer instruction; perhaps a function's first. */
 	assert_false(UNLISTED_MOVES("P\xb8\x28\x00\x00\x00" SYSCALL, 6));
 	assert_false(UNLISTED_MOVES("P\x41" MOV_EAX SYSCALL, 7));

@@ -248,27 +248,37 @@ static uintptr_t find_island_in_padding(struct span code, uintptr_t site)
 	return start + 1;
 }
 
-static bool loads_number(uintptr_t at, long number)
+/* The instruction just before the site, if all that it does is to load the number. Else 0. */
+static uintptr_t find_load(uintptr_t start, uintptr_t site, long number)
 {
-	uint32_t loaded;
+	static const uint8_t narrow[] = { LOAD_EAX }, wide[] = { 0x48, 0xc7, 0xc0 };
+	uintptr_t at = site;
+	struct cursor c;
+	int32_t loaded;
 
-	memcpy(&loaded, (const void *)(at + 1), sizeof(loaded));
-	return *(const uint8_t *)at == LOAD_EAX && loaded == number;
+	for (cursor_open(&c, (struct span){ start, site }); cursor_step(&c);)
+		at = c.at;
+	const uint8_t *opcode = site - at == sizeof(wide) + sizeof(loaded) ? wide : narrow;
+	size_t length = opcode == wide ? sizeof(wide) : sizeof(narrow);
+
+	if (site - at != length + sizeof(loaded) || memcmp((const void *)at, opcode, length) != 0)
+		return 0;
+	memcpy(&loaded, (const void *)(at + length), sizeof(loaded));
+	return loaded == number ? at : 0;
 }
 
 void plan_without_table(struct span code, uintptr_t site, long number, struct detour *detour,
 			uintptr_t *island)
 {
-	uintptr_t load = site - LOAD_EAX_LENGTH;
-
 	*detour = (struct detour){ 0 };
 	*island = 0;
 	code.start = guess_start(code, site);
 	if (!code.start)
 		return;
-	if (load > code.start && loads_number(load, number) && code_can_replace(load) &&
-	    is_inside_function(code.start, load))
-		*detour = (struct detour){ load, 1, { LOAD_EAX_LENGTH } };
+	uintptr_t load = find_load(code.start, site, number);
+
+	if (load && code_can_replace(load) && is_inside_function(code.start, load))
+		*detour = (struct detour){ load, 1, { site - load } };
 	if (code_can_replace(site) && is_inside_function(code.start, site))
 		*island = find_island_in_padding(code, site);
 }
