@@ -5,9 +5,12 @@
 
 #include "arch/context.h"
 #include "base/clock.h"
+#include "store_buffer.h"
 
-enum { MOST_ACTORS = 8, MOST_CHOICES = 4096, STACK_BYTES = 65536 };
+enum { MOST_ACTORS = 8, MOST_CHOICES = 4096, MOST_PREEMPTIONS = 8, STACK_BYTES = 65536 };
 enum actor_state { NEW, READY, SPINNING, ASLEEP, FINISHED };
+
+#define CALLER ((char *)__builtin_return_address(0) - 1)
 
 static struct actor {
 	void (*main)(void *cpu);
@@ -15,6 +18,7 @@ static struct actor {
 	enum actor_state state;
 	_Atomic uint32_t *word;
 	int64_t deadline;
+	struct store_buffer buffer;
 	_Alignas(16) char stack[STACK_BYTES];
 } actors[MOST_ACTORS], *running;
 static unsigned actor_count;
@@ -25,8 +29,13 @@ static int64_t began, now;
 static struct {
 	uint8_t taken, options;
 } choices[MOST_CHOICES];
-static unsigned depth, known_depth, preemptions_left;
+static unsigned depth, known_depth, preemptions_left, delays_left;
 static const struct scenario *current;
+/* For the report. The addresses are of code. */
+static struct preemption {
+	long actor;
+	void *before, *delayed_from;
+} preemptions[MOST_PREEMPTIONS];
 
 void explore_require(bool holds, const char *what)
 {
@@ -37,6 +46,10 @@ void explore_require(bool holds, const char *what)
 		if (choices[i].taken)
 			printf(" %u:%u", i, choices[i].taken);
 	putchar('\n');
+	for (struct preemption *p = preemptions;
+	     p < preemptions + current->preemptions - preemptions_left; p++)
+		printf("actor %ld is preempted before %p, with stores delayed from %p\n", p->actor,
+		       p->before, p->delayed_from);
 	exit(1);
 }
 
@@ -78,6 +91,8 @@ static unsigned list_others(struct actor *list[])
 
 static void give_way(enum actor_state state)
 {
+	if (state != READY)
+		explore_fence();
 	running->state = state;
 	arch_switch_stack(&running->sp, explorer_sp, 0);
 }
@@ -89,14 +104,62 @@ static void release_spinners(void)
 			a->state = READY;
 }
 
-void explore_step(void)
+/* To delay a store that no load has overtaken would be the same as to stop before it. */
+static void delay_some_stores(struct store_buffer *buffer)
+{
+	unsigned delayed = delays_left ? choose(buffer->overtaken + 1) : 0;
+
+	store_buffer_commit(buffer, delayed ? buffer->overtaken - delayed : buffer->count);
+	delays_left -= delayed > 0;
+}
+
+static void offer_preemption(void *code)
 {
 	struct actor *others[MOST_ACTORS];
 
 	if (running && preemptions_left && list_others(others) && choose(2)) {
-		preemptions_left--;
+		struct store_buffer *buffer = &running->buffer;
+
+		delay_some_stores(buffer);
+		preemptions[current->preemptions - preemptions_left--] =
+			(struct preemption){ running - actors, code,
+					     buffer->count ? buffer->stores[0].code : NULL };
 		give_way(READY);
 	}
+}
+
+void explore_fence(void)
+{
+	if (running)
+		store_buffer_drain(&running->buffer);
+}
+
+void explore_fence_all(void)
+{
+	for (struct actor *a = actors; a < actors + actor_count; a++)
+		store_buffer_drain(&a->buffer);
+}
+
+void explore_step(void)
+{
+	offer_preemption(CALLER);
+	explore_fence();
+}
+
+void explore_load(bool may_preempt)
+{
+	if (may_preempt)
+		offer_preemption(CALLER);
+	if (running)
+		running->buffer.overtaken = running->buffer.count;
+}
+
+void explore_store(void *at, size_t size, bool may_preempt)
+{
+	if (may_preempt)
+		offer_preemption(CALLER);
+	if (running && delays_left)
+		store_buffer_add(&running->buffer, at, size, CALLER);
 }
 
 void explore_spin(void)
@@ -144,6 +207,8 @@ void explore_add(void (*actor)(void *), void *cpu)
 
 void explore_exit(void)
 {
+	if (running->buffer.overtaken)
+		offer_preemption(CALLER);
 	give_way(FINISHED);
 	abort();
 }
@@ -178,12 +243,14 @@ static void run_until_rest(void)
 		bool is_new = running->state == NEW;
 
 		running->state = READY;
+		store_buffer_show(&running->buffer);
 		cpu_install(running->cpu);
 		if (is_new)
 			arch_call_on_stack(&explorer_sp, running->stack + STACK_BYTES, start_actor,
 					   running);
 		else
 			arch_switch_stack(&explorer_sp, running->sp, 0);
+		store_buffer_hide(&running->buffer);
 		/* Spinners that freed each other could keep a third from ever running. */
 		if (running->state != SPINNING || !list_others(ready))
 			release_spinners();
@@ -199,10 +266,12 @@ unsigned long explore(const struct scenario *scenario)
 
 	current = scenario;
 	known_depth = 0;
+	WEFT_CHECK(scenario->preemptions <= MOST_PREEMPTIONS, "too many preemptions");
 	do {
 		depth = actor_count = 0;
 		began = now = SECOND;
 		preemptions_left = scenario->preemptions;
+		delays_left = scenario->delays;
 		scenario->set_up();
 		run_until_rest();
 		scenario->check();

@@ -5,10 +5,7 @@
 
 #ifndef __ASSEMBLER__
 
-#include "arch/context.h"
-#include "arch/probes.h"
-#include "base/clock.h"
-#include "base/sys.h"
+#include "base/base.h"
 #include "explore.h"
 #include "kernel.h"
 
@@ -17,8 +14,19 @@
 #undef EXCHANGE
 #undef FETCH
 #undef CAS
-#define LOAD(object, order) (explore_step(), atomic_load(object))
-#define STORE(object, value, order) (explore_step(), atomic_store(object, value))
+#undef atomic_thread_fence
+#define LOAD(object, order) (explore_load(MAY_PREEMPT), atomic_load(object))
+#define STORE(object, value, order)                                                  \
+	({                                                                           \
+		__auto_type target_ = (object);                                      \
+		__typeof__(atomic_load(target_)) value_ = (value);                   \
+		if (memory_order_##order == memory_order_seq_cst)                    \
+			explore_step();                                              \
+		else                                                                 \
+			explore_store((void *)target_, sizeof(value_), MAY_PREEMPT); \
+		atomic_store(target_, value_);                                       \
+	})
+#define atomic_thread_fence(order) ((order) == memory_order_seq_cst ? explore_fence() : (void)0)
 #define EXCHANGE(object, value, order)          \
 	({                                      \
 		explore_step();                 \
@@ -34,6 +42,16 @@
 		explore_step();                                          \
 		atomic_compare_exchange_strong(object, expected, value); \
 	})
+
+/* To stop within an unlock or a look at the clock would only multiply the schedules. */
+#define MAY_PREEMPT false
+#include "arch/context.h"
+#include "arch/probes.h"
+#include "base/clock.h"
+#include "base/lock.h"
+#include "base/sys.h"
+#undef MAY_PREEMPT
+#define MAY_PREEMPT true
 
 #define sys_futex_wait(word, value, deadline)         \
 	({                                            \

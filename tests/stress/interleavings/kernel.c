@@ -51,6 +51,7 @@ void kernel_add_thread(void (*main)(void *), struct kthread *k)
 long kernel_clone(long number __attribute__((unused)), const long args[6] __attribute__((unused)),
 		  void (*child)(void *), void *record, void *stack __attribute__((unused)))
 {
+	explore_fence();
 	kernel_add_thread(child, record);
 	return ((struct kthread *)record)->tid;
 }
@@ -102,6 +103,7 @@ long kernel_syscall_interruptible(long number, const long args[6], _Atomic uint8
 	explore_require(number == SYS_read || number == SYS_epoll_pwait2, "an unknown wait");
 	if (LOAD(flag, seq_cst) & mask)
 		return -ERESTARTNOINTR;
+	explore_fence();
 	atomic_store(call, 1);
 	if (number == SYS_read ? !kernel.has_input : !kernel.has_event)
 		explore_sleep(call, 1, span ? &until : NULL);
@@ -129,6 +131,10 @@ long kernel_syscall(long number, long a, long b, long c __attribute__((unused)),
 	case SYS_epoll_wait:
 		explore_step();
 		return take_event((struct epoll_event *)b);
+	case SYS_membarrier:
+		explore_step();
+		explore_fence_all();
+		return 0;
 	case SYS_exit:
 		atomic_store(&kthread_self()->tid, 0);
 		explore_exit();

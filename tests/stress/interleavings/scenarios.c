@@ -1,6 +1,7 @@
 /* scenarios.c - the real run queue, scheduler and futex code, under every schedule.
- * Usage: interleavings SCENARIO. */
+ * Usage: interleavings SCENARIO [PREEMPTIONS DELAYS]. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "arch/vectors.h"
 #include "io/fd/readiness.h"
@@ -128,6 +129,59 @@ static void check_waiters(void)
 {
 	explore_require(finished[0] && finished[1], "a wake-up was lost");
 	world_check_holders();
+}
+
+/* The only carrier is on its way to sleep while one wake comes. */
+static void set_up_doze(void)
+{
+	reset_waiters(1);
+	finished[1] = true;
+	waiters[0] = world_add_thread(await_flag, THREAD_PARKED);
+	world_add_outsider(raise_first);
+}
+
+static struct carrier contested;
+static struct kthread holder;
+static unsigned users;
+
+static void use_carrier(void)
+{
+	explore_require(!users++, "a carrier has two holders");
+	explore_load(true);
+	users--;
+}
+
+static void acquire_twice(void *unused __attribute__((unused)))
+{
+	for (int i = 0; i < 2 && carrier_acquire(&holder); i++) {
+		use_carrier();
+		carrier_release(&holder);
+	}
+}
+
+static void seize(void *unused __attribute__((unused)))
+{
+	if (carrier_seize(&contested, &holder))
+		use_carrier();
+}
+
+/* The asymmetric fences by themselves. */
+static void set_up_seize(void)
+{
+	fences_prepare();
+	users = 0;
+	holder.carrier = &contested;
+	holder.released = true;
+	carrier_set_holder(&contested, &holder);
+	explore_add(acquire_twice, NULL);
+	explore_add(seize, NULL);
+}
+
+static void check_seize(void)
+{
+	explore_require(contested.owner == (uintptr_t)&holder ? holder.carrier != NULL :
+								!contested.owner,
+			"a carrier is lost");
 }
 
 static long get_stuck_then_pass_on(struct thread *self)
@@ -395,30 +449,50 @@ static void check_wait(void)
 }
 
 static const struct scenario scenarios[] = {
-	{ "queue", 3, set_up_queue, check_queue, 0 },
-	{ "handshake", 4, set_up_handshake, check_waiters, 0 },
-	{ "sleep", 2, set_up_sleep, check_waiters, 0 },
-	{ "handoff", 2, set_up_handoff, check_waiters, 3 * MONITOR_TICK },
-	{ "retake", 2, set_up_retake, check_waiters, 3 * MONITOR_TICK },
-	{ "promotion", 2, set_up_promotion, check_waiters, 0 },
-	{ "lease", 2, set_up_lease, check_leases, 0 },
-	{ "lease-promotion", 2, set_up_lease_promotion, check_leases, 0 },
-	{ "demotion", 2, set_up_demotion, check_leases, 0 },
-	{ "bench", 2, set_up_bench, check_waiters, 0 },
-	{ "input", 2, set_up_input, check_waiters, 0 },
-	{ "change", 4, set_up_change, check_change, 0 },
-	{ "timeout", 3, set_up_timeout, check_wait, SECOND },
-	{ "signal", 2, set_up_signal, check_wait, SECOND },
+	{ "doze", 3, set_up_doze, check_waiters, 0, 2 },
+	{ "seize", 4, set_up_seize, check_seize, 0, 2 },
+	{ "queue", 3, set_up_queue, check_queue, 0, 0 },
+	{ "handshake", 4, set_up_handshake, check_waiters, 0, 0 },
+	{ "sleep", 2, set_up_sleep, check_waiters, 0, 0 },
+	{ "handoff", 2, set_up_handoff, check_waiters, 3 * MONITOR_TICK, 0 },
+	{ "retake", 2, set_up_retake, check_waiters, 3 * MONITOR_TICK, 0 },
+	{ "promotion", 2, set_up_promotion, check_waiters, 0, 0 },
+	{ "lease", 2, set_up_lease, check_leases, 0, 0 },
+	{ "lease-promotion", 2, set_up_lease_promotion, check_leases, 0, 0 },
+	{ "demotion", 2, set_up_demotion, check_leases, 0, 0 },
+	{ "bench", 2, set_up_bench, check_waiters, 0, 0 },
+	{ "input", 2, set_up_input, check_waiters, 0, 0 },
+	{ "change", 4, set_up_change, check_change, 0, 0 },
+	{ "timeout", 3, set_up_timeout, check_wait, SECOND, 0 },
+	{ "signal", 2, set_up_signal, check_wait, SECOND, 0 },
 };
+
+static void run(struct scenario scenario, unsigned preemptions, unsigned delays)
+{
+	scenario.preemptions = preemptions;
+	scenario.delays = delays;
+	printf("%lu schedules with %u preemptions and %u delays\n", explore(&scenario), preemptions,
+	       delays);
+}
 
 int main(int argc, char **argv)
 {
-	for (size_t i = 0; argc == 2 && i < ARRAY_SIZE(scenarios); i++) {
-		if (!strcmp(argv[1], scenarios[i].name)) {
-			printf("%lu schedules\n", explore(&scenarios[i]));
+	for (size_t i = 0; (argc == 2 || argc == 4) && i < ARRAY_SIZE(scenarios); i++) {
+		const struct scenario *s = &scenarios[i];
+
+		if (strcmp(argv[1], s->name) != 0)
+			continue;
+		if (argc == 4) {
+			run(*s, strtoul(argv[2], NULL, 10), strtoul(argv[3], NULL, 10));
 			return 0;
 		}
+		run(*s, s->preemptions, s->delays);
+		/* A delay multiplies the schedules by four, and one preemption less divides them by
+		 * far more. */
+		if (!s->delays)
+			run(*s, s->preemptions - 1, 1);
+		return 0;
 	}
-	fputs("usage: interleavings SCENARIO\n", stderr);
+	fputs("usage: interleavings SCENARIO [PREEMPTIONS DELAYS]\n", stderr);
 	return 2;
 }

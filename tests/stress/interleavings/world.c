@@ -60,6 +60,7 @@ void world_reset(unsigned carrier_total)
 					    .await_own_thread = tenant_await,
 					    .place = place_nowhere,
 					    .pass_back = supply_pass_back };
+	fences_prepare();
 	poller_open();
 	world.node.carrier_count = topology.carrier_count = carrier_total;
 	node_total = topology.node_count = world.node.peer_count = 1;
