@@ -6,3 +6,4 @@ if 'openmp' not in left_out
 endif
 executable('memcached_load', 'memcached_load.c', dependencies: dependency('threads'))
 subdir('cliffs')
+subdir('sharing')
