@@ -1,12 +1,15 @@
-install_headers(
-  'weft/base.h',
-  'weft/chan.h',
-  'weft/context.h',
-  'weft/coro.h',
-  'weft/future.h',
-  'weft/gen.h',
-  'weft/group.h',
-  'weft/select.h',
-  'weft/task.h',
-  'weft/weft.h',
-  subdir: 'weft')
+subdir('weft')
+
+# The package finds the rest of the tree from its own place, so the tree may be moved.
+cmake_folder = get_option('prefix') / get_option('libdir') / 'cmake/weft'
+foreach name : ['weft-config.cmake', 'weft-config-version.cmake']
+  configure_file(input: name + '.in', output: name,
+    configuration: {
+      'VERSION': meson.project_version(),
+      'MAJOR': version_parts[0],
+      'FOLDER': cmake_folder,
+      'INCLUDE_FOLDER': get_option('prefix') / get_option('includedir'),
+    },
+    format: 'cmake@',
+    install_dir: get_option('libdir') / 'cmake/weft')
+endforeach

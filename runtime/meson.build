@@ -27,6 +27,7 @@ subdir('syscall/signal')
 subdir('syscall/file')
 subdir('syscall/net')
 subdir('syscall/proc')
+subdir('api/host')
 subdir('api')
 subdir('preload')
 

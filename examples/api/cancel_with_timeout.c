@@ -6,8 +6,12 @@
 
 static int read_reply(void *pipe_end, void **unused __attribute__((unused)))
 {
+	struct weft_case readable = weft_case_readable(*(int *)pipe_end);
 	char reply;
 
+	/* Where weft is dormant, a context ends only weft's own waits. */
+	if (!weft_active() && weft_select(&readable, 1, WEFT_FOREVER) < 0)
+		return -ECANCELED;
 	return read(*(int *)pipe_end, &reply, 1) < 0 ? -errno : 0;
 }
 

@@ -12,6 +12,13 @@
 static const char *upstream;
 static int64_t timeout;
 
+/* Where weft is dormant no context ends a plain call, but libcurl asks this once a second. */
+static int is_cancelled(void *context, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d)
+{
+	(void)a, (void)b, (void)c, (void)d;
+	return weft_context_cause(context) != 0;
+}
+
 static void fetch(const char *path, FILE *client)
 {
 	CURL *curl = curl_easy_init();
@@ -22,6 +29,9 @@ static void fetch(const char *path, FILE *client)
 	curl_easy_setopt(curl, CURLOPT_PROXY, "");
 	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
 	curl_easy_setopt(curl, CURLOPT_WRITEDATA, client);
+	curl_easy_setopt(curl, CURLOPT_NOPROGRESS, (long)weft_active());
+	curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, is_cancelled);
+	curl_easy_setopt(curl, CURLOPT_XFERINFODATA, weft_context_current());
 
 	CURLcode code = curl_easy_perform(curl);
 	int cause = weft_context_cause(weft_context_current());
@@ -33,8 +43,12 @@ static void fetch(const char *path, FILE *client)
 
 static void *serve(void *client)
 {
+	struct timeval limit = { timeout / WEFT_SECOND, timeout % WEFT_SECOND / WEFT_MICROSECOND };
 	char path[256];
 
+	/* No context ends a stream's output, nor its input where weft is dormant. */
+	setsockopt(fileno(client), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit));
+	setsockopt(fileno(client), SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit));
 	if (fscanf(client, "%255[^\n]%*c", path) == 1)
 		fetch(path, client);
 	fclose(client);

@@ -4,8 +4,7 @@ api_program = {
   'link_with': libweft,
 }
 
-api_examples = []
-foreach name : [
+api_example_names = [
   'bounded_fan_out',
   'cancel_with_timeout',
   'deep_recursion',
@@ -17,6 +16,8 @@ foreach name : [
   'wait_for_result',
   'worker_pool',
 ]
+api_examples = []
+foreach name : api_example_names
   api_examples += executable(name, name + '.c', kwargs: api_program)
 endforeach
 

@@ -12,6 +12,10 @@ typedef int weft_coro_function(weft_coro *coro, void *frame);
 /* Copies the frame. `future` and `context` may be NULL. */
 WEFT_API int weft_coro_spawn(weft_future **future, weft_coro_function *function, const void *frame,
 			     size_t frame_size, weft_context *context);
+/* Likewise with a name, a context or flags. A stack size or a node is -EINVAL. */
+WEFT_API int weft_coro_spawn_with(weft_future **future, weft_coro_function *function,
+				  const void *frame, size_t frame_size,
+				  const struct weft_options *options);
 /* The value that the future gets if the function returns 0. */
 WEFT_API void weft_coro_set_value(weft_coro *coro, void *value);
 

@@ -12,6 +12,8 @@ WEFT_API int weft_async(weft_future **future, weft_async_function *function, voi
 			const struct weft_options *options);
 /* The work behind the future goes on. */
 WEFT_API void weft_future_free(weft_future *future);
+/* 1 if weft_await() would return the future's own outcome at once, or else 0. */
+WEFT_API int weft_future_is_settled(weft_future *future);
 /* Returns the future's error, or 0 and its value. `value` may be NULL. */
 WEFT_API int weft_await(weft_future *future, void **value, int64_t deadline);
 /* Returns 0 once all have a value, or an error as soon as one has. */

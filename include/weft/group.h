@@ -11,11 +11,13 @@ typedef int weft_group_function(void *argument);
 WEFT_API int weft_group_new(weft_group **group, size_t limit);
 /* Cancels the tasks that are left, and waits for them whatever the caller's context says. */
 WEFT_API void weft_group_free(weft_group *group);
-/* Past the limit, the task is queued. */
+/* Past the limit, the task is queued, or with WEFT_PARK_AT_LIMIT the caller waits. */
 WEFT_API int weft_group_spawn(weft_group *group, weft_group_function *function, void *argument,
 			      const struct weft_options *options);
 /* Waits for every task, and returns the first error among them. */
 WEFT_API int weft_group_wait(weft_group *group, int64_t deadline);
+/* The first error so far, or 0. */
+WEFT_API int weft_group_error(weft_group *group);
 /* The context of the group's tasks, which belongs to the group. */
 WEFT_API weft_context *weft_group_context(weft_group *group);
 

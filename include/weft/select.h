@@ -16,6 +16,11 @@ struct weft_case {
 WEFT_API struct weft_case weft_case_send(weft_chan *chan, const void *value);
 WEFT_API struct weft_case weft_case_recv(weft_chan *chan, void *value);
 WEFT_API struct weft_case weft_case_await(weft_future *future, void **value);
+WEFT_API struct weft_case weft_case_acquire(weft_sem *sem);
+/* The result is the first error among the group's tasks. */
+WEFT_API struct weft_case weft_case_group(weft_group *group);
+WEFT_API struct weft_case weft_case_waitgroup(weft_waitgroup *waitgroup);
+WEFT_API struct weft_case weft_case_timer(weft_timer *timer);
 /* The result is the context's cause. */
 WEFT_API struct weft_case weft_case_cancelled(weft_context *context);
 /* Ready as poll sees it, which includes errors and hang-ups. A negative `fd` never is. */

@@ -1,12 +1,15 @@
 #include "api/alarm.h"
 
 #include "api/choice.h"
+#include "api/starter.h"
 
 enum { FIRST_CAPACITY = 64 };
+#define HAS_RUNG UINT32_MAX
 
 struct entry {
 	int64_t deadline;
 	struct alarm *alarm;
+	alarm_function *ring;
 };
 
 static PER_ACTIVATION struct {
@@ -16,12 +19,14 @@ static PER_ACTIVATION struct {
 	bool has_thread;
 	struct list sleeper;
 	int64_t sleeps_until;
+	void (*deferred)(void *);
+	void *deferred_argument;
 } alarms CACHE_ALIGNED;
 
 static void put(size_t place, struct entry entry)
 {
 	alarms.heap[place] = entry;
-	entry.alarm->place = place;
+	STORE(&entry.alarm->place, place, relaxed);
 }
 
 /* Fills a hole with the entry, moving the hole up or down to where the entry belongs. */
@@ -46,11 +51,32 @@ static void remove_locked(struct alarm *alarm)
 	struct entry last = alarms.heap[alarms.count--];
 
 	if (last.alarm != alarm)
-		fill(alarm->place, last);
-	alarm->place = 0;
+		fill(LOAD(&alarm->place, relaxed), last);
+	STORE(&alarm->place, HAS_RUNG, relaxed);
 }
 
-static void *ring_alarms(void *unused)
+void alarm_defer(void (*function)(void *), void *argument)
+{
+	alarms.deferred = function;
+	alarms.deferred_argument = argument;
+}
+
+static void ring_first_and_unlock(void)
+{
+	struct entry first = alarms.heap[1];
+
+	remove_locked(first.alarm);
+	alarms.deferred = NULL;
+	first.deadline = first.ring(first.alarm);
+	if (first.deadline != NEVER)
+		fill(++alarms.count, first);
+	mutex_unlock(&alarms.lock);
+	if (alarms.deferred)
+		alarms.deferred(alarms.deferred_argument);
+}
+
+static void ring_alarms(struct role *role __attribute__((unused)),
+			bool is_makeshift __attribute__((unused)))
 {
 	static const char name[THREAD_NAME_BYTES] = "weft-alarms";
 
@@ -69,26 +95,20 @@ static void *ring_alarms(void *unused)
 				       alarms.sleeps_until);
 			continue;
 		}
-		struct alarm *alarm = alarms.heap[1].alarm;
-
-		remove_locked(alarm);
-		alarm->ring(alarm);
-		mutex_unlock(&alarms.lock);
+		ring_first_and_unlock();
 	}
 	program_free(alarms.heap);
 	alarms.heap = NULL;
 	alarms.capacity = 0;
 	alarms.has_thread = false;
 	mutex_unlock(&alarms.lock);
-	return unused;
 }
 
 static int grow_locked(void)
 {
 	ASSERT_MUTEX_HELD(&alarms.lock);
-	int error = alarms.has_thread ?
-			    0 :
-			    program_start_thread(ring_alarms, NULL, DEFAULT_STACK_BYTES);
+	static struct role ringer = { ring_alarms };
+	int error = alarms.has_thread ? 0 : starter_start(&ringer, DEFAULT_STACK_BYTES);
 
 	if (error)
 		return error;
@@ -108,18 +128,17 @@ static int grow_locked(void)
 	return 0;
 }
 
-int alarm_set(struct alarm *alarm, int64_t deadline, void (*ring)(struct alarm *))
+int alarm_set(struct alarm *alarm, int64_t deadline, alarm_function *ring)
 {
 	struct offer *sleeper = NULL;
-	int error = program_require_active();
+	int error = program_prepare();
 
 	if (error)
 		return error;
 	mutex_lock(&alarms.lock);
 	error = grow_locked();
 	if (!error) {
-		alarm->ring = ring;
-		fill(++alarms.count, (struct entry){ deadline, alarm });
+		fill(++alarms.count, (struct entry){ deadline, alarm, ring });
 		if (deadline < alarms.sleeps_until)
 			sleeper = offers_claim_first(&alarms.sleeper);
 	}
@@ -130,11 +149,11 @@ int alarm_set(struct alarm *alarm, int64_t deadline, void (*ring)(struct alarm *
 
 void alarm_cancel(struct alarm *alarm)
 {
-	if (!alarm->ring)
+	if (!LOAD(&alarm->place, relaxed))
 		return;
 	mutex_lock(&alarms.lock);
-	if (alarm->place)
+	if (LOAD(&alarm->place, relaxed) != HAS_RUNG)
 		remove_locked(alarm);
-	alarm->ring = NULL;
+	STORE(&alarm->place, 0, relaxed);
 	mutex_unlock(&alarms.lock);
 }

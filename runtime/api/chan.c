@@ -20,20 +20,58 @@ static inline void copy_element(const weft_chan *chan, void *to, const void *fro
 	}
 }
 
+/* As in Go, each use of a slot follows the one before. So a send precedes its receive, and that
+ * precedes the send which needs the room. */
+static inline void order_slot(weft_chan *chan, size_t slot)
+{
+	if (checks_races())
+		order_both_ways(chan->element_size ? chan->buffer + slot * chan->element_size :
+						     (char *)&chan->head);
+}
+
+static inline void advance_head(weft_chan *chan)
+{
+	chan->head = chan->head + 1 == chan->capacity ? 0 : chan->head + 1;
+}
+
+/* With an empty buffer, a value that passes it by counts as going through its next slot. */
+static inline struct offer *claim_partner(weft_chan *chan, struct list *offers)
+{
+	struct offer *partner = offers_claim_first(offers);
+
+	if (!checks_races() || !partner)
+		return partner;
+	order_after(partner);
+	if (chan->capacity)
+		order_slot(chan, chan->head);
+	if (chan->capacity && !chan->length)
+		advance_head(chan);
+	order_before(partner);
+	return partner;
+}
+
+static int report_closed(weft_chan *chan)
+{
+	order_after(&chan->closed);
+	return -EPIPE;
+}
+
 static inline void buffer_append(weft_chan *chan, const void *value)
 {
 	size_t until_wrap = chan->capacity - chan->head;
 	size_t slot =
 		chan->length < until_wrap ? chan->head + chan->length : chan->length - until_wrap;
 
+	order_slot(chan, slot);
 	copy_element(chan, chan->buffer + slot * chan->element_size, value);
 	chan->length++;
 }
 
 static inline void buffer_take(weft_chan *chan, void *value)
 {
+	order_slot(chan, chan->head);
 	copy_element(chan, value, chan->buffer + chan->head * chan->element_size);
-	chan->head = chan->head + 1 == chan->capacity ? 0 : chan->head + 1;
+	advance_head(chan);
 	chan->length--;
 }
 
@@ -41,8 +79,8 @@ int chan_send_locked(weft_chan *chan, const void *value, struct offer **partner)
 {
 	ASSERT_MUTEX_HELD(&chan->lock);
 	if (unlikely(chan->closed))
-		return -EPIPE;
-	*partner = offers_claim_first(&chan->receivers);
+		return report_closed(chan);
+	*partner = claim_partner(chan, &chan->receivers);
 	if (*partner)
 		copy_element(chan, (*partner)->value, value);
 	else if (chan->length < chan->capacity)
@@ -55,7 +93,7 @@ int chan_send_locked(weft_chan *chan, const void *value, struct offer **partner)
 int chan_recv_locked(weft_chan *chan, void *value, struct offer **partner)
 {
 	ASSERT_MUTEX_HELD(&chan->lock);
-	*partner = offers_claim_first(&chan->senders);
+	*partner = claim_partner(chan, &chan->senders);
 	if (chan->length) {
 		buffer_take(chan, value);
 		if (*partner)
@@ -63,7 +101,7 @@ int chan_recv_locked(weft_chan *chan, void *value, struct offer **partner)
 	} else if (*partner) {
 		copy_element(chan, value, (*partner)->value);
 	} else {
-		return chan->closed ? -EPIPE : -EAGAIN;
+		return chan->closed ? report_closed(chan) : -EAGAIN;
 	}
 	return 0;
 }
@@ -114,9 +152,12 @@ int weft_chan_close(weft_chan *chan)
 	int result = chan->closed ? -EPIPE : 0;
 
 	chan->closed = true;
+	order_before(&chan->closed);
 	offers_claim_all(&chan->receivers, &claimed);
 	offers_claim_all(&chan->senders, &claimed);
 	mutex_unlock(&chan->lock);
+	LIST_FOR_EACH(offer, &claimed, struct offer, link)
+		order_before(offer);
 	offers_finish_all(&claimed, -EPIPE);
 	return result;
 }

@@ -1,5 +1,6 @@
 #include "api/choice.h"
 
+#include "api/context.h"
 #include "api/coro.h"
 #include "sched/wait.h"
 #include "syscall/call/private_call.h"
@@ -23,8 +24,45 @@ static long call_park(struct thread *self)
 	return step_then(self, STEP_PARK, NULL);
 }
 
+static int sleep_in_kernel(struct choice *choice, int64_t deadline)
+{
+	for (;;) {
+		uint32_t word = LOAD(&choice->word, acquire);
+
+		if (LOAD(&choice->finished, acquire))
+			return choice->result;
+		if (deadline <= clock_now()) {
+			if (choice_claim(choice))
+				return -ETIMEDOUT;
+			deadline = NEVER; /* somebody is handing over a value */
+		}
+		/* With a deadline, however far, a signal ends the sleep in spite of SA_RESTART. */
+		struct timespec until = time_to_timespec(deadline);
+
+		if (sys_futex_wait(&choice->word, word, &until) == -EINTR)
+			checkers_run_handlers();
+	}
+}
+
+/* A kernel thread has no flag for its context to set, so it makes an offer to that too. */
+static __attribute__((noinline)) int await_in_kernel(struct choice *choice, unsigned reason,
+						     int64_t deadline)
+{
+	weft_context *context = reason & UNCANCELLABLE ? NULL : weft_context_current();
+	struct offer on_cancel;
+
+	if (!context)
+		return sleep_in_kernel(choice, deadline);
+	context_heed(context, &on_cancel, choice);
+	int result = sleep_in_kernel(choice, deadline);
+
+	return context_stop_heeding(context, &on_cancel) ? -ECANCELED : result;
+}
+
 int choice_await(struct choice *choice, unsigned reason, int64_t deadline)
 {
+	if (unlikely(choice->thread == KERNEL_THREAD))
+		return await_in_kernel(choice, reason, deadline);
 	/* Acquire pairs with the release in choice_finish(). */
 	while (!LOAD(&choice->finished, acquire)) {
 		int over = (int)private_call(call_park, (long)choice, reason, deadline);
@@ -51,7 +89,10 @@ void choice_finish(struct choice *choice, struct offer *chosen, int result)
 		return;
 	}
 	STORE(&choice->finished, true, release);
-	program_wake(t);
+	if (likely(t != KERNEL_THREAD))
+		program_wake(t);
+	else /* if the memory is another futex by now, its waiter has to allow for this */
+		sys_futex_wake(&choice->word);
 }
 
 void offers_claim_all(struct list *list, struct list *claimed)
@@ -68,8 +109,10 @@ void offers_finish_all(struct list *claimed, int result)
 
 void offer_withdraw(struct mutex *lock, struct list *list, struct offer *offer)
 {
-	if (offer->choice->chosen == offer)
+	if (offer->choice->chosen == offer) {
+		order_after(offer);
 		return;
+	}
 	mutex_lock(lock);
 	if (offer->link.previous)
 		offer_unlist(list, offer);
@@ -79,13 +122,13 @@ void offer_withdraw(struct mutex *lock, struct list *list, struct offer *offer)
 int offer_and_wait(struct mutex *lock, struct list *list, void *value, unsigned reason,
 		   int64_t deadline)
 {
-	int result = deadline <= WEFT_NO_WAIT ? -ETIMEDOUT : program_require_active();
+	int result = deadline <= WEFT_NO_WAIT ? -ETIMEDOUT : program_prepare();
 
 	if (unlikely(result)) {
 		mutex_unlock(lock);
 		return result;
 	}
-	struct choice choice = { .thread = program_thread() };
+	struct choice choice = { .thread = choice_thread() };
 	struct offer offer;
 
 	offer_list(list, &offer, &choice, value);
@@ -97,11 +140,11 @@ int offer_and_wait(struct mutex *lock, struct list *list, void *value, unsigned 
 
 int weft_sleep_until(int64_t deadline)
 {
-	int result = program_require_active();
+	int result = program_prepare();
 
 	if (result)
 		return result;
-	struct choice choice = { .thread = program_thread() };
+	struct choice choice = { .thread = choice_thread() };
 
 	result = choice_await(&choice, WAIT_SLEEP, deadline);
 	return result == -ETIMEDOUT ? 0 : result;

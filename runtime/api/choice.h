@@ -6,7 +6,8 @@
  *
  * Invariants: a list of offers changes under its owner's lock; a claimer finishes only after
  *   unlocking, and touches neither owner nor offer afterwards, since the waiter may free both.
- * Lock order: alarms, a context's tree, then owners of offers by address; the job queues last. */
+ * Lock order: a timer, alarms, a context's tree, then owners of offers by address; the job queues
+ *   and the starter last. */
 #pragma once
 
 #include "api/program.h"
@@ -15,10 +16,24 @@ struct choice {
 	struct thread *thread; /* NULL for a coroutine */
 	struct offer *chosen;  /* NULL if the wait was given up */
 	int result;
-	_Atomic bool claimed;
-	_Atomic bool finished;
-	bool is_tally; /* see future.c */
+	union {
+		_Atomic uint32_t word; /* a kernel thread sleeps on it */
+		struct {
+			_Atomic bool claimed;
+			_Atomic bool finished;
+			uint16_t is_tally; /* see future.c */
+		};
+	};
 };
+
+/* A choice's thread while weft is dormant. */
+#define KERNEL_THREAD ((struct thread *)1)
+
+/* For a choice of the calling thread's, after program_prepare(). */
+static inline struct thread *choice_thread(void)
+{
+	return likely(arch_active) ? program_thread() : KERNEL_THREAD;
+}
 
 struct offer {
 	struct link link; /* `previous` is NULL once it is off the list */
@@ -43,6 +58,7 @@ static inline void offer_list(struct list *list, struct offer *offer, struct cho
 {
 	offer->choice = choice;
 	offer->value = value;
+	order_before(offer); /* for a partner on a channel, who answers on it too */
 	list_append(list, &offer->link);
 }
 

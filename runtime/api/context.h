@@ -15,6 +15,9 @@ struct weft_context {
 	struct link sibling;
 	struct list children, offers, members;
 	struct alarm alarm;
+	struct attachment *_Atomic attachments; /* only grows, under the lock */
+	bool has_hooks;
+	weft_context *next_hooked; /* between its cancelling and the calls of its hooks */
 };
 
 static inline weft_context *context_keep(weft_context *context)
@@ -23,6 +26,11 @@ static inline weft_context *context_keep(weft_context *context)
 		FETCH(add, &context->references, 1, relaxed);
 	return context;
 }
+
+/* Adds the context's cancelling to what can end a choice. */
+void context_heed(weft_context *context, struct offer *offer, struct choice *choice);
+/* Once the choice is over. True if the context has ended it. */
+bool context_stop_heeding(weft_context *context, struct offer *offer);
 
 /* Like weft_context_enter(), for a thread that is sure to leave before it ends. */
 void context_switch_to(weft_context *context);

@@ -3,33 +3,16 @@
  * the last offer, or whoever finishes the choice. */
 #include "api/coro.h"
 
+#include <poll.h>
+
 #include "api/context.h"
-#include "api/future.h"
-#include "api/select.h"
-#include "api/worker.h"
+#include "api/task.h"
 
 enum request { REQUEST_NONE, REQUEST_ONE, REQUEST_MANY, REQUEST_SLEEP };
 
-struct weft_coro {
-	weft_future future;
-	struct job job;
-	weft_coro_function *function;
-	weft_context *context;
-	struct choice choice;
-	int place;
-	uint16_t count;
-	uint8_t request;
-	bool is_listed;
-	union {
-		struct select_case one;
-		struct select_case *many;
-	};
-	struct offer on_cancel;
-	struct alarm alarm;
-	max_align_t frame[];
-};
+_Static_assert(sizeof(weft_coro) <= 208, "with a small frame and malloc's word, 240 bytes");
 
-_Static_assert(sizeof(weft_coro) <= 224, "with a small frame and malloc's word, 256 bytes");
+PER_ACTIVATION_TABLE struct coro_register coro_registers[CORO_REGISTERS];
 
 /* From an await to the wait that follows it on the same worker. */
 static THREAD_LOCAL int64_t requested_deadline;
@@ -39,10 +22,37 @@ static struct select_case *cases_of(weft_coro *coro)
 	return coro->request == REQUEST_MANY ? coro->many : &coro->one;
 }
 
+static void *frame_of(weft_coro *coro)
+{
+	return (char *)coro->tail + (coro->job.is_named ? THREAD_NAME_BYTES : 0);
+}
+
+/* By page, since neighbours mostly come from one thread. */
+static struct coro_register *register_of(const weft_coro *coro)
+{
+	return &coro_registers[(uintptr_t)coro / PAGE_BYTES % CORO_REGISTERS];
+}
+
+static void set_registered(weft_coro *coro, bool registered)
+{
+	struct coro_register *place = register_of(coro);
+
+	mutex_lock(&place->lock);
+	if (registered)
+		list_append(&place->coroutines, &coro->link);
+	else if (coro->era == LOAD(&program_era, relaxed))
+		list_remove(&place->coroutines, &coro->link);
+	mutex_unlock(&place->lock);
+}
+
 void coro_finish_wait(struct choice *choice)
 {
-	if (EXCHANGE(&choice->finished, true, acq_rel))
-		workers_submit(&CONTAINER_OF(choice, weft_coro, choice)->job);
+	struct job *job = &CONTAINER_OF(choice, weft_coro, choice)->job;
+
+	if (!EXCHANGE(&choice->finished, true, acq_rel))
+		return;
+	STORE(&job->activity, CORO_READY, relaxed);
+	workers_submit(job);
 }
 
 static void give_up(weft_coro *coro, int error)
@@ -51,22 +61,29 @@ static void give_up(weft_coro *coro, int error)
 		choice_finish(&coro->choice, NULL, error);
 }
 
-static void time_out(struct alarm *alarm)
+static int64_t time_out(struct alarm *alarm)
 {
 	give_up(CONTAINER_OF(alarm, weft_coro, alarm), -ETIMEDOUT);
+	return NEVER;
 }
 
-static void heed_context(weft_coro *coro)
+static enum wait_reason reason_of(const weft_coro *coro)
 {
-	weft_context *context = coro->context;
-
-	mutex_lock(&context->lock);
-	bool cancelled = weft_context_cause(context);
-
-	offer_list(&context->offers, &coro->on_cancel, &coro->choice, NULL);
-	mutex_unlock(&context->lock);
-	if (cancelled)
-		give_up(coro, -ECANCELED);
+	if (coro->request != REQUEST_ONE)
+		return coro->request == REQUEST_SLEEP ? WAIT_SLEEP : WAIT_SELECT;
+	switch (coro->one.kind) {
+	case CASE_NEVER:
+		return WAIT_SLEEP;
+	case CASE_SEND:
+	case CASE_RECV:
+		return WAIT_CHANNEL;
+	case CASE_DESCRIPTOR:
+		return coro->one.events == POLLIN ? WAIT_READ : WAIT_WRITE;
+	case CASE_CANCELLED:
+		return WAIT_SELECT;
+	default:
+		return WAIT_TASK;
+	}
 }
 
 /* False if the coroutine has to wait, and then it is no longer the caller's. */
@@ -81,24 +98,24 @@ static bool begin_wait(weft_coro *coro, int64_t deadline)
 		return true;
 	}
 	if (coro->context)
-		heed_context(coro);
+		context_heed(coro->context, &coro->on_cancel, &coro->choice);
 	int error = deadline == NEVER ? 0 : alarm_set(&coro->alarm, deadline, time_out);
 
 	if (error)
 		give_up(coro, error);
+	STORE(&coro->job.activity, CORO_PARKED + reason_of(coro), relaxed);
 	return EXCHANGE(&coro->choice.finished, true, acq_rel);
 }
 
 static int end_wait(weft_coro *coro)
 {
 	struct choice *choice = &coro->choice;
-	int result = choice->chosen == &coro->on_cancel ? -ECANCELED : choice->result;
+	int result = choice->result;
 
 	if (coro->is_listed) {
 		alarm_cancel(&coro->alarm);
-		if (coro->context)
-			offer_withdraw(&coro->context->lock, &coro->context->offers,
-				       &coro->on_cancel);
+		if (coro->context && context_stop_heeding(coro->context, &coro->on_cancel))
+			result = -ECANCELED;
 		result = select_end(cases_of(coro), coro->count, choice, result);
 	}
 	if (coro->request == REQUEST_SLEEP && result == -ETIMEDOUT)
@@ -106,51 +123,86 @@ static int end_wait(weft_coro *coro)
 	return coro->request == REQUEST_ONE && !result ? coro->one.result : result;
 }
 
-static void run_coro(struct job *job)
+/* A context that the function enters lasts across its awaits. */
+static int take_step(weft_coro *coro)
 {
-	static const char name[THREAD_NAME_BYTES] = "weft-coroutine";
+	STORE(&coro->job.activity, CORO_RUNNING, relaxed);
+	context_switch_to(coro->context);
+	int error = coro->function(coro, frame_of(coro));
+	weft_context *entered = weft_context_current(), *earlier = coro->context;
+
+	if (unlikely(entered != earlier)) {
+		coro->context = context_keep(entered);
+		weft_context_free(earlier);
+	}
+	context_switch_to(NULL);
+	order_before(&coro->job);
+	return error;
+}
+
+void coro_run(struct job *job)
+{
+	static const char default_name[THREAD_NAME_BYTES] = "weft-coroutine";
 	weft_coro *coro = CONTAINER_OF(job, weft_coro, job);
 	int error;
 
-	program_set_name(name);
+	order_after(job);
+	program_set_name(job->is_named ? (const char *)coro->tail : default_name);
 	for (;;) {
 		if (coro->request != REQUEST_NONE)
 			coro->choice.result = end_wait(coro);
 		coro->request = REQUEST_NONE;
-		context_switch_to(coro->context);
-		error = coro->function(coro, coro->frame);
-		context_switch_to(NULL);
+		error = take_step(coro);
 		if (coro->request == REQUEST_NONE)
 			break;
 		if (!begin_wait(coro, requested_deadline))
 			return;
 	}
+	set_registered(coro, false);
 	weft_context_free(coro->context);
 	future_settle(&coro->future, error);
 }
 
-int weft_coro_spawn(weft_future **future, weft_coro_function *function, const void *frame,
-		    size_t frame_size, weft_context *context)
+int weft_coro_spawn_with(weft_future **future, weft_coro_function *function, const void *frame,
+			 size_t frame_size, const struct weft_options *options)
 {
-	int error = !function || (frame_size && !frame) ? -EINVAL : workers_prepare();
+	bool is_valid = function && (frame || !frame_size) &&
+			(!options ||
+			 (options_are_valid(options) && !options->stack_size && !options->node));
+	size_t name_size = options && options->name ? THREAD_NAME_BYTES : 0;
+	int error = is_valid ? workers_prepare() : -EINVAL;
 	weft_coro *coro = NULL;
 
 	if (!error && frame_size <= PTRDIFF_MAX)
-		coro = program_alloc(sizeof(*coro) + frame_size);
+		coro = program_alloc(sizeof(*coro) + name_size + frame_size);
 	if (future)
 		*future = coro ? &coro->future : NULL;
 	if (!coro)
 		return error ? error : -ENOMEM;
 	*coro = (weft_coro){
 		.future.abandoned = !future,
-		.job = { .run = run_coro, .generation = workers_next_generation() },
+		.job = { .kind = JOB_STEP,
+			 .generation = workers_next_generation(),
+			 .is_named = name_size },
 		.function = function,
-		.context = context_keep(context),
+		.context = options ? context_keep(options_context(options)) : NULL,
+		.era = LOAD(&program_era, relaxed),
 	};
+	if (name_size)
+		options_copy_name(options, (char *)coro->tail);
 	if (frame_size)
-		memcpy(coro->frame, frame, frame_size);
+		memcpy(frame_of(coro), frame, frame_size);
+	set_registered(coro, true);
+	order_before(&coro->job);
 	workers_submit(&coro->job);
 	return 0;
+}
+
+int weft_coro_spawn(weft_future **future, weft_coro_function *function, const void *frame,
+		    size_t frame_size, weft_context *context)
+{
+	return weft_coro_spawn_with(future, function, frame, frame_size,
+				    context ? &(struct weft_options){ .context = context } : NULL);
 }
 
 void weft_coro_set_value(weft_coro *coro, void *value)

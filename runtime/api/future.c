@@ -17,6 +17,7 @@ void future_settle(weft_future *future, int error)
 {
 	struct list claimed = { 0 };
 
+	order_before(future);
 	mutex_lock(&future->lock);
 	future->error = error;
 	future->settled = true;
@@ -28,6 +29,7 @@ void future_settle(weft_future *future, int error)
 		    !choice_claim(choice))
 			continue;
 		future_read(future, offer->value);
+		order_before(offer);
 		list_append(&claimed, &offer->link);
 	}
 	bool abandoned = future->abandoned;
@@ -49,6 +51,19 @@ void weft_future_free(weft_future *future)
 	mutex_unlock(&future->lock);
 	if (settled)
 		program_free(future);
+}
+
+int weft_future_is_settled(weft_future *future)
+{
+	if (!future)
+		return false;
+	mutex_lock(&future->lock);
+	bool settled = future->settled;
+
+	mutex_unlock(&future->lock);
+	if (settled)
+		order_after(future);
+	return settled;
 }
 
 int weft_await(weft_future *future, void **value, int64_t deadline)
@@ -92,12 +107,12 @@ static int await_many(weft_future *const *futures, size_t count, bool ends_on_er
 	for (size_t i = 0; i < count; i++)
 		if (!futures || !futures[i])
 			return -EINVAL;
-	int result = program_require_active();
+	int result = program_prepare();
 	struct offer *offers = result ? NULL : program_alloc(count * sizeof(*offers));
 
 	if (!offers)
 		return result ? result : -ENOMEM;
-	struct tally tally = { { .thread = program_thread(), .is_tally = true },
+	struct tally tally = { { .thread = choice_thread(), .is_tally = true },
 			       count,
 			       ends_on_error };
 	size_t listed = tally_list(&tally, futures, offers, count);
@@ -105,6 +120,8 @@ static int await_many(weft_future *const *futures, size_t count, bool ends_on_er
 	result = choice_await(&tally.choice, WAIT_TASK, deadline);
 	for (size_t i = 0; i < listed; i++)
 		offer_withdraw(&futures[i]->lock, &futures[i]->offers, &offers[i]);
+	for (size_t i = 0; checks_races() && tally.choice.chosen && i < listed; i++)
+		weft_future_is_settled(futures[i]); /* for its ordering */
 	if (tally.choice.chosen)
 		*last = tally.choice.chosen - offers;
 	program_free(offers);

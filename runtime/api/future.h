@@ -17,6 +17,7 @@ void future_settle(weft_future *future, int error);
 
 static inline int future_read(const weft_future *future, void **value)
 {
+	order_after(future);
 	if (value && !future->error)
 		*value = future->value;
 	return future->error;

@@ -1,20 +1,9 @@
-/* group.c - wait groups, and the groups of tasks that are built on them. */
+#include "api/group.h"
+
 #include "api/context.h"
 #include "api/task.h"
 
-struct weft_waitgroup {
-	struct mutex lock;
-	size_t count;
-	struct list offers;
-};
-
-struct weft_group {
-	weft_waitgroup unfinished; /* its lock is the group's */
-	size_t limit;
-	struct job *first_queued, *last_queued;
-	weft_context *context;
-	_Atomic int error;
-};
+PER_ACTIVATION struct group_register queueing_groups;
 
 int weft_waitgroup_new(weft_waitgroup **waitgroup)
 {
@@ -46,12 +35,14 @@ int weft_waitgroup_add(weft_waitgroup *waitgroup, size_t count)
 
 static void count_down_and_unlock(weft_waitgroup *waitgroup)
 {
+	int error = LOAD(&waitgroup->error, relaxed);
 	struct list claimed = { 0 };
 
+	order_before(waitgroup);
 	if (!--waitgroup->count)
 		offers_claim_all(&waitgroup->offers, &claimed);
 	mutex_unlock(&waitgroup->lock);
-	offers_finish_all(&claimed, 0);
+	offers_finish_all(&claimed, error);
 }
 
 int weft_waitgroup_done(weft_waitgroup *waitgroup)
@@ -67,13 +58,29 @@ int weft_waitgroup_done(weft_waitgroup *waitgroup)
 	return 0;
 }
 
+bool waitgroup_is_zero_locked(weft_waitgroup *waitgroup, int *result)
+{
+	ASSERT_MUTEX_HELD(&waitgroup->lock);
+	if (waitgroup->count)
+		return false;
+	order_after(waitgroup);
+	*result = LOAD(&waitgroup->error, relaxed);
+	return true;
+}
+
 static int await_zero(weft_waitgroup *waitgroup, unsigned reason, int64_t deadline)
 {
+	int result;
+
 	mutex_lock(&waitgroup->lock);
-	if (waitgroup->count)
-		return offer_and_wait(&waitgroup->lock, &waitgroup->offers, NULL, reason, deadline);
-	mutex_unlock(&waitgroup->lock);
-	return 0;
+	if (waitgroup_is_zero_locked(waitgroup, &result)) {
+		mutex_unlock(&waitgroup->lock);
+		return result;
+	}
+	result = offer_and_wait(&waitgroup->lock, &waitgroup->offers, NULL, reason, deadline);
+	if (!result || result == LOAD(&waitgroup->error, relaxed))
+		order_after(waitgroup);
+	return result;
 }
 
 int weft_waitgroup_wait(weft_waitgroup *waitgroup, int64_t deadline)
@@ -110,29 +117,65 @@ void weft_group_free(weft_group *group)
 	program_free(group);
 }
 
-/* A task has ended, or has failed to start: gives its place to the first in the queue. */
+static void enqueue_locked(weft_group *group, struct job *job)
+{
+	ASSERT_MUTEX_HELD(&group->unfinished.lock);
+	if (!group->first_queued) {
+		mutex_lock(&queueing_groups.lock);
+		list_append(&queueing_groups.groups, &group->link);
+		mutex_unlock(&queueing_groups.lock);
+	}
+	*(group->first_queued ? &group->last_queued->next : &group->first_queued) = job;
+	group->last_queued = job;
+}
+
+static struct job *dequeue_locked(weft_group *group)
+{
+	ASSERT_MUTEX_HELD(&group->unfinished.lock);
+	struct job *job = group->first_queued;
+
+	if (job && !(group->first_queued = job->next)) {
+		mutex_lock(&queueing_groups.lock);
+		list_remove(&queueing_groups.groups, &group->link);
+		mutex_unlock(&queueing_groups.lock);
+	}
+	return job;
+}
+
+static void note_error(weft_group *group, int error)
+{
+	int none = 0;
+
+	order_before(&group->unfinished.error);
+	if (CAS(&group->unfinished.error, &none, error))
+		weft_context_cancel(group->context, error);
+}
+
+/* A task has ended, or has failed to start: gives its place to the first in the queue, or else to a
+ * parked spawner. */
 static void vacate(weft_group *group, int error)
 {
 	do {
-		int none = 0;
-
-		if (error && CAS(&group->error, &none, error))
-			weft_context_cancel(group->context, error);
+		if (error)
+			note_error(group, error);
 		mutex_lock(&group->unfinished.lock);
-		struct job *next = group->first_queued;
+		struct job *next = dequeue_locked(group);
+		struct offer *spawner = next ? NULL : offers_claim_first(&group->spawners);
 
-		if (next)
-			group->first_queued = next->next;
+		group->unfinished.count += spawner != NULL;
 		/* Unless there is a next task, the group may be freed from here on. */
 		count_down_and_unlock(&group->unfinished);
+		offer_finish(spawner, 0);
 		error = next ? task_start(CONTAINER_OF(next, weft_task, job)) : 0;
 	} while (error);
 }
 
-static void run_grouped(struct job *job)
+void group_run_task(weft_task *task)
 {
-	weft_task *task = task_enter(job);
 	weft_group *group = task->group;
+
+	if (checks_races() && group->limit == 1) /* each task follows the one before */
+		order_after(&group->unfinished);
 	int error = task->function.grouped(task->argument);
 
 	task_leave(task);
@@ -140,18 +183,22 @@ static void run_grouped(struct job *job)
 	vacate(group, error);
 }
 
-/* Counts the task in. False if it has to wait for a place. */
-static bool admit(weft_group *group, struct job *job)
+enum { QUEUED = 1 };
+
+/* Counts the task in. Returns 0 if it has a place, QUEUED, or the error of a wait for a place. */
+static int admit(weft_group *group, struct job *job, bool parks)
 {
 	mutex_lock(&group->unfinished.lock);
-	bool has_place = group->unfinished.count++ < group->limit;
+	bool has_place = group->unfinished.count < group->limit;
 
-	if (!has_place) {
-		*(group->first_queued ? &group->last_queued->next : &group->first_queued) = job;
-		group->last_queued = job;
-	}
+	if (!has_place && parks)
+		return offer_and_wait(&group->unfinished.lock, &group->spawners, NULL, WAIT_TASK,
+				      NEVER);
+	group->unfinished.count++;
+	if (!has_place)
+		enqueue_locked(group, job);
 	mutex_unlock(&group->unfinished.lock);
-	return has_place;
+	return has_place ? 0 : QUEUED;
 }
 
 int weft_group_spawn(weft_group *group, weft_group_function *function, void *argument,
@@ -159,25 +206,37 @@ int weft_group_spawn(weft_group *group, weft_group_function *function, void *arg
 {
 	weft_task *task;
 
-	if (!group || !function || (options && options->context))
+	if (!group || !function ||
+	    (options && (options->context || options->flags & WEFT_INHERIT_CONTEXT)))
 		return -EINVAL;
-	int error = task_new(&task, run_grouped, argument, options);
+	int result = task_new(&task, JOB_GROUPED, argument, options);
 
-	if (error)
-		return error;
+	if (result)
+		return result;
 	task->function.grouped = function;
 	task->group = group;
 	task->context = context_keep(group->context);
-	if (admit(group, &task->job) && (error = task_start(task)))
+	result = admit(group, &task->job, options && options->flags & WEFT_PARK_AT_LIMIT);
+	if (result < 0)
+		task_discard(task);
+	else if (result != QUEUED && (result = task_start(task)))
 		vacate(group, 0);
-	return error;
+	return MIN(result, 0);
 }
 
 int weft_group_wait(weft_group *group, int64_t deadline)
 {
-	int error = group ? await_zero(&group->unfinished, WAIT_TASK, deadline) : -EINVAL;
+	return group ? await_zero(&group->unfinished, WAIT_TASK, deadline) : -EINVAL;
+}
 
-	return error ? error : LOAD(&group->error, relaxed);
+int weft_group_error(weft_group *group)
+{
+	/* Acquire pairs with note_error(). */
+	int error = group ? LOAD(&group->unfinished.error, acquire) : -EINVAL;
+
+	if (error && group)
+		order_after(&group->unfinished.error);
+	return error;
 }
 
 weft_context *weft_group_context(weft_group *group)

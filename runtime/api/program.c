@@ -3,10 +3,15 @@
 #include <link.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
+#include <weft/version.h>
 
+#include "api/host/streams.h"
 #include "sched/carrier.h"
+#include "sched/kernel/promote.h"
 #include "sched/wait.h"
 #include "syscall/call/private_call.h"
+#include "syscall/thread/calls.h"
 
 enum { SPINS = 64, YIELDS = 256 };
 
@@ -32,8 +37,13 @@ __attribute__((noinline)) void *program_alloc(size_t size)
 	/* Volatile, as the compiler may assume that malloc and free leave errno alone. */
 	volatile int *error = &errno;
 	int saved = *error;
+
+	if (checks_races())
+		checkers_ignore_writes(true);
 	void *memory = malloc(size);
 
+	if (checks_races())
+		checkers_ignore_writes(false);
 	*error = saved;
 	return memory;
 }
@@ -43,7 +53,11 @@ void program_free(void *memory)
 	volatile int *error = &errno;
 	int saved = *error;
 
+	if (checks_races())
+		checkers_ignore_writes(true);
 	free(memory);
+	if (checks_races())
+		checkers_ignore_writes(false);
 	*error = saved;
 }
 
@@ -77,9 +91,10 @@ int program_start_thread(void *(*function)(void *), void *argument, size_t stack
 	pthread_t thread;
 	int saved = errno;
 
+	stack_size = checked_stack_size(stack_size) + stack_overhead();
 	pthread_attr_init(&attributes);
 	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-	pthread_attr_setstacksize(&attributes, ALIGN_UP(stack_size + stack_overhead(), PAGE_BYTES));
+	pthread_attr_setstacksize(&attributes, ALIGN_UP(stack_size, PAGE_BYTES));
 	int error = pthread_create(&thread, &attributes, function, argument);
 
 	pthread_attr_destroy(&attributes);
@@ -92,18 +107,39 @@ static void *do_nothing(void *unused)
 	return unused;
 }
 
-/* The first thread activates weft. If it cannot, the runtime has said why. */
-int program_activate(void)
-{
-	static _Atomic bool refused;
-	int error = LOAD(&refused, relaxed) ?
-			    0 :
-			    program_start_thread(do_nothing, NULL, DEFAULT_STACK_BYTES);
+PER_ACTIVATION _Atomic unsigned program_era;
 
-	if (arch_active)
-		return 0;
-	STORE(&refused, !error, relaxed);
-	return error ? error : -ENOTSUP;
+/* The first thread activates weft. If it cannot, the runtime has said why. */
+int program_begin_era(void)
+{
+	static _Atomic bool stays_dormant;
+	static _Atomic unsigned eras;
+	unsigned none = 0;
+
+	if (!arch_active && !LOAD(&stays_dormant, acquire)) {
+		int saved = errno,
+		    error = program_start_thread(do_nothing, NULL, DEFAULT_STACK_BYTES);
+
+		if (!arch_active && !error)
+			error = -pthread_atfork(NULL, NULL, process_zero_activation);
+		errno = saved;
+		if (!arch_active && error)
+			return error;
+		STORE(&stays_dormant, !arch_active, release);
+	}
+	cancel_spares_output = streams_may_own_output;
+	CAS(&program_era, &none, FETCH(add, &eras, 1, relaxed) + 1);
+	return 0;
+}
+
+static long call_has_own_state(struct thread *self)
+{
+	return thread_has_own_state(self);
+}
+
+bool program_has_own_state(void)
+{
+	return private_call(call_has_own_state, 0, 0, 0);
 }
 
 HOT_PATH static long call_wake(struct thread *self)
@@ -119,7 +155,21 @@ void program_wake(struct thread *t)
 
 void program_set_name(const char name[THREAD_NAME_BYTES])
 {
-	__builtin_memcpy(program_thread()->name, name, THREAD_NAME_BYTES);
+	if (likely(arch_active))
+		__builtin_memcpy(program_thread()->name, name, THREAD_NAME_BYTES);
+	else
+		sys(SYS_prctl, PR_SET_NAME, name);
+}
+
+int weft_active(void)
+{
+	program_prepare();
+	return arch_active != 0;
+}
+
+const char *weft_version(void)
+{
+	return WEFT_VERSION;
 }
 
 int64_t weft_now(void)

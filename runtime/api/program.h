@@ -2,11 +2,13 @@
  *
  * This layer runs as part of the program: it can be preempted anywhere and go on elsewhere. So it
  * has a lock of its own, allocates with the program's malloc, and reaches the scheduler only by
- * private calls. */
+ * private calls. Where weft must stay dormant there is no scheduler, and the same code runs on
+ * kernel threads. */
 #pragma once
 
 #include <weft/weft.h>
 
+#include "api/host/checkers.h"
 #include "arch/handover.h"
 #include "sched/thread.h"
 
@@ -46,18 +48,26 @@ void program_free(void *memory);
 
 /* Starts a detached pthread. */
 int program_start_thread(void *(*function)(void *), void *argument, size_t stack_size);
-int program_activate(void);
 
-/* Returns 0 once weft is active, which all that follows needs. */
-static inline int program_require_active(void)
+/* 0 until program_prepare() has succeeded. It is another number in a forked child, and after weft
+ * has turned dormant again: in both the API starts afresh. */
+extern _Atomic unsigned program_era;
+
+int program_begin_era(void);
+
+/* Returns 0 once weft is active, or dormant for good. Whatever waits or starts work needs that. */
+static inline int program_prepare(void)
 {
-	return likely(arch_active) ? 0 : program_activate();
+	return likely(LOAD(&program_era, acquire)) ? 0 : program_begin_era();
 }
 
+/* Only while weft is active. */
 static inline struct thread *program_thread(void)
 {
 	return CONTAINER_OF(program_context(), struct thread, context);
 }
 
+/* Has it a priority, affinity or rights that the process did not have at activation? */
+bool program_has_own_state(void);
 void program_wake(struct thread *t);
 void program_set_name(const char name[THREAD_NAME_BYTES]);

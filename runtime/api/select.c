@@ -7,6 +7,7 @@
 #include "api/chan.h"
 #include "api/context.h"
 #include "api/future.h"
+#include "api/group.h"
 #include "api/watch.h"
 
 struct source {
@@ -19,7 +20,8 @@ static struct source source_of(const struct select_case *c)
 	weft_chan *chan = c->object;
 	weft_future *future = c->object;
 	weft_context *context = c->object;
-	struct watch_bucket *bucket = c->object;
+	weft_waitgroup *waitgroup = c->object;
+	struct watch *watch = c->object;
 
 	switch (c->kind) {
 	case CASE_SEND:
@@ -30,8 +32,11 @@ static struct source source_of(const struct select_case *c)
 		return (struct source){ &future->lock, &future->offers };
 	case CASE_CANCELLED:
 		return (struct source){ &context->lock, &context->offers };
+	case CASE_ZERO:
+		return (struct source){ &waitgroup->lock, &waitgroup->offers };
 	default:
-		return (struct source){ &bucket->lock, &bucket->offers };
+		return (struct source){ &watch->lock,
+					c->events == POLLIN ? &watch->readers : &watch->writers };
 	}
 }
 
@@ -51,8 +56,10 @@ static bool try_locked(struct select_case *c, struct offer **partner)
 		return future->settled;
 	case CASE_CANCELLED:
 		return (c->result = weft_context_cause(c->object)) != 0;
+	case CASE_ZERO:
+		return waitgroup_is_zero_locked(c->object, &c->result);
 	default:
-		return (c->result = watch_probe(c)) != -EAGAIN;
+		return (c->result = watch_probe(c->fd, c->events)) != -EAGAIN;
 	}
 }
 
@@ -178,7 +185,7 @@ int select_begin(struct select_case *cases, size_t count, struct choice *choice,
 		release_descriptors(cases, count);
 	for (size_t i = 0; result == SELECT_LISTED && i < count; i++)
 		if (cases[i].kind == CASE_DESCRIPTOR)
-			watch_arm(cases[i].fd);
+			watch_arm(cases[i].object);
 	return result;
 }
 
@@ -193,6 +200,8 @@ int select_end(struct select_case *cases, size_t count, struct choice *choice, i
 
 		offer_withdraw(source.lock, source.offers, &c->offer);
 		if (choice->chosen == &c->offer) {
+			if (c->kind == CASE_CANCELLED || c->kind == CASE_ZERO)
+				order_after(c->object);
 			c->result = choice->result;
 			result = (int)i;
 		}
@@ -207,11 +216,11 @@ int weft_select(struct weft_case *public_cases, size_t count, int64_t deadline)
 	struct choice choice = { 0 };
 
 	if (deadline > WEFT_NO_WAIT) {
-		int error = program_require_active();
+		int error = program_prepare();
 
 		if (error)
 			return error;
-		choice.thread = program_thread();
+		choice.thread = choice_thread();
 	}
 	int result = select_begin(cases, count, &choice, deadline);
 
@@ -253,6 +262,21 @@ struct weft_case weft_case_recv(weft_chan *chan, void *value)
 struct weft_case weft_case_await(weft_future *future, void **value)
 {
 	return make_case(CASE_AWAIT, future, value);
+}
+
+struct weft_case weft_case_acquire(weft_sem *sem)
+{
+	return make_case(CASE_RECV, sem, NULL);
+}
+
+struct weft_case weft_case_group(weft_group *group)
+{
+	return make_case(CASE_ZERO, group ? &group->unfinished : NULL, NULL);
+}
+
+struct weft_case weft_case_waitgroup(weft_waitgroup *waitgroup)
+{
+	return make_case(CASE_ZERO, waitgroup, NULL);
 }
 
 struct weft_case weft_case_cancelled(weft_context *context)

@@ -3,7 +3,15 @@
 
 #include "api/choice.h"
 
-enum case_kind { CASE_NEVER, CASE_SEND, CASE_RECV, CASE_AWAIT, CASE_CANCELLED, CASE_DESCRIPTOR };
+enum case_kind {
+	CASE_NEVER,
+	CASE_SEND,
+	CASE_RECV,
+	CASE_AWAIT,
+	CASE_CANCELLED,
+	CASE_ZERO,
+	CASE_DESCRIPTOR
+};
 
 /* What a weft_case holds. */
 struct __attribute__((may_alias)) select_case {

@@ -1,29 +1,43 @@
 #include "api/task.h"
 
 #include "api/context.h"
+#include "api/group.h"
 
 _Static_assert(sizeof(weft_task) <= 120, "glibc frees blocks up to this size without a lock");
 
-static bool options_are_valid(const struct weft_options *options)
+bool options_are_valid(const struct weft_options *options)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(options->reserved); i++)
+	for (size_t i = 1; i < ARRAY_SIZE(options->reserved); i++)
 		if (options->reserved[i])
 			return false;
-	return options->node >= 0 && options->stack_size <= MAX_STACK_BYTES;
+	return !(options->flags & ~(WEFT_INHERIT_CONTEXT | WEFT_PARK_AT_LIMIT)) &&
+	       !(options->flags & WEFT_INHERIT_CONTEXT && options->context) && options->node >= 0 &&
+	       options->stack_size <= MAX_STACK_BYTES;
+}
+
+weft_context *options_context(const struct weft_options *options)
+{
+	return options->flags & WEFT_INHERIT_CONTEXT ? weft_context_current() : options->context;
+}
+
+void options_copy_name(const struct weft_options *options, char name[THREAD_NAME_BYTES])
+{
+	const char *given = options->name;
+
+	for (size_t i = 0; i < THREAD_NAME_BYTES; i++)
+		name[i] = *given && i < THREAD_NAME_BYTES - 1 ? *given++ : 0;
 }
 
 static void apply_options(weft_task *task, const struct weft_options *options)
 {
-	const char *name = options->name;
-
-	task->context = context_keep(options->context);
+	task->context = context_keep(options_context(options));
 	task->needs.stack_size = options->stack_size;
 	task->needs.node = options->node;
-	for (size_t i = 0; name && i < THREAD_NAME_BYTES - 1; i++)
-		task->name[i] = *name ? *name++ : 0;
+	if (options->name)
+		options_copy_name(options, task->name);
 }
 
-int task_new(weft_task **made, void (*run)(struct job *), void *argument,
+int task_new(weft_task **made, enum job_kind kind, void *argument,
 	     const struct weft_options *options)
 {
 	static const char default_name[THREAD_NAME_BYTES] = "weft-task";
@@ -36,14 +50,21 @@ int task_new(weft_task **made, void (*run)(struct job *), void *argument,
 		return -ENOMEM;
 	/* Field by field: without vectors, clearing the whole takes a slow string instruction. */
 	task->future = (weft_future){ 0 };
-	task->job = (struct job){ .run = run, .generation = workers_next_generation() };
+	task->job = (struct job){ .kind = kind, .generation = workers_next_generation() };
 	task->argument = argument;
 	task->context = NULL;
 	task->needs = (struct job_needs){ 0 };
 	__builtin_memcpy(task->name, default_name, sizeof(default_name));
 	if (options)
 		apply_options(task, options);
+	order_before(&task->job);
 	return 0;
+}
+
+void task_discard(weft_task *task)
+{
+	weft_context_free(task->context);
+	program_free(task);
 }
 
 int task_start(weft_task *task)
@@ -56,21 +77,9 @@ int task_start(weft_task *task)
 		error = workers_dedicate(&task->job, *needs);
 	else if (!(error = workers_prepare()))
 		workers_submit(&task->job);
-	if (unlikely(error)) {
-		weft_context_free(task->context);
-		program_free(task);
-	}
+	if (unlikely(error))
+		task_discard(task);
 	return error;
-}
-
-weft_task *task_enter(struct job *job)
-{
-	weft_task *task = CONTAINER_OF(job, weft_task, job);
-
-	program_set_name(task->name);
-	if (task->context)
-		context_switch_to(task->context);
-	return task;
 }
 
 void task_leave(weft_task *task)
@@ -80,20 +89,23 @@ void task_leave(weft_task *task)
 		weft_context_free(task->context);
 }
 
-static void run_plain(struct job *job)
+void task_run(struct job *job)
 {
-	weft_task *task = task_enter(job);
+	weft_task *task = CONTAINER_OF(job, weft_task, job);
+	int error = 0;
 
-	task->future.value = task->function.plain(task->argument);
-	task_leave(task);
-	future_settle(&task->future, 0);
-}
-
-static void run_async(struct job *job)
-{
-	weft_task *task = task_enter(job);
-	int error = task->function.async(task->argument, &task->future.value);
-
+	order_after(job);
+	program_set_name(task->name);
+	if (task->context)
+		context_switch_to(task->context);
+	if (job->kind == JOB_GROUPED) {
+		group_run_task(task);
+		return;
+	}
+	if (job->kind == JOB_PLAIN)
+		task->future.value = task->function.plain(task->argument);
+	else
+		error = task->function.async(task->argument, &task->future.value);
 	task_leave(task);
 	future_settle(&task->future, error);
 }
@@ -102,7 +114,7 @@ static int spawn(weft_task **handle, weft_task_function *function, void *argumen
 		 const struct weft_options *options, bool kernel_thread)
 {
 	weft_task *task = NULL;
-	int error = function ? task_new(&task, run_plain, argument, options) : -EINVAL;
+	int error = function ? task_new(&task, JOB_PLAIN, argument, options) : -EINVAL;
 
 	/* Stored before the task can run, as it may look. */
 	if (handle)
@@ -137,7 +149,7 @@ int weft_async(weft_future **future, weft_async_function *function, void *argume
 
 	if (!future)
 		return -EINVAL;
-	int error = function ? task_new(&task, run_async, argument, options) : -EINVAL;
+	int error = function ? task_new(&task, JOB_ASYNC, argument, options) : -EINVAL;
 
 	*future = weft_task_future(task);
 	if (error)

@@ -19,10 +19,17 @@ struct weft_task {
 	char name[THREAD_NAME_BYTES];
 };
 
-/* The caller fills in the function. `run` brackets it with task_enter() and task_leave(). */
-int task_new(weft_task **task, void (*run)(struct job *job), void *argument,
+bool options_are_valid(const struct weft_options *options);
+/* The context that they ask for, borrowed. */
+weft_context *options_context(const struct weft_options *options);
+void options_copy_name(const struct weft_options *options, char name[THREAD_NAME_BYTES]);
+
+/* The caller fills in the function. */
+int task_new(weft_task **task, enum job_kind kind, void *argument,
 	     const struct weft_options *options);
-/* Frees the task if it fails. */
+/* Discards the task if it fails. */
 int task_start(weft_task *task);
-weft_task *task_enter(struct job *job);
+void task_discard(weft_task *task);
+void task_run(struct job *job);
+/* When its function has returned. */
 void task_leave(weft_task *task);

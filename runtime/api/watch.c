@@ -3,24 +3,27 @@
 #include <poll.h>
 #include <sys/epoll.h>
 
-enum { BUCKETS = 4096, EVENTS_AT_ONCE = 64 };
+#include "api/starter.h"
 
-/* The buckets and the epoll descriptor exist while the thread does. */
+enum { BUCKETS = 1024, BLOCK_WATCHES = 64, EVENTS_AT_ONCE = 64 };
+
+/* The watches of neighbouring descriptors. */
+struct block {
+	struct block *next;
+	struct watch watches[BLOCK_WATCHES];
+};
+
+/* The blocks and the epoll descriptor exist while the thread does. */
 static PER_ACTIVATION struct {
 	struct mutex lock;
 	_Atomic size_t holds; /* grows under the lock */
-	struct watch_bucket *buckets;
+	struct block **buckets;
 	int epoll;
 } notifier CACHE_ALIGNED;
 
-static struct select_case *case_of(struct offer *offer)
+int watch_probe(int fd, short events)
 {
-	return CONTAINER_OF(offer, struct select_case, offer);
-}
-
-int watch_probe(const struct select_case *c)
-{
-	struct pollfd file = { c->fd, c->events, 0 };
+	struct pollfd file = { fd, events, 0 };
 
 	if (sys_poll(&file, 1, 0) <= 0)
 		return -EAGAIN;
@@ -28,73 +31,68 @@ int watch_probe(const struct select_case *c)
 }
 
 /* One-shot, so that a descriptor for which nobody waits any more costs at most one event. */
-static int register_locked(struct watch_bucket *bucket, int fd)
+static int register_locked(struct watch *watch)
 {
-	ASSERT_MUTEX_HELD(&bucket->lock);
-	struct epoll_event event = { .events = EPOLLONESHOT, .data.fd = fd };
+	ASSERT_MUTEX_HELD(&watch->lock);
+	uint32_t wanted =
+		(watch->readers.first ? EPOLLIN : 0) | (watch->writers.first ? EPOLLOUT : 0);
+	struct epoll_event event = { .events = wanted | EPOLLONESHOT, .data.ptr = watch };
 
-	LIST_FOR_EACH(offer, &bucket->offers, struct offer, link)
-		if (case_of(offer)->fd == fd)
-			event.events |= case_of(offer)->events;
-	if (event.events == EPOLLONESHOT)
+	if (!wanted)
 		return 0;
-	long result = arch_program_syscall(SYS_epoll_ctl, notifier.epoll, EPOLL_CTL_MOD, fd,
+	long result = arch_program_syscall(SYS_epoll_ctl, notifier.epoll, EPOLL_CTL_MOD, watch->fd,
 					   (long)&event, 0);
 
 	if (result == -ENOENT)
-		result = arch_program_syscall(SYS_epoll_ctl, notifier.epoll, EPOLL_CTL_ADD, fd,
-					      (long)&event, 0);
+		result = arch_program_syscall(SYS_epoll_ctl, notifier.epoll, EPOLL_CTL_ADD,
+					      watch->fd, (long)&event, 0);
 	return (int)result;
 }
 
-/* Claims the descriptor's offers: those that are ready, or with an error all of them. An event may
- * be older than an offer, so it proves nothing. */
-static void claim_locked(struct watch_bucket *bucket, int fd, int error, struct list *claimed)
+static void claim_all(struct list *offers, int result, struct list *claimed)
 {
-	ASSERT_MUTEX_HELD(&bucket->lock);
-	LIST_FOR_EACH(offer, &bucket->offers, struct offer, link) {
-		struct select_case *c = case_of(offer);
-
-		if (c->fd != fd)
-			continue;
-		int result = error ? error : watch_probe(c);
-
-		if (result == -EAGAIN)
-			continue;
-		offer_unlist(&bucket->offers, offer);
-		if (choice_claim(offer->choice)) {
-			c->result = result;
-			list_append(claimed, &offer->link);
-		}
+	for (struct offer *offer; result != -EAGAIN && (offer = offers_claim_first(offers));) {
+		CONTAINER_OF(offer, struct select_case, offer)->result = result;
+		list_append(claimed, &offer->link);
 	}
 }
 
-static void update(int fd, bool had_event)
+static void update(struct watch *watch, bool had_event)
 {
-	struct watch_bucket *bucket = &notifier.buckets[fd % BUCKETS];
 	struct list claimed = { 0 };
 
-	mutex_lock(&bucket->lock);
-	if (had_event)
-		claim_locked(bucket, fd, 0, &claimed);
-	int error = register_locked(bucket, fd);
+	mutex_lock(&watch->lock);
+	/* An event may be older than an offer, so it proves nothing. */
+	if (had_event && watch->readers.first)
+		claim_all(&watch->readers, watch_probe(watch->fd, POLLIN), &claimed);
+	if (had_event && watch->writers.first)
+		claim_all(&watch->writers, watch_probe(watch->fd, POLLOUT), &claimed);
+	int error = register_locked(watch);
 
-	if (error)
-		claim_locked(bucket, fd, error, &claimed);
-	mutex_unlock(&bucket->lock);
-	LIST_FOR_EACH(offer, &claimed, struct offer, link)
-		offer_finish(offer, case_of(offer)->result);
+	if (error) {
+		claim_all(&watch->readers, error, &claimed);
+		claim_all(&watch->writers, error, &claimed);
+	}
+	mutex_unlock(&watch->lock);
+	LIST_FOR_EACH(c, &claimed, struct select_case, offer.link)
+		offer_finish(&c->offer, c->result);
 }
 
-void watch_arm(int fd)
+void watch_arm(struct watch *watch)
 {
-	update(fd, false);
+	update(watch, false);
 }
 
 static void close_locked(void)
 {
 	ASSERT_MUTEX_HELD(&notifier.lock);
 	arch_program_syscall(SYS_close, notifier.epoll, 0, 0, 0, 0);
+	for (size_t i = 0; notifier.buckets && i < BUCKETS; i++) {
+		for (struct block *block; (block = notifier.buckets[i]);) {
+			notifier.buckets[i] = block->next;
+			program_free(block);
+		}
+	}
 	program_free(notifier.buckets);
 	notifier.buckets = NULL;
 }
@@ -102,7 +100,7 @@ static void close_locked(void)
 static bool close_if_unused(void)
 {
 	mutex_lock(&notifier.lock);
-	/* Acquire pairs with watch_release(), after which its caller leaves the buckets alone. */
+	/* Acquire pairs with watch_release(), after which its caller leaves the watches alone. */
 	bool unused = !LOAD(&notifier.holds, acquire);
 
 	if (unused)
@@ -111,7 +109,8 @@ static bool close_if_unused(void)
 	return unused;
 }
 
-static void *watch_descriptors(void *unused)
+static void watch_descriptors(struct role *role __attribute__((unused)),
+			      bool is_makeshift __attribute__((unused)))
 {
 	static const char name[THREAD_NAME_BYTES] = "weft-notifier";
 	struct epoll_event events[EVENTS_AT_ONCE] = { 0 };
@@ -124,14 +123,14 @@ static void *watch_descriptors(void *unused)
 		WEFT_CHECK(ready >= 0 || ready == -EINTR,
 			   "the program has closed weft_select's epoll descriptor");
 		for (long i = 0; i < ready; i++)
-			update(events[i].data.fd, true);
+			update(events[i].data.ptr, true);
 	} while (ready > 0 || !close_if_unused());
-	return unused;
 }
 
 static int open_locked(void)
 {
 	ASSERT_MUTEX_HELD(&notifier.lock);
+	static struct role watcher = { watch_descriptors };
 	const size_t size = BUCKETS * sizeof(*notifier.buckets);
 
 	notifier.epoll = (int)arch_program_syscall(SYS_epoll_create1, EPOLL_CLOEXEC, 0, 0, 0, 0);
@@ -140,27 +139,41 @@ static int open_locked(void)
 	notifier.buckets = program_alloc(size);
 	if (notifier.buckets)
 		memset(notifier.buckets, 0, size);
-	int error = notifier.buckets ?
-			    program_start_thread(watch_descriptors, NULL, DEFAULT_STACK_BYTES) :
-			    -ENOMEM;
+	int error = notifier.buckets ? starter_start(&watcher, DEFAULT_STACK_BYTES) : -ENOMEM;
 
 	if (error)
 		close_locked();
 	return error;
 }
 
+static struct watch *find_locked(int fd)
+{
+	ASSERT_MUTEX_HELD(&notifier.lock);
+	struct block **place = &notifier.buckets[fd / BLOCK_WATCHES % BUCKETS];
+	int first = ALIGN_DOWN(fd, BLOCK_WATCHES);
+
+	while (*place && (*place)->watches[0].fd != first)
+		place = &(*place)->next;
+	if (!*place && (*place = program_alloc(sizeof(**place)))) {
+		(*place)->next = NULL;
+		for (int i = 0; i < BLOCK_WATCHES; i++)
+			(*place)->watches[i] = (struct watch){ .fd = first + i };
+	}
+	return *place ? &(*place)->watches[fd - first] : NULL;
+}
+
 int watch_hold(struct select_case *c)
 {
-	int error = program_require_active();
+	int error = program_prepare();
 
 	if (error)
 		return error;
 	mutex_lock(&notifier.lock);
 	error = notifier.buckets ? 0 : open_locked();
-	if (!error) {
+	if (!error && !(c->object = find_locked(c->fd)))
+		error = -ENOMEM;
+	if (!error)
 		FETCH(add, &notifier.holds, 1, relaxed);
-		c->object = &notifier.buckets[c->fd % BUCKETS];
-	}
 	mutex_unlock(&notifier.lock);
 	return error;
 }

@@ -4,14 +4,12 @@
 #include <pthread.h>
 #include <sys/auxv.h>
 
-#include "base/base.h"
+#include "api/host/checkers.h"
 
 /* For their addresses. Unlike a failed dlsym(), a weak symbol allocates nothing. */
 extern const char asan_start[] __asm__("__asan_init") __attribute__((weak));
 extern const char lsan_start[] __asm__("__lsan_init") __attribute__((weak));
 extern const char msan_start[] __asm__("__msan_init") __attribute__((weak));
-/* Not __tsan_init, which the sharing meter defines too. */
-extern const char tsan_acquire[] __asm__("__tsan_acquire") __attribute__((weak));
 
 static bool has_early_constructors(const struct link_map *program)
 {
@@ -53,9 +51,10 @@ static bool is_linked_in(void)
 	return false;
 }
 
+/* ThreadSanitizer is not known by __tsan_init, which the sharing meter defines too. */
 bool sanitizer_is_present(void)
 {
-	return asan_start || lsan_start || tsan_acquire || msan_start || is_linked_in();
+	return asan_start || lsan_start || checks_races() || msan_start || is_linked_in();
 }
 
 /* Its concern is a library that takes malloc from it, which this one does not. */

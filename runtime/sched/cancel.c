@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+bool (*cancel_spares_output)(struct thread *self);
+
 static bool may_wait_for_ever(int fd)
 {
 	struct stat file = { 0 };
@@ -13,6 +15,8 @@ static bool may_wait_for_ever(int fd)
  * output to a terminal, so that a cancelled task can still clean up and log. */
 OUT_OF_LINE bool cancel_applies(struct thread *self)
 {
+	if (self->row->kind == CALL_WRITES && cancel_spares_output(self))
+		return false;
 	switch (self->wait.reason) {
 	case WAIT_SLEEP:
 	case WAIT_READ:

@@ -5,6 +5,9 @@
 
 #include "sched/thread.h"
 
+/* A hook: would giving up this output lose data of other threads? */
+extern bool (*cancel_spares_output)(struct thread *self);
+
 /* Is the thread in a call, and a wait, that may be given up? */
 bool cancel_applies(struct thread *self);
 

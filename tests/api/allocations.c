@@ -1,21 +1,26 @@
 /* allocations.c - stands in for malloc and free, to count and to fail what libweft asks for. */
+#include <dlfcn.h>
 #include <link.h>
 
 #include "cases.h"
 
-void *libc_malloc(size_t size) __asm__("__libc_malloc");
-void libc_free(void *memory) __asm__("__libc_free");
+/* NEXT is the prefix under which the real allocator has them: glibc's, or a sanitizer's. */
+void *libc_malloc(size_t size) __asm__(NEXT "malloc");
+void libc_free(void *memory) __asm__(NEXT "free");
 
 static uintptr_t code_start, code_size;
 static atomic_long live, until_failure = -1;
 
-static int find_code(struct dl_phdr_info *object, size_t size, void *unused)
+static int find_code(struct dl_phdr_info *object, size_t size __attribute__((unused)),
+		     void *function)
 {
-	(void)size, (void)unused;
-	for (int i = 0; strstr(object->dlpi_name, "libweft") && i < object->dlpi_phnum; i++) {
-		if (object->dlpi_phdr[i].p_flags & PF_X && object->dlpi_phdr[i].p_type == PT_LOAD) {
-			code_start = object->dlpi_addr + object->dlpi_phdr[i].p_vaddr;
-			code_size = object->dlpi_phdr[i].p_memsz;
+	for (int i = 0; i < object->dlpi_phnum; i++) {
+		const Elf64_Phdr *segment = &object->dlpi_phdr[i];
+		uintptr_t start = object->dlpi_addr + segment->p_vaddr;
+
+		if (segment->p_type == PT_LOAD && (uintptr_t)function - start < segment->p_memsz) {
+			code_start = start;
+			code_size = segment->p_memsz;
 		}
 	}
 	return 0;
@@ -23,7 +28,7 @@ static int find_code(struct dl_phdr_info *object, size_t size, void *unused)
 
 __attribute__((constructor)) static void find_library(void)
 {
-	dl_iterate_phdr(find_code, NULL);
+	dl_iterate_phdr(find_code, dlsym(RTLD_NEXT, "weft_now"));
 	CHECK(code_size, >, 0);
 }
 
@@ -31,14 +36,15 @@ __attribute__((constructor)) static void find_library(void)
 
 void *malloc(size_t size)
 {
-	if (CALLED_BY_WEFT && until_failure >= 0 && until_failure-- == 0) {
+	if (!CALLED_BY_WEFT) /* a tail call, since LeakSanitizer goes by the caller too */
+		return libc_malloc(size);
+	if (until_failure >= 0 && until_failure-- == 0) {
 		errno = ENOMEM;
 		return NULL;
 	}
 	void *memory = libc_malloc(size);
 
-	if (memory && CALLED_BY_WEFT)
-		live++;
+	live += memory != NULL;
 	return memory;
 }
 

@@ -1,4 +1,4 @@
-/* bench.c - the workloads of tests/bench/peers/peer.go on the native API, and two of its own.
+/* bench.c - the workloads of tests/bench/peers/peer.go on the native API, and a few of its own.
  * Usage: bench-api NAME ARG. The last line printed is "NAME VALUE UNIT". */
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
@@ -166,6 +166,34 @@ static long generator(long n)
 	return n;
 }
 
+static void answer_or_shut_down(long me)
+{
+	struct weft_case cases[] = { weft_case_recv(boxes[me], NULL), weft_case_readable(pair[0]) };
+
+	while (MUST(weft_select(cases, 2, WEFT_FOREVER)) == 0)
+		MUST(weft_chan_send(gate, NULL, WEFT_FOREVER));
+}
+
+/* Each task's select has the one pipe that announces shutdown. */
+static void selects(const char *name, long tasks)
+{
+	enum { REQUESTS = 20000 };
+	int64_t start = 0;
+
+	MUST(tasks > RING_SIZE ? -E2BIG : pipe(pair) ? -errno : weft_chan_new(&gate, 0, 0));
+	for (long i = 0; i < tasks; i++)
+		MUST(weft_chan_new(&boxes[i], 0, 0));
+	start_all(tasks, answer_or_shut_down);
+	for (long i = -tasks; i < REQUESTS; i++) {
+		start = i ? start : weft_now();
+		MUST(weft_chan_send(boxes[(i + tasks) % tasks], NULL, WEFT_FOREVER));
+		MUST(weft_chan_recv(gate, NULL, WEFT_FOREVER));
+	}
+	printf("%s %.1f ns\n", name, seconds_since(start) * 1e9 / REQUESTS);
+	close(pair[1]);
+	MUST(weft_waitgroup_wait(running, WEFT_FOREVER));
+}
+
 static void wait_at_gate(long index __attribute__((unused)))
 {
 	weft_waitgroup_done(arrived);
@@ -324,7 +352,7 @@ static const struct workload {
 	{ "pipepong", pipepong, NULL },	 { "generator", generator, NULL },
 	{ "sleepers", NULL, park_many }, { "coroutines", NULL, park_many },
 	{ "skynet", NULL, skynet },	 { "little", NULL, little },
-	{ "http", NULL, http },
+	{ "http", NULL, http },		 { "selects", NULL, selects },
 };
 
 int main(int argc, char **argv)

@@ -2,28 +2,54 @@
 #pragma once
 
 #include <malloc.h>
+#ifndef __cplusplus
 #include <stdatomic.h>
 #include <stdbool.h>
+#endif
 #include <weft/weft.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 #include "check.h"
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define SOON weft_after(5 * WEFT_MILLISECOND)
 
+#ifdef __SANITIZE_THREAD__
+#define CHECKS_RACES true
+#else
+#define CHECKS_RACES false
+#endif
+#ifdef __SANITIZE_ADDRESS__
+#define IS_SANITIZED true
+#else
+#define IS_SANITIZED CHECKS_RACES
+#endif
+
+/* ThreadSanitizer gives each task a thread, and each thread a megabyte. */
+#define CROWD(count) (CHECKS_RACES ? (count) / 10 : (count))
+
+static inline bool expects_active(void)
+{
+	return !IS_SANITIZED && !getenv("EXPECT_DORMANT");
+}
+
 struct test_case {
 	const char *name;
 	void (*run)(void);
+	bool applies;
 };
 
 /* clang-format off */
-#define CASE(function) { #function, function }
+#define CASE_IF(condition, function) { #function, function, condition }
+#define CASE(function) CASE_IF(true, function)
 /* clang-format on */
 
 /* The blocks that libweft has taken from malloc and not given back; see allocations.c. */
-long live_allocations(void);
+long live_allocations(void) __asm__("live_allocations");
 /* Makes one later allocation of libweft's fail, after `successes` that do not. */
-void fail_allocation_after(long successes);
+void fail_allocation_after(long successes) __asm__("fail_allocation_after");
 
 /* Long enough, on a quiet machine, for other tasks to park. No case depends on it to pass. */
 static inline void let_others_park(void)
@@ -50,9 +76,12 @@ static inline weft_context *new_context(weft_context *parent)
 static inline weft_task *spawn_in(weft_context *context, weft_task_function *function,
 				  void *argument)
 {
+	struct weft_options options;
 	weft_task *task;
 
-	EQ(weft_spawn(&task, function, argument, &(struct weft_options){ .context = context }), 0);
+	memset(&options, 0, sizeof(options));
+	options.context = context;
+	EQ(weft_spawn(&task, function, argument, &options), 0);
 	return task;
 }
 
@@ -77,10 +106,14 @@ static inline bool is_virtual_thread(void)
 static inline void run_case(const struct test_case *test)
 {
 	test->run();
+	EQ(weft_active(), expects_active());
 	/* Detached work, and the threads for alarms and descriptors, take a while to end. */
 	for (long patience = now_ms() + 20000; live_allocations() && now_ms() < patience;)
 		sleep_ms(5);
 	EQ(live_allocations(), 0);
+#ifdef __SANITIZE_ADDRESS__
+	__lsan_do_leak_check();
+#endif
 	_exit(0);
 }
 
@@ -91,7 +124,9 @@ static inline int run_cases(const struct test_case *cases, size_t count, const c
 	int failures = 0, ran = 0;
 
 	for (size_t i = 0; i < count; i++) {
-		children[i] = only && strcmp(only, cases[i].name) != 0 ? -1 : OK(fork());
+		bool is_chosen = cases[i].applies && (!only || !strcmp(only, cases[i].name));
+
+		children[i] = is_chosen ? OK(fork()) : -1;
 		if (!children[i]) {
 			alarm(100);
 			run_case(&cases[i]);
@@ -111,6 +146,6 @@ static inline int run_cases(const struct test_case *cases, size_t count, const c
 #define RUN_CASES(...)                                                            \
 	int main(int argc, char **argv)                                           \
 	{                                                                         \
-		static const struct test_case cases[] = { __VA_ARGS__ };          \
+		const struct test_case cases[] = { __VA_ARGS__ };                 \
 		return run_cases(cases, COUNT(cases), argc > 1 ? argv[1] : NULL); \
 	}

@@ -76,7 +76,9 @@ static void null_is_never_ready(void)
 {
 	struct weft_case cases[] = { weft_case_send(NULL, ""),	  weft_case_recv(NULL, NULL),
 				     weft_case_await(NULL, NULL), weft_case_cancelled(NULL),
-				     weft_case_readable(-1),	  { 0 } };
+				     weft_case_readable(-1),	  weft_case_acquire(NULL),
+				     weft_case_group(NULL),	  weft_case_waitgroup(NULL),
+				     weft_case_timer(NULL),	  { 0 } };
 	int64_t deadline = SOON;
 
 	EQ(weft_chan_send(NULL, "", deadline), -ETIMEDOUT);
@@ -211,6 +213,100 @@ static void select_watches_descriptors(void)
 	EQ(await_readable((void *)(long)OK(open("/proc/self/exe", O_RDONLY))), 0);
 }
 
+static void a_crowd_shares_a_descriptor(void)
+{
+	static weft_task *crowd[CROWD(500)];
+	int quiet[2], loud[2];
+
+	OK(pipe(quiet));
+	OK(pipe(loud));
+	for (size_t i = 0; i < COUNT(crowd); i++)
+		crowd[i] = spawn(await_readable, (void *)(long)(i % 2 ? quiet : loud)[0]);
+	let_others_park();
+	put(loud[1], 'x');
+	for (size_t i = 0; i < COUNT(crowd); i += 2)
+		EQ(result_of(crowd[i]), 0);
+	for (size_t i = 1; i < COUNT(crowd); i += 2)
+		EQ(weft_join(crowd[i], NULL, WEFT_NO_WAIT), -ETIMEDOUT);
+	OK(close(quiet[1]));
+	for (size_t i = 1; i < COUNT(crowd); i += 2)
+		EQ(result_of(crowd[i]), 0);
+	EQ(await_readable((void *)INT32_MAX), -EBADF);
+}
+
+static void *release_later(void *sem)
+{
+	let_others_park();
+	return (void *)(long)weft_sem_release(sem);
+}
+
+static void select_takes_a_permit_only_if_chosen(void)
+{
+	weft_sem *first, *second;
+
+	EQ(weft_sem_new(&first, 1), 0);
+	EQ(weft_sem_new(&second, 1), 0);
+	struct weft_case cases[] = { weft_case_acquire(first), weft_case_acquire(second) };
+	int chosen = OK(weft_select(cases, 2, WEFT_NO_WAIT));
+
+	EQ(weft_select(cases, 2, WEFT_NO_WAIT), 1 - chosen);
+	EQ(weft_select(cases, 2, SOON), -ETIMEDOUT);
+	weft_task *releaser = spawn(release_later, second);
+
+	EQ(weft_select(cases, 2, WEFT_FOREVER), 1);
+	EQ(result_of(releaser), 0);
+	weft_sem_free(first);
+	weft_sem_free(second);
+}
+
+static void *await_tick(void *timer)
+{
+	return (void *)(long)weft_timer_wait(timer, WEFT_FOREVER);
+}
+
+static void a_timer_ticks_once_and_can_be_reset(void)
+{
+	int64_t due = SOON;
+	weft_timer *timer;
+
+	EQ(weft_timer_new(&timer, due, -1), -EINVAL);
+	EQ(weft_timer_new(&timer, due, 0), 0);
+	struct weft_case tick = weft_case_timer(timer);
+
+	EQ(weft_select(&tick, 1, WEFT_FOREVER), 0);
+	CHECK(weft_now(), >=, due);
+	EQ(weft_select(&tick, 1, SOON), -ETIMEDOUT);
+	EQ(weft_timer_reset(timer, WEFT_NO_WAIT, 0), 0);
+	EQ(weft_timer_wait(timer, WEFT_NO_WAIT), 0);
+	EQ(weft_timer_reset(timer, WEFT_NO_WAIT, 0), 0);
+	EQ(weft_timer_reset(timer, WEFT_FOREVER, 0), 0);
+	weft_task *waiter = spawn(await_tick, timer);
+
+	EQ(weft_join(waiter, NULL, SOON), -ETIMEDOUT);
+	EQ(weft_timer_reset(timer, SOON, 0), 0);
+	EQ(result_of(waiter), 0);
+	weft_timer_free(timer);
+}
+
+static void a_ticker_is_never_early(void)
+{
+	int64_t first = SOON;
+	weft_timer *ticker;
+
+	EQ(weft_timer_new(&ticker, first, WEFT_MILLISECOND), 0);
+	for (int i = 0; i < 20; i++) {
+		EQ(weft_timer_wait(ticker, WEFT_FOREVER), 0);
+		CHECK(weft_now(), >=, first + i * WEFT_MILLISECOND);
+	}
+	EQ(weft_timer_reset(ticker, INT64_MIN, 1), 0);
+	for (int i = 0; i < 20; i++)
+		EQ(weft_timer_wait(ticker, WEFT_FOREVER), 0);
+	EQ(weft_timer_reset(ticker, weft_now() - WEFT_SECOND, WEFT_FOREVER), 0);
+	EQ(weft_timer_wait(ticker, WEFT_NO_WAIT), 0);
+	EQ(weft_timer_wait(ticker, SOON), -ETIMEDOUT);
+	weft_timer_free(ticker);
+}
+
 static void semaphores_count(void)
 {
 	weft_sem *sem;
@@ -233,4 +329,6 @@ RUN_CASES(CASE(an_unbuffered_send_waits_for_its_receiver),
 	  CASE(close_wakes_everyone_and_keeps_the_buffer), CASE(null_is_never_ready),
 	  CASE(bad_arguments_are_refused), CASE(select_is_fair), CASE(select_does_not_meet_itself),
 	  CASE(select_takes_its_most_cases), CASE(select_watches_descriptors),
+	  CASE(a_crowd_shares_a_descriptor), CASE(select_takes_a_permit_only_if_chosen),
+	  CASE(a_timer_ticks_once_and_can_be_reset), CASE(a_ticker_is_never_early),
 	  CASE(semaphores_count))

@@ -37,7 +37,7 @@ static void a_deep_tree_needs_no_stack(void)
 {
 	weft_context *root = new_context(NULL), *leaf = new_context(root);
 
-	for (int i = 0; i < 300000; i++) {
+	for (int i = 0; i < CROWD(300000); i++) {
 		weft_context *parent = leaf;
 
 		leaf = new_context(parent);
@@ -226,6 +226,70 @@ static void a_cancelled_write_reports_what_it_sent(void)
 	weft_context_free(context);
 }
 
+enum { LINES = 100 };
+
+static ssize_t write_to_pipe(void *unused __attribute__((unused)), const char *text, size_t size)
+{
+	return write(silent[1], text, size);
+}
+
+static void *log_a_line(void *stream)
+{
+	return (void *)(long)(fputs("cancelled\n", stream) < 0 || fflush(stream));
+}
+
+static void *open_and_close_streams(void *stop)
+{
+	while (!*(atomic_bool *)stop)
+		fclose(fopen("/dev/null", "w"));
+	return NULL;
+}
+
+static void *count_lines(void *unused __attribute__((unused)))
+{
+	char block[4096];
+	long lines = 0;
+
+	for (long got; (got = OK(read(silent[0], block, sizeof(block))));)
+		while (got--)
+			lines += block[got] == '\n';
+	return (void *)lines;
+}
+
+/* The pipe is full, so the flush has to wait, with the lines of others in its buffer. */
+static void cancelling_loses_no_line_of_a_shared_stream(void)
+{
+	weft_context *context = new_context(NULL);
+	atomic_bool stop = false;
+	pthread_t bystander = start(open_and_close_streams, (long)&stop);
+
+	weft_context_cancel(context, 0);
+	for (int has_descriptor = 0; has_descriptor < 2; has_descriptor++) {
+		OK(pipe(silent));
+		OK(write(silent[1], megabytes, OK(fcntl(silent[1], F_GETPIPE_SZ))));
+		FILE *stream =
+			has_descriptor ?
+				fdopen(silent[1], "w") :
+				fopencookie(NULL, "w",
+					    (cookie_io_functions_t){ .write = write_to_pipe });
+
+		for (int i = 0; i < LINES; i++)
+			OK(fprintf(stream, "order %d is paid\n", i));
+		weft_task *logger = spawn_in(context, log_a_line, stream);
+
+		EQ(weft_join(logger, NULL, weft_after(50 * WEFT_MILLISECOND)), -ETIMEDOUT);
+		pthread_t reader = start(count_lines, 0);
+
+		EQ(result_of(logger), 0);
+		OK(has_descriptor ? 0 : close(silent[1]));
+		EQ(fclose(stream), 0);
+		EQ(join(reader), LINES + 1);
+	}
+	stop = true;
+	join(bystander);
+	weft_context_free(context);
+}
+
 static void *post_later(void *semaphore)
 {
 	let_others_park();
@@ -317,8 +381,127 @@ static void a_context_ends_with_its_task_or_thread(void)
 		EQ(result_of(spawn(sleep_briefly, NULL)), 0);
 }
 
+static void count_call(void *calls)
+{
+	++*(atomic_int *)calls;
+}
+
+static const char request_id, user;
+
+static void *report_request_id(void *unused __attribute__((unused)))
+{
+	return weft_context_get(weft_context_current(), &request_id);
+}
+
+static void *spawn_heir(void *unused)
+{
+	struct weft_options options = { .flags = WEFT_INHERIT_CONTEXT };
+	weft_task *heir;
+
+	EQ(result_of(spawn(report_request_id, NULL)), NULL);
+	EQ(weft_spawn(&heir, report_request_id, unused, &options), 0);
+	options.context = weft_context_current();
+	EQ(weft_spawn(NULL, report_request_id, NULL, &options), -EINVAL);
+	return (void *)result_of(heir);
+}
+
+static void values_go_down_the_tree_and_end_with_it(void)
+{
+	weft_context *root = new_context(NULL), *leaf = new_context(root);
+	atomic_int outer = 0, inner = 0;
+
+	EQ(weft_context_set(root, &request_id, &outer, count_call), 0);
+	EQ(weft_context_set(root, &request_id, &inner, count_call), -EEXIST);
+	EQ(weft_context_set(root, NULL, &inner, count_call), -EINVAL);
+	EQ(weft_context_set(NULL, &user, &inner, count_call), -EINVAL);
+	EQ(weft_context_get(leaf, &user), NULL);
+	EQ(result_of(spawn_in(leaf, spawn_heir, NULL)), &outer);
+	EQ(weft_context_set(leaf, &request_id, &inner, count_call), 0);
+	EQ(weft_context_get(leaf, &request_id), &inner);
+	EQ(weft_context_get(root, &request_id), &outer);
+	weft_context_free(root);
+	weft_context_free(weft_context_keep(leaf));
+	EQ(outer + inner, 0);
+	weft_context_free(leaf);
+	EQ(outer, 1);
+	EQ(inner, 1);
+}
+
+/* No lock may be held, and the context must last. */
+static void free_from_hook(void *context)
+{
+	weft_context *another;
+
+	EQ(weft_context_new(&another, context, SOON), 0);
+	EQ(weft_context_cause(another), -ETIMEDOUT);
+	weft_context_free(another);
+	weft_context_free(context);
+}
+
+static void a_hook_is_called_once_if_ever(void)
+{
+	weft_context *root = new_context(NULL), *leaf = new_context(root), *timed;
+	atomic_int calls = 0;
+
+	EQ(weft_context_on_cancel(leaf, count_call, &calls), 0);
+	weft_context_free(leaf);
+	leaf = new_context(root);
+	EQ(weft_context_on_cancel(leaf, count_call, &calls), 0);
+	EQ(calls, 0);
+	weft_context_cancel(root, 0);
+	weft_context_cancel(leaf, 0);
+	EQ(calls, 1);
+	EQ(weft_context_on_cancel(leaf, count_call, &calls), 0);
+	EQ(calls, 2);
+	weft_context_free(root);
+	weft_context_free(leaf);
+	EQ(weft_context_new(&timed, NULL, SOON), 0);
+	EQ(weft_context_on_cancel(timed, free_from_hook, timed), 0);
+}
+
+static int receive_and_sleep(weft_coro *coro, void *gate)
+{
+	int result;
+
+	WEFT_CORO_BEGIN(coro);
+	WEFT_CORO_AWAIT(coro, result, weft_case_recv(*(weft_chan **)gate, NULL), WEFT_FOREVER);
+	WEFT_CORO_END(coro);
+	return result ?: weft_sleep(WEFT_FOREVER);
+}
+
+/* weft turns dormant for this call, and forgets its threads. A context must not remember one. */
+static void contexts_outlast_a_call_that_needs_one_thread(void)
+{
+	weft_context *context = new_context(NULL), *other = new_context(NULL);
+	weft_chan *gate = new_chan(0, 0);
+	weft_future *done;
+
+	EQ(weft_context_enter(context), 0);
+	for (int i = 0; i < 10 && unshare(CLONE_THREAD); i++)
+		sleep_ms(10);
+	EQ(weft_context_current(), context);
+	weft_context_cancel(context, 0);
+	EQ(weft_sleep(WEFT_FOREVER), -ECANCELED);
+	EQ(weft_context_enter(NULL), 0);
+	EQ(weft_coro_spawn(&done, receive_and_sleep, &gate, sizeof(gate), other), 0);
+	while (unshare(CLONE_THREAD)) /* until the workers have left */
+		sleep_ms(20);
+	EQ(weft_chan_send(gate, NULL, WEFT_NO_WAIT), 0);
+	sleep_ms(5);
+	weft_context_cancel(other, 0);
+	EQ(weft_await(done, NULL, WEFT_FOREVER), -ECANCELED);
+	weft_future_free(done);
+	weft_chan_free(gate);
+	weft_context_free(other);
+	weft_context_free(context);
+}
+
 RUN_CASES(CASE(cancelling_goes_down_the_tree), CASE(a_deep_tree_needs_no_stack),
-	  CASE(deadlines_all_fire_and_none_early), CASE(plain_calls_are_cancelled),
-	  CASE(plain_calls_are_cancelled_on_kernel_threads),
-	  CASE(a_cancelled_write_reports_what_it_sent), CASE(a_cancelled_thread_can_clean_up),
-	  CASE(a_context_ends_with_its_task_or_thread))
+	  CASE(deadlines_all_fire_and_none_early),
+	  CASE_IF(expects_active(), plain_calls_are_cancelled),
+	  CASE_IF(expects_active(), plain_calls_are_cancelled_on_kernel_threads),
+	  CASE_IF(expects_active(), a_cancelled_write_reports_what_it_sent),
+	  CASE_IF(expects_active(), contexts_outlast_a_call_that_needs_one_thread),
+	  CASE(cancelling_loses_no_line_of_a_shared_stream),
+	  CASE(values_go_down_the_tree_and_end_with_it), CASE(a_hook_is_called_once_if_ever),
+	  CASE(a_cancelled_thread_can_clean_up), CASE(a_context_ends_with_its_task_or_thread))

@@ -2,6 +2,7 @@
 #include <execinfo.h>
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "cases.h"
@@ -21,7 +22,7 @@ static void count_from_the_depths(weft_gen *gen, void *depth)
 {
 	void *frames[8];
 
-	CHECK(backtrace(frames, COUNT(frames)), <, 5);
+	CHECK(backtrace(frames, COUNT(frames)), <, 5 + IS_SANITIZED); /* it wraps the call */
 	EQ(weft_gen_next(gen, NULL), -EBUSY);
 	cleanups += descend(gen, (long)depth);
 }
@@ -213,6 +214,43 @@ static void coroutines_are_cancelled(void)
 	}
 }
 
+static int enter_and_sleep(weft_coro *coro, void *frame)
+{
+	char name[16];
+	int result;
+
+	OK(prctl(PR_GET_NAME, name));
+	EQ(strcmp(name, "more than fifte"), 0);
+	EQ((uintptr_t)frame % _Alignof(max_align_t), 0);
+	WEFT_CORO_BEGIN(coro);
+	weft_context *inner;
+
+	EQ(weft_context_current(), *(weft_context **)frame);
+	EQ(weft_context_new(&inner, weft_context_current(), SOON), 0);
+	EQ(weft_context_enter(inner), 0);
+	weft_context_free(inner);
+	WEFT_CORO_SLEEP(coro, result, WEFT_FOREVER);
+	WEFT_CORO_END(coro);
+	return result;
+}
+
+static void a_coroutine_keeps_its_name_and_the_context_that_it_enters(void)
+{
+	struct weft_options options = { .name = "more than fifteen bytes",
+					.flags = WEFT_INHERIT_CONTEXT };
+	weft_context *context = new_context(NULL);
+	weft_future *done;
+
+	EQ(weft_context_enter(context), 0);
+	EQ(weft_coro_spawn_with(&done, enter_and_sleep, &context, sizeof(context), &options), 0);
+	EQ(weft_await(done, NULL, WEFT_FOREVER), -ECANCELED);
+	weft_future_free(done);
+	options.stack_size = 1;
+	EQ(weft_coro_spawn_with(&done, enter_and_sleep, NULL, 0, &options), -EINVAL);
+	EQ(weft_context_enter(NULL), 0);
+	weft_context_free(context);
+}
+
 struct sleeper {
 	weft_chan *gate;
 	weft_waitgroup *waitgroup;
@@ -252,6 +290,8 @@ static void a_million_coroutines_fit_in_256_mb(void)
 }
 
 RUN_CASES(CASE(a_generator_is_lazy_and_yields_from_any_depth),
-	  CASE(an_abandoned_generator_cleans_up), CASE(a_generator_has_a_guard),
+	  CASE(an_abandoned_generator_cleans_up), CASE_IF(!IS_SANITIZED, a_generator_has_a_guard),
 	  CASE(generators_nest_park_and_change_hands), CASE(a_coroutine_awaits_each_kind_of_thing),
-	  CASE(coroutines_are_cancelled), CASE(a_million_coroutines_fit_in_256_mb))
+	  CASE(coroutines_are_cancelled),
+	  CASE(a_coroutine_keeps_its_name_and_the_context_that_it_enters),
+	  CASE_IF(!IS_SANITIZED, a_million_coroutines_fit_in_256_mb))

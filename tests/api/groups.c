@@ -57,10 +57,10 @@ static void the_limit_is_reached_and_kept(void)
 	pthread_barrier_t barrier;
 
 	EQ(pthread_barrier_init(&barrier, NULL, 5), 0);
-	for (int i = 0; i < 1000; i++)
+	for (int i = 0; i < CROWD(1000); i++)
 		EQ(weft_group_spawn(group, count_running, &barrier, NULL), 0);
 	EQ(weft_group_wait(group, WEFT_FOREVER), 0);
-	EQ(ended, 1000);
+	EQ(ended, CROWD(1000));
 	EQ(peak, 5);
 	weft_group_free(group);
 }
@@ -119,6 +119,65 @@ static void a_task_that_cannot_start_is_reported(void)
 	}
 }
 
+static void a_group_is_a_case_and_tells_its_error_so_far(void)
+{
+	weft_group *group = new_group(0);
+	struct weft_case ended_case = weft_case_group(group);
+	struct weft_case failed = weft_case_cancelled(weft_group_context(group));
+	pthread_barrier_t barrier;
+
+	EQ(pthread_barrier_init(&barrier, NULL, 2), 0);
+	EQ(weft_select(&ended_case, 1, WEFT_NO_WAIT), 0);
+	EQ(ended_case.result, 0);
+	EQ(weft_group_spawn(group, count_running, &barrier, NULL), 0);
+	EQ(weft_group_error(group), 0);
+	EQ(weft_group_spawn(group, fail_with, (void *)-EIO, NULL), 0);
+	EQ(weft_select(&failed, 1, WEFT_FOREVER), 0);
+	EQ(weft_group_error(group), -EIO);
+	EQ(weft_select(&ended_case, 1, SOON), -ETIMEDOUT);
+	EQ(weft_group_spawn(group, count_running, &barrier, NULL), 0);
+	EQ(weft_select(&ended_case, 1, WEFT_FOREVER), 0);
+	EQ(ended_case.result, -EIO);
+	weft_group_free(group);
+}
+
+static const struct weft_options parks = { .flags = WEFT_PARK_AT_LIMIT };
+
+static void *spawn_or_park(void *group)
+{
+	return (void *)(long)weft_group_spawn(group, fail_with, NULL, &parks);
+}
+
+static void a_spawner_may_park_at_the_limit(void)
+{
+	weft_group *group = new_group(3);
+	weft_context *context = new_context(NULL);
+	weft_chan *gate = new_chan(0, 0);
+	pthread_barrier_t barrier;
+
+	EQ(pthread_barrier_init(&barrier, NULL, 3), 0);
+	for (int spawned = 1; spawned <= 90; spawned++) {
+		EQ(weft_group_spawn(group, count_running, &barrier, &parks), 0);
+		CHECK(spawned - ended, <=, 3);
+	}
+	for (int i = 0; i < 3; i++)
+		EQ(weft_group_spawn(group, pass_gate, gate, &parks), 0);
+	weft_task *patient = spawn(spawn_or_park, group);
+	weft_task *cancelled = spawn_in(context, spawn_or_park, group);
+
+	EQ(weft_join(patient, NULL, SOON), -ETIMEDOUT);
+	weft_context_cancel(context, 0);
+	EQ(result_of(cancelled), -ECANCELED);
+	for (int i = 0; i < 3; i++)
+		EQ(weft_chan_send(gate, NULL, WEFT_FOREVER), 0);
+	EQ(result_of(patient), 0);
+	EQ(weft_group_wait(group, WEFT_FOREVER), 0);
+	EQ(peak, 3);
+	weft_group_free(group);
+	weft_context_free(context);
+	weft_chan_free(gate);
+}
+
 static void *count_down(void *waitgroup)
 {
 	ended++;
@@ -128,7 +187,7 @@ static void *count_down(void *waitgroup)
 
 static void a_wait_group_may_be_freed_by_its_waiter(void)
 {
-	for (int round = 1; round <= 2000; round++) {
+	for (int round = 1; round <= CROWD(2000); round++) {
 		weft_waitgroup *waitgroup;
 
 		EQ(weft_waitgroup_new(&waitgroup), 0);
@@ -137,7 +196,11 @@ static void a_wait_group_may_be_freed_by_its_waiter(void)
 		EQ(weft_waitgroup_add(waitgroup, 3), 0);
 		for (int i = 0; i < 3; i++)
 			EQ(weft_spawn(NULL, count_down, waitgroup, NULL), 0);
-		EQ(weft_waitgroup_wait(waitgroup, WEFT_FOREVER), 0);
+		struct weft_case zero = weft_case_waitgroup(waitgroup);
+
+		EQ(round % 2 ? weft_waitgroup_wait(waitgroup, WEFT_FOREVER) :
+			       weft_select(&zero, 1, WEFT_FOREVER) || zero.result,
+		   0);
 		weft_waitgroup_free(waitgroup);
 		EQ(ended, 3 * round);
 	}
@@ -185,7 +248,9 @@ static void a_promise_reaches_every_waiter(void)
 	struct weft_case first = weft_case_await(weft_task_future(waiters[0]), &value);
 
 	EQ(weft_select(&first, 1, SOON), -ETIMEDOUT);
+	EQ(weft_future_is_settled(future), false);
 	weft_promise_resolve(promise, (void *)42);
+	EQ(weft_future_is_settled(future), true);
 	EQ(weft_select(&first, 1, WEFT_FOREVER), 0);
 	EQ(value, 42);
 	EQ(result_of(waiters[0]), 42);
@@ -194,6 +259,7 @@ static void a_promise_reaches_every_waiter(void)
 	weft_future_free(future);
 	EQ(weft_promise_new(&promise, &future), 0);
 	weft_promise_reject(promise, -EIO);
+	EQ(weft_future_is_settled(future), true);
 	EQ(weft_await(future, &value, WEFT_NO_WAIT), -EIO);
 	EQ(value, 42);
 	weft_future_free(future);
@@ -201,7 +267,7 @@ static void a_promise_reaches_every_waiter(void)
 
 static void all_needs_every_value_or_one_error(void)
 {
-	static weft_future *futures[3000];
+	static weft_future *futures[CROWD(3000)];
 	weft_promise *never;
 
 	for (size_t i = 0; i < COUNT(futures); i++)
@@ -243,5 +309,6 @@ static void any_needs_one_value_or_every_error(void)
 
 RUN_CASES(CASE(the_first_error_cancels_the_rest), CASE(the_limit_is_reached_and_kept),
 	  CASE(no_task_outlives_its_group), CASE(a_task_that_cannot_start_is_reported),
+	  CASE(a_group_is_a_case_and_tells_its_error_so_far), CASE(a_spawner_may_park_at_the_limit),
 	  CASE(a_wait_group_may_be_freed_by_its_waiter), CASE(a_promise_reaches_every_waiter),
 	  CASE(all_needs_every_value_or_one_error), CASE(any_needs_one_value_or_every_error))

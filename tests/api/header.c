@@ -8,6 +8,7 @@ static_assert(offsetof(struct weft_options, name) == 0, "released");
 static_assert(offsetof(struct weft_options, context) == 8, "released");
 static_assert(offsetof(struct weft_options, stack_size) == 16, "released");
 static_assert(offsetof(struct weft_options, node) == 24, "released");
+static_assert(offsetof(struct weft_options, flags) == 28, "released");
 static_assert(sizeof(struct weft_case) == 64, "released");
 static_assert(offsetof(struct weft_case, result) == 0, "released");
 static_assert(WEFT_NODE(0) == 1 && WEFT_SELECT_MAX >= 1024, "released");

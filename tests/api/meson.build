@@ -1,12 +1,33 @@
-api_test_support = static_library('api_test_support', 'allocations.c',
-  c_args: '-fno-builtin',
-  include_directories: [api_program['include_directories'], compat_case['include_directories']])
+api_includes = [api_program['include_directories'], compat_case['include_directories']]
+api_standards = found['C++'] ? ['cpp_std=c++20'] : []
 api_test = {
-  'include_directories': [api_program['include_directories'], compat_case['include_directories']],
+  'include_directories': api_includes,
   'dependencies': [dependency('threads'), cc.find_library('util')],
   'link_with': libweft,
-  'link_whole': api_test_support,
+  'override_options': api_standards,
 }
+# A tail call that ends in free() would seem to come from libweft.
+if found['C++']
+  api_test += {'cpp_args': ['-fno-optimize-sibling-calls', '-O1']}
+endif
+api_allocators = {}
+foreach prefix : ['__libc_', '__interceptor_']
+  api_allocators += {prefix: static_library('api' + prefix + 'allocations', 'allocations.c',
+    c_args: ['-fno-builtin', '-O2', '-DNEXT="@0@"'.format(prefix)], include_directories: api_includes)}
+endforeach
+dormant = executable('dormant', 'dormant.c', include_directories: api_includes)
+
+# Without optimization, which halves the time to build. Any report ends the program.
+api_sanitizers = {}
+foreach name : ['address', 'thread']
+  flags = ['-fsanitize=' + name, '-O0', '-g1']
+  api_sanitizers += {name: {'c_args': flags, 'link_args': flags}}
+  if found['C++']
+    api_sanitizers += {name: api_sanitizers[name] + {'cpp_args': flags}}
+  endif
+endforeach
+sanitizer_settings = ['TSAN_OPTIONS=halt_on_error=1 atexit_sleep_ms=0',
+  'ASAN_OPTIONS=detect_stack_use_after_return=1']
 
 # Linking is enough, and preloading as well must do no harm.
 api_settings = {
@@ -19,13 +40,24 @@ api_settings = {
   'chaos': ['WEFT_CHAOS=1', 'WEFT_CARRIERS=6'],
 }
 
-foreach name : ['tasks', 'channels', 'contexts', 'groups', 'coroutines', 'properties']
-  program = executable(name, name + '.c', kwargs: api_test)
+foreach source : ['tasks.c', 'channels.c', 'contexts.c', 'groups.c', 'coroutines.c', 'properties.c',
+    'ordering.c', 'exceptions.cc']
+  name = source.split('.')[0]
+  if name in left_out
+    continue
+  endif
+  program = executable(name, source, link_whole: api_allocators['__libc_'], kwargs: api_test)
   foreach setting, environment : api_settings
     test(name + ', ' + setting, program, env: environment, suite: 'api', timeout: 150)
   endforeach
+  test(name + ', dormant', dormant, args: program, suite: 'api', timeout: 150)
+  foreach sanitizer, flags : api_sanitizers
+    program = executable(name + '-' + sanitizer, source,
+      link_whole: api_allocators['__interceptor_'], kwargs: api_test + flags)
+    test(name + ', ' + sanitizer + ' sanitizer', setarch, args: ['-R', program],
+      env: sanitizer_settings, suite: 'api', timeout: 150)
+  endforeach
 endforeach
-test('dormant', executable('dormant', 'dormant.c', kwargs: api_test), suite: 'api', timeout: 150)
 
 foreach source, standard : {'header.c': 'c_std=c11', 'header_cxx.cc': 'cpp_std=c++17'}
   name = source.split('.')[0]

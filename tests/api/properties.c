@@ -31,7 +31,7 @@ static struct actor actors[ACTORS];
 static atomic_uchar arrivals[SENDERS][VALUES];
 static atomic_long timeouts, cancellations;
 static atomic_bool stop_cancelling;
-static unsigned first_seed = 1, seed_count = 10;
+static unsigned first_seed = 1, seed_count = IS_SANITIZED ? 2 : 10;
 
 static pthread_mutex_t epoch_lock = PTHREAD_MUTEX_INITIALIZER;
 static weft_context *epoch; /* cancelled and replaced all the time */

@@ -26,13 +26,13 @@ static void join_and_detach(void)
 	weft_task *task = spawn(receive, gate);
 
 	CHECK(live_allocations(), ==, 2);
-	EQ(result_of(spawn(report_virtual, NULL)), true);
+	EQ(result_of(spawn(report_virtual, NULL)), expects_active());
 	EQ(weft_join(task, NULL, WEFT_NO_WAIT), -ETIMEDOUT);
 	EQ(weft_join(task, NULL, SOON), -ETIMEDOUT);
 	EQ(weft_chan_close(gate), 0);
 	EQ(result_of(task), -EPIPE);
 	weft_chan_free(gate);
-	for (long i = 0; i < 1000; i++) {
+	for (long i = 0; i < CROWD(1000); i++) {
 		task = spawn(identity, (void *)i);
 		if (i % 2)
 			weft_yield();
@@ -61,7 +61,7 @@ static void *keep_locals(void *number)
 
 static void errno_and_thread_locals_stay(void)
 {
-	weft_task *tasks[100];
+	weft_task *tasks[CROWD(100)];
 
 	for (size_t i = 0; i < COUNT(tasks); i++)
 		tasks[i] = spawn(keep_locals, (void *)(1000 + i));
@@ -77,7 +77,7 @@ static void *meet(void *barrier)
 
 static void workers_grow_for_any_wait(void)
 {
-	static weft_task *tasks[300];
+	static weft_task *tasks[CROWD(300)];
 	pthread_barrier_t barrier;
 	long leaders = 0;
 
@@ -188,6 +188,7 @@ static void bad_arguments_are_refused(void)
 		{ .node = WEFT_NODE(100000) },
 		{ .stack_size = SIZE_MAX },
 		{ .reserved[8] = 1 },
+		{ .flags = 4 },
 	};
 	weft_task *task;
 
@@ -210,6 +211,8 @@ static long kernel_thread_id(void)
 {
 	long base;
 
+	if (!expects_active())
+		return gettid();
 	__asm__ volatile("rdgsbase %0" : "=r"(base));
 	return base;
 }
@@ -267,6 +270,108 @@ static void kernel_state_ends_with_its_task(void)
 	}
 }
 
+static long usual_priority, usual_cpus;
+
+static long count_cpus(void)
+{
+	cpu_set_t set;
+
+	OK(sched_getaffinity(0, sizeof(set), &set));
+	return CPU_COUNT(&set);
+}
+
+static void *meet_and_compare_state(void *barrier)
+{
+	meet(barrier);
+	return (void *)(long)((long)report_priority(NULL) != usual_priority ||
+			      count_cpus() != usual_cpus);
+}
+
+/* The barrier puts each task on another worker. */
+static long count_unusual_workers(void)
+{
+	weft_task *tasks[16];
+	pthread_barrier_t barrier;
+	long unusual = 0;
+
+	EQ(pthread_barrier_init(&barrier, NULL, COUNT(tasks)), 0);
+	for (size_t i = 0; i < COUNT(tasks); i++)
+		EQ((i % 4 ? weft_spawn : weft_spawn_blocking)(&tasks[i], meet_and_compare_state,
+							      &barrier, NULL),
+		   0);
+	for (size_t i = 0; i < COUNT(tasks); i++)
+		unusual += result_of(tasks[i]);
+	return unusual;
+}
+
+static void *change_state_and_spawn(void *pins)
+{
+	cpu_set_t set;
+
+	CPU_ZERO(&set);
+	CPU_SET(sched_getcpu(), &set);
+	OK(pins ? sched_setaffinity(0, sizeof(set), &set) : setpriority(PRIO_PROCESS, 0, 19));
+	return (void *)count_unusual_workers();
+}
+
+static void note_usual_state(void)
+{
+	usual_priority = (long)report_priority(NULL);
+	usual_cpus = count_cpus();
+}
+
+static void kernel_state_does_not_spread_to_new_workers(void)
+{
+	note_usual_state();
+	for (long pins = 0; pins < 2; pins++) {
+		EQ(result_of(spawn(change_state_and_spawn, (void *)pins)), 0);
+		join(start(change_state_and_spawn, pins)); /* which may be the first to spawn */
+		EQ(count_unusual_workers(), 0);
+	}
+}
+
+static void nor_from_the_first_thread_to_spawn(void)
+{
+	note_usual_state();
+	join(start(change_state_and_spawn, false));
+	EQ(count_unusual_workers(), 0);
+}
+
+static void *lower_priority_and_meet(void *barrier)
+{
+	lower_priority(NULL);
+	for (int i = 0; i < 3; i++) {
+		meet(barrier);
+		let_others_park();
+	}
+	return NULL;
+}
+
+/* So many are virtual again by the time that they end, on carriers of their own. */
+static void nor_from_a_crowd_with_one_state(void)
+{
+	weft_task *tasks[100];
+	pthread_barrier_t barrier;
+
+	note_usual_state();
+	EQ(pthread_barrier_init(&barrier, NULL, COUNT(tasks)), 0);
+	for (size_t i = 0; i < COUNT(tasks); i++)
+		tasks[i] = spawn(lower_priority_and_meet, &barrier);
+	for (size_t i = 0; i < COUNT(tasks); i++)
+		result_of(tasks[i]);
+	EQ(count_unusual_workers(), 0);
+}
+
+static void the_versions_agree(void)
+{
+	char parts[32];
+
+	snprintf(parts, sizeof(parts), "%d.%d.%d", WEFT_VERSION_MAJOR, WEFT_VERSION_MINOR,
+		 WEFT_VERSION_PATCH);
+	EQ(strcmp(WEFT_VERSION, parts), 0);
+	EQ(strcmp(weft_version(), parts), 0);
+}
+
 static atomic_int handled;
 
 static void sleep_in_handler(int signal __attribute__((unused)))
@@ -300,7 +405,7 @@ static void *fork_and_spawn(void *unused __attribute__((unused)))
 		weft_context *context;
 
 		EQ(weft_context_current(), NULL);
-		EQ(result_of(spawn(report_virtual, NULL)), true);
+		EQ(result_of(spawn(report_virtual, NULL)), expects_active());
 		EQ(weft_context_new(&context, NULL, SOON), 0);
 		EQ(weft_context_enter(context), 0);
 		EQ(weft_sleep(WEFT_FOREVER), -ECANCELED);
@@ -386,10 +491,16 @@ static void running_out_of_workers_loses_no_task(void)
 	weft_chan_free(gate);
 }
 
+/* The sanitizers allow no thread after a fork from several, and no limit on address space.
+ * ThreadSanitizer has a thread that never ends, and would take minutes over the tree. */
 RUN_CASES(CASE(join_and_detach), CASE(errno_and_thread_locals_stay),
 	  CASE(workers_grow_for_any_wait), CASE(later_generations_starve_nobody),
-	  CASE(a_tree_is_not_walked_breadth_first), CASE(options_take_effect),
+	  CASE_IF(!CHECKS_RACES, a_tree_is_not_walked_breadth_first), CASE(options_take_effect),
 	  CASE(bad_arguments_are_refused), CASE(blocking_tasks_have_kernel_threads),
-	  CASE(kernel_state_ends_with_its_task), CASE(signals_do_not_end_waits),
-	  CASE(a_forked_child_starts_afresh), CASE(idle_threads_let_the_process_end),
-	  CASE(workers_come_back_after_leaving), CASE(running_out_of_workers_loses_no_task))
+	  CASE(kernel_state_ends_with_its_task), CASE(kernel_state_does_not_spread_to_new_workers),
+	  CASE(nor_from_the_first_thread_to_spawn), CASE(nor_from_a_crowd_with_one_state),
+	  CASE(the_versions_agree), CASE(signals_do_not_end_waits),
+	  CASE_IF(!IS_SANITIZED, a_forked_child_starts_afresh),
+	  CASE_IF(!CHECKS_RACES, idle_threads_let_the_process_end),
+	  CASE(workers_come_back_after_leaving),
+	  CASE_IF(!IS_SANITIZED, running_out_of_workers_loses_no_task))

@@ -47,7 +47,8 @@ class Promises(Case):
 
 class Library(Promises):
     def test_functions_types_and_macros(self):
-        header = text_of("cc", "-E", "-dD", "-P", f"-I{ROOT}/include", ROOT / "include/weft/weft.h")
+        header = text_of("cc", "-E", "-dD", "-P", f"-I{ROOT}/include",
+                         f"-I{Path(LIBRARY).parents[1]}/include", ROOT / "include/weft/weft.h")
         declared = set(re.findall(r"(?i)\bweft_\w+", header))
         self.holds("header", declared)
         self.holds("struct weft_options",

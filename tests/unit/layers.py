@@ -15,8 +15,8 @@ ROOT = Path(__file__).resolve().parents[2]
 RUNTIME = ROOT / "runtime"
 LAYERS = ["base", "arch/patch", "arch", "numa", "stack", "sched", "sched/kernel", "io/fd", "io",
           "syscall/call", "syscall/time", "syscall/signal", "syscall/futex", "syscall/memory",
-          "syscall/proc", "syscall/file", "syscall/net", "syscall/thread", "syscall", "api",
-          "preload"]
+          "syscall/proc", "syscall/file", "syscall/net", "syscall/thread", "syscall",
+          "api/host", "api", "preload"]
 # These include nothing, so that base/ can have the CPU's instructions and syscall numbers.
 BELOW_BASE = ["arch/instructions.h", "arch/syscalls.h"]
 MOST_FILES = 30

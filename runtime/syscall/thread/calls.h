@@ -40,6 +40,8 @@ long call_io_uring_enter(struct thread *self);
 long call_io_pgetevents(struct thread *self);
 /* Forgets the activation. No other kernel thread of the runtime may be left. */
 void process_become_dormant(void);
+/* The part of that which the native API needs in the child of a dormant process. */
+void process_zero_activation(void);
 /* May a child that shares memory be running? */
 bool process_has_companions(void);
 long call_fork(struct thread *self);

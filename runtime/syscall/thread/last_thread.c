@@ -29,8 +29,9 @@ static TABLE struct {
 
 static bool can_depart(struct thread *self)
 {
-	return self == main_thread && threads_alive() == 1 && !timers_in_use() &&
-	       !process_has_companions() && !(seccomp_filter() && seccomp_filter()->lacks);
+	return self == main_thread && threads_alive() == 1 && !self->wait.has_context &&
+	       !timers_in_use() && !process_has_companions() &&
+	       !(seccomp_filter() && seccomp_filter()->lacks);
 }
 
 /* A thread stops counting before it wakes whoever joins it. */

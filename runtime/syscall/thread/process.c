@@ -49,13 +49,18 @@ static PER_ACTIVATION struct {
 SECTION_BOUNDS(activation);
 SECTION_BOUNDS(activation_tables);
 
+void process_zero_activation(void)
+{
+	pages_zero(activation_start, activation_end - activation_start);
+	pages_zero(activation_tables_start, activation_tables_end - activation_tables_start);
+}
+
 void process_become_dormant(void)
 {
 	STORE(&sys_is_forbidden, NULL, relaxed); /* it reads the kernel thread's record */
 	stacks_leave_behind();
 	pages_unmap_all();
-	pages_zero(activation_start, activation_end - activation_start);
-	pages_zero(activation_tables_start, activation_tables_end - activation_tables_start);
+	process_zero_activation();
 	cpu_install(NULL);
 }
 

@@ -1,0 +1,1 @@
+runtime_sources += files('checkers.c', 'exceptions.c', 'streams.c', 'traits.c')
