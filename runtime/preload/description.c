@@ -1,5 +1,8 @@
 #include "preload/description.h"
 
+#include "api/coro.h"
+#include "api/group.h"
+#include "api/task.h"
 #include "arch/patch/sites.h"
 #include "base/options.h"
 #include "preload/activate.h"
@@ -22,6 +25,8 @@
 	}
 
 _Static_assert(sizeof(options.policy) == sizeof(uint32_t), "tools write four bytes");
+
+_Static_assert(offsetof(weft_coro, job) == offsetof(weft_task, job), "tools read both alike");
 
 EXPORTED const struct description_entry weft_description[] = {
 	{ DESCRIPTION_MAGIC, DESCRIPTION_VERSION },
@@ -116,6 +121,37 @@ EXPORTED const struct description_entry weft_description[] = {
 	FIELD("site.address", site, address),
 	FIELD("site.number", site, number),
 	FIELD("site.traps", site, traps),
+
+	/* The API's work that has no thread. A chain is the address of its first job, that of its
+	 * last, and its length. A list is the address of its first link, and a link that of the
+	 * next and the previous. */
+	ADDRESS("job_queues", job_queues),
+	{ "job_queue.count", MAX_QUEUES },
+	{ "job_queue.size", sizeof(struct job_queue) },
+	FIELD("job_queue.chains", job_queue, generations),
+	{ "job_queue.chain_count", GENERATIONS },
+	ADDRESS("groups", &queueing_groups.groups),
+	FIELD("group.link", weft_group, link),
+	FIELD("group.first_job", weft_group, first_queued),
+	{ "task.size", sizeof(weft_task) },
+	FIELD("task.job", weft_task, job),
+	FIELD("task.next", weft_task, job.next),
+	FIELD("task.kind", weft_task, job.kind),
+	FIELD("task.name", weft_task, name),
+	FIELD("task.function", weft_task, function),
+	{ "kind.coroutine",
+	  JOB_STEP }, /* such a job is no task, but lies in its record as in one */
+	ADDRESS("coroutines", &coro_registers[0].coroutines),
+	{ "coroutine.lists", CORO_REGISTERS },
+	{ "coroutine.list_stride", sizeof(struct coro_register) },
+	{ "coroutine.size", sizeof(weft_coro) }, /* its name follows, if it has one */
+	FIELD("coroutine.link", weft_coro, link),
+	FIELD("coroutine.is_named", weft_coro, job.is_named),
+	FIELD("coroutine.activity", weft_coro, job.activity),
+	FIELD("coroutine.function", weft_coro, function),
+	FIELD("coroutine.line", weft_coro, place),
+	{ "activity.running", CORO_RUNNING },
+	{ "activity.parked", CORO_PARKED }, /* and up, in the order of the reasons from "futex" */
 
 	{ "reason.new", REASON_NEW },
 	{ "reason.yield", REASON_YIELD },

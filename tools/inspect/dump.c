@@ -7,6 +7,7 @@
 #include "commands.h"
 #include "deadlock.h"
 #include "process/files.h"
+#include "process/jobs.h"
 
 enum { MOST_ATTEMPTS = 100, RED_ZONE_BYTES = 128, MOST_BYTES_COPIED = 8 * MIB };
 
@@ -19,7 +20,7 @@ struct dump {
 	struct snapshot *snapshot;
 	struct unwinder *unwinder;
 	struct file_names file_names;
-	GPtrArray *threads, *groups, *deadlocks;
+	GPtrArray *threads, *groups, *deadlocks, *jobs;
 	GHashTable *group_by_frames;
 };
 
@@ -242,6 +243,7 @@ static void print_text(const struct dump *dump)
 		if (!group->frames->len)
 			puts("    (no stack: it never kept still, or its carrier has another tracer)");
 	}
+	jobs_print(dump->unwinder, dump->jobs);
 }
 
 static json_t *files_json(const GArray *files)
@@ -313,6 +315,7 @@ static void print_as_json(const struct dump *dump)
 	}
 	print_member("], \"stacks\": ", stacks);
 	print_member(", \"deadlocks\": ", deadlocks_json(dump));
+	print_member(", \"jobs\": ", jobs_json(dump->unwinder, dump->jobs));
 	puts("}");
 }
 
@@ -369,6 +372,7 @@ int dump_main(int argc, char **argv)
 		error(0, 0,
 		      "files have no names: that takes the process's user, or CAP_DAC_READ_SEARCH");
 	dump.deadlocks = deadlocks_find(dump.target, dump.threads);
+	dump.jobs = jobs_read(dump.target);
 	g_ptr_array_sort(dump.groups, compare_groups);
 	if (arguments.json)
 		print_as_json(&dump);

@@ -19,6 +19,7 @@ inspect_sources = files(
   'process/diversion.c',
   'process/files.c',
   'process/holders.c',
+  'process/jobs.c',
   'process/layout.c',
   'process/proc.c',
   'process/service.c',

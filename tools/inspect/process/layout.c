@@ -150,6 +150,41 @@ static void parse_sites(struct layout *layout, GHashTable *entries)
 	layout->site.traps = value_of(entries, "site.traps", size - WORD);
 }
 
+static void parse_jobs(struct layout *layout, GHashTable *entries)
+{
+	uint64_t queue = layout->job_queue.size = size_of(entries, "job_queue.size", WORD);
+	uint64_t task = layout->task.size = size_of(entries, "task.size", NAME_BYTES);
+	uint64_t coroutine = layout->coroutine.size =
+		size_of(entries, "coroutine.size", 2UL * WORD);
+
+#define FIELD(record, name, most) layout->record.name = value_of(entries, #record "." #name, most)
+	FIELD(job_queue, count, 4096);
+	FIELD(job_queue, chains, queue);
+	FIELD(job_queue, chain_count, (queue - layout->job_queue.chains) / (3UL * WORD));
+	FIELD(group, link, MAX_RECORD_BYTES);
+	FIELD(group, first_job, MAX_RECORD_BYTES);
+	FIELD(task, job, task);
+	FIELD(task, next, task - WORD);
+	FIELD(task, kind, task - 1);
+	FIELD(task, name, task - NAME_BYTES);
+	FIELD(task, function, task - WORD);
+	FIELD(coroutine, lists, 4096);
+	FIELD(coroutine, list_stride, MAX_RECORD_BYTES);
+	FIELD(coroutine, link, coroutine - 2UL * WORD);
+	FIELD(coroutine, is_named, coroutine - 1);
+	FIELD(coroutine, activity, coroutine - 1);
+	FIELD(coroutine, function, coroutine - WORD);
+	FIELD(coroutine, line, coroutine - sizeof(int));
+#undef FIELD
+	layout->job_queue.at = value_of(entries, "address.job_queues", UINT64_MAX);
+	layout->group.at = value_of(entries, "address.groups", UINT64_MAX);
+	layout->coroutine.at = value_of(entries, "address.coroutines", UINT64_MAX);
+	layout->task.coroutine_kind = value_of(entries, "kind.coroutine", UINT8_MAX);
+	layout->coroutine.running = value_of(entries, "activity.running", UINT8_MAX);
+	layout->coroutine.parked = value_of(entries, "activity.parked", UINT8_MAX);
+	layout->coroutine.first_reason = value_of(entries, "reason.futex", MAX_REASONS);
+}
+
 /* The entries that come in families: "reason.NAME" and "counter.GROUP.KEY". */
 static void parse_member(struct layout *layout, const struct description_entry *entry)
 {
@@ -215,6 +250,7 @@ static char *parse(struct layout *layout, const struct description_entry *entrie
 	parse_latency(layout, named);
 	parse_leases(layout, named);
 	parse_sites(layout, named);
+	parse_jobs(layout, named);
 	for (size_t i = 1; i < used; i++)
 		parse_member(layout, &entries[i]);
 	return g_steal_pointer(&complaint);

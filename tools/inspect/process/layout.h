@@ -51,6 +51,19 @@ struct layout {
 	struct {
 		uint64_t traps_at, at, count_at, size, address, number, traps;
 	} site;
+	struct {
+		uint64_t at, count, size, chains, chain_count;
+	} job_queue;
+	struct {
+		uint64_t at, link, first_job;
+	} group;
+	struct {
+		uint64_t size, job, next, kind, name, function, coroutine_kind;
+	} task;
+	struct {
+		uint64_t at, lists, list_stride, size, link, is_named, activity, function, line;
+		uint64_t running, parked, first_reason;
+	} coroutine;
 	char reasons[MAX_REASONS][DESCRIPTION_NAME_BYTES]; /* empty where there is none */
 	unsigned counter_count;
 	struct counter_place counters[MAX_COUNTERS];

@@ -212,7 +212,7 @@ static struct frame *name_frame(struct unwinder *unwinder, uint64_t address)
 	return frame;
 }
 
-static void add_frame(struct unwinder *unwinder, uint64_t address)
+const struct frame *unwinder_function(struct unwinder *unwinder, uint64_t address)
 {
 	struct frame *frame = g_hash_table_lookup(unwinder->frames, (void *)address);
 
@@ -220,7 +220,12 @@ static void add_frame(struct unwinder *unwinder, uint64_t address)
 		frame = name_frame(unwinder, address);
 		g_hash_table_insert(unwinder->frames, (void *)address, frame);
 	}
-	g_ptr_array_add(unwinder->found, frame);
+	return frame;
+}
+
+static void add_frame(struct unwinder *unwinder, uint64_t address)
+{
+	g_ptr_array_add(unwinder->found, (void *)unwinder_function(unwinder, address));
 }
 
 static int visit_frame(Dwfl_Frame *state, void *data)

@@ -31,6 +31,8 @@ void unwinder_free(struct unwinder *unwinder);
 GPtrArray *unwind(struct unwinder *unwinder, const struct stack *stack);
 /* The global variable at an address, or NULL. The caller frees it. */
 char *unwinder_name_variable(struct unwinder *unwinder, uint64_t address);
+/* Names the function at an address. */
+const struct frame *unwinder_function(struct unwinder *unwinder, uint64_t address);
 
 void frames_print(const GPtrArray *frames);
 json_t *frames_json(const GPtrArray *frames);

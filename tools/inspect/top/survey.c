@@ -108,6 +108,7 @@ struct survey *survey_take(struct target *target, const struct survey *before)
 	for (unsigned i = 0; i < target->layout.counter_count; i++)
 		survey->rates[i] = (double)(snapshot->counters[i] - earlier->counters[i]) * SECOND /
 				   progress.span_ns;
+	survey->jobs = jobs_read(target);
 	add_carriers(target->pid, &progress);
 	if (target_visit_threads(target, snapshot, add_thread, &progress))
 		return survey;
@@ -120,5 +121,6 @@ void survey_free(struct survey *survey)
 	snapshot_free(survey->snapshot);
 	g_array_unref(survey->threads);
 	g_array_unref(survey->carriers);
+	g_ptr_array_unref(survey->jobs);
 	g_free(survey);
 }

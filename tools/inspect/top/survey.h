@@ -1,7 +1,7 @@
 /* survey.h - one look at all of a process, with rates since the look before. */
 #pragma once
 
-#include "process/target.h"
+#include "process/jobs.h"
 
 /* Kept small: there may be a million. */
 struct thread_row {
@@ -25,6 +25,7 @@ struct carrier_row {
 struct survey {
 	struct snapshot *snapshot;
 	GArray *threads, *carriers;
+	GPtrArray *jobs;
 	uint64_t by_activity[PARKED + 1];
 	uint64_t leased_in_calls;   /* these wait, as a rule, and hold no carrier */
 	double rates[MAX_COUNTERS]; /* per second */

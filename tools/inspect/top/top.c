@@ -209,6 +209,26 @@ static char *name_cell(const char name[NAME_BYTES])
 	return g_string_free(cell, false);
 }
 
+static int draw_jobs(const GPtrArray *jobs, int y)
+{
+	unsigned shown = MIN(jobs->len, (unsigned)LINES / 5);
+
+	if (!jobs->len)
+		return y;
+	line(y++, A_REVERSE, "%9s %-15s %-9s %-9s %s", "COUNT", "NAME", "KIND", "STATE",
+	     "WAITS FOR");
+	for (unsigned i = 0; i < shown; i++) {
+		const struct job_group *group = jobs->pdata[i];
+		g_autofree char *name = name_cell(group->name);
+
+		line(y++, 0, "%9lu %s %-9s %-9s %s", group->count, name, group->kind, group->state,
+		     group->reason ?: "");
+	}
+	if (shown < jobs->len)
+		line(y++, 0, "%9s and %u more rows in weft dump", "", jobs->len - shown);
+	return y + 1;
+}
+
 static void draw_threads(struct top *top, int y)
 {
 	int room = MAX(LINES - y - 2, 1);
@@ -237,7 +257,8 @@ static void draw(struct top *top)
 {
 	erase();
 	if (top->survey)
-		draw_threads(top, draw_carriers(top->survey, draw_summary(top)));
+		draw_threads(top, draw_jobs(top->survey->jobs,
+					    draw_carriers(top->survey, draw_summary(top))));
 	else
 		line(0, 0, "reading process %d", top->target->pid);
 	move(LINES - 1, 0);
