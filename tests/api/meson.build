@@ -41,7 +41,7 @@ api_settings = {
 }
 
 foreach source : ['tasks.c', 'channels.c', 'contexts.c', 'groups.c', 'coroutines.c', 'properties.c',
-    'ordering.c', 'exceptions.cc']
+    'ordering.c', 'exceptions.cc', 'cxx.cc']
   name = source.split('.')[0]
   if name in left_out
     continue
@@ -77,16 +77,40 @@ bench_api = executable('bench-api', 'bench.c',
 alias_target('bench-api', bench_api)
 
 if 'programs' not in left_out
+  cxx_program = api_program + {'override_options': api_standards, 'cpp_args': '-g1'}
+  programs = [executable('bench-cxx', 'bench_cxx.cc', kwargs: cxx_program)]
+  alias_target('bench-cxx', programs[0])
+  examples = meson.project_source_root() / 'examples/api'
+  cxx_examples = ['bounded_fan_out.cc', 'http_fan_out.cc', 'worker_pool.cc']
+  foreach source : cxx_examples
+    programs += executable('plain-' + source.underscorify(), examples / source,
+      kwargs: cxx_program + {'cpp_args': ['-O0', '-g1']})
+  endforeach
+  foreach sanitizer, flags : api_sanitizers
+    foreach name : api_example_names + 'curl_server' + cxx_examples
+      source = name.endswith('.cc') ? name : name + '.c'
+      programs += executable(sanitizer + '-' + source.underscorify(), examples / source,
+        dependencies: name == 'curl_server' ? libcurl : [], kwargs: cxx_program + flags)
+    endforeach
+  endforeach
   test('programs', system_python,
     args: [files('programs.py'), meson.project_build_root()],
-    env: {'HAS_BPF': has_bpf.to_string()},
+    env: sanitizer_settings + ('HAS_BPF=' + has_bpf.to_string()),
     depends: [
       api_examples,
       bench_api,
+      dormant,
       executable('waiting', 'waiting.c', kwargs: api_test),
+      programs,
       weft,
       weft_inspect,
     ],
     suite: 'api',
     timeout: 300)
+endif
+
+if 'outside' not in left_out
+  test('outside', system_python, args: [files('outside.py'), meson.project_build_root()],
+    env: {'VERSION': meson.project_version()},
+    depends: [weft, weft_inspect, libweft, gdb_script, command_pages], suite: 'api', timeout: 300)
 endif

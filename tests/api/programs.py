@@ -4,6 +4,7 @@ import json
 import os
 import re
 import select
+import shutil
 import signal
 import socket
 import subprocess
@@ -20,18 +21,35 @@ SOURCES = Path(__file__).resolve().parents[2] / "examples/api"
 PATIENCE = 100
 CAN_TRACE = os.geteuid() == 0 and os.environ.get("HAS_BPF") == "true"
 OUTPUTS = {
-    "bounded_fan_out": "Success\nNo such file or directory\n",
-    "cancel_with_timeout": "read: Operation canceled\ncause: Connection timed out\n",
-    "deep_recursion": "1 + 2 + ... + 500000 = 125000250000\n",
-    "drop_when_full": "10 served, 15 dropped\n",
-    "fan_out": "the squares add up to 333833500\n",
-    "fan_out_semaphore": "50 served, 0 refused\n",
-    "tree_generator": "ash\nbeech\nelm\n(abandoned)\n",
-    "wait_for_result": "hello, world\n",
-    "worker_pool": "the jobs add up to 5050\n",
+    "bounded_fan_out.c": "Success\nNo such file or directory\n",
+    "bounded_fan_out.cc": "<home>\n<news>\n<help>\n<about>\nthere is no page called missing\n",
+    "cancel_with_timeout.c": "read: Operation canceled\ncause: Connection timed out\n",
+    "deep_recursion.c": "1 + 2 + ... + 500000 = 125000250000\n",
+    "drop_when_full.c": "10 served, 15 dropped\n",
+    "fan_out.c": "the squares add up to 333833500\n",
+    "fan_out_semaphore.c": "50 served, 0 refused\n",
+    "tree_generator.c": "ash\nbeech\nelm\n(abandoned)\n",
+    "wait_for_result.c": "hello, world\n",
+    "worker_pool.c": "the jobs add up to 5050\n",
+    "worker_pool.cc": "the jobs add up to 5050\n",
 }
+# Each way to run an example, and all that may appear on its standard error.
+DORMANT = r"\Aweft: using kernel threads: .*\n\Z"
+WAYS = {"active": r"\A\Z", "dormant": r"\A\Z|" + DORMANT, "address": DORMANT, "thread": DORMANT}
 WAITS = {"receiver": "channel", "selector": "select", "joiner": "task", "sleeper": "sleep",
          "reader": "read"}
+JOBS = {"latecomer": [300, "task", "unstarted", "limit", "sleep_for_ever"],
+        "dozer": [200, "coroutine", "parked", "sleep", "doze"],
+        "weft-coroutine": [100, "coroutine", "parked", "read", "doze"]}
+
+
+def example(source, way):
+    """The command that runs it."""
+    built = source.replace(".", "_")
+    if way in ("address", "thread"):
+        return [shutil.which("setarch"), "-R", BUILD / f"tests/api/{way}-{built}"]
+    program = f"examples/api/{source[:-2]}" if source.endswith(".c") else f"tests/api/plain-{built}"
+    return [BUILD / "tests/api/dormant"] * (way == "dormant") + [BUILD / program]
 
 
 def run(program, *words, **environment):
@@ -50,13 +68,28 @@ class Case(unittest.TestCase):
 
 class Examples(Case):
     def test_none_is_left_out(self):
-        self.assertEqual({path.stem for path in SOURCES.glob("*.c")},
-                         {*OUTPUTS, "hog_and_timer", "curl_server"})
+        self.assertEqual({path.name for path in SOURCES.glob("*.c*")},
+                         {*OUTPUTS, "hog_and_timer.c", "curl_server.c", "http_fan_out.cc"})
 
     def test_outputs(self):
-        for name, expected in OUTPUTS.items():
-            with self.subTest(name):
-                self.assertEqual(run(f"examples/api/{name}").stdout, expected)
+        for source, expected in OUTPUTS.items():
+            for way, messages in WAYS.items():
+                with self.subTest(source, way=way):
+                    result = run(*example(source, way))
+                    self.assertEqual(result.stdout, expected)
+                    self.assertRegex(result.stderr, messages)
+
+    def test_valgrind_finds_nothing(self):
+        for source in "tree_generator.c", "worker_pool.c":
+            result = run(shutil.which("valgrind"), "-q", "--error-exitcode=1",
+                         *example(source, "active"))
+            self.assertEqual(result.stdout, OUTPUTS[source])
+
+    def test_the_timer_fires_beside_hogs_on_kernel_threads(self):
+        for way in "dormant", "address", "thread":
+            result = run(*example("hog_and_timer.c", way))
+            self.assertRegex(result.stdout, r"^the timer fired [\d.]+ ms late\n$")
+            self.assertRegex(result.stderr, DORMANT)
 
     def test_the_timer_fires_by_preempting_the_hogs(self):
         result = run("examples/api/hog_and_timer", WEFT_STATS="1", WEFT_CARRIERS="1")
@@ -65,9 +98,15 @@ class Examples(Case):
 
     def test_every_workload_of_the_benchmark_runs(self):
         for name in ("spawn", "yield", "pingpong", "ring", "pipepong", "generator", "sleepers",
-                     "coroutines", "skynet"):
+                     "coroutines", "skynet", "selects"):
             last = run("tests/api/bench-api", name, 1000).stdout.splitlines()[-1]
             self.assertRegex(last, rf"^{name} [\d.]+ \w+$")
+
+    def test_and_so_does_each_in_cxx(self):
+        for name in "spawn", "pingpong", "ring":
+            for style in [], ["co_await"]:
+                self.assertRegex(run("tests/api/bench-cxx", *style, name, 4000).stdout,
+                                 rf"^{name} [\d.]+ ns$")
 
     def test_the_benchmark_serves_http(self):
         with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -114,9 +153,9 @@ class Safety(Case):
 class CurlServer(Case):
     CLIENTS = 40
 
-    def serve(self, upstream, timeout_ms):
-        server = self.start("examples/api/curl_server", f"http://127.0.0.1:{upstream}", timeout_ms,
-                            WEFT_CARRIERS="1")
+    def serve(self, upstream, timeout_ms, way="active"):
+        server = self.start(*example("curl_server.c", way), f"http://127.0.0.1:{upstream}",
+                            timeout_ms, WEFT_CARRIERS="1")
         return server, int(server.stdout.readline().split()[-1])
 
     def ask(self, port, path):
@@ -149,33 +188,83 @@ class CurlServer(Case):
 
     def test_a_timeout_ends_a_transfer(self):
         with socket.create_server(("127.0.0.1", 0)) as silent:
-            _, port = self.serve(silent.getsockname()[1], 300)
-            self.assertEqual(self.ask(port, "page"), "error: Connection timed out\n")
+            for way in WAYS:
+                server, port = self.serve(silent.getsockname()[1], 300, way)
+                self.assertEqual(self.ask(port, "page"), "error: Connection timed out\n")
+                self.assertIsNone(server.poll())
+
+
+class HttpFanOut(Case):
+    def test_pages_are_fetched_at_once_and_the_deadline_ends_the_rest(self):
+        both, over = threading.Barrier(2, timeout=PATIENCE), threading.Event()
+
+        class Page(http.server.BaseHTTPRequestHandler):
+            def do_GET(self):
+                if self.path == "/never":
+                    over.wait()
+                    return
+                both.wait()
+                self.send_response_only(int(self.path[1:]))
+                self.end_headers()
+
+        server = self.enterContext(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Page))
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        self.addCleanup(server.shutdown)
+        self.addCleanup(over.set)
+        for way, messages in WAYS.items():
+            with self.subTest(way):
+                command = [*example("http_fan_out.cc", way), "127.0.0.1", server.server_port]
+                result = run(*command, PATIENCE * 1000, "/200", "/404")
+                self.assertEqual(result.stdout,
+                                 "/200: HTTP/1.0 200 OK\n/404: HTTP/1.0 404 Not Found\n")
+                self.assertRegex(result.stderr, messages)
+                with self.assertRaises(subprocess.CalledProcessError) as late:
+                    run(*command, 100, "/never", "/never")
+                self.assertEqual(late.exception.stdout, "/never: Connection timed out\n" * 2)
+                self.assertRegex(late.exception.stderr, messages)
 
 
 class Tools(Case):
     def test_dump_and_top_show_names_and_waits(self):
         load = self.start("tests/api/waiting")
         load.stdout.readline()
-        deadline, seen = time.monotonic() + PATIENCE / 4, {}
-        while seen != WAITS:
-            self.assertLess(time.monotonic(), deadline, seen)
+        deadline, seen, jobs = time.monotonic() + PATIENCE / 4, {}, {}
+        while (seen, jobs) != (WAITS, JOBS):
+            self.assertLess(time.monotonic(), deadline, (seen, jobs))
             dump = json.loads(run("tools/weft", "dump", "--json", "-p", load.pid).stdout)
             seen = {thread["name"]: thread.get("reason") for thread in dump["threads"]
                     if thread["name"] in WAITS}
+            jobs = {job["name"]: [job[key] for key in ("count", "kind", "state", "reason",
+                                                       "function")] for job in dump["jobs"]}
+        self.assertRegex(run("tools/weft", "dump", "-p", load.pid).stdout,
+                         r'\n200 coroutines "dozer" parked: sleep\n    doze, at line \d+\n')
+        rows = {**WAITS, **{name: job[3] for name, job in JOBS.items()}}
         keyboard, terminal = os.openpty()
         with open(keyboard, "r+b", 0) as screen, open(terminal, "r+b", 0), subprocess.Popen(
                 [BUILD / "tools/weft", "top", "-p", str(load.pid), "0.05"], stdin=terminal,
                 stdout=terminal, env={"TERM": "vt100", "LINES": "40", "COLUMNS": "120"}) as top:
             try:
                 shown = b""
-                for name, wait in WAITS.items():
+                for name, wait in rows.items():
                     while not re.search(rf"{name}[^\r\n]*?{wait}".encode(), shown):
                         self.assertTrue(select.select([screen], [], [], PATIENCE)[0], shown)
                         self.assertLess(time.monotonic(), deadline + PATIENCE, shown)
                         shown += screen.read(4096)
             finally:
                 top.kill()
+
+    def test_dump_shows_tasks_that_wait_for_a_worker(self):
+        load = self.start("tests/api/waiting", "crowded", WEFT_MAX_THREADS="8", WEFT_CARRIERS="1",
+                          WEFT_POLICY="virtual")
+        accepted = int(load.stdout.readline())
+        deadline, found = time.monotonic() + PATIENCE / 4, None
+        while found != accepted:
+            self.assertLess(time.monotonic(), deadline, (found, accepted))
+            dump = json.loads(run("tools/weft", "dump", "--json", "-p", load.pid).stdout)
+            started = sum(thread["name"] == "latecomer" for thread in dump["threads"])
+            found = started + sum(job["count"] for job in dump["jobs"])
+        self.assertEqual([(job["name"], job["state"], job["reason"]) for job in dump["jobs"]],
+                         [("latecomer", "unstarted", None)])
 
     @unittest.skipUnless(CAN_TRACE, "needs eBPF, and root")
     def test_trace_shows_names_and_waits(self):
