@@ -46,8 +46,11 @@ struct cpu {
 	uintptr_t mark_from_tls; /* see bases.h, also for the next two */
 	uintptr_t found_gs_base;
 	bool found_other_gs;
-	bool stepping; /* over a syscall of the kernel's own, with dispatch off */
+	bool stepping;	  /* over a syscall of the kernel's own, with dispatch off */
+	bool has_visitor; /* see probes.h */
 };
+
+enum { TRAP_FLAG = 0x100 };
 
 #define ASSERT_OFFSET(type, member, offset) \
 	_Static_assert(offsetof(struct type, member) == (offset), #offset)

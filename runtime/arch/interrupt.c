@@ -8,7 +8,7 @@
 #include "arch/probes.h"
 #include "base/clock.h"
 
-enum { PROGRAM_FLAGS = 0x50dd5, ALWAYS_SET_FLAGS = 0x202, TRAP_FLAG = 0x100 };
+enum { PROGRAM_FLAGS = 0x50dd5, ALWAYS_SET_FLAGS = 0x202 };
 enum { CODE_SYSCALL_DISPATCH = 2, SYS_URETPROBE = 335, SYS_UPROBE = 336 };
 
 extern const char arch_entry_end[], arch_exit_begin[], arch_exit_end[], arch_attend[];
@@ -158,7 +158,8 @@ static bool begin_step(greg_t *registers)
 
 static void end_step(greg_t *registers)
 {
-	registers[REG_EFL] &= ~TRAP_FLAG;
+	if (!cpu_self()->has_visitor)
+		registers[REG_EFL] &= ~TRAP_FLAG;
 	cpu_self()->stepping = false;
 	WEFT_CHECK(!arch_dispatch_syscalls(true), "syscall dispatch was refused");
 }
@@ -166,10 +167,16 @@ static void end_step(greg_t *registers)
 bool arch_intercept(const siginfo_t *info, ucontext_t *interrupted)
 {
 	greg_t *registers = interrupted->uc_mcontext.gregs;
+	bool is_step = info->si_signo == SIGTRAP && info->si_code == TRAP_TRACE;
 
 	if (unlikely(cpu_self()->stepping)) {
 		end_step(registers);
-		return info->si_signo == SIGTRAP && info->si_code == TRAP_TRACE;
+		return is_step;
+	}
+	if (unlikely(cpu_self()->has_visitor) && is_step) {
+		if (registers[REG_RIP] - LOAD(&probe_page, relaxed) >= PAGE_BYTES)
+			arch_interrupt_program(interrupted);
+		return true;
 	}
 	if ((info->si_signo == SIGSEGV || info->si_signo == SIGBUS) && info->si_code > 0 &&
 	    is_within(interrupted, arch_entry_wide, arch_entry_end)) {

@@ -11,7 +11,7 @@
 #define LAST_PAGE(bits) ((1UL << (bits)) - 2 * PAGE_BYTES)
 #define DEEPEST_STACK (64 * MIB)
 
-enum { WORDS_AT_ONCE = 64 };
+enum { WORDS_AT_ONCE = 64, LONGEST_TRAMPOLINE = 32 };
 
 PER_ACTIVATION _Atomic uintptr_t probe_page;
 static PER_ACTIVATION uintptr_t expected_page, first_stack_top;
@@ -88,4 +88,36 @@ bool probes_may_await(const struct context *context)
 				return true;
 	}
 	return false;
+}
+
+bool probes_begin_visit(struct context *context, struct cpu *host)
+{
+	uintptr_t page = LOAD(&probe_page, relaxed);
+	struct {
+		uint64_t r11, rcx, return_address;
+	} pushed;
+
+	if (!page || context->ip - page >= LONGEST_TRAMPOLINE)
+		return false;
+	/* The trampoline is one int3, or from Linux 6.11 on a syscall. */
+	if (context->ip != page + 1) {
+		if (USER_READ(&pushed, context->sp))
+			return false;
+		context->r11 = pushed.r11;
+		context->rcx = pushed.rcx;
+		context->sp += sizeof(pushed);
+	}
+	context->ip = page;
+	context->flags |= TRAP_FLAG;
+	host->has_visitor = true;
+	return true;
+}
+
+bool probes_end_visit(struct context *context)
+{
+	if (likely(!cpu_self()->has_visitor))
+		return false;
+	cpu_self()->has_visitor = false;
+	context->flags &= ~TRAP_FLAG;
+	return true;
 }

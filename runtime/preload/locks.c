@@ -94,8 +94,12 @@ static pthread_mutex_t *make_proxy(struct visit *visit)
 static pthread_mutex_t *begin(struct visit *visit)
 {
 	struct lock_request *request = &visit->request;
+	int kind = request->mutex->__data.__kind;
 
-	if (!arch_active || !glibc.id_offset || !(request->mutex->__data.__kind & KIND_SHARED) ||
+	if ((kind & (KIND_SHARED | KIND_ROBUST)) == KIND_SHARED &&
+	    !LOAD(&has_unlisted_shared_locks, relaxed))
+		STORE(&has_unlisted_shared_locks, true, relaxed);
+	if (!arch_active || !glibc.id_offset || !(kind & KIND_SHARED) ||
 	    (visit->clock != CLOCK_REALTIME && visit->clock != CLOCK_MONOTONIC))
 		return request->mutex;
 	request->proxy = (uint32_t *)&visit->proxy.__data.__lock;

@@ -184,19 +184,18 @@ static inline bool may_be_probed(struct kthread *k, uint64_t now)
 	       (!probes_traps_show && now - LOAD(&k->switched_at, relaxed) > BRIEF_TICKS);
 }
 
-static OUT_OF_LINE bool must_keep_kthread(struct thread *t, enum step step)
+static OUT_OF_LINE bool must_keep_kthread(struct thread *t)
 {
-	if (runs_promoted() || (step == STEP_MOVE && promotion_of(t)))
+	if (runs_promoted())
 		return false;
 	probes_look();
 	return probes_may_await(&t->context);
 }
 
 /* A lease ties the thread by itself, as long as it is not ended. */
-static inline bool tie_if_probed(struct kthread *k, struct thread *t, enum step step, uint64_t now,
-				 bool *stays)
+static inline bool tie_if_probed(struct kthread *k, struct thread *t, uint64_t now, bool *stays)
 {
-	*stays = unlikely(may_be_probed(k, now)) && must_keep_kthread(t, step);
+	*stays = unlikely(may_be_probed(k, now)) && must_keep_kthread(t);
 	if (likely(!lease_of(t)))
 		return *stays && sched_hooks.tie(t);
 	k->lease.tied = *stays;
@@ -215,7 +214,7 @@ static inline void note_leaving(struct kthread *k, struct thread *t, enum step s
 static OUT_OF_LINE bool leave_slowly(struct kthread *k, struct thread *t, enum step step,
 				     uint64_t now)
 {
-	bool stays, tied = tie_if_probed(k, t, step, now, &stays);
+	bool stays, tied = tie_if_probed(k, t, now, &stays);
 	struct carrier *c = carrier_acquire(k);
 	uint64_t ran = now - LOAD(&k->switched_at, relaxed), used = cputime_charge(k, t, now);
 
@@ -305,16 +304,33 @@ static bool puts_off_preemption(struct thread *t)
 {
 	enum { MOST_DELAYS = 16 };
 
-	if (t->run.preemption_delays++ < MOST_DELAYS && must_keep_kthread(t, STEP_PREEMPTED))
+	if (t->run.preemption_delays++ < MOST_DELAYS && must_keep_kthread(t))
 		return true;
 	t->run.preemption_delays = 0;
 	return false;
+}
+
+/* For a thread that was promoted inside a probed function, and has faulted. */
+static bool must_visit(struct thread *t)
+{
+	struct kthread *k = kthread_self(), *host = k->promotion.left_behind;
+
+	if (!host || k->fault.si_signo != SIGILL || !probes_begin_visit(&t->context, &host->cpu))
+		return false;
+	thread_unflag(t, ATTENTION_FAULT);
+	k->promotion.left_behind = NULL;
+	t->run.tied_to = host;
+	return true;
 }
 
 struct context *sched_attend(struct context *context)
 {
 	struct thread *t = CONTAINER_OF(context, struct thread, context);
 
+	if (unlikely(probes_end_visit(context)))
+		thread_flag(t, ATTENTION_MOVE);
+	else if (unlikely(thread_attention(t) & ATTENTION_FAULT) && must_visit(t))
+		return sched_proceed(t, step_then(t, STEP_MOVE, NULL));
 	if (thread_unflag(t, ATTENTION_TRACED))
 		trace_report_result(t);
 	if (thread_attention(t) & (ATTENTION_SIGNALS | ATTENTION_FAULT | ATTENTION_CPU_TIMER))

@@ -67,14 +67,15 @@ struct promotion {
 	bool lasts;
 	uint32_t calls_begun, calls_ended;
 	_Atomic bool may_end;
-	uint8_t crowd;		   /* see kernel/class.c; 0 if it is counted in none */
-	_Atomic bool holds_rights; /* see syscall/thread/rights.h */
-	bool is_silent;		   /* its seccomp filter forbids the runtime to wake anybody */
-	_Atomic bool has_priority; /* or may have */
-	int priority;		   /* real-time, when it last waited on a futex */
-	_Atomic uint32_t lends_to; /* see syscall/futex/lending.c */
-	_Atomic bool gets_signals; /* the kernel may signal it, as the owner of a file */
-	_Atomic unsigned stagings; /* see signal_relay.c */
+	uint8_t crowd;		     /* see kernel/class.c; 0 if it is counted in none */
+	_Atomic bool holds_rights;   /* see syscall/thread/rights.h */
+	bool is_silent;		     /* its seccomp filter forbids the runtime to wake anybody */
+	_Atomic bool has_priority;   /* or may have */
+	int priority;		     /* real-time, when it last waited on a futex */
+	struct kthread *left_behind; /* it knows where a probed function returns to */
+	_Atomic uint32_t lends_to;   /* see syscall/futex/lending.c */
+	_Atomic bool gets_signals;   /* the kernel may signal it, as the owner of a file */
+	_Atomic unsigned stagings;   /* see signal_relay.c */
 	_Atomic int relay_wanted;
 	_Atomic bool relay_full;
 	struct signal_info relayed;

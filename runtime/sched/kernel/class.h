@@ -26,6 +26,12 @@ void settings_note_call(long number);
 /* False if some cannot be read. */
 bool settings_read(struct kthread *k, struct settings *into);
 
+/* Other processes know the main thread by the leader's id. Has one changed that kernel thread's
+ * settings alone, as `renice` and `taskset -p` do, while the thread is not promoted? */
+bool main_thread_is_set_apart(void);
+/* Promotes it. */
+void main_thread_take_settings(void);
+
 static inline bool settings_are_equal(const struct settings *a, const struct settings *b)
 {
 	return !memcmp(a, b, sizeof(*a));

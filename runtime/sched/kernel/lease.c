@@ -2,6 +2,7 @@
 
 #include <sys/wait.h>
 
+#include "base/options.h"
 #include "sched/kernel/census.h"
 #include "sched/kernel/policy.h"
 #include "sched/kernel/promote.h"
@@ -186,4 +187,20 @@ void lease_revoke(struct kthread *k, struct thread *t)
 		thread_flag(t, ATTENTION_PREEMPT);
 		kthread_kick_politely(k);
 	}
+}
+
+bool lease_reclaim(unsigned class)
+{
+	if (LOAD(&options.policy, relaxed) == POLICY_KERNEL)
+		return false;
+	for (struct kthread *k = kthread_first(); k; k = k->next) {
+		struct thread *t = LOAD(&k->lease.thread, acquire);
+
+		if (t && t != main_thread && k->class == class && !k->is_spent && !k->lease.tied &&
+		    !LOAD(&k->tenant.pins, relaxed) && !LOAD(&k->tenant.is_parent, relaxed)) {
+			lease_revoke(k, t);
+			return true;
+		}
+	}
+	return false;
 }

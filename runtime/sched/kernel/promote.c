@@ -9,7 +9,9 @@
 #include "sched/kernel/supply.h"
 #include "sched/wait.h"
 
-enum { FORMER_IDS = 4096 };
+#define RECLAIM_PAUSE (200 * MICROSECOND)
+
+enum { FORMER_IDS = 4096, MOST_RECLAIMS = 500 };
 
 static PER_ACTIVATION_TABLE _Atomic uint64_t former_ids[FORMER_IDS]; /* the kernel's above weft's */
 static PER_ACTIVATION struct kthread *leader;
@@ -125,6 +127,28 @@ static void take_up(struct thread *t)
 	class_leave(t);
 }
 
+/* At a limit on tasks, a lease for speed must not make a call fail. Its kernel thread reaches the
+ * supply a moment after it ends, and another lease may take that first. */
+static struct kthread *reclaim_kthread(struct thread *self, unsigned class)
+{
+	if (!arch_may_dispatch_syscalls() || !lease_reclaim(class))
+		return NULL;
+	const int64_t deadline = self->wait.deadline;
+	const clockid_t clock = self->wait.clock;
+	struct kthread *k = NULL;
+
+	for (unsigned left = MOST_RECLAIMS; left; left--) {
+		wait_begin(self, WAIT_PROMOTION, CLOCK_MONOTONIC, clock_now() + RECLAIM_PAUSE);
+		while (!wait_check_deadline(self))
+			thread_suspend(self, STEP_PARK);
+		if ((k = supply_take_idle(class, KTHREAD_PROMOTED)))
+			break;
+		lease_reclaim(class);
+	}
+	wait_begin(self, WAIT_PROMOTION, clock, deadline);
+	return k;
+}
+
 static long promote(struct thread *self, pid_t id, enum counter reason, bool lasts)
 {
 	struct kthread *fresh = NULL, *k = NULL;
@@ -137,8 +161,8 @@ static long promote(struct thread *self, pid_t id, enum counter reason, bool las
 		unlock(&t->lock);
 		if (fresh)
 			supply_end(fresh);
-		if (!(fresh = supply_take(class, KTHREAD_PROMOTED)) && thread_find(id) &&
-		    !promotion_of(t))
+		fresh = supply_take(class, KTHREAD_PROMOTED) ?: reclaim_kthread(self, class);
+		if (!fresh && thread_find(id) && !promotion_of(t) && !lease_of(t))
 			return -EAGAIN;
 	}
 	bool is_new = t && !promotion_of(t);
@@ -233,9 +257,19 @@ static void demote_locked(struct kthread *self, struct thread *t)
 	STORE(&t->place.own_kthread, NULL, seq_cst);
 }
 
+static void release_left_behind(struct promotion *p)
+{
+	if (p->left_behind)
+		supply_assign(p->left_behind, supply_stand_down, NULL);
+	p->left_behind = NULL;
+}
+
 void promotion_review(struct kthread *self, struct thread *t)
 {
 	struct promotion *p = &self->promotion;
+
+	if (p->left_behind && !probes_may_await(&t->context))
+		release_left_behind(p);
 
 	/* A promotion in place shows in the role a moment before it does in the thread. */
 	lock(&t->lock);
@@ -248,7 +282,7 @@ void promotion_review(struct kthread *self, struct thread *t)
 	if (calls < 0 || !LOAD(&p->may_end, relaxed))
 		return;
 	probes_look();
-	if (probes_may_await(&t->context)) /* then it can go on nowhere else just now */
+	if (p->left_behind || probes_may_await(&t->context)) /* then it cannot leave just now */
 		return;
 	STORE(&p->may_end, false, seq_cst);
 	if (!class_admit(t, &p->crowd))
@@ -330,6 +364,8 @@ static void serve_promotion(struct kthread *self)
 		sched_hooks.collect_signals(self);
 		sys_sigmask(SIG_SETMASK, mask);
 	}
+	if (LOAD(&p->ended, acquire))
+		release_left_behind(p);
 	/* The leader stays if it can: /proc/self works through it. */
 	if (LOAD(self == leader ? &leader_must_end : &p->ended, acquire)) {
 		class_leave_crowd(&p->crowd);

@@ -152,6 +152,17 @@ static void follow(const struct cpu_mask *allowed, unsigned quota)
 		say("the CPUs have changed: %u carriers", carriers_on_duty());
 }
 
+/* Only the second look counts, since a change to all tasks begins with the leader. */
+static void follow_leader(void)
+{
+	static PER_ACTIVATION bool was_apart;
+	bool is_apart = main_thread_is_set_apart();
+
+	if (is_apart && was_apart)
+		main_thread_take_settings();
+	was_apart = is_apart;
+}
+
 /* The monitor is never pinned, so its affinity is what the process has been given. */
 void staff_follow_machine(int64_t now)
 {
@@ -161,6 +172,7 @@ void staff_follow_machine(int64_t now)
 	if (now < staff.affinity_at)
 		return;
 	staff.affinity_at = now + AFFINITY_SPAN;
+	follow_leader();
 	if (now >= staff.quota_at && !options.carriers) {
 		staff.quota_at = now + QUOTA_SPAN;
 		quota = keeper_run(read_quota, NULL); /* whose descriptors the program cannot see */

@@ -244,6 +244,11 @@ void supply_await_tied(struct kthread *self)
 	arch_move_to_stack(self->cpu.stack, await_tied, self);
 }
 
+static void await_visitor(void *unused __attribute__((unused)))
+{
+	arch_run_program(sched_proceed(NULL, STEP_EXITED));
+}
+
 void supply_untie(struct thread *t)
 {
 	struct kthread *self = kthread_self(), *k = t->run.tied_to;
@@ -252,8 +257,12 @@ void supply_untie(struct thread *t)
 	if (k == self) { /* it was woken before it could park */
 		if (self->supply.relief)
 			supply_give(self->supply.relief);
-	} else if (runs_promoted()) { /* another thread has promoted it meanwhile */
-		supply_assign(k, supply_stand_down, NULL);
+	} else if (k->cpu.has_visitor) {
+		k->supply.tied = t;
+		supply_assign(k, supply_run_threads, NULL);
+		arch_move_to_stack(self->cpu.stack, await_visitor, NULL);
+	} else if (runs_promoted()) {
+		self->promotion.left_behind = k;
 	} else {
 		k->supply.tied = t;
 		supply_pass_carrier(self->carrier, k);

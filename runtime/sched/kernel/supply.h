@@ -34,7 +34,8 @@ __attribute__((noreturn)) void supply_stand_down(struct kthread *self);
 
 /* A thread is tied to its kernel thread for the length of one wait, as by Go's LockOSThread. That
  * gives its carrier to another, and runs nothing else. The thread waits and is queued like any, and
- * whoever picks it passes thread and carrier on together.
+ * whoever picks it passes thread and carrier on together. One that is promoted meanwhile leaves the
+ * kernel thread behind, and visits it (arch/probes.h).
  *
  * This comes before the thread is published. False if there is no kernel thread to take over. */
 bool supply_tie(struct thread *self);

@@ -25,6 +25,7 @@ long call_fstat(struct thread *self);
 long call_access(struct thread *self);
 long call_readlink(struct thread *self);
 long call_chdir(struct thread *self);
+long call_getcwd(struct thread *self);
 
 long call_signalfd(struct thread *self);
 /* Could a signalfd give the thread's call its answer? */

@@ -189,12 +189,51 @@ long call_access(struct thread *self)
 	return result ? result : thread_syscall(self, self->call, call.args);
 }
 
+static bool has_stand_in(struct place place)
+{
+	return place.id && place.id != process_id &&
+	       (place.kind == PLACE_THREAD || place.kind >= PLACE_DESCRIPTORS);
+}
+
+static long read_link_to_thread(struct thread *self, struct path_call *call)
+{
+	char target[2 * SHORT_PATH_BYTES] = "";
+	void *buffer = (void *)call->rest[0];
+	size_t size = (int)call->rest[1];
+
+	call->rest[0] = (long)target;
+	call->rest[1] = SHORT_PATH_BYTES - 1;
+	long result = thread_syscall(self, self->call, call->args);
+
+	if (result < 0)
+		return result;
+	size_t length = proc_correct_name(call->path.target, target);
+
+	return user_copy(buffer, target, MIN(size, length)) ?: (long)MIN(size, length);
+}
+
+long call_getcwd(struct thread *self)
+{
+	struct place place = proc_known_working_place();
+	char name[2 * SHORT_PATH_BYTES] = "";
+
+	if (likely(!has_stand_in(place)) || sys(SYS_getcwd, name, SHORT_PATH_BYTES) < 0)
+		return call_directly(self);
+	size_t size = proc_correct_name(place, name) + 1;
+
+	if (size > (size_t)ARG(self, 1))
+		return -ERANGE;
+	return user_copy(POINTER_ARG(self, 0), name, size) ?: (long)size;
+}
+
 long call_readlink(struct thread *self)
 {
 	struct path_call call;
 	long result = begin(self, &call);
 	char target[32];
 
+	if (!result && unlikely(has_stand_in(call.path.target)) && (int)call.rest[1] > 0)
+		return read_link_to_thread(self, &call);
 	if (result || !call.path.is_thread_link || (int)call.rest[1] <= 0)
 		return result ? result : thread_syscall(self, self->call, call.args);
 	long length =

@@ -64,6 +64,7 @@
 [SYS_newfstatat]		= { IO(call_stat) },
 [SYS_statx]			= { IO(call_stat) },
 [SYS_fstat]			= { WATCHED(call_fstat), .fds = ARG_0 },
+[SYS_getcwd]			= { WATCHED(call_getcwd) },
 [SYS_access]			= { IO(call_access) },
 [SYS_faccessat]			= { IO(call_access) },
 [SYS_faccessat2]		= { IO(call_access) },

@@ -16,7 +16,7 @@
 
 /* Each outsider, and each wait in the kernel, adds this to futex_watch. */
 enum { ONE_REASON = 2 * FUTEX_WATCH_ON };
-enum { MOST_MOVED_IF_POSSIBLE = 32, MOST_MOVED_IF_LIKELY = 1024 };
+enum { MOST_MOVED_IF_POSSIBLE = 32, MOST_MOVED_IF_LIKELY = 1024, NAMED_WORDS = 251 };
 
 PER_ACTIVATION _Atomic uint64_t futex_watch CACHE_ALIGNED;
 
@@ -25,7 +25,19 @@ static PER_ACTIVATION struct {
 	_Atomic bool stays[OUTSIDER_LIKELY + 1];
 	_Atomic unsigned moved;
 	_Atomic int64_t left_at;
+	const uint32_t *_Atomic named[NAMED_WORDS]; /* their waiters move, whatever the bound */
 } outsiders CACHE_ALIGNED;
+
+static const uint32_t *_Atomic *name_of(const uint32_t *word)
+{
+	return &outsiders.named[(uintptr_t)word % NAMED_WORDS];
+}
+
+static bool moves_at_once(const uint32_t *word)
+{
+	return LOAD(&outsiders.moved, relaxed) < MOST_MOVED_IF_LIKELY ||
+	       LOAD(name_of(word), seq_cst) == word;
+}
 
 static bool wake_if_waiting(struct thread *t, void *unused __attribute__((unused)))
 {
@@ -36,9 +48,10 @@ static bool wake_if_waiting(struct thread *t, void *unused __attribute__((unused
 
 static bool is_on_its_way(struct thread *t)
 {
-	if (LOAD(&t->futex.word, seq_cst))
-		return t->futex.kind == FUTEX_KIND_PLAIN &&
-		       LOAD(&outsiders.moved, relaxed) < MOST_MOVED_IF_LIKELY;
+	const uint32_t *word = LOAD(&t->futex.word, seq_cst);
+
+	if (word)
+		return t->futex.kind == FUTEX_KIND_PLAIN && moves_at_once(word);
 	/* A requeue to the same word counts the kernel's waiters. */
 	return LOAD(&t->futex.moves, seq_cst) &&
 	       !sys(SYS_futex, ARG(t, 0),
@@ -69,6 +82,44 @@ void outsider_arrives(enum outsider kind)
 	/* Its first wake is to find those who are asleep already. */
 	if (kind == OUTSIDER_LIKELY)
 		thread_search(await_move, &(int64_t){ clock_now() + MOVE_PATIENCE });
+}
+
+static bool is_waiting_on(struct thread *t, void *word)
+{
+	return LOAD(&t->futex.word, seq_cst) == word ||
+	       (LOAD(&t->futex.moves, seq_cst) && POINTER_ARG(t, 0) == word);
+}
+
+static bool wake_if_waiting_on(struct thread *t, void *word)
+{
+	return is_waiting_on(t, word) && wake_if_waiting(t, NULL);
+}
+
+struct summons {
+	uint32_t *word;
+	int64_t deadline;
+};
+
+static bool await_if_summoned(struct thread *t, void *data)
+{
+	struct summons *summons = data;
+
+	return is_waiting_on(t, summons->word) && await_move(t, &summons->deadline);
+}
+
+void outsider_names(uint32_t *word)
+{
+	/* A waiter locks the table, and then looks at the name. */
+	if (LOAD(name_of(word), relaxed) == word || EXCHANGE(name_of(word), word, seq_cst) == word)
+		return;
+	struct futex_part *part = futex_lock(word);
+	bool has_waiters = futex_next(part, word, NULL);
+
+	futex_unlock(part);
+	if (!has_waiters)
+		return;
+	thread_search(wake_if_waiting_on, word);
+	thread_search(await_if_summoned, &(struct summons){ word, clock_now() + MOVE_PATIENCE });
 }
 
 void outsider_leaves(enum outsider kind)
@@ -208,14 +259,20 @@ static long move_to_kernel(struct thread *self)
 
 static bool should_move(struct thread *self, const uint32_t *word, int64_t patience)
 {
-	unsigned moved = LOAD(&outsiders.moved, relaxed);
-
 	if (futex_waits_shared(self) && mapping_is_shared(word)) /* it was requeued there */
 		return true;
 	if (is_present(OUTSIDER_LIKELY))
-		return moved < MOST_MOVED_IF_LIKELY;
+		return moves_at_once(word);
 	return is_present(OUTSIDER_POSSIBLE) && patience > MOVE_AFTER &&
-	       moved < MOST_MOVED_IF_POSSIBLE;
+	       LOAD(&outsiders.moved, relaxed) < MOST_MOVED_IF_POSSIBLE;
+}
+
+/* A wake need not change the word. But any wait may end without one, and its caller looks again. */
+static bool may_wake_unseen(void)
+{
+	return is_present(OUTSIDER_POSSIBLE) ||
+	       LOAD(&outsiders.present[OUTSIDER_LIKELY], relaxed) >
+		       LOAD(&outsiders.stays[OUTSIDER_LIKELY], relaxed);
 }
 
 static int64_t next_look(struct thread *self, bool watching, int64_t patience)
@@ -253,6 +310,8 @@ long futex_wait_watchfully(struct thread *self)
 			return futex_end_wait(self, 0);
 		if (deadline <= look_at)
 			return futex_end_wait(self, over);
+		if (patience == RAREST_LOOK && may_wake_unseen())
+			return futex_end_wait(self, 0);
 		patience = watching ? MIN(2 * patience, RAREST_LOOK) : FIRST_LOOK;
 		look_at = next_look(self, watching, patience);
 	}

@@ -4,7 +4,8 @@
  * While there is one, a wake goes to the kernel too, and a waiter in the table is watchful: it
  * looks at its word now and then, and moves its wait into the kernel if that goes on. To move is to
  * wait afresh, as the kernel does after a signal. Each moved wait takes a kernel thread, so there
- * is a bound; past it a waiter keeps looking, and so learns of any wake that changed the word. */
+ * is a bound; past it a waiter keeps looking, and so learns of any wake that changed the word. If
+ * the outsider's words are not known, it also ends its wait after a second. */
 #pragma once
 
 #include "sched/thread.h"
@@ -34,6 +35,8 @@ static inline bool futex_kernel_has_waiters(void)
 /* Before it can use a word. */
 void outsider_arrives(enum outsider kind);
 void outsider_leaves(enum outsider kind);
+/* A likely one is about to wake this word's waiters, which have moved when this returns. */
+void outsider_names(uint32_t *word);
 /* For one whose end is never known. */
 void outsider_stays(enum outsider kind);
 /* Around a clone with CLONE_VM and without CLONE_THREAD. The second is due when the clone fails,

@@ -10,7 +10,7 @@
 
 enum { MOST_RINGS = 256 };
 /* Newer than the oldest supported kernel headers. */
-enum { FIRST_FUTEX_OPERATION = 51, LAST_FUTEX_OPERATION = 53 };
+enum { FIRST_FUTEX_OPERATION = 51, FUTEX_WAKE_OPERATION, LAST_FUTEX_OPERATION = 53 };
 enum { SETUP_NO_MMAP = 1 << 14, SETUP_NO_ARRAY = 1 << 16, FIRST_UNKNOWN_SETUP = 1 << 18 };
 
 struct ring {
@@ -76,26 +76,30 @@ void rings_note_mapping(int fd, uint64_t offset, uintptr_t address)
 	}
 }
 
-static bool has_futex_operation(const struct ring *r)
+static void inspect(const struct ring *r)
 {
 	size_t size = sizeof(struct io_uring_sqe) << !!(r->flags & IORING_SETUP_SQE128);
 	uint32_t head, tail;
 
 	if (!r->queue || USER_READ(&head, r->queue + r->head_at) ||
 	    USER_READ(&tail, r->queue + r->tail_at))
-		return false;
+		return;
 	for (uint32_t i = 0; i < MIN(tail - head, r->entries); i++) {
 		uint32_t index = (head + i) & (r->entries - 1);
 		uint8_t operation;
+		uint32_t *word;
 
 		if ((!(r->flags & SETUP_NO_ARRAY) &&
 		     USER_READ(&index, r->queue + r->array_at + index * sizeof(index))) ||
 		    USER_READ(&operation, r->submissions + index * size))
 			continue;
 		if (operation >= FIRST_FUTEX_OPERATION && operation <= LAST_FUTEX_OPERATION)
-			return true;
+			outsider_stays(OUTSIDER_LIKELY);
+		if (operation == FUTEX_WAKE_OPERATION &&
+		    !USER_READ(&word,
+			       r->submissions + index * size + offsetof(struct io_uring_sqe, addr)))
+			outsider_names(word);
 	}
-	return false;
 }
 
 void rings_inspect(struct thread *self)
@@ -107,6 +111,5 @@ void rings_inspect(struct thread *self)
 	struct ring *r = named ? named : rings.all, *end = named ? r + 1 : r + ring_count();
 
 	for (; r < end; r++)
-		if (has_futex_operation(r))
-			outsider_stays(OUTSIDER_LIKELY);
+		inspect(r);
 }

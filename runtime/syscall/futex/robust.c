@@ -72,6 +72,8 @@ void robust_list_release(struct thread *self)
 {
 	stand_in_thread_exits(self);
 	release_all(self);
+	if (self == main_thread && LOAD(&has_unlisted_shared_locks, relaxed))
+		promote_end_leader();
 	/* The process may be killed until here, and the list gone when the kernel thread ends. */
 	if (shared_lock_id())
 		give_list_to_kernel(NULL);

@@ -36,6 +36,8 @@ struct path {
 	const char *for_kernel; /* the program's own, or `rewritten` */
 	struct place place;
 	bool is_thread_link; /* /proc/thread-self itself */
+	struct place
+		target; /* of a link to one of the process's descriptors or its working directory */
 	char rewritten[4 * SHORT_PATH_BYTES];
 };
 
@@ -50,6 +52,10 @@ void proc_set_place(int fd, struct place place);
 void proc_import(void);
 void proc_copy_place(int from, int to);
 void proc_set_working_place(struct place place);
+struct place proc_known_working_place(void);
+/* The kernel's name for that place, in a buffer of 2 * SHORT_PATH_BYTES, gets the thread's id in
+ * place of its stand-in's. Returns the new length. */
+size_t proc_correct_name(struct place place, char *name);
 
 static inline struct place descriptor_place(struct descriptor *d)
 {

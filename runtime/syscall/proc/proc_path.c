@@ -46,6 +46,13 @@ static uint64_t pack(struct place place)
 	return (uint64_t)place.id << 32 | place.kind;
 }
 
+struct place proc_known_working_place(void)
+{
+	uint64_t packed = LOAD(&working_place, relaxed);
+
+	return (struct place){ (uint32_t)packed, (pid_t)(packed >> 32) };
+}
+
 static bool is_word(const char *text, const char *word)
 {
 	const char *rest = text_after(text, word);
@@ -164,6 +171,15 @@ static long step(struct thread *self, struct place *place, const char *word, cha
 	return 0;
 }
 
+static struct place target_of(enum place_kind from, const char *word)
+{
+	if (from == PLACE_DESCRIPTORS)
+		return descriptor_place(descriptor_peek(number_in(word)));
+	return (from == PLACE_PROCESS || from == PLACE_THREAD) && is_word(word, "cwd") ?
+		       proc_known_working_place() :
+		       (struct place){ 0 };
+}
+
 /* Nothing grows to four times its length, so it fits in `rewritten`. */
 static long walk(struct thread *self, struct place start, const char *name, struct path *path)
 {
@@ -177,6 +193,7 @@ static long walk(struct thread *self, struct place start, const char *name, stru
 		}
 		path->is_thread_link =
 			path->place.kind == PLACE_PROC && !memcmp(name, "thread-self", 12);
+		path->target = target_of(path->place.kind, name);
 		long replaced = step(self, &path->place, name, out);
 
 		if (replaced < 0)
@@ -188,6 +205,8 @@ static long walk(struct thread *self, struct place start, const char *name, stru
 				*out++ = *name;
 	}
 	memcpy(out, name, strlen(name) + 1);
+	if (*name)
+		path->target = (struct place){ 0 };
 	return 0;
 }
 
@@ -225,7 +244,7 @@ static struct place place_of_working_directory(struct thread *self)
 	char name[SHORT_PATH_BYTES + 16] = "";
 
 	if (packed)
-		return (struct place){ (uint32_t)packed, (pid_t)(packed >> 32) };
+		return proc_known_working_place();
 	struct place place = locate(self, name, sys(SYS_getcwd, name, SHORT_PATH_BYTES));
 
 	CAS(&working_place, &packed, pack(place));
@@ -258,6 +277,7 @@ long proc_resolve(struct thread *self, int directory, const char *name, struct p
 	path->for_kernel = name;
 	path->place = (struct place){ PLACE_ELSEWHERE, 0 };
 	path->is_thread_link = false;
+	path->target = (struct place){ 0 };
 	bool is_short = read_name(words, name);
 
 	if (is_short && words[0] == '/')
@@ -308,4 +328,20 @@ void proc_copy_place(int from, int to)
 void proc_set_working_place(struct place place)
 {
 	STORE(&working_place, pack(place), relaxed);
+}
+
+size_t proc_correct_name(struct place place, char *name)
+{
+	char *number = NULL, rest[SHORT_PATH_BYTES];
+
+	for (char *at = name; *at; at++)
+		if (*at == '/' && number_in(at + 1) > 0)
+			number = at + 1;
+	if (!number || !text_after(name, "/proc/")) /* a thread may have a directory of its own */
+		return strlen(name);
+	const char *end = number;
+
+	text_number(&end, 10, &(uint64_t){ 0 });
+	text_format(rest, sizeof(rest), "%s", end);
+	return number - name + text_format(number, SHORT_PATH_BYTES, "%d%s", place.id, rest);
 }

@@ -44,6 +44,12 @@ static long call_about(struct thread *self, pid_t tid)
 	return sys_with(self->call, args);
 }
 
+/* The main thread's are the leader's, which another process may have changed. */
+static pid_t tid_like(struct thread *t)
+{
+	return t == main_thread ? process_id : class_tid_like(t);
+}
+
 long call_get_scheduling(struct thread *self)
 {
 	pid_t id = target_of(self);
@@ -52,10 +58,10 @@ long call_get_scheduling(struct thread *self)
 	if (!t)
 		return id && id != process_id ? -ESRCH : call_directly(self);
 	for (;;) {
-		pid_t tid = class_tid_like(t);
+		pid_t tid = tid_like(t);
 		long result = call_about(self, tid);
 
-		if (class_tid_like(t) == tid)
+		if (tid_like(t) == tid)
 			return result;
 	}
 }
@@ -120,8 +126,8 @@ long call_set_scheduling(struct thread *self)
 
 	if (!t)
 		return id && id != process_id ? -ESRCH : call_directly(self);
-	if (!promotion_of(t) && !changes_anything(self, class_tid_like(t))) /* for its verdict */
-		return seccomp_inherited ? call_about(self, class_tid_like(t)) : 0;
+	if (!promotion_of(t) && !changes_anything(self, tid_like(t))) /* for its verdict */
+		return seccomp_inherited ? call_about(self, tid_like(t)) : 0;
 	settings_note_call(self->call);
 	long tid = thread_promote_for_call(self, id,
 					   self->call == SYS_sched_setaffinity ?

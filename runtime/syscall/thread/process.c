@@ -4,6 +4,7 @@
 
 #include "arch/bases.h"
 #include "arch/patch/patch.h"
+#include "arch/probes.h"
 #include "arch/rseq.h"
 #include "base/memory.h"
 #include "base/options.h"
@@ -208,15 +209,43 @@ static long start_sharer(struct thread *self, const struct clone_request *reques
 	return pid;
 }
 
+static void settle_again(void)
+{
+	if (carrier_self())
+		supply_settle_at(carrier_self());
+}
+
+/* The child learns where a probed function returns to from the kernel thread that makes it. */
+static bool must_fork_in_place(struct thread *self, const struct clone_request *request)
+{
+	if (request->flags & CLONE_VM || thread_has_kthread(self))
+		return false;
+	probes_look();
+	return probes_may_await(&self->context);
+}
+
+static long fork_in_place(struct thread *self, const struct clone_request *request)
+{
+	supply_unpin();
+	kthread_set_name(self->name);
+	long result = start_copy(self, request);
+
+	settle_again();
+	return result;
+}
+
 long call_fork(struct thread *self)
 {
 	struct clone_request request;
 	long result = clone_parse(&self->context, self->call, &request, user_copy);
+	bool in_place = !result && must_fork_in_place(self, &request);
 
-	if (result || (result = lease_pin(self, COUNT_PROMOTED_PROCESS)))
+	if (result || (!in_place && (result = lease_pin(self, COUNT_PROMOTED_PROCESS))))
 		return result;
 	if (request.flags & CLONE_FILES)
 		shared_table_note_process();
+	if (in_place)
+		return fork_in_place(self, &request);
 	STORE(&kthread_self()->tenant.is_parent, true, relaxed);
 	result = request.flags & CLONE_VM ? start_sharer(self, &request) :
 					    start_copy(self, &request);
@@ -232,8 +261,7 @@ long call_execve(struct thread *self)
 	supply_unpin();
 	long result = signal_execute(self);
 
-	if (carrier_self())
-		supply_settle_at(carrier_self());
+	settle_again();
 	return result;
 }
 

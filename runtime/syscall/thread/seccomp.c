@@ -18,6 +18,8 @@
 #include "syscall/thread/last_thread.h"
 #include "syscall/thread/rights.h"
 
+#define SYNC_FLAGS (SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_TSYNC_ESRCH)
+
 PER_ACTIVATION bool seccomp_inherited;
 
 /* These filters are never freed, since any kernel thread may be reading them. */
@@ -172,14 +174,111 @@ static bool has_worked(long result, long flags)
 	return !result || (result > 0 && flags & SECCOMP_FILTER_FLAG_NEW_LISTENER);
 }
 
+struct copying {
+	struct filter *newest;
+	unsigned present; /* so many of the chain */
+};
+
+/* The filters count as installed already, so these calls must not pass through sys(). */
+static long install_missing(void *data)
+{
+	const struct copying *copying = data;
+	long result = 0;
+
+	if (!copying->present)
+		result = sys6(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0, 0);
+	for (unsigned depth = copying->present; !result && depth < copying->newest->depth;
+	     depth++) {
+		struct filter *filter = copying->newest;
+
+		while (filter->depth > depth + 1)
+			filter = filter->earlier;
+		const struct sock_fprog program = { filter->length, filter->code };
+		const long by_prctl[6] = { PR_SET_SECCOMP, SECCOMP_MODE_FILTER, (long)&program };
+		const long by_seccomp[6] = { SECCOMP_SET_MODE_FILTER, 0, (long)&program };
+
+		if (filter_passes(filter->earlier, SYS_prctl, by_prctl))
+			result = sys_with(SYS_prctl, by_prctl);
+		else if (LOAD(&filters.call_has_worked, relaxed) &&
+			 filter_passes(filter->earlier, SYS_seccomp, by_seccomp))
+			result = sys_with(SYS_seccomp, by_seccomp);
+		else
+			result = -EPERM;
+	}
+	return result;
+}
+
+static bool descends_from(const struct filter *filter, const struct filter *ancestor)
+{
+	while (filter_depth(filter) > filter_depth(ancestor))
+		filter = filter->earlier;
+	return filter == ancestor;
+}
+
+/* The kernel synchronises by kinship, and sees none between copies. So after a copy the runtime
+ * does it, one kernel thread after another. */
+struct joining {
+	struct filter *newest;
+	bool no_new_privileges;
+	pid_t dissenter;
+};
+
+static bool is_other(struct kthread *k)
+{
+	return k != kthread_self();
+}
+
+static long note_dissent(void *data)
+{
+	struct joining *joining = data;
+	const struct rights *rights = rights_of(kthread_self());
+	pid_t tid = LOAD(&kthread_self()->tid, relaxed);
+
+	if (rights && !descends_from(joining->newest, rights->filter) && !is_leaving(tid))
+		joining->dissenter = tid;
+	return 0;
+}
+
+static long join_chain(void *data)
+{
+	const struct joining *joining = data;
+	struct filter *own = seccomp_filter(), *newest = joining->newest;
+
+	if (joining->no_new_privileges)
+		sys(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1);
+	return install_missing(&(struct copying){
+		newest, descends_from(newest, own) ? filter_depth(own) : newest->depth - 1 });
+}
+
+static long install_on_each(struct thread *self, struct filter *filter, long flags)
+{
+	struct joining joining = { filter, sys(SYS_prctl, PR_GET_NO_NEW_PRIVS) == 1, 0 };
+
+	kthread_run_on_some(is_other, note_dissent, &joining);
+	if (joining.dissenter)
+		return flags & SECCOMP_FILTER_FLAG_TSYNC_ESRCH ? -ESRCH : joining.dissenter;
+	long result = install_copy(self, filter, flags & ~SYNC_FLAGS);
+
+	if (result)
+		return result;
+	STORE(&filters.call_has_worked, true, relaxed);
+	result = kthread_run_on_some(is_other, join_chain, &joining);
+	return result == -ESRCH ? 0 : result; /* one has ended meanwhile */
+}
+
 static long install_on_all(struct thread *self, struct filter *filter, long flags)
 {
+	/* Copies cannot share a listener. */
+	bool by_copies =
+		LOAD(&filters.copied, relaxed) && !(flags & SECCOMP_FILTER_FLAG_NEW_LISTENER);
+	long (*attempt)(struct thread *, struct filter *, long) =
+		by_copies ? install_on_each : install_copy;
 	unsigned attempts = 0;
 	long result;
 
 	STORE(&filters.coming, filter_retain(filter), seq_cst);
 	/* A joined thread's carrier lingers for longer than the thread would have. */
-	while (!has_worked(result = install_copy(self, filter, flags), flags) && result > 0 &&
+	while (!has_worked(result = attempt(self, filter, flags), flags) && result > 0 &&
 	       is_leaving(result))
 		backoff(&attempts);
 	if (has_worked(result, flags))
@@ -195,7 +294,7 @@ static long install(struct thread *self, struct rights *draft, long flags)
 	bool falls_silent = draft->filter->forbids_waking && !promotion->is_silent;
 
 	if (LOAD(&filters.copied, relaxed) && threads_alive() == 1)
-		flags &= ~(SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_TSYNC_ESRCH);
+		flags &= ~SYNC_FLAGS;
 	if (flags & SECCOMP_FILTER_FLAG_TSYNC && draft->filter->lacks)
 		say("a seccomp filter for all threads must allow %s", draft->filter->lacks);
 	else if (!filter_passes(draft->filter, SYS_rt_sigreturn, (const long[6]){ 0 }))
@@ -290,42 +389,6 @@ static long synchronize(void *unused __attribute__((unused)))
 	return sys(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program);
 }
 
-struct copying {
-	struct filter *newest;
-	unsigned present; /* so many of the chain */
-};
-
-/* The filters count as installed already, so these calls must not pass through sys(). */
-static long install_missing(void *data)
-{
-	const struct copying *copying = data;
-	long result = 0;
-
-	if (!copying->present)
-		result = sys6(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0, 0);
-	for (unsigned depth = copying->present; !result && depth < copying->newest->depth;
-	     depth++) {
-		struct filter *filter = copying->newest;
-
-		while (filter->depth > depth + 1)
-			filter = filter->earlier;
-		const struct sock_fprog program = { filter->length, filter->code };
-		const long args[6] = { PR_SET_SECCOMP, SECCOMP_MODE_FILTER, (long)&program };
-
-		result = filter_passes(filter->earlier, SYS_prctl, args) ?
-				 sys_with(SYS_prctl, args) :
-				 -EPERM;
-	}
-	return result;
-}
-
-static bool descends_from(const struct filter *filter, const struct filter *ancestor)
-{
-	while (filter_depth(filter) > filter_depth(ancestor))
-		filter = filter->earlier;
-	return filter == ancestor;
-}
-
 long seccomp_extend(struct filter *filter, struct kthread *holder, bool (*serves)(struct kthread *))
 {
 	struct filter *copied = LOAD(&filters.copied, relaxed);
@@ -337,7 +400,7 @@ long seccomp_extend(struct filter *filter, struct kthread *holder, bool (*serves
 	if (!descends_from(filter, copied) || !descends_from(filter, seccomp_common_filter()))
 		return 0;
 	filter_retain(filter);
-	/* After a copy the program's own TSYNC fails, so that is the second choice. */
+	/* After a copy the kernel can synchronise no more, so that is the second choice. */
 	if (holder && !copied) {
 		STORE(&filters.coming, filter, seq_cst);
 		long refusal = kthread_run_on(holder, synchronize, NULL);

@@ -241,6 +241,19 @@ static void release_creator(struct creator_hold *hold)
 	thread_wake(creator);
 }
 
+/* The main thread hands on what another process has set for it. A look takes eight calls, so a
+ * burst of threads shares one.  */
+static bool must_take_settings(void)
+{
+	static PER_ACTIVATION uint64_t looked_at;
+	uint64_t now = clock_ticks();
+
+	if (likely(now - looked_at < clock_ticks_in(MILLISECOND)))
+		return false;
+	looked_at = now;
+	return main_thread_is_set_apart();
+}
+
 long call_clone(struct thread *self)
 {
 	struct clone_request request;
@@ -250,6 +263,10 @@ long call_clone(struct thread *self)
 		return result;
 	if (!(request.flags & CLONE_THREAD))
 		return thread_call_blocking(self, call_fork);
+	if (self == main_thread && unlikely(must_take_settings())) {
+		main_thread_take_settings();
+		return -ERESTARTNOINTR;
+	}
 	if (unlikely(request.flags & RARE_OPTIONS))
 		return thread_call_blocking(self, clone_in_fiber);
 	return create_reclaiming(self, &request, NULL);

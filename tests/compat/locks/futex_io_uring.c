@@ -23,7 +23,7 @@ static void submit(int opcode, unsigned *futex, long value)
 					    .off = value,
 					    .addr3 = FUTEX_BITSET_MATCH_ANY };
 	++*FIELD(sq_off.tail);
-	EQ(syscall(SYS_io_uring_enter, ring, 1, 0, 0, NULL, 0), 1);
+	EQ(syscall(SYS_io_uring_enter, ring, 1, 0, IORING_ENTER_SQ_WAKEUP, NULL, 0), 1);
 }
 
 static int completion(void)
@@ -89,7 +89,50 @@ static void late_ring(long unused __attribute__((unused)))
 	join(t);
 }
 
+static _Atomic int may_leave;
+
+static void *wait_for_leave(void *own_word)
+{
+	while (!may_leave)
+		syscall(SYS_futex, own_word, FUTEX_WAIT_PRIVATE, 0, NULL);
+	return NULL;
+}
+
+static void start_waiters(pthread_t *threads, int count, unsigned *futex)
+{
+	pthread_attr_t small;
+
+	pthread_attr_init(&small);
+	pthread_attr_setstacksize(&small, 64 << 10);
+	for (int i = 0; i < count; i++)
+		EQ(pthread_create(&threads[i], &small, wait_for_leave, futex), 0);
+	while (syscall(SYS_futex, futex, FUTEX_REQUEUE_PRIVATE, 0, count, futex) < count)
+		sleep_ms(1);
+}
+
+/* The wake changes no word, and finds its thread behind a crowd of others. */
+static void in_crowd(long polled)
+{
+	enum { MOST = 1040 };
+	static pthread_t crowd[MOST];
+	pthread_t last;
+
+	layout.flags = polled ? IORING_SETUP_SQPOLL : 0;
+	start_waiters(crowd, polled ? 40 : MOST, &other_word);
+	open_ring();
+	if (polled)
+		sleep_ms(100);
+	else
+		submit(OP_FUTEX_WAKE, &(unsigned){ 0 }, 1), EQ(completion(), 0);
+	start_waiters(&last, 1, &word);
+	may_leave = 1;
+	submit(OP_FUTEX_WAKE, &word, 1);
+	CHECK(completion(), >=, !polled);
+	join(last);
+}
+
 int main(void)
 {
-	return fails_apart("early ring", early_ring, 0) | fails_apart("late ring", late_ring, 0);
+	return fails_apart("early ring", early_ring, 0) | fails_apart("late ring", late_ring, 0) |
+	       fails_apart("crowd", in_crowd, 0) | fails_apart("polled ring", in_crowd, 1);
 }

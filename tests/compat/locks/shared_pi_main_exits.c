@@ -1,7 +1,10 @@
 /* When the main thread leaves with a robust, priority-inheriting shared mutex, a process that waits
- * for it gets it at once. Real-time middleware relies on that whichever thread the owner was. */
+ * for it gets it at once. Real-time middleware relies on that whichever thread the owner was.
+ * The kernel hands over one that is not robust too. */
 #include "skip.h"
+#include <linux/futex.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 static int done[2];
 
@@ -19,14 +22,14 @@ static void *outlive(void *arg)
 	return arg;
 }
 
-int main(void)
+static void check(long robustness)
 {
 	int held[2];
 	struct timespec until;
 	pthread_mutexattr_t attr;
 	pthread_mutexattr_init(&attr);
 	pthread_mutexattr_setpshared(&attr, PTHREAD_PROCESS_SHARED);
-	pthread_mutexattr_setrobust(&attr, PTHREAD_MUTEX_ROBUST);
+	pthread_mutexattr_setrobust(&attr, (int)robustness);
 	pthread_mutexattr_setprotocol(&attr, PTHREAD_PRIO_INHERIT);
 	pthread_mutex_t *lock =
 		mmap(NULL, sizeof *lock, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -45,8 +48,17 @@ int main(void)
 	get(held[0]);
 	OK(clock_gettime(CLOCK_REALTIME, &until));
 	until.tv_sec += 2;
-	int result = pthread_mutex_timedlock(lock, &until);
+	/* glibc would abort for one that is not robust. */
+	long result = robustness == PTHREAD_MUTEX_ROBUST ?
+			      pthread_mutex_timedlock(lock, &until) :
+			      syscall(SYS_futex, lock, FUTEX_LOCK_PI, 0, &until);
 	put(done[1], 'd');
 	EQ(reap(child), 0);
-	EQ(result, EOWNERDEAD);
+	EQ(result, robustness == PTHREAD_MUTEX_ROBUST ? EOWNERDEAD : 0);
+}
+
+int main(void)
+{
+	check(PTHREAD_MUTEX_ROBUST);
+	check(PTHREAD_MUTEX_STALLED);
 }
