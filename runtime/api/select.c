@@ -110,14 +110,11 @@ static void make_plan(struct plan *plan, size_t all)
 
 static inline void for_each_lock(const struct plan *plan, void (*act)(struct mutex *))
 {
-	const void *previous = NULL;
-
 	for (size_t i = 0; i < plan->count; i++) {
 		const struct select_case *c = &plan->cases[plan->sorted[i]];
 
-		if (c->object != previous)
+		if (!i || c->object != plan->cases[plan->sorted[i - 1]].object)
 			act(source_of(c).lock);
-		previous = c->object;
 	}
 }
 
@@ -158,19 +155,33 @@ static int prepare(struct select_case *cases, size_t count)
 	return 0;
 }
 
-int select_begin(struct select_case *cases, size_t count, struct choice *choice, int64_t deadline)
+/* Most awaits of a coroutine have one case, which needs no plan. */
+HOT_PATH static int begin_one(struct select_case *c, struct choice *choice, int64_t deadline)
 {
-	int result = prepare(cases, count);
+	struct source source = source_of(c);
+	struct offer *partner = NULL;
+	int result = deadline <= WEFT_NO_WAIT ? -ETIMEDOUT : SELECT_LISTED;
 
-	if (result)
-		return result;
+	mutex_lock(source.lock);
+	if (try_locked(c, &partner))
+		result = 0;
+	else if (result == SELECT_LISTED)
+		offer_list(source.offers, &c->offer, choice, c->value);
+	mutex_unlock(source.lock);
+	offer_finish(partner, 0);
+	return result;
+}
+
+OUT_OF_LINE static int begin_many(struct select_case *cases, size_t count, struct choice *choice,
+				  int64_t deadline)
+{
 	uint16_t shuffled[count + 1], sorted[count + 1];
 	struct plan plan = { cases, 0, shuffled, sorted };
 	struct offer *partner = NULL;
+	int result = deadline <= WEFT_NO_WAIT ? -ETIMEDOUT : SELECT_LISTED;
 
 	make_plan(&plan, count);
 	for_each_lock(&plan, mutex_lock);
-	result = deadline <= WEFT_NO_WAIT ? -ETIMEDOUT : SELECT_LISTED;
 	for (size_t i = 0; i < plan.count; i++) {
 		if (try_locked(&cases[shuffled[i]], &partner)) {
 			result = shuffled[i];
@@ -181,6 +192,19 @@ int select_begin(struct select_case *cases, size_t count, struct choice *choice,
 		list_offers(&plan, choice);
 	for_each_lock(&plan, mutex_unlock);
 	offer_finish(partner, 0);
+	return result;
+}
+
+int select_begin(struct select_case *cases, size_t count, struct choice *choice, int64_t deadline)
+{
+	int result = prepare(cases, count);
+
+	if (result)
+		return result;
+	if (count == 1 && cases->kind != CASE_NEVER)
+		result = begin_one(cases, choice, deadline);
+	else
+		result = begin_many(cases, count, choice, deadline);
 	if (result != SELECT_LISTED)
 		release_descriptors(cases, count);
 	for (size_t i = 0; result == SELECT_LISTED && i < count; i++)
@@ -229,13 +253,22 @@ int weft_select(struct weft_case *public_cases, size_t count, int64_t deadline)
 	return select_end(cases, count, &choice, choice_await(&choice, WAIT_SELECT, deadline));
 }
 
+_Static_assert(offsetof(struct select_case, object) == offsetof(struct weft_case, reserved[0]) &&
+		       offsetof(struct select_case, value) ==
+			       offsetof(struct weft_case, reserved[1]),
+	       "make_case() fills these in");
+
+/* Word by word: without vectors, clearing the whole takes a slow string instruction. */
 static struct weft_case make_case(enum case_kind kind, void *object, void *value)
 {
-	struct weft_case made = { 0 };
+	struct weft_case made;
+	void **words = made.reserved;
 
-	if (object)
-		*(struct select_case *)&made =
-			(struct select_case){ .kind = kind, .object = object, .value = value };
+	made.result = 0;
+	made.reserved_kind = (int)(object ? kind : CASE_NEVER);
+	words[0] = object;
+	words[1] = value;
+	words[2] = words[3] = words[4] = words[5] = words[6] = NULL;
 	return made;
 }
 
