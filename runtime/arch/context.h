@@ -98,6 +98,9 @@ __attribute__((noreturn)) void arch_run_program(struct context *context);
 long arch_switch_stack(void **from, void *to, long value);
 /* Calls function(argument) on another stack; returns its result, or a value switched back. */
 long arch_call_on_stack(void **from, void *top, long (*function)(void *), void *argument);
+/* Likewise function(context). To an unwinder the context is its caller. */
+long arch_call_for_program(void **from, void *top, long (*function)(void *),
+			   struct context *context);
 /* Calls function(argument) on another stack, for good. */
 __attribute__((noreturn)) void arch_move_to_stack(void *top, void (*function)(void *),
 						  void *argument);

@@ -41,6 +41,22 @@ function arch_call_on_stack
 	jmp resume
 end arch_call_on_stack
 
+/* An unwinder skips the stack at `from`: that may have begun with another thread's call, and some
+ * give up at a caller that lies lower. */
+function arch_call_for_program
+	.cfi_signal_frame
+	push_callee_saved
+	mov %rsp, (%rdi)
+	mov %rdi, %r12
+	mov %rcx, %rbx
+	cfi_in_context
+	mov %rsi, %rsp
+	mov %rcx, %rdi
+	call *%rdx
+	mov (%r12), %rsp
+	jmp resume
+end arch_call_for_program
+
 function arch_move_to_stack
 	.cfi_undefined %rip
 	mov %rdi, %rsp

@@ -74,10 +74,12 @@ static long resume_fiber(struct thread *t)
 
 OUT_OF_LINE long thread_call_blocking(struct thread *self, long (*call)(struct thread *))
 {
+	_Static_assert(!offsetof(struct thread, context), "`call` gets the context as its thread");
 	thread_borrow_stack(self);
 	self->run.in_fiber = true;
-	return after_fiber(self, arch_call_on_stack(&self->run.kthread_sp, thread_stack_top(self),
-						    (long (*)(void *))call, self));
+	return after_fiber(self,
+			   arch_call_for_program(&self->run.kthread_sp, thread_stack_top(self),
+						 (long (*)(void *))call, &self->context));
 }
 
 void thread_suspend(struct thread *self, enum step step)

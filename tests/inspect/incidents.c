@@ -308,7 +308,8 @@ static void reported(void)
 {
 	int ends[2];
 
-	check(!pipe(ends), "pipe");
+	check(!pipe(ends) && !mkfifo("fifo", 0600), "mkfifo");
+	start(open_fifo, (long)"fifo");
 	start_clerks();
 	start(read_from, ends[0]);
 	ready();

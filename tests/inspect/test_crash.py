@@ -16,6 +16,14 @@ def eu_stack(*words):
             for tid, frames in re.findall(r"TID (\d+):\n((?:#.*\n)*)", text)}
 
 
+def gdb(*words):
+    return subprocess.run(["gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off",
+                           "-iex", "set debug-file-directory",
+                           "-iex", "set auto-load python-scripts off", *map(str, words)],
+                          stdin=subprocess.DEVNULL, capture_output=True, text=True,
+                          timeout=PATIENCE, check=True).stdout
+
+
 class Reporter(Case):
     def assert_every_thread_shows(self, load):
         stacks = {}
@@ -24,31 +32,36 @@ class Reporter(Case):
         for number in range(1, 31):
             self.assertIn("hold_ticket", stacks[f"clerk{number}"])
         self.assertIn("read_from", stacks["reader"])
+        self.assertIn("open_fifo", sum(stacks.values(), []))
 
     def test_on_kernel_threads(self):
-        load = self.incident("reported", 30, native=True)
+        load = self.incident("reported", 30, native=True, folder=self.scratch())
         self.go(load)
         self.assert_every_thread_shows(load)
 
     def test_it_finds_every_thread_and_they_are_virtual_again_afterwards(self):
-        loads = [self.incident("reported", 30, WEFT_POLICY=policy)
+        loads = [self.incident("reported", 30, folder=self.scratch(), WEFT_POLICY=policy)
                  for policy in ("auto", "virtual")]
         for load in loads:
             self.assertLess(self.json("stat", "-p", load.pid)["now"]["kernel_threads"], 15)
             self.go(load)
             self.assert_every_thread_shows(load)
         for load in loads:
+            os.close(os.open(f"/proc/{load.pid}/cwd/fifo", os.O_WRONLY))
             self.assertEqual(self.await_leases(load, 0)["now"]["promoted"], 0)
+
+    def test_a_stack_in_a_blocking_call_only_rises(self):
+        """.NET's reporter gives up at a caller whose frame lies below its callee's."""
+        load = self.incident("reported", 0, folder=self.scratch())
+        self.go(load)
+        text = gdb("-p", load.pid, "-ex", "thread apply all frame apply all print/x $sp")
+        [stack] = [part for part in text.split("\nThread ") if "open_fifo" in part]
+        pointers = [int(value, 16) for value in re.findall(r"(?m)^\$\d+ = (\w+)$", stack)]
+        self.assertGreater(len(pointers), 5, stack)
+        self.assertEqual(pointers, sorted(pointers), stack)
 
 
 class Core(Case):
-    def gdb(self, *words):
-        return subprocess.run(["gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off",
-                               "-iex", "set debug-file-directory",
-                               "-iex", "set auto-load python-scripts off", *map(str, words)],
-                              stdin=subprocess.DEVNULL, capture_output=True, text=True,
-                              timeout=PATIENCE, check=True).stdout
-
     def crash(self, sent=None, **environment):
         """The kernel's core of five clerks and a victim."""
         if re.match("[|/]", Path("/proc/sys/kernel/core_pattern").read_text()):
@@ -66,14 +79,14 @@ class Core(Case):
 
     def take_core(self, load):
         core = self.scratch() / "core"
-        self.gdb("-p", load.pid, "-ex", f"gcore {core}")
+        gdb("-p", load.pid, "-ex", f"gcore {core}")
         return core
 
     def assert_every_thread_shows(self, answer):
         ids = {thread["name"]: thread["id"] for thread in answer["threads"]}
         stacks = eu_stack("--core", answer["output"], "-e", INCIDENTS)
         self.assertEqual((len(stacks), set(stacks)), (7, set(ids.values())))
-        text = self.gdb(INCIDENTS, answer["output"], "-ex", "thread apply all print ticket")
+        text = gdb(INCIDENTS, answer["output"], "-ex", "thread apply all print ticket")
         tickets = dict(re.findall(r"LWP (\d+).*\n\$\d+ = (\S+)", text))
         for number in range(1, 6):
             self.assertIn("hold_ticket", stacks[ids[f"clerk{number}"]])
@@ -87,7 +100,7 @@ class Core(Case):
                              (number, "victim", "crashed"))
             self.assert_every_thread_shows(answer)
             self.assertRegex(
-                self.gdb(INCIDENTS, answer["output"], "-ex", "bt", "-ex", "print (int)errno"),
+                gdb(INCIDENTS, answer["output"], "-ex", "bt", "-ex", "print (int)errno"),
                 rf"(?s)signal {number.name}.* fall_over .*\$1 = 28\n")
 
     def test_a_signal_from_outside_is_the_main_threads(self):
