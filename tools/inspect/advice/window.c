@@ -34,18 +34,29 @@ static double count_kernel_switches(GHashTable *now, GHashTable *before)
 	return sum;
 }
 
+static double queued_ns_of(pid_t tid, const struct look *now, const struct look *before)
+{
+	const struct kernel_thread *new =
+		g_hash_table_lookup(now->kernel_threads, GINT_TO_POINTER(tid));
+	const struct kernel_thread *old =
+		g_hash_table_lookup(before->kernel_threads, GINT_TO_POINTER(tid));
+
+	return !new ? 0 : (double)(new->queued_ns - MIN(old ? old->queued_ns : 0, new->queued_ns));
+}
+
+/* A spare may have held a carrier for any part of the time. */
 static double count_starved_ns(const struct look *now, const struct look *before)
 {
 	const struct snapshot *snapshot = now->snapshot;
 	double sum = 0;
 
 	for (unsigned i = 0; i < snapshot->shared_carriers; i++) {
-		void *tid = GINT_TO_POINTER(
-			g_array_index(snapshot->carriers, struct carrier_view, i).first_tid);
-		const struct kernel_thread *new = g_hash_table_lookup(now->kernel_threads, tid);
-		const struct kernel_thread *old = g_hash_table_lookup(before->kernel_threads, tid);
+		const struct carrier_view *c =
+			&g_array_index(snapshot->carriers, struct carrier_view, i);
 
-		sum += new &&old ? (double)(new->queued_ns - old->queued_ns) : 0;
+		sum += queued_ns_of(c->first_tid, now, before);
+		if (c->tid != c->first_tid)
+			sum += queued_ns_of(c->tid, now, before);
 	}
 	return sum / (double)MAX(snapshot->shared_carriers, 1);
 }
