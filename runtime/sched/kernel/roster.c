@@ -288,20 +288,17 @@ static long clone_here(void *record)
 	return MIN(result, 0);
 }
 
-static long run_on_locked(struct kthread *k, long (*function)(void *), void *data)
+/* A filter may forbid the signal. */
+static long ask(struct kthread *k, struct remote_call *call)
 {
-	ASSERT_LOCKED(&roster.lock);
-	struct remote_call call = { .function = function, .data = data };
+	STORE(&k->remote_call, call, release);
+	return kthread_kick(k);
+}
 
-	if (k == kthread_self())
-		return function(data);
-	if (!k->alive)
-		return -ESRCH;
-	STORE(&k->remote_call, &call, release);
-	/* A filter may forbid the signal, or kill the kernel thread before it answers. */
-	long error = kthread_kick(k);
-
-	while (!LOAD(&call.done, acquire)) {
+/* `error` is what ask() returned. A filter may kill the kernel thread before it answers. */
+static long await_answer(struct kthread *k, struct remote_call *call, long error)
+{
+	while (!LOAD(&call->done, acquire)) {
 		struct timespec until = time_to_timespec(clock_now() + KICK_PATIENCE);
 
 		if (!LOAD(&k->tid, acquire) ||
@@ -309,11 +306,21 @@ static long run_on_locked(struct kthread *k, long (*function)(void *), void *dat
 			STORE(&k->remote_call, NULL, relaxed);
 			return error ? error : -ESRCH;
 		}
-		sys_futex_wait(&call.done, false, &until);
+		sys_futex_wait(&call->done, false, &until);
 		if (clock_now() >= time_from_timespec(until) && LOAD(&k->remote_call, relaxed))
 			kthread_kick(k);
 	}
-	return call.result;
+	return call->result;
+}
+
+static long run_on_locked(struct kthread *k, long (*function)(void *), void *data)
+{
+	ASSERT_LOCKED(&roster.lock);
+	struct remote_call call = { .function = function, .data = data };
+
+	if (k == kthread_self())
+		return function(data);
+	return k->alive ? await_answer(k, &call, ask(k, &call)) : -ESRCH;
 }
 
 static struct kthread *model_locked(unsigned class)
@@ -375,11 +382,33 @@ long kthread_run_on(struct kthread *k, long (*function)(void *), void *data)
 	return result;
 }
 
+/* Each has to wait for a CPU, so many are asked at once. */
 void kthread_run_on_all(long (*function)(void *), void *data)
 {
+	enum { AT_ONCE = 32 };
+	struct question {
+		struct kthread *to;
+		struct remote_call call;
+		long error;
+	} asked[AT_ONCE];
+
 	lock(&roster.lock);
-	for (struct kthread *k = kthread_first(); k; k = k->next)
-		k->result_for_all = run_on_locked(k, function, data);
+	for (struct kthread *k = kthread_first(); k;) {
+		struct question *end = asked;
+
+		for (; k && end < asked + AT_ONCE; k = k->next) {
+			if (k == kthread_self() || !k->alive) {
+				k->result_for_all = run_on_locked(k, function, data);
+				continue;
+			}
+			*end = (struct question){ .to = k,
+						  .call = { .function = function, .data = data } };
+			end->error = ask(k, &end->call);
+			end++;
+		}
+		for (struct question *q = asked; q < end; q++)
+			q->to->result_for_all = await_answer(q->to, &q->call, q->error);
+	}
 	unlock(&roster.lock);
 }
 
