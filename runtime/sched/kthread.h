@@ -118,6 +118,7 @@ struct lease {
 	uint8_t reason;
 	uint16_t call; /* that pinned it; see base/cause.h */
 	_Atomic uint32_t activity;
+	uint32_t unpinned_waits; /* since the last pin */
 	/* Since its last review: */
 	uint64_t began_at;
 	int64_t cpu_at_first;

@@ -37,6 +37,11 @@ static bool has_streak(const struct thread *t, enum counter reason, uint64_t at,
 	return t->place.streak.reason == reason && !is_longer((uint64_t)since << TIME_SHIFT, span);
 }
 
+static uint32_t streak_time(void)
+{
+	return (uint32_t)(clock_ticks() >> TIME_SHIFT);
+}
+
 /* How many times in a row there has been this evidence, each within `span` of the last. */
 static unsigned extend_streak(struct thread *t, enum counter reason, uint64_t at, int64_t span)
 {
@@ -44,7 +49,7 @@ static unsigned extend_streak(struct thread *t, enum counter reason, uint64_t at
 
 	t->place.streak.length = goes_on ? MIN(t->place.streak.length + 1, UINT8_MAX) : 1;
 	t->place.streak.reason = reason;
-	t->place.streak.at = (uint32_t)(clock_ticks() >> TIME_SHIFT);
+	t->place.streak.at = streak_time();
 	return t->place.streak.length;
 }
 
@@ -126,6 +131,8 @@ static enum counter judge_streak(struct thread *t, enum counter reason, bool goe
 
 	/* Its last lease was a mistake, and a lull now and then must not bring it back. */
 	if (has_streak(t, COUNT_LEASES_ENDED, clock_ticks(), SECOND))
+		return NO_REASON;
+	if (has_streak(t, COUNT_PROMOTED_LOCK, clock_ticks(), MEMORY)) /* which must add up */
 		return NO_REASON;
 	if (!goes_on && t->place.streak.reason == reason)
 		t->place.streak.length = 0;
@@ -244,10 +251,25 @@ static enum counter judge_term(struct kthread *self, uint64_t now)
 		       NO_REASON;
 }
 
+static bool is_for_locks(const struct kthread *self)
+{
+	return !self->lease.is_for_speed && self->tenant.has_robust_list;
+}
+
+/* A kernel thread whose id has been in a lock ends with its lease. So the next lock would cost a
+ * new one, which is about what this many waits save on a carrier. */
+static bool has_outstayed_lock(const struct kthread *self)
+{
+	return self->lease.unpinned_waits > 8;
+}
+
 /* A few events say little, and a review would cost more than they do. */
 static bool is_term_over(struct kthread *self, uint64_t now)
 {
 	enum { ENOUGH_EVENTS = 16, CALLS_FOR_AN_EVENT = 16 };
+
+	if (is_for_locks(self))
+		return has_outstayed_lock(self);
 	uint32_t events =
 		self->lease.waits + self->lease.calls +
 		emulated_calls_since(self, self->lease.emulated_at_first) / CALLS_FOR_AN_EVENT;
@@ -266,6 +288,10 @@ static bool lease_lasts(struct kthread *self, struct thread *t)
 		return false;
 	if (!is_term_over(self, now))
 		return true;
+	if (is_for_locks(self)) {
+		t->place.streak.length = 0;
+		return false;
+	}
 	if (self->lease.began_at) {
 		enum counter reason = judge_term(self, now);
 
@@ -305,6 +331,7 @@ static void grant(struct kthread *self, struct thread *t, enum counter reason)
 static void note_activity(struct kthread *self, bool waits)
 {
 	self->lease.waits += waits;
+	self->lease.unpinned_waits += waits && !LOAD(&self->tenant.pins, relaxed);
 	if (unlikely(LOAD(&policy.unwatched, relaxed)) &&
 	    EXCHANGE(&policy.unwatched, false, seq_cst))
 		monitor_notify();
@@ -320,6 +347,8 @@ void policy_place(struct kthread *self, struct thread *t, long step, uint64_t ra
 	if (lease_of(t)) {
 		t->place.hint = HINT_NONE;
 		note_activity(self, step == STEP_PARK || step == STEP_YIELD);
+		if (self->lease.was_pinned && t->place.streak.reason == COUNT_PROMOTED_LOCK)
+			t->place.streak.at = streak_time(); /* a wait in the lock is no pause */
 		if ((t->place.stays_virtual || !lease_lasts(self, t)) && !lease_try_end(self, t))
 			begin_term(self, clock_ticks());
 	} else if (promotion_of(t) || t->place.stays_virtual) {
@@ -368,7 +397,7 @@ void policy_note_own_call(struct thread *self)
 
 bool policy_pins_often(const struct thread *t)
 {
-	enum { ENOUGH = 4 };
+	enum { ENOUGH = 3 };
 
 	return t->place.streak.reason == COUNT_PROMOTED_LOCK && t->place.streak.length >= ENOUGH;
 }
@@ -377,6 +406,7 @@ void policy_note_pin(struct thread *self)
 {
 	struct kthread *k = lease_of(self);
 
+	k->lease.unpinned_waits = 0;
 	extend_streak(self, COUNT_PROMOTED_LOCK, clock_ticks(), MEMORY);
 	if (policy_pins_often(self))
 		STORE(&k->lease.revoked, false, relaxed);

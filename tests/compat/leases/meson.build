@@ -11,3 +11,10 @@ foreach name : [
     is_parallel: not name.startswith('crowd'), # a crowd gathers only if it gets CPU time
     timeout: 0)
 endforeach
+
+test('lock_keeps_kthread', compat_runner,
+  args: [runtimes, executable('lock_keeps_kthread', 'lock_keeps_kthread.c', kwargs: compat_case),
+    '--promotes=shared_lock'],
+  env: {'COMPAT_CONFIGURATIONS': 'native uring-2-auto'},
+  suite: 'compat',
+  timeout: 0)

@@ -1,0 +1,56 @@
+/* A thread that takes a shared lock for each request does not get a new kernel thread each time,
+ * however long it is in the lock, and although it waits several times between. The lock names the
+ * kernel thread of its owner. */
+#include "check.h"
+#include <sys/mman.h>
+
+/* More workers than get kernel threads for waking alone. */
+enum { WORKERS = 48, LONG_HOLD_MS = 110, WAITS_BETWEEN = 6 };
+
+static pthread_mutex_t *new_shared_lock(void)
+{
+	pthread_mutex_t *mutex = mmap(NULL, sizeof(pthread_mutex_t), PROT_READ | PROT_WRITE,
+				      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	pthread_mutexattr_t kind;
+
+	EQ(pthread_mutexattr_init(&kind), 0);
+	EQ(pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED), 0);
+	EQ(pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST), 0);
+	EQ(pthread_mutex_init(mutex, &kind), 0);
+	return mutex;
+}
+
+static int count_owners(int requests, int hold_ms)
+{
+	pthread_mutex_t *mutex = new_shared_lock();
+	int owners = 0;
+
+	for (int last = 0; requests--;) {
+		EQ(pthread_mutex_lock(mutex), 0);
+		owners += mutex->__data.__owner != last;
+		last = mutex->__data.__owner;
+		sleep_ms(hold_ms);
+		EQ(pthread_mutex_unlock(mutex), 0);
+		for (int i = 0; i < WAITS_BETWEEN; i++)
+			usleep(100);
+	}
+	return owners;
+}
+
+/* A busy machine may turn a gap into a pause, and that does end a lease. */
+static void *serve(void *unused)
+{
+	CHECK(count_owners(14, LONG_HOLD_MS), <=, 10);
+	CHECK(count_owners(100, 2), <=, 10);
+	return unused;
+}
+
+int main(void)
+{
+	pthread_t workers[WORKERS];
+
+	for (int i = 0; i < WORKERS; i++)
+		workers[i] = start(serve, 0);
+	for (int i = 0; i < WORKERS; i++)
+		join(workers[i]);
+}
