@@ -9,6 +9,8 @@
 
 #define FIRST_LOOK (250 * MICROSECOND)
 #define MOVE_AFTER (4 * MILLISECOND)
+/* A child that only starts a command is gone by then, and would leave the moved waits behind. */
+#define BRIEF_STAY (7 * MILLISECOND)
 #define RAREST_LOOK (500 * MILLISECOND)
 #define MOVE_PATIENCE (200 * MILLISECOND)
 /* Starting a watch wakes every waiter, which a series of short-lived children should do once. */
@@ -24,7 +26,7 @@ static PER_ACTIVATION struct {
 	_Atomic unsigned present[OUTSIDER_LIKELY + 1];
 	_Atomic bool stays[OUTSIDER_LIKELY + 1];
 	_Atomic unsigned moved;
-	_Atomic int64_t left_at;
+	_Atomic int64_t arrived_at, left_at; /* the first of those present, and the last to go */
 	const uint32_t *_Atomic named[NAMED_WORDS]; /* their waiters move, whatever the bound */
 } outsiders CACHE_ALIGNED;
 
@@ -73,7 +75,8 @@ static bool await_move(struct thread *t, void *deadline)
 
 void outsider_arrives(enum outsider kind)
 {
-	FETCH(add, &outsiders.present[kind], 1, seq_cst);
+	if (!FETCH(add, &outsiders.present[kind], 1, seq_cst) && kind == OUTSIDER_POSSIBLE)
+		STORE(&outsiders.arrived_at, clock_now(), relaxed);
 	FETCH(add, &futex_watch, ONE_REASON, seq_cst);
 	/* A waiter sets its reason, locks the table, and then looks at the watch. */
 	if (!(FETCH(or, &futex_watch, FUTEX_WATCH_ON, seq_cst) & FUTEX_WATCH_ON) ||
@@ -264,7 +267,8 @@ static bool should_move(struct thread *self, const uint32_t *word, int64_t patie
 	if (is_present(OUTSIDER_LIKELY))
 		return moves_at_once(word);
 	return is_present(OUTSIDER_POSSIBLE) && patience > MOVE_AFTER &&
-	       LOAD(&outsiders.moved, relaxed) < MOST_MOVED_IF_POSSIBLE;
+	       LOAD(&outsiders.moved, relaxed) < MOST_MOVED_IF_POSSIBLE &&
+	       clock_now() - LOAD(&outsiders.arrived_at, relaxed) > BRIEF_STAY;
 }
 
 /* A wake need not change the word. But any wait may end without one, and its caller looks again. */
@@ -283,7 +287,8 @@ static int64_t next_look(struct thread *self, bool watching, int64_t patience)
 long futex_wait_watchfully(struct thread *self)
 {
 	const int64_t deadline = self->wait.deadline;
-	int64_t patience = FIRST_LOOK, look_at = NEVER;
+	/* While the watch only lingers, a brief wait is to need no look. */
+	int64_t patience = is_present(OUTSIDER_POSSIBLE) ? FIRST_LOOK : MOVE_AFTER, look_at = NEVER;
 
 	for (uint32_t *word; (word = LOAD(&self->futex.word, acquire));) {
 		if (should_move(self, word, patience)) {

@@ -26,6 +26,7 @@ cases = {
   'shared_pi_main_exits.c': '',
   'shared_pi_owner_lives.c': 'shared_lock',
   'shared_robust_killed.c': 'shared_lock',
+  'vforks_move_no_crowd.c': 'process',
 }
 
 test('strange_glibc', system_python,
