@@ -27,6 +27,7 @@ needs = {
   'python_http': ['wrk'],
   'redis': ['redis-server'],
   'rust': ['/usr/bin/rustc'],
+  'servers': ['db_bench', 'puma', 'slapd', 'uwsgi-core', 'wrk'],
   'tools': ['tmux'],
   'trace': ['bpftrace'],
   'varnish': ['varnishd', 'varnishstat'],
@@ -68,6 +69,7 @@ subdir('bench')
 subdir('unit')
 subdir('compat')
 subdir('programs')
+subdir('servers')
 subdir('scale')
 subdir('cli')
 subdir('vm')
