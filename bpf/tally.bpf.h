@@ -73,6 +73,12 @@ static inline void add_move(struct observation *seen, enum move move, __u64 weig
 	add_to_totals(seen);
 }
 
+static inline __u32 numa_node_of(__u64 carrier)
+{
+	return read_user(
+		read_user(carrier + settings.carrier.node, 8) + settings.carrier.node_index, 4);
+}
+
 static inline void count_moves(struct observation *seen, __u64 thread, __u64 carrier, __u64 weight)
 {
 	__u64 last_carrier = read_user(thread + settings.thread.carrier, 8);
@@ -89,8 +95,7 @@ static inline void count_moves(struct observation *seen, __u64 thread, __u64 car
 	if (!last_carrier || last_carrier == carrier)
 		return;
 	add_move(seen, MOVE_CARRIER, weight);
-	if (read_user(last_carrier + settings.carrier.node, 8) !=
-	    read_user(carrier + settings.carrier.node, 8))
+	if (numa_node_of(last_carrier) != numa_node_of(carrier))
 		add_move(seen, MOVE_NODE, weight);
 }
 

@@ -34,8 +34,8 @@ struct trace_settings {
 			leased, own_kthread, registers[TRACE_REGISTERS];
 	} thread;
 	struct {
-		__u32 tid, role, current, program, steals, node, switched_at, shared_role, held,
-			leased_to, stack, stacks_below, pool_role, pool_jobs;
+		__u32 tid, role, current, program, steals, node, node_index, switched_at,
+			shared_role, held, leased_to, stack, stacks_below, pool_role, pool_jobs;
 	} carrier;
 };
 

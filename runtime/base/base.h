@@ -23,6 +23,13 @@
 
 #define LOAD(object, order) atomic_load_explicit(object, memory_order_##order)
 #define STORE(object, value, order) atomic_store_explicit(object, value, memory_order_##order)
+/* For a hint that many read: a store of the same value would take the cache line from them. */
+#define UPDATE(object, value)                            \
+	do {                                             \
+		__auto_type wanted_ = (value);           \
+		if (LOAD(object, relaxed) != wanted_)    \
+			STORE(object, wanted_, relaxed); \
+	} while (0)
 #define EXCHANGE(object, value, order) atomic_exchange_explicit(object, value, memory_order_##order)
 #define FETCH(op, object, value, order) \
 	atomic_fetch_##op##_explicit(object, value, memory_order_##order)
@@ -39,6 +46,9 @@
 /* State of one activation. A forked child zeroes all of it and is dormant again, so zero must be
  * a valid start for every variable marked so. */
 #define PER_ACTIVATION __attribute__((section("weft_activation,\"aw\",@nobits#")))
+/* What is written while carriers work has cache lines to itself. */
+#define PER_ACTIVATION_BUSY \
+	__attribute__((section("weft_activation_busy,\"aw\",@nobits#"))) CACHE_ALIGNED
 /* Large objects lie apart from the small ones, which then share a few pages: each page that a
  * process touches costs it microseconds. */
 #define PER_ACTIVATION_TABLE __attribute__((section("weft_activation_tables,\"aw\",@nobits#")))

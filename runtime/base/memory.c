@@ -20,7 +20,7 @@ struct mapping {
 	char *start;
 };
 
-static PER_ACTIVATION struct {
+static PER_ACTIVATION_BUSY struct {
 	LOCK(pages) lock;
 	struct list list;
 } mappings;
@@ -32,10 +32,12 @@ static PER_ACTIVATION struct {
 
 static uintptr_t choose_address(size_t size)
 {
-	static _Atomic uintptr_t used;
+	static struct {
+		_Atomic uintptr_t bytes CACHE_ALIGNED;
+	} used;
 
 	size = ALIGN_UP(size, PAGE_BYTES);
-	return TOP - FETCH(add, &used, size, relaxed) % SPAN - size;
+	return TOP - FETCH(add, &used.bytes, size, relaxed) % SPAN - size;
 }
 
 bool pages_seem_own(uintptr_t start, uintptr_t end)

@@ -62,13 +62,13 @@ bool slab_add_user(struct slab *slab)
 		continue;
 	unlock(&slab->lock);
 	if (!fits)
-		slab_remove_user(slab);
+		slab_remove_users(slab, 1);
 	return fits;
 }
 
-void slab_remove_user(struct slab *slab)
+void slab_remove_users(struct slab *slab, uint32_t count)
 {
-	FETCH(sub, &slab->users, 1, release);
+	FETCH(sub, &slab->users, count, release);
 }
 
 static bool has_surplus(struct slab *slab)

@@ -38,7 +38,7 @@ struct slab_cache {
 
 /* False if there is no room for one more user. */
 bool slab_add_user(struct slab *slab);
-void slab_remove_user(struct slab *slab);
+void slab_remove_users(struct slab *slab, uint32_t count);
 /* Unmaps most of what a reserving slab holds beyond its users' needs. */
 void slab_shrink(struct slab *slab);
 

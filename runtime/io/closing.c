@@ -134,7 +134,7 @@ static void move_to_orphan_locked(struct closing *c)
 	}
 	if (!orphan)
 		return;
-	if (poller_watch_locked(orphan, copy, c->d->watched))
+	if (poller_watch_locked(orphan, copy, c->d->watched, c->d->poll_set))
 		readiness_announce_locked(orphan, EVERY_EVENT);
 	unlock(&orphan->lock);
 }

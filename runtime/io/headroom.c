@@ -6,15 +6,15 @@
 #include "io/closing.h"
 #include "io/fd/shared_table.h"
 #include "io/poller.h"
-#include "sched/kthread.h"
+#include "sched/node.h"
 #include "sched/switch.h"
 
 /* A program that hovers at its limit should not have the poller made anew each time. */
 enum { ENOUGH_FREED = 64, SMALLEST_TABLE = 64 };
 /* For pairs, for threads that open at the same moment, and for calls that make a file unseen. */
-enum { SPARE = 8, POLLER_FDS = 1, UNSEEN_MARGIN = 64 };
+enum { SPARE = 8, UNSEEN_MARGIN = 64 };
 
-static PER_ACTIVATION struct {
+static PER_ACTIVATION_BUSY struct {
 	_Atomic bool changing; /* not a lock: its thread may park meanwhile, so the others yield */
 	_Atomic int full_at;   /* the limit, when the poller was given up */
 	_Atomic int freed;     /* since then */
@@ -88,7 +88,7 @@ static void make_again(void)
 
 		STORE(&headroom.full_at, limit, relaxed);
 		STORE(&headroom.freed, 0, relaxed);
-		if (has_free(0, limit, fds_wanted() + POLLER_FDS))
+		if (has_free(0, limit, fds_wanted() + (int)poll_set_count))
 			poller_open();
 	}
 	end_change();

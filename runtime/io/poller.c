@@ -7,31 +7,54 @@
 #include "sched/idle.h"
 
 /* Few enough that the woken threads' sockets are still in the cache when they run. */
-enum { EVENTS_AT_ONCE = 64, GENERATION_SHIFT = 32 };
+enum { EVENTS_AT_ONCE = 64, GENERATION_SHIFT = 32, SET_SHIFT = 56 };
 
-static PER_ACTIVATION struct hidden epoll CACHE_ALIGNED;
-static PER_ACTIVATION _Atomic uint64_t rounds;
+static PER_ACTIVATION struct {
+	struct hidden epoll;
+	_Atomic uint64_t round; /* made odd by whoever asks for it, and even by the next poll */
+} CACHE_ALIGNED sets[MOST_POLL_SETS];
+
 static PER_ACTIVATION _Atomic bool is_open CACHE_ALIGNED;
 
-uint64_t poller_round(void)
+static uint64_t round_of(unsigned set, bool odd)
 {
-	return LOAD(&rounds, seq_cst);
+	uint64_t round = LOAD(&sets[set].round, seq_cst);
+
+	while (round % 2 != odd)
+		if (CAS(&sets[set].round, &round, round + 1))
+			round++;
+	return (uint64_t)set << SET_SHIFT | round;
 }
 
-static long control(int operation, int fd, uint32_t events, uint64_t tag)
+uint64_t poller_round(const struct descriptor *d)
 {
-	struct epoll_event event = { events, { .u64 = tag } };
-	long result = sys(SYS_epoll_ctl, hidden_hold(&epoll), operation, fd, &event);
+	return d ? round_of(d->poll_set, true) : (uint64_t)MOST_POLL_SETS << SET_SHIFT;
+}
 
-	hidden_release(&epoll);
+static long control(unsigned set, int operation, const struct descriptor *d, int fd,
+		    uint32_t events)
+{
+	struct epoll_event event = { events | EPOLLET,
+				     { .u64 = (uint64_t)d->generation << GENERATION_SHIFT |
+					      (uint32_t)fd } };
+	long result = sys(SYS_epoll_ctl, hidden_hold(&sets[set].epoll), operation, fd, &event);
+
+	hidden_release(&sets[set].epoll);
 	return result;
 }
 
 long poller_open(void)
 {
-	STORE(&epoll.fd, -1, relaxed);
-	long result = hidden_adopt(sys(SYS_epoll_create1, EPOLL_CLOEXEC), &epoll);
+	long result = 0;
 
+	for (unsigned i = 0; i < poll_set_count; i++) {
+		STORE(&sets[i].epoll.fd, -1, relaxed);
+		if (result >= 0)
+			result =
+				hidden_adopt(sys(SYS_epoll_create1, EPOLL_CLOEXEC), &sets[i].epoll);
+	}
+	if (result < 0)
+		poller_close();
 	STORE(&is_open, result >= 0, release);
 	idle_wake_poller(); /* it may be asleep without the set */
 	return result == -EMFILE ? 0 : MIN(result, 0);
@@ -42,13 +65,11 @@ bool poller_is_open(void)
 	return LOAD(&is_open, acquire);
 }
 
-long poller_watch_locked(struct descriptor *d, int fd, uint32_t events)
+long poller_watch_locked(struct descriptor *d, int fd, uint32_t events, unsigned set)
 {
 	ASSERT_LOCKED(&d->lock);
 	/* Writability is asked for only on need: every acknowledgement would be an event. */
 	uint32_t wanted = d->watched | READ_EVENTS | (events & WRITE_EVENTS);
-	uint64_t tag = (uint64_t)d->generation << GENERATION_SHIFT | (uint32_t)fd;
-
 	/* Files without an inode of their own cannot be told apart, but the kernel's set knows. */
 	bool trusted = d->watched && likely(!LOAD(&fds_change_unseen, relaxed));
 
@@ -56,24 +77,49 @@ long poller_watch_locked(struct descriptor *d, int fd, uint32_t events)
 		return 0;
 	if (!poll_is_safe(d))
 		return -EOPNOTSUPP;
-	long result = trusted ? -EEXIST : control(EPOLL_CTL_ADD, fd, wanted | EPOLLET, tag);
+	if (!d->watched)
+		d->poll_set = set;
+	long result = trusted ? -EEXIST : control(d->poll_set, EPOLL_CTL_ADD, d, fd, wanted);
 
 	if (result == -EEXIST && wanted == d->watched)
 		return 0;
 	if (result == -EEXIST)
-		result = control(EPOLL_CTL_MOD, fd, wanted | EPOLLET, tag);
+		result = control(d->poll_set, EPOLL_CTL_MOD, d, fd, wanted);
 	if (!result)
 		d->watched = wanted;
 	return result;
 }
 
+/* Its events would otherwise go on passing through another node's carriers. */
+static void follow_waiter_locked(struct descriptor *d, int fd, unsigned set)
+{
+	ASSERT_LOCKED(&d->lock);
+	enum { ENOUGH_STRAYS = 4 };
+
+	d->strays = d->poll_set == set || d->waiters.first->next ? 0 : d->strays + 1;
+	if (likely(d->strays < ENOUGH_STRAYS))
+		return;
+	long result = control(set, EPOLL_CTL_ADD, d, fd, d->watched);
+
+	d->strays = 0;
+	if (result == -EEXIST ? control(set, EPOLL_CTL_MOD, d, fd, d->watched) : result)
+		return;
+	control(d->poll_set, EPOLL_CTL_DEL, d, fd, 0);
+	d->poll_set = set;
+}
+
 long poller_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2])
 {
 	struct descriptor *d = readiness_lock(w);
-	long result = readiness_is_evicted(w) ?
-			      -EBADF :
-			      poller_watch_locked(d, LOAD(&w->fd, relaxed), events);
+	struct node *home = w->thread->place.home;
+	struct carrier *c = carrier_self();
+	int fd = LOAD(&w->fd, relaxed);
+	long result = readiness_is_evicted(w) ? -EBADF :
+						poller_watch_locked(d, fd, events, home->poll_set);
 
+	if (!result && poll_set_count > 1)
+		follow_waiter_locked(d, fd, home->poll_set);
+	w->thread->place.waited_at = c && c->node == home ? c->rank + 1 : 0;
 	readiness_arm_locked(w, events, edges);
 	descriptor_unlock(d);
 	return result;
@@ -82,7 +128,7 @@ long poller_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2])
 void poller_unwatch_locked(struct descriptor *d, int fd)
 {
 	ASSERT_LOCKED(&d->lock);
-	control(EPOLL_CTL_DEL, fd, 0, 0);
+	control(d->poll_set, EPOLL_CTL_DEL, d, fd, 0);
 	d->watched = 0;
 	readiness_announce_locked(d, EVERY_EVENT);
 }
@@ -102,7 +148,8 @@ void poller_unwatch(int fd)
 void poller_close(void)
 {
 	STORE(&is_open, false, relaxed);
-	hidden_close(&epoll);
+	for (unsigned i = 0; i < poll_set_count; i++)
+		hidden_close(&sets[i].epoll);
 	for (int fd = descriptor_next(0); fd >= 0; fd = descriptor_next(fd + 1)) {
 		struct descriptor *d = descriptor_peek(fd);
 
@@ -145,13 +192,13 @@ static long await_events(int fd, struct epoll_event *events, int64_t deadline)
 	return kthread_sleep_in_call(kthread_self(), SYS_epoll_pwait, args);
 }
 
-static long collect(struct epoll_event *events, int64_t deadline)
+static long collect(struct hidden *epoll, struct epoll_event *events, int64_t deadline)
 {
-	if (unlikely(LOAD(&epoll.draining, seq_cst))) {
+	if (unlikely(LOAD(&epoll->draining, seq_cst))) {
 		sys(SYS_sched_yield);
 		return 0;
 	}
-	int fd = hidden_hold(&epoll);
+	int fd = hidden_hold(epoll);
 	long ready = 0;
 
 	if (!deadline) {
@@ -159,17 +206,17 @@ static long collect(struct epoll_event *events, int64_t deadline)
 	} else if (likely(fd >= 0)) {
 		ready = await_events(fd, events, deadline);
 	}
-	hidden_release(&epoll);
+	hidden_release(epoll);
 	if (unlikely(fd < 0) && deadline)
 		kthread_sleep(kthread_self(), deadline);
 	return ready;
 }
 
-bool poller_poll(int64_t deadline)
+bool poller_poll(unsigned set, int64_t deadline)
 {
 	struct epoll_event events[EVENTS_AT_ONCE];
-	uint64_t round = FETCH(add, &rounds, 1, seq_cst) + 1;
-	long ready = collect(events, deadline);
+	uint64_t round = round_of(set, false);
+	long ready = collect(&sets[set].epoll, events, deadline);
 
 	for (long i = 0; i < ready; i++)
 		announce(&events[i], round);

@@ -120,7 +120,8 @@ static void connect_layers(void)
 static struct thread *import_main_thread(const struct context *caller,
 					 const struct frame_state *state)
 {
-	struct thread *t = thread_new();
+	bool adds;
+	struct thread *t = thread_new(&adds);
 	size_t size;
 
 	if (!t)

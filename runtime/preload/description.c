@@ -110,6 +110,8 @@ EXPORTED const struct description_entry weft_description[] = {
 	FIELD("carrier.run_next", carrier, run_next),
 	FIELD("carrier.queue_head", carrier, queue.head),
 	FIELD("carrier.queue_tail", carrier, queue.tail),
+	FIELD("carrier.inbox_length", carrier, inbox.length),
+	FIELD("node.index", node, index),
 	FIELD("node.ready_length", node, ready.length),
 	FIELD("node.hogs_length", node, hogs.length),
 

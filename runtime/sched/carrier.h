@@ -24,6 +24,11 @@ enum { CARRIER_CONTESTED = 1 };
 /* A benched carrier runs nothing: the process has fewer CPUs than it had. */
 enum carrier_duty { CARRIER_ON_DUTY, CARRIER_BENCHED, CARRIER_DISMISSED };
 
+/* Counts that only grow. */
+struct turnover {
+	_Atomic uint32_t starts, exits;
+};
+
 struct carrier {
 	struct node *node;
 	struct carrier *_Atomic next; /* of its node */
@@ -32,6 +37,16 @@ struct carrier {
 	_Atomic uint16_t cache; /* the last-level cache of the CPU where it was last seen */
 	uint64_t housekeeping_at, woke_others_at;
 	int64_t hog_turn_at;
+	_Atomic int64_t polled_at;
+	_Atomic uint64_t usual_run; /* see kernel/policy.c */
+	bool adopts;		    /* the threads of a sibling that it is waking */
+	struct turnover turnover;   /* see thread.c */
+	_Atomic uint32_t vacancies;
+	struct {		  /* see steal_offer() */
+		uint64_t unasked; /* siblings */
+		int64_t due_at;
+		bool is_due;
+	} offers;
 	struct operation *_Atomic batch;
 	_Atomic uint32_t exposures; /* grows with each carrier_expose() */
 	struct kthread *_Atomic exposed_by;
@@ -46,6 +61,7 @@ struct carrier {
 		struct link link;
 		bool asleep; /* under the node's idle lock */
 		bool searching, lull_was_brief;
+		bool has_robbed;     /* a sibling, since it last rested */
 		bool lacks_balancer; /* it has got up, and has not yet had reason to call one */
 		int64_t nap_span;
 	} idle;
@@ -58,6 +74,8 @@ struct carrier {
 		uint32_t exposures;
 	} seen; /* the monitor's own */
 
+	struct shared_queue
+		inbox; /* threads that waited for I/O here, and another carrier has woken */
 	struct runq queue CACHE_ALIGNED;
 	struct wheel timers CACHE_ALIGNED;
 };
@@ -81,7 +99,7 @@ static inline unsigned carriers_on_duty(void)
 {
 	unsigned total = 0;
 
-	for (unsigned i = 0; i < topology.node_count; i++)
+	for (unsigned i = 0; i < first_class_nodes(); i++)
 		total += LOAD(&nodes[i]->carrier_count, relaxed);
 	return total;
 }
@@ -187,4 +205,9 @@ static inline struct kthread *first_holder(void)
 static inline bool carrier_has_work(struct carrier *c)
 {
 	return LOAD(&c->run_next, relaxed) || runq_length(&c->queue);
+}
+
+static inline uint32_t carrier_backlog(struct carrier *c)
+{
+	return runq_length(&c->queue) + shared_queue_length(&c->inbox);
 }

@@ -11,24 +11,42 @@ enum { AWAY_RUN = 4, MOST_AWAY = 32, MOST_PULLS = 64, MOST_MOVED_PAGES = 64 };
  * mostly work together, so a few of them stay together. */
 enum { SLACK_FOR_NEW = 1, SLACK_FOR_PULLED = 3 };
 
-/* Threads per carrier, in sixteenths. */
-static int load_of(const struct node *node)
+/* The sibling that counts the residents. */
+static struct node *eldest(struct node *node)
 {
-	return LOAD(&node->residents, relaxed) * 16 / (int)LOAD(&node->carrier_count, relaxed);
+	return node->class ? node : nodes[node->index];
+}
+
+/* Threads per carrier, in sixteenths. */
+static int load_of(struct node *node)
+{
+	return LOAD(&eldest(node)->residents, relaxed) * 16 /
+	       (int)topology.nodes[node->index].carrier_count;
+}
+
+void home_note_connection(struct thread *self, unsigned cpu)
+{
+	self->place.accepted_on = 0;
+	for (unsigned i = 0; i < topology.node_count; i++)
+		if (mask_has(&topology.nodes[i].cpus, cpu))
+			self->place.accepted_on = i + 1;
 }
 
 struct node *home_choose(struct thread *parent)
 {
-	struct node *best = parent->place.home;
+	struct node *own = parent->place.home;
 
-	if (best->peer_count == 1)
-		return best;
+	if (topology.node_count == 1 || own->class)
+		return own;
+	if (parent->place.accepted_on)
+		own = nodes[parent->place.accepted_on - 1];
+	struct node *best = own;
 	int least = load_of(best) - SLACK_FOR_NEW * 16;
 
-	for (unsigned i = 1; i < parent->place.home->peer_count; i++) {
-		struct node *node = nodes[parent->place.home->by_distance[i]];
+	for (unsigned i = 1; i < own->peer_count; i++) {
+		struct node *node = nodes[own->by_distance[i]];
 
-		if (load_of(node) < least) {
+		if (node == eldest(node) && load_of(node) < least) {
 			least = load_of(node);
 			best = node;
 		}
@@ -38,7 +56,7 @@ struct node *home_choose(struct thread *parent)
 
 static bool counts_residents(const struct node *node)
 {
-	return unlikely(node->peer_count > 1 || node->class);
+	return unlikely(topology.node_count > 1 || node->class);
 }
 
 void home_enter(struct thread *t, struct node *near)
@@ -46,14 +64,16 @@ void home_enter(struct thread *t, struct node *near)
 	int node = stack_adopt(t->context.tls);
 
 	/* Any other stack has been touched by the parent. */
-	t->place.home = node >= 0 && !near->class ? nodes[node] : near;
+	t->place.home =
+		node >= 0 && !near->class && near->index != (unsigned)node ? nodes[node] : near;
 	if (counts_residents(t->place.home))
-		FETCH(add, &t->place.home->residents, 1, relaxed);
+		FETCH(add, &eldest(t->place.home)->residents, 1, relaxed);
 }
 
 void home_release(struct node *node)
 {
-	if (counts_residents(node) && FETCH(sub, &node->residents, 1, acq_rel) == 1 && node->class)
+	if (counts_residents(node) && FETCH(sub, &eldest(node)->residents, 1, acq_rel) == 1 &&
+	    node->class)
 		sched_hooks.end_class(node);
 }
 
@@ -62,7 +82,7 @@ void home_change(struct thread *t, struct node *node)
 	struct node *old = t->place.home;
 
 	if (counts_residents(node))
-		FETCH(add, &node->residents, 1, relaxed);
+		FETCH(add, &eldest(node)->residents, 1, relaxed);
 	t->place.home = node;
 	home_release(old);
 }
@@ -88,29 +108,45 @@ static void move_pages_of(struct thread *t, int memory_id)
 
 static void rehome(struct thread *t, struct node *node)
 {
-	home_change(t, node);
 	t->place.away_score = t->place.pulls = 0;
+	if (nodes_are_siblings(t->place.home, node)) {
+		t->place.home = node;
+		return;
+	}
+	home_change(t, node);
 	count(COUNT_REHOMED);
 	stack_note_move(t->context.tls, node->index);
 	if (node->memory_id >= 0)
 		move_pages_of(t, node->memory_id);
 }
 
-OUT_OF_LINE bool home_send(struct carrier *self, struct thread *t, bool by_thread)
+/* A wake across NUMA nodes costs a kernel wake, so a steady partner draws a thread over. */
+static bool is_drawn_over(struct carrier *self, struct thread *t, bool by_thread)
 {
 	t->place.away_score -= t->place.away_score > 0;
-	/* A wake across nodes costs a kernel wake, so a steady partner draws a thread over. */
 	t->place.pulls =
 		by_thread && t->place.pulled_to == self->node->index ? t->place.pulls + 1 : 0;
 	t->place.pulled_to = self->node->index;
-	if (t->place.pulls == MOST_PULLS && !t->place.settled &&
-	    t->place.home->class == self->node->class) {
-		t->place.pulls = 0;
-		if (load_of(self->node) < load_of(t->place.home) + SLACK_FOR_PULLED * 16) {
-			rehome(t, self->node);
-			return false;
-		}
-	}
+	if (t->place.pulls != MOST_PULLS || t->place.settled ||
+	    t->place.home->class != self->node->class)
+		return false;
+	t->place.pulls = 0;
+	if (load_of(self->node) >= load_of(t->place.home) + SLACK_FOR_PULLED * 16)
+		return false;
+	rehome(t, self->node);
+	return true;
+}
+
+OUT_OF_LINE bool home_send(struct carrier *self, struct thread *t, bool by_thread, bool runs_next)
+{
+	bool is_sibling = nodes_are_siblings(t->place.home, self->node);
+
+	/* A hand-off is worth a run away from its descriptors. */
+	if (is_sibling && self->adopts)
+		t->place.home = self->node;
+	if (is_sibling ? (by_thread && runs_next) || self->adopts :
+			 is_drawn_over(self, t, by_thread))
+		return false;
 	struct node *home = t->place.home;
 
 	shared_queue_push(&home->ready, t);
@@ -132,5 +168,6 @@ long thread_settle_on_node(struct thread *self, struct node *node)
 	self->place.settled = true;
 	if (self->place.home != node)
 		rehome(self, node);
-	return kthread_self()->node == node ? STEP_RETURN : step_then(self, STEP_MOVE, NULL);
+	return nodes_are_siblings(kthread_self()->node, node) ? STEP_RETURN :
+								step_then(self, STEP_MOVE, NULL);
 }

@@ -9,9 +9,9 @@ struct node;
 struct thread;
 
 extern struct sched_hooks {
-	/* Wakes the threads whose I/O is ready, waiting until `deadline` (0: not at all) or a ring
-	 * of the doorbell. Returns true if more may be ready. */
-	bool (*poll)(int64_t deadline);
+	/* Wakes the threads whose I/O in this set is ready, waiting until `deadline` (0: not at
+	 * all) or a ring of the doorbell. Returns true if more may be ready. */
+	bool (*poll)(unsigned set, int64_t deadline);
 	/* On a carrier's first holder, before the program goes on. */
 	void (*prepare_holder)(struct kthread *self);
 	/* Carries out any carrier's batch, or hands it back if the caller has no ring. No thread's

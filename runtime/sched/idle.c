@@ -8,6 +8,8 @@
 #define LONGEST_NAP MILLISECOND
 /* Waking a balancer costs more than keeping one over a short lull. */
 #define BALANCER_LINGERS (2 * MILLISECOND)
+/* A node counts as full for this long afterwards, so that the bits seldom change. */
+#define FULLNESS_LINGERS (50 * MILLISECOND)
 /* A busy carrier that polls this often needs no help: a sleeper would only pull its threads away.
  */
 #define RECENT_POLL (100 * MICROSECOND)
@@ -17,12 +19,31 @@
 #endif
 
 struct sched_hooks sched_hooks;
-PER_ACTIVATION struct kthread *_Atomic sleeping_monitor CACHE_ALIGNED;
+PER_ACTIVATION_BUSY struct kthread *_Atomic sleeping_monitor;
 
-static PER_ACTIVATION struct {
-	struct carrier *_Atomic poller;
-	_Atomic int64_t polled_at;
-} shared CACHE_ALIGNED;
+static PER_ACTIVATION struct poll_set {
+	struct carrier *_Atomic sleeper;
+	_Atomic int64_t polled_at;   /* by others than its own carriers */
+	_Atomic unsigned full_polls; /* in a row: each has left events with the kernel */
+} CACHE_ALIGNED sets[MOST_POLL_SETS];
+
+/* Bits for the nodes whose sets have had several of those. */
+static PER_ACTIVATION_BUSY _Atomic uint64_t lagging_nodes;
+
+static struct poll_set *set_of(const struct node *node)
+{
+	return &sets[node->poll_set];
+}
+
+static void mark(_Atomic uint64_t *bits, const struct node *node, bool value)
+{
+	if (!node->siblings || (LOAD(bits, relaxed) >> node->number & 1) == value)
+		return;
+	if (value)
+		FETCH(or, bits, 1UL << node->number, relaxed);
+	else
+		FETCH(and, bits, ~(1UL << node->number), relaxed);
+}
 
 static bool is_awake(struct node *node)
 {
@@ -37,17 +58,33 @@ bool idle_any_awake(void)
 	return false;
 }
 
-/* Might a carrier have work that this node's could take? */
-static bool is_class_awake(struct node *node)
+static bool has_sibling_to_watch(struct node *node, int64_t now)
 {
-	for (unsigned i = 1; i < node->peer_count; i++)
-		if (is_awake(nodes[node->by_distance[i]]))
+	uint64_t left = node->siblings ? LOAD(&full_nodes, relaxed) : 0;
+	struct node *sibling;
+
+	while ((sibling = node_sibling_among(node, left)) &&
+	       LOAD(&sibling->idle.sleeper_count, relaxed) &&
+	       now - LOAD(&sibling->idle.full_at, relaxed) >= BALANCER_LINGERS)
+		left &= ~(1UL << sibling->number);
+	return sibling;
+}
+
+static bool is_watched(struct node *node)
+{
+	struct node *sibling;
+
+	for (uint64_t left = node->siblings; (sibling = node_sibling_among(node, left));
+	     left &= ~(1UL << sibling->number))
+		if (LOAD(&sibling->idle.balancer, relaxed))
 			return true;
-	return is_awake(node);
+	return false;
 }
 
 static bool is_last_awake(struct carrier *self)
 {
+	if (LOAD(&self->node->idle.awake_count, relaxed) != 1) /* before any other's line */
+		return false;
 	FOR_EACH_NODE(node)
 		if (LOAD(&node->idle.awake_count, relaxed) != (node == self->node))
 			return false;
@@ -56,27 +93,71 @@ static bool is_last_awake(struct carrier *self)
 
 void idle_wake_poller(void)
 {
-	struct carrier *c = LOAD(&shared.poller, seq_cst);
+	for (unsigned i = 0; i < poll_set_count; i++) {
+		struct carrier *c = LOAD(&sets[i].sleeper, seq_cst);
 
-	if (c)
-		carrier_ring(c);
+		if (c)
+			carrier_ring(c);
+	}
 }
 
-/* Writes a shared time only when it has aged, which keeps its cache line shared. */
-static void note_time(_Atomic int64_t *time, int64_t now)
+static bool poll_set_of(struct node *node, int64_t deadline)
 {
-	if (now - LOAD(time, relaxed) > RECENT_POLL / 4)
-		STORE(time, now, relaxed);
+	enum { LAGGING = 4 };
+	bool is_full = sched_hooks.poll(node->poll_set, deadline);
+	unsigned before = node->siblings ? LOAD(&set_of(node)->full_polls, relaxed) : 0;
+
+	if (node->siblings) {
+		UPDATE(&set_of(node)->full_polls, is_full ? MIN(before + 1, LAGGING) : 0);
+		mark(&lagging_nodes, node, is_full && before == LAGGING);
+	}
+	return is_full;
 }
 
-void idle_poll_if_older(struct node *node, int64_t now, int64_t span, unsigned rounds)
+static int64_t last_poll(struct node *node)
 {
-	if (now - LOAD(&shared.polled_at, relaxed) < span || LOAD(&shared.poller, relaxed))
+	int64_t last = LOAD(&set_of(node)->polled_at, relaxed);
+
+	FOR_EACH_CARRIER(c, node)
+		last = MAX(last, LOAD(&c->polled_at, relaxed));
+	return last;
+}
+
+bool idle_poll_if_older(struct node *node, int64_t now, int64_t span)
+{
+	struct poll_set *set = set_of(node);
+
+	if (LOAD(&set->sleeper, relaxed) || now - last_poll(node) < span)
+		return false;
+	STORE(&set->polled_at, now, relaxed);
+	poll_set_of(node, 0);
+	return true;
+}
+
+static void help_to_poll(struct carrier *self)
+{
+	uint64_t lagging = LOAD(&lagging_nodes, relaxed);
+	struct node *sibling = node_sibling_among(self->node, lagging);
+
+	if (likely(!sibling) || lagging >> self->node->number & 1)
 		return;
-	if (!node->is_guest)
-		STORE(&shared.polled_at, now, relaxed);
-	while (sched_hooks.poll(0) && --rounds)
+	self->adopts = true;
+	poll_set_of(sibling, 0);
+	self->adopts = false;
+}
+
+void idle_poll_in_passing(struct carrier *self, int64_t now, int64_t span, unsigned rounds)
+{
+	bool is_full;
+
+	if (now - LOAD(&self->polled_at, relaxed) < span ||
+	    LOAD(&set_of(self->node)->sleeper, relaxed))
+		return;
+	STORE(&self->polled_at, now, relaxed);
+	while ((is_full = poll_set_of(self->node, 0)) && --rounds)
 		continue;
+	if (!is_full && runq_length(&self->queue) < SHORT_QUEUE)
+		help_to_poll(self);
 }
 
 /* A carrier leaves the sleepers as a searcher, so that nobody wakes another for the same work. */
@@ -106,7 +187,7 @@ OUT_OF_LINE void idle_wake_one(struct node *node)
 		/* The last to fall asleep has the warmest cache; the poller is best left to it. */
 		struct carrier *c = LIST_ENTRY(first->previous, struct carrier, idle.link);
 
-		if (c == LOAD(&shared.poller, relaxed))
+		if (c == LOAD(&set_of(node)->sleeper, relaxed))
 			c = LIST_ENTRY(c->idle.link.previous, struct carrier, idle.link);
 		sleeper = LOAD(&c->holder, relaxed);
 		rouse_locked(c);
@@ -127,11 +208,11 @@ static void stop_searching(struct carrier *self)
 static struct thread *search(struct carrier *self, int64_t now, bool may_poll)
 {
 	wheel_advance(&self->timers, now, timer_wake_thread);
-	pick_from_node(self, self->node);
+	pick_from_node(self);
 	if (may_poll && !carrier_has_work(self)) {
-		if (!self->node->is_guest)
-			note_time(&shared.polled_at, now);
-		sched_hooks.poll(0);
+		STORE(&self->polled_at, now, relaxed);
+		poll_set_of(self->node, 0);
+		pick_from_node(self);
 	}
 	struct thread *t = pick_local(self);
 
@@ -142,15 +223,17 @@ static struct thread *search(struct carrier *self, int64_t now, bool may_poll)
 
 static bool take_poller_role(struct carrier *self, int64_t now)
 {
+	struct poll_set *set = set_of(self->node);
 	struct carrier *none = NULL;
 	bool others_poll = false;
 
 	if (self->node->is_guest)
 		return false;
 	FOR_EACH_NODE(node)
-		others_poll = others_poll || (!node->is_guest && is_awake(node));
-	return (!others_poll || now - LOAD(&shared.polled_at, relaxed) > RECENT_POLL) &&
-	       CAS(&shared.poller, &none, self);
+		others_poll =
+			others_poll || (!node->is_guest && set_of(node) == set && is_awake(node));
+	return (!others_poll || now - last_poll(self->node) > RECENT_POLL) &&
+	       CAS(&set->sleeper, &none, self);
 }
 
 /* Joins the sleepers, and may bring the deadline forward. True if it is to wait in the poller. */
@@ -161,6 +244,8 @@ static bool lie_down(struct carrier *self, int64_t now, int64_t *deadline)
 	lock(&node->idle.lock);
 	list_append(&node->idle.sleepers, &self->idle.link);
 	FETCH(add, &node->idle.sleeper_count, 1, seq_cst);
+	if (now - LOAD(&node->idle.full_at, relaxed) > FULLNESS_LINGERS)
+		mark(&full_nodes, node, false);
 	FETCH(sub, &node->idle.awake_count, 1, seq_cst);
 	stop_searching(self);
 
@@ -168,7 +253,8 @@ static bool lie_down(struct carrier *self, int64_t now, int64_t *deadline)
 	bool lull = !polls && now - LOAD(&node->idle.worked_at, relaxed) < BALANCER_LINGERS;
 
 	self->idle.asleep = true;
-	if (!LOAD(&node->idle.balancer, relaxed) && (lull || is_class_awake(node))) {
+	if (!LOAD(&node->idle.balancer, relaxed) &&
+	    (lull || is_awake(node) || has_sibling_to_watch(node, now))) {
 		STORE(&node->idle.balancer, self, relaxed);
 		self->idle.nap_span = MIN(MAX(2 * self->idle.nap_span, SHORTEST_NAP), LONGEST_NAP);
 		*deadline = MIN(*deadline, now + self->idle.nap_span);
@@ -184,15 +270,15 @@ static void rest(struct carrier *self, int64_t now)
 	bool polls = lie_down(self, now, &deadline);
 
 	/* Work that came before the count of sleepers went up has woken nobody. */
-	if (!steal_could_find(self->node)) {
+	if (!steal_could_find_in(self->node)) {
 		if (polls)
-			sched_hooks.poll(deadline);
+			poll_set_of(self->node, deadline);
 		else
 			kthread_sleep(kthread_self(), deadline);
 	}
 	if (polls) {
-		STORE(&shared.polled_at, clock_now(), relaxed);
-		STORE(&shared.poller, NULL, seq_cst);
+		STORE(&self->polled_at, clock_now(), relaxed);
+		STORE(&set_of(self->node)->sleeper, NULL, seq_cst);
 	}
 	lock(&self->node->idle.lock);
 	if (self->idle.asleep)
@@ -201,24 +287,42 @@ static void rest(struct carrier *self, int64_t now)
 	kthread_self()->cpu_mark.ticks += clock_ticks() - began;
 }
 
+static void note_full(struct node *node, int64_t now, bool has_more)
+{
+	STORE(&node->idle.full_at, now, relaxed);
+	mark(&full_nodes, node, true);
+	if (has_more || !is_watched(node))
+		idle_notify(node);
+}
+
+static bool has_more_to_steal(struct carrier *self)
+{
+	return self->idle.has_robbed ? steal_could_find(self->node) :
+				       steal_could_find_in(self->node);
+}
+
 static void get_up(struct carrier *self, int64_t now)
 {
 	struct node *node = self->node;
 
 	stop_searching(self);
 	self->idle.nap_span = 0;
-	note_time(&node->idle.worked_at, now);
+	STORE(&node->idle.worked_at, now, relaxed);
 	monitor_notify();
-	if (!LOAD(&node->idle.sleeper_count, seq_cst))
+	if (!LOAD(&node->idle.sleeper_count, seq_cst)) {
+		if (node->siblings)
+			note_full(node, now, has_more_to_steal(self));
 		return;
+	}
 	/* A carrier woken for nothing becomes the balancer. None is needed yet if a sleeper hears
 	 * of I/O, and this one has no other thread to run soon. */
 	bool has_balancer = LOAD(&node->idle.balancer, relaxed);
-	bool needs_one = !LOAD(&shared.poller, seq_cst) || carrier_has_work(self) ||
-			 wheel_due(&self->timers) < now + BALANCER_LINGERS;
+	bool needs_one = !LOAD(&set_of(node)->sleeper, seq_cst) || carrier_has_work(self) ||
+			 wheel_due(&self->timers) < now + BALANCER_LINGERS ||
+			 (!has_balancer && has_sibling_to_watch(node, now));
 
 	self->idle.lacks_balancer = !has_balancer && !needs_one;
-	if ((!has_balancer && needs_one) || steal_could_find(node))
+	if ((!has_balancer && needs_one) || has_more_to_steal(self))
 		idle_notify(node);
 }
 
@@ -228,7 +332,7 @@ static bool may_spin(struct carrier *self, int64_t lull)
 {
 	return self->idle.lull_was_brief && lull < SPIN &&
 	       LOAD(&self->node->idle.sleeper_count, relaxed) + self->node->peer_count > 1 &&
-	       is_last_awake(self) && !LOAD(&shared.poller, relaxed);
+	       is_last_awake(self) && !LOAD(&set_of(self->node)->sleeper, relaxed);
 }
 
 /* As with a rest, the time away must not be taken off the next thread's CPU time. */
@@ -255,11 +359,15 @@ void idle_sit_out(struct carrier *self)
 	stop_searching(self);
 	FETCH(sub, &node->idle.awake_count, 1, seq_cst);
 	k->carrier = NULL;
+	if (node->siblings)
+		note_full(node, clock_now(), false);
 	/* Others may have left the queue, or the poller, to this one. */
 	idle_notify(node);
-	idle_notify(nodes[0]);
+	idle_notify(nodes[node->poll_set]);
 	while ((duty = LOAD(&self->duty, seq_cst)) == CARRIER_BENCHED) {
 		wheel_advance(&self->timers, clock_now(), timer_wake_thread);
+		for (struct thread *t; (t = shared_queue_take(&self->inbox, 1));)
+			thread_make_runnable(t, false);
 		kthread_sleep(k, wheel_due(&self->timers));
 	}
 	if (duty == CARRIER_DISMISSED) {
@@ -298,6 +406,7 @@ struct thread *idle_find_work(struct carrier *self)
 			continue;
 		}
 		rest(self, now);
+		self->idle.has_robbed = false;
 		rested = true;
 	}
 }

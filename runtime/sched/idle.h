@@ -9,9 +9,13 @@
  * Whoever queues work wakes a sleeper unless one is searching already. Both sides write and then
  * read, with full barriers, so either the sleeper sees the work or the waker sees the sleeper.
  *
- * Of the sleepers, one may wait in the poller, and one per node is the balancer: while others run,
- * it wakes on a short timer and takes what a busy carrier has left waiting. A guest's carriers
- * poll too, but nobody relies on that. */
+ * Of a node's sleepers, one may wait in its poll set, and one is the balancer: while others run, it
+ * wakes on a short timer and takes what a busy carrier has left waiting. A guest's carriers poll
+ * too, but nobody relies on that.
+ *
+ * A node with no sleeper is *full*. It calls on a sibling's, and a sibling's balancer watches it.
+ * Only full siblings are robbed, and only while SEARCHING. That needs no barrier: the work gets
+ * done without them. */
 #pragma once
 
 #include "sched/carrier.h"
@@ -19,16 +23,21 @@
 /* After a shorter one, a carrier's polling would have spared the sleep and the wake. */
 #define LONG_LULL (120 * MICROSECOND)
 
+enum { SHORT_QUEUE = 16 };
+
 struct thread *idle_find_work(struct carrier *self);
 void idle_wake_one(struct node *node);
 /* For a carrier that is not on duty. Returns once it is again, and never if it is dismissed. */
 void idle_sit_out(struct carrier *self);
 
-/* Polls for I/O, unless somebody is doing that or did less than `span` ago. */
-void idle_poll_if_older(struct node *node, int64_t now, int64_t span, unsigned rounds);
+/* For a busy carrier: polls its set, unless it did less than `span` ago or a sleeper does. If that
+ * leaves it little to do, it takes over threads from a sibling that cannot keep up. */
+void idle_poll_in_passing(struct carrier *self, int64_t now, int64_t span, unsigned rounds);
+/* For others: polls the node's set, unless anybody did less than `span` ago. True if it has. */
+bool idle_poll_if_older(struct node *node, int64_t now, int64_t span);
 /* False if every carrier is asleep. */
 bool idle_any_awake(void);
-/* Makes whichever carrier sleeps in the poller look around. */
+/* Makes the carriers that sleep in the poller look around. */
 void idle_wake_poller(void);
 
 /* Set by the monitor while it has nothing to watch. */
@@ -43,9 +52,22 @@ static inline void monitor_notify(void)
 		kthread_ring(k);
 }
 
-/* There is work to spare: makes sure that some carrier comes looking. */
+/* There is work to spare: makes sure that some carrier comes looking, perhaps from a sibling. */
 static inline void idle_notify(struct node *node)
 {
-	if (LOAD(&node->idle.sleeper_count, seq_cst) && !LOAD(&node->idle.searcher_count, seq_cst))
+	if (!LOAD(&node->idle.sleeper_count, seq_cst) &&
+	    (likely(!node->siblings) || !(node = node_sibling_with_sleepers(node))))
+		return;
+	if (!LOAD(&node->idle.searcher_count, seq_cst))
 		idle_wake_one(node);
+}
+
+/* For a carrier that has queued a thread. Siblings were called as its queue began to grow. */
+static inline void idle_notify_of_queue(struct carrier *self)
+{
+	enum { BEGINNING = 3 };
+
+	if (LOAD(&self->node->idle.sleeper_count, seq_cst) ||
+	    (self->node->siblings && runq_length(&self->queue) <= BEGINNING))
+		idle_notify(self->node);
 }

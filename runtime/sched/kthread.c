@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
 
 enum { BELL_QUIET, BELL_RUNG, BELL_ASLEEP, BELL_IN_CALL = 4 };
 
@@ -105,6 +106,31 @@ void kthread_answer_kick(struct kthread *self)
 		STORE(&call->done, true, release);
 		sys_futex_wake(&call->done);
 	}
+}
+
+static size_t block_size(size_t size)
+{
+	return 1UL << (64 - __builtin_clzl(size | 1));
+}
+
+void *kthread_alloc(size_t size)
+{
+	struct kthread *self = kthread_self();
+	void *memory = self->spare_block.memory;
+
+	if (!memory || self->spare_block.size != block_size(size))
+		return memory_alloc(block_size(size));
+	self->spare_block.memory = NULL;
+	return memory;
+}
+
+void kthread_free(void *memory, size_t size)
+{
+	struct kthread *self = kthread_self();
+
+	memory_free(self->spare_block.memory, self->spare_block.size);
+	self->spare_block.memory = memory;
+	self->spare_block.size = block_size(size);
 }
 
 uint64_t counter_total(enum counter counter)

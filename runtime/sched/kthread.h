@@ -163,7 +163,8 @@ struct kthread {
 	struct kthread *older, *newer, *next_unused; /* among all records */
 	struct {
 		struct link link;
-		bool listed; /* under the supply's lock */
+		bool listed;   /* under the lock of its shelf */
+		uint8_t shelf; /* where it idles; see kernel/supply.c */
 		void (*_Atomic job)(struct kthread *self);
 		void *data;
 		struct kthread *relief; /* takes its carrier while it waits for a tied thread */
@@ -181,6 +182,10 @@ struct kthread {
 	siginfo_t fault;
 	struct fault_detail fault_detail;
 	struct slab_cache thread_cache, stack_cache;
+	struct {
+		void *memory;
+		size_t size;
+	} spare_block; /* see kthread_alloc() */
 	struct sampler sampler;
 	pid_t traced_id; /* of the last thread that it was seen to run */
 	struct counters counters;
@@ -250,5 +255,9 @@ static inline uint32_t kthread_emulated_calls(struct kthread *k)
 {
 	return (uint32_t)LOAD(&k->counters.values[COUNT_CALLS_EMULATED], relaxed);
 }
+
+/* Like memory_alloc(), for what each call needs anew: mostly this takes no lock. Not zeroed. */
+void *kthread_alloc(size_t size);
+void kthread_free(void *memory, size_t size);
 
 uint64_t counter_total(enum counter counter);

@@ -1,5 +1,6 @@
-/* node.h - what the carriers of one NUMA node share: two queues, and the list of idle ones.
- * Each class but the first (kernel/class.h) has one node of its own, which spans the machine. */
+/* node.h - what a few carriers share: two queues, the list of idle ones, and a set of descriptors
+ * to poll. A NUMA node with many carriers is split into several of these, its *siblings*. Each
+ * class but the first (kernel/class.h) has one node of its own, which spans the machine. */
 #pragma once
 
 #include "numa/topology.h"
@@ -11,11 +12,15 @@ struct shared_queue {
 	struct thread *first, *last;
 } CACHE_ALIGNED;
 
-enum { MOST_CLASSES = 16 };
+/* Each set takes one of the program's descriptors. Past that many, nodes grow or share sets. */
+enum { MOST_CLASSES = 16, MOST_POLL_SETS = 16 };
 
 struct node {
-	unsigned index; /* in the placement; 0 for a class's */
-	int memory_id;	/* the kernel's node for its memory; -1 leaves that to the kernel */
+	unsigned index;	   /* of its NUMA node, in the placement; 0 for a class's */
+	unsigned number;   /* in `nodes` */
+	uint64_t siblings; /* a bit for each one's number */
+	uint8_t poll_set;
+	int memory_id; /* the kernel's node for its memory; -1 leaves that to the kernel */
 	struct carrier *_Atomic first_carrier; /* the rest follow by `next`, and none ever leaves */
 	_Atomic unsigned carrier_count;	       /* those on duty */
 	uint8_t class;
@@ -33,28 +38,68 @@ struct node {
 		_Atomic uint32_t searcher_count;
 		_Atomic uint32_t awake_count;
 		struct carrier *_Atomic balancer;
-		_Atomic int64_t worked_at;
+		_Atomic int64_t worked_at, full_at;
 	} idle CACHE_ALIGNED;
 	struct {
 		_Atomic int64_t since; /* 0 if one of its carriers has been idle since */
 		_Atomic int64_t called_at;
 	} backlog CACHE_ALIGNED;
-	/* Threads whose home it is, unless it is the only node of the first class. */
+	/* Threads whose home is it or a sibling; kept in the first of those. Not counted in the
+	 * first class if there is one NUMA node. */
 	_Atomic int residents CACHE_ALIGNED;
 };
 
-/* The first topology.node_count are the placement's. */
+/* First one for each NUMA node, then their siblings, then those of other classes. */
 extern struct node *nodes[MAX_NODES + MOST_CLASSES];
 extern _Atomic unsigned node_total; /* only grows; its release hands over the new one */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `node` is a name */
-#define FOR_EACH_NODE(node)                    \
-	for (struct node **at_ = nodes, *node; \
+#define FOR_EACH_NODE(node)                        \
+	for (typeof(**nodes) **at_ = nodes, *node; \
 	     at_ < nodes + LOAD(&node_total, acquire) && (node = *at_, true); at_++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+extern unsigned poll_set_count;
+/* Bits for the nodes that have siblings, and have lately had no sleeping carrier. Only hints. */
+extern _Atomic uint64_t full_nodes;
+
 /* After topology_init(). */
 void nodes_init(void);
+/* How many of its NUMA node's carriers are this one's: one at least. */
+unsigned node_share(const struct node *node);
+/* Pins a kernel thread where the node's carrier of this rank belongs; 0 is the caller. */
+void node_pin(const struct node *node, unsigned rank, pid_t tid);
+
+/* Those of the first class, which begin `nodes`. */
+static inline unsigned first_class_nodes(void)
+{
+	return nodes[0]->peer_count;
+}
+
+static inline bool nodes_are_siblings(const struct node *a, const struct node *b)
+{
+	return a->index == b->index && a->class == b->class;
+}
+
+/* The next sibling after this node that is in the set, going round; or NULL. */
+static inline struct node *node_sibling_among(const struct node *node, uint64_t set)
+{
+	set &= node->siblings;
+	if (likely(!set))
+		return NULL;
+	return nodes[__builtin_ctzl(set >> node->number << node->number ?: set)];
+}
+
+static OUT_OF_LINE __attribute__((unused)) struct node *
+node_sibling_with_sleepers(const struct node *node)
+{
+	struct node *sibling;
+
+	for (uint64_t left = node->siblings; (sibling = node_sibling_among(node, left)) &&
+					     !LOAD(&sibling->idle.sleeper_count, relaxed);)
+		left &= ~(1UL << sibling->number);
+	return sibling;
+}
 
 static inline uint32_t shared_queue_length(struct shared_queue *queue)
 {

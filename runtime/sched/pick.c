@@ -5,7 +5,7 @@
 #include "sched/steal.h"
 #include "sched/wait.h"
 
-enum { MOST_FROM_NODE = 64, SHORT_QUEUE = 16, THREADS_PER_ROUND = 256 };
+enum { MOST_FROM_NODE = 64, THREADS_PER_ROUND = 256 };
 /* What a thread touches as it resumes. glibc has that word of its thread block in every wait. */
 enum { CACHE_LINE = 64, STACK_LINES = 2, FIBER_LINES = 8, CANCELLATION_WORD = 0x308 };
 
@@ -13,6 +13,7 @@ enum { CACHE_LINE = 64, STACK_LINES = 2, FIBER_LINES = 8, CANCELLATION_WORD = 0x
  * long queue they would wait anyway, and make every thread's next turn later and colder. */
 #define POLL_SPAN_SHORT_QUEUE (200 * MICROSECOND)
 #define POLL_SPAN (10 * MILLISECOND)
+#define OFFER_SPAN (500 * MICROSECOND)
 #define HOG_PAUSE (3 * MILLISECOND)
 
 static OUT_OF_LINE void spill(struct node *node, struct thread *t)
@@ -32,6 +33,13 @@ static void push(struct carrier *self, struct thread *t)
 		spill(self->node, t);
 }
 
+/* For a thread that could have gone on running. */
+static void push_or_offer(struct carrier *self, struct thread *t)
+{
+	if (likely(!self->offers.is_due) || !steal_offer(self, t))
+		push(self, t);
+}
+
 static OUT_OF_LINE void call_balancer(struct carrier *self)
 {
 	self->idle.lacks_balancer = false;
@@ -39,17 +47,44 @@ static OUT_OF_LINE void call_balancer(struct carrier *self)
 		idle_notify(self->node);
 }
 
+/* While all carriers are busy, a connection stays with the one that has it in its cache, unless
+ * that one is far behind. False if the thread is to run here. */
+static OUT_OF_LINE bool send_back(struct carrier *self, struct thread *t)
+{
+	struct node *node = self->node;
+	struct carrier *c = LOAD(&node->first_carrier, relaxed);
+
+	while (c && c->rank + 1 != t->place.waited_at)
+		c = LOAD(&c->next, acquire);
+	t->place.waited_at = 0;
+	if (!c || c == self || LOAD(&node->idle.sleeper_count, relaxed) ||
+	    LOAD(&c->duty, relaxed) != CARRIER_ON_DUTY ||
+	    LOAD(&node->ready.length, relaxed) > RUNQ_CAPACITY ||
+	    carrier_backlog(c) > MOST_FROM_NODE + 2 * runq_length(&self->queue))
+		return false;
+	shared_queue_push(&c->inbox, t);
+	if (LOAD(&node->idle.sleeper_count, seq_cst)) /* any can take it from there */
+		idle_notify(node);
+	if (unlikely(LOAD(&c->duty, seq_cst) != CARRIER_ON_DUTY))
+		carrier_ring(c);
+	return true;
+}
+
 void pick_enqueue(struct carrier *self, struct thread *t, bool next)
 {
 	struct thread *waker = thread_self();
+	bool by_thread = next && waker;
 
-	if (unlikely(t->place.home != self->node) && home_send(self, t, next && waker))
-		return;
 	if (unlikely(options.chaos || (waker && waker->run.keeps_running))) {
 		self->woke_others_at = clock_ticks();
 		next = false;
 	}
-	if (next && !LOAD(&self->run_next, relaxed)) {
+	next = next && !LOAD(&self->run_next, relaxed);
+	if (unlikely(t->place.home != self->node) && home_send(self, t, by_thread, next))
+		return;
+	if (!waker && t->place.waited_at && send_back(self, t))
+		return;
+	if (next) {
 		STORE(&self->run_next, t, release); /* only the owner fills the slot */
 		if (unlikely(self->idle.lacks_balancer))
 			call_balancer(self);
@@ -57,7 +92,7 @@ void pick_enqueue(struct carrier *self, struct thread *t, bool next)
 	}
 	push(self, t);
 	if (waker || runq_length(&self->queue) > 1)
-		idle_notify(self->node);
+		idle_notify_of_queue(self);
 }
 
 void pick_requeue(struct carrier *self, struct thread *t, bool preempted)
@@ -69,6 +104,8 @@ void pick_requeue(struct carrier *self, struct thread *t, bool preempted)
 	if (unlikely(preempted)) {
 		self->hog_turn_at = clock_now() + HOG_PAUSE;
 		self->housekeeping_at = 0;
+		if (node->siblings && steal_offer(self, t))
+			return;
 		shared_queue_push(options.chaos ? &node->ready : &node->hogs, t);
 	} else {
 		/* A thread that yields is often waiting for one that was preempted. */
@@ -76,23 +113,31 @@ void pick_requeue(struct carrier *self, struct thread *t, bool preempted)
 
 		if (unlikely(hog))
 			push(self, hog);
-		push(self, t);
+		push_or_offer(self, t);
 	}
 	if (runq_length(&self->queue) + LOAD(&node->hogs.length, relaxed) > 1)
-		idle_notify(node);
+		idle_notify_of_queue(self);
 }
 
-void pick_from_node(struct carrier *self, struct node *node)
+static void take_in(struct carrier *self, struct shared_queue *queue, uint32_t most)
 {
-	uint32_t share =
-		shared_queue_length(&node->ready) / LOAD(&node->carrier_count, relaxed) + 1;
 	uint32_t room = RUNQ_CAPACITY - runq_length(&self->queue);
-	struct thread *t = shared_queue_take(&node->ready, MIN(MIN(share, room), MOST_FROM_NODE));
 
-	for (struct thread *next; t; t = next) {
+	for (struct thread *t = shared_queue_take(queue, MIN(most, room)), *next; t; t = next) {
 		next = t->run.next;
 		runq_push(&self->queue, t);
 	}
+}
+
+void pick_from_node(struct carrier *self)
+{
+	struct node *node = self->node;
+	uint32_t share =
+		shared_queue_length(&node->ready) / LOAD(&node->carrier_count, relaxed) + 1;
+
+	/* Half the room, so that neither queue starves the other. */
+	take_in(self, &self->inbox, (RUNQ_CAPACITY - runq_length(&self->queue) + 1) / 2);
+	take_in(self, &node->ready, MIN(share, MOST_FROM_NODE));
 }
 
 static inline void prefetch_lines(uintptr_t start, unsigned lines)
@@ -117,7 +162,7 @@ void pick_prefetch(struct carrier *self)
 
 bool pick_others_wait(struct carrier *c)
 {
-	return carrier_has_work(c) || LOAD(&c->batch, relaxed) ||
+	return carrier_has_work(c) || LOAD(&c->batch, relaxed) || LOAD(&c->inbox.length, relaxed) ||
 	       LOAD(&c->node->ready.length, relaxed) || LOAD(&c->node->hogs.length, relaxed);
 }
 
@@ -126,10 +171,8 @@ static void poll_in_passing(struct carrier *self, int64_t now)
 {
 	uint32_t waiting = runq_length(&self->queue) + LOAD(&self->node->ready.length, relaxed);
 
-	if (waiting < SHORT_QUEUE)
-		idle_poll_if_older(self->node, now, POLL_SPAN_SHORT_QUEUE, 1);
-	else
-		idle_poll_if_older(self->node, now, POLL_SPAN, 1 + waiting / THREADS_PER_ROUND);
+	idle_poll_in_passing(self, now, waiting < SHORT_QUEUE ? POLL_SPAN_SHORT_QUEUE : POLL_SPAN,
+			     1 + waiting / THREADS_PER_ROUND);
 }
 
 static void do_housekeeping(struct carrier *self)
@@ -142,15 +185,19 @@ static void do_housekeeping(struct carrier *self)
 	if (LOAD(&self->batch, relaxed))
 		sched_hooks.flush(self);
 	wheel_advance(&self->timers, now, timer_wake_thread);
-	pick_from_node(self, self->node);
+	pick_from_node(self);
 	if (carrier_has_work(self) || LOAD(&self->node->hogs.length, relaxed))
 		poll_in_passing(self, now);
 	steal_note_backlog(self, now);
+	if (self->node->siblings && now >= self->offers.due_at) {
+		self->offers.is_due = true;
+		self->offers.due_at = now + OFFER_SPAN;
+	}
 	if (runq_length(&self->queue) && LOAD(&self->run_next, relaxed)) {
 		struct thread *t = EXCHANGE(&self->run_next, NULL, acquire);
 
 		if (t)
-			push(self, t);
+			push_or_offer(self, t);
 	}
 }
 

@@ -9,8 +9,8 @@
 void pick_enqueue(struct carrier *self, struct thread *t, bool next);
 /* For a thread that gave way. */
 void pick_requeue(struct carrier *self, struct thread *t, bool preempted);
-/* Moves threads from the node's queue to the carrier's. */
-void pick_from_node(struct carrier *self, struct node *node);
+/* Moves threads from the carrier's inbox and its node's queue to its own. */
+void pick_from_node(struct carrier *self);
 /* Could another thread use this carrier now? */
 bool pick_others_wait(struct carrier *c);
 struct thread *pick_slowly(struct kthread *k);

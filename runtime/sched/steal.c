@@ -7,6 +7,8 @@
 
 /* How long threads wait for their own node before another one takes them. */
 #define REMOTE_DELAY (500 * MICROSECOND)
+/* How long a sibling's events do. */
+#define NEGLECT (200 * MICROSECOND)
 
 enum reach { SAME_CACHE, OTHER_CACHES, WHOLE_NODE };
 
@@ -51,8 +53,37 @@ static struct thread *steal_from_carriers(struct carrier *self, struct node *nod
 			t = runq_pop(&victim->queue);
 		else if (runq_steal(&self->queue, &victim->queue))
 			t = runq_pop(&self->queue);
-		t = t ? t : relieve(victim, now);
+		t = t ?: shared_queue_take(&victim->inbox, 1) ?: relieve(victim, now);
 	} while (!t && victim != last && !carrier_has_work(self));
+	return t;
+}
+
+/* The thread moves in, and its descriptors follow. */
+static struct thread *steal_from_sibling(struct carrier *self, struct node *node, int64_t now)
+{
+	if (LOAD(&node->idle.sleeper_count, relaxed))
+		return NULL;
+	struct thread *t = shared_queue_take(&node->ready, 1)	     ?:
+				   shared_queue_take(&node->hogs, 1) ?:
+				   steal_from_carriers(self, node, WHOLE_NODE, now);
+
+	if (!t && idle_poll_if_older(node, now, NEGLECT))
+		t = shared_queue_take(&node->ready, 1);
+	if (t && t->place.home == node)
+		t->place.home = self->node;
+	self->idle.has_robbed = t;
+	return t;
+}
+
+static struct thread *steal_from_siblings(struct carrier *self, int64_t now)
+{
+	uint64_t left = LOAD(&full_nodes, relaxed);
+	struct thread *t = NULL;
+
+	for (struct node *node;
+	     !t && !carrier_has_work(self) && (node = node_sibling_among(self->node, left));
+	     left &= ~(1UL << node->number))
+		t = steal_from_sibling(self, node, now);
 	return t;
 }
 
@@ -81,6 +112,12 @@ static struct thread *steal_from_afar(struct carrier *self, struct node *node, i
 	return t;
 }
 
+/* In `by_distance`. */
+static unsigned first_remote(const struct node *node)
+{
+	return 1 + (node->siblings ? __builtin_popcountl(node->siblings) : 0);
+}
+
 static void note_cache(struct carrier *self)
 {
 	if (!self->node->has_caches)
@@ -101,9 +138,12 @@ struct thread *steal(struct carrier *self, int64_t now)
 
 	if (!t && own->has_caches)
 		t = steal_from_carriers(self, own, OTHER_CACHES, now);
+	if (!t && own->siblings && (self->idle.searching || self->idle.has_robbed))
+		t = steal_from_siblings(self, now);
 	if (!t && LOAD(&own->backlog.since, relaxed))
 		STORE(&own->backlog.since, 0, relaxed);
-	for (unsigned i = 1; i < own->peer_count && !t && !carrier_has_work(self); i++)
+	for (unsigned i = first_remote(own); i < own->peer_count && !t && !carrier_has_work(self);
+	     i++)
 		t = steal_from_afar(self, nodes[own->by_distance[i]], now);
 	if (!t)
 		return pick_local(self); /* a victim's timers may have woken some */
@@ -111,14 +151,57 @@ struct thread *steal(struct carrier *self, int64_t now)
 	return t;
 }
 
-bool steal_could_find(struct node *node)
+bool steal_could_find_in(struct node *node)
 {
 	if (shared_queue_length(&node->ready) || shared_queue_length(&node->hogs))
 		return true;
 	FOR_EACH_CARRIER(c, node)
-		if (runq_length(&c->queue))
+		if (carrier_backlog(c))
 			return true;
 	return false;
+}
+
+bool steal_could_find(struct node *node)
+{
+	uint64_t left = node->siblings ? LOAD(&full_nodes, relaxed) : 0;
+	struct node *sibling = node;
+
+	while (sibling && ((sibling != node && LOAD(&sibling->idle.sleeper_count, relaxed)) ||
+			   !steal_could_find_in(sibling))) {
+		left &= ~(1UL << sibling->number % MAX_NODES);
+		sibling = node_sibling_among(node, left);
+	}
+	return sibling;
+}
+
+/* Threads that run or wait, for each carrier, in sixteenths. */
+static unsigned load_of(struct node *node)
+{
+	unsigned threads = LOAD(&node->ready.length, relaxed) + LOAD(&node->hogs.length, relaxed) +
+			   LOAD(&node->idle.awake_count, relaxed);
+
+	FOR_EACH_CARRIER(c, node)
+		threads += carrier_backlog(c);
+	return 16 * threads / LOAD(&node->carrier_count, relaxed);
+}
+
+OUT_OF_LINE bool steal_offer(struct carrier *self, struct thread *t)
+{
+	struct node *own = self->node;
+
+	self->offers.is_due = false;
+	self->offers.unasked = self->offers.unasked ?: own->siblings;
+	struct node *sibling = node_sibling_among(own, self->offers.unasked);
+	unsigned theirs = load_of(sibling);
+
+	if (!nodes_are_siblings(t->place.home, own) || load_of(own) <= theirs + theirs / 2 + 16) {
+		self->offers.unasked &= ~(1UL << sibling->number);
+		return false;
+	}
+	t->place.home = sibling;
+	shared_queue_push(&sibling->ready, t);
+	idle_notify(sibling);
+	return true;
 }
 
 void steal_note_backlog(struct carrier *c, int64_t now)
@@ -127,7 +210,7 @@ void steal_note_backlog(struct carrier *c, int64_t now)
 
 	if (c == carrier_self())
 		note_cache(c);
-	if (node->peer_count == 1 || LOAD(&node->idle.sleeper_count, relaxed))
+	if (first_remote(node) == node->peer_count || LOAD(&node->idle.sleeper_count, relaxed))
 		return;
 	/* The carrier is about to run one of its threads itself, unless it is busy with one. */
 	unsigned waiting = runq_length(&c->queue) + !!LOAD(&c->run_next, relaxed) +
@@ -141,7 +224,7 @@ void steal_note_backlog(struct carrier *c, int64_t now)
 	if (!since || now - MAX(since, LOAD(&node->backlog.called_at, relaxed)) < REMOTE_DELAY)
 		return;
 	STORE(&node->backlog.called_at, now, relaxed);
-	for (unsigned i = 1; i < node->peer_count; i++) {
+	for (unsigned i = first_remote(node); i < node->peer_count; i++) {
 		struct node *other = nodes[node->by_distance[i]];
 
 		if (LOAD(&other->idle.sleeper_count, relaxed)) {

@@ -9,7 +9,7 @@
 #include "sched/wait.h"
 
 PER_ACTIVATION _Atomic uint64_t sched_short_run CACHE_ALIGNED, sched_long_run;
-PER_ACTIVATION _Atomic unsigned lease_count CACHE_ALIGNED;
+PER_ACTIVATION_BUSY _Atomic unsigned lease_count;
 
 static OUT_OF_LINE void save_wide_vectors(struct thread *t)
 {

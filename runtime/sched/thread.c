@@ -5,11 +5,13 @@
 #include "sched/home.h"
 
 enum { RUNTIME_STACK_BYTES = 16 * KIB, STACK_COLOURS = 16, STACK_COLOUR_BYTES = 128 };
+enum { MOST_VACANCIES = 32 };
 
 _Static_assert(sizeof(struct thread) <= 768, "a million of these must be cheap");
 
 PER_ACTIVATION struct thread *main_thread;
-PER_ACTIVATION _Atomic unsigned other_threads_alive;
+static PER_ACTIVATION _Atomic bool main_has_exited, last_has_exited;
+static PER_ACTIVATION_BUSY struct turnover off_carriers;
 PER_ACTIVATION_TABLE struct slab thread_records;
 static PER_ACTIVATION_TABLE struct slab stacks;
 
@@ -20,15 +22,85 @@ void threads_init(void)
 	stacks.reserves = true;
 }
 
-struct thread *thread_new(void)
+static bool fill_vacancy(void)
 {
+	struct carrier *c = carrier_self();
+	uint32_t open = c ? LOAD(&c->vacancies, relaxed) : 0;
+
+	return open && CAS(&c->vacancies, &open, open - 1);
+}
+
+static void leave_vacancy(void)
+{
+	struct carrier *c = carrier_self();
+
+	if (c && LOAD(&c->vacancies, relaxed) < MOST_VACANCIES && !LOAD(&stacks.frugal, relaxed))
+		FETCH(add, &c->vacancies, 1, release);
+	else
+		slab_remove_users(&stacks, 1);
+}
+
+void threads_close_vacancies(void)
+{
+	FOR_EACH_NODE(node)
+		FOR_EACH_CARRIER(c, node)
+			if (LOAD(&c->vacancies, relaxed))
+				slab_remove_users(&stacks, EXCHANGE(&c->vacancies, 0, acquire));
+}
+
+static struct turnover *own_turnover(void)
+{
+	return carrier_self() ? &carrier_self()->turnover : &off_carriers;
+}
+
+void threads_note_start(void)
+{
+	FETCH(add, &own_turnover()->starts, 1, seq_cst);
+}
+
+/* Each counts itself before it reads, so of two that race, one at least sees both gone. */
+bool threads_note_exit(struct thread *self)
+{
+	if (self == main_thread)
+		STORE(&main_has_exited, true, seq_cst);
+	FETCH(add, &own_turnover()->exits, 1, seq_cst);
+	return unlikely(LOAD(&main_has_exited, seq_cst)) && !threads_alive() &&
+	       !EXCHANGE(&last_has_exited, true, relaxed);
+}
+
+static uint32_t total_of(bool exits)
+{
+	uint32_t total = LOAD(exits ? &off_carriers.exits : &off_carriers.starts, seq_cst);
+
+	FOR_EACH_NODE(node)
+		FOR_EACH_CARRIER(c, node)
+			total += LOAD(exits ? &c->turnover.exits : &c->turnover.starts, seq_cst);
+	return total;
+}
+
+/* Exits are read first. The answer is exact if none came while the starts were read. */
+unsigned threads_alive(void)
+{
+	enum { MOST_TRIES = 8 };
+	uint32_t exits = total_of(true), starts = total_of(false), later;
+
+	for (int i = 0; i < MOST_TRIES && (later = total_of(true)) != exits; i++) {
+		exits = later;
+		starts = total_of(false);
+	}
+	return 1 + starts - exits;
+}
+
+struct thread *thread_new(bool *adds)
+{
+	*adds = !fill_vacancy();
 	/* Address space for a stack is set aside now, while failing is still possible. */
-	if (!slab_add_user(&stacks))
+	if (*adds && !slab_add_user(&stacks))
 		return NULL;
 	uint32_t number = slab_take(&thread_records, &kthread_self()->thread_cache);
 
 	if (number == SLAB_NONE) {
-		slab_remove_user(&stacks);
+		leave_vacancy();
 		return NULL;
 	}
 	struct thread *t = slab_object(&thread_records, number);
@@ -50,7 +122,7 @@ void thread_free(struct thread *t)
 	memory_free(EXCHANGE(&t->extras, NULL, relaxed), sizeof(struct thread_extras));
 	STORE(&t->state, THREAD_FREE, relaxed);
 	slab_give(&thread_records, &kthread_self()->thread_cache, t->number);
-	slab_remove_user(&stacks);
+	leave_vacancy();
 	if (unlikely(LOAD(&stacks.frugal, relaxed)))
 		threads_shrink();
 }
@@ -115,6 +187,7 @@ bool threads_worth_trimming(void)
 
 void threads_drain_caches(void)
 {
+	kthread_free(NULL, 0);
 	slab_drain(&thread_records, &kthread_self()->thread_cache);
 	slab_drain(&stacks, &kthread_self()->stack_cache);
 }

@@ -109,8 +109,12 @@ struct thread {
 		} __attribute__((packed)) streak;
 		uint8_t hint;
 		bool stays_virtual; /* the API's workers, whose queues belong to carriers */
+		uint16_t waited_at; /* one more than the rank of the carrier of its last wait for
+				       I/O */
 		uint8_t away_score, pulls, pulled_to;
-		bool settled; /* it has asked for its home, and stays there */
+		bool settled;	     /* it has asked for its home, and stays there */
+		uint8_t accepted_on; /* one more than the NUMA node that received its last
+					connection */
 	} place;
 
 	/* cputime.h */
@@ -128,6 +132,8 @@ struct thread {
 		void *robust_list;
 		bool has_rseq;		  /* in `extras`; registered wherever the thread runs */
 		bool repeats_credentials; /* glibc has told it to repeat another's set*id call */
+		uint8_t ids_left, id_run; /* kernel/ids.c: set aside for its children */
+		pid_t next_id;
 	} task;
 
 	struct thread_trace trace;     /* trace.c */
@@ -141,19 +147,21 @@ extern struct thread *main_thread;
 extern struct slab thread_records;
 
 void threads_init(void);
-/* A zeroed, awake thread that has no id yet. NULL at a limit. */
-struct thread *thread_new(void);
+/* A zeroed, awake thread that has no id yet. NULL at a limit. `*adds`: thread_count() has grown. */
+struct thread *thread_new(bool *adds);
 /* The thread must have no id, timer or runtime stack. */
 void thread_free(struct thread *t);
+/* The records in use, and a few more: a freed one leaves a *vacancy* with its carrier, which the
+ * next new one there fills, so that carriers do not all write one counter. */
 unsigned thread_count(void);
+/* Takes the vacancies out of that count. Callers must not overlap. */
+void threads_close_vacancies(void);
 
-/* One less than the threads that have started and not yet exited. */
-extern _Atomic unsigned other_threads_alive;
-
-static inline unsigned threads_alive(void)
-{
-	return LOAD(&other_threads_alive, relaxed) + 1;
-}
+void threads_note_start(void);
+/* True if the thread was the last. */
+bool threads_note_exit(struct thread *self);
+/* Those that have started and not yet exited: never too few. Reads every carrier. */
+unsigned threads_alive(void);
 
 /* NULL if there is no memory. */
 struct thread_extras *thread_extras(struct thread *t);

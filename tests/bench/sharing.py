@@ -36,6 +36,8 @@ def report(build, names, carriers):
         hottest = int(lines[0][0]) / operations if lines else 0
         print(f"{name}: hottest line {hottest:.3f}, all lines {taken / operations:.1f} "
               f"({operations:,} operations{', some not counted' if dropped else ''})")
+        if moves := int(re.search(r"moves (\d+)", said)[1]):
+            print(f"  {moves / operations:7.1%}  of requests changed kernel thread")
         for transfers, users, address in lines:
             print(f"  {int(transfers) / operations:7.3f}  {users:>2} users  "
                   f"{source_of(build / LIBRARY, address)}", flush=True)

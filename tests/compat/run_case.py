@@ -31,7 +31,7 @@ import sys
 import tempfile
 
 CONFIGURATIONS = (
-    "native uring-1 uring-2 epoll-4 uring-4-auto epoll-1-auto epoll-2-kernel checked-2-chaos"
+    "native uring-1 uring-2 epoll-8 uring-4-auto epoll-1-auto epoll-2-kernel checked-2-chaos"
 )
 CONFIGURATION = r"(uring|epoll|checked)-([1-9][0-9]*)(?:-(virtual|auto|kernel|chaos))?"
 SKIPPED = 77

@@ -1,10 +1,15 @@
 scale_programs = {}
-foreach name : ['affinity', 'crowd', 'flat', 'stack_reuse']
+foreach name : ['affinity', 'crowd', 'flat', 'spread', 'stack_reuse']
   scale_programs += {name: executable(name, name + '.c', kwargs: compat_case)}
 endforeach
 
 test('stack_reuse', compat_runner, suite: ['scale', 'compat'], timeout: 0,
   args: [runtimes, scale_programs['stack_reuse'], '--promotes=process'])
+
+foreach load : ['queued', 'input']
+  test('spread-' + load, weft, suite: 'scale', timeout: 120, depends: libweft,
+    args: ['run', '--require', '--carriers=16', '--policy=virtual', scale_programs['spread'], load])
+endforeach
 
 # Within vm.max_map_count, so that these run before Linux 6.13 too.
 foreach name, arguments : {

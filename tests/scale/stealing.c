@@ -2,6 +2,7 @@
 #include "sched/home.h"
 #include "sched/hooks.h"
 #include "sched/idle.h"
+#include "sched/pick.h"
 #include "sched/steal.h"
 #include "sched/wait.h"
 #include "stack/stacks.h"
@@ -9,13 +10,16 @@
 
 enum { NODES = 8, PER_NODE = 32, PER_CACHE = 16, CARRIERS = NODES * PER_NODE, THREADS = 8 };
 
+struct options options;
 struct topology topology;
 struct node *nodes[MAX_NODES + MOST_CLASSES];
+_Atomic uint64_t full_nodes;
 struct sched_hooks sched_hooks;
 
 static struct carrier all[CARRIERS];
 static struct kthread holder; /* runs no thread, and stands for all holders */
 static struct node all_nodes[NODES];
+static struct node_plan plans[NODES];
 static struct thread threads[THREADS];
 static struct carrier *const thief = &all[PER_NODE + 3]; /* on node 1 */
 static struct node *notified, *stack_node;
@@ -23,6 +27,24 @@ static struct node *notified, *stack_node;
 void idle_wake_one(struct node *node)
 {
 	notified = node;
+}
+
+bool idle_poll_if_older(struct node *node __attribute__((unused)),
+			int64_t now __attribute__((unused)), int64_t span __attribute__((unused)))
+{
+	return false;
+}
+
+void idle_poll_in_passing(struct carrier *self __attribute__((unused)),
+			  int64_t now __attribute__((unused)), int64_t span __attribute__((unused)),
+			  unsigned rounds __attribute__((unused)))
+{
+	fail();
+}
+
+void kthread_ring(struct kthread *k __attribute__((unused)))
+{
+	fail();
 }
 
 void timer_wake_thread(struct timer *timer __attribute__((unused)))
@@ -53,11 +75,14 @@ static int build(void **state __attribute__((unused)))
 	memset(&holder, 0, sizeof(holder));
 	holder.carrier = thief;
 	notified = NULL;
+	STORE(&full_nodes, 0, relaxed);
+	topology.nodes = plans;
 	topology.node_count = NODES;
 	topology.carrier_count = CARRIERS;
 	for (unsigned i = 0; i < NODES; i++) {
 		nodes[i] = &all_nodes[i];
-		all_nodes[i].index = i;
+		all_nodes[i].index = all_nodes[i].number = i;
+		plans[i].carrier_count = PER_NODE;
 		all_nodes[i].memory_id = -1;
 		all_nodes[i].first_carrier = &all[(size_t)i * PER_NODE];
 		all_nodes[i].peer_count = NODES;
@@ -70,6 +95,7 @@ static int build(void **state __attribute__((unused)))
 		all[i].next = (i + 1) % PER_NODE ? &all[i + 1] : NULL;
 		STORE(&all[i].holder, &holder, relaxed);
 		all[i].index = i;
+		all[i].rank = i % PER_NODE;
 		all[i].node = &all_nodes[i / PER_NODE];
 		STORE(&all[i].cache, i / PER_CACHE, relaxed);
 	}
@@ -107,6 +133,84 @@ TEST(thieves_go_by_cache_then_node_then_distance)
 	assert_int_equal(counted(COUNT_REMOTE_STEALS), 3);
 }
 
+TEST(only_a_full_sibling_is_robbed_and_its_thread_moves_in)
+{
+	thief->node->siblings = 1;
+	all_nodes[0].siblings = 2;
+	all_nodes[0].index = thief->node->index;
+	queue(0, 0);
+	assert_false(steal_could_find(thief->node));
+	assert_null(steal(thief, SECOND));
+	STORE(&full_nodes, 1, relaxed);
+	STORE(&thief->node->idle.sleeper_count, 1, relaxed);
+	idle_notify(&all_nodes[0]);
+	assert_ptr_equal(notified, thief->node);
+	assert_true(steal_could_find(thief->node));
+	assert_null(steal(thief, SECOND));
+	thief->idle.searching = true;
+	assert_ptr_equal(steal(thief, SECOND), &threads[0]);
+	assert_ptr_equal(threads[0].place.home, thief->node);
+	assert_int_equal(counted(COUNT_REHOMED), 0);
+}
+
+/* As the poller wakes it. */
+static void wake_for_input(struct thread *t, struct carrier *last)
+{
+	t->place.home = last->node;
+	t->place.waited_at = last->rank + 1;
+	pick_enqueue(thief, t, false);
+}
+
+TEST(among_busy_carriers_a_connection_stays_with_its_own)
+{
+	struct carrier *others = &all[PER_NODE + 8];
+
+	for (unsigned i = 0; i < 4; i++)
+		wake_for_input(&threads[i], &others[i]);
+	assert_false(carrier_has_work(thief));
+	for (unsigned i = 0; i < 4; i++) {
+		pick_from_node(&others[i]);
+		assert_ptr_equal(pick_local(&others[i]), &threads[i]);
+	}
+}
+
+TEST(a_connection_leaves_a_carrier_that_falls_behind)
+{
+	static struct thread crowd[200];
+	struct carrier *busy = &all[PER_NODE + 8];
+
+	for (unsigned i = 0; i < ARRAY_SIZE(crowd); i++)
+		wake_for_input(&crowd[i], busy);
+	assert_in_range(runq_length(&thief->queue), 40, 100);
+	for (unsigned i = 0; i < ARRAY_SIZE(crowd); i++)
+		assert_non_null(pick_local(thief) ?: steal(thief, SECOND));
+	assert_false(steal_could_find(thief->node));
+}
+
+TEST(busy_siblings_even_out)
+{
+	static struct thread crowd[10 * PER_NODE];
+	struct node *own = thief->node, *sibling = &all_nodes[0];
+
+	own->siblings = 1;
+	sibling->siblings = 2;
+	sibling->index = own->index;
+	own->idle.awake_count = sibling->idle.awake_count = PER_NODE;
+	for (unsigned i = 0; i < ARRAY_SIZE(crowd); i++) {
+		crowd[i].place.home = own;
+		shared_queue_push(&own->ready, &crowd[i]);
+	}
+	for (unsigned i = 0; i < ARRAY_SIZE(crowd); i++) {
+		struct thread *t = shared_queue_take(&own->ready, 1);
+
+		if (steal_offer(thief, t))
+			assert_ptr_equal(t->place.home, sibling);
+		else
+			shared_queue_push(&own->ready, t);
+	}
+	assert_in_range(shared_queue_length(&sibling->ready), 3 * PER_NODE, 5 * PER_NODE);
+}
+
 TEST(a_backlog_calls_the_nearest_idle_node_after_a_delay)
 {
 	queue(0, 0);
@@ -127,7 +231,7 @@ TEST(a_thread_is_made_ready_at_home_until_it_keeps_running_away)
 	unsigned runs = 0;
 
 	t->place.home = &all_nodes[4];
-	assert_true(home_send(thief, t, true));
+	assert_true(home_send(thief, t, true, true));
 	assert_ptr_equal(shared_queue_take(&all_nodes[4].ready, 1), t);
 	for (; t->place.home == &all_nodes[4] && runs < 100; runs++)
 		home_note_away(thief, t, false);
@@ -156,6 +260,11 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup(thieves_go_by_cache_then_node_then_distance, build),
+		cmocka_unit_test_setup(only_a_full_sibling_is_robbed_and_its_thread_moves_in,
+				       build),
+		cmocka_unit_test_setup(among_busy_carriers_a_connection_stays_with_its_own, build),
+		cmocka_unit_test_setup(a_connection_leaves_a_carrier_that_falls_behind, build),
+		cmocka_unit_test_setup(busy_siblings_even_out, build),
 		cmocka_unit_test_setup(a_backlog_calls_the_nearest_idle_node_after_a_delay, build),
 		cmocka_unit_test_setup(a_thread_is_made_ready_at_home_until_it_keeps_running_away,
 				       build),

@@ -37,6 +37,7 @@ homes() {
 	local run="$run --policy virtual"
 	check balanced 'at home' $run whereabouts balanced
 	check overloaded 'at home' $run whereabouts overloaded
+	check incoming 'at home' $run whereabouts incoming
 	check one-node 'at home' $run --nodes 1 whereabouts only 1
 	check numactl-cpus 'at home' numactl --cpunodebind 0 $run whereabouts only 0
 	check numactl-memory 'at home' numactl --membind 1 $run whereabouts stacks 1

@@ -37,11 +37,13 @@ struct descriptor {
 	_Atomic bool refuses_nowait;
 	_Atomic bool opened_buffered; /* with neither O_DIRECT nor O_DSYNC */
 	_Atomic bool listens, accepting;
-	_Atomic bool closing;	       /* no longer hidden, but perhaps still open */
-	_Atomic bool fenced;	       /* the program is closing it: see io/closing.h */
-	_Atomic uint8_t poll_safety;   /* see poll_safety.h */
-	_Atomic uint8_t signalfd;      /* an enum signalfd_verdict */
-	_Atomic uint8_t known_modes;   /* its release hands `timeouts` to knows() */
+	_Atomic bool closing;	     /* no longer hidden, but perhaps still open */
+	_Atomic bool fenced;	     /* the program is closing it: see io/closing.h */
+	_Atomic uint8_t poll_safety; /* see poll_safety.h */
+	_Atomic uint8_t signalfd;    /* an enum signalfd_verdict */
+	_Atomic uint8_t known_modes; /* its release hands `timeouts` to knows() */
+	uint8_t poll_set,
+		strays; /* where it is watched, and how often in a row a waiter was not there */
 	uint32_t generation;	       /* tells this file's events from an earlier one's */
 	uint32_t watched;	       /* the events that the poller has been asked for */
 	_Atomic uint32_t private_in;   /* the sharing epoch in which the file was made, or 0 */
@@ -59,7 +61,7 @@ struct descriptor {
 	struct hidden *hidden;
 	_Atomic uint64_t place; /* in /proc, for the syscall layer; 0 if not known */
 	char *snapshot;		/* the text of a thread file, in SNAPSHOT_BYTES */
-};
+} CACHE_ALIGNED;
 
 enum { SNAPSHOT_BYTES = 16 * KIB };
 

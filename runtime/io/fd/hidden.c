@@ -10,11 +10,11 @@
 
 /* The kernel's table is as long as the highest fd in it, and fork copies it. So hidden fds begin
  * just above the usual limit, and move up ahead of the program. */
-enum { FIRST_FLOOR = 1 << 10, RESERVED = 16 };
+enum { FIRST_FLOOR = 1 << 10, RESERVED = 15 + MOST_POLL_SETS };
 
 static PER_ACTIVATION struct rlimit program_limit;
 static PER_ACTIVATION uint64_t first_table_size;
-static PER_ACTIVATION LOCK(hidden_floor) floor_lock;
+static PER_ACTIVATION_BUSY LOCK(hidden_floor) floor_lock;
 PER_ACTIVATION _Atomic int hidden_floor;
 static PER_ACTIVATION _Atomic int
 	ceiling; /* none has been higher; changes under the floor's lock */
@@ -232,7 +232,7 @@ int hidden_find(int first, int end)
 	lock(&floor_lock);
 	int lowest = scan(LOAD(&hidden_floor, relaxed), INT32_MAX);
 
-	STORE(&hidden_floor, lowest < 0 ? INT32_MAX : lowest, relaxed);
+	UPDATE(&hidden_floor, lowest < 0 ? INT32_MAX : lowest);
 	unlock(&floor_lock);
 	return lowest < 0 ? -1 : scan(MAX(first, lowest), end);
 }

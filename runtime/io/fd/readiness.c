@@ -94,8 +94,8 @@ void readiness_wake_peer(struct descriptor *d)
 uint32_t readiness_reported_since(struct io_waiter *w, uint64_t round, uint32_t events)
 {
 	struct descriptor *d = readiness_lock(w);
-	bool holds = d->reported_in > round && kind_is_socket(LOAD(&d->kind, relaxed)) &&
-		     descriptor_is_private(d);
+	bool holds = d->reported_in - round - 1 < UINT32_MAX &&
+		     kind_is_socket(LOAD(&d->kind, relaxed)) && descriptor_is_private(d);
 
 	events = holds ? d->reported & (events | ALWAYS_REPORTED) : 0;
 	d->reported = 0; /* the caller may now take what there was */

@@ -9,7 +9,7 @@ struct census {
 	struct cause cause; /* the commonest */
 };
 
-static PER_ACTIVATION struct {
+static PER_ACTIVATION_BUSY struct {
 	_Atomic bool busy; /* guards `worst` */
 	_Atomic int skips;
 	struct census worst;

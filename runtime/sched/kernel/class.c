@@ -150,7 +150,8 @@ static struct node *found_locked(struct kthread *self, const struct settings *ow
 		node->memory_id = -1;
 		node->peer_count = 1;
 		node->has_caches = topology.node_count > 1 || nodes[0]->has_caches;
-		nodes[LOAD(&node_total, relaxed)] = node;
+		node->number = LOAD(&node_total, relaxed);
+		nodes[node->number] = node;
 		FETCH(add, &node_total, 1, release);
 	}
 	STORE(&node->residents, 1, relaxed);

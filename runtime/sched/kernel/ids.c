@@ -146,31 +146,43 @@ static id_slot *slot_of(pid_t id)
 	return table ? &table[id % IDS_PER_TABLE] : NULL;
 }
 
-static pid_t next_id_locked(void)
+/* A thread that makes many takes ever longer runs, and so seldom takes the lock. The cursor may
+ * come round to a run again before it is used up: whoever fills a slot has its id. */
+static bool take_run(struct thread *creator)
 {
-	ASSERT_LOCKED(&ids.lock);
-	if (ids.cursor == ids.range->end) {
-		ids.range = ids.range->next;
-		ids.cursor = ids.range->first;
-	}
-	return ids.cursor++;
-}
-
-bool id_assign(struct thread *t)
-{
-	pid_t id = 0;
+	enum { LONGEST_RUN = 128 };
 
 	lock(&ids.lock);
 	/* A quarter stays free, which bounds the mean length of the search. */
-	if (thread_count() < ids.owned / 4 * 3 || grow_locked()) {
-		do
-			id = next_id_locked();
-		while (LOAD(slot_of(id), relaxed));
-		STORE(slot_of(id), t, release);
-		STORE(&t->id, id, release);
+	bool has_room = thread_count() < ids.owned / 4 * 3 || grow_locked();
+
+	if (has_room) {
+		if (ids.cursor == ids.range->end) {
+			ids.range = ids.range->next;
+			ids.cursor = ids.range->first;
+		}
+		creator->task.id_run = MIN(MAX(2 * creator->task.id_run, 1), LONGEST_RUN);
+		creator->task.ids_left = MIN(creator->task.id_run, ids.range->end - ids.cursor);
+		creator->task.next_id = ids.cursor;
+		ids.cursor += creator->task.ids_left;
 	}
 	unlock(&ids.lock);
-	return id;
+	return has_room;
+}
+
+bool id_assign(struct thread *t, struct thread *creator)
+{
+	while (creator->task.ids_left || take_run(creator)) {
+		pid_t id = creator->task.next_id++;
+		struct thread *none = NULL;
+
+		creator->task.ids_left--;
+		if (!LOAD(slot_of(id), relaxed) && CAS(slot_of(id), &none, t)) {
+			STORE(&t->id, id, release);
+			return true;
+		}
+	}
+	return false;
 }
 
 void id_release(struct thread *t)

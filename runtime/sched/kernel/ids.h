@@ -12,7 +12,7 @@
 enum { FIRST_VIRTUAL_ID = 1 << 22, ID_LIMIT = 1 << 28 };
 
 /* Gives the thread an id, which makes it visible. False if none is left. */
-bool id_assign(struct thread *t);
+bool id_assign(struct thread *t, struct thread *creator);
 void id_release(struct thread *t);
 /* The live thread with this id, which may exit at any moment; or NULL. */
 struct thread *thread_find(pid_t id);

@@ -22,7 +22,8 @@ static PER_ACTIVATION struct {
 	_Atomic unsigned review_above, cgroup_review_above; /* counts of threads */
 	_Atomic uint64_t reviewed_at, cgroup_reviewed_at;
 	_Atomic bool tight;
-	LOCK(limits) lock; /* for the rest, and for writing the above */
+	_Atomic bool exceeded; /* so even a vacancy may be one too many */
+	LOCK(limits) lock;     /* for the rest, and for writing the above */
 	struct machine_rules rules;
 	bool locks_memory;
 } limits CACHE_ALIGNED;
@@ -66,12 +67,15 @@ static bool read_limits(void)
 	STORE(&limits.most_tasks,
 	      options.max_threads ? machine_thread_limit(&limits.rules, 0).most : limit.most,
 	      relaxed);
+	STORE(&limits.exceeded, thread_count() > limit.most, relaxed);
 	plan_review(&limits.review_above, &limits.reviewed_at, REVIEW_TICKS,
 		    thread_count() + thread_count() / 8);
 	if (tight != was_tight) {
 		stacks_set_closed(tight);
 		threads_set_frugal(tight);
 	}
+	if (tight)
+		threads_close_vacancies();
 	unlock(&limits.lock);
 	if (options.verbose && limit.source && limit.most != was_most)
 		say("at most %u threads, from %s", limit.most, limit.source);
@@ -138,20 +142,38 @@ void limits_import(void)
 	read_limits();
 }
 
-bool limits_allow_thread(void)
+static unsigned count_exactly(void)
 {
+	lock(&limits.lock);
+	threads_close_vacancies();
 	unsigned threads = thread_count();
+
+	unlock(&limits.lock);
+	return threads;
+}
+
+bool limits_allow_thread(bool adds_to_count)
+{
 	uint64_t now = clock_ticks();
+	bool is_recent = now < LOAD(&limits.reviewed_at, relaxed) + REVIEW_TICKS;
+
+	if (likely(!adds_to_count && is_recent && !LOAD(&limits.exceeded, relaxed)))
+		return true;
+	unsigned threads = thread_count();
+
+	if (unlikely(threads > LOAD(&limits.most_threads, relaxed)))
+		threads = count_exactly();
 	bool fits = threads <= LOAD(&limits.most_threads, relaxed);
 
-	if (likely(fits && threads <= LOAD(&limits.review_above, relaxed) &&
-		   now < LOAD(&limits.reviewed_at, relaxed) + REVIEW_TICKS))
+	if (likely(fits && threads <= LOAD(&limits.review_above, relaxed) && is_recent))
 		return true;
 	if ((!fits && has_pids_max()) || threads > LOAD(&limits.cgroup_review_above, relaxed) ||
 	    now > LOAD(&limits.cgroup_reviewed_at, relaxed) + CGROUP_REVIEW_TICKS)
 		review_cgroup();
 	limits_review();
-	return threads <= LOAD(&limits.most_threads, relaxed);
+	unsigned most = LOAD(&limits.most_threads, relaxed);
+
+	return threads <= most || count_exactly() <= most;
 }
 
 void limits_note_locking(void)

@@ -10,7 +10,7 @@
 
 void limits_import(void);
 /* For a new thread, which thread_count() includes already. Seldom makes a syscall. */
-bool limits_allow_thread(void);
+bool limits_allow_thread(bool adds_to_count);
 /* What pids.max and RLIMIT_NPROC allow, whatever --max-threads says. 0 where address space is
  * limited: each kernel thread takes some that the program may need. */
 unsigned limits_most_tasks(void);

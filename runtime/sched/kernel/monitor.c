@@ -38,11 +38,11 @@ enum { LONELY_TICKS = 4 };
 enum { FIRST_STALL_TICKS = 3 };
 #define CROWD_SPAN (100 * MILLISECOND)
 
-static PER_ACTIVATION struct {
+static PER_ACTIVATION_BUSY struct {
 	struct kthread *kthread;
 	_Atomic bool stopping;
 	int64_t trim_at, memory_handoff_at, hurries_until;
-} monitor CACHE_ALIGNED;
+} monitor;
 
 /* If no spare can be had, the threads take turns in their calls: slow, but not a deadlock. */
 static void hand_off(struct carrier *c, struct kthread *stuck, struct thread *t)
@@ -134,7 +134,7 @@ static struct sighting sight(struct carrier *c, struct kthread *k, int64_t now)
 	c->seen.stalls = t && switched_at == c->seen.switched_at ? c->seen.stalls + 1 : 0;
 	c->seen.switched_at = switched_at;
 	/* An idle class says nothing about how another is loaded. */
-	if (LOAD(&node_total, relaxed) == topology.node_count ||
+	if (LOAD(&node_total, relaxed) == first_class_nodes() ||
 	    LOAD(&c->node->idle.awake_count, relaxed))
 		policy_note_carrier(!LOAD((_Atomic bool *)&c->idle.asleep, relaxed),
 				    carrier_has_work(c) || LOAD(&c->node->ready.length, relaxed),
@@ -149,7 +149,7 @@ static void do_housekeeping_for(struct carrier *c, int64_t now)
 	if (LOAD(&c->batch, relaxed))
 		sched_hooks.flush(c);
 	if (!pick_others_wait(c))
-		idle_poll_if_older(nodes[0], now, TICK, 1);
+		idle_poll_if_older(nodes[c->node->poll_set], now, TICK);
 	steal_note_backlog(c, now);
 }
 
@@ -175,7 +175,7 @@ static bool end_long_run(struct carrier *c, const struct sighting *seen, bool hu
 	if (deaf || thread_attention(t) & ATTENTION_SIGNALS) /* a debugger can swallow a kick */
 		kthread_kick(k);
 	/* A preemption also rehomes a thread that runs for long on another node. */
-	if (!pick_others_wait(c) && t->place.home == c->node &&
+	if (!pick_others_wait(c) && nodes_are_siblings(t->place.home, c->node) &&
 	    LOAD(&c->duty, relaxed) == CARRIER_ON_DUTY &&
 	    !(c->seen.stalls > LONELY_TICKS && policy_would_lease(t)))
 		return false;
@@ -276,7 +276,7 @@ static void watch(struct kthread *self)
 			stacks_at = stacks_trim(now); /* likewise for a stack given back just now */
 		}
 		if (span != NEVER)
-			STORE(&sleeping_monitor, NULL, relaxed);
+			UPDATE(&sleeping_monitor, NULL);
 		int64_t housekeeping_at = MIN(trim_at, stacks_at),
 			killed_at = killed_look(now, span != NEVER);
 

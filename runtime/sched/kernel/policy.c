@@ -144,9 +144,9 @@ static enum counter judge_streak(struct thread *t, enum counter reason, bool goe
 
 static bool is_light(uint64_t ticks)
 {
-	uint64_t usual = LOAD(&policy.usual_run, relaxed);
+	uint64_t usual = LOAD(&policy.congested, relaxed) ? LOAD(&policy.usual_run, relaxed) : 0;
 
-	return LOAD(&policy.congested, relaxed) && 3 * ticks < usual && is_longer(usual, HEAVY_RUN);
+	return 3 * ticks < usual && is_longer(usual, HEAVY_RUN);
 }
 
 /* A wait that the runtime itself has brought about tells nothing of the thread. */
@@ -158,10 +158,11 @@ static bool waits_by_itself(const struct thread *t, enum step step)
 static enum counter judge_in_congestion(struct thread *t, enum step step, uint64_t used)
 {
 	enum { WEIGHT = 32, ENOUGH = 10 };
-	uint64_t usual = LOAD(&policy.usual_run, relaxed);
+	struct carrier *c = carrier_self();
+	uint64_t usual = c ? LOAD(&c->usual_run, relaxed) : 0;
 
-	if (!is_light(used) || waits_by_itself(t, step))
-		STORE(&policy.usual_run,
+	if (c && (!is_light(used) || waits_by_itself(t, step)))
+		STORE(&c->usual_run,
 		      usual - usual / WEIGHT + MIN(used, clock_ticks_in(LONG_RUN)) / WEIGHT,
 		      relaxed);
 	/* A thread that waits for a lock is one of the crowd, however briefly it runs. */
@@ -307,7 +308,8 @@ static bool lease_lasts(struct kthread *self, struct thread *t)
 
 static void call_for_review(void)
 {
-	STORE(&policy.unwatched, false, seq_cst);
+	if (LOAD(&policy.unwatched, seq_cst))
+		STORE(&policy.unwatched, false, seq_cst);
 	monitor_notify();
 }
 
@@ -318,8 +320,10 @@ static void grant(struct kthread *self, struct thread *t, enum counter reason)
 	if (leases < most_leases() && lease_begin(self, t, reason)) {
 		if (reason == COUNT_LEASED_COMPUTES || reason == COUNT_LEASED_STALLS)
 			FETCH(add, &policy.shed, 1, relaxed);
-		FETCH(add, &policy.light, is_light_reason(reason), relaxed);
-		FETCH(add, &policy.computing, reason == COUNT_LEASED_COMPUTES, relaxed);
+		if (is_light_reason(reason))
+			FETCH(add, &policy.light, 1, relaxed);
+		if (reason == COUNT_LEASED_COMPUTES)
+			FETCH(add, &policy.computing, 1, relaxed);
 		call_for_review();
 	} else if ((most_leases() || options.verbose || reason == COUNT_LEASED_POLICY) &&
 		   !EXCHANGE(&policy.warned, true, relaxed)) {

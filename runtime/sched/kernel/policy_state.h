@@ -22,13 +22,16 @@ extern struct policy_state {
 	_Atomic bool congested;	  /* threads queue behind runs that are far longer than a switch */
 	_Atomic bool unwatched;	  /* the monitor sleeps until a leased thread does something */
 	_Atomic bool warned;
-	_Atomic uint32_t reapings;
-	_Atomic int64_t distrusts_until, traced_at;
 	_Atomic int64_t reports_until; /* `mode` is POLICY_KERNEL for a crash reporter */
-	_Atomic unsigned shed; /* leases for computing or stalling, since the monitor's last look */
-	_Atomic unsigned light, computing; /* such leases, as last counted plus those since */
 
-	_Atomic uint64_t usual_run CACHE_ALIGNED; /* a rough mean, in ticks, kept while congested */
+	_Atomic uint32_t reapings CACHE_ALIGNED;
+	_Atomic int64_t distrusts_until, traced_at;
+	_Atomic unsigned shed; /* leases for computing or stalling, since the monitor's last look */
+	/* Such leases, as last counted plus those since. */
+	_Atomic unsigned light CACHE_ALIGNED, computing;
+
+	/* A rough mean, in ticks, of what each carrier keeps while congested. */
+	_Atomic uint64_t usual_run CACHE_ALIGNED;
 } policy;
 
 static inline bool is_light_reason(enum counter reason)

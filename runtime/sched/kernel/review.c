@@ -61,6 +61,25 @@ bool policy_is_shedding(void)
 	return gone;
 }
 
+static void review_usual_run(void)
+{
+	uint64_t sum = 0, busy = 0;
+
+	FOR_EACH_NODE(node) {
+		FOR_EACH_CARRIER(c, node) {
+			if (LOAD((_Atomic bool *)&c->idle.asleep, relaxed) ||
+			    LOAD(&c->duty, relaxed) != CARRIER_ON_DUTY)
+				continue;
+			sum += LOAD(&c->usual_run, relaxed);
+			busy++;
+		}
+	}
+	uint64_t old = LOAD(&policy.usual_run, relaxed), mean = busy ? sum / busy : old;
+
+	if (mean > old + old / 8 || mean < old - old / 8) /* every switch reads it */
+		STORE(&policy.usual_run, mean, relaxed);
+}
+
 /* The kernel shares the CPUs out by kernel thread, so dozens that compute would outvote a carrier
  * that serves thousands. Back on the carriers, they get half at most. */
 static void review_crowding(int64_t now)
@@ -80,8 +99,8 @@ static void review_crowding(int64_t now)
 	bool congested = runs_are_long && 2 * review.waiting >= looks &&
 			 2 * review.waiting_for_long >= review.waiting;
 
-	STORE(&policy.crowded, crowded && looks >= FEWEST_LOOKS, relaxed);
-	STORE(&policy.congested, congested && looks >= FEWEST_LOOKS, relaxed);
+	UPDATE(&policy.crowded, crowded && looks >= FEWEST_LOOKS);
+	UPDATE(&policy.congested, congested && looks >= FEWEST_LOOKS);
 	review.switches = review.sheddings = 0;
 	review.looks = review.brief = review.waiting = 0;
 	review.waiting_for_brief = review.waiting_for_long = 0;
@@ -153,9 +172,13 @@ static void review_kthreads(int64_t now)
 	}
 	/* Only the second such review in a row ends the watch: a thread may have missed the flag.
 	 */
-	review.rests = EXCHANGE(&policy.unwatched, !needs_look, seq_cst) && !needs_look;
-	STORE(&policy.light, light, relaxed);
-	STORE(&policy.computing, computing, relaxed);
+	bool was_unwatched = LOAD(&policy.unwatched, seq_cst);
+
+	review.rests = was_unwatched && !needs_look;
+	if (was_unwatched == needs_look)
+		STORE(&policy.unwatched, !needs_look, seq_cst);
+	UPDATE(&policy.light, light);
+	UPDATE(&policy.computing, computing);
 }
 
 /* NEVER unless a crash reporter may be looking. */
@@ -178,13 +201,9 @@ void policy_apply(void)
 		long_run = UINT64_MAX;
 	else if (mode == POLICY_KERNEL || options.chaos || LOAD(&policy.congested, relaxed))
 		long_run = 0;
-	/* Every switch reads these, so their cache lines stay shared. */
-	if (mode != LOAD(&policy.mode, relaxed))
-		STORE(&policy.mode, mode, relaxed);
-	if (long_run != LOAD(&sched_long_run, relaxed)) {
-		STORE(&sched_long_run, long_run, relaxed);
-		STORE(&sched_short_run, MIN(long_run, BRIEF_TICKS), relaxed);
-	}
+	UPDATE(&policy.mode, mode);
+	UPDATE(&sched_long_run, long_run);
+	UPDATE(&sched_short_run, MIN(long_run, BRIEF_TICKS));
 }
 
 int64_t policy_review(int64_t now, bool carriers_active)
@@ -196,6 +215,8 @@ int64_t policy_review(int64_t now, bool carriers_active)
 	if (now - review.at >= REVIEW_SPAN) {
 		review.at = now;
 		review_crowding(now);
+		if (LOAD(&policy.congested, relaxed))
+			review_usual_run();
 		if (has_leases || review.has_strays || LOAD(&policy.light, relaxed) ||
 		    LOAD(&policy.computing, relaxed))
 			review_kthreads(now);

@@ -45,7 +45,7 @@ static void prepare(struct kthread *self)
 static bool start_first_holder(struct node *node, unsigned rank)
 {
 	/* Made from where it will run, it has its records and stacks there. */
-	topology_pin(0, node->index, rank);
+	node_pin(node, rank, 0);
 	struct carrier *c = make_carrier(node, rank);
 
 	if (!c || !(c->first_holder = supply_take(0, KTHREAD_CARRIER)))
@@ -136,15 +136,15 @@ static void follow(const struct cpu_mask *allowed, unsigned quota)
 	unsigned before = carriers_on_duty();
 
 	topology_follow(allowed, quota);
-	for (unsigned i = 0; i < topology.node_count; i++) {
-		staff_node(nodes[i], topology.nodes[i].carrier_count);
+	for (unsigned i = 0; i < first_class_nodes(); i++) {
+		staff_node(nodes[i], node_share(nodes[i]));
 		FOR_EACH_CARRIER(c, nodes[i]) {
 			struct kthread *holder = LOAD(&c->holder, relaxed);
 
 			if (holder)
-				topology_pin(LOAD(&holder->tid, relaxed), i, c->rank);
+				node_pin(nodes[i], c->rank, LOAD(&holder->tid, relaxed));
 			if (c->first_holder && c->first_holder != holder)
-				topology_pin(LOAD(&c->first_holder->tid, relaxed), i, c->rank);
+				node_pin(nodes[i], c->rank, LOAD(&c->first_holder->tid, relaxed));
 		}
 	}
 	classes_restaff();

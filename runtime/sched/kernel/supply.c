@@ -12,27 +12,39 @@
 
 enum { MOST_DRAINED = 1 << 14 }; /* others may refill the supply meanwhile */
 
-static PER_ACTIVATION struct {
+/* Idle kernel threads go back to where they were taken for: a node of the first class, or another
+ * class. */
+static PER_ACTIVATION_BUSY struct shelf {
 	LOCK(supply) lock;
-	struct list idle[MOST_CLASSES];
-	_Atomic bool closed[MOST_CLASSES];
-} supply CACHE_ALIGNED;
+	struct list idle;
+} CACHE_ALIGNED shelves[MOST_CLASSES + MAX_NODES];
+
+static PER_ACTIVATION _Atomic bool is_closed[MOST_CLASSES];
+
+static unsigned shelf_for(unsigned class)
+{
+	const struct node *node = kthread_self()->node;
+
+	return class ? class : MOST_CLASSES + (node && !node->class ? node->number : 0);
+}
 
 static void unlist_locked(struct kthread *k)
 {
-	ASSERT_LOCKED(&supply.lock);
-	list_remove(&supply.idle[k->class], &k->supply.link);
+	ASSERT_LOCKED(&shelves[k->supply.shelf].lock);
+	list_remove(&shelves[k->supply.shelf].idle, &k->supply.link);
 	k->supply.listed = false;
 }
 
 static bool leave_if_listed(struct kthread *self)
 {
-	lock(&supply.lock);
-	bool leaves = self->supply.listed;
+	unsigned shelf = self->supply.shelf;
+
+	lock(&shelves[shelf].lock);
+	bool leaves = self->supply.shelf == shelf && self->supply.listed;
 
 	if (leaves)
 		unlist_locked(self);
-	unlock(&supply.lock);
+	unlock(&shelves[shelf].lock);
 	return leaves;
 }
 
@@ -72,6 +84,7 @@ static struct kthread *start(unsigned class, enum kthread_role role)
 	if (!k)
 		return NULL;
 	k->class = class;
+	k->supply.shelf = shelf_for(class);
 	if (is_alike ? kthread_start(k, join_pool) : kthread_start_in_class(k, join_pool))
 		return NULL;
 	if (role == KTHREAD_POOL)
@@ -80,18 +93,30 @@ static struct kthread *start(unsigned class, enum kthread_role role)
 }
 
 /* The newest, so that the rest can time out. */
-struct kthread *supply_take_idle(unsigned class, enum kthread_role role)
+static struct kthread *take_from(unsigned shelf, unsigned for_shelf, enum kthread_role role)
 {
-	lock(&supply.lock);
-	struct link *first = supply.idle[class].first;
+	lock(&shelves[shelf].lock);
+	struct link *first = shelves[shelf].idle.first;
 	struct kthread *k =
 		first ? CONTAINER_OF(first->previous, struct kthread, supply.link) : NULL;
 
 	if (k) {
 		unlist_locked(k);
 		k->role = role;
+		k->supply.shelf = for_shelf;
 	}
-	unlock(&supply.lock);
+	unlock(&shelves[shelf].lock);
+	return k;
+}
+
+struct kthread *supply_take_idle(unsigned class, enum kthread_role role)
+{
+	unsigned own = shelf_for(class);
+	struct kthread *k = take_from(own, own, role);
+
+	for (unsigned i = 0; !k && !class && i < first_class_nodes(); i++)
+		if (MOST_CLASSES + i != own)
+			k = take_from(MOST_CLASSES + i, own, role);
 	return k;
 }
 
@@ -115,28 +140,33 @@ void supply_give(struct kthread *k)
 		STORE(&k->supply.own_carrier->successor, k, release);
 		return;
 	}
-	lock(&supply.lock);
+	/* A promotion may have changed its class. */
+	if ((k->supply.shelf < MOST_CLASSES ? k->supply.shelf : 0) != k->class || !k->supply.shelf)
+		k->supply.shelf = shelf_for(k->class);
+	struct shelf *shelf = &shelves[k->supply.shelf];
+
+	lock(&shelf->lock);
 	bool stays = !k->is_spent && !supply_is_closed(k->class);
 
 	k->role = KTHREAD_POOL;
 	k->supply.listed = stays;
 	if (stays)
-		list_append(&supply.idle[k->class], &k->supply.link);
-	unlock(&supply.lock);
+		list_append(&shelf->idle, &k->supply.link);
+	unlock(&shelf->lock);
 	if (!stays)
 		supply_end(k);
 }
 
 void supply_set_closed(unsigned class, bool closed)
 {
-	STORE(&supply.closed[class], closed, seq_cst);
+	STORE(&is_closed[class], closed, seq_cst);
 	for (struct kthread *k; closed && (k = supply_take_idle(class, KTHREAD_POOL));)
 		supply_end(k);
 }
 
 bool supply_is_closed(unsigned class)
 {
-	return LOAD(&supply.closed[class], seq_cst);
+	return LOAD(&is_closed[class], seq_cst);
 }
 
 void supply_run_threads(struct kthread *self)
@@ -157,8 +187,7 @@ void supply_settle_at(const struct carrier *c)
 
 	text_format(name, sizeof(name), is_spare ? "weft-spare-%u" : "weft-%u", c->index);
 	kthread_set_name(name);
-	if (!c->node->class)
-		topology_pin(0, c->node->index, c->rank);
+	node_pin(c->node, c->rank, 0);
 }
 
 void supply_unpin(void)

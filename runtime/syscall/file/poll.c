@@ -16,36 +16,24 @@
 
 enum { ENTRIES_AT_ONCE = 64 };
 
-/* The entries of a long list would be mapped anew for each call, so a few such blocks are kept. */
-enum { LONG_LIST = 128, BLOCK_ENTRIES = 2048 };
-
-static PER_ACTIVATION struct poll_entry *_Atomic spare_blocks[4];
-
-static bool takes_block(size_t capacity)
-{
-	return capacity > LONG_LIST && capacity <= BLOCK_ENTRIES;
-}
+/* Each kernel thread keeps the block of its last call, unless the list was enormous. */
+enum { LONG_LIST = 128, LONGEST_KEPT = 2048 };
 
 static struct poll_entry *allocate_entries(size_t capacity)
 {
-	struct poll_entry *block = NULL;
-
-	if (!takes_block(capacity))
-		return memory_alloc(capacity * sizeof(*block));
-	for (size_t i = 0; i < ARRAY_SIZE(spare_blocks) && !block; i++)
-		block = EXCHANGE(&spare_blocks[i], NULL, acquire);
-	return block ? block : memory_alloc(BLOCK_ENTRIES * sizeof(*block));
+	return (capacity <= LONGEST_KEPT ? kthread_alloc :
+					   memory_alloc)(capacity * sizeof(struct poll_entry));
 }
 
 static void free_entries(struct poll_entry *entries, size_t capacity)
 {
-	for (size_t i = 0; takes_block(capacity) && i < ARRAY_SIZE(spare_blocks); i++) {
-		struct poll_entry *none = NULL;
+	(capacity <= LONGEST_KEPT ? kthread_free : memory_free)(entries,
+								capacity * sizeof(*entries));
+}
 
-		if (CAS(&spare_blocks[i], &none, entries))
-			return;
-	}
-	memory_free(entries, (takes_block(capacity) ? BLOCK_ENTRIES : capacity) * sizeof(*entries));
+static void note_round(struct polling *p)
+{
+	p->round = poller_round(p->count == 1 ? p->entries->descriptor : NULL);
 }
 
 long polling_reserve(struct polling *p, size_t capacity)
@@ -183,7 +171,7 @@ static bool is_rooted_in_poller(const struct polling *p)
 /* Returns CALL_CUT if the wait is to go on in the usual way. */
 static long wait_unaided(struct polling *p)
 {
-	p->round = poller_round();
+	note_round(p);
 	p->unaided = p->joined = true;
 	for (struct poll_entry *w = p->entries; w < p->entries + p->count; w++) {
 		if (!w->descriptor)
@@ -255,7 +243,7 @@ long poll_until_ready(struct polling *p)
 			continue;
 		if (result || over)
 			break;
-		p->round = poller_round();
+		note_round(p);
 		if (arm(p)) {
 			over = await(p,
 				     on_trust ? MIN(p->deadline, now + TRUSTED_WAIT) : p->deadline);

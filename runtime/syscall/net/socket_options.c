@@ -5,6 +5,7 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include "io/poller.h"
 #include "syscall/net/calls.h"
 
 PER_ACTIVATION _Atomic bool options_may_matter[2];
@@ -29,6 +30,13 @@ static void note_timeout(struct thread *self, long result)
 	descriptor_modes_changed(INT_ARG(self, 0));
 }
 
+/* The file stays open, and may next be watched in another set. */
+static void forget(int fd)
+{
+	poller_unwatch(fd);
+	descriptor_forget(fd);
+}
+
 long call_setsockopt(struct thread *self)
 {
 	int level = INT_ARG(self, 1), option = INT_ARG(self, 2);
@@ -42,7 +50,7 @@ long call_setsockopt(struct thread *self)
 		STORE(&sockets_may_linger, true, relaxed);
 	else if ((level == SOL_SOCKET && option == SO_RCVLOWAT) ||
 		 (level == SOL_TCP && option == TCP_ULP))
-		descriptor_forget(INT_ARG(self, 0));
+		forget(INT_ARG(self, 0));
 	else if (level == SOL_SOCKET && (option == SO_RCVTIMEO_OLD || option == SO_SNDTIMEO_OLD ||
 					 option == SO_RCVTIMEO_NEW || option == SO_SNDTIMEO_NEW))
 		note_timeout(self, result);

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "io/headroom.h"
+#include "sched/home.h"
 #include "syscall/file/calls.h"
 #include "syscall/file/fd_alloc.h"
 #include "syscall/file/files.h"
@@ -98,6 +99,8 @@ long call_accept(struct thread *self)
 	/* A listener of unknown past counts as a plain stream, but a new socket has no past. */
 	if (kind == KIND_STREAM && socket_option((int)fd, SO_PROTOCOL) == IPPROTO_TCP)
 		kind = KIND_TCP;
+	if (kind == KIND_TCP && topology.node_count > 1)
+		home_note_connection(self, socket_option((int)fd, SO_INCOMING_CPU));
 	if (unlikely(LOAD(&options_may_matter[READING], relaxed)) &&
 	    socket_option((int)fd, SO_RCVLOWAT) > 1) /* the listener's */
 		kind = KIND_OTHER;

@@ -48,11 +48,13 @@ static PER_ACTIVATION struct {
 #define HIDDEN __attribute__((visibility("hidden")))
 
 SECTION_BOUNDS(activation);
+SECTION_BOUNDS(activation_busy);
 SECTION_BOUNDS(activation_tables);
 
 void process_zero_activation(void)
 {
 	pages_zero(activation_start, activation_end - activation_start);
+	pages_zero(activation_busy_start, activation_busy_end - activation_busy_start);
 	pages_zero(activation_tables_start, activation_tables_end - activation_tables_start);
 }
 

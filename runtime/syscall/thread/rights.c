@@ -235,7 +235,8 @@ static void follow_locked(void)
 
 static bool all_are_holders(void)
 {
-	return LOAD(&holders.count, seq_cst) == (int)threads_alive();
+	return LOAD(&holders.count, seq_cst) &&
+	       LOAD(&holders.count, seq_cst) == (int)threads_alive();
 }
 
 static void follow_if_all_are_holders(void)

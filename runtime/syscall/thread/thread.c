@@ -118,6 +118,7 @@ static void inherit(struct thread *child, struct thread *parent,
 	if (unlikely(parent->context.has_gs_base))
 		bases_set_own_gs(&child->context, bases_own_gs(&parent->context));
 	home_enter(child, parent->place.home);
+	parent->place.accepted_on = 0;
 	memcpy(child->name, parent->name, sizeof(child->name));
 	STORE(&child->signals.mask, signal_mask(parent), relaxed);
 	if (request->flags & CLONE_CHILD_CLEARTID)
@@ -160,7 +161,7 @@ static long give_kernel_state(struct thread *child, const struct clone_request *
 static long give_id(struct thread *child, struct thread *parent,
 		    const struct clone_request *request)
 {
-	if (!id_assign(child))
+	if (!id_assign(child, parent))
 		return -EAGAIN;
 	if (unlikely(promotion_of(child)))
 		STORE(&promotion_of(child)->id, LOAD(&child->id, relaxed), relaxed);
@@ -172,7 +173,8 @@ static long give_id(struct thread *child, struct thread *parent,
 static long create_thread(struct thread *self, const struct clone_request *request,
 			  struct creator_hold *hold)
 {
-	struct thread *child = thread_new();
+	bool adds;
+	struct thread *child = thread_new(&adds);
 	bool is_promoted = runs_promoted(); /* once only: another thread may promote this one */
 
 	if (!child)
@@ -181,8 +183,8 @@ static long create_thread(struct thread *self, const struct clone_request *reque
 		class_leave(self);
 	inherit(child, self, request);
 	child->task.creator_hold = hold;
-	long error =
-		limits_allow_thread() ? give_kernel_state(child, request, is_promoted) : -EAGAIN;
+	long error = limits_allow_thread(adds) ? give_kernel_state(child, request, is_promoted) :
+						 -EAGAIN;
 
 	if (error || (error = give_id(child, self, request))) {
 		if (LOAD(&child->id, relaxed))
@@ -200,7 +202,7 @@ static long create_thread(struct thread *self, const struct clone_request *reque
 		user_store32(request->parent_id_at, id);
 	if (request->flags & CLONE_CHILD_SETTID)
 		user_store32(request->child_id_at, id);
-	FETCH(add, &other_threads_alive, 1, relaxed);
+	threads_note_start();
 	count(COUNT_THREADS_CREATED);
 	if (unlikely(LOAD(&options.policy, relaxed) == POLICY_KERNEL))
 		thread_flag(child, ATTENTION_MOVE);
@@ -278,7 +280,7 @@ long call_exit(struct thread *self)
 	pid_t id = LOAD(&self->id, relaxed);
 
 	robust_list_release(self);
-	if (!FETCH(sub, &other_threads_alive, 1, acq_rel))
+	if (threads_note_exit(self))
 		return call_exit_group(self);
 	if (unlikely(self->task.has_rseq))
 		rseq_detach(&thread_extras(self)->rseq);

@@ -8,12 +8,14 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/socket.h>
 
 enum { WATCHED = 32, BLOCK = 4096, WARM_UP_MS = 500, TEAM_ALIGNMENT = 128 };
 
 struct team {
 	_Alignas(TEAM_ALIGNMENT) atomic_long operations;
+	atomic_long moves; /* requests that another kernel thread answered than the last */
 	int ends[2];
 	sem_t turns[2];
 };
@@ -52,8 +54,16 @@ static void connect_team(struct team *team)
 
 static void *echo(void *data)
 {
-	for (struct team *team = data;; work())
-		put(team->ends[1], get(team->ends[1]));
+	uintptr_t last = 0, kthread;
+
+	for (struct team *team = data;; last = kthread) {
+		char request = get(team->ends[1]);
+
+		__asm__ volatile("rdgsbase %0" : "=r"(kthread));
+		atomic_fetch_add_explicit(&team->moves, kthread != last, memory_order_relaxed);
+		put(team->ends[1], request);
+		work();
+	}
 	return NULL;
 }
 
@@ -148,13 +158,14 @@ static void *disk(void *team)
 	return NULL;
 }
 
-static long operations_of(struct team *teams, long team_count)
+/* Since the last call. */
+static void collect(struct team *teams, long team_count, long *operations, long *moves)
 {
-	long sum = 0;
-
-	for (long i = 0; i < team_count; i++)
-		sum += teams[i].operations;
-	return sum;
+	*operations = *moves = 0;
+	for (long i = 0; i < team_count; i++) {
+		*operations += atomic_exchange(&teams[i].operations, 0);
+		*moves += atomic_exchange(&teams[i].moves, 0);
+	}
 }
 
 static void call_meter(const char *name)
@@ -169,6 +180,7 @@ static void measure(void *(*workload)(void *), long team_count, long seconds)
 {
 	size_t size = team_count * sizeof(struct team);
 	struct team *teams = memset(aligned_alloc(TEAM_ALIGNMENT, size), 0, size);
+	long operations, moves;
 
 	call_meter("weft_meter_prepare");
 	for (long i = 0; i < team_count; i++) {
@@ -176,17 +188,18 @@ static void measure(void *(*workload)(void *), long team_count, long seconds)
 		OK(sem_init(&teams[i].turns[1], 0, 0));
 		start(workload, (long)&teams[i]);
 	}
+	for (long i = 0; i < team_count; i++)
+		while (!teams[i].operations)
+			sleep_ms(1);
 	sleep_ms(WARM_UP_MS);
-	long before = operations_of(teams, team_count);
-
+	collect(teams, team_count, &operations, &moves);
 	call_meter("weft_meter_begin");
 	sleep(seconds);
-	long operations = operations_of(teams, team_count) - before;
-
+	collect(teams, team_count, &operations, &moves);
 	call_meter("weft_meter_end");
 	over = true;
 	call_meter("weft_meter_report");
-	printf("operations %ld\n", operations);
+	printf("moves %ld operations %ld\n", moves, operations);
 	fflush(stdout);
 	_exit(0);
 }

@@ -180,7 +180,7 @@ EXPORTED void weft_meter_report(void)
 #define PLAIN(suffix)                                                \
 	HOOK(void, read##suffix, void *at) { NOTE(false); }          \
 	HOOK(void, write##suffix, void *at) { NOTE(true); }
-#define UPDATE(bits, name)                                                                      \
+#define MODIFY(bits, name)                                                                      \
 	HOOK(uint##bits##_t, atomic##bits##_##name, _Atomic uint##bits##_t *at,                 \
 	     uint##bits##_t value) { NOTE(true); return atomic_##name(at, value); }
 #define COMPARE(bits, strength)                                                                 \
@@ -192,8 +192,8 @@ EXPORTED void weft_meter_report(void)
 	{ NOTE(false); return atomic_load(at); }                                                \
 	HOOK(void, atomic##bits##_store, _Atomic uint##bits##_t *at, uint##bits##_t value)      \
 	{ NOTE(true); atomic_store(at, value); }                                                \
-	UPDATE(bits, exchange) UPDATE(bits, fetch_add) UPDATE(bits, fetch_sub)                  \
-	UPDATE(bits, fetch_and) UPDATE(bits, fetch_or) UPDATE(bits, fetch_xor)                  \
+	MODIFY(bits, exchange) MODIFY(bits, fetch_add) MODIFY(bits, fetch_sub)                  \
+	MODIFY(bits, fetch_and) MODIFY(bits, fetch_or) MODIFY(bits, fetch_xor)                  \
 	COMPARE(bits, strong) COMPARE(bits, weak)
 
 PLAIN(1) PLAIN(2) PLAIN(4) PLAIN(8) PLAIN(16) PLAIN(_range)

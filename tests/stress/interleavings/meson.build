@@ -15,7 +15,7 @@ endforeach
 lost = 'a wake-up was lost'
 variants = {
   'forgets-permit': ['sched/wait.c', 's/: THREAD_NOTIFIED/: state/', 'handshake', lost],
-  'sleeps-blindly': ['sched/idle.c', 's/if (!steal_could_find(/if (true || !steal_could_find(/',
+  'sleeps-blindly': ['sched/idle.c', 's/if (!steal_could_find_in(/if (true || !steal_could_find_in(/',
     'sleep', lost],
   'misses-edge': ['io/fd/readiness.c', 's/^.set_state_locked(w, WAITER_ARMED);/& missed = false;/', 'input', lost],
   'trusts-old-word': ['syscall/futex/futex_table.c', 's/relaxed) == wakes/relaxed) >= wakes/',

@@ -22,6 +22,8 @@ enum { MOST = 3 };
 
 extern char activation_start[] __asm__("__start_weft_activation");
 extern char activation_end[] __asm__("__stop_weft_activation");
+extern char busy_start[] __asm__("__start_weft_activation_busy");
+extern char busy_end[] __asm__("__stop_weft_activation_busy");
 
 static struct world {
 	struct carrier carriers[MOST - 1];
@@ -51,6 +53,7 @@ static void run_carrier(void *record)
 void world_reset(unsigned carrier_total)
 {
 	memset(activation_start, 0, activation_end - activation_start);
+	memset(busy_start, 0, busy_end - busy_start);
 	memset(&world, 0, sizeof(world));
 	kernel_reset();
 	sched_short_run = BRIEF_TICKS;
@@ -61,6 +64,7 @@ void world_reset(unsigned carrier_total)
 					    .place = place_nowhere,
 					    .pass_back = supply_pass_back };
 	fences_prepare();
+	poll_set_count = 1;
 	poller_open();
 	world.node.carrier_count = topology.carrier_count = carrier_total;
 	node_total = topology.node_count = world.node.peer_count = 1;
@@ -110,7 +114,7 @@ void world_add_monitor(void)
 void world_watch_input(void)
 {
 	lock(&world.descriptor.lock);
-	explore_require(!poller_watch_locked(&world.descriptor, 0, EPOLLIN), "no poller");
+	explore_require(!poller_watch_locked(&world.descriptor, 0, EPOLLIN, 0), "no poller");
 	unlock(&world.descriptor.lock);
 }
 
@@ -130,6 +134,8 @@ uint32_t arch_active;
 struct topology topology;
 struct node *nodes[MAX_NODES + MOST_CLASSES];
 _Atomic unsigned node_total;
+unsigned poll_set_count;
+_Atomic uint64_t full_nodes;
 _Atomic bool fds_change_unseen;
 
 struct descriptor *descriptor_peek(int fd __attribute__((unused)))
@@ -188,8 +194,8 @@ int64_t policy_review(int64_t now __attribute__((unused)), bool active __attribu
 	return NEVER;
 }
 
-void topology_pin(pid_t tid __attribute__((unused)), unsigned node __attribute__((unused)),
-		  unsigned rank __attribute__((unused)))
+void node_pin(const struct node *node __attribute__((unused)),
+	      unsigned rank __attribute__((unused)), pid_t tid __attribute__((unused)))
 {
 }
 

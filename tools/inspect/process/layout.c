@@ -103,6 +103,8 @@ static void parse_kthread(struct layout *layout, GHashTable *entries)
 	FIELD(carrier, run_next, UINT32_MAX);
 	FIELD(carrier, queue_head, UINT32_MAX);
 	FIELD(carrier, queue_tail, UINT32_MAX);
+	FIELD(carrier, inbox_length, UINT32_MAX);
+	FIELD(node, index, UINT32_MAX);
 	FIELD(node, ready_length, UINT32_MAX);
 	FIELD(node, hogs_length, UINT32_MAX);
 #undef FIELD

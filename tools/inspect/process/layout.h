@@ -43,10 +43,11 @@ struct layout {
 		uint64_t of_thread, of_kthread, cpu_mark_ticks, cpu_mark_ns;
 	} lease;
 	struct {
-		uint64_t index, holder, first_holder, run_next, queue_head, queue_tail;
+		uint64_t index, holder, first_holder, run_next, queue_head, queue_tail,
+			inbox_length;
 	} carrier;
 	struct {
-		uint64_t ready_length, hogs_length;
+		uint64_t index, ready_length, hogs_length;
 	} node;
 	struct {
 		uint64_t traps_at, at, count_at, size, address, number, traps;

@@ -246,6 +246,7 @@ static void add_queues(const struct target *target, uint64_t held, struct carrie
 	carrier->cpu_ns = kernel_thread_cpu_ns(target->pid, carrier->first_tid);
 	carrier->index = peek(target, held + layout->carrier.index, 4);
 	carrier->queued = tail - head + !!peek(target, held + layout->carrier.run_next, 8);
+	carrier->queued += peek(target, held + layout->carrier.inbox_length, 4);
 	snapshot->queued += carrier->queued;
 	if (node && g_hash_table_add(nodes, (void *)node))
 		snapshot->queued += peek(target, node + layout->node.ready_length, 4) +

@@ -57,6 +57,7 @@ static void fill_settings(struct trace_settings *settings, const struct trace_op
 			     .steals = counter_offset(layout, "scheduler", "steals"),
 			     .pool_jobs = counter_offset(layout, "io", "pool_jobs"),
 			     .node = layout->kthread.node,
+			     .node_index = layout->node.index,
 			     .switched_at = layout->kthread.switched_at,
 			     .stack = layout->kthread.stack,
 			     .stacks_below = layout->kthread.stacks_below,
