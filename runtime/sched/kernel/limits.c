@@ -11,7 +11,7 @@
 #include "sched/kernel/supply.h"
 #include "stack/stacks.h"
 
-enum { FIRST_CGROUP_REVIEW = 16 };
+enum { FIRST_CGROUP_REVIEW = 16, MOST_RESERVED = 64 };
 
 #define REVIEW_TICKS clock_ticks_in(100 * MILLISECOND)
 #define CGROUP_REVIEW_TICKS clock_ticks_in(3 * SECOND)
@@ -27,6 +27,8 @@ static PER_ACTIVATION struct {
 	struct machine_rules rules;
 	bool locks_memory;
 } limits CACHE_ALIGNED;
+
+static PER_ACTIVATION struct kthread *_Atomic reserve[MOST_RESERVED];
 
 static bool is_limited(int resource)
 {
@@ -174,6 +176,46 @@ bool limits_allow_thread(bool adds_to_count)
 	unsigned most = LOAD(&limits.most_threads, relaxed);
 
 	return threads <= most || count_exactly() <= most;
+}
+
+static void wait_in_reserve(struct kthread *self)
+{
+	while (!LOAD(&self->supply.job, relaxed))
+		kthread_sleep(self, NEVER);
+}
+
+void limits_precede_task_limit(uint64_t most)
+{
+	unsigned others = threads_alive() - 1, wanted = MIN(others, MOST_RESERVED), tasks = 0;
+
+	for (struct kthread *k = kthread_first(); k; k = k->next)
+		tasks += LOAD(&k->tid, relaxed) && LOAD(&k->role, relaxed) != KTHREAD_POOL;
+	/* Under any higher limit they would take room that the program can use. */
+	for (struct kthread *k; most > tasks && (k = limits_take_reserved());)
+		supply_end(k);
+	for (unsigned i = 0; most <= tasks && i < wanted && !LOAD(&limits.tight, relaxed); i++) {
+		struct kthread *none = NULL, *k;
+
+		if (LOAD(&reserve[i], relaxed))
+			continue;
+		if (!(k = supply_take(0, KTHREAD_POOL)))
+			return;
+		supply_assign(k, wait_in_reserve, NULL);
+		/* It has one job at a time. */
+		for (unsigned attempts = 0; LOAD(&k->supply.job, acquire);)
+			backoff(&attempts);
+		if (!CAS(&reserve[i], &none, k))
+			supply_end(k);
+	}
+}
+
+struct kthread *limits_take_reserved(void)
+{
+	struct kthread *k = NULL;
+
+	for (unsigned i = 0; !k && i < MOST_RESERVED; i++)
+		k = EXCHANGE(&reserve[i], NULL, acquire);
+	return k;
 }
 
 void limits_note_locking(void)

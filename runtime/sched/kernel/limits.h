@@ -16,6 +16,11 @@ bool limits_allow_thread(bool adds_to_count);
 unsigned limits_most_tasks(void);
 /* After a call that may have changed a limit or the user. */
 void limits_review(void);
+/* Before the program sets RLIMIT_NPROC, as a sandbox does to 0. Its threads must still be able to
+ * change their state, so if that leaves no room, kernel threads are started and kept for them. */
+void limits_precede_task_limit(uint64_t most);
+/* One of those, which are of the first class; or NULL. */
+struct kthread *limits_take_reserved(void);
 /* Before mlockall, which counts and fills every mapping. */
 void limits_note_locking(void);
 /* After a refusal of memory: gives back all that is idle. */

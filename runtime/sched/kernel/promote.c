@@ -5,6 +5,7 @@
 #include "sched/kernel/class.h"
 #include "sched/kernel/ids.h"
 #include "sched/kernel/lease.h"
+#include "sched/kernel/limits.h"
 #include "sched/kernel/roster.h"
 #include "sched/kernel/supply.h"
 #include "sched/wait.h"
@@ -131,7 +132,7 @@ static void take_up(struct thread *t)
  * supply a moment after it ends, and another lease may take that first. */
 static struct kthread *reclaim_kthread(struct thread *self, unsigned class)
 {
-	if (!arch_may_dispatch_syscalls() || !lease_reclaim(class))
+	if (!lease_reclaim(class))
 		return NULL;
 	const int64_t deadline = self->wait.deadline;
 	const clockid_t clock = self->wait.clock;
@@ -149,6 +150,19 @@ static struct kthread *reclaim_kthread(struct thread *self, unsigned class)
 	return k;
 }
 
+/* A shared lock and execve do without one, and a fork would fail anyway. */
+static struct kthread *find_kthread(struct thread *self, unsigned class, enum counter reason)
+{
+	struct kthread *k = supply_take(class, KTHREAD_PROMOTED);
+
+	if (k || !arch_may_dispatch_syscalls())
+		return k;
+	if (!class && reason != COUNT_PROMOTED_LOCK &&
+	    (reason != COUNT_PROMOTED_PROCESS || self->call == SYS_prctl))
+		k = limits_take_reserved();
+	return k ?: reclaim_kthread(self, class);
+}
+
 static long promote(struct thread *self, pid_t id, enum counter reason, bool lasts)
 {
 	struct kthread *fresh = NULL, *k = NULL;
@@ -161,7 +175,7 @@ static long promote(struct thread *self, pid_t id, enum counter reason, bool las
 		unlock(&t->lock);
 		if (fresh)
 			supply_end(fresh);
-		fresh = supply_take(class, KTHREAD_PROMOTED) ?: reclaim_kthread(self, class);
+		fresh = find_kthread(self, class, reason);
 		if (!fresh && thread_find(id) && !promotion_of(t) && !lease_of(t))
 			return -EAGAIN;
 	}

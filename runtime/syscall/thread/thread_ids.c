@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/perf_event.h>
+#include <sys/resource.h>
 
 #include "sched/kernel/ids.h"
 #include "sched/kernel/limits.h"
@@ -44,9 +45,21 @@ long call_about_thread(struct thread *self)
 	return thread_syscall(self, self->call, args);
 }
 
+static void precede_limit(struct thread *self, int first)
+{
+	struct rlimit limit;
+
+	if (INT_ARG(self, first) == RLIMIT_NPROC && ARG(self, first + 1) &&
+	    !USER_READ(&limit, ARG(self, first + 1)))
+		limits_precede_task_limit(limit.rlim_cur);
+}
+
 long call_set_limit(struct thread *self)
 {
 	bool is_plain = self->call == SYS_setrlimit;
+
+	if (is_plain || !INT_ARG(self, 0) || thread_find(INT_ARG(self, 0)))
+		precede_limit(self, !is_plain);
 	long result = is_plain ? call_directly(self) : call_about_thread(self);
 
 	if (!result && (is_plain || ARG(self, 2)))

@@ -1,12 +1,12 @@
-/* A process that may start no more tasks can still change the priority of a thread that it has,
- * while others compute. */
+/* A process that another has left no room for tasks can still change the priority of a thread that
+ * it has, while others compute. */
 #include "skip.h"
 #include <sys/resource.h>
 
 enum { HOGS = 2, NICE = 5, COMPUTING_MS = 60 };
 
 static _Atomic int computed, stopping;
-static int go[2];
+static int go[2], busy[2];
 
 static void *compute(void *unused)
 {
@@ -27,19 +27,33 @@ static void *lower_priority(void *unused)
 	return unused;
 }
 
+static pid_t start_limiter(void)
+{
+	pid_t child = OK(fork());
+
+	if (child)
+		return child;
+	get(busy[0]);
+	OK(prlimit(getppid(), RLIMIT_NPROC, &(struct rlimit){ 0, 0 }, NULL));
+	_exit(0);
+}
+
 int main(void)
 {
 	pthread_t hogs[HOGS];
 
 	become_ordinary_user();
 	OK(pipe(go));
+	OK(pipe(busy));
+	pid_t limiter = start_limiter();
 	pthread_t other = start(lower_priority, 0);
 
 	for (int i = 0; i < HOGS; i++)
 		hogs[i] = start(compute, 0);
 	while (computed < HOGS)
 		sleep_ms(10);
-	OK(setrlimit(RLIMIT_NPROC, &(struct rlimit){ 0, 0 }));
+	put(busy[1], 'b');
+	EQ(reap(limiter), 0);
 	put(go[1], 'g');
 	join(other);
 	stopping = 1;

@@ -1,5 +1,6 @@
 cases = {
   'capset_last_thread.c': 'process,security',
+  'confined_without_tasks.c': 'security,priority',
   'dormant_again.c': 'namespace,security,inherited',
   'dropped_everywhere.c': 'namespace,security',
   'fewer_rights.c': 'security,inherited',
