@@ -107,6 +107,7 @@ EXPORTED const struct description_entry weft_description[] = {
 
 	FIELD("carrier.holder", carrier, holder),
 	FIELD("carrier.first_holder", carrier, first_holder),
+	FIELD("carrier.cpu_offset", carrier, cpu_offset),
 	FIELD("carrier.run_next", carrier, run_next),
 	FIELD("carrier.queue_head", carrier, queue.head),
 	FIELD("carrier.queue_tail", carrier, queue.tail),

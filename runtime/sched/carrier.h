@@ -53,6 +53,9 @@ struct carrier {
 	struct kthread *first_holder; /* has its ring, which cannot change hands */
 	/* That one again, while it waits to have the carrier back. */
 	struct kthread *_Atomic successor;
+	/* For the tools: this and its holder's CPU time add up to the carrier's. INT64_MIN while
+	 * the holder changes. */
+	volatile int64_t cpu_offset;
 
 	struct thread *_Atomic run_next CACHE_ALIGNED;
 	struct kthread *_Atomic holder; /* a hint, since it lags behind `owner`; or NULL */

@@ -51,9 +51,9 @@ class Case(unittest.TestCase):
         return load
 
     def incident(self, name, amount, native=False, prefix=(), folder=None, program=INCIDENTS,
-                 **environment):
+                 carriers=2, **environment):
         """Likewise, one of incidents.c."""
-        launcher = [] if native else [WEFT, "run", "--require", "--carriers=2", "--"]
+        launcher = [] if native else [WEFT, "run", "--require", f"--carriers={carriers}", "--"]
         load = self.spawn([*prefix, *launcher, program, name, amount], stdin=PIPE, stdout=PIPE,
                           cwd=folder, env={**os.environ, **environment})
         self.assertEqual(load.stdout.readline(), f"ready {load.pid}\n")

@@ -317,6 +317,22 @@ static void reported(void)
 	puts("{}");
 }
 
+static void *spin(void *unused)
+{
+	for (begin("spinner");;)
+		KEEP_FRAME();
+	return unused;
+}
+
+/* With one carrier, a spare runs the spinner for good. */
+static void relieved(void)
+{
+	check(!mkfifo("fifo", 0600), "mkfifo");
+	start(open_fifo, (long)"fifo");
+	start(spin, 0);
+	ready();
+}
+
 static sem_t turns[2];
 static int ring[2];
 
@@ -383,7 +399,8 @@ int main(int argc, char **argv)
 			  { "files", files },	    { "deep", deep },
 			  { "names", names },	    { "traps", traps },
 			  { "clerks", clerks },	    { "reported", reported },
-			  { "requests", requests }, { "lockers", lockers } };
+			  { "requests", requests }, { "lockers", lockers },
+			  { "relieved", relieved } };
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	setvbuf(stdin, NULL, _IONBF, 0);

@@ -56,6 +56,18 @@ class Family(Case):
             subprocess.run(["promtool", "check", "metrics"], check=True, text=True,
                            input=self.output("stat", "--prometheus", "-p", load.pid))
 
+    def test_a_carriers_load_goes_on_under_a_spare(self):
+        load = self.incident("relieved", 0, folder=self.scratch(), carriers=1,
+                             WEFT_POLICY="virtual")
+
+        def used_ns():
+            return sum(int(path.read_text().split()[0])
+                       for path in Path(f"/proc/{load.pid}/task").glob("*/schedstat"))
+
+        earlier = self.eventually(used_ns, lambda ns: ns > 200e6)
+        [seen] = self.json("stat", "-p", load.pid)["carrier_cpu_ns"]
+        self.assertTrue(earlier / 2 < seen < 2 * used_ns(), (earlier, seen))
+
     def test_traps_are_counted(self):
         load = self.incident("traps", 5000)
         traps = self.json("stat", "-p", load.pid)["counters"]["sites"]["traps"]

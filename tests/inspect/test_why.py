@@ -33,8 +33,8 @@ class Why(Case):
     def test_it_notices_carriers_that_wait_for_a_cpu(self):
         one_cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
         self.start("spin", 1_000_000, native=True, prefix=one_cpu)
-        load = self.start("spin", 1_000_000, carriers=1, prefix=[*one_cpu, "nice", "-n8"],
-                          WEFT_POLICY="virtual")
+        load = self.incident("relieved", 0, folder=self.scratch(), carriers=1,
+                             prefix=[*one_cpu, "nice", "-n8"], WEFT_POLICY="virtual")
         self.eventually(lambda: self.why(load, 1)["changes"],
                         lambda changes: "wait for CPUs" in "".join(changes))
 

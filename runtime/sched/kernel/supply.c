@@ -207,7 +207,14 @@ static void hold(struct kthread *self)
 
 void supply_pass_carrier(struct carrier *c, struct kthread *k)
 {
+	struct kthread *old = LOAD(&c->holder, relaxed);
+	int64_t offset = (old ? c->cpu_offset + cputime_of(old) : 0) - cputime_of(k);
+
+	c->cpu_offset = INT64_MIN;
+	atomic_thread_fence(memory_order_release);
 	carrier_set_holder(c, k);
+	atomic_thread_fence(memory_order_release);
+	c->cpu_offset = offset;
 	supply_assign(k, hold, c);
 }
 

@@ -100,6 +100,7 @@ static void parse_kthread(struct layout *layout, GHashTable *entries)
 	FIELD(carrier, index, UINT32_MAX);
 	FIELD(carrier, holder, UINT32_MAX);
 	FIELD(carrier, first_holder, UINT32_MAX);
+	FIELD(carrier, cpu_offset, UINT32_MAX);
 	FIELD(carrier, run_next, UINT32_MAX);
 	FIELD(carrier, queue_head, UINT32_MAX);
 	FIELD(carrier, queue_tail, UINT32_MAX);

@@ -43,7 +43,7 @@ struct layout {
 		uint64_t of_thread, of_kthread, cpu_mark_ticks, cpu_mark_ns;
 	} lease;
 	struct {
-		uint64_t index, holder, first_holder, run_next, queue_head, queue_tail,
+		uint64_t index, holder, first_holder, cpu_offset, run_next, queue_head, queue_tail,
 			inbox_length;
 	} carrier;
 	struct {

@@ -233,6 +233,21 @@ static pid_t outer_id(const struct snapshot *snapshot, uint64_t tid)
 		       (pid_t)tid;
 }
 
+/* False unless the kernel thread holds the carrier throughout. */
+static bool read_load(const struct target *target, uint64_t held, struct carrier_view *carrier)
+{
+	const struct layout *layout = &target->layout;
+	int64_t offset = (int64_t)peek(target, held + layout->carrier.cpu_offset, 8);
+
+	if (offset == INT64_MIN ||
+	    peek(target, held + layout->carrier.holder, 8) != carrier->address)
+		return false;
+	int64_t sum = offset + (int64_t)kernel_thread_cpu_ns(target->pid, carrier->tid);
+
+	carrier->cpu_ns = MAX(sum, 0);
+	return (int64_t)peek(target, held + layout->carrier.cpu_offset, 8) == offset;
+}
+
 static void add_queues(const struct target *target, uint64_t held, struct carrier_view *carrier,
 		       struct snapshot *snapshot, GHashTable *nodes)
 {
@@ -243,7 +258,6 @@ static void add_queues(const struct target *target, uint64_t held, struct carrie
 	uint64_t first = peek(target, held + layout->carrier.first_holder, 8);
 
 	carrier->first_tid = outer_id(snapshot, peek(target, first + layout->kthread.tid, 4));
-	carrier->cpu_ns = kernel_thread_cpu_ns(target->pid, carrier->first_tid);
 	carrier->index = peek(target, held + layout->carrier.index, 4);
 	carrier->queued = tail - head + !!peek(target, held + layout->carrier.run_next, 8);
 	carrier->queued += peek(target, held + layout->carrier.inbox_length, 4);
@@ -303,7 +317,6 @@ static void add_kthread(const struct target *target, uint64_t address, const cha
 		.tid = outer_id(snapshot, field(record, layout->kthread.tid, 4)),
 		.inner_tid = (pid_t)field(record, layout->kthread.tid, 4),
 		.switched_at = field(record, layout->kthread.switched_at, 8),
-		.holds_carrier = held && peek(target, held + layout->carrier.holder, 8) == address,
 		.runs_program = field(record, layout->kthread.program, 8),
 		.leased = field(record, layout->lease.of_kthread, 8),
 	};
@@ -312,6 +325,7 @@ static void add_kthread(const struct target *target, uint64_t address, const cha
 	snapshot->pool_threads += carrier.inner_tid && role == layout->role_pool;
 	if (!carrier.inner_tid || (role != layout->role_carrier && role != layout->role_promoted))
 		return;
+	carrier.holds_carrier = held && read_load(target, held, &carrier);
 	if (carrier.holds_carrier)
 		add_queues(target, held, &carrier, snapshot, nodes);
 	if (carrier.leased && carrier.current)

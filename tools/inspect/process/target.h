@@ -23,7 +23,7 @@ struct carrier_view {
 	pid_t tid;	     /* as this program sees it; 0 if it has just ended */
 	pid_t inner_tid;     /* as the process does, from its pid namespace */
 	pid_t first_tid;     /* of its carrier's first holder, which never ends */
-	uint64_t cpu_ns;     /* of that one */
+	uint64_t cpu_ns;     /* of its carrier, under all holders */
 	bool holds_carrier, runs_program, leased;
 	uint32_t index, queued;
 	struct cause cause; /* if a thread holds it */
