@@ -26,7 +26,8 @@ class Packages(unittest.TestCase):
     def test_what_is_linked_in_or_bundled_is_named(self):
         linked_in = set(re.findall(r"(\S+) \(=", run("dpkg-deb", "--field", DEB, "Built-Using")))
         self.assertLessEqual({"glibc", "elfutils", "liburing", "zydis"}, linked_in)
-        for source in linked_in | {"glib2.0", "jansson", "libbpf", "ncurses", "pcre2"}:
+        for source in linked_in | {"glib2.0", "jansson", "libbpf", "ncurses", "pcre2", "protobuf-c",
+                                   "zlib"}:
             self.assertRegex((self.tree / "share/doc/weft/licences" / source).read_text(),
                              "(?i)copyright")
         self.assertTrue((self.tree / "share/doc/weft/licences/common-licenses/LGPL-2.1").is_file())
