@@ -51,8 +51,7 @@ static struct descriptor *make_entry(int fd)
 	return descriptor_peek(fd);
 }
 
-/* Never 0. */
-static uint64_t identify(int fd)
+uint64_t descriptor_identify(int fd)
 {
 	enum { DEVICE_SHIFT = 40 };
 	struct statx status = { 0 };
@@ -65,10 +64,10 @@ static uint64_t identify(int fd)
 
 static void verify(struct descriptor *d, int fd)
 {
-	if (identify(fd) == LOAD(&d->identity, relaxed))
+	if (descriptor_identify(fd) == LOAD(&d->identity, relaxed))
 		return;
 	descriptor_lock(d);
-	uint64_t identity = identify(fd), known = LOAD(&d->identity, relaxed);
+	uint64_t identity = descriptor_identify(fd), known = LOAD(&d->identity, relaxed);
 
 	if (identity != known && LOAD(&d->kind, relaxed) != KIND_HIDDEN) {
 		if (known)
@@ -101,9 +100,11 @@ void descriptors_distrust(void)
 {
 	if (LOAD(&fds_change_unseen, relaxed) || kthread_self()->own_descriptors)
 		return;
+	/* Whoever ends this walk first lets files change, so a slower one must not note them. */
 	for (int fd = descriptor_next(0); fd >= 0; fd = descriptor_next(fd + 1))
 		if (descriptor_is_in_use(descriptor_peek(fd)))
-			STORE(&descriptor_peek(fd)->identity, identify(fd), relaxed);
+			CAS(&descriptor_peek(fd)->identity, &(uint64_t){ 0 },
+			    descriptor_identify(fd));
 	STORE(&fds_change_unseen, true, seq_cst);
 }
 
@@ -354,7 +355,7 @@ void descriptor_created(int fd, enum file_kind kind)
 	descriptor_reset_locked(d);
 	STORE(&d->private_in, sharing_epoch(), relaxed);
 	if (unlikely(LOAD(&fds_change_unseen, relaxed)))
-		STORE(&d->identity, identify(fd), relaxed);
+		STORE(&d->identity, descriptor_identify(fd), relaxed);
 	STORE(&d->kind, kind, release);
 	descriptor_unlock(d);
 }

@@ -80,6 +80,8 @@ extern bool proc_files_were_open;
  * on each use of an entry checks that it is about the same inode, and no mode is remembered. */
 extern _Atomic bool fds_change_unseen;
 void descriptors_distrust(void);
+/* Tells the inode at `fd` from others. Never 0. */
+uint64_t descriptor_identify(int fd);
 
 /* NULL for a negative fd, if there is no memory, or if the thread has a table of its own. */
 struct descriptor *descriptor_at(int fd);

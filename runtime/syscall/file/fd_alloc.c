@@ -30,8 +30,6 @@ long create_from(struct thread *self, int first)
 
 long call_creating(struct thread *self)
 {
-	if (self->call == SYS_io_uring_setup)
-		descriptors_distrust();
 	if (self->call == SYS_userfaultfd)
 		STORE(&process_serves_pages, true, seq_cst);
 	if (self->call == SYS_pidfd_getfd) /* the process may be this one */

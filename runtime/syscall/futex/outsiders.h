@@ -55,5 +55,5 @@ long futex_call_as_outsider(struct thread *self);
 /* rings.c: a ring is an outsider once it is given a futex operation, or if that cannot be seen. */
 void rings_note_setup(int fd, const struct io_uring_params *parameters);
 void rings_note_mapping(int fd, uint64_t offset, uintptr_t address);
-/* Before io_uring_enter. */
+/* Before io_uring_enter. It distrusts the descriptors if the ring does more than use files. */
 void rings_inspect(struct thread *self);

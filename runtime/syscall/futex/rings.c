@@ -1,10 +1,12 @@
-/* rings.c - finds futex operations among what the program submits to its own rings. Most rings
- * never get one, and then cost the process's futexes nothing. A record may outlive its ring, so
- * every read here may fail. */
+/* rings.c - looks at what the program submits to its own rings. Most never get a futex operation,
+ * and then cost the process's futexes nothing. A database's only reads and writes files, and then
+ * costs its descriptors nothing either. A record may outlive its ring, so every read here may fail.
+ */
 #include <linux/io_uring.h>
 #include <linux/magic.h>
 #include <sys/statfs.h>
 
+#include "io/fd/descriptor.h"
 #include "syscall/call/call.h"
 #include "syscall/futex/outsiders.h"
 
@@ -15,6 +17,7 @@ enum { SETUP_NO_MMAP = 1 << 14, SETUP_NO_ARRAY = 1 << 16, FIRST_UNKNOWN_SETUP = 
 
 struct ring {
 	int fd;
+	uint64_t identity;
 	uint32_t flags, entries, head_at, tail_at, array_at;
 	uintptr_t queue, submissions; /* 0 until mapped */
 };
@@ -40,6 +43,12 @@ static struct ring *find(int fd)
 	return NULL;
 }
 
+static void note_unseen_ring(void)
+{
+	descriptors_distrust();
+	outsider_stays(OUTSIDER_POSSIBLE);
+}
+
 void rings_note_setup(int fd, const struct io_uring_params *parameters)
 {
 	struct ring *r = find(fd);
@@ -47,10 +56,11 @@ void rings_note_setup(int fd, const struct io_uring_params *parameters)
 
 	if (index >= MOST_RINGS || parameters->flags >= FIRST_UNKNOWN_SETUP ||
 	    parameters->flags & (IORING_SETUP_SQPOLL | SETUP_NO_MMAP))
-		outsider_stays(OUTSIDER_POSSIBLE);
+		note_unseen_ring();
 	if (index < MOST_RINGS)
 		*(r ? r : &rings.all[index]) = (struct ring){
 			.fd = fd,
+			.identity = descriptor_identify(fd),
 			.flags = parameters->flags,
 			.entries = parameters->sq_entries,
 			.head_at = parameters->sq_off.head,
@@ -67,49 +77,74 @@ void rings_note_mapping(int fd, uint64_t offset, uintptr_t address)
 
 	if (r && offset == IORING_OFF_SQ_RING && !r->queue) {
 		r->queue = address;
+	} else if (r && offset == IORING_OFF_SQ_RING) { /* the first mapping may go */
+		descriptors_distrust();
 	} else if (r && offset == IORING_OFF_SQES && !r->submissions) {
 		r->submissions = address;
 	} else if (offset == IORING_OFF_SQES) { /* it was resized, or made elsewhere */
 		sys(SYS_fstatfs, fd, &system);
 		if (system.f_type == ANON_INODE_FS_MAGIC)
-			outsider_stays(OUTSIDER_POSSIBLE);
+			note_unseen_ring();
 	}
 }
 
-static void inspect(const struct ring *r)
+/* Any other operation may close or open an fd, or use a file that weft waits for. */
+static bool is_file_transfer(const struct io_uring_sqe *entry)
+{
+	const uint64_t transfers = 1 << IORING_OP_READ | 1 << IORING_OP_WRITE |
+				   1 << IORING_OP_READV | 1 << IORING_OP_WRITEV |
+				   1 << IORING_OP_READ_FIXED | 1 << IORING_OP_WRITE_FIXED |
+				   1 << IORING_OP_FSYNC | 1 << IORING_OP_FALLOCATE;
+
+	if (entry->opcode >= 64 || !(transfers >> entry->opcode & 1))
+		return entry->opcode == IORING_OP_NOP;
+	enum file_kind kind = descriptor_kind(descriptor_at(entry->fd), entry->fd);
+
+	return kind == KIND_FILE || kind == KIND_SYNCHRONOUS_FILE;
+}
+
+/* Returns how many of the entries in a row, from the next one on, only transfer to or from files.
+ */
+static uint32_t inspect(const struct ring *r)
 {
 	size_t size = sizeof(struct io_uring_sqe) << !!(r->flags & IORING_SETUP_SQE128);
-	uint32_t head, tail;
+	uint32_t head, tail, transfers = 0;
 
 	if (!r->queue || USER_READ(&head, r->queue + r->head_at) ||
 	    USER_READ(&tail, r->queue + r->tail_at))
-		return;
+		return 0;
 	for (uint32_t i = 0; i < MIN(tail - head, r->entries); i++) {
 		uint32_t index = (head + i) & (r->entries - 1);
-		uint8_t operation;
-		uint32_t *word;
+		struct io_uring_sqe entry;
 
 		if ((!(r->flags & SETUP_NO_ARRAY) &&
 		     USER_READ(&index, r->queue + r->array_at + index * sizeof(index))) ||
-		    USER_READ(&operation, r->submissions + index * size))
+		    USER_READ(&entry, r->submissions + index * size))
 			continue;
-		if (operation >= FIRST_FUTEX_OPERATION && operation <= LAST_FUTEX_OPERATION)
+		if (entry.opcode >= FIRST_FUTEX_OPERATION && entry.opcode <= LAST_FUTEX_OPERATION)
 			outsider_stays(OUTSIDER_LIKELY);
-		if (operation == FUTEX_WAKE_OPERATION &&
-		    !USER_READ(&word,
-			       r->submissions + index * size + offsetof(struct io_uring_sqe, addr)))
-			outsider_names(word);
+		if (entry.opcode == FUTEX_WAKE_OPERATION)
+			outsider_names((uint32_t *)entry.addr);
+		transfers += transfers == i && !LOAD(&fds_change_unseen, relaxed) &&
+			     is_file_transfer(&entry);
 	}
+	return transfers;
 }
 
 void rings_inspect(struct thread *self)
 {
-	if (!INT_ARG(self, 1))
-		return;
-	struct ring *named =
-		ARG(self, 3) & IORING_ENTER_REGISTERED_RING ? NULL : find(INT_ARG(self, 0));
-	struct ring *r = named ? named : rings.all, *end = named ? r + 1 : r + ring_count();
+	int fd = INT_ARG(self, 0);
+	uint32_t submitted = ARG(self, 1);
+	struct ring *named = ARG(self, 3) & IORING_ENTER_REGISTERED_RING ? NULL : find(fd);
 
-	for (; r < end; r++)
-		inspect(r);
+	/* Such a ring may be older than the first thread, and have operations in progress. */
+	if (!named ||
+	    (!LOAD(&fds_change_unseen, relaxed) && named->identity != descriptor_identify(fd)))
+		descriptors_distrust();
+	if (!submitted)
+		return;
+	if (named && inspect(named) < submitted)
+		descriptors_distrust();
+	for (unsigned i = 0; !named && i < ring_count(); i++)
+		inspect(&rings.all[i]);
 }

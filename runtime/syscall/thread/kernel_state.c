@@ -194,8 +194,14 @@ long call_io_uring_setup(struct thread *self)
 
 long call_io_uring_register(struct thread *self)
 {
-	return INT_ARG(self, 1) == IORING_REGISTER_PROBE ? call_directly(self) :
-							   call_promoted(self, COUNT_PROMOTED_RING);
+	int request = INT_ARG(self, 1);
+
+	if (request == IORING_REGISTER_PROBE)
+		return call_directly(self);
+	/* The ring may come to hold files, or to lie elsewhere. */
+	if (request != IORING_REGISTER_BUFFERS && request != IORING_UNREGISTER_BUFFERS)
+		descriptors_distrust();
+	return call_promoted(self, COUNT_PROMOTED_RING);
 }
 
 long call_io_uring_enter(struct thread *self)
@@ -205,7 +211,6 @@ long call_io_uring_enter(struct thread *self)
 
 	if (result)
 		return result;
-	descriptors_distrust(); /* the ring may be older than the first thread */
 	rings_inspect(self);
 	if (!(flags & IORING_ENTER_GETEVENTS) || flags & RING_REGISTERED_WAIT || !ARG(self, 4))
 		return call_directly(self);

@@ -9,3 +9,10 @@ foreach name : [
     suite: 'compat',
     timeout: 0)
 endforeach
+
+test('ring_for_files', compat_runner,
+  args: [runtimes, executable('ring_for_files', 'ring_for_files.c', kwargs: compat_case),
+    '--promotes=io_uring,process'],
+  env: {'COMPAT_CONFIGURATIONS': 'native checked-1'},
+  suite: 'compat',
+  timeout: 0)
