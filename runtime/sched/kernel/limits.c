@@ -198,8 +198,9 @@ void limits_precede_task_limit(uint64_t most)
 
 		if (LOAD(&reserve[i], relaxed))
 			continue;
-		if (!(k = supply_take(0, KTHREAD_POOL)))
+		if (!(k = supply_take(0, KTHREAD_CARRIER)))
 			return;
+		STORE(&k->role, KTHREAD_POOL, relaxed); /* as for any that idles */
 		supply_assign(k, wait_in_reserve, NULL);
 		/* It has one job at a time. */
 		for (unsigned attempts = 0; LOAD(&k->supply.job, acquire);)
