@@ -21,7 +21,7 @@
 
 #define NO_REASON COUNTER_TOTAL
 
-enum { MOST_LIGHT = 24, TIME_SHIFT = 10, CHAOS_ODDS = 64 };
+enum { MOST_ALONE = 20, MOST_LIGHT = 8, TIME_SHIFT = 10, CHAOS_ODDS = 64 };
 
 PER_ACTIVATION struct policy_state policy;
 
@@ -127,7 +127,7 @@ static enum counter judge_streak(struct thread *t, enum counter reason, bool goe
 				 unsigned enough)
 {
 	/* Under load, a few of any large crowd seem light. */
-	unsigned most = reason == COUNT_LEASED_LIGHT ? MOST_LIGHT / 3 : MOST_LIGHT;
+	unsigned most = reason == COUNT_LEASED_LIGHT ? MOST_LIGHT : MOST_ALONE;
 
 	/* Its last lease was a mistake, and a lull now and then must not bring it back. */
 	if (has_streak(t, COUNT_LEASES_ENDED, clock_ticks(), SECOND))
@@ -247,7 +247,7 @@ static enum counter judge_term(struct kthread *self, uint64_t now)
 		return COUNT_LEASED_COMPUTES;
 	/* It would soon be back, after waking the carriers a few times. */
 	return is_quiet && self->lease.is_for_speed && !idle_any_awake() &&
-			       LOAD(&lease_count, relaxed) < MOST_LIGHT / 3 ?
+			       LOAD(&lease_count, relaxed) < MOST_LIGHT ?
 		       COUNT_LEASED_ALONE :
 		       NO_REASON;
 }
