@@ -92,17 +92,19 @@ class Cpu(WorkCase):
         for place in PLACES:
             with self.subTest(place):
                 load = self.work("shares", 1500, place)
-                report, _ = self.trace(load, "cpu", "-F", "997 Hz")
+                report, truth = self.trace(load, "cpu", "-F", "1999 Hz")
                 self.check_place(load, place, report)
+                endings = {"heavy": ["grind", "sort_rows", "compute"],
+                           LIGHT: ["grind", "hash_rows", "compute"], "compiled": [GENERATED]}
+                times = [sum(stack["total_ns"] for stack in report["stacks"]
+                             if stack["name"] == name
+                             and functions(stack["frames"])[:len(ending)] == ending)
+                         for name, ending in endings.items()]
+                # Of the program's time: weft's own grows with the machine's load.
+                for own, share in zip(times, (0.6, 0.3, 0.1)):
+                    self.assertAlmostEqual(own / report["program_ns"], share, delta=0.05, msg=times)
                 whole = sum(stack["total_ns"] for stack in report["stacks"])
-                for name, ending, share in (("heavy", ["grind", "sort_rows", "compute"], 0.6),
-                                            (LIGHT, ["grind", "hash_rows", "compute"], 0.3),
-                                            ("compiled", [GENERATED], 0.1)):
-                    own = sum(stack["total_ns"] for stack in report["stacks"]
-                              if stack["name"] == name
-                              and functions(stack["frames"])[:len(ending)] == ending)
-                    self.assertAlmostEqual(own / whole, share, delta=0.05, msg=name)
-                self.assertGreater(report["program_ns"], 0.9 * whole)
+                self.assertAlmostEqual(whole / truth["cpu_ns"], 1, delta=0.25)
 
     def test_the_kernels_share_and_wefts(self):
         report, _ = self.trace(self.work("kernel-then-weft", 1000), "cpu", "-F499", "--per=thread")

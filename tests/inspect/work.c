@@ -110,6 +110,7 @@ static void shares(void)
 {
 	char *code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
 			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	clock_t earlier = clock();
 	char path[32];
 
 	check(code != MAP_FAILED, "mmap");
@@ -123,7 +124,7 @@ static void shares(void)
 	fprintf(map, "%p 9 replaced\nnonsense\n%lx 9 Lapp;run</script>\033\n", generated,
 		(long)generated);
 	fclose(map);
-	puts("{}");
+	printf("{\"cpu_ns\": %ld}\n", (clock() - earlier) * (1000000000 / CLOCKS_PER_SEC));
 }
 
 /* Watches the clock from deep in a stack, and adds up the gaps that interrupts leave. */
