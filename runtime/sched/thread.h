@@ -96,6 +96,7 @@ struct thread {
 		uint8_t reason, clock;
 		bool has_context;
 		_Atomic bool cancelled; /* by the native API */
+		bool goes_on;		/* its last futex wait was ended without a wake */
 		bool gave_up;		/* cancellation has ended a wait of the call in progress */
 	} wait;
 

@@ -189,18 +189,20 @@ void lease_revoke(struct kthread *k, struct thread *t)
 	}
 }
 
-bool lease_reclaim(unsigned class)
+bool lease_reclaim(unsigned class, unsigned most)
 {
+	unsigned revoked = 0;
+
 	if (LOAD(&options.policy, relaxed) == POLICY_KERNEL)
 		return false;
-	for (struct kthread *k = kthread_first(); k; k = k->next) {
+	for (struct kthread *k = kthread_first(); k && revoked < most; k = k->next) {
 		struct thread *t = LOAD(&k->lease.thread, acquire);
 
 		if (t && t != main_thread && k->class == class && !k->is_spent && !k->lease.tied &&
 		    !LOAD(&k->tenant.pins, relaxed) && !LOAD(&k->tenant.is_parent, relaxed)) {
 			lease_revoke(k, t);
-			return true;
+			revoked++;
 		}
 	}
-	return false;
+	return revoked;
 }

@@ -39,7 +39,7 @@ void lease_note_reaping(void);
  * park. It must move nothing if a signal ends it. After CALL_CUT the thread is to park after all.
  */
 long lease_wait_in_call(struct thread *self, long number, const long args[6]);
-/* Revokes a lease whose kernel thread would then join that class's supply. False if none would. */
-bool lease_reclaim(unsigned class);
+/* Revokes leases whose kernel threads would then join that class's supply. False if none would. */
+bool lease_reclaim(unsigned class, unsigned most);
 /* Brings the thread to a switch, and ends the lease there. */
 void lease_revoke(struct kthread *k, struct thread *t);

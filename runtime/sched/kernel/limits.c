@@ -29,6 +29,7 @@ static PER_ACTIVATION struct {
 } limits CACHE_ALIGNED;
 
 static PER_ACTIVATION struct kthread *_Atomic reserve[MOST_RESERVED];
+static PER_ACTIVATION _Atomic unsigned reserve_size; /* as wanted */
 
 static bool is_limited(int resource)
 {
@@ -184,30 +185,61 @@ static void wait_in_reserve(struct kthread *self)
 		kthread_sleep(self, NEVER);
 }
 
-void limits_precede_task_limit(uint64_t most)
+/* Under any higher limit a reserve would take room that the program can use. */
+static bool leaves_no_room(uint64_t most)
 {
-	unsigned others = threads_alive() - 1, wanted = MIN(others, MOST_RESERVED), tasks = 0;
+	unsigned tasks = 0;
 
 	for (struct kthread *k = kthread_first(); k; k = k->next)
 		tasks += LOAD(&k->tid, relaxed) && LOAD(&k->role, relaxed) != KTHREAD_POOL;
-	/* Under any higher limit they would take room that the program can use. */
-	for (struct kthread *k; most > tasks && (k = limits_take_reserved());)
-		supply_end(k);
-	for (unsigned i = 0; most <= tasks && i < wanted && !LOAD(&limits.tight, relaxed); i++) {
-		struct kthread *none = NULL, *k;
+	return most <= tasks;
+}
 
+bool limits_add_to_reserve(struct kthread *k)
+{
+	for (unsigned i = 0; !k->class && i < LOAD(&reserve_size, relaxed); i++) {
+		struct kthread *none = NULL;
+
+		if (CAS(&reserve[i], &none, k))
+			return true;
+	}
+	return false;
+}
+
+void limits_precede_task_limit(uint64_t most)
+{
+	unsigned others = threads_alive() - 1, wanted = MIN(others, MOST_RESERVED);
+
+	if (!leaves_no_room(most) || LOAD(&limits.tight, relaxed))
+		return;
+	STORE(&reserve_size, wanted, relaxed);
+	for (unsigned i = 0; i < wanted; i++) {
 		if (LOAD(&reserve[i], relaxed))
 			continue;
-		if (!(k = supply_take(0, KTHREAD_CARRIER)))
+		struct kthread *k = supply_take(0, KTHREAD_CARRIER);
+
+		if (!k)
 			return;
 		STORE(&k->role, KTHREAD_POOL, relaxed); /* as for any that idles */
 		supply_assign(k, wait_in_reserve, NULL);
 		/* It has one job at a time. */
 		for (unsigned attempts = 0; LOAD(&k->supply.job, acquire);)
 			backoff(&attempts);
-		if (!CAS(&reserve[i], &none, k))
+		if (!limits_add_to_reserve(k))
 			supply_end(k);
 	}
+}
+
+void limits_follow_task_limit(void)
+{
+	struct rlimit limit;
+
+	if (!LOAD(&reserve_size, relaxed) || sys(SYS_prlimit64, 0, RLIMIT_NPROC, NULL, &limit) ||
+	    leaves_no_room(limit.rlim_cur))
+		return;
+	STORE(&reserve_size, 0, relaxed);
+	for (struct kthread *k; (k = limits_take_reserved());)
+		supply_end(k);
 }
 
 struct kthread *limits_take_reserved(void)

@@ -353,8 +353,10 @@ void policy_place(struct kthread *self, struct thread *t, long step, uint64_t ra
 		note_activity(self, step == STEP_PARK || step == STEP_YIELD);
 		if (self->lease.was_pinned && t->place.streak.reason == COUNT_PROMOTED_LOCK)
 			t->place.streak.at = streak_time(); /* a wait in the lock is no pause */
-		if ((t->place.stays_virtual || !lease_lasts(self, t)) && !lease_try_end(self, t))
+		if ((t->place.stays_virtual || !lease_lasts(self, t)) && !lease_try_end(self, t)) {
+			self->lease.unpinned_waits = 0;
 			begin_term(self, clock_ticks());
+		}
 	} else if (promotion_of(t) || t->place.stays_virtual) {
 		t->place.hint = HINT_NONE;
 	} else if (t->place.hint == HINT_PIN) {

@@ -132,19 +132,19 @@ static void take_up(struct thread *t)
  * supply a moment after it ends, and another lease may take that first. */
 static struct kthread *reclaim_kthread(struct thread *self, unsigned class)
 {
-	if (!lease_reclaim(class))
+	if (!lease_reclaim(class, 1))
 		return NULL;
 	const int64_t deadline = self->wait.deadline;
 	const clockid_t clock = self->wait.clock;
 	struct kthread *k = NULL;
 
-	for (unsigned left = MOST_RECLAIMS; left; left--) {
+	for (unsigned round = 1; round <= MOST_RECLAIMS; round++) {
 		wait_begin(self, WAIT_PROMOTION, CLOCK_MONOTONIC, clock_now() + RECLAIM_PAUSE);
 		while (!wait_check_deadline(self))
 			thread_suspend(self, STEP_PARK);
 		if ((k = supply_take_idle(class, KTHREAD_PROMOTED)))
 			break;
-		lease_reclaim(class);
+		lease_reclaim(class, round); /* some are in calls that cannot be cut */
 	}
 	wait_begin(self, WAIT_PROMOTION, clock, deadline);
 	return k;

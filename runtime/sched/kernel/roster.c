@@ -213,7 +213,7 @@ struct kthread *kthread_new(enum kthread_role role)
 	memset(&k->tenant, 0, sizeof(k->tenant));
 	memset(&k->promotion, 0, sizeof(k->promotion));
 	k->class = 0;
-	k->is_spent = false;
+	k->is_spent = k->has_forked = false;
 	k->sleeps = 0;
 	k->role = role;
 	return k;
@@ -420,7 +420,7 @@ long kthread_run_on_some(bool (*chosen)(struct kthread *), long (*function)(void
 	for (struct kthread *k = kthread_first(); k; k = k->next) {
 		long result = k->alive && chosen(k) ? run_on_locked(k, function, data) : 0;
 
-		failure = sys_failed(result) ? result : failure;
+		failure = sys_failed(result) && (!failure || failure == -ESRCH) ? result : failure;
 	}
 	unlock(&roster.lock);
 	return failure;

@@ -28,7 +28,7 @@ void kthread_drop_idle_stacks(void);
 long kthread_run_on(struct kthread *k, long (*function)(void *data), void *data);
 /* Runs it on every kernel thread, and leaves each one's result in its record. */
 void kthread_run_on_all(long (*function)(void *data), void *data);
-/* Runs it on those that `chosen` picks. Returns the last error, or 0. */
+/* Runs it on those that `chosen` picks. Returns an error, or 0; -ESRCH only if that was all. */
 long kthread_run_on_some(bool (*chosen)(struct kthread *k), long (*function)(void *data),
 			 void *data);
 

@@ -1,10 +1,13 @@
 #include "sched/kernel/supply.h"
 
+#include <sys/wait.h>
+
 #include "arch/vectors.h"
 #include "base/text.h"
 #include "numa/topology.h"
 #include "sched/cputime.h"
 #include "sched/idle.h"
+#include "sched/kernel/limits.h"
 #include "sched/kernel/roster.h"
 #include "sched/wait.h"
 
@@ -48,13 +51,23 @@ static bool leave_if_listed(struct kthread *self)
 	return leaves;
 }
 
+/* A child that asks for it is signalled when the kernel thread that made it ends. */
+static bool has_child(struct kthread *self)
+{
+	siginfo_t unused;
+
+	return self->has_forked && !sys(SYS_waitid, P_ALL, 0, &unused,
+					WEXITED | WNOHANG | WNOWAIT | __WALL | __WNOTHREAD);
+}
+
 static void await_job(struct kthread *self)
 {
-	while (!LOAD(&self->supply.job, relaxed)) {
-		int64_t deadline = self->supply.own_carrier ? NEVER : clock_now() + LINGERS;
+	for (bool stays = self->supply.own_carrier; !LOAD(&self->supply.job, relaxed);) {
+		int64_t deadline = stays ? NEVER : clock_now() + LINGERS;
 
 		kthread_sleep(self, deadline);
-		if (clock_now() >= deadline && leave_if_listed(self))
+		if (clock_now() >= deadline && !has_child(self) && leave_if_listed(self) &&
+		    !(stays = limits_add_to_reserve(self)))
 			kthread_exit();
 	}
 }

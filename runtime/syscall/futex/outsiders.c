@@ -113,8 +113,8 @@ static bool await_if_summoned(struct thread *t, void *data)
 void outsider_names(uint32_t *word)
 {
 	/* A waiter locks the table, and then looks at the name. */
-	if (LOAD(name_of(word), relaxed) == word || EXCHANGE(name_of(word), word, seq_cst) == word)
-		return;
+	if (LOAD(name_of(word), seq_cst) != word)
+		STORE(name_of(word), word, seq_cst);
 	struct futex_part *part = futex_lock(word);
 	bool has_waiters = futex_next(part, word, NULL);
 
@@ -272,8 +272,12 @@ static bool should_move(struct thread *self, const uint32_t *word, int64_t patie
 }
 
 /* A wake need not change the word. But any wait may end without one, and its caller looks again. */
-static bool may_wake_unseen(void)
+static bool may_wake_unseen(struct thread *self)
 {
+	/* One with a relative timeout would begin anew, and never run out. */
+	if (self->call == SYS_futex && (ARG(self, 1) & FUTEX_CMD_MASK) == FUTEX_WAIT &&
+	    ARG(self, 3))
+		return false;
 	return is_present(OUTSIDER_POSSIBLE) ||
 	       LOAD(&outsiders.present[OUTSIDER_LIKELY], relaxed) >
 		       LOAD(&outsiders.stays[OUTSIDER_LIKELY], relaxed);
@@ -290,6 +294,9 @@ long futex_wait_watchfully(struct thread *self)
 	/* While the watch only lingers, a brief wait is to need no look. */
 	int64_t patience = is_present(OUTSIDER_POSSIBLE) ? FIRST_LOOK : MOVE_AFTER, look_at = NEVER;
 
+	if (self->wait.goes_on)
+		patience = RAREST_LOOK;
+	self->wait.goes_on = false;
 	for (uint32_t *word; (word = LOAD(&self->futex.word, acquire));) {
 		if (should_move(self, word, patience)) {
 			STORE(&self->futex.moves, true, seq_cst);
@@ -315,7 +322,8 @@ long futex_wait_watchfully(struct thread *self)
 			return futex_end_wait(self, 0);
 		if (deadline <= look_at)
 			return futex_end_wait(self, over);
-		if (patience == RAREST_LOOK && may_wake_unseen())
+		self->wait.goes_on = patience == RAREST_LOOK && may_wake_unseen(self);
+		if (self->wait.goes_on)
 			return futex_end_wait(self, 0);
 		patience = watching ? MIN(2 * patience, RAREST_LOOK) : FIRST_LOOK;
 		look_at = next_look(self, watching, patience);

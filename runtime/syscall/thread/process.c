@@ -228,6 +228,7 @@ static bool must_fork_in_place(struct thread *self, const struct clone_request *
 
 static long fork_in_place(struct thread *self, const struct clone_request *request)
 {
+	kthread_self()->has_forked = true;
 	supply_unpin();
 	kthread_set_name(self->name);
 	long result = start_copy(self, request);

@@ -223,6 +223,9 @@ struct joining {
 	pid_t dissenter;
 };
 
+/* The caller has the filter, and some kernel thread does not. */
+enum { PARTLY_INSTALLED = -ENOTRECOVERABLE };
+
 static bool is_other(struct kthread *k)
 {
 	return k != kthread_self();
@@ -263,7 +266,7 @@ static long install_on_each(struct thread *self, struct filter *filter, long fla
 		return result;
 	STORE(&filters.call_has_worked, true, relaxed);
 	result = kthread_run_on_some(is_other, join_chain, &joining);
-	return result == -ESRCH ? 0 : result; /* one has ended meanwhile */
+	return !result || result == -ESRCH ? 0 : PARTLY_INSTALLED; /* one may end meanwhile */
 }
 
 static long install_on_all(struct thread *self, struct filter *filter, long flags)
@@ -311,14 +314,15 @@ static long install(struct thread *self, struct rights *draft, long flags)
 	long result = flags & SECCOMP_FILTER_FLAG_TSYNC ?
 			      install_on_all(self, draft->filter, flags) :
 			      install_copy(self, draft->filter, flags);
+	bool has_it = has_worked(result, flags) || result == PARTLY_INSTALLED;
 
-	if (!has_worked(result, flags))
+	if (!has_it)
 		before = rights_exchange(before);
 	else if (self->call == SYS_seccomp)
 		STORE(&filters.call_has_worked, true, relaxed);
-	if (has_worked(result, flags) && draft->filter->lacks)
+	if (has_it && draft->filter->lacks)
 		kthread_self()->state.is_unfit = true;
-	if (falls_silent && !has_worked(result, flags))
+	if (falls_silent && !has_it)
 		killed_count_silent(-1);
 	else if (falls_silent)
 		promotion->is_silent = true;

@@ -62,6 +62,7 @@ long call_set_limit(struct thread *self)
 		precede_limit(self, !is_plain);
 	long result = is_plain ? call_directly(self) : call_about_thread(self);
 
+	limits_follow_task_limit();
 	if (!result && (is_plain || ARG(self, 2)))
 		limits_review();
 	return result;

@@ -1,4 +1,5 @@
-/* A sandbox forbids new tasks, and then each of its threads confines itself. */
+/* A sandbox forbids new tasks, and then each of its threads confines itself. A failed
+ * attempt to lift the ban changes nothing. */
 #include "filters.h"
 #include <sys/resource.h>
 
@@ -26,6 +27,7 @@ int main(void)
 	for (int i = 0; i < THREADS; i++)
 		threads[i] = start(confine, 0);
 	OK(setrlimit(RLIMIT_NPROC, &(struct rlimit){ 0, 0 }));
+	FAILS(setrlimit(RLIMIT_NPROC, &(struct rlimit){ 1000, 1000 }), EPERM);
 	pthread_barrier_wait(&everyone);
 	pthread_barrier_wait(&everyone);
 	for (int i = 0; i < THREADS; i++)
