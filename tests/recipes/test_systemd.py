@@ -58,9 +58,9 @@ class Systemd(Machine):
 
     @contextlib.contextmanager
     def server(self, settings):
-        """Gives its unit and pid. It must end well."""
+        """Gives its unit and pid. It must end well. Its user has no other process to count."""
         unit = next(self.units)
-        self.shell('systemd-run --service-type=exec --remain-after-exit --uid=nobody "$@"', "-u",
+        self.shell('systemd-run --service-type=exec --remain-after-exit --uid=games "$@"', "-u",
                    unit, *(f"--property={one}" for one in settings.split(";")), "server", PORT)
         try:
             yield unit, self.main_pid(unit)
