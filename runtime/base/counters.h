@@ -29,6 +29,7 @@
 	X(LEASED_COMPUTES, "leases", "computes")         \
 	X(LEASED_STALLS, "leases", "stalls")             \
 	X(LEASED_CALLS, "leases", "calls")               \
+	X(LEASED_LOOPS, "leases", "loops")               \
 	X(LEASED_ALONE, "leases", "alone")               \
 	X(LEASED_LIGHT, "leases", "light")               \
 	X(LEASED_POLICY, "leases", "policy")             \

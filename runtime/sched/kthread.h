@@ -122,7 +122,7 @@ struct lease {
 	/* Since its last review: */
 	uint64_t began_at;
 	int64_t cpu_at_first;
-	uint32_t waits, calls, emulated_at_first;
+	uint32_t waits, calls, loops, emulated_at_first;
 	struct { /* the monitor's own */
 		uint32_t activity, reapings;
 		uint64_t run;

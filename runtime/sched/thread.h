@@ -63,7 +63,7 @@ struct thread_trace {
 };
 
 /* Why a thread's next switch is of interest to kernel/policy.c. */
-enum { HINT_NONE, HINT_FIRST_RUN, HINT_POOL_CALLS, HINT_COMPUTES, HINT_PIN };
+enum { HINT_NONE, HINT_FIRST_RUN, HINT_POOL_CALLS, HINT_LOOPS, HINT_COMPUTES, HINT_PIN };
 
 enum { THREAD_NAME_BYTES = 16 };
 

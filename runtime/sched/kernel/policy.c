@@ -198,6 +198,8 @@ static enum counter find_reason(struct kthread *self, struct thread *t, enum ste
 		return COUNT_LEASED_CHAOS;
 	if (hint == HINT_POOL_CALLS)
 		return COUNT_LEASED_CALLS;
+	if (hint == HINT_LOOPS)
+		return COUNT_LEASED_LOOPS;
 	if (hint == HINT_COMPUTES && !LOAD(&policy.crowded, relaxed) &&
 	    extend_streak(t, COUNT_LEASED_COMPUTES, clock_ticks(), SECOND) > 1)
 		return COUNT_LEASED_COMPUTES;
@@ -214,7 +216,7 @@ static void begin_term(struct kthread *self, uint64_t now)
 {
 	self->lease.began_at = now;
 	self->lease.cpu_at_first = cputime_of(self);
-	self->lease.waits = self->lease.calls = 0;
+	self->lease.waits = self->lease.calls = self->lease.loops = 0;
 	self->lease.emulated_at_first = kthread_emulated_calls(self);
 	count_stalls(self);
 }
@@ -239,6 +241,8 @@ static enum counter judge_term(struct kthread *self, uint64_t now)
 		return self->lease.reason;
 	if (self->lease.calls && (long)self->lease.calls * WAITS_FOR_EACH >= waits)
 		return COUNT_LEASED_CALLS;
+	if (emulated < self->lease.loops)
+		return COUNT_LEASED_LOOPS;
 	if (stalls < 0) /* then a thread that seldom waits, and yet uses little CPU time, stalls */
 		stalls = !waits && is_longer(now - self->lease.began_at, 2 * used);
 	if (stalls && stalls * WAITS_FOR_EACH >= waits)
@@ -378,6 +382,25 @@ void policy_note_pool_call(struct thread *self, uint64_t began)
 		return;
 	self->place.hint = HINT_POOL_CALLS;
 	thread_flag(self, ATTENTION_MOVE);
+}
+
+/* It serves many connections in each run already, so a carrier only adds a second epoll set. */
+void policy_note_event_loop(struct thread *self)
+{
+	enum { ENOUGH = 16, FEW = 16, FEW_FOR_A_CARRIER = 4 };
+	struct kthread *k = kthread_self();
+
+	if (LOAD(&policy.mode, relaxed) != POLICY_AUTOMATIC || self->place.stays_virtual ||
+	    promotion_of(self) || thread_count() > FEW + FEW_FOR_A_CARRIER * topology.carrier_count)
+		return;
+	if (lease_of(self)) {
+		k->lease.loops++;
+	} else if (emulated_calls_since(k, k->calls_at_switch)) {
+		self->place.streak.length *= self->place.streak.reason != COUNT_LEASED_LOOPS;
+	} else if (extend_streak(self, COUNT_LEASED_LOOPS, clock_ticks(), REVIEW_SPAN) >= ENOUGH) {
+		self->place.hint = HINT_LOOPS;
+		thread_flag(self, ATTENTION_MOVE);
+	}
 }
 
 /* A thread that makes its own calls comes to no switch by itself. */

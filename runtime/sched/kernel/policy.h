@@ -3,6 +3,7 @@
  *   computes  It runs for a millisecond or more, twice or while others wait, and seldom hands off.
  *   stalls    It blocks where the runtime cannot see: in a page fault, or a call on a slow file.
  *   calls     It makes one call on the pool after another.
+ *   loops     It is an event loop that hands nothing off, in a process with few threads.
  *   alone     Time and again, it is all that the process has woken for.
  *   light     Time and again, it queues behind runs that are far longer than its own.
  *
@@ -20,6 +21,8 @@ enum { MOST_LEASES = 1024, MOST_REPORTED = 8192 };
 void policy_place(struct kthread *self, struct thread *t, long step, uint64_t ran, uint64_t used);
 /* After the pool has made a call for the thread, which asked at `began`. */
 void policy_note_pool_call(struct thread *self, uint64_t began);
+/* The thread is about to wait for a set of descriptors of its own. */
+void policy_note_event_loop(struct thread *self);
 /* A leased thread makes a call itself, for which a virtual one would use the pool. */
 void policy_note_own_call(struct thread *self);
 /* Likewise, for a call in which a virtual one would park. */

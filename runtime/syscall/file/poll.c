@@ -437,6 +437,7 @@ long call_epoll_ctl(struct thread *self)
 
 static long await_epoll(struct polling *p)
 {
+	policy_note_event_loop(p->thread);
 	polling_reserve(p, 1);
 	polling_add(p, INT_ARG(p->thread, 0), EPOLLIN);
 	return poll_until_ready(p);

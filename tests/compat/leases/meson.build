@@ -18,3 +18,10 @@ test('lock_keeps_kthread', compat_runner,
   env: {'COMPAT_CONFIGURATIONS': 'native uring-2-auto'},
   suite: 'compat',
   timeout: 0)
+
+event_loop = executable('event_loop', 'event_loop.c', kwargs: compat_case)
+foreach name, expected : {'alone': ['', 'loops=[1-9]'], 'hands-off': ['hands-off', 'loops=0']}
+  test('event_loop-' + name, find_program('sh'), suite: 'compat', depends: libweft,
+    args: ['-c', 'said=$("$0" run --require --stats "./$1" $2 2>&1) && echo "$said" | grep "$3"',
+      weft, event_loop, expected])
+endforeach
