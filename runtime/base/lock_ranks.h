@@ -15,6 +15,7 @@
 	X(signal_actions)							\
 	X(fatal_signals)							\
 	X(patch)								\
+	X(birth_order)								\
 	X(ids)									\
 	X(thread)								\
 	X(turns)		/* of calls that the pool makes briefly */	\

@@ -17,7 +17,10 @@ enum {
 	MOST_CLAIM_TRIES = 64,
 };
 
-typedef struct thread *_Atomic id_slot;
+struct id_slot {
+	struct thread *_Atomic thread;
+	_Atomic uint64_t birth;
+};
 
 /* Ids that this process alone may give out. */
 struct id_range {
@@ -34,7 +37,7 @@ static PER_ACTIVATION_TABLE struct {
 	long claims_file; /* among the keeper's descriptors */
 	unsigned next_claim;
 	uint64_t claimed[CLAIMS / 64 + 1];
-	id_slot *_Atomic tables[ID_LIMIT / IDS_PER_TABLE];
+	struct id_slot *_Atomic tables[ID_LIMIT / IDS_PER_TABLE];
 } ids;
 
 static long lock_byte(long fd, int command, struct flock *range, off_t byte)
@@ -121,7 +124,7 @@ static bool grow_locked(void)
 {
 	ASSERT_LOCKED(&ids.lock);
 	struct id_range *range = memory_alloc(sizeof(*range));
-	id_slot *table = pages_map(IDS_PER_TABLE * sizeof(*table)), *none = NULL;
+	struct id_slot *table = pages_map(IDS_PER_TABLE * sizeof(*table)), *none = NULL;
 	bool found = range && table && find_range_locked(range);
 
 	if (table && !(found && CAS(&ids.tables[range->first / IDS_PER_TABLE], &none, table)))
@@ -139,9 +142,9 @@ static bool grow_locked(void)
 	return true;
 }
 
-static id_slot *slot_of(pid_t id)
+static struct id_slot *slot_of(pid_t id)
 {
-	id_slot *table = LOAD(&ids.tables[id / IDS_PER_TABLE], acquire);
+	struct id_slot *table = LOAD(&ids.tables[id / IDS_PER_TABLE], acquire);
 
 	return table ? &table[id % IDS_PER_TABLE] : NULL;
 }
@@ -174,10 +177,12 @@ bool id_assign(struct thread *t, struct thread *creator)
 {
 	while (creator->task.ids_left || take_run(creator)) {
 		pid_t id = creator->task.next_id++;
+		struct id_slot *slot = slot_of(id);
 		struct thread *none = NULL;
 
 		creator->task.ids_left--;
-		if (!LOAD(slot_of(id), relaxed) && CAS(slot_of(id), &none, t)) {
+		if (!LOAD(&slot->thread, relaxed) && CAS(&slot->thread, &none, t)) {
+			STORE(&slot->birth, clock_ticks() & ~BIRTH_NOTED, relaxed);
 			STORE(&t->id, id, release);
 			return true;
 		}
@@ -193,7 +198,12 @@ void id_release(struct thread *t)
 	STORE(&t->id, 0, relaxed);
 	unlock(&t->lock);
 	if (id != process_id)
-		STORE(slot_of(id), NULL, release);
+		STORE(&slot_of(id)->thread, NULL, release);
+}
+
+_Atomic uint64_t *id_birth(pid_t id)
+{
+	return &slot_of(id)->birth;
 }
 
 struct thread *thread_find(pid_t id)
@@ -203,7 +213,7 @@ struct thread *thread_find(pid_t id)
 	if (id == process_id)
 		t = main_thread;
 	else if (id_is_virtual(id) && slot_of(id))
-		t = LOAD(slot_of(id), acquire);
+		t = LOAD(&slot_of(id)->thread, acquire);
 	return t && LOAD(&t->id, acquire) == id ? t : NULL;
 }
 

@@ -14,6 +14,10 @@ enum { FIRST_VIRTUAL_ID = 1 << 22, ID_LIMIT = 1 << 28 };
 /* Gives the thread an id, which makes it visible. False if none is left. */
 bool id_assign(struct thread *t, struct thread *creator);
 void id_release(struct thread *t);
+/* When the id was last given out, in ticks. Its reader may add BIRTH_NOTED. Not for the main
+ * thread's. */
+_Atomic uint64_t *id_birth(pid_t id);
+#define BIRTH_NOTED 1UL
 /* The live thread with this id, which may exit at any moment; or NULL. */
 struct thread *thread_find(pid_t id);
 /* Likewise, but locked, which keeps it from exiting. */

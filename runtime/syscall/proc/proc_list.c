@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "io/fd/hidden.h"
+#include "syscall/proc/birth_order.h"
 #include "syscall/proc/calls.h"
 #include "syscall/proc/proc.h"
 
@@ -15,8 +16,8 @@ struct entry {
 	char rest[22];
 };
 
-/* Positions in the listing of threads: the dots, the main thread, then by number of record. */
-enum { AT_DOT, AT_DOTS, AT_MAIN, AT_FIRST_RECORD };
+/* Positions in the listing of threads: the dots, the main thread, then the others by rank. */
+enum { AT_DOT, AT_DOTS, AT_MAIN, AT_FIRST_RANK };
 
 struct listing {
 	struct thread *self;
@@ -61,13 +62,15 @@ static bool add_id(struct listing *list, int64_t position, pid_t id)
 	return add_entry(list, position, name, id);
 }
 
-static bool add_thread_until_full(struct thread *t, void *data)
+/* False if the buffer is full. */
+static bool add_ranked(struct listing *list)
 {
-	struct listing *list = data;
-	int64_t position = AT_FIRST_RECORD + (int64_t)t->number;
-	pid_t id = LOAD(&t->id, relaxed);
+	int64_t rank = list->position - AT_FIRST_RANK;
 
-	return id && t != main_thread && position >= list->position && !add_id(list, position, id);
+	for (pid_t id; (id = birth_order_find(&rank)); rank++)
+		if (!add_id(list, AT_FIRST_RANK + rank, id))
+			return false;
+	return true;
 }
 
 /* The position is kept as the directory's real offset, where lseek and duplicates find it. */
@@ -78,9 +81,9 @@ static long list_threads(struct thread *self)
 	if (list.position < 0)
 		return list.position;
 	if (add_entry(&list, AT_DOT, ".", 1) && add_entry(&list, AT_DOTS, "..", 2) &&
-	    add_id(&list, AT_MAIN, proc_shown_id(process_id)))
-		thread_search_from(MIN(list.position - AT_FIRST_RECORD, UINT32_MAX),
-				   add_thread_until_full, &list);
+	    add_id(&list, AT_MAIN, proc_shown_id(process_id)) && add_ranked(&list) &&
+	    !(list.error = birth_order_update()))
+		add_ranked(&list);
 	sys(SYS_lseek, ARG(self, 0), list.position, SEEK_SET);
 	return list.used ? (long)list.used : list.error;
 }

@@ -19,6 +19,7 @@ cases = {
   'proc_of_outer_namespace.c': '',
   'proc_opened_early.c': '',
   'proc_threads.c': '',
+  'proc_threads_in_order.c': '',
   'streams.c': '',
   'terminal_acquired_late.c': '',
   'terminal_background_termios2.c': '',
