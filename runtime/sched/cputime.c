@@ -31,36 +31,34 @@ void cputime_start(struct kthread *self)
 	self->cpu_mark.time = cputime_of(self);
 }
 
-static uint64_t lost_since_mark(struct kthread *k, uint64_t now, int64_t time)
+/* `time` is the kernel's clock, or 0 if a seccomp filter forbids reading that. */
+static uint64_t used_of_run(struct kthread *k, uint64_t ran, int64_t time)
 {
-	int64_t lost =
-		(int64_t)(now - k->cpu_mark.ticks - ns_to_ticks(MAX(time - k->cpu_mark.time, 0)));
-
-	return MAX(lost, 0);
+	if ((int64_t)ran < 0)
+		return 0;
+	return time ? MIN(ran, ns_to_ticks(MAX(time - k->cpu_mark.time, 0))) : ran;
 }
 
-uint64_t cputime_lost(struct kthread *self, uint64_t now)
+uint64_t cputime_end_long_run(struct kthread *self, uint64_t ran, uint64_t now)
 {
 	int64_t time = cputime_of(self);
-	uint64_t lost = lost_since_mark(self, now, time);
+	uint64_t used = used_of_run(self, ran, time);
 
 	self->cpu_mark.ticks = now;
 	self->cpu_mark.time = time;
-	return lost;
+	return used;
 }
 
+/* A short run is checked too, or a later reading would take back what this one had too much. */
 static uint64_t ticks_of_current_run(struct thread *t)
 {
 	struct kthread *k = thread_running_on(t);
 
 	if (!k)
 		return 0;
-	uint64_t now = clock_ticks();
-	int64_t ran = (int64_t)(now - LOAD(&k->switched_at, relaxed));
+	uint64_t ran = clock_ticks() - LOAD(&k->switched_at, relaxed);
 
-	if (ran > (int64_t)LONG_RUN_TICKS)
-		ran -= (int64_t)lost_since_mark(k, now, cputime_of(k));
-	return MAX(ran, 0);
+	return used_of_run(k, ran, cputime_of(k));
 }
 
 int64_t cputime_estimate(struct thread *t)

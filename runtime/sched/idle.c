@@ -335,7 +335,7 @@ static bool may_spin(struct carrier *self, int64_t lull)
 	       is_last_awake(self) && !LOAD(&set_of(self->node)->sleeper, relaxed);
 }
 
-/* As with a rest, the time away must not be taken off the next thread's CPU time. */
+/* As with a rest, the time away does not age the mark of cputime.h. */
 static void offer_cpu(void)
 {
 	uint64_t began = clock_ticks();

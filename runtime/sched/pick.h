@@ -5,6 +5,7 @@
 #pragma once
 
 #include "sched/carrier.h"
+#include "sched/cputime.h"
 
 void pick_enqueue(struct carrier *self, struct thread *t, bool next);
 /* For a thread that gave way. */
@@ -40,6 +41,6 @@ static inline struct thread *pick_next(struct kthread *k, uint64_t *now)
 	if (likely(t))
 		return t;
 	t = pick_slowly(k);
-	*now = clock_ticks();
+	*now = cputime_freshen(k);
 	return t;
 }

@@ -120,7 +120,6 @@ struct thread {
 
 	/* cputime.h */
 	_Atomic uint64_t cpu_ticks;
-	bool ran_long; /* so they have been corrected, perhaps by too much */
 
 	/* syscall/table.c: the call in progress */
 	uint16_t call;

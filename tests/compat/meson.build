@@ -13,6 +13,7 @@ compat_cases = {
   'calls_with_ids.c': 'tracing',
   'cancel_blocked.c': '',
   'close_while_reading.c': '',
+  'cpu_clock_contended.c': '',
   'cpu_clocks.c': '',
   'crowd_file_locks.c': '',
   'crowd_waitpid.c': '',

@@ -113,7 +113,7 @@ bool stack_calls_skip_advice(struct thread *self)
 {
 	uint64_t running = clock_ticks() - LOAD(&kthread_self()->switched_at, relaxed);
 
-	if (self->ran_long || LOAD(&self->cpu_ticks, relaxed) + running > SHALLOW_TICKS)
+	if (LOAD(&self->cpu_ticks, relaxed) + running > SHALLOW_TICKS)
 		return false;
 	struct stack_slot *slot = stack_find(self->context.sp);
 

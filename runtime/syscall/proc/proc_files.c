@@ -38,13 +38,15 @@ struct output {
 
 #define PUT(out, ...) ((out)->at += text_format((out)->at, (out)->end - (out)->at, __VA_ARGS__))
 
+#define LONG_CALL_TICKS clock_ticks_in(800 * MICROSECOND)
+
 /* Is it in a syscall on its carrier, and has it been there for long? */
 static bool holds_carrier(struct thread *t)
 {
 	struct kthread *c = thread_running_on(t);
 
 	return c && LOAD(&c->phase, relaxed) == PHASE_IN_KERNEL &&
-	       (int64_t)(clock_ticks() - LOAD(&c->switched_at, relaxed)) > (int64_t)LONG_RUN_TICKS;
+	       (int64_t)(clock_ticks() - LOAD(&c->switched_at, relaxed)) > (int64_t)LONG_CALL_TICKS;
 }
 
 static const char *state_of(struct thread *t)
