@@ -155,6 +155,13 @@ void keeper_await_handlers(void)
 	await_count(&keeper.handlers_run, asked);
 }
 
+/* It routes once between two answers. */
+void keeper_await_routing(void)
+{
+	keeper_await_handlers();
+	keeper_await_handlers();
+}
+
 static sigbits waiting_mask(void)
 {
 	return usual_mask(LOAD(&keeper.in_force, relaxed)) &

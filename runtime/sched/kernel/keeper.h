@@ -30,6 +30,8 @@ sigbits keeper_may_take(void);
 void keeper_await_mask(void);
 /* Returns once it has handled every open signal that was sent to it. Hold no lock. */
 void keeper_await_handlers(void);
+/* Returns once it has routed the signals that are pending. Hold no lock. */
+void keeper_await_routing(void);
 /* For its handler. It changes each time that the keeper lets in all its pending signals. */
 uint32_t keeper_round(void);
 /* After a spell in which the kernel ignored the runtime's signals. */

@@ -125,11 +125,11 @@ static void signal_process(struct thread_timer *timer, struct thread *measured, 
 	siginfo_t full = { .si_signo = timer->signal, .si_code = SI_TIMER };
 
 	if (timer->cpu.is_sent && is_pending_for_process(timer->signal)) {
-		timer->cpu.overrun += expiries;
+		timer->missed += expiries;
 		return;
 	}
 	timer->cpu.is_sent = true;
-	timer->cpu.overrun = expiries - 1;
+	timer->missed += expiries - 1;
 	signal_note_sampled(measured);
 	full.si_timerid = timer->id;
 	full.si_value = timer->value;

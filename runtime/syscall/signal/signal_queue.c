@@ -4,7 +4,6 @@
 #include "base/memory.h"
 #include "sched/carrier.h"
 #include "sched/kernel/ids.h"
-#include "sched/kernel/keeper.h"
 #include "sched/wait.h"
 #include "syscall/signal/signals.h"
 
@@ -106,7 +105,7 @@ static struct queued_signal *last_queued(struct thread *t)
 	return LIST_ENTRY(first ? first->previous : NULL, struct queued_signal, link);
 }
 
-void signal_post_for_timer_locked(struct thread *t, const struct signal_info *info,
+bool signal_post_for_timer_locked(struct thread *t, const struct signal_info *info,
 				  struct signal_info *_Atomic *queued)
 {
 	ASSERT_LOCKED(&t->lock);
@@ -119,6 +118,7 @@ void signal_post_for_timer_locked(struct thread *t, const struct signal_info *in
 		entry->shown_at = queued;
 		STORE(queued, &entry->info, relaxed);
 	}
+	return entry != before;
 }
 
 struct signal_info *signal_of_timer_locked(struct thread *t, int timer,
@@ -182,10 +182,16 @@ static struct signal_info dequeue_locked(struct thread *t, int signal)
 
 static void discard_own(struct thread *t, sigbits set)
 {
-	lock(&t->lock);
-	while (LOAD(&t->signals.pending, relaxed) & set)
-		dequeue_locked(t, lowest_signal(LOAD(&t->signals.pending, relaxed) & set));
-	unlock(&t->lock);
+	for (sigbits left; LOAD(&t->signals.pending, relaxed) & set;) {
+		struct signal_info info = { 0 };
+
+		lock(&t->lock);
+		if ((left = LOAD(&t->signals.pending, relaxed) & set))
+			info = dequeue_locked(t, lowest_signal(left));
+		unlock(&t->lock);
+		if (info.code == SI_TIMER)
+			timer_note_ignored(&info);
+	}
 }
 
 static void queue_caught(struct thread *self)
@@ -266,6 +272,8 @@ bool signal_take(struct thread *self, sigbits set, struct signal_info *info)
 	for (set &= LOAD(&process.maybe_pending, seq_cst); set; set &= set - 1) {
 		int signal = lowest_signal(set);
 
+		if (SIGBIT(signal) & ~LOAD(&self->signals.awaited, relaxed) & signals_ignored())
+			signal_drop_if_ignored(signal); /* that is no delivery, for a timer */
 		FETCH(and, &process.maybe_pending, ~SIGBIT(signal), seq_cst);
 		if (signal_take_from_slot(signal, info) ||
 		    (!(SIGBIT(signal) & OPEN_SIGNALS) && signal_take_from_kernel(signal, info))) {
@@ -278,7 +286,7 @@ bool signal_take(struct thread *self, sigbits set, struct signal_info *info)
 	return false;
 }
 
-static sigbits look_at_process(void)
+sigbits signals_of_process(void)
 {
 	sigbits pending = 0;
 
@@ -405,25 +413,21 @@ static bool may_be_held_for_caller(sigbits bit)
 	       (!self || bit & (signal_mask(self) | LOAD(&self->signals.awaited, relaxed)));
 }
 
-static long leave_to_kernel(void *set)
-{
-	sys_sigmask(SIG_SETMASK, sys_sigmask(SIG_UNBLOCK, *(sigbits *)set));
-	return 0;
-}
-
 static void route(int signal)
 {
 	struct thread *t = choose(signal);
-	struct signal_info dropped;
 	sigbits bit = SIGBIT(signal);
 
 	if (!t)
 		return;
 	/* An alert could cut the thread's call short, which an ignored signal must not do. */
 	if (signal_disposition(signal) == DISPOSITION_IGNORE &&
-	    !(bit & LOAD(&t->signals.awaited, seq_cst)) &&
-	    (signal_take_from_slot(signal, &dropped) || kthread_has_own_signals(kthread_self())))
-		return;
+	    !(bit & LOAD(&t->signals.awaited, seq_cst))) {
+		if (bit & OPEN_SIGNALS || !kthread_has_own_signals(kthread_self()))
+			signal_drop_if_ignored(signal);
+		if (signal_disposition(signal) == DISPOSITION_IGNORE)
+			return;
+	}
 	/* The kernel can carry out a default action, even if the thread is stuck in a call. */
 	if (!may_be_held_for_caller(bit) &&
 	    !(bit & (signals_handled() | OPEN_SIGNALS | LOAD(&t->signals.awaited, seq_cst) |
@@ -442,7 +446,7 @@ OUT_OF_LINE bool signals_route(void)
 	sigbits fresh = LOAD(&process.new_in_slots, seq_cst) ?
 				EXCHANGE(&process.new_in_slots, 0, seq_cst) :
 				0;
-	sigbits pending = look_at_process();
+	sigbits pending = signals_of_process();
 
 	for (sigbits left = pending; left; left &= left - 1)
 		route(lowest_signal(left));
@@ -457,36 +461,10 @@ void signals_reroute(void)
 		signals_route();
 }
 
-void signals_drop_ignored(struct thread *self, sigbits set)
-{
-	set &= signals_ignored();
-	if (!set || likely(!(set &= look_at_process())))
-		return;
-	signals_route();
-	if (!kthread_has_own_signals(kthread_self()))
-		return;
-	/* If the thread blocks a signal, one that was sent to it alone must stay. */
-	sigbits accepted = set & ~OPEN_SIGNALS & ~signal_mask(self);
-	sigbits for_main = set & ~OPEN_SIGNALS & ~accepted & ~signal_mask(main_thread);
-
-	if (accepted)
-		leave_to_kernel(&accepted);
-	if (for_main)
-		keeper_run(leave_to_kernel, &for_main);
-}
-
-/* Linux asks only the mask of the thread that a signal is addressed to, which for the process's is
- * the main thread. */
-void signals_drop_before_blocking(struct thread *self, sigbits set)
-{
-	if (self == main_thread || runs_promoted())
-		signals_drop_ignored(self, set);
-}
-
 sigbits signals_pending(struct thread *self)
 {
 	queue_caught(self);
-	return LOAD(&self->signals.pending, relaxed) | look_at_process();
+	return LOAD(&self->signals.pending, relaxed) | signals_of_process();
 }
 
 sigbits signals_held(struct thread *self)
@@ -522,8 +500,7 @@ static bool discard_in(struct thread *t, void *which)
 {
 	int signal = *(int *)which;
 
-	if (LOAD(&t->signals.pending, relaxed) & SIGBIT(signal))
-		discard_own(t, SIGBIT(signal));
+	discard_own(t, SIGBIT(signal));
 	return !LOAD(&process.holders[signal], seq_cst);
 }
 
@@ -561,7 +538,7 @@ void signal_set_mask(struct thread *self, sigbits mask)
 	signals_note_accepted(self, opened);
 	/* The keeper may not have heard yet of a signal that the program knows was sent. */
 	if (opened & signals_handled() & ~LIBC_SIGNALS)
-		look_at_process();
+		signals_of_process();
 	if (opened &
 	    (LOAD(&self->signals.pending, seq_cst) | LOAD(&process.maybe_pending, seq_cst)))
 		thread_flag(self, ATTENTION_SIGNAL);
@@ -571,8 +548,7 @@ void signals_thread_exits(struct thread *self)
 {
 	cpu_timers_thread_exits(self);
 	/* It has no id any more, so nothing new is posted. */
-	if (LOAD(&self->signals.pending, relaxed))
-		discard_own(self, ALL_SIGNALS);
+	discard_own(self, ALL_SIGNALS);
 	/* A router may have chosen it without having flagged it yet. */
 	if (EXCHANGE(&self->signals.mask, ALL_SIGNALS, seq_cst) != ALL_SIGNALS)
 		signals_reroute();

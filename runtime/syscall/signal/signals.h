@@ -72,9 +72,9 @@ void signals_visit_held(struct thread *self, sigbits set,
 void signals_note_accepted(struct thread *t, sigbits set);
 /* SIGCONT and the signals that stop cancel each other when they are sent. */
 void signals_cancel_opposites(int signal);
-/* Like signal_post_locked(). `queued`, which must never be freed, shows the signal while it waits.
- */
-void signal_post_for_timer_locked(struct thread *t, const struct signal_info *info,
+/* Like signal_post_locked(), but false if the signal is dropped. `queued`, which must never be
+ * freed, shows it while it waits. */
+bool signal_post_for_timer_locked(struct thread *t, const struct signal_info *info,
 				  struct signal_info *_Atomic *queued);
 /* The thread must be locked. Its queued signal from this timer, or NULL. */
 struct signal_info *signal_of_timer_locked(struct thread *t, int timer,
@@ -85,14 +85,20 @@ bool signals_route(void);
 /* Likewise, but only if something was pending when last looked at. */
 void signals_reroute(void);
 sigbits signals_pending(struct thread *self);
+/* Those of the process, and of the calling kernel thread. */
+sigbits signals_of_process(void);
 void signals_discard(int signal);
+void signal_set_mask(struct thread *self, sigbits mask);
+void signals_thread_exits(struct thread *self);
+
+/* signal_ignored.c */
+/* Empties the queues of the process and of the calling kernel thread. Hold no lock. */
+void signal_drop_if_ignored(int signal);
 /* Linux drops an ignored signal as it is sent, unless it is blocked. Here it waits for a router, so
  * call this before a change or a look that would let it be seen. Hold no lock. */
 void signals_drop_ignored(struct thread *self, sigbits set);
 /* Likewise, before a thread blocks them. */
 void signals_drop_before_blocking(struct thread *self, sigbits set);
-void signal_set_mask(struct thread *self, sigbits mask);
-void signals_thread_exits(struct thread *self);
 
 /* signal_delivery.c: the scheduler's hooks, and the state that a frame carries. */
 bool signal_claim(struct thread *self);
@@ -183,10 +189,14 @@ void signals_precede_result(struct thread *self);
 /* For the signal handler. False if this is not the expiry of a timer that signals a thread. */
 bool timer_note_expiry(const siginfo_t *info, ucontext_t *interrupted);
 void timers_forward(void);
-/* Is there a timer that signals or measures a thread? */
+/* Has any timer a record? */
 bool timers_in_use(void);
+/* Is there one that signals or measures a thread? */
+bool timers_need_runtime(void);
 /* Completes the count of overruns in a signal that has been taken. */
 void timer_note_delivery(struct signal_info *info, bool for_process);
+/* A periodic timer counts a signal that is thrown away as an overrun. */
+void timer_note_ignored(const struct signal_info *info);
 /* After pending signals of this number were thrown away. */
 void timers_note_discard(int signal);
 /* Before a seccomp filter, which may forbid the call that starts a resting timer again. */

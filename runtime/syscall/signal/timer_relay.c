@@ -127,8 +127,8 @@ void timer_pass_on_locked(struct thread_timer *timer, uint64_t expiries)
 
 	if (queued)
 		*queued = info;
-	else
-		signal_post_for_timer_locked(t, &info, &timer->queued);
+	else if (!signal_post_for_timer_locked(t, &info, &timer->queued))
+		timer->missed += expiries;
 	unlock(&t->lock);
 	if (!queued)
 		signal_announce(t, timer->signal);
@@ -165,16 +165,51 @@ void timer_note_delivery(struct signal_info *info, bool for_process)
 	struct thread_timer *timer = timer_find_locked(full.si_timerid);
 
 	if (timer && for_process == !timer->target) {
-		uint64_t overrun = full.si_overrun + timer->cpu.overrun + end_rest_locked(timer);
+		uint64_t overrun = full.si_overrun + timer->missed + end_rest_locked(timer);
 
 		if (timer->period.span) /* its last expiries may not have been noticed yet */
 			overrun += timer->measured ? cpu_timer_count_locked(timer) :
 						     count_expiries(timer);
-		timer->cpu.overrun = 0;
+		timer->missed = 0;
 		timer->cpu.is_sent = false;
 		timer->overrun = full.si_overrun = (int)MIN(overrun, INT32_MAX);
 		*info = signal_info_from(&full);
 	}
+	unlock(&timers_lock);
+}
+
+/* An older kernel keeps the signal of a deleted timer. A filter may forbid the question. */
+static struct thread_timer *record_if_alive_locked(int id)
+{
+	ASSERT_LOCKED(&timers_lock);
+	bool is_alive = LOAD(&sys_is_forbidden, relaxed) || sys(SYS_timer_getoverrun, id) >= 0;
+	struct thread_timer *timer = is_alive && id >= 0 ? timer_take_locked() : NULL;
+
+	if (timer) {
+		timer->id = id;
+		timer->target = timer->measured = 0;
+		timer_file_locked(timer);
+	}
+	return timer;
+}
+
+void timer_note_ignored_locked(const struct signal_info *info)
+{
+	ASSERT_LOCKED(&timers_lock);
+	siginfo_t full = signal_info_expand(info);
+	struct thread_timer *timer =
+		timer_find_locked(full.si_timerid) ?: record_if_alive_locked(full.si_timerid);
+
+	if (timer) {
+		timer->missed += 1 + (uint64_t)full.si_overrun;
+		timer->cpu.is_sent = false;
+	}
+}
+
+void timer_note_ignored(const struct signal_info *info)
+{
+	lock(&timers_lock);
+	timer_note_ignored_locked(info);
 	unlock(&timers_lock);
 }
 
@@ -184,7 +219,7 @@ void timers_note_discard(int signal)
 		return;
 	lock(&timers_lock);
 	LIST_FOR_EACH(timer, &relay.resting_by_signal[signal], struct thread_timer, period.link)
-		end_rest_locked(timer);
+		timer->missed += end_rest_locked(timer);
 	unlock(&timers_lock);
 }
 
@@ -225,7 +260,7 @@ void timer_forget_expiries_locked(struct thread_timer *timer)
 	STORE(&timer->expiries, 0, seq_cst);
 	timer->overrun = 0;
 	timer->period.span = 0;
-	timer->cpu.overrun = 0;
+	timer->missed = 0;
 	timer->cpu.is_sent = false;
 	if (queued && kernel_drops_stale_signals())
 		signal_remove_locked(t, queued);

@@ -11,7 +11,7 @@ PER_ACTIVATION LOCK(timers) timers_lock;
 static PER_ACTIVATION struct {
 	struct thread_timer *_Atomic chunks[CHUNKS];
 	size_t made, chunk_count, left_in_chunk;
-	_Atomic unsigned in_use;
+	_Atomic unsigned in_use, for_threads;
 	uint64_t last_key;
 	struct list unused, chains[CHAINS];
 } table;
@@ -61,6 +61,7 @@ void timer_file_locked(struct thread_timer *timer)
 {
 	ASSERT_LOCKED(&timers_lock);
 	FETCH(add, &table.in_use, timer->id >= 0, seq_cst);
+	FETCH(add, &table.for_threads, timer->id >= 0 && !timer_is_kernels(timer), seq_cst);
 	list_append(timer->id < 0 ? &table.unused : chain_of(timer->id), &timer->link);
 }
 
@@ -68,9 +69,10 @@ void timer_drop_locked(struct thread_timer *timer)
 {
 	ASSERT_LOCKED(&timers_lock);
 	FETCH(sub, &table.in_use, 1, seq_cst);
+	FETCH(sub, &table.for_threads, !timer_is_kernels(timer), seq_cst);
 	list_remove(chain_of(timer->id), &timer->link);
 	timer->id = -1;
-	timer->target = 0;
+	timer->target = timer->measured = 0;
 	timer_file_locked(timer);
 }
 
@@ -87,6 +89,11 @@ bool timer_is_record(const struct thread_timer *timer)
 bool timers_in_use(void)
 {
 	return LOAD(&table.in_use, seq_cst);
+}
+
+bool timers_need_runtime(void)
+{
+	return LOAD(&table.for_threads, seq_cst);
 }
 
 uint64_t timer_key_of_locked(pid_t id)

@@ -135,7 +135,9 @@ long call_timer_settime(struct thread *self)
 	struct thread_timer *timer = timer_lock_and_stop(INT_ARG(self, 0), &old);
 
 	wakes_defer();
-	if (!timer) {
+	if (timer_is_kernels(timer)) {
+		if (timer)
+			timer_forget_expiries_locked(timer);
 		result = sys(SYS_timer_settime, ARG(self, 0), ARG(self, 1), &setting, &old);
 	} else if (timer->measured) {
 		result = set_on_thread_clock_locked(timer, &setting, absolute, &old);

@@ -2,7 +2,9 @@
  * which gives it its id.
  *
  *   signals a thread   the kernel's timer kicks the keeper, which passes that on: timer_relay.c
- *   measures a thread  it runs on weft's clock for the thread: cpu_timers.c */
+ *   measures a thread  it runs on weft's clock for the thread: cpu_timers.c
+ *
+ * Any other is the kernel's alone, and gets a record only to count its ignored signals. */
 #pragma once
 
 #include <time.h>
@@ -12,6 +14,7 @@
 struct thread_timer {
 	struct link link; /* in its chain, or among the unused */
 	int id, overrun;
+	uint64_t missed; /* overruns to add to its next signal */
 	int signal;		/* 0 for SIGEV_NONE */
 	pid_t target, measured; /* either may be 0 */
 	uint64_t target_key, measured_key;
@@ -35,7 +38,6 @@ struct thread_timer {
 		struct cpu_watch *watch; /* that lists it, if it runs and has a signal */
 		bool runs;
 		bool is_sent; /* to the process, and not seen to be taken */
-		uint64_t overrun;
 	} cpu;
 };
 
@@ -62,6 +64,7 @@ void timer_pass_on_locked(struct thread_timer *timer, uint64_t expiries);
 /* Takes the lock and returns the timer's record, if it has one. One that the keeper relays is
  * stopped, with its setting in `old`, and no expiry of it is left on its way. */
 struct thread_timer *timer_lock_and_stop(int id, struct itimerspec *old);
+void timer_note_ignored_locked(const struct signal_info *info);
 void timer_forget_expiries_locked(struct thread_timer *timer);
 /* Before the kernel starts a timer that the keeper relays. */
 void timer_note_start_locked(struct thread_timer *timer, const struct itimerspec *setting,
@@ -80,6 +83,11 @@ uint64_t cpu_timer_count_locked(struct thread_timer *timer);
 static inline bool timer_is_relayed(const struct thread_timer *timer)
 {
 	return timer && timer->target && !timer->measured;
+}
+
+static inline bool timer_is_kernels(const struct thread_timer *timer)
+{
+	return !timer || (!timer->target && !timer->measured);
 }
 
 static inline bool timespec_is_zero(struct timespec time)

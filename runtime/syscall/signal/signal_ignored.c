@@ -1,0 +1,60 @@
+/* signal_ignored.c - drops the ignored signals that Linux would have dropped as they were sent. The
+ * kernel keeps them, since they are blocked on its threads. */
+#include "sched/kernel/keeper.h"
+#include "syscall/signal/timers.h"
+
+/* The locks keep a change of the action, or of a timer's setting, from falling in between. */
+static bool drop_one(int signal, struct signal_info *info)
+{
+	lock(&timers_lock);
+	lock(&signal_actions_lock);
+	bool dropped = signal_disposition(signal) == DISPOSITION_IGNORE &&
+		       (signal_take_from_slot(signal, info) ||
+			(!(SIGBIT(signal) & OPEN_SIGNALS) && signal_take_from_kernel(signal, info)));
+
+	unlock(&signal_actions_lock);
+	if (dropped && info->code == SI_TIMER && !(signal_mask(main_thread) & SIGBIT(signal)))
+		timer_note_ignored_locked(info);
+	unlock(&timers_lock);
+	return dropped;
+}
+
+/* The queue is in order, so at a timer that comes round again all that was pending is gone. */
+void signal_drop_if_ignored(int signal)
+{
+	struct signal_info info;
+
+	for (int first_timer = -1; drop_one(signal, &info);) {
+		int timer = info.code == SI_TIMER ? signal_info_expand(&info).si_timerid : -1;
+
+		if (first_timer >= 0 && timer == first_timer)
+			return;
+		first_timer = first_timer < 0 ? timer : first_timer;
+	}
+}
+
+void signals_drop_ignored(struct thread *self, sigbits set)
+{
+	set &= signals_ignored();
+	if (!set || likely(!(set &= signals_of_process())))
+		return;
+	signals_route();
+	if (!kthread_has_own_signals(kthread_self()))
+		return;
+	/* If the thread blocks a signal, one that was sent to it alone must stay. */
+	sigbits accepted = set & ~OPEN_SIGNALS & ~signal_mask(self);
+	sigbits for_main = set & ~OPEN_SIGNALS & ~accepted & ~signal_mask(main_thread);
+
+	for (; accepted; accepted &= accepted - 1)
+		signal_drop_if_ignored(lowest_signal(accepted));
+	if (for_main)
+		keeper_await_routing();
+}
+
+/* Linux asks only the mask of the thread that a signal is addressed to, which for the process's is
+ * the main thread. */
+void signals_drop_before_blocking(struct thread *self, sigbits set)
+{
+	if (self == main_thread || runs_promoted())
+		signals_drop_ignored(self, set);
+}
