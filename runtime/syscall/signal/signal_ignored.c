@@ -8,9 +8,10 @@ static bool drop_one(int signal, struct signal_info *info)
 {
 	lock(&timers_lock);
 	lock(&signal_actions_lock);
-	bool dropped = signal_disposition(signal) == DISPOSITION_IGNORE &&
-		       (signal_take_from_slot(signal, info) ||
-			(!(SIGBIT(signal) & OPEN_SIGNALS) && signal_take_from_kernel(signal, info)));
+	bool dropped =
+		signal_disposition(signal) == DISPOSITION_IGNORE &&
+		(signal_take_from_slot(signal, info) ||
+		 (!(SIGBIT(signal) & OPEN_SIGNALS) && signal_take_from_kernel(signal, info)));
 
 	unlock(&signal_actions_lock);
 	if (dropped && info->code == SI_TIMER && !(signal_mask(main_thread) & SIGBIT(signal)))

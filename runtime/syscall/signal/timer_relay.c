@@ -187,7 +187,7 @@ static struct thread_timer *record_if_alive_locked(int id)
 
 	if (timer) {
 		timer->id = id;
-		timer->target = timer->measured = 0;
+		timer->target = timer->measured = timer->user_time_of = 0;
 		timer_file_locked(timer);
 	}
 	return timer;

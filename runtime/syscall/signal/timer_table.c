@@ -72,7 +72,7 @@ void timer_drop_locked(struct thread_timer *timer)
 	FETCH(sub, &table.for_threads, !timer_is_kernels(timer), seq_cst);
 	list_remove(chain_of(timer->id), &timer->link);
 	timer->id = -1;
-	timer->target = timer->measured = 0;
+	timer->target = 0;
 	timer_file_locked(timer);
 }
 

@@ -61,7 +61,7 @@ static long create_timer(struct thread *self)
 {
 	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGALRM };
 	clockid_t clock = INT_ARG(self, 0);
-	pid_t measured = measured_thread(self, clock), target = 0;
+	pid_t measured = measured_thread(self, clock), target = 0, user_time_of = 0;
 
 	if (ARG(self, 1) && USER_READ(&event, ARG(self, 1)))
 		return -EFAULT;
@@ -75,6 +75,15 @@ static long create_timer(struct thread *self)
 		return create_for_process(self, clock, &event);
 	if (measured && !thread_find(measured))
 		return -EINVAL;
+	if (measured && counts_user_time(clock)) {
+		long kthread = thread_promote_by_id(self, measured, COUNT_PROMOTED_TRACING);
+
+		if (kthread < 0)
+			return kthread == -ESRCH ? -EINVAL : kthread;
+		clock = user_clock_of((pid_t)kthread);
+		user_time_of = measured;
+		measured = 0;
+	}
 	lock(&timers_lock);
 	uint64_t target_key = timer_key_of_locked(target);
 	uint64_t measured_key = timer_key_of_locked(measured);
@@ -85,6 +94,7 @@ static long create_timer(struct thread *self)
 		timer->target_key = target_key;
 		timer->measured = measured;
 		timer->measured_key = measured_key;
+		timer->user_time_of = user_time_of;
 		timer->kernel_clock = measured ? CLOCK_MONOTONIC : clock;
 	}
 	int id = timer ? (int)create_locked(timer, &event, ARG(self, 1)) : -EAGAIN;
@@ -122,6 +132,20 @@ static long set_on_thread_clock_locked(struct thread_timer *timer, const struct 
 	return cpu_timer_start_locked(timer, setting, absolute);
 }
 
+/* The program reads the thread's clock, which did not start with its kernel thread's. */
+static void shift_to_kernel_clock(const struct thread_timer *timer, struct timespec *expiry)
+{
+	int64_t used = cpu_time_of(timer->user_time_of);
+	struct timespec now;
+
+	if (timespec_is_zero(*expiry) || used < 0 ||
+	    sys(SYS_clock_gettime, timer->kernel_clock, &now))
+		return;
+	int64_t shifted = time_add(time_from_timespec(now), time_from_timespec(*expiry)) - used;
+
+	*expiry = time_to_timespec(MAX(shifted, 1));
+}
+
 long call_timer_settime(struct thread *self)
 {
 	struct itimerspec setting, old = { 0 };
@@ -134,6 +158,8 @@ long call_timer_settime(struct thread *self)
 		return -EINVAL;
 	struct thread_timer *timer = timer_lock_and_stop(INT_ARG(self, 0), &old);
 
+	if (timer && timer->user_time_of && absolute)
+		shift_to_kernel_clock(timer, &setting.it_value);
 	wakes_defer();
 	if (timer_is_kernels(timer)) {
 		if (timer)

@@ -4,7 +4,9 @@
  *   signals a thread   the kernel's timer kicks the keeper, which passes that on: timer_relay.c
  *   measures a thread  it runs on weft's clock for the thread: cpu_timers.c
  *
- * Any other is the kernel's alone, and gets a record only to count its ignored signals. */
+ * Only the kernel knows a thread's user time. So for a timer on that the thread is promoted, and
+ * does not count as measured. Any other is the kernel's alone, and gets a record only to count its
+ * ignored signals. */
 #pragma once
 
 #include <time.h>
@@ -14,9 +16,10 @@
 struct thread_timer {
 	struct link link; /* in its chain, or among the unused */
 	int id, overrun;
-	uint64_t missed; /* overruns to add to its next signal */
+	uint64_t missed;	/* overruns to add to its next signal */
 	int signal;		/* 0 for SIGEV_NONE */
 	pid_t target, measured; /* either may be 0 */
+	pid_t user_time_of;
 	uint64_t target_key, measured_key;
 	clockid_t kernel_clock;
 	union sigval value;

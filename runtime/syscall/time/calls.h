@@ -12,5 +12,8 @@ long call_getrusage(struct thread *self);
 bool is_sleep_clock(clockid_t clock);
 /* The id of the thread that a clock measures, or 0 if it is some other clock. */
 pid_t measured_thread(struct thread *self, clockid_t clock);
+/* For a CPU clock: does it leave out the time in the kernel? */
+bool counts_user_time(clockid_t clock);
+clockid_t user_clock_of(pid_t kthread);
 /* In nanoseconds, or -EINVAL if there is no such thread. */
 int64_t cpu_time_of(pid_t id);

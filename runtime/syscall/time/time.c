@@ -7,7 +7,8 @@
 #include "syscall/call/timeout.h"
 #include "syscall/time/calls.h"
 
-enum { CLOCK_OF_THREAD = 4, CLOCK_KIND_MASK = 3, CLOCK_OF_DESCRIPTOR = 3, CLOCK_ID_SHIFT = 3 };
+enum { CLOCK_OF_THREAD = 4, CLOCK_KIND_MASK = 3, CLOCK_ID_SHIFT = 3 };
+enum { CLOCK_USER_TIME = 1, CLOCK_OF_DESCRIPTOR = 3 }; /* kinds */
 
 /* Long enough for an idle kernel thread to get as far as sleeping, where Linux adds the timer
  * slack. With less, a loop that backs off by sleeping would spin. */
@@ -74,6 +75,17 @@ pid_t measured_thread(struct thread *self, clockid_t clock)
 	pid_t id = ~(clock >> CLOCK_ID_SHIFT);
 
 	return id ? promoted_id_for(id) : LOAD(&self->id, relaxed);
+}
+
+bool counts_user_time(clockid_t clock)
+{
+	return clock < 0 && (clock & CLOCK_KIND_MASK) == CLOCK_USER_TIME;
+}
+
+clockid_t user_clock_of(pid_t kthread)
+{
+	return (clockid_t)(~(unsigned)kthread << CLOCK_ID_SHIFT) | CLOCK_OF_THREAD |
+	       CLOCK_USER_TIME;
 }
 
 int64_t cpu_time_of(pid_t id)

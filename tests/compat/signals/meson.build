@@ -29,5 +29,6 @@ cases = {
   'timer_change_is_clean.c': '',
   'timer_outlives_thread.c': '',
   'timer_pending_idle.c': '',
+  'user_time_timer.c': 'tracing',
   'vfork_with_own_memory.c': 'process',
 }
