@@ -232,21 +232,19 @@ long headroom_replace(struct thread *self, long (*call)(struct thread *self))
 	return result;
 }
 
-long headroom_unshare(struct thread *self)
+long headroom_unshare(struct thread *self, struct lineage *table)
 {
 	begin_change(self); /* so that the copies are where the entries say */
 	hidden_begin_copy();
 	long result = sys_with(self->call, self->context.args);
 
-	if (!result) {
-		hidden_close_all();
-		descriptors_all_shared();
-		kthread_self()->own_descriptors = true;
-	}
+	if (!result)
+		table = shared_table_leave(table);
 	hidden_end_copy();
 	end_change();
 	if (!result)
 		shared_table_note_unshared();
+	lineage_release(table);
 	return result;
 }
 

@@ -32,8 +32,9 @@ bool headroom_is_ample(int count);
 void headroom_claim(struct thread *self, int count, int own);
 void headroom_release(int count);
 
-/* Makes the promoted thread's call, which gives it a table of its own, with nothing hidden. */
-long headroom_unshare(struct thread *self);
+/* Makes the promoted thread's call, which gives it a table of its own, with nothing hidden. Takes
+ * over `table`, the record of that. */
+long headroom_unshare(struct thread *self, struct lineage *table);
 /* The length that the kernel's table would have without hidden descriptors. */
 int headroom_table_size(void);
 /* The soft RLIMIT_NOFILE. */

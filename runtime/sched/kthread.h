@@ -152,10 +152,11 @@ struct kthread {
 	struct kick_record kicks;
 	struct remote_call *_Atomic remote_call;
 	_Atomic bool ends_thread; /* it is in a thread's exit call */
-	bool own_descriptors;	  /* it has left the table that the others share */
 	uint8_t class;		  /* whose supply it belongs to */
 	bool has_forked;	  /* for a thread that it did not have to itself */
 	bool is_spent;		  /* it is to exit, and not go back there */
+	/* Set once it has left the table that the others share. See syscall/proc/own_table.h. */
+	struct lineage *own_descriptors;
 	struct kernel_state state;
 	bool alive;	/* under the roster's lock */
 	bool on_roster; /* likewise */

@@ -27,14 +27,18 @@ PER_ACTIVATION _Atomic bool sockets_may_linger, fds_change_unseen, timeouts_may_
 PER_ACTIVATION _Atomic bool process_serves_pages;
 PER_ACTIVATION bool proc_files_were_open;
 
-struct descriptor *descriptor_peek(int fd)
+struct descriptor *descriptor_peek_shared(int fd)
 {
 	if ((unsigned)fd >= CHUNKS * CHUNK_ENTRIES)
 		return NULL;
 	struct descriptor *chunk = LOAD(&chunks[fd / CHUNK_ENTRIES], acquire);
 
-	return chunk && likely(!kthread_self()->own_descriptors) ? &chunk[fd % CHUNK_ENTRIES] :
-								   NULL;
+	return chunk ? &chunk[fd % CHUNK_ENTRIES] : NULL;
+}
+
+struct descriptor *descriptor_peek(int fd)
+{
+	return likely(!kthread_self()->own_descriptors) ? descriptor_peek_shared(fd) : NULL;
 }
 
 static struct descriptor *make_entry(int fd)

@@ -87,6 +87,8 @@ uint64_t descriptor_identify(int fd);
 struct descriptor *descriptor_at(int fd);
 /* NULL too if nothing near this fd was ever used. */
 struct descriptor *descriptor_peek(int fd);
+/* In the shared table, whichever the caller uses. */
+struct descriptor *descriptor_peek_shared(int fd);
 /* The lowest fd from `fd` on that has an entry, or -1. */
 int descriptor_next(unsigned fd);
 

@@ -188,7 +188,7 @@ OUT_OF_LINE void hidden_close_locked(struct descriptor *d, int fd)
 
 OUT_OF_LINE bool hidden_look_up(int fd)
 {
-	struct descriptor *d = descriptor_peek(fd);
+	struct descriptor *d = descriptor_peek_shared(fd);
 
 	if (!d || LOAD(&d->kind, acquire) == KIND_HIDDEN)
 		return d;
@@ -215,6 +215,15 @@ void hidden_close_all(void)
 	for (int fd = LOAD(&hidden_floor, relaxed); fd <= LOAD(&ceiling, relaxed); fd++)
 		if (descriptor_is_hidden(fd))
 			sys(SYS_close, fd);
+}
+
+unsigned hidden_count(void)
+{
+	unsigned total = 0;
+
+	for (int fd = LOAD(&hidden_floor, relaxed); fd <= LOAD(&ceiling, relaxed); fd++)
+		total += hidden_look_up(fd);
+	return total;
 }
 
 static int scan(int first, int end)

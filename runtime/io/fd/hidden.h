@@ -37,12 +37,15 @@ void hidden_end_copy(void);
 void hidden_close_all(void);
 /* The lowest hidden fd in [first, end), or -1. */
 int hidden_find(int first, int end);
-/* An fd that is not hidden is the program's or free: this waits out a close in progress. */
+/* These two are about the shared table, whichever the caller uses. An fd that is not hidden is the
+ * program's or free: they wait out a close in progress. */
 bool hidden_look_up(int fd);
+unsigned hidden_count(void);
 
 static inline bool descriptor_is_hidden(int fd)
 {
-	return unlikely(fd >= LOAD(&hidden_floor, relaxed)) && hidden_look_up(fd);
+	return unlikely(fd >= LOAD(&hidden_floor, relaxed)) && !kthread_self()->own_descriptors &&
+	       hidden_look_up(fd);
 }
 
 static inline bool descriptor_is_orphan(const struct descriptor *d)

@@ -47,6 +47,16 @@ static void close_if_unused(void)
 		kthread_run_on(first_holder(), close_unhidden, NULL);
 }
 
+struct lineage *shared_table_leave(struct lineage *table)
+{
+	struct lineage *earlier = kthread_self()->own_descriptors;
+
+	hidden_close_all();
+	descriptors_all_shared();
+	kthread_self()->own_descriptors = table;
+	return earlier;
+}
+
 void shared_table_note_unshared(void)
 {
 	STORE(&some_thread_has_left, true, seq_cst);

@@ -4,6 +4,9 @@
 
 #include "sched/thread.h"
 
+/* On a kernel thread whose table has just become a copy, of which `table` is the record. Returns
+ * the record that it had, to be released. */
+struct lineage *shared_table_leave(struct lineage *table);
 /* A thread has taken a table of its own. */
 void shared_table_note_unshared(void);
 /* A thread has ended, and thread_search() no longer finds it. */

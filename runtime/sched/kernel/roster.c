@@ -273,7 +273,6 @@ static long clone_here(void *record)
 		(long)&k->tid,
 	};
 
-	k->own_descriptors = self->own_descriptors;
 	k->result_for_all = self->result_for_all;
 	k->state = self->state;
 	STORE(&k->phase, PHASE_FREE, relaxed);
@@ -337,7 +336,9 @@ static long start_and_unlock(struct kthread *parent, struct kthread *k,
 {
 	struct lineage *inherited = parent ? lineage_retain(LOAD(&parent->lineage, relaxed)) : NULL;
 	struct lineage *earlier = EXCHANGE(&k->lineage, inherited, relaxed);
+	struct lineage *earlier_table = k->own_descriptors;
 
+	k->own_descriptors = parent ? lineage_retain(parent->own_descriptors) : NULL;
 	k->main = main;
 	long result = parent ? run_on_locked(parent, clone_here, k) : -ESRCH;
 
@@ -346,6 +347,7 @@ static long start_and_unlock(struct kthread *parent, struct kthread *k,
 		give_back_locked(k);
 	unlock(&roster.lock);
 	lineage_release(earlier);
+	lineage_release(earlier_table);
 	return result;
 }
 

@@ -16,7 +16,7 @@
 #include "syscall/file/calls.h"
 #include "syscall/file/fd_alloc.h"
 #include "syscall/file/files.h"
-#include "syscall/proc/proc.h"
+#include "syscall/proc/own_table.h"
 #include "syscall/signal/signals.h"
 
 /* Another thread may have looked at the fd while it was being closed. */
@@ -91,7 +91,11 @@ static long leave_shared_table(struct thread *self)
 {
 	long result = thread_promote(self, COUNT_PROMOTED_NAMESPACE);
 
-	return result ? result : headroom_unshare(self);
+	if (result)
+		return result;
+	struct lineage *table = own_table_copy();
+
+	return table ? headroom_unshare(self, table) : -ENOMEM;
 }
 
 /* If so, unsharing it does nothing in the kernel, and the process keeps its record locks. */

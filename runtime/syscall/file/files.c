@@ -7,7 +7,7 @@
 #include "syscall/file/calls.h"
 #include "syscall/file/io_call.h"
 #include "syscall/file/remainder.h"
-#include "syscall/proc/proc.h"
+#include "syscall/proc/own_table.h"
 #include "syscall/signal/signals.h"
 
 /* A read that takes longer than these two allow has waited for the disk. */
@@ -186,6 +186,8 @@ long file_read_write(struct thread *self, struct descriptor *d, enum file_kind k
 	case KIND_OTHER:
 		return call_unless_nonblocking(self);
 	default:
+		if (!d && descriptor_place(d = own_table_find(INT_ARG(self, 0))).kind >= PLACE_NAME)
+			return thread_file_transfer(self, d);
 		return call_directly_in_full(self);
 	}
 }

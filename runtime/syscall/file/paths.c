@@ -9,7 +9,7 @@
 #include "sched/kernel/promote.h"
 #include "syscall/file/calls.h"
 #include "syscall/file/files.h"
-#include "syscall/proc/proc.h"
+#include "syscall/proc/own_table.h"
 
 struct path_call {
 	long args[6];
@@ -122,25 +122,17 @@ long call_open(struct thread *self)
 	return fd;
 }
 
-static unsigned count_hidden(void)
-{
-	unsigned total = 0;
-
-	for (int fd = hidden_find(0, INT32_MAX); fd >= 0; fd = hidden_find(fd + 1, INT32_MAX))
-		total++;
-	return total;
-}
-
 /* Programs count their threads by a directory's links, and their descriptors by its size. */
-static void correct_status(enum place_kind place, uint32_t *links, uint64_t *size)
+static void correct_status(struct place place, uint32_t *links, uint64_t *size)
 {
-	uint32_t threads = place == PLACE_THREADS ? 2 + proc_thread_count() : 0;
+	uint32_t threads = place.kind == PLACE_THREADS ? 2 + proc_thread_count() : 0;
 	uint64_t open_files;
 
 	if (threads)
 		USER_WRITE(links, &threads);
-	if (place == PLACE_DESCRIPTORS && !USER_READ(&open_files, size) && open_files) {
-		open_files -= MIN(count_hidden(), open_files);
+	if (place.kind == PLACE_DESCRIPTORS && !proc_table_of(place) &&
+	    !USER_READ(&open_files, size) && open_files) {
+		open_files -= MIN(hidden_count(), open_files);
 		USER_WRITE(size, &open_files);
 	}
 }
@@ -162,10 +154,10 @@ long call_stat(struct thread *self)
 	if (!S_ISDIR(mode)) /* the link /dev/fd */
 		return 0;
 	if (self->call == SYS_statx)
-		correct_status(call.path.place.kind, &extended->stx_nlink,
+		correct_status(call.path.place, &extended->stx_nlink,
 			       (uint64_t *)&extended->stx_size);
 	else
-		correct_status(call.path.place.kind, (uint32_t *)&status->st_nlink,
+		correct_status(call.path.place, (uint32_t *)&status->st_nlink,
 			       (uint64_t *)&status->st_size);
 	return 0;
 }
@@ -176,7 +168,7 @@ long call_fstat(struct thread *self)
 	long result = call_directly(self);
 
 	if (!result)
-		correct_status(descriptor_place(descriptor_peek(INT_ARG(self, 0))).kind,
+		correct_status(descriptor_place(entry_with_place(INT_ARG(self, 0))),
 			       (uint32_t *)&status->st_nlink, (uint64_t *)&status->st_size);
 	return result;
 }
@@ -250,7 +242,7 @@ long call_chdir(struct thread *self)
 	long result = 0;
 
 	if (self->call == SYS_fchdir)
-		call.path.place = descriptor_place(descriptor_peek(INT_ARG(self, 0)));
+		call.path.place = descriptor_place(entry_with_place(INT_ARG(self, 0)));
 	else
 		result = begin(self, &call);
 	follow_thread_link(self, &call);

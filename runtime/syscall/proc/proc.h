@@ -57,6 +57,15 @@ struct place proc_known_working_place(void);
  * place of its stand-in's. Returns the new length. */
 size_t proc_correct_name(struct place place, char *name);
 
+/* The record of the table that a PLACE_DESCRIPTORS lists, only to compare. NULL for the shared one.
+ */
+const struct lineage *proc_table_of(struct place folder);
+
+static inline uint64_t place_pack(struct place place)
+{
+	return (uint64_t)place.id << 32 | place.kind;
+}
+
 static inline struct place descriptor_place(struct descriptor *d)
 {
 	uint64_t packed = d ? LOAD(&d->place, relaxed) : 0;

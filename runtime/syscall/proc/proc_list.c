@@ -109,7 +109,7 @@ static long drop_hidden(struct thread *self, long length)
 		    !entry.length || entry.length > sizeof(entry))
 			return -EFAULT;
 		at += entry.length;
-		if (text_number(&name, 10, &fd) && descriptor_is_hidden((int)fd))
+		if (text_number(&name, 10, &fd) && hidden_look_up((int)fd))
 			continue;
 		user_copy(buffer + kept, &entry, entry.length);
 		kept += entry.length;
@@ -119,14 +119,14 @@ static long drop_hidden(struct thread *self, long length)
 
 long call_getdents(struct thread *self)
 {
-	enum place_kind place = proc_place_of(self, MAX(INT_ARG(self, 0), -1)).kind;
+	struct place place = proc_place_of(self, MAX(INT_ARG(self, 0), -1));
 
-	if (place == PLACE_THREADS)
+	if (place.kind == PLACE_THREADS)
 		return list_threads(self);
 	for (;;) {
 		long length = call_directly(self);
 
-		if (place != PLACE_DESCRIPTORS || length <= 0 ||
+		if (place.kind != PLACE_DESCRIPTORS || length <= 0 || proc_table_of(place) ||
 		    (length = drop_hidden(self, length)))
 			return length;
 	}

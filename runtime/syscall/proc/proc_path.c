@@ -8,7 +8,7 @@
 #include "sched/kernel/ids.h"
 #include "sched/kernel/promote.h"
 #include "sched/kernel/roster.h"
-#include "syscall/proc/proc.h"
+#include "syscall/proc/own_table.h"
 
 static const struct {
 	enum place_kind from, to;
@@ -40,11 +40,6 @@ static const struct {
 };
 
 static PER_ACTIVATION _Atomic uint64_t working_place;
-
-static uint64_t pack(struct place place)
-{
-	return (uint64_t)place.id << 32 | place.kind;
-}
 
 struct place proc_known_working_place(void)
 {
@@ -143,6 +138,14 @@ static struct place step_by_name(struct place from, const char *word)
 	return (struct place){ PLACE_ELSEWHERE, 0 };
 }
 
+const struct lineage *proc_table_of(struct place folder)
+{
+	struct thread *t = folder.id == process_id ? main_thread : thread_find(folder.id);
+	struct kthread *k = t ? LOAD(&t->place.own_kthread, acquire) : NULL;
+
+	return k ? k->own_descriptors : NULL;
+}
+
 /* Takes one word. Writes what replaces it, if anything, and returns that length or -ENOENT. */
 static long step(struct thread *self, struct place *place, const char *word, char *replacement)
 {
@@ -152,9 +155,9 @@ static long step(struct thread *self, struct place *place, const char *word, cha
 	bool is_link = from == PLACE_PROC && is_word(word, "thread-self");
 	struct shown own;
 
+	if (from == PLACE_DESCRIPTORS && hidden_look_up(number) && !proc_table_of(*place))
+		return -ENOENT;
 	*place = step_by_name(*place, word);
-	if (from == PLACE_DESCRIPTORS)
-		return descriptor_is_hidden(number) ? -ENOENT : 0;
 	if (!is_link && (number < 0 || (from != PLACE_PROC && from != PLACE_THREADS)))
 		return 0;
 	read_shown(&own);
@@ -171,11 +174,14 @@ static long step(struct thread *self, struct place *place, const char *word, cha
 	return 0;
 }
 
-static struct place target_of(enum place_kind from, const char *word)
+static struct place target_of(struct place from, const char *word)
 {
-	if (from == PLACE_DESCRIPTORS)
-		return descriptor_place(descriptor_peek(number_in(word)));
-	return (from == PLACE_PROCESS || from == PLACE_THREAD) && is_word(word, "cwd") ?
+	if (from.kind == PLACE_DESCRIPTORS && !proc_table_of(from))
+		return descriptor_place(descriptor_peek_shared(number_in(word)));
+	if (from.kind == PLACE_DESCRIPTORS &&
+	    proc_table_of(from) == kthread_self()->own_descriptors)
+		return descriptor_place(own_table_find(number_in(word)));
+	return (from.kind == PLACE_PROCESS || from.kind == PLACE_THREAD) && is_word(word, "cwd") ?
 		       proc_known_working_place() :
 		       (struct place){ 0 };
 }
@@ -193,7 +199,7 @@ static long walk(struct thread *self, struct place start, const char *name, stru
 		}
 		path->is_thread_link =
 			path->place.kind == PLACE_PROC && !memcmp(name, "thread-self", 12);
-		path->target = target_of(path->place.kind, name);
+		path->target = target_of(path->place, name);
 		long replaced = step(self, &path->place, name, out);
 
 		if (replaced < 0)
@@ -247,7 +253,7 @@ static struct place place_of_working_directory(struct thread *self)
 		return proc_known_working_place();
 	struct place place = locate(self, name, sys(SYS_getcwd, name, SHORT_PATH_BYTES));
 
-	CAS(&working_place, &packed, pack(place));
+	CAS(&working_place, &packed, place_pack(place));
 	return place;
 }
 
@@ -256,17 +262,17 @@ struct place proc_place_of(struct thread *self, int fd)
 	if (fd == AT_FDCWD)
 		return place_of_working_directory(self);
 	struct descriptor *d = descriptor_at(fd);
-	struct place place = descriptor_place(d);
+	struct place place = descriptor_place(d ?: own_table_find(fd));
 
 	if (place.kind != PLACE_UNKNOWN)
 		return place;
 	/* It was opened before activation, or has come from elsewhere. */
-	char link[32], name[SHORT_PATH_BYTES + 16] = "";
+	char link[48], name[SHORT_PATH_BYTES + 16] = "";
 
-	text_format(link, sizeof(link), "/proc/self/fd/%d", fd);
+	text_format(link, sizeof(link), "/proc/thread-self/fd/%d", fd);
 	place = locate(self, name, sys_readlink(link, name, SHORT_PATH_BYTES));
 	if (d && name[0] && place.kind < PLACE_NAME)
-		STORE(&d->place, pack(place), relaxed);
+		STORE(&d->place, place_pack(place), relaxed);
 	return place;
 }
 
@@ -288,7 +294,7 @@ long proc_resolve(struct thread *self, int directory, const char *name, struct p
 		return 0;
 	if (words[0])
 		return walk(self, proc_place_of(self, directory), words, path);
-	path->place = descriptor_place(descriptor_peek(directory));
+	path->place = descriptor_place(entry_with_place(directory));
 	return 0;
 }
 
@@ -296,11 +302,13 @@ void proc_set_place(int fd, struct place place)
 {
 	struct descriptor *d = descriptor_at(fd);
 
+	if (unlikely(kthread_self()->own_descriptors))
+		own_table_set_place(fd, place);
 	if (!d)
 		return;
 	if (place.kind >= PLACE_NAME)
 		descriptor_created(fd, KIND_THREAD_FILE);
-	STORE(&d->place, pack(place), relaxed);
+	STORE(&d->place, place_pack(place), relaxed);
 }
 
 static void import_place(int fd)
@@ -319,7 +327,7 @@ void proc_import(void)
 
 void proc_copy_place(int from, int to)
 {
-	struct place place = descriptor_place(descriptor_peek(from));
+	struct place place = descriptor_place(entry_with_place(from));
 
 	if (place.kind != PLACE_UNKNOWN)
 		proc_set_place(to, place);
@@ -327,7 +335,7 @@ void proc_copy_place(int from, int to)
 
 void proc_set_working_place(struct place place)
 {
-	STORE(&working_place, pack(place), relaxed);
+	STORE(&working_place, place_pack(place), relaxed);
 }
 
 size_t proc_correct_name(struct place place, char *name)

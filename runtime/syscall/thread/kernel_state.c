@@ -14,6 +14,7 @@
 #include "syscall/call/timeout.h"
 #include "syscall/file/calls.h"
 #include "syscall/futex/outsiders.h"
+#include "syscall/proc/own_table.h"
 #include "syscall/signal/signals.h"
 #include "syscall/thread/calls.h"
 #include "syscall/thread/last_thread.h"
@@ -50,25 +51,33 @@ void kernel_state_import(void)
 		clock_avoid_counter();
 }
 
+struct unsharing {
+	uint64_t flags;
+	struct lineage *table; /* with CLONE_FILES; afterwards, the one to release */
+};
+
 /* On the new thread's carrier, which is still idle. */
-static long unshare_here(void *flags)
+static long unshare_here(void *data)
 {
-	long result = sys(SYS_unshare, *(uint64_t *)flags);
+	struct unsharing *request = data;
+	long result = sys(SYS_unshare, request->flags);
 
 	class_begin_lineage(kthread_self());
-	if (!result && *(uint64_t *)flags & CLONE_FILES) {
-		hidden_close_all();
-		descriptors_all_shared();
-		kthread_self()->own_descriptors = true;
-	}
+	if (!result && request->table)
+		request->table = shared_table_leave(request->table);
 	return result;
 }
 
 long unshare_for_child(struct thread *child, uint64_t flags)
 {
 	struct kthread *c = LOAD(&child->place.own_kthread, relaxed);
-	long result = kthread_run_on(c, unshare_here, &flags);
+	struct unsharing request = { flags, NULL };
 
+	if (flags & CLONE_FILES && !(request.table = own_table_copy()))
+		return -ENOMEM;
+	long result = kthread_run_on(c, unshare_here, &request);
+
+	lineage_release(request.table);
 	if (!result && flags & CLONE_FILES)
 		shared_table_note_unshared();
 	return result;
