@@ -39,8 +39,9 @@ struct call_row {
 	uint8_t fds;	    /* descriptors, unless the handler looks them up itself */
 	uint8_t pipe;	    /* the file whose breaking raises SIGPIPE */
 	uint8_t send_flags; /* may hold MSG_NOSIGNAL */
+	bool has_paths : 1; /* each of `fds` is a directory, and a path follows it */
 	/* Under a seccomp filter: */
-	bool exact_in_kernel; /* the program's own call on the pool would do, if more slowly */
-	bool tries_carrier; /* at first, since a worker that is killed leaves its thread waiting */
+	bool exact_in_kernel : 1; /* the program's own call on the pool would do, if more slowly */
+	bool tries_carrier : 1;	  /* at first: a worker that is killed leaves its thread waiting */
 	struct filter_probe probe;
 };

@@ -19,7 +19,8 @@
 
 /* Newer than the oldest supported kernel headers. */
 enum { SYS_FUTEX_WAKE = 454, SYS_FUTEX_WAIT, SYS_FUTEX_REQUEUE, SYS_LSM_SET_SELF_ATTR = 460 };
-enum { SYS_OPEN_TREE_ATTR = 467 };
+enum { SYS_FCHMODAT2 = 452, SYS_SETXATTRAT = 463, SYS_GETXATTRAT, SYS_LISTXATTRAT };
+enum { SYS_REMOVEXATTRAT = 466, SYS_OPEN_TREE_ATTR, SYS_FILE_GETATTR, SYS_FILE_SETATTR };
 /* Every call of Linux 7.0 has been looked at. Its numbers have a gap, and new ones follow in order.
  */
 enum { GAP_BEGIN = 337, GAP_END = 424, TABLE_SIZE = 472, BEYOND_ANY_KERNEL = 1024 };
@@ -36,6 +37,7 @@ enum { BAD_ADDRESS = -4096 };
 #define POOL POOL_IF_SLOW(call_on_pool)
 #define PROMOTING(function) ROUTE(function, PROMOTE, true)
 #define PROMOTE(reason) PROMOTING(call_promoted_as_listed), .promotion = COUNT_PROMOTED_##reason
+#define AT(directories) .fds = (directories), .has_paths = true
 #define PROBE(argument, value, error) .probe = { true, false, argument, error, value }
 #define PROBE_PER_FD(argument, value, error) .probe = { true, true, argument, error, value }
 

@@ -32,7 +32,7 @@ def table():
     for line in source.splitlines():
         if comment := re.fullmatch(r"/\* (.*) \*/", line):
             family = comment[1]
-        elif entry := re.match(r"\[SYS_(\w+)\]\s*= { ([A-Z_]+)", line):
+        elif entry := re.match(r"\[SYS_(\w+)\]\s*= { (?!AT\b)([A-Z_]+)", line):
             rows[family, ROUTES[entry[2]]].append(f"`{entry[1].lower()}`")
     families = [family for family, _ in rows]
     ordered = sorted(rows.items(), key=lambda row: families.index(row[0][0]))

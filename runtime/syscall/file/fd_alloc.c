@@ -6,6 +6,15 @@
 #include "io/poll_safety.h"
 #include "syscall/file/calls.h"
 
+OUT_OF_LINE bool call_uses_fd(const struct thread *self, unsigned argument)
+{
+	char first = 0;
+
+	if (self->row->has_paths)
+		USER_READ(&first, ARG(self, argument + 1));
+	return first != '/';
+}
+
 static long call_with_headroom(struct thread *self, int first)
 {
 	unsigned misses = 0;

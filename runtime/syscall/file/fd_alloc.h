@@ -5,11 +5,15 @@
 #include "io/fd/hidden.h"
 #include "sched/thread.h"
 
+/* Does the kernel look at the fd in this argument of the thread's call? */
+bool call_uses_fd(const struct thread *self, unsigned argument);
+
 /* Must the thread's call fail with EBADF? */
 static inline bool call_names_hidden(const struct thread *self)
 {
 	for (unsigned which = self->row->fds; which; which &= which - 1)
-		if (unlikely(descriptor_is_hidden((int)self->context.args[__builtin_ctz(which)])))
+		if (unlikely(descriptor_is_hidden((int)self->context.args[__builtin_ctz(which)])) &&
+		    call_uses_fd(self, __builtin_ctz(which)))
 			return true;
 	return false;
 }

@@ -13,7 +13,7 @@
 [SYS_fork]			= { PROMOTING(call_fork) },
 [SYS_vfork]			= { PROMOTING(call_fork) },
 [SYS_execve]			= { PROMOTING(call_execve) },
-[SYS_execveat]			= { PROMOTING(call_execve) },
+[SYS_execveat]			= { PROMOTING(call_execve), AT(ARG_0) },
 [SYS_exit_group]		= { EMULATED(call_exit_group) },
 [SYS_wait4]			= { POOL_IF_SLOW(call_wait), .cancel = CANCEL_ALWAYS },
 [SYS_waitid]			= { POOL_IF_SLOW(call_wait), .cancel = CANCEL_ALWAYS },

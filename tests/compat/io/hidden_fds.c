@@ -6,7 +6,8 @@
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
-enum { FIRST_FREE = 8, LIMIT = 3000 };
+/* weft's own descriptors begin a little above the usual limit. */
+enum { FIRST_FREE = 8, USUAL_LIMIT = 1024, LIMIT = 3000 };
 
 static void check_closed(int fd, int epoll)
 {
@@ -19,6 +20,13 @@ static void check_closed(int fd, int epoll)
 	FAILS(syscall(SYS_fstat, fd, &status), EBADF);
 	FAILS(fstatfs(fd, &(struct statfs){ 0 }), EBADF);
 	FAILS(openat(fd, "name", O_RDONLY), EBADF);
+	FAILS(unlinkat(fd, "name", 0), EBADF);
+	FAILS(unlinkat(fd, "/proc/self/missing/name", 0), ENOENT); /* it needs no directory */
+	FAILS(mkdirat(fd, "name", 0700), EBADF);
+	FAILS(symlinkat("target", fd, "name"), EBADF);
+	FAILS(renameat(AT_FDCWD, "missing", fd, "name"), EBADF);
+	FAILS(fchownat(fd, "", -1, -1, AT_EMPTY_PATH), EBADF);
+	FAILS(futimens(fd, NULL), EBADF);
 	FAILS(read(fd, path, 8), EBADF);
 	FAILS(write(fd, path, 8), EBADF);
 	FAILS(send(fd, path, 8, 0), EBADF);
@@ -37,6 +45,14 @@ static void check_closed(int fd, int epoll)
 		FAILS(open(path, O_RDONLY), ENOENT);
 		FAILS(readlink(path, &(char){ 0 }, 1), ENOENT);
 	}
+}
+
+static void check_likely_numbers(int epoll)
+{
+	for (int fd = USUAL_LIMIT; fd < USUAL_LIMIT + 40; fd++)
+		check_closed(fd, epoll);
+	for (int fd = LIMIT - 40; fd < LIMIT + 40; fd++)
+		check_closed(fd, epoll);
 }
 
 static void check_poll_of_all(void)
@@ -75,8 +91,7 @@ static void check_call_outlives_number(int epoll)
 	pthread_t reader = start_blocked(get_one, ends[0]);
 
 	OK(close(ends[0]));
-	for (int fd = LIMIT - 40; fd < LIMIT; fd++)
-		check_closed(fd, epoll);
+	check_likely_numbers(epoll);
 	for (int fd = LIMIT - 1; fd >= LIMIT - 200; fd--)
 		EQ(dup2(epoll, fd), fd);
 	OK(close_range(FIRST_FREE, ~0U, 0));
@@ -99,8 +114,7 @@ int main(void)
 	activate();
 	OK(stat("/proc/self/fd", &after));
 	EQ(after.st_size, before.st_size);
-	for (int fd = LIMIT - 40; fd < LIMIT + 40; fd++)
-		check_closed(fd, epoll);
+	check_likely_numbers(epoll);
 	check_poll_of_all();
 	check_select_of_limit(ends);
 	check_call_outlives_number(epoll);
