@@ -4,12 +4,47 @@
 
 #include "base/sys.h"
 
+enum {
+	REGISTER_PLAIN = MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED,
+	REGISTER_SYNC_CORE = MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE,
+	GET_REGISTRATIONS = 1 << 9, /* newer than the oldest supported kernel headers */
+};
+
 PER_ACTIVATION _Atomic enum fence_kind fence_kind CACHE_ALIGNED;
+
+/* The registrations that only the runtime has asked for. Like the kernel's, they outlast fork. */
+static _Atomic unsigned hidden;
 
 void fences_prepare(void)
 {
-	if (!sys(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE))
-		STORE(&fence_kind, FENCES_ASYMMETRIC, relaxed);
+	long before = sys(SYS_membarrier, GET_REGISTRATIONS);
+	/* If so, the program may have asked for it unseen, while the runtime was dormant. */
+	bool was_registered = interrupt_all_cpus();
+
+	STORE(&hidden, 0, relaxed);
+	if (sys(SYS_membarrier, REGISTER_SYNC_CORE))
+		return;
+	STORE(&fence_kind, FENCES_ASYMMETRIC, relaxed);
+	if (!was_registered)
+		STORE(&hidden, (REGISTER_SYNC_CORE | REGISTER_PLAIN) & ~MAX(before, 0), relaxed);
+}
+
+long fence_hide_registration(int command, long result)
+{
+	switch (command) {
+	case REGISTER_PLAIN:
+	case REGISTER_SYNC_CORE:
+	case MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_RSEQ:
+		/* The kernel reports the plain one after any of them. */
+		FETCH(and, &hidden, ~(command | REGISTER_PLAIN), relaxed);
+		return result;
+	case MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE:
+		return LOAD(&hidden, relaxed) & REGISTER_SYNC_CORE ? -EPERM : result;
+	case GET_REGISTRATIONS:
+		return result & ~(long)LOAD(&hidden, relaxed);
+	default:
+		return result;
+	}
 }
 
 bool interrupt_all_cpus(void)

@@ -10,6 +10,8 @@ extern _Atomic enum fence_kind fence_kind;
 
 /* At activation, before the process has a second thread. */
 void fences_prepare(void);
+/* After a membarrier call of the program's has succeeded: its result had the runtime made none. */
+long fence_hide_registration(int command, long result);
 /* Before a seccomp filter comes, which may forbid the interrupts. */
 void fences_make_plain(void);
 /* False if it has failed, and ordered nothing. */

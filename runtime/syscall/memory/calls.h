@@ -11,5 +11,6 @@ long call_mremap(struct thread *self);
 long call_shmat(struct thread *self);
 long call_brk(struct thread *self);
 long call_mlockall(struct thread *self);
+long call_membarrier(struct thread *self);
 /* The call as it is, and once more if weft has room to give after ENOMEM. */
 long call_reclaiming(struct thread *self);

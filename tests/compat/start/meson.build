@@ -4,6 +4,7 @@ cases = {
   'gs_base_call.c': '',
   'int80_syscall.c': 'process,security',
   'main_set_from_outside.c': 'priority,inherited',
+  'membarrier_registration.c': 'process',
   'probe_comes_and_goes.c': '',
   'promoted_while_probed.c': 'tracing,priority,process,inherited',
   'real_time_later.c': 'priority',
