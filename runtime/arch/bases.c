@@ -72,8 +72,7 @@ uintptr_t bases_own_gs(struct context *context)
 void bases_set_own_gs(struct context *context, uintptr_t base)
 {
 	*arch_hooks.gs_base_of(context) = base;
-	context->rcx = context->ip;
-	context->r11 = context->flags;
+	context_note_syscall(context, context->ip);
 	context->entry = ENTRY_INTERRUPTED;
 	context->has_gs_base = true;
 }

@@ -80,6 +80,8 @@ extern struct arch_hooks {
 	/* Where a thread's own GS base is kept. */
 	uintptr_t *(*gs_base_of)(struct context *context);
 	bool (*is_cpu)(uintptr_t address);
+	/* In the handler: is the trap of a 32-bit call the program's to handle? May be NULL. */
+	bool (*claims_trap)(uintptr_t address);
 } arch_hooks;
 ASSERT_OFFSET(arch_hooks, dormant_clone, HOOK_DORMANT_CLONE);
 ASSERT_OFFSET(arch_hooks, promote, HOOK_PROMOTE);
@@ -159,8 +161,17 @@ static inline void context_restart(struct context *context, long number)
 	context->result = number;
 }
 
+/* Sets the registers that a syscall instruction does, which the entry stub has not saved. */
+static inline void context_note_syscall(struct context *context, uintptr_t return_address)
+{
+	context->rcx = return_address;
+	context->r11 = context->flags;
+}
+
 /* Why this CPU or process cannot run virtual threads, or NULL. */
 const char *arch_obstacle(void);
+/* Syscalls from there are never dispatched. */
+bool arch_is_runtime_code(uintptr_t address);
 /* Turns syscall dispatch on or off for this kernel thread. */
 long arch_dispatch_syscalls(bool on);
 /* False if a seccomp filter forbids turning that on. */

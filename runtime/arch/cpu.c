@@ -47,6 +47,11 @@ const char *arch_obstacle(void)
 	return gs_base ? "the program uses the GS register" : NULL;
 }
 
+bool arch_is_runtime_code(uintptr_t address)
+{
+	return address >= (uintptr_t)runtime_start && address < (uintptr_t)runtime_end;
+}
+
 bool arch_may_dispatch_syscalls(void)
 {
 	return sys_may(SYS_prctl, (long[6]){ PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON,

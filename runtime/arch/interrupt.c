@@ -9,7 +9,7 @@
 #include "base/clock.h"
 
 enum { PROGRAM_FLAGS = 0x50dd5, ALWAYS_SET_FLAGS = 0x202 };
-enum { CODE_SYSCALL_DISPATCH = 2, SYS_URETPROBE = 335, SYS_UPROBE = 336 };
+enum { SYS_URETPROBE = 335, SYS_UPROBE = 336 };
 
 extern const char arch_entry_end[], arch_exit_begin[], arch_exit_end[], arch_attend[];
 extern const char arch_attend_with_gs_base[], arch_call[], arch_call_with_gs_base[];
@@ -184,6 +184,9 @@ bool arch_intercept(const siginfo_t *info, ucontext_t *interrupted)
 		return true;
 	}
 	if (info->si_signo != SIGSYS || info->si_code != CODE_SYSCALL_DISPATCH)
+		return false;
+	if (info->si_arch == AUDIT_ARCH_I386 && arch_hooks.claims_trap &&
+	    arch_hooks.claims_trap(registers[REG_RIP]))
 		return false;
 	bool is_probe = info->si_syscall == SYS_URETPROBE || info->si_syscall == SYS_UPROBE;
 

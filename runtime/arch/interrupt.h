@@ -3,6 +3,8 @@
 
 #include "arch/context.h"
 
+enum { CODE_SYSCALL_DISPATCH = 2 }; /* of SIGSYS */
+
 /* The restorer of the runtime's kernel signal handlers. */
 void arch_signal_return(void);
 

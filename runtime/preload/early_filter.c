@@ -9,6 +9,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
+#include "arch/context.h"
 #include "base/fence.h"
 #include "base/text.h"
 #include "preload/libc_symbols.h"
@@ -96,7 +97,7 @@ static void note_success(long number, long operation, long mode, long code)
 {
 	if (adds_filter(number, operation, mode))
 		note((const void *)code);
-	if (number == SYS_prctl && (int)operation == PR_SET_SYSCALL_USER_DISPATCH)
+	if (number == SYS_prctl && (int)operation == PR_SET_SYSCALL_USER_DISPATCH && !arch_active)
 		STORE(&dispatches, mode != PR_SYS_DISPATCH_OFF, relaxed);
 }
 

@@ -41,6 +41,13 @@ struct cpu_watch {
 	bool sampled;	 /* a tick has found it running */
 };
 
+/* See syscall/thread/own_dispatch.c. */
+struct dispatch_rule {
+	bool is_on;
+	uintptr_t exempt_start, exempt_size;
+	const char *selector;
+};
+
 /* What few threads need. Once made, it stays until the thread ends. */
 struct thread_extras {
 	struct signal_info claimed; /* the signal that has interrupted a wait */
@@ -50,6 +57,7 @@ struct thread_extras {
 	uint64_t cpu_reported;
 	uintptr_t gs_base; /* see arch/bases.h */
 	struct rseq_registration rseq;
+	struct dispatch_rule dispatch;
 	struct {
 		struct usage_counts total, last; /* `last` is the carrier's, at the last look */
 		uint64_t switched_at;		 /* the carrier's, which names one run */

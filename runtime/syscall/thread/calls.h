@@ -49,6 +49,9 @@ long call_execve(struct thread *self);
 long call_exit_group(struct thread *self);
 long call_wait(struct thread *self);
 long call_prctl(struct thread *self);
+long call_set_dispatch(struct thread *self);
+/* Has the thread asked for its own syscalls to be dispatched? */
+bool own_dispatch_is_on(struct thread *self);
 long call_set_ptracer(struct thread *self);
 long call_get_scheduling(struct thread *self);
 long call_set_scheduling(struct thread *self);

@@ -30,7 +30,7 @@ static TABLE struct {
 static bool can_depart(struct thread *self)
 {
 	return self == main_thread && threads_alive() == 1 && !self->wait.has_context &&
-	       !timers_need_runtime() && !process_has_companions() &&
+	       !timers_need_runtime() && !process_has_companions() && !own_dispatch_is_on(self) &&
 	       !(seccomp_filter() && seccomp_filter()->lacks);
 }
 

@@ -100,7 +100,7 @@ long call_prctl(struct thread *self)
 	case PR_GET_TID_ADDRESS:
 		return USER_WRITE(ARG(self, 1), &self->task.clear_id_at);
 	case PR_SET_SYSCALL_USER_DISPATCH:
-		return -EINVAL;
+		return call_set_dispatch(self);
 	case PR_SET_PTRACER:
 		return call_set_ptracer(self);
 	case PR_SET_PDEATHSIG:

@@ -1,6 +1,7 @@
 cases = {
   'bases_by_instruction.c': 'process,namespace',
   'before_first_thread.c': '',
+  'dispatch_in_threads.c': 'process',
   'gs_base_call.c': '',
   'int80_syscall.c': 'process,security',
   'main_set_from_outside.c': 'priority,inherited',

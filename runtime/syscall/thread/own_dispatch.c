@@ -1,0 +1,120 @@
+/* own_dispatch.c - the program's use of syscall user dispatch. The kernel's is the runtime's, so a
+ * thread's rule is applied here. That is a step before the syscall hook, which only a process that
+ * has set a rule takes. */
+#include <linux/audit.h>
+#include <sys/prctl.h>
+
+#include "arch/interrupt.h"
+#include "syscall/thread/calls.h"
+
+/* Newer than the oldest supported kernel headers: the range is of the calls to dispatch. */
+enum { MODE_INCLUSIVE = 2 };
+
+static struct context *(*_Atomic make_call)(struct context *caller);
+
+bool own_dispatch_is_on(struct thread *self)
+{
+	const struct thread_extras *extras = LOAD(&self->extras, acquire);
+
+	return extras && extras->dispatch.is_on;
+}
+
+/* The signal for a call that returns to this address, or 0. */
+static int signal_for(struct thread *self, uintptr_t address)
+{
+	if (!own_dispatch_is_on(self) || arch_is_runtime_code(address))
+		return 0;
+	const struct dispatch_rule *rule = &thread_extras(self)->dispatch;
+	char state = SYSCALL_DISPATCH_FILTER_BLOCK;
+
+	if (address - rule->exempt_start < rule->exempt_size)
+		return 0;
+	int signal = rule->selector && USER_READ(&state, rule->selector) ? SIGSEGV : SIGSYS;
+
+	if (signal == SIGSYS && state == SYSCALL_DISPATCH_FILTER_ALLOW)
+		return 0;
+	/* A bad selector ends the process, as a fault that is blocked does. */
+	if (signal == SIGSEGV || state != SYSCALL_DISPATCH_FILTER_BLOCK)
+		FETCH(or, &self->signals.mask, SIGBIT(signal), seq_cst);
+	return signal;
+}
+
+static bool claims_trap(uintptr_t address)
+{
+	return signal_for(thread_self(), address);
+}
+
+static struct context *check_call(struct context *caller)
+{
+	struct thread *self = CONTAINER_OF(caller, struct thread, context);
+	struct kthread *k = kthread_self();
+	uintptr_t address = own_dispatch_is_on(self) ? patch_original_address(caller->ip) : 0;
+	int signal = signal_for(self, address);
+
+	if (!signal)
+		return LOAD(&make_call, relaxed)(caller);
+	k->fault = (siginfo_t){ .si_signo = signal, .si_code = SI_KERNEL };
+	k->fault_detail = (struct fault_detail){ 0 };
+	if (signal == SIGSYS) {
+		k->fault.si_code = CODE_SYSCALL_DISPATCH;
+		k->fault.si_call_addr = (void *)address;
+		k->fault.si_syscall = (int)caller->result;
+		k->fault.si_arch = SYS_AUDIT_ARCH;
+	}
+	context_note_syscall(caller, address);
+	thread_flag(self, ATTENTION_FAULT);
+	return caller;
+}
+
+/* Threads that come here at once store the same. */
+static void begin_checking(void)
+{
+	typeof(arch_hooks.syscall) hook = __atomic_load_n(&arch_hooks.syscall, __ATOMIC_ACQUIRE);
+
+	if (hook == check_call)
+		return;
+	STORE(&make_call, hook, relaxed);
+	__atomic_store_n(&arch_hooks.claims_trap, claims_trap, __ATOMIC_RELAXED);
+	__atomic_store_n(&arch_hooks.syscall, check_call, __ATOMIC_RELEASE);
+}
+
+/* The kernel judges the range and the selector apart, so that neither trial stops a call here. */
+static long ask_kernel(long mode, uintptr_t start, size_t size, const char *selector)
+{
+	static const char allow = SYSCALL_DISPATCH_FILTER_ALLOW;
+
+	if (mode == PR_SYS_DISPATCH_OFF)
+		return start || size || selector ? -EINVAL : 0;
+	if ((mode != PR_SYS_DISPATCH_ON && mode != MODE_INCLUSIVE) || !arch_may_dispatch_syscalls())
+		return -EINVAL;
+	long result = sys(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, mode, start, size, &allow);
+
+	if (result)
+		return result;
+	result = sys(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, 0, SIZE_MAX,
+		     selector);
+	WEFT_CHECK(!arch_dispatch_syscalls(true), "syscall dispatch was refused");
+	return result;
+}
+
+long call_set_dispatch(struct thread *self)
+{
+	long mode = ARG(self, 1);
+	uintptr_t start = ARG(self, 2);
+	size_t size = ARG(self, 3);
+	long result = ask_kernel(mode, start, size, POINTER_ARG(self, 4));
+
+	if (result || (mode == PR_SYS_DISPATCH_OFF && !own_dispatch_is_on(self)))
+		return result;
+	if (!thread_extras(self))
+		return -ENOMEM;
+	thread_extras(self)->dispatch = (struct dispatch_rule){
+		.is_on = mode != PR_SYS_DISPATCH_OFF,
+		/* All but a range is a range that wraps round. */
+		.exempt_start = mode == MODE_INCLUSIVE ? start + size : start,
+		.exempt_size = mode == MODE_INCLUSIVE ? -size : size,
+		.selector = POINTER_ARG(self, 4),
+	};
+	begin_checking();
+	return 0;
+}
