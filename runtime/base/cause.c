@@ -31,6 +31,7 @@ static const struct name calls[] = {
 	CALL(close_range),
 	CALL(execve),
 	CALL(execveat),
+	CALL(fanotify_init),
 	CALL(fcntl),
 	CALL(fork),
 	CALL(futex),

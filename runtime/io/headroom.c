@@ -202,6 +202,22 @@ void headroom_note_use(struct thread *self, int fd)
 	keep_free(self, false);
 }
 
+/* They took the lowest free fds, so any above the highest that is known follow it without a gap. */
+void headroom_note_unseen(struct thread *self)
+{
+	if (kthread_self()->own_descriptors)
+		return;
+	int known = MAX(LOAD(&headroom.highest, relaxed), hidden_first_table_size() - 1);
+	int last = known;
+
+	while (!is_free(last + 1) && !descriptor_is_hidden(last + 1))
+		last++;
+	if (last > known)
+		headroom_note_use(self, last);
+	else
+		keep_free(self, false);
+}
+
 void headroom_admit(struct thread *self, int fd)
 {
 	descriptor_renew(fd);

@@ -22,6 +22,8 @@ void headroom_admit(struct thread *self, int fd);
 /* The program has put a file at `fd`, or closed `count` files. */
 void headroom_note_use(struct thread *self, int fd);
 void headroom_note_closed(struct thread *self, unsigned count);
+/* After a call that may have made descriptors which the runtime has not been told of. */
+void headroom_note_unseen(struct thread *self);
 /* Makes the thread's dup2 or dup3 while the runtime has no low fd in passing. */
 long headroom_replace(struct thread *self, long (*call)(struct thread *self));
 

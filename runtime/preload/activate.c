@@ -22,6 +22,7 @@
 #include "sched/kernel/promote.h"
 #include "sched/kernel/staff.h"
 #include "sched/kernel/supply.h"
+#include "syscall/file/fanotify.h"
 #include "syscall/futex/futex.h"
 #include "syscall/proc/proc.h"
 #include "syscall/signal/signals.h"
@@ -258,6 +259,7 @@ static void run_leader(void *leader)
 		thread_promote_by_id(NULL, process_id, COUNT_PROMOTED_AFFINITY);
 	if (probes_may_await(&main_thread->context) || keeper_run(has_timer_on_thread_clock, NULL))
 		thread_promote_by_id(NULL, process_id, COUNT_PROMOTED_TRACING);
+	fanotify_import();
 	thread_make_runnable(main_thread, false);
 	staff_open(true);
 	keeper_nudge();

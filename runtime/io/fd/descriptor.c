@@ -25,7 +25,7 @@ static PER_ACTIVATION_TABLE struct descriptor *_Atomic chunks[CHUNKS];
 static PER_ACTIVATION _Atomic uint32_t sharings;
 PER_ACTIVATION _Atomic bool sockets_may_linger, fds_change_unseen, timeouts_may_be_negative;
 PER_ACTIVATION _Atomic bool process_serves_pages;
-PER_ACTIVATION bool proc_files_were_open;
+PER_ACTIVATION bool proc_files_were_open, fanotify_was_open;
 
 struct descriptor *descriptor_peek_shared(int fd)
 {
@@ -97,7 +97,8 @@ struct descriptor *descriptor_at(int fd)
 bool descriptor_is_in_use(const struct descriptor *d)
 {
 	return LOAD(&d->kind, relaxed) != KIND_UNKNOWN || d->watched || d->waiters.first ||
-	       LOAD(&d->place, relaxed) || LOAD(&d->poll_safety, relaxed);
+	       LOAD(&d->place, relaxed) || LOAD(&d->poll_safety, relaxed) ||
+	       LOAD(&d->fanotify, relaxed);
 }
 
 void descriptors_distrust(void)
@@ -272,6 +273,7 @@ void descriptor_import(int fd)
 	text_format(path, sizeof(path), "/proc/self/fd/%d", fd);
 	sys_readlink(path, target, sizeof(target) - 1);
 	proc_files_were_open |= text_after(target, "/proc/") != NULL;
+	fanotify_was_open |= text_after(target, "anon_inode:[fanotify]") != NULL;
 	if (text_after(target, "anon_inode:[userfaultfd]") || text_after(target, "/dev/fuse"))
 		STORE(&process_serves_pages, true, seq_cst);
 }
@@ -314,6 +316,7 @@ void descriptor_reset_locked(struct descriptor *d)
 	STORE(&d->accepting, false, relaxed);
 	STORE(&d->poll_safety, 0, relaxed);
 	STORE(&d->signalfd, SIGNALFD_UNKNOWN, relaxed);
+	STORE(&d->fanotify, 0, relaxed);
 	STORE(&d->identity, 0, relaxed);
 	STORE(&d->known_modes, 0, relaxed);
 	d->watched = d->reported = 0;

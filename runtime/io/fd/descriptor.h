@@ -41,6 +41,7 @@ struct descriptor {
 	_Atomic bool fenced;	     /* the program is closing it: see io/closing.h */
 	_Atomic uint8_t poll_safety; /* see poll_safety.h */
 	_Atomic uint8_t signalfd;    /* an enum signalfd_verdict */
+	_Atomic uint8_t fanotify;    /* see syscall/file/fanotify.c */
 	_Atomic uint8_t known_modes; /* its release hands `timeouts` to knows() */
 	uint8_t poll_set,
 		strays; /* where it is watched, and how often in a row a waiter was not there */
@@ -74,7 +75,7 @@ extern _Atomic bool process_serves_pages;
 /* These two are for activation. */
 void descriptors_visit_open(void (*visit)(int fd));
 void descriptor_import(int fd);
-extern bool proc_files_were_open;
+extern bool proc_files_were_open, fanotify_was_open;
 
 /* Set for good once a ring or another process can close and open the program's fds. From then
  * on each use of an entry checks that it is about the same inode, and no mode is remembered. */

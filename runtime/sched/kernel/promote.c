@@ -160,7 +160,7 @@ static struct kthread *find_kthread(struct thread *self, unsigned class, enum co
 	if (!class && reason != COUNT_PROMOTED_LOCK &&
 	    (reason != COUNT_PROMOTED_PROCESS || self->call == SYS_prctl))
 		k = limits_take_reserved();
-	return k ?: reclaim_kthread(self, class);
+	return k || !self ? k : reclaim_kthread(self, class);
 }
 
 static long promote(struct thread *self, pid_t id, enum counter reason, bool lasts)

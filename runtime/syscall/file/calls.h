@@ -17,6 +17,8 @@ long call_select(struct thread *self);
 long call_epoll_wait(struct thread *self);
 long call_creating(struct thread *self);
 long call_maybe_creating(struct thread *self);
+long call_storing(struct thread *self);
+long call_fanotify_init(struct thread *self);
 long call_unshare(struct thread *self);
 long call_epoll_ctl(struct thread *self);
 long call_open(struct thread *self);

@@ -232,6 +232,16 @@ long call_flock(struct thread *self)
 	return result == -EWOULDBLOCK && !(ARG(self, 1) & LOCK_NB) ? call_on_pool(self) : result;
 }
 
+/* By its number, a request says whether it takes a structure. Those of terminals have no
+ * descriptor in theirs, and the private ones of protocols do not say. */
+static bool may_store_descriptor(unsigned request)
+{
+	enum { PRIVATE_REQUESTS = 16 };
+
+	return (_IOC_DIR(request) != _IOC_NONE && _IOC_TYPE(request) != _IOC_TYPE(TCGETS)) ||
+	       request - SIOCPROTOPRIVATE < PRIVATE_REQUESTS;
+}
+
 long call_ioctl(struct thread *self)
 {
 	switch ((unsigned)ARG(self, 1)) {
@@ -269,6 +279,7 @@ long call_ioctl(struct thread *self)
 		return terminal_is_behind(self, SIGTTOU) ? call_from_behind(self, SIGTTOU) :
 							   call_directly(self);
 	default:
-		return call_maybe_creating(self);
+		return may_store_descriptor(ARG(self, 1)) ? call_storing(self) :
+							    call_maybe_creating(self);
 	}
 }

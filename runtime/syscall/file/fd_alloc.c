@@ -68,6 +68,15 @@ long call_maybe_creating(struct thread *self)
 	return result;
 }
 
+long call_storing(struct thread *self)
+{
+	long result = call_maybe_creating(self);
+
+	if (result >= 0)
+		headroom_note_unseen(self);
+	return result;
+}
+
 long create_pair(struct thread *self, int *ends, enum file_kind kind)
 {
 	long result = call_with_headroom(self, 0);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "syscall/file/calls.h"
+#include "syscall/file/fanotify.h"
 #include "syscall/file/io_call.h"
 #include "syscall/file/remainder.h"
 #include "syscall/proc/own_table.h"
@@ -167,6 +168,18 @@ static long use_terminal(struct thread *self)
 	return refusal ? refusal : call_unless_nonblocking(self);
 }
 
+/* Mostly, the thread has a table of its own. */
+static long use_without_entry(struct thread *self)
+{
+	struct descriptor *d = own_table_find(INT_ARG(self, 0));
+
+	if (descriptor_place(d).kind >= PLACE_NAME)
+		return thread_file_transfer(self, d);
+	if (is_reading(self) && fanotify_examine(self, NULL, INT_ARG(self, 0)))
+		return fanotify_read(self);
+	return call_directly_in_full(self);
+}
+
 long file_read_write(struct thread *self, struct descriptor *d, enum file_kind kind)
 {
 	switch (kind) {
@@ -180,15 +193,15 @@ long file_read_write(struct thread *self, struct descriptor *d, enum file_kind k
 	case KIND_THREAD_FILE:
 		return thread_file_transfer(self, d);
 	case KIND_EVENT:
+		if (is_reading(self) && is_fanotify(self, d, INT_ARG(self, 0)))
+			return fanotify_read(self);
 		return may_fill_counter(self) ? call_unless_nonblocking(self) : call_directly(self);
 	case KIND_TERMINAL:
 		return use_terminal(self);
 	case KIND_OTHER:
 		return call_unless_nonblocking(self);
 	default:
-		if (!d && descriptor_place(d = own_table_find(INT_ARG(self, 0))).kind >= PLACE_NAME)
-			return thread_file_transfer(self, d);
-		return call_directly_in_full(self);
+		return d ? call_directly_in_full(self) : use_without_entry(self);
 	}
 }
 
@@ -229,7 +242,8 @@ long call_positioned(struct thread *self)
 	    !thread_waits_unaided(self))
 		return read_cached(self, d);
 	/* With an offset of -1, preadv2 and pwritev2 work on anything. */
-	if (kind_is_socket(kind) || kind == KIND_PIPE || kind == KIND_EVENT)
+	if (kind_is_socket(kind) || kind == KIND_PIPE ||
+	    (kind == KIND_EVENT && !is_fanotify(self, d, INT_ARG(self, 0))))
 		kind = KIND_OTHER;
 	return file_read_write(self, d, kind);
 }

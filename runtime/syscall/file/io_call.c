@@ -222,7 +222,7 @@ static bool must_wait(struct io_call *call, struct descriptor *d)
 static int claim_headroom(struct io_call *call, bool may_block)
 {
 	if (likely(!call->brings) || (!may_block && headroom_is_ample(call->brings)) ||
-	    socket_option(io_call_fd(call), SO_DOMAIN) != AF_UNIX)
+	    (call->kind != KIND_EVENT && socket_option(io_call_fd(call), SO_DOMAIN) != AF_UNIX))
 		return 0;
 	headroom_claim(call->waiter.thread, call->brings, io_call_fd(call));
 	return call->brings;

@@ -1,4 +1,4 @@
 runtime_sources += files(
-  'descriptors.c', 'fd_alloc.c', 'files.c', 'io_call.c', 'paths.c', 'poll.c', 'remainder.c',
-  'select.c', 'signalfd.c',
+  'descriptors.c', 'fanotify.c', 'fd_alloc.c', 'files.c', 'io_call.c', 'paths.c', 'poll.c',
+  'remainder.c', 'select.c', 'signalfd.c',
 )

@@ -37,7 +37,7 @@
 [SYS_signalfd4]			= { IO(call_signalfd), .fds = ARG_0 },
 [SYS_inotify_init]		= { IO(call_creating) },
 [SYS_inotify_init1]		= { IO(call_creating) },
-[SYS_fanotify_init]		= { IO(call_creating) },
+[SYS_fanotify_init]		= { IO(call_fanotify_init) },
 [SYS_memfd_create]		= { IO(call_creating) },
 [SYS_memfd_secret]		= { IO(call_creating) },
 [SYS_userfaultfd]		= { IO(call_creating) },

@@ -10,6 +10,7 @@ long call_socket(struct thread *self);
 long call_socketpair(struct thread *self);
 long call_accept(struct thread *self);
 long call_setsockopt(struct thread *self);
+long call_getsockopt(struct thread *self);
 long call_connect(struct thread *self);
 long call_shutdown(struct thread *self);
 long call_mmsg(struct thread *self);

@@ -63,4 +63,4 @@
 [SYS_listen]			= { .fds = ARG_0 },
 [SYS_getsockname]		= { .fds = ARG_0 },
 [SYS_getpeername]		= { .fds = ARG_0 },
-[SYS_getsockopt]		= { .fds = ARG_0 },
+[SYS_getsockopt]		= { WATCHED(call_getsockopt), .fds = ARG_0 },

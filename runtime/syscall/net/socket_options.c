@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "io/poller.h"
+#include "syscall/file/calls.h"
 #include "syscall/net/calls.h"
 
 PER_ACTIVATION _Atomic bool options_may_matter[2];
@@ -55,4 +56,13 @@ long call_setsockopt(struct thread *self)
 					 option == SO_RCVTIMEO_NEW || option == SO_SNDTIMEO_NEW))
 		note_timeout(self, result);
 	return result;
+}
+
+long call_getsockopt(struct thread *self)
+{
+	enum { PEER_PIDFD = 77 }; /* newer than the oldest supported kernel headers */
+
+	if (INT_ARG(self, 1) == SOL_SOCKET && INT_ARG(self, 2) == PEER_PIDFD)
+		return thread_call_blocking(self, call_storing);
+	return call_directly(self);
 }

@@ -9,6 +9,7 @@
 #include "io/poll_safety.h"
 #include "io/ring.h"
 #include "sched/kernel/policy.h"
+#include "syscall/file/fanotify.h"
 #include "syscall/file/files.h"
 #include "syscall/file/io_call.h"
 #include "syscall/net/calls.h"
@@ -298,7 +299,8 @@ long call_read_write(struct thread *self)
 	bool reading = self->call == SYS_read || self->call == SYS_readv;
 	bool vectored = self->call == SYS_readv || self->call == SYS_writev;
 
-	if (!kind_is_socket(kind) && kind != KIND_PIPE && (kind != KIND_EVENT || !reading))
+	if (!kind_is_socket(kind) && kind != KIND_PIPE &&
+	    (kind != KIND_EVENT || !reading || is_fanotify(self, d, INT_ARG(self, 0))))
 		return file_read_write(self, d, kind);
 	struct transfer t = {
 		.call = { .kind = kind,

@@ -12,6 +12,7 @@
 #include "sched/kernel/limits.h"
 #include "sched/kernel/promote.h"
 #include "sched/pick.h"
+#include "syscall/file/fanotify.h"
 #include "syscall/futex/futex.h"
 #include "syscall/signal/signals.h"
 #include "syscall/thread/calls.h"
@@ -203,6 +204,8 @@ static long create_thread(struct thread *self, const struct clone_request *reque
 	if (request->flags & CLONE_CHILD_SETTID)
 		user_store32(request->child_id_at, id);
 	threads_note_start();
+	if (unlikely(LOAD(&events_name_threads, seq_cst)))
+		fanotify_follow_new_thread(id);
 	count(COUNT_THREADS_CREATED);
 	if (unlikely(LOAD(&options.policy, relaxed) == POLICY_KERNEL))
 		thread_flag(child, ATTENTION_MOVE);

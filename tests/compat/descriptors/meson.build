@@ -1,6 +1,8 @@
 cases = {
   'calls_outlive_close.c': '',
   'close_keeps_record_lock.c': '',
+  'fanotify_names_threads.c': 'tracing,namespace,inherited',
+  'fanotify_takes_every_number.c': '',
   'file_in_many_epolls.c': '',
   'full_table_keeps_file.c': '',
   'mountinfo_poll.c': '',
@@ -12,6 +14,7 @@ cases = {
   'replaced_while_writing.c': '',
   'ring_close_reuse.c': 'io_uring',
   'signalfd_read_keeps_file.c': '',
+  'stored_descriptors.c': '',
   'table_has_other_users.c': 'process,namespace,io_uring',
   'table_limits.c': '',
   'unshared_table_released.c': '',
