@@ -68,7 +68,8 @@ long kthread_kick(struct kthread *k)
 	if (LOAD(&k->kicks.deferring, seq_cst))
 		STORE(&k->kicks.deferred, true, seq_cst);
 	else
-		result = sys(SYS_tgkill, process_id, LOAD(&k->tid, relaxed), KICK_SIGNAL);
+		result = sys(SYS_tgkill, process_id, LOAD(&k->tid, relaxed),
+			     LOAD(&k->kicks.by_sigsys, seq_cst) ? SIGSYS : KICK_SIGNAL);
 	FETCH(add, &k->kicks.sent, 1, seq_cst);
 	return result;
 }

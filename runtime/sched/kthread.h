@@ -74,7 +74,8 @@ static inline void lineage_release(struct lineage *lineage)
 struct kick_record {
 	_Atomic uint32_t begun, sent;
 	_Atomic bool deferring, deferred;
-	uint32_t settled; /* so many are known to have arrived */
+	_Atomic bool by_sigsys; /* see syscall/signal/stops.c */
+	uint32_t settled;	/* so many are known to have arrived */
 };
 
 /* A function to run in its kick handler. See kernel/roster.h. */

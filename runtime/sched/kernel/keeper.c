@@ -286,7 +286,8 @@ static void keep(struct kthread *self)
 		apply_mask();
 		if (sched_hooks.route_signals())
 			keeper.false_alarms = 0;
-		int64_t review_at = keeper.review(), audit_at = audit_when_due(signalled);
+		/* In this order: an audit forgets signals that the review must follow. */
+		int64_t audit_at = audit_when_due(signalled), review_at = keeper.review();
 		int64_t retire_at = kthread_retire_ended(clock_now());
 
 		deadline = MIN(MIN(review_at, audit_at), retire_at);

@@ -11,6 +11,7 @@
 #include "syscall/call/call.h"
 #include "syscall/file/remainder.h"
 #include "syscall/signal/signals.h"
+#include "syscall/signal/stops.h"
 
 /* Shorter turns find the thread's memory cold too often; longer ones
  * lengthen the tail of the latency. */
@@ -74,6 +75,8 @@ static void set_deadline(struct io_call *call)
 	if (kind_is_socket(call->kind))
 		timeout = descriptor_timeout(io_call_descriptor(call), io_call_fd(call),
 					     call->direction);
+	if (timeout != NEVER && !call->timed)
+		call->stops = stops_watch();
 	call->timed = timeout != NEVER;
 	call->deadline = call->timed ? time_add(call->began + clock_lag(), timeout) : NEVER;
 }
@@ -123,6 +126,13 @@ static long error_of_ended_wait(struct io_call *call)
 	return -(socket_option(fd, SO_ERROR) ?: EPIPE);
 }
 
+static long park(struct io_call *call)
+{
+	struct thread *self = call->waiter.thread;
+
+	return call->timed ? wait_park_unless_stopped(self, call->stops) : wait_park(self);
+}
+
 static long await(struct io_call *call, const uint32_t edges[2])
 {
 	struct io_waiter *w = &call->waiter;
@@ -149,7 +159,7 @@ static long await(struct io_call *call, const uint32_t edges[2])
 	else if (thread_interrupted(self))
 		over = -EINTR;
 	while (!over && !LOAD(&w->fired, acquire))
-		over = readiness_is_evicted(w) ? ATTEMPT_IMPOSSIBLE : wait_park(self);
+		over = readiness_is_evicted(w) ? ATTEMPT_IMPOSSIBLE : park(call);
 	readiness_set_busy(w, true);
 	if (over == -EINTR && !call->timed)
 		return -ERESTARTSYS;

@@ -19,6 +19,7 @@ struct io_call {
 	bool on_trust;	  /* the wait rests on remembered state, and checks that if it lasts */
 	bool passes;	  /* descriptors, which only the kernel can hold while it waits */
 	int brings;	  /* the most descriptors that it can receive */
+	uint32_t stops;	  /* if it is timed; see syscall/signal/stops.h */
 	int64_t began;	  /* 0 until it first has reason to wait */
 	int64_t deadline; /* 0 until the first wait */
 };

@@ -13,6 +13,7 @@
 #include "syscall/file/calls.h"
 #include "syscall/file/io_call.h"
 #include "syscall/signal/signals.h"
+#include "syscall/signal/stops.h"
 
 enum { ENTRIES_AT_ONCE = 64 };
 
@@ -191,6 +192,11 @@ static long wait_unaided(struct polling *p)
 	return result == -ENOSYS ? CALL_CUT : result; /* a seccomp filter forbids that call */
 }
 
+static bool was_stopped(const struct polling *p)
+{
+	return p->exclusive && unlikely(stops_since(p->stops));
+}
+
 static long await(struct polling *p, int64_t deadline)
 {
 	count(COUNT_IO_WAITS);
@@ -198,7 +204,7 @@ static long await(struct polling *p, int64_t deadline)
 	long over = wait_check(p->thread);
 
 	while (!over && !any_fired(p))
-		over = wait_park(p->thread);
+		over = was_stopped(p) ? -EINTR : wait_park(p->thread);
 	return over == -ETIMEDOUT && deadline != p->deadline ? 0 : over;
 }
 
@@ -252,13 +258,13 @@ long poll_until_ready(struct polling *p)
 		result = block(p);
 		/* If no worker could be had, the monitor may want the carrier back. */
 		if (result != -EINTR || thread_interrupted(p->thread) ||
-		    thread_cancelled(p->thread))
+		    thread_cancelled(p->thread) || was_stopped(p))
 			break;
 		thread_suspend(p->thread, STEP_YIELD);
 		result = 0;
 	}
 	release_entries(p);
-	if (!result && (over == -EINTR || thread_interrupted(p->thread)))
+	if (!result && (over == -EINTR || thread_interrupted(p->thread) || was_stopped(p)))
 		return -EINTR;
 	return result;
 }
@@ -437,6 +443,7 @@ long call_epoll_ctl(struct thread *self)
 
 static long await_epoll(struct polling *p)
 {
+	p->stops = stops_watch();
 	policy_note_event_loop(p->thread);
 	polling_reserve(p, 1);
 	polling_add(p, INT_ARG(p->thread, 0), EPOLLIN);

@@ -20,7 +20,8 @@ struct polling {
 	long (*block)(struct polling *polling, struct timespec *timeout);
 	int64_t deadline;
 	uint64_t round; /* the poller's, when the wait began */
-	bool exclusive;
+	bool exclusive; /* it is epoll_wait, which a stop of the process ends */
+	uint32_t stops;
 	bool unaided; /* it blocks the thread's own kernel thread, until the lease is to end */
 	bool asked;   /* and found nothing, after the entries' edges had added up to `edge_sum` */
 	uint32_t edge_sum;

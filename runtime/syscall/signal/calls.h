@@ -11,6 +11,8 @@ long call_rt_sigtimedwait(struct thread *self);
 long call_rt_sigreturn(struct thread *self);
 long call_sigaltstack(struct thread *self);
 long call_pause(struct thread *self);
+/* For a call on the pool that Linux does not restart after a stop. */
+long call_until_stopped(struct thread *self);
 long call_kill(struct thread *self);
 long call_tkill(struct thread *self);
 long call_tgkill(struct thread *self);

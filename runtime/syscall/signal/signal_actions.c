@@ -3,6 +3,7 @@
 #include "sched/kernel/keeper.h"
 #include "syscall/signal/calls.h"
 #include "syscall/signal/signals.h"
+#include "syscall/signal/stops.h"
 
 #define IGNORED_BY_DEFAULT (SIGBIT(SIGCHLD) | SIGBIT(SIGCONT) | SIGBIT(SIGURG) | SIGBIT(SIGWINCH))
 #define NEEDED_BY_RUNTIME (FAULT_SIGNALS | SIGBIT(KICK_SIGNAL))
@@ -53,6 +54,7 @@ static int64_t review(void)
 {
 	int64_t fatal_at = fatal_signals_review(), timers_at = cpu_timers_review();
 
+	stops_review();
 	return MIN(fatal_at, timers_at);
 }
 

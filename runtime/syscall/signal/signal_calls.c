@@ -4,6 +4,7 @@
 #include "syscall/call/timeout.h"
 #include "syscall/signal/calls.h"
 #include "syscall/signal/signals.h"
+#include "syscall/signal/stops.h"
 
 static long read_set(sigbits *set, const void *address, size_t size)
 {
@@ -100,6 +101,8 @@ long call_rt_sigsuspend(struct thread *self)
 
 static long await_signal(struct thread *self, sigbits set, struct signal_info *info)
 {
+	bool waits = self->wait.deadline;
+	uint32_t stops = waits ? stops_watch() : 0;
 	long over = 0;
 
 	signals_drop_ignored(self, set & ~signal_mask(main_thread));
@@ -121,7 +124,7 @@ static long await_signal(struct thread *self, sigbits set, struct signal_info *i
 				thread_flag(self, ATTENTION_SIGNAL);
 			return taken ? 0 : over;
 		}
-		over = wait_park(self);
+		over = waits ? wait_park_unless_stopped(self, stops) : wait_park(self);
 	}
 }
 

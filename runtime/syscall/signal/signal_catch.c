@@ -85,6 +85,8 @@ static void catch_on(struct kthread *k, int signal, siginfo_t *info, ucontext_t 
 		return;
 	if (signal == SIGTRAP)
 		signal_finish_dying(k, interrupted);
+	if (signal == SIGSYS && info->si_code <= 0 && LOAD(&k->kicks.by_sigsys, relaxed))
+		signal = KICK_SIGNAL;
 	bool is_kick = signal == KICK_SIGNAL && kick_is_own(k, info);
 
 	STORE(&k->signals_seen, LOAD(&k->signals_seen, relaxed) + 1, relaxed);

@@ -14,6 +14,7 @@
 #include "sched/kernel/supply.h"
 #include "syscall/file/calls.h"
 #include "syscall/signal/signals.h"
+#include "syscall/signal/stops.h"
 #include "syscall/thread/calls.h"
 #include "syscall/thread/last_thread.h"
 #include "syscall/thread/rights.h"
@@ -280,6 +281,7 @@ static long install_on_all(struct thread *self, struct filter *filter, long flag
 	long result;
 
 	STORE(&filters.coming, filter_retain(filter), seq_cst);
+	stops_precede_filter();
 	/* A joined thread's carrier lingers for longer than the thread would have. */
 	while (!has_worked(result = attempt(self, filter, flags), flags) && result > 0 &&
 	       is_leaving(result))
