@@ -278,26 +278,29 @@ void descriptor_import(int fd)
 		STORE(&process_serves_pages, true, seq_cst);
 }
 
-/* Only /proc tells one kind of event file from another. */
-static enum signalfd_verdict examine_event_file(int fd)
+int descriptor_has_name(int fd, const char *name)
 {
-	char path[32], target[32] = "";
+	char path[48], target[32] = "";
 
-	text_format(path, sizeof(path), "/proc/self/fd/%d", fd);
+	text_format(path, sizeof(path), "/proc/thread-self/fd/%d", fd);
 	if (sys_readlink(path, target, sizeof(target) - 1) < 0)
-		return SIGNALFD_MAYBE;
-	return text_after(target, "anon_inode:[signalfd]") ? SIGNALFD_MAYBE : SIGNALFD_NOT;
+		return -1;
+	return text_after(target, name) != NULL;
 }
 
 bool descriptor_may_be_signalfd(struct descriptor *d, int fd)
 {
+	static const char name[] = "anon_inode:[signalfd]";
+
+	if (unlikely(!d))
+		return descriptor_has_name(fd, name) > 0;
 	if (descriptor_kind(d, fd) != KIND_EVENT)
 		return false;
 	enum signalfd_verdict verdict = LOAD(&d->signalfd, relaxed);
 
 	if (verdict == SIGNALFD_UNKNOWN) {
 		descriptor_lock(d);
-		verdict = examine_event_file(fd);
+		verdict = descriptor_has_name(fd, name) ? SIGNALFD_MAYBE : SIGNALFD_NOT;
 		STORE(&d->signalfd, verdict, relaxed);
 		descriptor_unlock(d);
 	}

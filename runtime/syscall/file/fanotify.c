@@ -94,11 +94,7 @@ static long read_flags(void *fd)
 
 static bool is_named_group(int fd)
 {
-	char path[48], target[32] = "";
-
-	text_format(path, sizeof(path), "/proc/thread-self/fd/%d", fd);
-	sys_readlink(path, target, sizeof(target) - 1);
-	return text_after(target, "anon_inode:[fanotify]");
+	return descriptor_has_name(fd, "anon_inode:[fanotify]") > 0;
 }
 
 bool fanotify_examine(struct thread *self, struct descriptor *d, int fd)

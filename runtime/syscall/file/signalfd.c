@@ -7,6 +7,7 @@
 #include <sys/uio.h>
 
 #include "base/memory.h"
+#include "io/poll_safety.h"
 #include "io/poller.h"
 #include "syscall/call/timeout.h"
 #include "syscall/file/calls.h"
@@ -214,9 +215,12 @@ static long read_signalfd(struct thread *self)
 {
 	/* Each thread has signals of its own. */
 	struct io_call call = { .kind = KIND_EVENT, .direction = READING, .only_looks = true };
+	/* For a table of the thread's own, which has no entries and which the poller cannot see. */
+	struct descriptor unwatched = { .kind = KIND_EVENT, .poll_safety = SAFETY_UNSAFE };
 	long result;
 
-	if (!io_call_begin(&call, self, descriptor_at(INT_ARG(self, 0)), INT_ARG(self, 0)))
+	if (!io_call_begin(&call, self, descriptor_at(INT_ARG(self, 0)) ?: &unwatched,
+			   INT_ARG(self, 0)))
 		return -ERESTARTNOINTR;
 	for (bool again = true; again;) {
 		begin_watch(self);

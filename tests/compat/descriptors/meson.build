@@ -13,6 +13,7 @@ cases = {
   'record_lock_survives_open.c': 'process',
   'replaced_while_writing.c': '',
   'ring_close_reuse.c': 'io_uring',
+  'signalfd_in_own_table.c': 'namespace',
   'signalfd_read_keeps_file.c': '',
   'stored_descriptors.c': '',
   'table_has_other_users.c': 'process,namespace,io_uring',
