@@ -225,14 +225,14 @@ static long read_signalfd(struct thread *self)
 	for (bool again = true; again;) {
 		begin_watch(self);
 		result = io_call_retry(&call, attempt_read);
-		bool blocks = result == ATTEMPT_IMPOSSIBLE;
+		bool polls = result == ATTEMPT_IMPOSSIBLE && signalfd_sees_kicks();
 
-		if (blocks && signalfd_sees_kicks())
+		if (polls)
 			result = block_apart_from_kicks(&call);
-		else if (blocks)
+		else if (result == ATTEMPT_IMPOSSIBLE)
 			result = io_call_block(&call, self->call, self->context.args);
 		again = (end_watch(self) && was_cut_needlessly(self, result)) ||
-			(blocks && result == -EAGAIN);
+			(polls && result == -EAGAIN);
 	}
 	io_call_end(&call);
 	if (timers_in_use())

@@ -15,6 +15,7 @@ cases = {
   'ring_close_reuse.c': 'io_uring',
   'signalfd_in_own_table.c': 'namespace',
   'signalfd_read_keeps_file.c': '',
+  'signalfd_without_nowait.c': '',
   'stored_descriptors.c': '',
   'table_has_other_users.c': 'process,namespace,io_uring',
   'table_limits.c': '',
