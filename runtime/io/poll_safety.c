@@ -25,7 +25,7 @@ bool poll_is_safe(const struct descriptor *d)
 }
 
 /* The link is that of the shared table, whichever kernel thread asks. */
-static enum poll_safety judge_by_link(int fd)
+static enum poll_safety judge_by_link(const char *folder, int fd)
 {
 	static const char *const safe[] = {
 		"socket:[",
@@ -37,9 +37,9 @@ static enum poll_safety judge_by_link(int fd)
 		"anon_inode:[pidfd]",
 		"anon_inode:inotify",
 	};
-	char path[32], target[32] = "";
+	char path[64], target[32] = "";
 
-	text_format(path, sizeof(path), "/proc/self/fd/%d", fd);
+	text_format(path, sizeof(path), "%s/fd/%d", folder, fd);
 	sys_readlink(path, target, sizeof(target) - 1);
 	for (size_t i = 0; i < ARRAY_SIZE(safe); i++)
 		if (text_after(target, safe[i]))
@@ -57,8 +57,9 @@ static enum poll_safety judge_file(int fd)
 	if (refusal == -EPERM || refusal == -EBADF)
 		return refusal == -EPERM ? SAFETY_NEEDLESS : SAFETY_UNKNOWN;
 	sys(SYS_fstat, fd, &status);
-	return S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode) ? SAFETY_SAFE :
-								      judge_by_link(fd);
+	return S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode) ?
+		       SAFETY_SAFE :
+		       judge_by_link("/proc/thread-self", fd);
 }
 
 static bool read_field(const char **line, const char *key, unsigned base, uint64_t *value)
@@ -71,25 +72,31 @@ static bool read_field(const char **line, const char *key, unsigned base, uint64
 	return *line && text_number(line, base, value);
 }
 
-static void judge_item(const char *line, void *verdict)
+struct judgement {
+	struct shown_fd set;
+	enum poll_safety verdict;
+};
+
+static void judge_item(const char *line, void *data)
 {
+	struct judgement *judgement = data;
 	uint64_t fd, events;
 
-	if (*(enum poll_safety *)verdict != SAFETY_SET || !text_after(line, "tfd:"))
+	if (judgement->verdict != SAFETY_SET || !text_after(line, "tfd:"))
 		return;
 	if (!read_field(&line, "tfd:", 10, &fd) || !read_field(&line, "events:", 16, &events) ||
-	    events & EPOLLEXCLUSIVE || judge_by_link((int)fd) != SAFETY_SAFE)
-		*(enum poll_safety *)verdict = SAFETY_UNSAFE;
+	    events & EPOLLEXCLUSIVE || judge_by_link(judgement->set.folder, (int)fd) != SAFETY_SAFE)
+		judgement->verdict = SAFETY_UNSAFE;
 }
 
 /* On the keeper, which can open a file without taking one of the program's fds. */
-static long judge_items(void *fd)
+static long judge_items(void *data)
 {
-	enum poll_safety verdict = SAFETY_SET;
-	char path[40];
+	struct judgement *judgement = data;
+	char path[64];
 
-	text_format(path, sizeof(path), "/proc/self/fdinfo/%d", *(int *)fd);
-	return text_read_lines(path, judge_item, &verdict) ? SAFETY_UNSAFE : verdict;
+	text_format(path, sizeof(path), "%s/fdinfo/%d", judgement->set.folder, judgement->set.fd);
+	return text_read_lines(path, judge_item, data) ? SAFETY_UNSAFE : judgement->verdict;
 }
 
 enum poll_safety poll_safety_examine(struct descriptor *d, int fd)
@@ -104,7 +111,9 @@ enum poll_safety poll_safety_examine(struct descriptor *d, int fd)
 	if (likely(verdict != SAFETY_UNKNOWN))
 		return verdict;
 	verdict = judge_file(fd);
-	if (verdict == SAFETY_SET && keeper_run(judge_items, &fd) != SAFETY_SET)
+	if (verdict == SAFETY_SET &&
+	    keeper_run(judge_items, &(struct judgement){ descriptor_show(fd), SAFETY_SET }) !=
+		    SAFETY_SET)
 		verdict = SAFETY_UNSAFE;
 	descriptor_lock(d);
 	if (d->generation == generation && LOAD(&d->poll_safety, relaxed) == SAFETY_UNKNOWN)

@@ -223,10 +223,10 @@ static long search_cgroups(const char *root, const char *controller,
 	struct cgroup_search search = { root, controller, read_limit, { "" }, 0 };
 	char path[PATH_BYTES];
 
-	text_format(path, sizeof(path), "%s/proc/self/cgroup", root);
+	text_format(path, sizeof(path), "%s/proc/thread-self/cgroup", root);
 	long result = text_read_lines(path, note_group, &search);
 
-	text_format(path, sizeof(path), "%s/proc/self/mountinfo", root);
+	text_format(path, sizeof(path), "%s/proc/thread-self/mountinfo", root);
 	if (result >= 0)
 		result = text_read_lines(path, note_mount, &search);
 	return result < 0 ? result : (long)search.limit;

@@ -96,9 +96,6 @@ static pthread_mutex_t *begin(struct visit *visit)
 	struct lock_request *request = &visit->request;
 	int kind = request->mutex->__data.__kind;
 
-	if ((kind & (KIND_SHARED | KIND_ROBUST)) == KIND_SHARED &&
-	    !LOAD(&has_unlisted_shared_locks, relaxed))
-		STORE(&has_unlisted_shared_locks, true, relaxed);
 	if (!arch_active || !glibc.id_offset || !(kind & KIND_SHARED) ||
 	    (visit->clock != CLOCK_REALTIME && visit->clock != CLOCK_MONOTONIC))
 		return request->mutex;

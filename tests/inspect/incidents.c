@@ -389,6 +389,24 @@ static void lockers(void)
 	ready();
 }
 
+static void *outlive(void *main_thread)
+{
+	pthread_join((pthread_t)main_thread, NULL);
+	files();
+	for (;;)
+		await_line();
+	return NULL;
+}
+
+/* The main thread leaves, and another goes on with files(). */
+static void headless(void)
+{
+	pthread_t thread;
+
+	check(!pthread_create(&thread, NULL, outlive, (void *)pthread_self()), "pthread_create");
+	pthread_exit(NULL);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -400,7 +418,7 @@ int main(int argc, char **argv)
 			  { "names", names },	    { "traps", traps },
 			  { "clerks", clerks },	    { "reported", reported },
 			  { "requests", requests }, { "lockers", lockers },
-			  { "relieved", relieved } };
+			  { "relieved", relieved }, { "headless", headless } };
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	setvbuf(stdin, NULL, _IONBF, 0);

@@ -32,6 +32,15 @@ class Files(Case):
             self.assertIn(f' on "{folder}/led??[2J"ger\ufffd"\n',
                           self.output("dump", "-p", load.pid))
 
+    def test_the_main_thread_has_left(self):
+        load = self.incident("headless", 0, folder=self.scratch())
+        self.eventually(Path(f"/proc/{load.pid}/status").read_text, lambda s: "State:\tZ" in s)
+        dump = self.eventually(lambda: self.json("dump", "-p", load.pid),
+                               lambda dump: all(t["files"] for t in dump["threads"]))
+        self.assertIn("read_from", functions(stack_of(dump, "reader")))
+        self.output("set", "-p", load.pid, "--policy", "kernel")
+        self.assertEqual(self.json("stat", "-p", load.pid)["policy"], "kernel")
+
 
 class Stacks(Case):
     def test_a_deep_stack_is_whole_or_says_what_is_missing(self):

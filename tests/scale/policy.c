@@ -198,8 +198,9 @@ TEST(lists_are_read_as_numactl_reads_them)
 
 TEST(the_tightest_cgroup_v2_quota_caps_the_carriers)
 {
-	put("0::/a/b/c", "proc/self/cgroup");
-	put("30 2 0:26 / /my\\040groups rw shared:4 - cgroup2 cgroup2 rw", "proc/self/mountinfo");
+	put("0::/a/b/c", "proc/thread-self/cgroup");
+	put("30 2 0:26 / /my\\040groups rw shared:4 - cgroup2 cgroup2 rw",
+	    "proc/thread-self/mountinfo");
 	put("max 100000", "my groups/a/b/c/cpu.max");
 	expect("0-15", 0, "0:16@0-15>-1");
 	put("800000 100000", "my groups/a/b/cpu.max");
@@ -210,10 +211,10 @@ TEST(the_tightest_cgroup_v2_quota_caps_the_carriers)
 
 TEST(so_does_a_v1_quota_seen_from_a_container)
 {
-	put("5:cpuset:/other\n4:cpu,cpuacct:/docker/x\n0::/", "proc/self/cgroup");
+	put("5:cpuset:/other\n4:cpu,cpuacct:/docker/x\n0::/", "proc/thread-self/cgroup");
 	put("30 2 0:26 /docker/x /cg/cpuset ro - cgroup cgroup rw,cpuset\n"
 	    "31 2 0:27 /docker/x /cg/cpu ro - cgroup cgroup rw,cpu,cpuacct",
-	    "proc/self/mountinfo");
+	    "proc/thread-self/mountinfo");
 	put("100000", "cg/cpu/cpu.cfs_period_us");
 	put("-1", "cg/cpu/cpu.cfs_quota_us");
 	expect("0-15", 0, "0:16@0-15>-1");
@@ -226,10 +227,10 @@ TEST(the_tightest_pids_max_limits_the_threads)
 	struct machine_rules rules;
 
 	assert_true(machine_pids_max(root) < 0);
-	put("8:pids:/x\n0::/a/b", "proc/self/cgroup");
+	put("8:pids:/x\n0::/a/b", "proc/thread-self/cgroup");
 	put("30 2 0:26 / /v2 rw - cgroup2 cgroup2 rw\n"
 	    "31 2 0:27 / /v1 rw - cgroup cgroup rw,pids",
-	    "proc/self/mountinfo");
+	    "proc/thread-self/mountinfo");
 	put("max", "v2/a/b/pids.max");
 	assert_int_equal(machine_pids_max(root), 0);
 	put("900", "v1/x/pids.max");

@@ -266,6 +266,15 @@ void descriptors_visit_open(void (*visit)(int fd))
 	sys(SYS_close, directory);
 }
 
+struct shown_fd descriptor_show(int fd)
+{
+	struct shown_fd shown = { "/proc/", fd };
+	size_t used = strlen(shown.folder);
+
+	sys_readlink("/proc/thread-self", shown.folder + used, sizeof(shown.folder) - used - 1);
+	return shown;
+}
+
 void descriptor_import(int fd)
 {
 	char path[32], target[32] = "";

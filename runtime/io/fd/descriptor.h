@@ -77,6 +77,14 @@ void descriptors_visit_open(void (*visit)(int fd));
 void descriptor_import(int fd);
 extern bool proc_files_were_open, fanotify_was_open;
 
+/* A descriptor of the calling kernel thread's, as the keeper can find it in /proc. */
+struct shown_fd {
+	char folder[32];
+	int fd;
+};
+
+struct shown_fd descriptor_show(int fd);
+
 /* Set for good once a ring or another process can close and open the program's fds. From then
  * on each use of an entry checks that it is about the same inode, and no mode is remembered. */
 extern _Atomic bool fds_change_unseen;

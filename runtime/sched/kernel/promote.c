@@ -380,7 +380,6 @@ static void serve_promotion(struct kthread *self)
 	}
 	if (LOAD(&p->ended, acquire))
 		release_left_behind(p);
-	/* The leader stays if it can: /proc/self works through it. */
 	if (LOAD(self == leader ? &leader_must_end : &p->ended, acquire)) {
 		class_leave_crowd(&p->crowd);
 		threads_drain_caches();

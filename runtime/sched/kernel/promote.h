@@ -11,7 +11,8 @@
 /* Makes the calling kernel thread's record. */
 struct kthread *promote_adopt_leader(void);
 struct kthread *promote_leader(void);
-/* As the main thread exits: makes the leader end too, and become a zombie. */
+/* As the main thread exits: makes the leader end too, and become a zombie. Most of /proc/self
+ * is empty from then on. */
 void promote_end_leader(void);
 /* From a fiber: returns 0 on its own kernel thread. `reason` is a COUNT_PROMOTED_ counter. */
 long thread_promote(struct thread *self, enum counter reason);

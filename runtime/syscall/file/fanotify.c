@@ -82,12 +82,13 @@ static void note_flags(const char *line, void *flags)
 }
 
 /* On the keeper, which can open a file without taking one of the program's fds. */
-static long read_flags(void *fd)
+static long read_flags(void *data)
 {
+	const struct shown_fd *group = data;
 	uint64_t flags = 0;
-	char path[40];
+	char path[64];
 
-	text_format(path, sizeof(path), "/proc/self/fdinfo/%d", *(int *)fd);
+	text_format(path, sizeof(path), "%s/fdinfo/%d", group->folder, group->fd);
 	text_read_lines(path, note_flags, &flags);
 	return (long)flags;
 }
@@ -108,8 +109,11 @@ bool fanotify_examine(struct thread *self, struct descriptor *d, int fd)
 
 	STORE(&d->fanotify, is_group ? VERDICT_GROUP : VERDICT_OTHER, relaxed);
 	descriptor_unlock(d);
-	if (is_group && !LOAD(&events_name_threads, relaxed) &&
-	    MAX(keeper_run(read_flags, &fd), 0) & FAN_REPORT_TID && make_id_table())
+	if (!is_group || LOAD(&events_name_threads, relaxed))
+		return is_group;
+	struct shown_fd group = descriptor_show(fd);
+
+	if (MAX(keeper_run(read_flags, &group), 0) & FAN_REPORT_TID && make_id_table())
 		follow_all(self);
 	return is_group;
 }

@@ -16,8 +16,6 @@ static bool is_owner(struct thread *self, long value)
 	       (owner == LOAD(&self->id, relaxed) || owner == shared_lock_id());
 }
 
-/* The kernel tells its waiters for a priority-inheriting lock that the owner has died only when
- * that kernel thread ends. Any but the leader does so anyway. */
 static void release(struct thread *self, uintptr_t entry, long offset, bool in_progress)
 {
 	uint32_t *word = (uint32_t *)((entry & ~(uintptr_t)ENTRY_IS_PI) + offset);
@@ -33,9 +31,6 @@ static void release(struct thread *self, uintptr_t entry, long offset, bool in_p
 		seen = user_compare_exchange32(word, value,
 					       (value & FUTEX_WAITERS) | FUTEX_OWNER_DIED);
 	} while (seen != value);
-	if (entry & ENTRY_IS_PI && value & FUTEX_WAITERS && self == main_thread &&
-	    mapping_is_shared(word))
-		promote_end_leader();
 	if (entry & ENTRY_IS_PI)
 		futex_pi_owner_died(word, 0);
 	else if (value & FUTEX_WAITERS)
@@ -72,8 +67,6 @@ void robust_list_release(struct thread *self)
 {
 	stand_in_thread_exits(self);
 	release_all(self);
-	if (self == main_thread && LOAD(&has_unlisted_shared_locks, relaxed))
-		promote_end_leader();
 	/* The process may be killed until here, and the list gone when the kernel thread ends. */
 	if (shared_lock_id())
 		give_list_to_kernel(NULL);

@@ -4,8 +4,6 @@
 #include "syscall/call/call.h"
 #include "syscall/futex/futex.h"
 
-_Atomic bool has_unlisted_shared_locks;
-
 pid_t shared_lock_id(void)
 {
 	struct kthread *k = kthread_self();

@@ -27,9 +27,6 @@ struct lock_request {
 };
 
 /* shared_locks.c */
-/* Set for good once the process has used a priority-inheriting one that is not robust. No list
- * says who holds those. */
-extern _Atomic bool has_unlisted_shared_locks;
 /* A private call, with a request. */
 long shared_lock_prepare(struct thread *self);
 /* The id under which the calling thread holds such locks, or 0. */

@@ -147,7 +147,7 @@ bool shared_ranges_reread(void)
 {
 	bool has_ring = false;
 
-	return text_read_lines("/proc/self/maps", import_line, &has_ring) >= 0;
+	return text_read_lines("/proc/thread-self/maps", import_line, &has_ring) >= 0;
 }
 
 void shared_ranges_import(void)

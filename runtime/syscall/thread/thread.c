@@ -292,6 +292,8 @@ long call_exit(struct thread *self)
 	shared_table_note_exit();
 	signals_thread_exits(self);
 	count(COUNT_THREADS_EXITED);
+	if (unlikely(self == main_thread))
+		promote_end_leader();
 	uint32_t keys = keys_read(); /* the id may lie in memory that needs them */
 	struct creator_hold *hold = self->task.creator_hold;
 	long step = thread_finish(self);

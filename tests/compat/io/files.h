@@ -36,7 +36,7 @@ static inline void check_few_kernel_threads(void)
 {
 	/* weft does not rewrite a path that leads through a link, so this counts kernel threads. */
 	const char *line =
-		strstr(text_at(AT_FDCWD, "/proc/self/root/proc/self/status"), "Threads:");
+		strstr(text_at(AT_FDCWD, "/proc/thread-self/root/proc/self/status"), "Threads:");
 
 	if (getenv("WEFT_REQUIRE") && !leases_are_forced())
 		CHECK(strtol(line + strlen("Threads:"), NULL, 10), <, 40);

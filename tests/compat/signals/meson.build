@@ -14,6 +14,7 @@ cases = {
   'ignored_stays_dropped.c': 'priority',
   'ignored_timer_counts.c': '',
   'large_file_signal_pends.c': '',
+  'main_becomes_zombie.c': '',
   'profile_sample_owner.c': '',
   'shared_handlers.c': 'process',
   'short_sleep_sleeps.c': '',

@@ -72,7 +72,7 @@ static void watch(pid_t pid, int handle, int64_t span, struct findings *f)
 
 static const char *find_obstacle(pid_t pid)
 {
-	g_autofree char *program = g_strdup_printf("/proc/%d/exe", pid);
+	g_autofree char *program = process_path(pid, "exe");
 	int policy = sched_getscheduler(pid) & ~SCHED_RESET_ON_FORK;
 
 	if (policy == SCHED_FIFO || policy == SCHED_RR || policy == SCHED_DEADLINE)

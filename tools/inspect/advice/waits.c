@@ -14,7 +14,7 @@ struct sampler {
 
 static GArray *list_shared_mappings(pid_t pid)
 {
-	g_autofree char *maps = process_file(pid, "maps");
+	g_autofree char *maps = process_maps(pid);
 	GArray *bounds = g_array_new(false, false, sizeof(uint64_t));
 
 	for (char *rest = maps, *line; (line = strsep(&rest, "\n")) && *line;) {

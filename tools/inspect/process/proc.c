@@ -1,10 +1,11 @@
 #include "process/proc.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
-enum { THREADS_FIELD = 20, PROCESSOR_FIELD = 39 };
+enum { THREADS_FIELD = 20, ADDRESS_SPACE_FIELD = 23, PROCESSOR_FIELD = 39 };
 
 int process_open(pid_t pid)
 {
@@ -33,11 +34,41 @@ bool process_outlives(int handle, int64_t deadline)
 	return !ended;
 }
 
+static bool has_memory(pid_t pid, pid_t tid)
+{
+	return kernel_thread_field(pid, tid, ADDRESS_SPACE_FIELD) > 0;
+}
+
+pid_t process_task(pid_t pid)
+{
+	if (has_memory(pid, pid))
+		return pid;
+	g_autofree char *folder = g_strdup_printf("/proc/%d/task", pid);
+	g_autoptr(GArray) tids = list_ids(folder);
+
+	for (unsigned i = 0; i < tids->len; i++)
+		if (has_memory(pid, g_array_index(tids, pid_t, i)))
+			return g_array_index(tids, pid_t, i);
+	return pid;
+}
+
+char *process_path(pid_t pid, const char *file)
+{
+	return g_strdup_printf("/proc/%d/%s", process_task(pid), file);
+}
+
 bool process_read(pid_t pid, uint64_t address, void *to, size_t size)
 {
 	struct iovec here = { to, size }, there = { (void *)address, size };
+	static _Thread_local pid_t task; /* finding one takes far longer than a read */
+	ssize_t got = process_vm_readv(pid, &here, 1, &there, 1, 0);
 
-	return process_vm_readv(pid, &here, 1, &there, 1, 0) == (ssize_t)size;
+	if (got < 0 && errno == ESRCH) {
+		if (!task || task == pid || (tgkill(pid, task, 0) && errno != EPERM))
+			task = process_task(pid);
+		got = process_vm_readv(task, &here, 1, &there, 1, 0);
+	}
+	return got == (ssize_t)size;
 }
 
 static bool read_for_reader(const void *pid, uint64_t address, void *to, size_t size)
@@ -61,6 +92,11 @@ char *process_file(pid_t pid, const char *file)
 				EACCES :
 				ESRCH;
 	return g_steal_pointer(&text);
+}
+
+char *process_maps(pid_t pid)
+{
+	return process_file(process_task(pid), "maps");
 }
 
 void process_name(pid_t pid, char name[NAME_BYTES])
@@ -89,7 +125,7 @@ bool is_runtime_file(const char *path)
 
 char *process_find_runtime(pid_t pid, char **path)
 {
-	g_autofree char *name = g_strdup_printf("/proc/%d/maps", pid);
+	g_autofree char *name = process_path(pid, "maps");
 	g_autofree char *maps = NULL;
 	g_autoptr(GError) failure = NULL;
 

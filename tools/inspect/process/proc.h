@@ -16,10 +16,15 @@ int process_open(pid_t pid);
 /* False if the process ends before the monotonic clock reaches `deadline`. */
 bool process_outlives(int handle, int64_t deadline);
 bool process_is_alive(pid_t pid);
+/* The id that leads to its memory and files: its own, unless its main thread has left. */
+pid_t process_task(pid_t pid);
+/* The path of such a file in /proc. The caller frees it. */
+char *process_path(pid_t pid, const char *file);
 bool process_read(pid_t pid, uint64_t address, void *to, size_t size);
 struct reader process_reader(pid_t pid);
 /* The text of a file in /proc/PID, or NULL with errno set. The caller frees it. */
 char *process_file(pid_t pid, const char *file);
+char *process_maps(pid_t pid);
 /* Empty if it has gone. */
 void process_name(pid_t pid, char name[NAME_BYTES]);
 /* Of all its threads, also those that have ended. 0 if it has gone. */

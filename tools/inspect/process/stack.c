@@ -49,9 +49,10 @@ static int find_file(Dwfl_Module *module, void **data, const char *name, Dwarf_A
 		     char **path, Elf **elf)
 {
 	const struct unwinder *unwinder = *data;
+	pid_t task = process_task(unwinder->pid);
 	g_autofree char *inside = g_str_has_suffix(name, deleted_mark) ?
-					  path_of_deleted(unwinder->pid, name, base) :
-					  g_strdup_printf("/proc/%d/root%s", unwinder->pid, name);
+					  path_of_deleted(task, name, base) :
+					  g_strdup_printf("/proc/%d/root%s", task, name);
 	int fd = g_file_test(inside, G_FILE_TEST_IS_REGULAR) ?
 			 open(inside, O_RDONLY | O_CLOEXEC | O_NONBLOCK) :
 			 -1;
@@ -115,7 +116,7 @@ static int adopt_module(Dwfl_Module *module G_GNUC_UNUSED, void **data,
 /* libdw finds the vDSO by /proc/PID/auxv, which CAP_SYS_PTRACE alone does not open. */
 static void report_all_but_vdso(struct unwinder *unwinder)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/maps", unwinder->pid);
+	g_autofree char *path = process_path(unwinder->pid, "maps");
 	FILE *maps = fopen(path, "re");
 
 	if (!maps)
@@ -135,7 +136,7 @@ static void list_modules(struct unwinder *unwinder)
 
 	/* Adding keeps what is known of a process that has exited meanwhile. */
 	dwfl_report_begin_add(unwinder->modules);
-	if (dwfl_linux_proc_report(unwinder->modules, unwinder->pid) == EACCES)
+	if (dwfl_linux_proc_report(unwinder->modules, process_task(unwinder->pid)) == EACCES)
 		report_all_but_vdso(unwinder);
 	dwfl_report_end(unwinder->modules, NULL, NULL);
 	dwfl_getmodules(unwinder->modules, adopt_module, unwinder, 0);

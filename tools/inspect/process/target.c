@@ -50,7 +50,7 @@ bool process_has_runtime(pid_t pid)
 /* False, with errno set, if the mappings cannot be read. */
 static bool find_runtime(struct target *target)
 {
-	g_autofree char *maps = process_file(target->pid, "maps");
+	g_autofree char *maps = process_maps(target->pid);
 
 	for (char *rest = maps, *line, *dash; (line = strsep(&rest, "\n"));) {
 		if (!is_runtime_file(line))
@@ -184,14 +184,15 @@ void target_set_policy(const struct target *target, unsigned policy)
 	uint64_t address = target->layout.lease.policy_at;
 	uint32_t value = target->layout.lease.policies[policy];
 	struct iovec here = { &value, sizeof(value) }, there = { (void *)address, sizeof(value) };
-	g_autofree char *path = g_strdup_printf("/proc/%d/mem", target->pid);
+	g_autofree char *path = process_path(target->pid, "mem");
 	/* This stays with the program that is checked below, should the process exec another. */
 	int memory = open(path, O_WRONLY | O_CLOEXEC);
 
 	target_policy(target);
 	/* The file's mode shuts out another user who has only CAP_SYS_PTRACE. */
-	ssize_t written = memory >= 0 ? pwrite(memory, &value, sizeof(value), (off_t)address) :
-					process_vm_writev(target->pid, &here, 1, &there, 1, 0);
+	ssize_t written =
+		memory >= 0 ? pwrite(memory, &value, sizeof(value), (off_t)address) :
+			      process_vm_writev(process_task(target->pid), &here, 1, &there, 1, 0);
 
 	if (written < 0)
 		die("cannot write to process %d: %s", target->pid, g_strerror(errno));

@@ -55,7 +55,7 @@ struct mark mark_claim(int library, enum trace_gate gate)
 /* 0 if there is none, and then `outcome` says why. */
 static uint64_t find_library(pid_t pid, enum mark_outcome *outcome)
 {
-	g_autofree char *maps = process_file(pid, "maps");
+	g_autofree char *maps = process_maps(pid);
 
 	if (!maps) {
 		*outcome = errno == EACCES ? MARK_REFUSED : MARK_PROCESS_GONE;
@@ -76,7 +76,7 @@ static bool write_byte(pid_t pid, int memory, uint64_t address, uint8_t value)
 	struct iovec here = { &value, 1 }, there = { (void *)address, 1 };
 
 	return memory >= 0 ? pwrite(memory, &value, 1, (off_t)address) == 1 :
-			     process_vm_writev(pid, &here, 1, &there, 1, 0) == 1;
+			     process_vm_writev(process_task(pid), &here, 1, &there, 1, 0) == 1;
 }
 
 static enum mark_outcome update(const struct mark *mark, pid_t pid, int memory, bool on)
@@ -108,7 +108,7 @@ static enum mark_outcome update(const struct mark *mark, pid_t pid, int memory, 
 
 static enum mark_outcome change(const struct mark *mark, pid_t pid, bool on)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/mem", pid);
+	g_autofree char *path = process_path(pid, "mem");
 	/* Should the process exec another program meanwhile, this cannot write to that one. */
 	int memory = open(path, O_WRONLY | O_CLOEXEC);
 	enum mark_outcome outcome = update(mark, pid, memory, on);

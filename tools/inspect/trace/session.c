@@ -16,8 +16,9 @@ static int open_library(struct session *session, pid_t pid)
 {
 	g_autofree char *path = NULL;
 	g_autofree char *range = pid ? process_find_runtime(pid, &path) : NULL;
-	g_autofree char *mapped = g_strdup_printf("/proc/%d/map_files/%s", pid, range ?: "");
-	g_autofree char *named = g_strdup_printf("/proc/%d/root%s", pid, path ?: "");
+	pid_t task = pid ? process_task(pid) : 0;
+	g_autofree char *mapped = g_strdup_printf("/proc/%d/map_files/%s", task, range ?: "");
+	g_autofree char *named = g_strdup_printf("/proc/%d/root%s", task, path ?: "");
 	int fd = open(range ? mapped : weft_library, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 
 	if (fd < 0 && range)

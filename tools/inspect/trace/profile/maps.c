@@ -55,7 +55,7 @@ void jit_map_expect(pid_t pid)
 	if (map_of(pid) && map_of(pid)->folder >= 0)
 		return;
 	g_autofree char *status = process_file(pid, "status");
-	g_autofree char *folder = g_strdup_printf("/proc/%d/root/tmp", pid);
+	g_autofree char *folder = process_path(pid, "root/tmp");
 	int fd = status ? open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
 
 	if (fd < 0)
