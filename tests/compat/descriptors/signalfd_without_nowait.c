@@ -37,9 +37,16 @@ static void *drain_signals(void *signal)
 	return NULL;
 }
 
-int main(void)
+static void check(long signal)
 {
 	refuse_nowait();
+	join(start(drain_signals, signal));
+}
+
+int main(void)
+{
+	int failed = fails_apart("SIGUSR1", check, SIGUSR1) | fails_apart("SIGURG", check, SIGURG);
+
 	join(start(drain_signals, SIGUSR1));
-	join(start(drain_signals, SIGURG));
+	return failed;
 }
