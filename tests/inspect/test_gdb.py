@@ -13,11 +13,13 @@ BUILD = os.path.dirname(os.path.dirname(WEFT))
 class Debugger(Case):
     def gdb(self, commands, *target):
         script = [word for command in commands for word in ("-ex", command)]
-        return subprocess.run(
+        result = subprocess.run(
             ["gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off",
              "-iex", f"add-auto-load-safe-path {BUILD}", *script, *map(str, target)],
             stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
-            timeout=PATIENCE, check=True).stdout
+            timeout=PATIENCE, check=False)
+        self.assertEqual(result.returncode, 0, result.stdout)
+        return result.stdout
 
     def test_parked_threads_live_and_in_a_core(self):
         load = self.start("deadlock", 2)
@@ -60,6 +62,11 @@ class Debugger(Case):
         text = self.gdb(["weft bt"], "-p", load.pid)
         for name, state in ("reader", "in a call"), ("runner", "running"):
             self.assertRegex(text, rf'"{name}" \(leased, {state} on LWP \d+\)\n(#.*\n)*#.* {name} ')
+
+    def test_a_frame_in_assembly_may_be_selected(self):
+        load = self.start("tickers", 1)
+        text = self.gdb(["break *arch_entry_narrow", "continue", "weft bt ticker"], "-p", load.pid)
+        self.assertRegex(text, r'entry\.S(.*\n)+Virtual thread \d+ "ticker" ')
 
     def test_the_runtime_does_not_stop_the_debugger(self):
         text = self.gdb(["set breakpoint pending on", "tbreak burn", "run", "weft backtrace",

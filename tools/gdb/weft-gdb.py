@@ -41,8 +41,10 @@ def register(name: str) -> int:
 
 
 def address_of(symbol: str) -> int:
-    return int(gdb.execute(f"with language c -- output/x (unsigned long)&{symbol}",
-                           to_string=True), 16)
+    """In a frame of another language, gdb adds a warning to the answer."""
+    text = gdb.execute(f'with language c -- printf "<%lu>", (unsigned long)&{symbol}',
+                       to_string=True)
+    return int(text.partition("<")[2].partition(">")[0])
 
 
 def padded(text: str, columns: int) -> str:
