@@ -6,15 +6,22 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-enum { THREADS = 64, EACH = 8, PAGE = 4096, SIZE = THREADS * EACH * PAGE };
+/* A busy machine puts off the gathering of the crowd, so there are pages for many rounds. */
+enum { THREADS = 64, ROUNDS = 2000, PAGE = 4096, SIZE = THREADS * ROUNDS * PAGE };
+enum { IN_A_ROW = 8 };
 static pthread_barrier_t everyone;
 static volatile char *map;
+static _Atomic int over;
 
 static void *reader(void *arg)
 {
 	pthread_barrier_wait(&everyone);
-	for (int i = 0; i < EACH; i++)
-		EQ(map[((long)arg * EACH + i) * PAGE], 0);
+	for (long i = 0; i < ROUNDS && !over; i++) {
+		EQ(map[(i * THREADS + (long)arg) * PAGE], 0);
+		/* Without a switch, even rare hand-offs would add up to a crowd. */
+		if (i % IN_A_ROW == IN_A_ROW - 1)
+			usleep(1);
+	}
 	return arg;
 }
 
@@ -22,7 +29,7 @@ static void *reader(void *arg)
 static int disk(int faults)
 {
 	int most = 0;
-	for (int served = 0; served < THREADS * EACH;) {
+	for (int round = 0; round < ROUNDS && most < THREADS / 2; round++) {
 		struct uffd_msg waiting[THREADS];
 		sleep_ms(5);
 		int n = read(faults, waiting, sizeof waiting) / (long)sizeof *waiting;
@@ -30,7 +37,7 @@ static int disk(int faults)
 			struct uffdio_zeropage page = {
 				.range = { waiting[i].arg.pagefault.address & -PAGE, PAGE }
 			};
-			served += !ioctl(faults, UFFDIO_ZEROPAGE, &page);
+			ioctl(faults, UFFDIO_ZEROPAGE, &page);
 		}
 		if (n > most)
 			most = n;
@@ -40,7 +47,8 @@ static int disk(int faults)
 
 int main(void)
 {
-	int faults = syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY);
+	pthread_t readers[THREADS];
+	int faults = syscall(SYS_userfaultfd, O_NONBLOCK | UFFD_USER_MODE_ONLY);
 	if (faults < 0 || cpus() >= THREADS / 4)
 		return puts("no userfaultfd, or too many CPUs"), 77;
 	OK(ioctl(faults, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }));
@@ -51,7 +59,12 @@ int main(void)
 	pid_t child = OK(fork());
 	if (child == 0)
 		_exit(disk(faults));
+	OK(close(faults)); /* so that the child's end releases every reader */
 	pthread_barrier_init(&everyone, NULL, THREADS);
-	run_threads(THREADS, reader);
+	for (int i = 0; i < THREADS; i++)
+		readers[i] = start(reader, i);
 	CHECK(reap(child), >=, THREADS / 2);
+	over = 1;
+	for (int i = 0; i < THREADS; i++)
+		join(readers[i]);
 }

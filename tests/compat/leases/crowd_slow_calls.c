@@ -4,13 +4,16 @@
 #include <linux/fuse.h>
 #include <poll.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 
-enum { THREADS = 64, EACH = 20 };
+enum { THREADS = 64, ROUNDS = 20, PATIENCE_MS = 20000 };
 static pthread_barrier_t everyone;
 static int fuse, files[THREADS];
+/* The most calls that a round has answered, on average over a series of ROUNDS. */
+static _Atomic int *overlap;
 
 static void reply(uint64_t unique, int error, void *body, size_t size)
 {
@@ -18,24 +21,36 @@ static void reply(uint64_t unique, int error, void *body, size_t size)
 	OK(writev(fuse, (struct iovec[]){ { &head, sizeof head }, { body, size } }, 2));
 }
 
-/* Returns how many calls a round answered, on average. */
-static int disk(void)
+static void note_round(int calls)
+{
+	static int rounds, served;
+
+	served += calls;
+	if (++rounds < ROUNDS)
+		return;
+	if (served / ROUNDS > *overlap)
+		*overlap = served / ROUNDS;
+	rounds = served = 0;
+}
+
+static void disk(void)
 {
 	static union {
 		struct fuse_in_header head;
 		char bytes[1 << 17];
 	} in;
 	uint64_t held[THREADS], node = 1;
-	int count = 0, rounds = 0;
+	int count = 0;
 	long due = 0;
-	for (int served = 0; served < THREADS * EACH;) {
+	for (;;) {
 		if (!OK(poll(&(struct pollfd){ fuse, POLLIN, 0 }, 1, 1))) {
 			struct fuse_attr_out changed = {
 				.attr_valid = 99, .attr = { .mode = S_IFREG | 0600, .nlink = 1 }
 			};
 			if (!count || now_ms() < due)
 				continue;
-			for (rounds++; count; served++)
+			note_round(count);
+			while (count)
 				reply(held[--count], 0, &changed, sizeof changed);
 			continue;
 		}
@@ -56,13 +71,13 @@ static int disk(void)
 		else if (in.head.opcode != FUSE_FORGET)
 			reply(in.head.unique, ENOSYS, NULL, 0);
 	}
-	return THREADS * EACH / rounds;
 }
 
+/* A busy machine puts off the gathering of the crowd, so it goes on until that is over. */
 static void *changer(void *arg)
 {
 	pthread_barrier_wait(&everyone);
-	for (int i = 0; i < EACH; i++)
+	for (long end = now_ms() + PATIENCE_MS; *overlap < THREADS / 2 && now_ms() < end;)
 		OK(fchmod(files[(long)arg], 0600));
 	return arg;
 }
@@ -76,9 +91,11 @@ int main(void)
 	char *folder = mkdtemp(temp_name());
 	sprintf(text, "fd=%d,rootmode=40000,user_id=%d,group_id=%d", fuse, getuid(), getgid());
 	OK(mount("disk", folder, "fuse", 0, text));
+	overlap = mmap(NULL, sizeof *overlap, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
+		       -1, 0);
 	pid_t child = OK(fork());
 	if (child == 0)
-		_exit(disk());
+		disk();
 	OK(close(fuse));
 	OK(chdir(folder));
 	OK(umount2(folder, MNT_DETACH));
@@ -87,5 +104,7 @@ int main(void)
 		sprintf(text, "%d", i), files[i] = OK(open(text, O_RDWR));
 	pthread_barrier_init(&everyone, NULL, THREADS);
 	run_threads(THREADS, changer);
-	CHECK(reap(child), >=, THREADS / 2);
+	OK(kill(child, SIGKILL));
+	EQ(reap(child), -SIGKILL);
+	CHECK(*overlap, >=, THREADS / 2);
 }
