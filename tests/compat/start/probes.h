@@ -39,3 +39,27 @@ static inline struct perf_event_attr probe_at(const void *code, bool on_return)
 	probe.uprobe_path = (unsigned long)path;
 	return probe;
 }
+
+/* An event that threads inherit loses hits while any starts or ends, as weft's may at any time. So
+ * there is one for each CPU. */
+static inline int *count_on_every_cpu(struct perf_event_attr probe)
+{
+	int *events = calloc(cpus(), sizeof(*events));
+
+	for (int cpu = 0; cpu < cpus(); cpu++) {
+		events[cpu] = (int)syscall(SYS_perf_event_open, &probe, -1, cpu, -1, 0);
+		need(events[cpu] >= 0, "the right to use uprobes on every CPU");
+	}
+	return events;
+}
+
+static inline long hits_so_far(const int *events)
+{
+	long total = 0, hits;
+
+	for (int cpu = 0; cpu < cpus(); cpu++) {
+		EQ(read(events[cpu], &hits, sizeof(hits)), sizeof(hits));
+		total += hits;
+	}
+	return total;
+}

@@ -72,36 +72,19 @@ static void run_child(long on_main)
 	exit(0);
 }
 
-static long count_returns(const int *events, int count)
-{
-	long total = 0, hits;
-
-	for (int cpu = 0; cpu < count; cpu++) {
-		EQ(read(events[cpu], &hits, sizeof(hits)), sizeof(hits));
-		total += hits;
-	}
-	return total;
-}
-
-/* An event for each CPU loses no hits while threads start. */
 int main(void)
 {
-	struct perf_event_attr probe = probe_at(probed, true);
-	const int count = cpus();
-	int events[count];
+	int *events = count_on_every_cpu(probe_at(probed, true));
 
-	for (int cpu = 0; cpu < count; cpu++) {
-		events[cpu] = (int)syscall(SYS_perf_event_open, &probe, -1, cpu, -1, 0);
-		need(events[cpu] >= 0, "the right to use uprobes on every CPU");
-	}
 	for (work = 0; work < WORKS; work++) {
+		long returns = work == END ? 0 : work == FORK ? 2 * DEPTH : DEPTH;
+
 		for (long on_main = 0; on_main < (work == END ? 1 : 2); on_main++) {
-			long before = count_returns(events, count);
+			long before = hits_so_far(events);
 
 			EQ(fails_apart("probed", run_child, on_main), 0);
-			EQ(count_returns(events, count) - before, work == END  ? 0 :
-								  work == FORK ? 2 * DEPTH :
-										 DEPTH);
+			EQ(hits_so_far(events) - before, returns);
 		}
 	}
+	free(events);
 }
