@@ -55,13 +55,14 @@ def bind(port):
 
 
 def free_port():
-    """Below the ephemeral range, where no other test's client can take it meanwhile."""
+    """Below the ephemeral range, where no client can take it meanwhile. The UDP port of that number
+    stays taken until this process ends, so that no other test chooses it."""
     for port in range(20000 + os.getpid() % 10000, 32000):
-        try:
+        with contextlib.suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as claim:
+            claim.bind(("127.0.0.1", port))
             bind(port)
+            claim.detach()
             return port
-        except OSError:
-            continue
     raise AssertionError("no port is free")
 
 

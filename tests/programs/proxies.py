@@ -6,8 +6,8 @@ import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from harness import bind, check, main, wait_until
-from serving import Server, children, connected, free_ports, is_alive, listens, together
+from harness import bind, check, free_port, main, wait_until
+from serving import Server, children, connected, is_alive, listens, together
 
 CONNECTIONS = 120
 # The large one fills a socket's buffers, so that its sender has to wait.
@@ -49,7 +49,7 @@ def apache_configuration(root, ports):
 
 
 def apache(settings):
-    ports = free_ports(2)
+    ports = [free_port(), free_port()]
     settings.scratch.chmod(0o755)
     configuration = apache_configuration(settings.scratch, ports)
     # It signals its whole process group when it stops.
@@ -94,7 +94,7 @@ class Origin(BaseHTTPRequestHandler):
 
 
 def varnish(settings):
-    [port] = free_ports(1)
+    port = free_port()
     ThreadingHTTPServer.request_queue_size = CONNECTIONS
     origin = ThreadingHTTPServer(("127.0.0.1", 0), Origin)
     threading.Thread(target=origin.serve_forever, daemon=True).start()

@@ -6,7 +6,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import MOST_LEASED_AT_REST, PATIENCE, Program, check, free_port, wait_until
+from harness import MOST_LEASED_AT_REST, PATIENCE, Program, check, wait_until
 
 BUILT = Path(os.environ["BUILT"])
 # Beside the carriers: the runtime's own, promoted threads, spares and the pool.
@@ -25,15 +25,6 @@ def is_alive(pid):
 def children(pid):
     return [int(child) for listing in Path(f"/proc/{pid}/task").glob("*/children")
             for child in listing.read_text().split()]
-
-
-def free_ports(count):
-    ports = []
-    with contextlib.ExitStack() as held:
-        for _ in range(count):
-            ports.append(free_port())
-            held.enter_context(socket.create_server(("127.0.0.1", ports[-1])))
-    return ports
 
 
 def listens(port):

@@ -46,9 +46,13 @@ def output(*command, timeout=PATIENCE, **options):
 
 
 def free_port():
-    """Below the ephemeral range, where no client can take it meanwhile."""
+    """Below the ephemeral range, where no client can take it meanwhile. The UDP port of that number
+    stays taken until this process ends, so that no other test chooses it."""
     for port in range(20000 + os.getpid() % 10000, 32000):
-        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+        with contextlib.suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as claim:
+            claim.bind(("127.0.0.1", port))
+            socket.create_server(("127.0.0.1", port)).close()
+            claim.detach()
             return port
     raise Failure("no port is free")
 
