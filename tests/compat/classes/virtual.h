@@ -49,9 +49,11 @@ static inline void expect_kernel_threads_below(int bound)
 {
 	if (!getenv("WEFT_REQUIRE") || leases_are_forced())
 		return;
-	for (long until = now_ms() + 20000; sum_over_tasks(count_one) >= bound && now_ms() < until;)
+	long until = now_ms() + 20000, count;
+
+	while ((count = sum_over_tasks(count_one)) >= bound && now_ms() < until)
 		sleep_ms(50);
-	CHECK(sum_over_tasks(count_one), <, bound);
+	CHECK(count, <, bound);
 }
 
 static inline void take(sem_t *semaphore)

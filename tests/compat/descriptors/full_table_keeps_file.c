@@ -1,10 +1,9 @@
 /* A read that has long been waiting never takes bytes from a newer socket with the same number,
  * even as the descriptor table fills. That is when a server drops idle connections to admit new
  * ones. */
-#include "check.h"
+#include "../io/files.h"
 #include <stdatomic.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 
 enum { READERS = 100, LIMIT = 300, TRIES = 10 };
 
@@ -22,13 +21,16 @@ static void *await_request(void *fd)
 static int shed_load(int delay_us)
 {
 	int idle[READERS][2], newcomer[2];
+	pid_t readers[READERS];
 	OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ LIMIT, LIMIT }));
 	OK(socketpair(AF_UNIX, SOCK_STREAM, 0, newcomer));
 	for (int i = 0; i < READERS; i++) {
 		put(newcomer[1], 'n');
 		OK(socketpair(AF_UNIX, SOCK_STREAM, 0, idle[i]));
-		start(await_request, idle[i][0]);
+		start_with_id(await_request, idle[i][0], &readers[i]);
 	}
+	for (int i = 0; i < READERS; i++)
+		await_sleep(readers[i]);
 	sleep_ms(150);
 	while (dup(newcomer[1]) >= 0)
 		continue;

@@ -1,5 +1,6 @@
 /* A read of a signalfd or an eventfd goes on with its file when the number is given to another, and
  * waits at a full table too, whichever signals the program's signalfds are for. */
+#include "../io/files.h"
 #include "skip.h"
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -27,9 +28,9 @@ static int open_signalfd(long other_signal)
 
 static pthread_t start_reader(int fd)
 {
-	pthread_t reader = start(read_record, fd);
+	pthread_t reader = start_blocked(read_record, fd);
 
-	sleep_ms(100);
+	settle();
 	return reader;
 }
 
@@ -88,7 +89,8 @@ static void full_table(long other_signal)
 	fill_table();
 	EQ(pthread_kill(reader, SIGUSR1), 0);
 	expect_signal(reader);
-	reader = start_reader(fd);
+	reader = start(read_record, fd);
+	settle();
 	OK(kill(getpid(), SIGUSR1));
 	expect_signal(reader);
 }

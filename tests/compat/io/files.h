@@ -31,15 +31,28 @@ static inline const char *text_at(int directory, const char *path)
 	return text;
 }
 
-/* Under weft, waiting threads must not have cost a kernel thread each. */
-static inline void check_few_kernel_threads(void)
+static inline long count_kernel_threads(void)
 {
-	/* weft does not rewrite a path that leads through a link, so this counts kernel threads. */
+	/* weft does not rewrite a path that leads through a link. */
 	const char *line =
 		strstr(text_at(AT_FDCWD, "/proc/thread-self/root/proc/self/status"), "Threads:");
 
-	if (getenv("WEFT_REQUIRE") && !leases_are_forced())
-		CHECK(strtol(line + strlen("Threads:"), NULL, 10), <, 40);
+	return strtol(line + strlen("Threads:"), NULL, 10);
+}
+
+/* Under weft, waiting threads must not cost a kernel thread each. A busy machine gives some of them
+ * leases on their way to the wait, if the policy allows any, and those take seconds to go. */
+static inline void check_few_kernel_threads(void)
+{
+	enum { FEW = 40, PATIENCE_MS = 20000 };
+	const char *policy = getenv("WEFT_POLICY");
+	long until = now_ms() + (policy && !strcmp(policy, "virtual") ? 0 : PATIENCE_MS), count;
+
+	if (!getenv("WEFT_REQUIRE") || leases_are_forced())
+		return;
+	while ((count = count_kernel_threads()) >= FEW && now_ms() < until)
+		sleep_ms(50);
+	CHECK(count, <, FEW);
 }
 
 struct sleeper {
@@ -57,19 +70,33 @@ static inline void *run_sleeper(void *data)
 	return copy.function((void *)copy.argument);
 }
 
-/* Starts a thread, and returns once it sleeps. */
-static inline pthread_t start_blocked(void *(*function)(void *), long argument)
+static inline pthread_t start_with_id(void *(*function)(void *), long argument, pid_t *id)
 {
 	struct sleeper sleeper = { .function = function, .argument = argument };
 	pthread_t thread = start(run_sleeper, (long)&sleeper);
+
+	while (!(*id = sleeper.id))
+		usleep(100);
+	return thread;
+}
+
+static inline void await_sleep(pid_t id)
+{
 	char path[64];
 
-	while (!sleeper.id)
-		sleep_ms(1);
-	snprintf(path, sizeof(path), "/proc/self/task/%d/stat", sleeper.id);
-	do
+	snprintf(path, sizeof(path), "/proc/self/task/%d/stat", id);
+	while (!strstr(text_at(AT_FDCWD, path), ") S "))
 		sleep_ms(5);
-	while (!strstr(text_at(AT_FDCWD, path), ") S "));
+}
+
+/* Starts a thread, and returns once it sleeps. */
+static inline pthread_t start_blocked(void *(*function)(void *), long argument)
+{
+	pid_t id;
+	pthread_t thread = start_with_id(function, argument, &id);
+
+	sleep_ms(5);
+	await_sleep(id);
 	return thread;
 }
 

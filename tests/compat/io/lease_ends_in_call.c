@@ -63,7 +63,8 @@ int main(void)
 	tcp_pair(tcp);
 	OK(listen(listener, 1));
 	OK(epoll_ctl(set, EPOLL_CTL_ADD, polled[0], &(struct epoll_event){ .events = EPOLLIN }));
-	pthread_t on_closed = start_blocked(poll_one, closed[0]);
+	pid_t poller;
+	pthread_t on_closed = start_with_id(poll_one, closed[0], &poller);
 	pthread_t threads[] = { start(write_all, piped[1]), start(write_all, tcp[1]),
 				start(poll_one, polled[0]), start(await_set, set),
 				start(accept_one, listener) };
@@ -71,6 +72,7 @@ int main(void)
 	while (computed <= LENGTH(threads))
 		sleep_ms(1);
 	settle();
+	await_sleep(poller);
 	OK(close(closed[0])); /* which does not wake a poll */
 	sleep_ms(WAIT_MS);
 	EQ(returned, 0);

@@ -9,19 +9,27 @@ enum { LARGE = 1 << 20, MANY = 20 };
 
 static int ends[2];
 static void *(*waiting)(void *);
+static atomic_bool is_promoted;
 
 static void *wait_promoted(void *argument)
 {
 	OK(setpriority(PRIO_PROCESS, gettid(), 1));
+	is_promoted = true;
 	return waiting(argument);
 }
 
 static pthread_t start_waiting(void *(*function)(void *), long argument)
 {
-	waiting = function;
-	pthread_t thread = start_blocked(wait_promoted, argument);
+	pid_t id;
 
+	waiting = function;
+	is_promoted = false;
+	pthread_t thread = start_with_id(wait_promoted, argument, &id);
+
+	while (!is_promoted) /* it may sleep for that too */
+		sleep_ms(1);
 	settle();
+	await_sleep(id);
 	return thread;
 }
 

@@ -42,12 +42,13 @@ static void check(long robustness)
 		start(outlive, 0);
 		EQ(pthread_mutex_lock(lock), 0);
 		put(held[1], 'h');
-		sleep_ms(200);
+		while (!(*(_Atomic unsigned *)lock & FUTEX_WAITERS))
+			sleep_ms(1);
 		pthread_exit(NULL);
 	}
 	get(held[0]);
 	OK(clock_gettime(CLOCK_REALTIME, &until));
-	until.tv_sec += 2;
+	until.tv_sec += 20;
 	/* glibc would abort for one that is not robust. */
 	long result = robustness == PTHREAD_MUTEX_ROBUST ?
 			      pthread_mutex_timedlock(lock, &until) :

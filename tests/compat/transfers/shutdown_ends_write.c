@@ -1,5 +1,6 @@
 /* A write that waits on a full Unix socket ends when either end is shut down or the peer is closed,
  * by this process or another. It raises no SIGPIPE. */
+#include "../io/files.h"
 #include "skip.h"
 #include <sys/sendfile.h>
 #include <sys/socket.h>
@@ -39,9 +40,9 @@ static void check(long which)
 	OK(setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &(int){ 1 << 16 }, sizeof(int)));
 	while (way != PARTIAL && send(ends[0], bytes, 4096, MSG_DONTWAIT) > 0)
 		continue;
-	pthread_t writer = start(write_more, way);
+	pthread_t writer = start_blocked(write_more, way);
 
-	sleep_ms(80);
+	settle();
 	if (ending == OWN_END)
 		OK(shutdown(ends[0], SHUT_WR));
 	else if (ending == PEER)
