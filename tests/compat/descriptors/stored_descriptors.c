@@ -86,5 +86,8 @@ static void check(long by_ioctl)
 int main(void)
 {
 	stored = mmap(NULL, sizeof(int), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	return fails_apart("getsockopt", check, false) | fails_apart("ioctl", check, true);
+	int failed = fails_apart("getsockopt", check, false) | fails_apart("ioctl", check, true);
+
+	activate(); /* on the chosen back end, which the filter rules out */
+	return failed;
 }
