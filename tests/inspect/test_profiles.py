@@ -107,7 +107,7 @@ class Cpu(WorkCase):
                 self.assertAlmostEqual(whole / truth["cpu_ns"], 1, delta=0.25)
 
     def test_the_kernels_share_and_wefts(self):
-        report, _ = self.trace(self.work("kernel-then-weft", 1000), "cpu", "-F499", "--per=thread")
+        report, _ = self.trace(self.work("kernel-then-weft", 1000), "cpu", "-F1999", "--per=thread")
         reader, players = ([s for s in report["stacks"] if s["name"] == name]
                            for name in ("reader", "player"))
         in_kernel = [s for s in reader if s["frames"][0]["module"] == "[kernel]"
@@ -261,7 +261,7 @@ class Calls(WorkCase):
 class Views(WorkCase):
     def test_each_finds_its_load(self):
         """Brief enough for an emulated kernel."""
-        report, _ = self.trace(self.work("shares", 50), "cpu", "-F499")
+        report, _ = self.trace(self.work("shares", int(os.getenv("SHARES", "600"))), "cpu", "-F499")
         self.assertTrue(time_in(report["stacks"], "sort_rows"), report)
         journal = self.folder() / "journal"
         report, _ = self.trace(self.work("calls", 1, JOURNAL=str(journal)), "syscalls")

@@ -169,7 +169,7 @@ static LANDMARK void *read_zeros(void *unused)
 static LANDMARK void *hand_off(void *place)
 {
 	take_name("player");
-	for (long i = 0; i < amount * 300; i++) {
+	for (long i = 0; i < amount * 1200; i++) {
 		sem_wait(&turns[(long)place]);
 		sem_post(&turns[!place]);
 	}
