@@ -19,7 +19,8 @@ static void *fork_and_wait(void *arg)
 		pid_t child = OK(fork());
 
 		if (!child)
-			sleep_ms(1), _exit(0);
+			get(gates[0][0]), _exit(0);
+		put(gates[0][1], 'x'); /* not before: from 2.41, glibc blocks signals inside fork */
 		EQ(reap(child), 0);
 		EQ(handled, i + 1);
 	}
@@ -46,11 +47,12 @@ int main(void)
 
 	on_signal(SIGCHLD, note, SA_RESTART);
 	OK(pipe(done));
+	for (int i = 0; i < PARENTS; i++)
+		OK(pipe(gates[i]));
 	parents[0] = start(fork_and_wait, 0);
 	put(done[1], 's');
 	join(parents[0]);
 	for (int i = 0; i < PARENTS; i++) {
-		OK(pipe(gates[i]));
 		parents[i] = start(fork_and_sleep, i);
 		get(done[0]);
 	}
