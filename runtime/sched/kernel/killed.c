@@ -1,7 +1,7 @@
-#include "sched/kernel/killed.h"
-
+/* killed.c - notices carriers' holders that the kernel has ended. */
 #include "base/clock.h"
 #include "sched/idle.h"
+#include "sched/kernel/monitor.h"
 #include "sched/kernel/roster.h"
 
 #define LOOK_SPAN (20 * MILLISECOND)

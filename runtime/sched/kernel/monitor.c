@@ -12,7 +12,6 @@
 #include "sched/cputime.h"
 #include "sched/idle.h"
 #include "sched/kernel/class.h"
-#include "sched/kernel/killed.h"
 #include "sched/kernel/policy.h"
 #include "sched/kernel/roster.h"
 #include "sched/kernel/staff.h"

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "io/ring.h"
 #include "sched/idle.h"
-#include "sched/kernel/killed.h"
+#include "sched/kernel/monitor.h"
 #include "sched/kernel/promote.h"
 #include "sched/kernel/roster.h"
 #include "sched/kernel/supply.h"

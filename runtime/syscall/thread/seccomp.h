@@ -25,7 +25,7 @@ long seccomp_extend(struct filter *filter, struct kthread *holder,
 long seccomp_dispatch(struct thread *self, call_handler *route);
 /* From a fiber whose handler has returned -ENOSYS, perhaps for want of a substitute call. */
 long seccomp_after_refusal(struct thread *self);
-/* Finishes the thread of a carrier that the kernel has ended. See sched/kernel/killed.h. */
+/* Finishes the thread of a carrier that the kernel has ended. See sched/kernel/monitor.h. */
 void seccomp_inherit_carrier(struct kthread *k);
 
 static inline bool seccomp_in_use(void)

@@ -2,7 +2,7 @@
  * here. One from before activation is asked, as is a tracer or a supervisor. */
 #include "arch/patch/patch.h"
 #include "sched/cputime.h"
-#include "sched/kernel/killed.h"
+#include "sched/kernel/monitor.h"
 #include "sched/kernel/promote.h"
 #include "syscall/file/fd_alloc.h"
 #include "syscall/signal/signals.h"
