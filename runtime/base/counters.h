@@ -13,6 +13,7 @@
 	X(REHOMED, "scheduler", "rehomed")               \
 	X(PREEMPTIONS, "scheduler", "preemptions")       \
 	X(HANDOFFS, "scheduler", "handoffs")             \
+	X(HOG_MOVES, "scheduler", "hog_moves")           \
 	X(DEMOTIONS, "scheduler", "demotions")           \
 	X(CLASSES_FOUNDED, "classes", "founded")         \
 	X(CLASSES_ENDED, "classes", "ended")             \

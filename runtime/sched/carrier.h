@@ -214,3 +214,14 @@ static inline uint32_t carrier_backlog(struct carrier *c)
 {
 	return runq_length(&c->queue) + shared_queue_length(&c->inbox);
 }
+
+/* Threads that run or wait for a carrier there. A hint. */
+static inline unsigned node_runnable_count(struct node *node)
+{
+	unsigned threads = LOAD(&node->ready.length, relaxed) + LOAD(&node->hogs.length, relaxed) +
+			   LOAD(&node->idle.awake_count, relaxed);
+
+	FOR_EACH_CARRIER(c, node)
+		threads += carrier_backlog(c);
+	return threads;
+}

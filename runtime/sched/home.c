@@ -14,7 +14,7 @@ enum { SLACK_FOR_NEW = 1, SLACK_FOR_PULLED = 3 };
 /* The sibling that counts the residents. */
 static struct node *eldest(struct node *node)
 {
-	return node->class ? node : nodes[node->index];
+	return node->spans_machine ? node : nodes[node->index];
 }
 
 /* Threads per carrier, in sixteenths. */
@@ -32,9 +32,15 @@ void home_note_connection(struct thread *self, unsigned cpu)
 			self->place.accepted_on = i + 1;
 }
 
+struct node *home_usual(struct thread *t)
+{
+	return node_is_for_hogs(t->place.home) ? nodes[MAX(stack_adopt(t->context.tls), 0)] :
+						 t->place.home;
+}
+
 struct node *home_choose(struct thread *parent)
 {
-	struct node *own = parent->place.home;
+	struct node *own = home_usual(parent);
 
 	if (topology.node_count == 1 || own->class)
 		return own;
@@ -127,14 +133,22 @@ static bool is_drawn_over(struct carrier *self, struct thread *t, bool by_thread
 	t->place.pulls =
 		by_thread && t->place.pulled_to == self->node->index ? t->place.pulls + 1 : 0;
 	t->place.pulled_to = self->node->index;
-	if (t->place.pulls != MOST_PULLS || t->place.settled ||
-	    t->place.home->class != self->node->class)
+	if (t->place.pulls != MOST_PULLS || t->place.settled || t->place.home->spans_machine ||
+	    self->node->spans_machine)
 		return false;
 	t->place.pulls = 0;
 	if (load_of(self->node) >= load_of(t->place.home) + SLACK_FOR_PULLED * 16)
 		return false;
 	rehome(t, self->node);
 	return true;
+}
+
+static void send(struct thread *t)
+{
+	struct node *home = t->place.home;
+
+	shared_queue_push(&home->ready, t);
+	idle_notify(home);
 }
 
 OUT_OF_LINE bool home_send(struct carrier *self, struct thread *t, bool by_thread, bool runs_next)
@@ -147,11 +161,19 @@ OUT_OF_LINE bool home_send(struct carrier *self, struct thread *t, bool by_threa
 	if (is_sibling ? (by_thread && runs_next) || self->adopts :
 			 is_drawn_over(self, t, by_thread))
 		return false;
-	struct node *home = t->place.home;
-
-	shared_queue_push(&home->ready, t);
-	idle_notify(home);
+	send(t);
 	return true;
+}
+
+OUT_OF_LINE bool home_takes_back(struct carrier *self, struct thread *t, bool for_long)
+{
+	bool may_stay = !self->node->spans_machine && !t->place.home->spans_machine;
+
+	if (may_stay)
+		home_note_away(self, t, for_long);
+	else
+		send(t);
+	return !may_stay;
 }
 
 OUT_OF_LINE void home_note_away(struct carrier *self, struct thread *t, bool for_long)

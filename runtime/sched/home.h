@@ -8,6 +8,8 @@
 
 /* The thread has accepted a connection that this CPU received. Its next child is to serve that. */
 void home_note_connection(struct thread *self, unsigned cpu);
+/* Its home, or the one to which it would return from the hogs' node. */
+struct node *home_usual(struct thread *t);
 /* Where the stack of a thread that `parent` is about to make should be. */
 struct node *home_choose(struct thread *parent);
 /* Gives a new thread, whose TLS is set, its home. */
@@ -18,7 +20,9 @@ void home_change(struct thread *t, struct node *node);
 void home_release(struct node *node);
 /* A carrier has woken a thread of another node. False if it is to run there. */
 bool home_send(struct carrier *self, struct thread *t, bool by_thread, bool runs_next);
-/* A carrier has taken or keeps a thread of another node. `for_long`: it will use a whole slice. */
+/* A carrier has taken a thread of another node. `for_long`: it will use a whole slice. */
 void home_note_away(struct carrier *self, struct thread *t, bool for_long);
+/* Likewise for one that gives way. True if it cannot stay, and has been queued at home. */
+bool home_takes_back(struct carrier *self, struct thread *t, bool for_long);
 /* A plain call that moves the thread to a node for good. Returns a step. */
 long thread_settle_on_node(struct thread *self, struct node *node);

@@ -37,7 +37,7 @@ unsigned node_share(const struct node *node)
 
 void node_pin(const struct node *node, unsigned rank, pid_t tid)
 {
-	if (!node->class)
+	if (!node->spans_machine)
 		topology_pin(tid, node->index, carriers_before(node, place_of(node)) + rank);
 }
 

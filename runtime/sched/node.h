@@ -1,6 +1,7 @@
 /* node.h - what a few carriers share: two queues, the list of idle ones, and a set of descriptors
  * to poll. A NUMA node with many carriers is split into several of these, its *siblings*. Each
- * class but the first (kernel/class.h) has one node of its own, which spans the machine. */
+ * class but the first (kernel/class.h) has one node of its own, which spans the machine. So have
+ * the first class's hogs, if they are many (kernel/hogs.c). */
 #pragma once
 
 #include "numa/topology.h"
@@ -16,7 +17,7 @@ struct shared_queue {
 enum { MOST_CLASSES = 16, MOST_POLL_SETS = 16 };
 
 struct node {
-	unsigned index;	   /* of its NUMA node, in the placement; 0 for a class's */
+	unsigned index;	   /* of its NUMA node, in the placement; 0 if it spans the machine */
 	unsigned number;   /* in `nodes` */
 	uint64_t siblings; /* a bit for each one's number */
 	uint8_t poll_set;
@@ -24,6 +25,7 @@ struct node {
 	struct carrier *_Atomic first_carrier; /* the rest follow by `next`, and none ever leaves */
 	_Atomic unsigned carrier_count;	       /* those on duty */
 	uint8_t class;
+	bool spans_machine;
 	bool is_guest; /* its carriers may get less CPU time than others, who must not wait for them
 			*/
 	bool has_caches;		/* its CPUs do not all share one last-level cache */
@@ -49,7 +51,7 @@ struct node {
 	_Atomic int residents CACHE_ALIGNED;
 };
 
-/* First one for each NUMA node, then their siblings, then those of other classes. */
+/* First one for each NUMA node, then their siblings, then those that span the machine. */
 extern struct node *nodes[MAX_NODES + MOST_CLASSES];
 extern _Atomic unsigned node_total; /* only grows; its release hands over the new one */
 
@@ -70,7 +72,7 @@ unsigned node_share(const struct node *node);
 /* Pins a kernel thread where the node's carrier of this rank belongs; 0 is the caller. */
 void node_pin(const struct node *node, unsigned rank, pid_t tid);
 
-/* Those of the first class, which begin `nodes`. */
+/* Those of the first class, but for its hogs'. They begin `nodes`. */
 static inline unsigned first_class_nodes(void)
 {
 	return nodes[0]->peer_count;
@@ -78,7 +80,12 @@ static inline unsigned first_class_nodes(void)
 
 static inline bool nodes_are_siblings(const struct node *a, const struct node *b)
 {
-	return a->index == b->index && a->class == b->class;
+	return a == b || (a->index == b->index && !a->spans_machine && !b->spans_machine);
+}
+
+static inline bool node_is_for_hogs(const struct node *node)
+{
+	return node->spans_machine && !node->class;
 }
 
 /* The next sibling after this node that is in the set, going round; or NULL. */

@@ -99,8 +99,8 @@ void pick_requeue(struct carrier *self, struct thread *t, bool preempted)
 {
 	struct node *node = self->node;
 
-	if (unlikely(t->place.home != node))
-		home_note_away(self, t, preempted);
+	if (unlikely(t->place.home != node) && home_takes_back(self, t, preempted))
+		return;
 	if (unlikely(preempted)) {
 		self->hog_turn_at = clock_now() + HOG_PAUSE;
 		self->housekeeping_at = 0;

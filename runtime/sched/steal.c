@@ -177,12 +177,7 @@ bool steal_could_find(struct node *node)
 /* Threads that run or wait, for each carrier, in sixteenths. */
 static unsigned load_of(struct node *node)
 {
-	unsigned threads = LOAD(&node->ready.length, relaxed) + LOAD(&node->hogs.length, relaxed) +
-			   LOAD(&node->idle.awake_count, relaxed);
-
-	FOR_EACH_CARRIER(c, node)
-		threads += carrier_backlog(c);
-	return 16 * threads / LOAD(&node->carrier_count, relaxed);
+	return 16 * node_runnable_count(node) / LOAD(&node->carrier_count, relaxed);
 }
 
 OUT_OF_LINE bool steal_offer(struct carrier *self, struct thread *t)

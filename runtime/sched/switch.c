@@ -132,7 +132,8 @@ static inline bool publish_on_carrier(struct kthread *k, struct thread *t, enum 
 		thread_make_runnable(t, false);
 	} else {
 		trace_ready(k, t);
-		pick_requeue(k->carrier, t, step == STEP_PREEMPTED && !t->place.hint);
+		pick_requeue(k->carrier, t,
+			     step == STEP_PREEMPTED && t->place.hint != HINT_COMPUTES);
 	}
 	return true;
 }

@@ -63,7 +63,15 @@ struct thread_trace {
 };
 
 /* Why a thread's next switch is of interest to kernel/policy.c. */
-enum { HINT_NONE, HINT_FIRST_RUN, HINT_POOL_CALLS, HINT_LOOPS, HINT_COMPUTES, HINT_PIN };
+enum {
+	HINT_NONE,
+	HINT_FIRST_RUN,
+	HINT_POOL_CALLS,
+	HINT_LOOPS,
+	HINT_COMPUTES,
+	HINT_PIN,
+	HINT_AMONG_HOGS
+};
 
 enum { THREAD_NAME_BYTES = 16 };
 
@@ -100,7 +108,7 @@ struct thread {
 		bool gave_up;		/* cancellation has ended a wait of the call in progress */
 	} wait;
 
-	struct { /* home.c, and kernel/promote.c, lease.c and policy.c */
+	struct { /* home.c, and kernel/promote.c, lease.c, policy.c and hogs.c */
 		struct node *home;
 		struct kthread *_Atomic own_kthread; /* if it is promoted */
 		struct kthread *_Atomic leased;
@@ -110,12 +118,13 @@ struct thread {
 		} __attribute__((packed)) streak;
 		uint8_t hint;
 		bool stays_virtual; /* the API's workers, whose queues belong to carriers */
-		uint16_t waited_at; /* one more than the rank of the carrier of its last wait for
-				       I/O */
+		/* One more than the rank of the carrier of its last wait for I/O. */
+		uint16_t waited_at;
 		uint8_t away_score, pulls, pulled_to;
-		bool settled;	     /* it has asked for its home, and stays there */
-		uint8_t accepted_on; /* one more than the NUMA node that received its last
-					connection */
+		bool settled; /* it has asked for its home, and stays there */
+		/* One more than the NUMA node that received its last connection. */
+		uint8_t accepted_on;
+		uint8_t credit; /* among hogs */
 	} place;
 
 	/* cputime.h */

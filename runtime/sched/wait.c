@@ -102,7 +102,8 @@ static bool park_again(struct thread *t)
 	uint8_t awake = THREAD_AWAKE;
 
 	if (!carrier_self() || promotion_of(t) || lease_of(t) ||
-	    t->place.home->class != carrier_self()->node->class ||
+	    (t->place.home != carrier_self()->node &&
+	     (t->place.home->spans_machine || carrier_self()->node->spans_machine)) ||
 	    (t->wait.clock != CLOCK_MONOTONIC && t->wait.clock != CLOCK_REALTIME))
 		return false;
 	/* The exchange fails if the thread was notified meanwhile, as in publish(). */

@@ -21,7 +21,7 @@ static PER_ACTIVATION_TABLE struct {
 	_Atomic unsigned crowds[1 + CROWDS];
 	_Atomic bool orders[MOST_CLASSES], has_refused[MOST_CLASSES]; /* of spares */
 	bool has_warned;
-	struct node nodes[MOST_CLASSES]; /* but for the first, which has the placement's */
+	struct node nodes[MOST_CLASSES]; /* the first has the placement's, and this for its hogs */
 } classes;
 
 static struct kthread *model_of(unsigned class)
@@ -129,6 +129,34 @@ static unsigned carriers_for(const struct settings *settings)
 	return options.carriers ?: MAX(MIN(mask_count(&settings->cpus), carriers_on_duty()), 1);
 }
 
+static void list_node_locked(unsigned class)
+{
+	ASSERT_LOCKED(&classes.lock);
+	struct node *node = &classes.nodes[class];
+
+	if (node->spans_machine)
+		return;
+	node->class = class;
+	node->spans_machine = true;
+	node->memory_id = -1;
+	node->peer_count = 1;
+	node->has_caches = topology.node_count > 1 || nodes[0]->has_caches;
+	node->number = LOAD(&node_total, relaxed);
+	nodes[node->number] = node;
+	FETCH(add, &node_total, 1, release);
+}
+
+struct node *class_open_for_hogs(void)
+{
+	lock(&classes.lock);
+	classes.nodes->is_guest = true;
+	list_node_locked(0);
+	bool is_staffed = staff_node(classes.nodes, carriers_on_duty());
+
+	unlock(&classes.lock);
+	return is_staffed ? classes.nodes : NULL;
+}
+
 static struct node *found_locked(struct kthread *self, const struct settings *own)
 {
 	ASSERT_LOCKED(&classes.lock);
@@ -145,15 +173,7 @@ static struct node *found_locked(struct kthread *self, const struct settings *ow
 	STORE(&model->promotion.holds_rights, LOAD(&self->lineage, relaxed) != NULL, release);
 	STORE(&kthread_models[class], model, release);
 	node->is_guest = !has_settings_of(0, own);
-	if (!node->class) {
-		node->class = class;
-		node->memory_id = -1;
-		node->peer_count = 1;
-		node->has_caches = topology.node_count > 1 || nodes[0]->has_caches;
-		node->number = LOAD(&node_total, relaxed);
-		nodes[node->number] = node;
-		FETCH(add, &node_total, 1, release);
-	}
+	list_node_locked(class);
 	STORE(&node->residents, 1, relaxed);
 	count(COUNT_CLASSES_FOUNDED);
 	if (staff_node(node, carriers_for(own)))
@@ -265,6 +285,8 @@ void classes_restaff(void)
 	struct settings settings;
 
 	lock(&classes.lock);
+	if (classes.nodes->spans_machine)
+		staff_node(classes.nodes, carriers_on_duty());
 	for (struct node *node = classes.nodes + 1; node < classes.nodes + MOST_CLASSES; node++) {
 		if (!try_hold(node))
 			continue;

@@ -59,5 +59,8 @@ void class_end(struct node *node);
 /* For the monitor, which must not wait for a guest: has the model put a spare into the supply.
  * False if it could not, the last time. */
 bool class_order_spare(unsigned class);
+/* For the monitor: the first class's node for hogs, which lasts. NULL if it could get no carrier.
+ */
+struct node *class_open_for_hogs(void);
 /* For the monitor, when the CPUs have changed. */
 void classes_restaff(void);

@@ -47,12 +47,13 @@ static PER_ACTIVATION_BUSY struct {
 static void hand_off(struct carrier *c, struct kthread *stuck, struct thread *t)
 {
 	struct kthread *next = EXCHANGE(&c->successor, NULL, acquire);
+	bool may_starve = c->node->is_guest && c->node->class;
 
 	if (!next)
-		next = (c->node->is_guest ? supply_take_idle : supply_take)(c->node->class,
-									    KTHREAD_CARRIER);
+		next = (may_starve ? supply_take_idle : supply_take)(c->node->class,
+								     KTHREAD_CARRIER);
 	if (!next) {
-		if ((c->node->is_guest && class_order_spare(c->node->class)) || !t)
+		if ((may_starve && class_order_spare(c->node->class)) || !t)
 			return;
 		thread_flag(t, ATTENTION_EVICT | ATTENTION_PREEMPT);
 		kthread_kick(stuck);
@@ -124,6 +125,15 @@ struct sighting {
 	bool computed;
 };
 
+/* An idle class says nothing about how another is loaded, and nor do hogs among themselves. */
+static bool shows_load(struct node *node)
+{
+	const struct node *last = nodes[LOAD(&node_total, acquire) - 1];
+	bool has_one_class = last->number - node_is_for_hogs(last) < first_class_nodes();
+
+	return !node_is_for_hogs(node) && (has_one_class || LOAD(&node->idle.awake_count, relaxed));
+}
+
 static struct sighting sight(struct carrier *c, struct kthread *k, int64_t now)
 {
 	uint64_t switched_at = LOAD(&k->switched_at, relaxed);
@@ -132,9 +142,7 @@ static struct sighting sight(struct carrier *c, struct kthread *k, int64_t now)
 
 	c->seen.stalls = t && switched_at == c->seen.switched_at ? c->seen.stalls + 1 : 0;
 	c->seen.switched_at = switched_at;
-	/* An idle class says nothing about how another is loaded. */
-	if (LOAD(&node_total, relaxed) == first_class_nodes() ||
-	    LOAD(&c->node->idle.awake_count, relaxed))
+	if (shows_load(c->node))
 		policy_note_carrier(!LOAD((_Atomic bool *)&c->idle.asleep, relaxed),
 				    carrier_has_work(c) || LOAD(&c->node->ready.length, relaxed),
 				    ran, count_switches(c, k));

@@ -10,7 +10,6 @@
 #include "sched/kernel/promote.h"
 #include "sched/wait.h"
 
-#define STILL_LONG_RUN (300 * MICROSECOND)
 #define POOL_CALLS_APART (200 * MICROSECOND)
 /* Behind shorter runs a thread waits no longer than it would for a kernel's switch. */
 #define HEAVY_RUN (60 * MICROSECOND)
@@ -289,7 +288,7 @@ static bool lease_lasts(struct kthread *self, struct thread *t)
 
 	if (mode != POLICY_AUTOMATIC)
 		return mode == POLICY_KERNEL;
-	if (LOAD(&self->lease.revoked, relaxed) || chaos_strikes())
+	if (LOAD(&self->lease.revoked, relaxed) || chaos_strikes() || hog_must_give_up_lease(t))
 		return false;
 	if (!is_term_over(self, now))
 		return true;
@@ -346,21 +345,45 @@ static void note_activity(struct kthread *self, bool waits)
 	STORE(&self->lease.activity, LOAD(&self->lease.activity, relaxed) + 1, relaxed);
 }
 
+static void place_leased(struct kthread *self, struct thread *t, enum step step)
+{
+	t->place.hint = HINT_NONE;
+	note_activity(self, step == STEP_PARK || step == STEP_YIELD);
+	if (self->lease.was_pinned && t->place.streak.reason == COUNT_PROMOTED_LOCK)
+		t->place.streak.at = streak_time(); /* a wait in the lock is no pause */
+	if (!t->place.stays_virtual && lease_lasts(self, t))
+		return;
+	bool computes = self->lease.reason == COUNT_LEASED_COMPUTES &&
+			(step == STEP_PREEMPTED || !LOAD(&self->lease.revoked, relaxed));
+
+	if (!lease_try_end(self, t)) {
+		self->lease.unpinned_waits = 0;
+		begin_term(self, clock_ticks());
+	} else if (computes) {
+		hog_follow_others(t);
+	}
+}
+
+static bool stays_among_hogs(struct kthread *self, struct thread *t, enum step step, uint64_t ran,
+			     uint64_t used)
+{
+	return unlikely(node_is_for_hogs(t->place.home)) &&
+	       hog_stays(t, step, used,
+			 t->place.hint != HINT_AMONG_HOGS || promotion_of(t) ||
+				 (is_longer(ran, LONG_RUN) && used < ran / 2 &&
+				  has_stalled(self, ran, used)));
+}
+
 void policy_place(struct kthread *self, struct thread *t, long step, uint64_t ran, uint64_t used)
 {
 	enum counter reason;
 
+	if (stays_among_hogs(self, t, step, ran, used))
+		return;
 	if (unlikely(runs_promoted()))
 		promotion_review(self, t);
 	if (lease_of(t)) {
-		t->place.hint = HINT_NONE;
-		note_activity(self, step == STEP_PARK || step == STEP_YIELD);
-		if (self->lease.was_pinned && t->place.streak.reason == COUNT_PROMOTED_LOCK)
-			t->place.streak.at = streak_time(); /* a wait in the lock is no pause */
-		if ((t->place.stays_virtual || !lease_lasts(self, t)) && !lease_try_end(self, t)) {
-			self->lease.unpinned_waits = 0;
-			begin_term(self, clock_ticks());
-		}
+		place_leased(self, t, step);
 	} else if (promotion_of(t) || t->place.stays_virtual) {
 		t->place.hint = HINT_NONE;
 	} else if (t->place.hint == HINT_PIN) {
@@ -368,6 +391,8 @@ void policy_place(struct kthread *self, struct thread *t, long step, uint64_t ra
 		if (lease_begin(self, t, COUNT_PROMOTED_PROCESS))
 			call_for_review();
 	} else if ((reason = find_reason(self, t, step, ran, used)) != NO_REASON) {
+		if (reason == COUNT_LEASED_COMPUTES && hog_does_without_lease(t))
+			return;
 		t->place.streak.length = 0;
 		grant(self, t, reason);
 	}

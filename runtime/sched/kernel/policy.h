@@ -9,7 +9,7 @@
  *
  * Each needs more evidence to begin than to last, and a lease is reviewed only after a term of
  * 20 ms or more, so a thread does not flap. A lease that is not used ends too. While brief runs
- * crowd the carriers, none is given for computing. */
+ * crowd the carriers, none is given for computing, and nor is one while hogs are many (hogs.c). */
 #pragma once
 
 #include "sched/switch.h"

@@ -14,6 +14,8 @@
 #define SUSPECT_RUN (100 * MICROSECOND)
 /* Evidence this far apart does not add up, and a lease that idles for so long ends. */
 #define MEMORY (100 * MILLISECOND)
+/* Runs that are this long on average still count as computing, for a thread that has moved. */
+#define STILL_LONG_RUN (300 * MICROSECOND)
 #define REVIEW_SPAN (20 * MILLISECOND)
 
 extern struct policy_state {
@@ -22,6 +24,8 @@ extern struct policy_state {
 	_Atomic bool congested;	  /* threads queue behind runs that are far longer than a switch */
 	_Atomic bool unwatched;	  /* the monitor sleeps until a leased thread does something */
 	_Atomic bool warned;
+	struct node *_Atomic hog_node; /* while hogs are to go there */
+	_Atomic bool has_refused_hog;
 	_Atomic int64_t reports_until; /* `mode` is POLICY_KERNEL for a crash reporter */
 
 	_Atomic uint32_t reapings CACHE_ALIGNED;
@@ -33,6 +37,18 @@ extern struct policy_state {
 	/* A rough mean, in ticks, of what each carrier keeps while congested. */
 	_Atomic uint64_t usual_run CACHE_ALIGNED;
 } policy;
+
+/* hogs.c. These three are for a thread that is at a switch. */
+/* It has earned a lease by computing. False if it is to have that. */
+bool hog_does_without_lease(struct thread *t);
+/* Its lease for computing has ended. */
+void hog_follow_others(struct thread *t);
+/* It is on the hogs' node. False if it has now left. */
+bool hog_stays(struct thread *t, enum step step, uint64_t used, bool needs_kthread);
+/* For anybody. */
+bool hog_must_give_up_lease(struct thread *t);
+/* For the monitor. */
+void hogs_review(int64_t now);
 
 static inline bool is_light_reason(enum counter reason)
 {

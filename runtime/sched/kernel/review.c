@@ -50,7 +50,8 @@ bool policy_trusts_stalls(int64_t now)
 {
 	return LOAD(&policy.mode, relaxed) != POLICY_VIRTUAL &&
 	       now >= LOAD(&policy.distrusts_until, relaxed) &&
-	       LOAD(&policy.computing, relaxed) <= carriers_on_duty();
+	       LOAD(&policy.computing, relaxed) <= carriers_on_duty() &&
+	       !LOAD(&policy.hog_node, relaxed);
 }
 
 bool policy_is_shedding(void)
@@ -68,7 +69,7 @@ static void review_usual_run(void)
 	FOR_EACH_NODE(node) {
 		FOR_EACH_CARRIER(c, node) {
 			if (LOAD((_Atomic bool *)&c->idle.asleep, relaxed) ||
-			    LOAD(&c->duty, relaxed) != CARRIER_ON_DUTY)
+			    LOAD(&c->duty, relaxed) != CARRIER_ON_DUTY || node_is_for_hogs(node))
 				continue;
 			sum += LOAD(&c->usual_run, relaxed);
 			busy++;
@@ -140,8 +141,11 @@ static bool review_lease(struct kthread *k, struct thread *t, int64_t now)
 	k->lease.seen.activity = activity;
 	if (mode == POLICY_KERNEL || k->lease.tied || is_surely_pinned(k))
 		return was_active || (!waits && LOAD(&k->phase, relaxed) != PHASE_IN_KERNEL);
+	bool may_not_compute = mode == POLICY_VIRTUAL || LOAD(&policy.crowded, relaxed) ||
+			       hog_must_give_up_lease(t);
+
 	if (waits ? mode == POLICY_VIRTUAL || now - k->lease.seen.active_at >= MEMORY :
-		    (mode == POLICY_VIRTUAL || LOAD(&policy.crowded, relaxed)) && is_computing(k)) {
+		    may_not_compute && is_computing(k)) {
 		k->lease.seen.reapings = LOAD(&policy.reapings, relaxed);
 		lease_revoke(k, t);
 	}
@@ -212,6 +216,7 @@ int64_t policy_review(int64_t now, bool carriers_active)
 	int64_t report_end = report_ends_at();
 
 	policy_apply();
+	hogs_review(now);
 	if (now - review.at >= REVIEW_SPAN) {
 		review.at = now;
 		review_crowding(now);

@@ -28,7 +28,7 @@ static unsigned shelf_for(unsigned class)
 {
 	const struct node *node = kthread_self()->node;
 
-	return class ? class : MOST_CLASSES + (node && !node->class ? node->number : 0);
+	return class ? class : MOST_CLASSES + (node && !node->spans_machine ? node->number : 0);
 }
 
 static void unlist_locked(struct kthread *k)

@@ -118,7 +118,7 @@ static void inherit(struct thread *child, struct thread *parent,
 	child->context.has_gs_base = false;
 	if (unlikely(parent->context.has_gs_base))
 		bases_set_own_gs(&child->context, bases_own_gs(&parent->context));
-	home_enter(child, parent->place.home);
+	home_enter(child, home_usual(parent));
 	parent->place.accepted_on = 0;
 	memcpy(child->name, parent->name, sizeof(child->name));
 	STORE(&child->signals.mask, signal_mask(parent), relaxed);

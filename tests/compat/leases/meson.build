@@ -25,3 +25,11 @@ foreach name, expected : {'alone': ['', 'loops=[1-9]'], 'hands-off': ['hands-off
     args: ['-c', 'said=$("$0" run --require --stats "./$1" $2 2>&1) && echo "$said" | grep "$3"',
       weft, event_loop, expected])
 endforeach
+
+test('crowd_of_hogs', compat_runner,
+  args: [runtimes, executable('crowd_of_hogs', 'crowd_of_hogs.c', kwargs: compat_case),
+    '--promotes=process,priority'],
+  env: {'COMPAT_CONFIGURATIONS': 'native uring-2-auto epoll-1-auto checked-2-auto'},
+  is_parallel: false, # where the CPUs are short, stalls look like blocking
+  suite: 'compat',
+  timeout: 0)

@@ -43,6 +43,7 @@ static const struct {
 	{ "scheduler_rehomed_total", "Times that a thread's home moved to another node." },
 	{ "scheduler_preemptions_total", "Times that a thread was made to give way." },
 	{ "scheduler_handoffs_total", "Times that a carrier left a kernel thread that was stuck." },
+	{ "scheduler_hog_moves_total", "Times that a thread moved to the carriers for hogs." },
 	{ "leases_ended_total", "Leases that are over." },
 	{ "io_waits_total", "Waits for a descriptor to become ready." },
 	{ "io_ring_operations_total", "Socket transfers that went through io_uring." },
