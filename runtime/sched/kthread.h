@@ -31,9 +31,14 @@ enum kthread_phase { PHASE_FREE, PHASE_IN_KERNEL, PHASE_KICKED };
 	(FAULT_SIGNALS | SIGBIT(KICK_SIGNAL) | SIGBIT(SIGPIPE) | SIGBIT(SIGXFSZ) | \
 	 SIGBIT(SIGPROF) | SIGBIT(SIGVTALRM))
 
-enum { MAX_SWITCH_REASONS = 32 };
-/* A kernel thread's stack and signal stack lie just below `cpu.stack`. */
-enum { KTHREAD_STACKS_BYTES = 192 * KIB };
+enum { MAX_SWITCH_REASONS = 18 };
+/* A kernel thread's stack, and then its signal stack, lie just below `cpu.stack`. */
+enum { KTHREAD_STACK_BYTES = 96 * KIB, KTHREAD_STACKS_BYTES = 2 * KTHREAD_STACK_BYTES };
+
+/* At the far end of its stack, since its record outlasts it. They are empty when it ends. */
+struct kthread_caches {
+	struct slab_cache threads, stacks;
+};
 
 /* Chooses the wakes to time. See trace.h. */
 struct sampler {
@@ -184,17 +189,16 @@ struct kthread {
 	} cpu_mark;
 	siginfo_t fault;
 	struct fault_detail fault_detail;
-	struct slab_cache thread_cache, stack_cache;
 	struct {
 		void *memory;
 		size_t size;
 	} spare_block; /* see kthread_alloc() */
 	struct sampler sampler;
 	pid_t traced_id; /* of the last thread that it was seen to run */
-	struct counters counters;
 	_Atomic uint64_t switches[MAX_SWITCH_REASONS]; /* by enum trace_reason */
-	struct lineage *_Atomic lineage;	       /* NULL for the rights of the first class */
-	long result_for_all; /* of the last kthread_run_on_all(); inherited */
+	struct counters counters;
+	struct lineage *_Atomic lineage; /* NULL for the rights of the first class */
+	long result_for_all;		 /* of the last kthread_run_on_all(); inherited */
 };
 
 extern pid_t process_id;
@@ -227,6 +231,11 @@ void kthread_answer_kick(struct kthread *self);
 static inline struct kthread *kthread_self(void)
 {
 	return (struct kthread *)cpu_self();
+}
+
+static inline struct kthread_caches *kthread_caches(void)
+{
+	return (struct kthread_caches *)((char *)kthread_self()->cpu.stack - KTHREAD_STACK_BYTES);
 }
 
 /* For a promoted thread's own kernel thread, when that thread has ended. */

@@ -97,7 +97,7 @@ struct thread *thread_new(bool *adds)
 	/* Address space for a stack is set aside now, while failing is still possible. */
 	if (*adds && !slab_add_user(&stacks))
 		return NULL;
-	uint32_t number = slab_take(&thread_records, &kthread_self()->thread_cache);
+	uint32_t number = slab_take(&thread_records, &kthread_caches()->threads);
 
 	if (number == SLAB_NONE) {
 		leave_vacancy();
@@ -121,7 +121,7 @@ void thread_free(struct thread *t)
 		home_release(t->place.home);
 	memory_free(EXCHANGE(&t->extras, NULL, relaxed), sizeof(struct thread_extras));
 	STORE(&t->state, THREAD_FREE, relaxed);
-	slab_give(&thread_records, &kthread_self()->thread_cache, t->number);
+	slab_give(&thread_records, &kthread_caches()->threads, t->number);
 	leave_vacancy();
 	if (unlikely(LOAD(&stacks.frugal, relaxed)))
 		threads_shrink();
@@ -134,7 +134,7 @@ void threads_set_frugal(bool frugal)
 
 void threads_shrink(void)
 {
-	slab_drain(&stacks, &kthread_self()->stack_cache);
+	slab_drain(&stacks, &kthread_caches()->stacks);
 	slab_shrink(&stacks);
 }
 
@@ -188,22 +188,22 @@ bool threads_worth_trimming(void)
 void threads_drain_caches(void)
 {
 	kthread_free(NULL, 0);
-	slab_drain(&thread_records, &kthread_self()->thread_cache);
-	slab_drain(&stacks, &kthread_self()->stack_cache);
+	slab_drain(&thread_records, &kthread_caches()->threads);
+	slab_drain(&stacks, &kthread_caches()->stacks);
 }
 
 void thread_borrow_stack(struct thread *t)
 {
 	if (t->run.stack_number != SLAB_NONE)
 		return;
-	t->run.stack_number = slab_take(&stacks, &kthread_self()->stack_cache);
+	t->run.stack_number = slab_take(&stacks, &kthread_caches()->stacks);
 	WEFT_CHECK(t->run.stack_number != SLAB_NONE,
 		   "no address space is left for a runtime stack");
 }
 
 void thread_return_stack(struct thread *t)
 {
-	slab_give(&stacks, &kthread_self()->stack_cache, t->run.stack_number);
+	slab_give(&stacks, &kthread_caches()->stacks, t->run.stack_number);
 	t->run.stack_number = SLAB_NONE;
 }
 

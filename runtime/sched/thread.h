@@ -42,6 +42,7 @@ enum wait_reason {
 	WAIT_SELECT,
 	WAIT_TASK,
 	WAIT_IDLE_WORKER,
+	WAIT_REASON_TOTAL,
 };
 
 struct futex_waiter {

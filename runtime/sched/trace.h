@@ -19,6 +19,8 @@ enum trace_reason {
 	REASON_PARKED, /* plus its enum wait_reason */
 };
 
+_Static_assert(REASON_PARKED + WAIT_REASON_TOTAL == MAX_SWITCH_REASONS, "each has a counter");
+
 extern volatile struct trace_gates trace_gates __attribute__((visibility("hidden")));
 
 /* Takes the value of TRACE_MARK_VARIABLE, or NULL. */

@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "numa/topology.h"
 
-enum { STACK_BYTES = 96 * KIB, SIGNAL_STACK_BYTES = KTHREAD_STACKS_BYTES - STACK_BYTES };
+enum { SIGNAL_STACK_BYTES = KTHREAD_STACKS_BYTES - KTHREAD_STACK_BYTES };
 
 /* A tracer that leaves can swallow a kick, so whoever waits for one sends it again. */
 #define KICK_PATIENCE (100 * MILLISECOND)

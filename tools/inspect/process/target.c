@@ -207,7 +207,8 @@ static void add_counts(const struct layout *layout, const char *record, struct s
 	for (unsigned i = 0; i < layout->counter_count; i++)
 		snapshot->counters[i] += field(record, layout->counters[i].offset, 8);
 	for (size_t i = 0; i < MAX_REASONS; i++)
-		snapshot->switches[i] += field(record, layout->kthread.switches + 8 * i, 8);
+		if (*layout->reasons[i])
+			snapshot->switches[i] += field(record, layout->kthread.switches + 8 * i, 8);
 }
 
 static void read_latency(const struct target *target, struct snapshot *snapshot)
