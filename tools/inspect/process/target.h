@@ -77,7 +77,9 @@ bool process_has_runtime(pid_t pid);
 bool process_is_multiplexed(pid_t pid);
 /* False until the process starts a thread under weft. */
 bool target_is_active(const struct target *target);
-/* Dies if it cannot be read. */
+/* NULL if it cannot be read, or holds nonsense. */
+const char *target_try_policy(const struct target *target);
+/* Likewise, but it dies then. */
 const char *target_policy(const struct target *target);
 /* `policy` is an index in policy_words. Dies if it cannot be set. */
 void target_set_policy(const struct target *target, unsigned policy);
