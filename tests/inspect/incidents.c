@@ -19,21 +19,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Keeps a function in the stack under its own name. */
-#define LANDMARK __attribute__((noinline, noclone))
-#define KEEP_FRAME() __asm__ volatile("" ::: "memory")
+#include "load.h"
 
 static long amount;
 static sem_t started, never, crash;
 __thread volatile long ticket = -1;
-
-static void check(bool ok, const char *what)
-{
-	if (!ok) {
-		perror(what);
-		exit(1);
-	}
-}
 
 /* Returns once the thread has called begin(). */
 static void start(void *(*function)(void *), long argument)

@@ -19,11 +19,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "load.h"
 #include "preload/description.h"
-
-/* Keeps a function in the stack under its own name. */
-#define LANDMARK __attribute__((noinline, noclone))
-#define KEEP_FRAME() __asm__ volatile("" ::: "memory")
 
 #pragma weak weft_description
 
@@ -31,22 +28,6 @@ enum { MICROSECOND = 1000, MILLISECOND = 1000000, SECOND = 1000000000 };
 
 static long amount;
 static sem_t turns[2], never;
-
-static void check(bool ok, const char *what)
-{
-	if (!ok) {
-		perror(what);
-		exit(1);
-	}
-}
-
-static long now(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec * SECOND + time.tv_nsec;
-}
 
 static pthread_t start(void *(*function)(void *), void *argument)
 {

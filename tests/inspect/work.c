@@ -18,28 +18,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Keeps a function in the stack under its own name. */
-#define LANDMARK __attribute__((noinline, noclone, no_icf))
-#define KEEP_FRAME() __asm__ volatile("" ::: "memory")
+#include "load.h"
+
 #define COUNT(array) ((long)(sizeof(array) / sizeof(*(array))))
 
 static long amount;
-
-static void check(bool ok, const char *what)
-{
-	if (!ok) {
-		perror(what);
-		exit(1);
-	}
-}
-
-static long now(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec * 1000000000 + time.tv_nsec;
-}
 
 static void take_name(const char *name)
 {
