@@ -1,6 +1,7 @@
 #include "sched/kthread.h"
 
 #include <sys/prctl.h>
+#include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
@@ -12,6 +13,14 @@ PER_ACTIVATION_TABLE struct latency_record latency_records[LATENCY_RECORDS];
 PER_ACTIVATION _Atomic bool kicks_may_fail;
 PER_ACTIVATION struct kthread *_Atomic kthread_roster;
 PER_ACTIVATION struct kthread *_Atomic kthread_records;
+
+bool kthread_has_child(void)
+{
+	siginfo_t unused;
+
+	return sys(SYS_waitid, P_ALL, 0, &unused,
+		   WEXITED | WNOHANG | WNOWAIT | __WALL | __WNOTHREAD) != -ECHILD;
+}
 
 void kthread_set_name(const char *name)
 {

@@ -207,6 +207,8 @@ extern struct kthread *_Atomic kthread_roster;	/* read it with kthread_first() *
 extern struct kthread *_Atomic kthread_records; /* all, with their counts: the rest are `older` */
 
 void kthread_set_name(const char *name);
+/* May the caller have a child? One that asks for it is signalled when the kernel thread ends. */
+bool kthread_has_child(void);
 /* The newest record on the roster; the rest follow by `next`. A walk needs no lock. It meets each
  * kernel thread that lives throughout just once, and perhaps some that have ended. */
 struct kthread *kthread_first(void);

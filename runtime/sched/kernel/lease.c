@@ -1,7 +1,5 @@
 #include "sched/kernel/lease.h"
 
-#include <sys/wait.h>
-
 #include "base/options.h"
 #include "sched/kernel/census.h"
 #include "sched/kernel/policy.h"
@@ -59,14 +57,9 @@ void lease_take_over(struct kthread *self, struct thread *t)
 	sign(self, t, COUNT_DEMOTIONS);
 }
 
-/* A child that asks for it is signalled when the kernel thread that made it ends. */
 static bool is_parent(struct kthread *self)
 {
-	siginfo_t unused;
-
-	if (LOAD(&self->tenant.is_parent, relaxed) &&
-	    sys(SYS_waitid, P_ALL, 0, &unused,
-		WEXITED | WNOHANG | WNOWAIT | __WALL | __WNOTHREAD) == -ECHILD)
+	if (LOAD(&self->tenant.is_parent, relaxed) && !kthread_has_child())
 		STORE(&self->tenant.is_parent, false, relaxed);
 	return LOAD(&self->tenant.is_parent, relaxed);
 }

@@ -21,15 +21,12 @@ static PER_ACTIVATION struct {
 	_Atomic unsigned most_threads, most_tasks;
 	_Atomic unsigned review_above, cgroup_review_above; /* counts of threads */
 	_Atomic uint64_t reviewed_at, cgroup_reviewed_at;
-	_Atomic bool tight;
+	_Atomic bool tight, has_reserve;
 	_Atomic bool exceeded; /* so even a vacancy may be one too many */
 	LOCK(limits) lock;     /* for the rest, and for writing the above */
 	struct machine_rules rules;
 	bool locks_memory;
 } limits CACHE_ALIGNED;
-
-static PER_ACTIVATION struct kthread *_Atomic reserve[MOST_RESERVED];
-static PER_ACTIVATION _Atomic unsigned reserve_size; /* as wanted */
 
 static bool is_limited(int resource)
 {
@@ -179,12 +176,6 @@ bool limits_allow_thread(bool adds_to_count)
 	return threads <= most || count_exactly() <= most;
 }
 
-static void wait_in_reserve(struct kthread *self)
-{
-	while (!LOAD(&self->supply.job, relaxed))
-		kthread_sleep(self, NEVER);
-}
-
 /* Under any higher limit a reserve would take room that the program can use. */
 static bool leaves_no_room(uint64_t most)
 {
@@ -195,60 +186,23 @@ static bool leaves_no_room(uint64_t most)
 	return most <= tasks;
 }
 
-bool limits_add_to_reserve(struct kthread *k)
-{
-	for (unsigned i = 0; !k->class && i < LOAD(&reserve_size, relaxed); i++) {
-		struct kthread *none = NULL;
-
-		if (CAS(&reserve[i], &none, k))
-			return true;
-	}
-	return false;
-}
-
 void limits_precede_task_limit(uint64_t most)
 {
-	unsigned others = threads_alive() - 1, wanted = MIN(others, MOST_RESERVED);
-
 	if (!leaves_no_room(most) || LOAD(&limits.tight, relaxed))
 		return;
-	STORE(&reserve_size, wanted, relaxed);
-	for (unsigned i = 0; i < wanted; i++) {
-		if (LOAD(&reserve[i], relaxed))
-			continue;
-		struct kthread *k = supply_take(0, KTHREAD_CARRIER);
-
-		if (!k)
-			return;
-		STORE(&k->role, KTHREAD_POOL, relaxed); /* as for any that idles */
-		supply_assign(k, wait_in_reserve, NULL);
-		/* It has one job at a time. */
-		for (unsigned attempts = 0; LOAD(&k->supply.job, acquire);)
-			backoff(&attempts);
-		if (!limits_add_to_reserve(k))
-			supply_end(k);
-	}
+	STORE(&limits.has_reserve, true, relaxed);
+	supply_set_reserve(MIN(threads_alive() - 1, MOST_RESERVED));
 }
 
 void limits_follow_task_limit(void)
 {
 	struct rlimit limit;
 
-	if (!LOAD(&reserve_size, relaxed) || sys(SYS_prlimit64, 0, RLIMIT_NPROC, NULL, &limit) ||
-	    leaves_no_room(limit.rlim_cur))
+	if (!LOAD(&limits.has_reserve, relaxed) ||
+	    sys(SYS_prlimit64, 0, RLIMIT_NPROC, NULL, &limit) || leaves_no_room(limit.rlim_cur))
 		return;
-	STORE(&reserve_size, 0, relaxed);
-	for (struct kthread *k; (k = limits_take_reserved());)
-		supply_end(k);
-}
-
-struct kthread *limits_take_reserved(void)
-{
-	struct kthread *k = NULL;
-
-	for (unsigned i = 0; !k && i < MOST_RESERVED; i++)
-		k = EXCHANGE(&reserve[i], NULL, acquire);
-	return k;
+	STORE(&limits.has_reserve, false, relaxed);
+	supply_set_reserve(0);
 }
 
 void limits_note_locking(void)

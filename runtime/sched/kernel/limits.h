@@ -21,10 +21,6 @@ void limits_review(void);
 void limits_precede_task_limit(uint64_t most);
 /* After such a call, whatever came of it: lets them go if the limit leaves room. */
 void limits_follow_task_limit(void);
-/* For an idle kernel thread that would exit. True if it fills a gap among them. */
-bool limits_add_to_reserve(struct kthread *k);
-/* One of those, which are of the first class; or NULL. */
-struct kthread *limits_take_reserved(void);
 /* Before mlockall, which counts and fills every mapping. */
 void limits_note_locking(void);
 /* After a refusal of memory: gives back all that is idle. */

@@ -5,7 +5,6 @@
 #include "sched/kernel/class.h"
 #include "sched/kernel/ids.h"
 #include "sched/kernel/lease.h"
-#include "sched/kernel/limits.h"
 #include "sched/kernel/roster.h"
 #include "sched/kernel/supply.h"
 #include "sched/wait.h"
@@ -159,7 +158,7 @@ static struct kthread *find_kthread(struct thread *self, unsigned class, enum co
 		return k;
 	if (!class && reason != COUNT_PROMOTED_LOCK &&
 	    (reason != COUNT_PROMOTED_PROCESS || self->call == SYS_prctl))
-		k = limits_take_reserved();
+		k = supply_take_reserved();
 	return k || !self ? k : reclaim_kthread(self, class);
 }
 

@@ -1,13 +1,10 @@
 #include "sched/kernel/supply.h"
 
-#include <sys/wait.h>
-
 #include "arch/vectors.h"
 #include "base/text.h"
 #include "numa/topology.h"
 #include "sched/cputime.h"
 #include "sched/idle.h"
-#include "sched/kernel/limits.h"
 #include "sched/kernel/roster.h"
 #include "sched/wait.h"
 
@@ -16,12 +13,16 @@
 enum { MOST_DRAINED = 1 << 14 }; /* others may refill the supply meanwhile */
 
 /* Idle kernel threads go back to where they were taken for: a node of the first class, or another
- * class. */
+ * class. The reserve is a shelf on which they do not time out. */
+enum { RESERVE = MOST_CLASSES + MAX_NODES };
+
 static PER_ACTIVATION_BUSY struct shelf {
 	LOCK(supply) lock;
 	struct list idle;
-} CACHE_ALIGNED shelves[MOST_CLASSES + MAX_NODES];
+	unsigned count;
+} CACHE_ALIGNED shelves[RESERVE + 1];
 
+static PER_ACTIVATION _Atomic unsigned reserve_size; /* as wanted */
 static PER_ACTIVATION _Atomic bool is_closed[MOST_CLASSES];
 
 static unsigned shelf_for(unsigned class)
@@ -31,10 +32,19 @@ static unsigned shelf_for(unsigned class)
 	return class ? class : MOST_CLASSES + (node && !node->spans_machine ? node->number : 0);
 }
 
+static void list_locked(struct kthread *k)
+{
+	ASSERT_LOCKED(&shelves[k->supply.shelf].lock);
+	list_append(&shelves[k->supply.shelf].idle, &k->supply.link);
+	shelves[k->supply.shelf].count++;
+	k->supply.listed = true;
+}
+
 static void unlist_locked(struct kthread *k)
 {
 	ASSERT_LOCKED(&shelves[k->supply.shelf].lock);
 	list_remove(&shelves[k->supply.shelf].idle, &k->supply.link);
+	shelves[k->supply.shelf].count--;
 	k->supply.listed = false;
 }
 
@@ -43,7 +53,7 @@ static bool leave_if_listed(struct kthread *self)
 	unsigned shelf = self->supply.shelf;
 
 	lock(&shelves[shelf].lock);
-	bool leaves = self->supply.shelf == shelf && self->supply.listed;
+	bool leaves = self->supply.shelf == shelf && shelf != RESERVE && self->supply.listed;
 
 	if (leaves)
 		unlist_locked(self);
@@ -51,23 +61,29 @@ static bool leave_if_listed(struct kthread *self)
 	return leaves;
 }
 
-/* A child that asks for it is signalled when the kernel thread that made it ends. */
-static bool has_child(struct kthread *self)
+static bool add_to_reserve(struct kthread *k)
 {
-	siginfo_t unused;
+	lock(&shelves[RESERVE].lock);
+	bool fits = !k->class && shelves[RESERVE].count < LOAD(&reserve_size, relaxed);
 
-	return self->has_forked && !sys(SYS_waitid, P_ALL, 0, &unused,
-					WEXITED | WNOHANG | WNOWAIT | __WALL | __WNOTHREAD);
+	if (fits) {
+		k->role = KTHREAD_POOL;
+		k->supply.shelf = RESERVE;
+		list_locked(k);
+	}
+	unlock(&shelves[RESERVE].lock);
+	return fits;
 }
 
 static void await_job(struct kthread *self)
 {
-	for (bool stays = self->supply.own_carrier; !LOAD(&self->supply.job, relaxed);) {
+	while (!LOAD(&self->supply.job, relaxed)) {
+		bool stays = self->supply.own_carrier || self->supply.shelf == RESERVE;
 		int64_t deadline = stays ? NEVER : clock_now() + LINGERS;
 
 		kthread_sleep(self, deadline);
-		if (clock_now() >= deadline && !has_child(self) && leave_if_listed(self) &&
-		    !(stays = limits_add_to_reserve(self)))
+		if (clock_now() >= deadline && !(self->has_forked && kthread_has_child()) &&
+		    leave_if_listed(self) && !add_to_reserve(self))
 			kthread_exit();
 	}
 }
@@ -162,11 +178,31 @@ void supply_give(struct kthread *k)
 	bool stays = !k->is_spent && !supply_is_closed(k->class);
 
 	k->role = KTHREAD_POOL;
-	k->supply.listed = stays;
 	if (stays)
-		list_append(&shelf->idle, &k->supply.link);
+		list_locked(k);
 	unlock(&shelf->lock);
 	if (!stays)
+		supply_end(k);
+}
+
+struct kthread *supply_take_reserved(void)
+{
+	return take_from(RESERVE, shelf_for(0), KTHREAD_PROMOTED);
+}
+
+void supply_set_reserve(unsigned size)
+{
+	struct kthread *k;
+
+	STORE(&reserve_size, size, relaxed);
+	while (LOAD((_Atomic unsigned *)&shelves[RESERVE].count, relaxed) < size &&
+	       (k = supply_take(0, KTHREAD_CARRIER))) {
+		if (!add_to_reserve(k)) { /* another has filled the gap, or changed the size */
+			supply_give(k);
+			break;
+		}
+	}
+	while (!size && (k = take_from(RESERVE, shelf_for(0), KTHREAD_POOL)))
 		supply_end(k);
 }
 

@@ -14,6 +14,10 @@ void supply_give(struct kthread *k);
 void supply_end(struct kthread *k);
 /* Ends the idle ones, and gives back their address space. */
 void supply_drain(void);
+/* Keeps so many of the first class apart, as far as they can be had. Idle ones fill the gaps. */
+void supply_set_reserve(unsigned size);
+/* One of those, for a promotion; or NULL. */
+struct kthread *supply_take_reserved(void);
 /* While a class's supply is closed, each kernel thread that comes back to it exits. */
 void supply_set_closed(unsigned class, bool closed);
 bool supply_is_closed(unsigned class);

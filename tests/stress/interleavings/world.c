@@ -170,11 +170,6 @@ bool policy_would_lease(struct thread *t __attribute__((unused)))
 	return false;
 }
 
-bool limits_add_to_reserve(struct kthread *k __attribute__((unused)))
-{
-	return false;
-}
-
 bool policy_trusts_stalls(int64_t now __attribute__((unused)))
 {
 	return true;
