@@ -60,22 +60,16 @@ bool idle_any_awake(void)
 
 static bool has_sibling_to_watch(struct node *node, int64_t now)
 {
-	uint64_t left = node->siblings ? LOAD(&full_nodes, relaxed) : 0;
-	struct node *sibling;
-
-	while ((sibling = node_sibling_among(node, left)) &&
-	       LOAD(&sibling->idle.sleeper_count, relaxed) &&
-	       now - LOAD(&sibling->idle.full_at, relaxed) >= BALANCER_LINGERS)
-		left &= ~(1UL << sibling->number);
-	return sibling;
+	FOR_EACH_SIBLING(sibling, node, LOAD(&full_nodes, relaxed))
+		if (!LOAD(&sibling->idle.sleeper_count, relaxed) ||
+		    now - LOAD(&sibling->idle.full_at, relaxed) < BALANCER_LINGERS)
+			return true;
+	return false;
 }
 
 static bool is_watched(struct node *node)
 {
-	struct node *sibling;
-
-	for (uint64_t left = node->siblings; (sibling = node_sibling_among(node, left));
-	     left &= ~(1UL << sibling->number))
+	FOR_EACH_SIBLING(sibling, node, node->siblings)
 		if (LOAD(&sibling->idle.balancer, relaxed))
 			return true;
 	return false;

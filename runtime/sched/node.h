@@ -97,15 +97,20 @@ static inline struct node *node_sibling_among(const struct node *node, uint64_t 
 	return nodes[__builtin_ctzl(set >> node->number << node->number ?: set)];
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `sibling` is a name */
+#define FOR_EACH_SIBLING(sibling, own, set)                                             \
+	for (uint64_t left_ = (own)->siblings ? (set) : 0, once_ = 1; once_; once_ = 0) \
+		for (struct node * sibling; (sibling = node_sibling_among(own, left_)); \
+		     left_ &= ~(1UL << sibling->number))
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 static OUT_OF_LINE __attribute__((unused)) struct node *
 node_sibling_with_sleepers(const struct node *node)
 {
-	struct node *sibling;
-
-	for (uint64_t left = node->siblings; (sibling = node_sibling_among(node, left)) &&
-					     !LOAD(&sibling->idle.sleeper_count, relaxed);)
-		left &= ~(1UL << sibling->number);
-	return sibling;
+	FOR_EACH_SIBLING(sibling, node, node->siblings)
+		if (LOAD(&sibling->idle.sleeper_count, relaxed))
+			return sibling;
+	return NULL;
 }
 
 static inline uint32_t shared_queue_length(struct shared_queue *queue)

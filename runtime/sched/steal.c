@@ -77,13 +77,11 @@ static struct thread *steal_from_sibling(struct carrier *self, struct node *node
 
 static struct thread *steal_from_siblings(struct carrier *self, int64_t now)
 {
-	uint64_t left = LOAD(&full_nodes, relaxed);
 	struct thread *t = NULL;
 
-	for (struct node *node;
-	     !t && !carrier_has_work(self) && (node = node_sibling_among(self->node, left));
-	     left &= ~(1UL << node->number))
-		t = steal_from_sibling(self, node, now);
+	FOR_EACH_SIBLING(sibling, self->node, LOAD(&full_nodes, relaxed))
+		if (carrier_has_work(self) || (t = steal_from_sibling(self, sibling, now)))
+			break;
 	return t;
 }
 
@@ -163,15 +161,12 @@ bool steal_could_find_in(struct node *node)
 
 bool steal_could_find(struct node *node)
 {
-	uint64_t left = node->siblings ? LOAD(&full_nodes, relaxed) : 0;
-	struct node *sibling = node;
-
-	while (sibling && ((sibling != node && LOAD(&sibling->idle.sleeper_count, relaxed)) ||
-			   !steal_could_find_in(sibling))) {
-		left &= ~(1UL << sibling->number % MAX_NODES);
-		sibling = node_sibling_among(node, left);
-	}
-	return sibling;
+	if (steal_could_find_in(node))
+		return true;
+	FOR_EACH_SIBLING(sibling, node, LOAD(&full_nodes, relaxed))
+		if (!LOAD(&sibling->idle.sleeper_count, relaxed) && steal_could_find_in(sibling))
+			return true;
+	return false;
 }
 
 /* Threads that run or wait, for each carrier, in sixteenths. */
