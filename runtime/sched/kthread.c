@@ -14,6 +14,18 @@ PER_ACTIVATION _Atomic bool kicks_may_fail;
 PER_ACTIVATION struct kthread *_Atomic kthread_roster;
 PER_ACTIVATION struct kthread *_Atomic kthread_records;
 
+/* Programs mostly ask about other processes, which the kernel tells sooner than a long walk. */
+struct kthread *kthread_find(pid_t tid)
+{
+	enum { LONG_WALK = 64 };
+	struct kthread *k = kthread_first();
+
+	for (unsigned steps = 1; k && LOAD(&k->tid, relaxed) != tid; k = k->next)
+		if (steps++ == LONG_WALK && sys(SYS_tgkill, process_id, tid, 0) == -ESRCH)
+			return NULL;
+	return k;
+}
+
 bool kthread_has_child(void)
 {
 	siginfo_t unused;

@@ -212,6 +212,8 @@ bool kthread_has_child(void);
 /* The newest record on the roster; the rest follow by `next`. A walk needs no lock. It meets each
  * kernel thread that lives throughout just once, and perhaps some that have ended. */
 struct kthread *kthread_first(void);
+/* The one with this id, or NULL. */
+struct kthread *kthread_find(pid_t tid);
 
 /* Sleeps until rung or until the deadline. A ring is remembered, and early returns happen. */
 void kthread_sleep(struct kthread *self, int64_t deadline);

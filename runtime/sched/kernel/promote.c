@@ -51,12 +51,9 @@ void promoted_id_remember(struct thread *self)
 
 pid_t promoted_id_for(pid_t id)
 {
-	if (id <= 0 || id_is_virtual(id))
+	if (id <= 0 || id == process_id || id_is_virtual(id))
 		return id;
-	struct kthread *k = kthread_first();
-
-	while (k && LOAD(&k->tid, relaxed) != id)
-		k = k->next;
+	struct kthread *k = kthread_find(id);
 	struct thread *leased = k ? LOAD(&k->lease.thread, acquire) : NULL;
 	pid_t own = leased ? LOAD(&leased->id, relaxed) : k ? LOAD(&k->promotion.id, relaxed) : 0;
 	uint64_t former = LOAD(&former_ids[id % FORMER_IDS], seq_cst);

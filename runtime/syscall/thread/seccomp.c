@@ -118,18 +118,9 @@ void seccomp_import(void)
 	STORE(&kicks_may_fail, sys(SYS_tgkill, process_id, process_id, 0) != 0, relaxed);
 }
 
-static struct kthread *find_kthread(long tid)
-{
-	struct kthread *k = kthread_first();
-
-	while (k && LOAD(&k->tid, relaxed) != tid)
-		k = k->next;
-	return k;
-}
-
 static bool is_leaving(long tid)
 {
-	struct kthread *k = find_kthread(tid);
+	struct kthread *k = kthread_find((pid_t)tid);
 
 	if (k && k->role == KTHREAD_PROMOTED)
 		return tid != process_id && LOAD(&k->promotion.ended, acquire);
@@ -146,7 +137,7 @@ static bool is_member(struct thread *t, void *kthread)
 /* A thread that has the filters of this kernel thread. */
 static pid_t name_dissenter(pid_t tid)
 {
-	struct kthread *k = find_kthread(tid);
+	struct kthread *k = kthread_find(tid);
 	struct thread *t =
 		k && k->class && k->role != KTHREAD_PROMOTED ? thread_search(is_member, k) : NULL;
 
