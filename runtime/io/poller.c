@@ -119,7 +119,8 @@ long poller_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2])
 
 	if (!result && poll_set_count > 1)
 		follow_waiter_locked(d, fd, home->poll_set);
-	w->thread->place.waited_at = c && c->node == home ? c->rank + 1 : 0;
+	w->thread->place.waited_at =
+		c && c->node == home && LOAD(&home->carrier_count, relaxed) > 1 ? c->rank + 1 : 0;
 	readiness_arm_locked(w, events, edges);
 	descriptor_unlock(d);
 	return result;
