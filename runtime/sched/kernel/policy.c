@@ -414,9 +414,10 @@ void policy_note_event_loop(struct thread *self)
 {
 	enum { ENOUGH = 16, FEW = 16, FEW_FOR_A_CARRIER = 4 };
 	struct kthread *k = kthread_self();
+	unsigned few = FEW + FEW_FOR_A_CARRIER * topology.carrier_count;
 
 	if (LOAD(&policy.mode, relaxed) != POLICY_AUTOMATIC || self->place.stays_virtual ||
-	    promotion_of(self) || thread_count() > FEW + FEW_FOR_A_CARRIER * topology.carrier_count)
+	    promotion_of(self) || LOAD(&policy.threads, relaxed) > few)
 		return;
 	if (lease_of(self)) {
 		k->lease.loops++;

@@ -219,6 +219,7 @@ int64_t policy_review(int64_t now, bool carriers_active)
 	hogs_review(now);
 	if (now - review.at >= REVIEW_SPAN) {
 		review.at = now;
+		UPDATE(&policy.threads, MIN(threads_alive(), MOST_LEASES));
 		review_crowding(now);
 		if (LOAD(&policy.congested, relaxed))
 			review_usual_run();
