@@ -171,8 +171,8 @@ struct kthread {
 	struct kthread *older, *newer, *next_unused; /* among all records */
 	struct {
 		struct link link;
-		bool listed;   /* under the lock of its shelf */
-		uint8_t shelf; /* where it idles; see kernel/supply.c */
+		uint8_t shelf;		   /* where it idles; see kernel/supply.c */
+		_Atomic uint8_t listed_on; /* that, or 0; written under its lock */
 		void (*_Atomic job)(struct kthread *self);
 		void *data;
 		struct kthread *relief; /* takes its carrier while it waits for a tied thread */

@@ -21,7 +21,7 @@ static PER_ACTIVATION struct {
 	_Atomic unsigned most_threads, most_tasks;
 	_Atomic unsigned review_above, cgroup_review_above; /* counts of threads */
 	_Atomic uint64_t reviewed_at, cgroup_reviewed_at;
-	_Atomic bool tight, has_reserve;
+	_Atomic bool tight;
 	_Atomic bool exceeded; /* so even a vacancy may be one too many */
 	LOCK(limits) lock;     /* for the rest, and for writing the above */
 	struct machine_rules rules;
@@ -190,7 +190,6 @@ void limits_precede_task_limit(uint64_t most)
 {
 	if (!leaves_no_room(most) || LOAD(&limits.tight, relaxed))
 		return;
-	STORE(&limits.has_reserve, true, relaxed);
 	supply_set_reserve(MIN(threads_alive() - 1, MOST_RESERVED));
 }
 
@@ -198,10 +197,9 @@ void limits_follow_task_limit(void)
 {
 	struct rlimit limit;
 
-	if (!LOAD(&limits.has_reserve, relaxed) ||
-	    sys(SYS_prlimit64, 0, RLIMIT_NPROC, NULL, &limit) || leaves_no_room(limit.rlim_cur))
+	if (!supply_has_reserve() || sys(SYS_prlimit64, 0, RLIMIT_NPROC, NULL, &limit) ||
+	    leaves_no_room(limit.rlim_cur))
 		return;
-	STORE(&limits.has_reserve, false, relaxed);
 	supply_set_reserve(0);
 }
 

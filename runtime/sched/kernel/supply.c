@@ -37,7 +37,7 @@ static void list_locked(struct kthread *k)
 	ASSERT_LOCKED(&shelves[k->supply.shelf].lock);
 	list_append(&shelves[k->supply.shelf].idle, &k->supply.link);
 	shelves[k->supply.shelf].count++;
-	k->supply.listed = true;
+	STORE(&k->supply.listed_on, k->supply.shelf, relaxed);
 }
 
 static void unlist_locked(struct kthread *k)
@@ -45,15 +45,15 @@ static void unlist_locked(struct kthread *k)
 	ASSERT_LOCKED(&shelves[k->supply.shelf].lock);
 	list_remove(&shelves[k->supply.shelf].idle, &k->supply.link);
 	shelves[k->supply.shelf].count--;
-	k->supply.listed = false;
+	STORE(&k->supply.listed_on, 0, relaxed);
 }
 
 static bool leave_if_listed(struct kthread *self)
 {
-	unsigned shelf = self->supply.shelf;
+	unsigned shelf = LOAD(&self->supply.listed_on, relaxed);
 
 	lock(&shelves[shelf].lock);
-	bool leaves = self->supply.shelf == shelf && shelf != RESERVE && self->supply.listed;
+	bool leaves = shelf && shelf != RESERVE && LOAD(&self->supply.listed_on, relaxed) == shelf;
 
 	if (leaves)
 		unlist_locked(self);
@@ -78,7 +78,8 @@ static bool add_to_reserve(struct kthread *k)
 static void await_job(struct kthread *self)
 {
 	while (!LOAD(&self->supply.job, relaxed)) {
-		bool stays = self->supply.own_carrier || self->supply.shelf == RESERVE;
+		bool stays = self->supply.own_carrier ||
+			     LOAD(&self->supply.listed_on, relaxed) == RESERVE;
 		int64_t deadline = stays ? NEVER : clock_now() + LINGERS;
 
 		kthread_sleep(self, deadline);
@@ -188,6 +189,11 @@ void supply_give(struct kthread *k)
 struct kthread *supply_take_reserved(void)
 {
 	return take_from(RESERVE, shelf_for(0), KTHREAD_PROMOTED);
+}
+
+bool supply_has_reserve(void)
+{
+	return LOAD(&reserve_size, relaxed);
 }
 
 void supply_set_reserve(unsigned size)

@@ -16,6 +16,7 @@ void supply_end(struct kthread *k);
 void supply_drain(void);
 /* Keeps so many of the first class apart, as far as they can be had. Idle ones fill the gaps. */
 void supply_set_reserve(unsigned size);
+bool supply_has_reserve(void);
 /* One of those, for a promotion; or NULL. */
 struct kthread *supply_take_reserved(void);
 /* While a class's supply is closed, each kernel thread that comes back to it exits. */
