@@ -412,12 +412,11 @@ void policy_note_pool_call(struct thread *self, uint64_t began)
 /* It serves many connections in each run already, so a carrier only adds a second epoll set. */
 void policy_note_event_loop(struct thread *self)
 {
-	enum { ENOUGH = 16, FEW = 16, FEW_FOR_A_CARRIER = 4 };
+	enum { ENOUGH = 16 };
 	struct kthread *k = kthread_self();
-	unsigned few = FEW + FEW_FOR_A_CARRIER * topology.carrier_count;
 
 	if (LOAD(&policy.mode, relaxed) != POLICY_AUTOMATIC || self->place.stays_virtual ||
-	    promotion_of(self) || LOAD(&policy.threads, relaxed) > few)
+	    promotion_of(self) || LOAD(&policy.has_many_threads, relaxed))
 		return;
 	if (lease_of(self)) {
 		k->lease.loops++;

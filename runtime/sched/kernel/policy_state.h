@@ -24,7 +24,7 @@ extern struct policy_state {
 	_Atomic bool congested;	  /* threads queue behind runs that are far longer than a switch */
 	_Atomic bool unwatched;	  /* the monitor sleeps until a leased thread does something */
 	_Atomic bool warned;
-	_Atomic unsigned threads;      /* at the monitor's last review */
+	_Atomic bool has_many_threads;
 	struct node *_Atomic hog_node; /* while hogs are to go there */
 	_Atomic bool has_refused_hog;
 	_Atomic int64_t reports_until; /* `mode` is POLICY_KERNEL for a crash reporter */

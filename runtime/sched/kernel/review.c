@@ -11,6 +11,8 @@
 #define BRIEF_RUN (500 * MICROSECOND)
 #define IDLE_REVIEW_SPAN (250 * MILLISECOND)
 
+enum { FEW_THREADS = 16, FEW_FOR_A_CARRIER = 4 };
+
 static PER_ACTIVATION struct {
 	int64_t at, crowding_at;
 	unsigned looks, brief, waiting, waiting_for_brief, waiting_for_long;
@@ -219,7 +221,8 @@ int64_t policy_review(int64_t now, bool carriers_active)
 	hogs_review(now);
 	if (now - review.at >= REVIEW_SPAN) {
 		review.at = now;
-		UPDATE(&policy.threads, MIN(threads_alive(), MOST_LEASES));
+		UPDATE(&policy.has_many_threads,
+		       threads_alive() > FEW_THREADS + FEW_FOR_A_CARRIER * topology.carrier_count);
 		review_crowding(now);
 		if (LOAD(&policy.congested, relaxed))
 			review_usual_run();
