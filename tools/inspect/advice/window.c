@@ -48,17 +48,19 @@ static double queued_ns_of(pid_t tid, const struct look *now, const struct look 
 static double count_starved_ns(const struct look *now, const struct look *before)
 {
 	const struct snapshot *snapshot = now->snapshot;
-	double sum = 0;
+	double sum = 0, used = 0; /* an added carrier that has only slept says nothing */
 
 	for (unsigned i = 0; i < snapshot->shared_carriers; i++) {
 		const struct carrier_view *c =
 			&g_array_index(snapshot->carriers, struct carrier_view, i);
+		double queued = queued_ns_of(c->first_tid, now, before);
 
-		sum += queued_ns_of(c->first_tid, now, before);
 		if (c->tid != c->first_tid)
-			sum += queued_ns_of(c->tid, now, before);
+			queued += queued_ns_of(c->tid, now, before);
+		sum += queued;
+		used += queued > 0 || c->first_tid;
 	}
-	return sum / (double)MAX(snapshot->shared_carriers, 1);
+	return sum / MAX(used, 1);
 }
 
 static void add_counts(struct window *sum, const struct layout *layout, const struct snapshot *now,

@@ -40,7 +40,7 @@ static uint64_t earlier_cpu_ns(const struct snapshot *before, const struct carri
 		const struct carrier_view *old =
 			&g_array_index(before->carriers, struct carrier_view, i);
 
-		if (old->first_tid == c->first_tid)
+		if (old->index == c->index)
 			return MIN(old->cpu_ns, c->cpu_ns);
 	}
 	/* A carrier that is between two holders is missing from a snapshot. */
