@@ -146,12 +146,12 @@ static void list_node_locked(unsigned class)
 	FETCH(add, &node_total, 1, release);
 }
 
-struct node *class_open_for_hogs(void)
+struct node *class_staff_for_hogs(unsigned carriers)
 {
 	lock(&classes.lock);
 	classes.nodes->is_guest = true;
 	list_node_locked(0);
-	bool is_staffed = staff_node(classes.nodes, carriers_on_duty());
+	bool is_staffed = staff_node(classes.nodes, carriers);
 
 	unlock(&classes.lock);
 	return is_staffed ? classes.nodes : NULL;
@@ -285,8 +285,6 @@ void classes_restaff(void)
 	struct settings settings;
 
 	lock(&classes.lock);
-	if (classes.nodes->spans_machine)
-		staff_node(classes.nodes, carriers_on_duty());
 	for (struct node *node = classes.nodes + 1; node < classes.nodes + MOST_CLASSES; node++) {
 		if (!try_hold(node))
 			continue;

@@ -61,6 +61,6 @@ void class_end(struct node *node);
 bool class_order_spare(unsigned class);
 /* For the monitor: the first class's node for hogs, which lasts. NULL if it could get no carrier.
  */
-struct node *class_open_for_hogs(void);
+struct node *class_staff_for_hogs(unsigned carriers);
 /* For the monitor, when the CPUs have changed. */
 void classes_restaff(void);

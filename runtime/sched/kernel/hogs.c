@@ -9,15 +9,36 @@
 #include "sched/kernel/lease.h"
 #include "sched/kernel/policy_state.h"
 
-enum { LEASES_FOR_A_CARRIER = 8, MOST_CREDIT = 16 };
+enum { LEASES_FOR_A_CPU = 8, MOST_CREDIT = 16 };
+
+/* Leases use every CPU, whatever --carriers says. */
+static unsigned usable_cpus(void)
+{
+	unsigned cpus = mask_count(&topology.allowed);
+
+	return MIN(MIN(topology.quota ?: cpus, cpus), MAX_CARRIERS);
+}
 
 static unsigned most_hog_leases(void)
 {
-	return LEASES_FOR_A_CARRIER * MAX(carriers_on_duty(), 2);
+	return LEASES_FOR_A_CPU * MAX(usable_cpus(), 2);
+}
+
+/* Hogs that cannot share would outvote the rest, and a lock's waiter cannot lend its priority to a
+ * thread in a queue. */
+static bool is_sharing_fair(void)
+{
+	return LOAD(&policy.mode, relaxed) == POLICY_AUTOMATIC && !LOAD(&policy.lends, relaxed) &&
+	       LOAD(&policy.computing_apart, relaxed) <= most_hog_leases() / 4;
+}
+
+void policy_note_lending(void)
+{
+	UPDATE(&policy.lends, true);
 }
 
 /* The main thread's lease takes no kernel thread of its own. */
-static bool may_share(struct thread *t)
+bool hog_may_share(struct thread *t)
 {
 	return t != main_thread && !thread_class(t) && !t->place.settled && !t->place.stays_virtual;
 }
@@ -27,7 +48,7 @@ bool hog_must_give_up_lease(struct thread *t)
 	struct kthread *k = lease_of(t);
 
 	return LOAD(&policy.hog_node, relaxed) && k && k->lease.reason == COUNT_LEASED_COMPUTES &&
-	       may_share(t);
+	       hog_may_share(t);
 }
 
 void hog_follow_others(struct thread *t)
@@ -35,7 +56,7 @@ void hog_follow_others(struct thread *t)
 	/* Acquire pairs with hogs_review(), which has given the node its carriers. */
 	struct node *node = LOAD(&policy.hog_node, acquire);
 
-	if (!node || !may_share(t) || promotion_of(t))
+	if (!node || !hog_may_share(t) || promotion_of(t))
 		return;
 	home_change(t, node);
 	t->place.hint = HINT_AMONG_HOGS;
@@ -45,14 +66,15 @@ void hog_follow_others(struct thread *t)
 
 bool hog_does_without_lease(struct thread *t)
 {
-	if (!may_share(t))
+	if (!hog_may_share(t))
 		return false;
 	if (LOAD(&policy.hog_node, relaxed)) {
 		hog_follow_others(t);
 		FETCH(add, &policy.shed, 1, relaxed);
 		return true;
 	}
-	bool is_refused = LOAD(&policy.computing, relaxed) >= most_hog_leases();
+	bool is_refused =
+		LOAD(&policy.computing, relaxed) >= most_hog_leases() && is_sharing_fair();
 
 	if (is_refused)
 		UPDATE(&policy.has_refused_hog, true);
@@ -72,19 +94,22 @@ bool hog_stays(struct thread *t, enum step step, uint64_t used, bool needs_kthre
 
 void hogs_review(int64_t now)
 {
-	static PER_ACTIVATION int64_t were_many_at;
+	static PER_ACTIVATION int64_t staffed_at, were_many_at;
 	struct node *node = LOAD(&policy.hog_node, relaxed);
-	bool is_automatic = LOAD(&policy.mode, relaxed) == POLICY_AUTOMATIC;
 
-	if (!node && LOAD(&policy.has_refused_hog, relaxed) && now - were_many_at >= REVIEW_SPAN) {
-		STORE(&policy.has_refused_hog, false, relaxed);
-		STORE(&policy.hog_node, class_open_for_hogs(), release);
-		were_many_at = now;
-	}
-	if (!node)
+	if (likely(!node && !LOAD(&policy.has_refused_hog, relaxed)))
 		return;
-	if (node_runnable_count(node) + LOAD(&policy.computing, relaxed) > most_hog_leases() / 4)
+	if (!node || node_runnable_count(node) + LOAD(&policy.computing, relaxed) >
+			     most_hog_leases() / 4 + LOAD(&policy.computing_apart, relaxed))
 		were_many_at = now;
-	if (!is_automatic || now - were_many_at >= 5 * MEMORY)
+	if (!is_sharing_fair() || now - were_many_at >= 5 * MEMORY) {
+		STORE(&policy.has_refused_hog, false, relaxed);
 		STORE(&policy.hog_node, NULL, relaxed);
+	} else if ((!node || LOAD(&node->carrier_count, relaxed) != usable_cpus()) &&
+		   now - staffed_at >= REVIEW_SPAN) {
+		/* At a limit on tasks, the leases that end make room for the rest. */
+		STORE(&policy.has_refused_hog, false, relaxed);
+		STORE(&policy.hog_node, class_staff_for_hogs(usable_cpus()), release);
+		staffed_at = now;
+	}
 }

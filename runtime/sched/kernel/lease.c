@@ -44,7 +44,7 @@ bool lease_begin(struct kthread *self, struct thread *t, enum counter reason)
 		return false;
 	if (stays)
 		supply_unpin();
-	k->node = self->node;
+	k->node = node_is_for_hogs(self->node) ? t->place.home : self->node;
 	sign(k, t, reason);
 	if (!stays && !is_main)
 		supply_assign(k, run_leased, t);

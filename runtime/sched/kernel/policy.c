@@ -364,21 +364,28 @@ static void place_leased(struct kthread *self, struct thread *t, enum step step)
 	}
 }
 
-static bool stays_among_hogs(struct kthread *self, struct thread *t, enum step step, uint64_t ran,
-			     uint64_t used)
+/* False if the thread has left the hogs, and is to be judged like any. */
+static bool place_hog(struct kthread *self, struct thread *t, enum step step, uint64_t ran,
+		      uint64_t used)
 {
-	return unlikely(node_is_for_hogs(t->place.home)) &&
-	       hog_stays(t, step, used,
-			 t->place.hint != HINT_AMONG_HOGS || promotion_of(t) ||
-				 (is_longer(ran, LONG_RUN) && used < ran / 2 &&
-				  has_stalled(self, ran, used)));
+	bool has_other_needs = t->place.hint != HINT_AMONG_HOGS || promotion_of(t);
+	bool stalls = !has_other_needs && is_longer(ran, LONG_RUN) &&
+		      has_stalled(self, ran, used) && used < ran / 2;
+
+	if (hog_stays(t, step, used, has_other_needs || stalls))
+		return true;
+	if (stalls) {
+		t->place.hint = HINT_NONE;
+		grant(self, t, COUNT_LEASED_STALLS);
+	}
+	return stalls;
 }
 
 void policy_place(struct kthread *self, struct thread *t, long step, uint64_t ran, uint64_t used)
 {
 	enum counter reason;
 
-	if (stays_among_hogs(self, t, step, ran, used))
+	if (unlikely(node_is_for_hogs(t->place.home)) && place_hog(self, t, step, ran, used))
 		return;
 	if (unlikely(runs_promoted()))
 		promotion_review(self, t);

@@ -31,6 +31,8 @@ void policy_note_own_wait(struct thread *self);
 /* A leased thread is pinned. If that is often so, its lease lasts between the pins. */
 void policy_note_pin(struct thread *self);
 bool policy_pins_often(const struct thread *t);
+/* A real-time thread waits for a priority-inheriting lock. */
+void policy_note_lending(void);
 /* A child has gone that may have pinned some lease. */
 void policy_note_reaping(void);
 

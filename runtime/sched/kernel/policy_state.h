@@ -26,7 +26,7 @@ extern struct policy_state {
 	_Atomic bool warned;
 	_Atomic bool has_many_threads;
 	struct node *_Atomic hog_node; /* while hogs are to go there */
-	_Atomic bool has_refused_hog;
+	_Atomic bool has_refused_hog, lends;
 	_Atomic int64_t reports_until; /* `mode` is POLICY_KERNEL for a crash reporter */
 
 	_Atomic uint32_t reapings CACHE_ALIGNED;
@@ -34,6 +34,7 @@ extern struct policy_state {
 	_Atomic unsigned shed; /* leases for computing or stalling, since the monitor's last look */
 	/* Such leases, as last counted plus those since. */
 	_Atomic unsigned light CACHE_ALIGNED, computing;
+	_Atomic unsigned computing_apart; /* those that could not go to the hogs' node */
 
 	/* A rough mean, in ticks, of what each carrier keeps while congested. */
 	_Atomic uint64_t usual_run CACHE_ALIGNED;
@@ -47,6 +48,7 @@ void hog_follow_others(struct thread *t);
 /* It is on the hogs' node. False if it has now left. */
 bool hog_stays(struct thread *t, enum step step, uint64_t used, bool needs_kthread);
 /* For anybody. */
+bool hog_may_share(struct thread *t);
 bool hog_must_give_up_lease(struct thread *t);
 /* For the monitor. */
 void hogs_review(int64_t now);

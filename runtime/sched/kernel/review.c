@@ -150,13 +150,18 @@ static bool review_lease(struct kthread *k, struct thread *t, int64_t now)
 		    may_not_compute && is_computing(k)) {
 		k->lease.seen.reapings = LOAD(&policy.reapings, relaxed);
 		lease_revoke(k, t);
+	} else if (!waits && !may_not_compute && LOAD(&policy.hog_node, relaxed) &&
+		   hog_may_share(t) && is_computing(k)) {
+		/* It may have become a hog, which only it can find out, at a switch. */
+		thread_flag(t, ATTENTION_PREEMPT);
+		kthread_kick_politely(k);
 	}
 	return was_active || waits || LOAD(&k->phase, relaxed) != PHASE_IN_KERNEL;
 }
 
 static void review_kthreads(int64_t now)
 {
-	unsigned light = 0, computing = 0;
+	unsigned light = 0, computing = 0, apart = 0;
 	bool needs_look = false;
 
 	review.has_strays = false;
@@ -167,6 +172,7 @@ static void review_kthreads(int64_t now)
 		if (leased) {
 			light += is_light_reason(k->lease.reason);
 			computing += k->lease.reason == COUNT_LEASED_COMPUTES;
+			apart += k->lease.reason == COUNT_LEASED_COMPUTES && !hog_may_share(leased);
 			needs_look |= review_lease(k, leased, now);
 		} else if (t && k->role == KTHREAD_CARRIER && !kthread_holds_carrier(k) &&
 			   LOAD(&k->phase, relaxed) != PHASE_IN_KERNEL) {
@@ -185,6 +191,7 @@ static void review_kthreads(int64_t now)
 		STORE(&policy.unwatched, !needs_look, seq_cst);
 	UPDATE(&policy.light, light);
 	UPDATE(&policy.computing, computing);
+	UPDATE(&policy.computing_apart, apart);
 }
 
 /* NEVER unless a crash reporter may be looking. */

@@ -6,6 +6,7 @@
 
 #include "sched/carrier.h"
 #include "sched/cputime.h"
+#include "sched/kernel/policy.h"
 #include "syscall/call/call.h"
 #include "syscall/futex/futex.h"
 
@@ -126,6 +127,7 @@ long lending_wait(struct thread *self)
 {
 	long over = 0;
 
+	policy_note_lending();
 	FETCH(add, &lenders, 1, relaxed);
 	/* Acquire pairs with the release in futex_release_waiter(). */
 	for (unsigned turn = 0; LOAD(&self->futex.word, acquire) && !(over = wait_check(self));)
