@@ -18,9 +18,15 @@ enum { BATCH_ENTRIES = 32 };
 
 enum { LONG_QUEUE = 160 };
 
+/* Each transfer in a batch costs a switch. Threads that do much between transfers fill batches
+ * slowly, and come back from them to a cold cache. */
+enum { BATCHES_JUDGED = 32, SMALLEST_MEAN_BATCH = 6 };
+#define SMALL_BATCH_PAUSE_TICKS clock_ticks_in(200 * MILLISECOND)
+
 struct ring {
 	struct io_uring ring;
 	unsigned batched;
+	unsigned batches, transfers; /* since they were last judged */
 	uint64_t paused_until;
 	long slow_faults; /* of its kernel thread, when that last lost its carrier in a batch */
 	_Atomic bool flushing;
@@ -105,8 +111,7 @@ long ring_transfer(struct thread *self, struct operation *operation)
 	struct carrier *c = k->ring ? k->carrier : NULL;
 	uint32_t waiting = c ? runq_length(&c->queue) : 0;
 
-	/* A small batch costs more than plain calls, and threads that compute make only small ones.
-	 * Behind a long queue the thread would come back late, and out of the cache. */
+	/* Behind a long queue the thread would come back late, and out of the cache. */
 	if (!c || (waiting < 2 && !LOAD(&c->batch, relaxed)) || waiting > LONG_QUEUE)
 		return RING_DECLINED;
 	uint64_t now = clock_ticks();
@@ -192,6 +197,17 @@ static struct operation *take_batch_in_order(struct carrier *c)
 	return oldest;
 }
 
+static void judge_batch(struct ring *io)
+{
+	io->transfers += io->batched;
+	io->batched = 0;
+	if (++io->batches < BATCHES_JUDGED)
+		return;
+	if (io->transfers < BATCHES_JUDGED * SMALLEST_MEAN_BATCH)
+		io->paused_until = MAX(io->paused_until, clock_ticks() + SMALL_BATCH_PAUSE_TICKS);
+	io->batches = io->transfers = 0;
+}
+
 static void submit_batch(struct ring *io, struct operation *operation)
 {
 	tls_use_blank();
@@ -203,7 +219,7 @@ static void submit_batch(struct ring *io, struct operation *operation)
 		prepare(io_uring_get_sqe(&io->ring), operation);
 	}
 	submit_transfers(io);
-	io->batched = 0;
+	judge_batch(io);
 }
 
 /* The kernel thread may also just have been short of a CPU. */
