@@ -37,6 +37,7 @@ struct descriptor {
 	_Atomic bool refuses_nowait;
 	_Atomic bool opened_buffered; /* with neither O_DIRECT nor O_DSYNC */
 	_Atomic bool listens, accepting;
+	bool listens_for_tcp;
 	_Atomic bool closing;	     /* no longer hidden, but perhaps still open */
 	_Atomic bool fenced;	     /* the program is closing it: see io/closing.h */
 	_Atomic uint8_t poll_safety; /* see poll_safety.h */

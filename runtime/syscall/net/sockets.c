@@ -83,10 +83,27 @@ static long accept_once(struct thread *self, struct descriptor *d, enum file_kin
 	return accept_blocking(self, d, kind);
 }
 
+/* A listener of unknown past counts as a plain stream, but a new socket has no past. The listener's
+ * number may have become another file's during the call. */
+static bool has_accepted_tcp(struct descriptor *d, uint32_t generation, int fd)
+{
+	descriptor_lock(d);
+	bool is_tcp = d->generation == generation && d->listens_for_tcp;
+
+	descriptor_unlock(d);
+	if (is_tcp || socket_option(fd, SO_PROTOCOL) != IPPROTO_TCP)
+		return is_tcp;
+	descriptor_lock(d);
+	d->listens_for_tcp |= d->generation == generation;
+	descriptor_unlock(d);
+	return true;
+}
+
 long call_accept(struct thread *self)
 {
 	struct descriptor *d = descriptor_at(INT_ARG(self, 0));
 	enum file_kind kind = descriptor_kind(d, INT_ARG(self, 0));
+	uint32_t generation = d ? LOAD((_Atomic uint32_t *)&d->generation, relaxed) : 0;
 	unsigned misses = 0;
 	long fd;
 
@@ -96,8 +113,7 @@ long call_accept(struct thread *self)
 	if (fd < 0)
 		return fd;
 	headroom_admit(self, (int)fd);
-	/* A listener of unknown past counts as a plain stream, but a new socket has no past. */
-	if (kind == KIND_STREAM && socket_option((int)fd, SO_PROTOCOL) == IPPROTO_TCP)
+	if (kind == KIND_STREAM && has_accepted_tcp(d, generation, (int)fd))
 		kind = KIND_TCP;
 	if (kind == KIND_TCP && topology.node_count > 1)
 		home_note_connection(self, socket_option((int)fd, SO_INCOMING_CPU));
