@@ -116,8 +116,10 @@ static void add_visits(struct line *line, const struct visitor *visitor)
 static void add_transfers(struct line *line, const struct visitor *visitor)
 {
 	uint64_t reads = reads_of(visitor), writes = visitor->writes;
-	uint64_t other_writes = line->writes - writes;
-	uint64_t other_visits = line->reads - reads + other_writes;
+	/* One that was in the midst of a visit when the counting ended may have added to its own.
+	 */
+	uint64_t other_writes = line->writes - MIN(writes, line->writes);
+	uint64_t other_visits = line->reads - MIN(reads, line->reads) + other_writes;
 
 	line->transfers += reads * other_writes / MAX(other_writes + reads + writes, 1);
 	line->transfers += writes * other_visits / MAX(other_visits + writes, 1);
