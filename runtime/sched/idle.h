@@ -56,7 +56,8 @@ static inline void monitor_notify(void)
 static inline void idle_notify(struct node *node)
 {
 	if (!LOAD(&node->idle.sleeper_count, seq_cst) &&
-	    (likely(!node->siblings) || !(node = node_sibling_with_sleepers(node))))
+	    (likely(!node->siblings) || LOAD(&node->idle.searcher_count, relaxed) ||
+	     !(node = node_sibling_with_sleepers(node))))
 		return;
 	if (!LOAD(&node->idle.searcher_count, seq_cst))
 		idle_wake_one(node);

@@ -113,6 +113,13 @@ node_sibling_with_sleepers(const struct node *node)
 	return NULL;
 }
 
+/* Are all its carriers at work? One that is on its way there calls for help if it needs any. */
+static inline bool node_needs_help(struct node *node)
+{
+	return !LOAD(&node->idle.sleeper_count, relaxed) &&
+	       !LOAD(&node->idle.searcher_count, relaxed);
+}
+
 static inline uint32_t shared_queue_length(struct shared_queue *queue)
 {
 	return LOAD(&queue->length, seq_cst);

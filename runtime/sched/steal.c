@@ -61,7 +61,7 @@ static struct thread *steal_from_carriers(struct carrier *self, struct node *nod
 /* The thread moves in, and its descriptors follow. */
 static struct thread *steal_from_sibling(struct carrier *self, struct node *node, int64_t now)
 {
-	if (LOAD(&node->idle.sleeper_count, relaxed))
+	if (!node_needs_help(node))
 		return NULL;
 	struct thread *t = shared_queue_take(&node->ready, 1)	     ?:
 				   shared_queue_take(&node->hogs, 1) ?:
@@ -164,7 +164,7 @@ bool steal_could_find(struct node *node)
 	if (steal_could_find_in(node))
 		return true;
 	FOR_EACH_SIBLING(sibling, node, LOAD(&full_nodes, relaxed))
-		if (!LOAD(&sibling->idle.sleeper_count, relaxed) && steal_could_find_in(sibling))
+		if (node_needs_help(sibling) && steal_could_find_in(sibling))
 			return true;
 	return false;
 }
