@@ -90,14 +90,18 @@ long poller_watch_locked(struct descriptor *d, int fd, uint32_t events, unsigned
 	return result;
 }
 
-/* Its events would otherwise go on passing through another node's carriers. */
-static void follow_waiter_locked(struct descriptor *d, int fd, unsigned set)
+/* Its events would otherwise go on passing through another node's carriers. It follows a thread
+ * that has moved at once, but not each of several that take turns. */
+static void follow_waiter_locked(struct descriptor *d, int fd, const struct thread *t)
 {
 	ASSERT_LOCKED(&d->lock);
 	enum { ENOUGH_STRAYS = 4 };
+	unsigned set = t->place.home->poll_set;
+	bool is_same = d->last_waiter == (uint16_t)t->number;
 
+	d->last_waiter = (uint16_t)t->number;
 	d->strays = d->poll_set == set || d->waiters.first->next ? 0 : d->strays + 1;
-	if (likely(d->strays < ENOUGH_STRAYS))
+	if (likely(d->strays < (is_same ? 1 : ENOUGH_STRAYS)))
 		return;
 	long result = control(set, EPOLL_CTL_ADD, d, fd, d->watched);
 
@@ -118,7 +122,7 @@ long poller_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2])
 						poller_watch_locked(d, fd, events, home->poll_set);
 
 	if (!result && poll_set_count > 1)
-		follow_waiter_locked(d, fd, home->poll_set);
+		follow_waiter_locked(d, fd, w->thread);
 	w->thread->place.waited_at =
 		c && c->node == home && LOAD(&home->carrier_count, relaxed) > 1 ? c->rank + 1 : 0;
 	readiness_arm_locked(w, events, edges);

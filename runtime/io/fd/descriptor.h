@@ -46,6 +46,7 @@ struct descriptor {
 	_Atomic uint8_t known_modes; /* its release hands `timeouts` to knows() */
 	uint8_t poll_set,
 		strays; /* where it is watched, and how often in a row a waiter was not there */
+	uint16_t last_waiter;	       /* part of its number */
 	uint32_t generation;	       /* tells this file's events from an earlier one's */
 	uint32_t watched;	       /* the events that the poller has been asked for */
 	_Atomic uint32_t private_in;   /* the sharing epoch in which the file was made, or 0 */
