@@ -66,6 +66,8 @@ struct carrier {
 		bool searching, lull_was_brief;
 		bool has_robbed;     /* a sibling, since it last rested */
 		bool lacks_balancer; /* it has got up, and has not yet had reason to call one */
+		bool was_called;     /* out of its last rest */
+		uint64_t unseen;     /* siblings */
 		int64_t nap_span;
 	} idle;
 	struct {

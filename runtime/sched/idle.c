@@ -275,6 +275,7 @@ static void rest(struct carrier *self, int64_t now)
 		STORE(&set_of(self->node)->sleeper, NULL, seq_cst);
 	}
 	lock(&self->node->idle.lock);
+	self->idle.was_called = !self->idle.asleep;
 	if (self->idle.asleep)
 		rouse_locked(self);
 	unlock(&self->node->idle.lock);

@@ -75,11 +75,26 @@ static struct thread *steal_from_sibling(struct carrier *self, struct node *node
 	return t;
 }
 
+/* A carrier that nobody has called looks at one, and the next time at another. If each balancer
+ * looked at all, their lines would move with the square of the carriers. */
+static uint64_t siblings_to_look_at(struct carrier *self)
+{
+	uint64_t full = LOAD(&full_nodes, relaxed) & self->node->siblings;
+
+	if (!full || self->idle.was_called || self->idle.has_robbed)
+		return full;
+	uint64_t unseen = full & self->idle.unseen ?: full;
+	uint64_t one = 1UL << node_sibling_among(self->node, unseen)->number;
+
+	self->idle.unseen = unseen & ~one;
+	return one;
+}
+
 static struct thread *steal_from_siblings(struct carrier *self, int64_t now)
 {
 	struct thread *t = NULL;
 
-	FOR_EACH_SIBLING(sibling, self->node, LOAD(&full_nodes, relaxed))
+	FOR_EACH_SIBLING(sibling, self->node, siblings_to_look_at(self))
 		if (carrier_has_work(self) || (t = steal_from_sibling(self, sibling, now)))
 			break;
 	return t;
