@@ -75,12 +75,13 @@ static bool is_watched(struct node *node)
 	return false;
 }
 
+/* Each begins with its own node, so that no node's line is read by all. */
 static bool is_last_awake(struct carrier *self)
 {
-	if (LOAD(&self->node->idle.awake_count, relaxed) != 1) /* before any other's line */
-		return false;
-	FOR_EACH_NODE(node)
-		if (LOAD(&node->idle.awake_count, relaxed) != (node == self->node))
+	unsigned total = LOAD(&node_total, acquire);
+
+	for (unsigned i = 0; i < total; i++)
+		if (LOAD(&nodes[(self->node->number + i) % total]->idle.awake_count, relaxed) != !i)
 			return false;
 	return true;
 }
