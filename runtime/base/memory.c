@@ -45,17 +45,23 @@ bool pages_seem_own(uintptr_t start, uintptr_t end)
 	return start >= TOP - SPAN && end <= TOP;
 }
 
-void *pages_map_lasting(size_t size)
+static long map(size_t size)
 {
 	/* A huge page would make the untouched parts resident, and small neighbours merge into
 	 * room for one. MAP_STACK keeps those away only from Linux 6.7 on. */
 	long pages = sys(SYS_mmap, choose_address(size), size, PROT_READ | PROT_WRITE,
 			 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
 
-	if (sys_failed(pages))
-		return NULL;
-	sys(SYS_madvise, pages, size, MADV_NOHUGEPAGE);
-	return (void *)pages;
+	if (!sys_failed(pages))
+		sys(SYS_madvise, pages, size, MADV_NOHUGEPAGE);
+	return pages;
+}
+
+void *pages_map_lasting(size_t size)
+{
+	long pages = map(size);
+
+	return sys_failed(pages) ? NULL : (void *)pages;
 }
 
 void pages_unmap_lasting(void *pages, size_t size)
@@ -75,9 +81,16 @@ static char *mapping_end(const struct mapping *mapping)
 
 void *pages_map(size_t size)
 {
-	char *pages = pages_map_lasting(mapping_offset(size) + sizeof(struct mapping));
+	size_t total = mapping_offset(size) + sizeof(struct mapping);
+	long result = map(total);
 
-	if (!pages)
+	if (result == -EAGAIN) { /* after mlockall(MCL_FUTURE), the limit on locked memory */
+		pages_unlock_all();
+		result = map(total);
+	}
+	char *pages = (char *)result;
+
+	if (sys_failed(result))
 		return NULL;
 	struct mapping *mapping = (struct mapping *)(pages + mapping_offset(size));
 
@@ -142,6 +155,18 @@ void pages_unlock_tables(void)
 	extern char last[] __asm__("_end") __attribute__((visibility("hidden")));
 
 	sys(SYS_munlock, first, last - first);
+}
+
+void pages_unlock_all(void)
+{
+	extern char image[] __asm__("__ehdr_start") __attribute__((visibility("hidden")));
+	extern char last[] __asm__("_end") __attribute__((visibility("hidden")));
+
+	sys(SYS_munlock, image, last - image);
+	lock(&mappings.lock);
+	LIST_FOR_EACH(mapping, &mappings.list, struct mapping, link)
+		sys(SYS_munlock, mapping->start, mapping_end(mapping) - mapping->start);
+	unlock(&mappings.lock);
 }
 
 void pages_release(void *start, size_t size)

@@ -21,6 +21,8 @@ void pages_unmap_all(void);
 void pages_zero(char *start, size_t size);
 /* Takes .bss, which is mostly unused, out of the locked memory. */
 void pages_unlock_tables(void);
+/* Leaves all of RLIMIT_MEMLOCK to what is mapped or locked next. */
+void pages_unlock_all(void);
 /* Gives the whole pages of a range back to the kernel; they read as zero afterwards. */
 void pages_release(void *start, size_t size);
 

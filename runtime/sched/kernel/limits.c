@@ -211,6 +211,15 @@ void limits_note_locking(void)
 	limits_reclaim();
 }
 
+bool limits_memory_is_locked(void)
+{
+	lock(&limits.lock);
+	bool is_locked = limits.locks_memory;
+
+	unlock(&limits.lock);
+	return is_locked;
+}
+
 void limits_reclaim(void)
 {
 	read_limits();

@@ -11,6 +11,7 @@ long call_mremap(struct thread *self);
 long call_shmat(struct thread *self);
 long call_brk(struct thread *self);
 long call_mlockall(struct thread *self);
+long lock_all_while_dormant(int flags);
 long call_membarrier(struct thread *self);
-/* The call as it is, and once more if weft has room to give after ENOMEM. */
+/* The call as it is, and once more if weft has room to give after a refusal. */
 long call_reclaiming(struct thread *self);

@@ -67,7 +67,8 @@ static long lock_one_by_one(int flags)
 	make_pass(&locking, UNLOCK_RUNTIME);
 	make_pass(&locking, LOCK_PROGRAM);
 	locking.on_fault = true;
-	make_pass(&locking, LOCK_RUNTIME);
+	if (arch_active) /* otherwise nothing would make room for the program again */
+		make_pass(&locking, LOCK_RUNTIME);
 	return 0;
 }
 
@@ -77,4 +78,16 @@ long call_mlockall(struct thread *self)
 	long result = call_directly(self);
 
 	return result == -ENOMEM ? lock_one_by_one(INT_ARG(self, 0)) : result;
+}
+
+long lock_all_while_dormant(int flags)
+{
+	struct rlimit limit = { 0, 0 };
+	long result = sys(SYS_mlockall, flags);
+
+	if (result)
+		return result == -ENOMEM ? lock_one_by_one(flags) : result;
+	if (!sys(SYS_getrlimit, RLIMIT_MEMLOCK, &limit) && limit.rlim_cur != RLIM_INFINITY)
+		pages_unlock_tables();
+	return 0;
 }

@@ -44,7 +44,15 @@ static void lock_first(long unused __attribute__((unused)))
 {
 	OK(mlockall(MCL_CURRENT | MCL_FUTURE));
 	start_threads();
-	expect_locked(map(PAGE));
+	expect_locked(map(LIMIT / 2));
+}
+
+static void lock_without_threads(long flags)
+{
+	char *before = map(flags & MCL_FUTURE ? PAGE : LIMIT / 2);
+
+	OK(mlockall(flags));
+	expect_locked(flags & MCL_FUTURE ? map(LIMIT / 3) : before);
 }
 
 int main(void)
@@ -53,6 +61,8 @@ int main(void)
 	     "8 MB of locked memory");
 	become_ordinary_user();
 	EQ(fails_apart("before the threads", lock_first, 0), 0);
+	EQ(fails_apart("with no thread", lock_without_threads, MCL_CURRENT), 0);
+	EQ(fails_apart("before growing", lock_without_threads, MCL_CURRENT | MCL_FUTURE), 0);
 	start_threads();
 	OK(mlockall(MCL_CURRENT));
 	char *more = map(LIMIT / 2);
