@@ -211,7 +211,7 @@ void limits_note_locking(void)
 	limits_reclaim();
 }
 
-bool limits_memory_is_locked(void)
+bool limits_locks_memory(void)
 {
 	lock(&limits.lock);
 	bool is_locked = limits.locks_memory;

@@ -23,7 +23,7 @@ void limits_precede_task_limit(uint64_t most);
 void limits_follow_task_limit(void);
 /* Before mlockall, which counts and fills every mapping. */
 void limits_note_locking(void);
-bool limits_memory_is_locked(void);
+bool limits_locks_memory(void);
 /* After a refusal of memory: gives back all that is idle. */
 void limits_reclaim(void);
 /* True if the fault may be the main stack's failure to grow, and room has been made: the thread is

@@ -12,8 +12,7 @@ static void yield_locked_memory(size_t wanted)
 	struct rlimit limit = { 0, 0 };
 
 	sys(SYS_getrlimit, RLIMIT_MEMLOCK, &limit);
-	if (limits_memory_is_locked() && limit.rlim_cur != RLIM_INFINITY &&
-	    wanted <= limit.rlim_cur)
+	if (limits_locks_memory() && limit.rlim_cur != RLIM_INFINITY && wanted <= limit.rlim_cur)
 		pages_unlock_all();
 }
 
