@@ -172,13 +172,14 @@ static enum counter judge_in_congestion(struct thread *t, enum step step, uint64
 
 static enum counter judge_first_run(struct kthread *self, struct thread *t, enum step step)
 {
-	enum { ENOUGH = 2 };
+	/* In a crowd, each new connection is alone for the few turns of its handshake. */
+	unsigned enough = LOAD(&policy.has_many_threads, relaxed) ? 8 : 2;
 	struct carrier *c = self->carrier;
 
 	return judge_streak(t, COUNT_LEASED_ALONE,
 			    waits_by_itself(t, step) && c && !carrier_has_work(c) &&
 				    !LOAD(&c->batch, relaxed),
-			    MEMORY, ENOUGH);
+			    MEMORY, enough);
 }
 
 static enum counter find_reason(struct kthread *self, struct thread *t, enum step step,
