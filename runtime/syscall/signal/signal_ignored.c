@@ -3,16 +3,23 @@
 #include "sched/kernel/keeper.h"
 #include "syscall/signal/timers.h"
 
+/* A drop sets this and then reads the taker's mask; a thread that blocks a signal does the reverse.
+ */
+static PER_ACTIVATION _Atomic sigbits being_dropped;
+
 /* The locks keep a change of the action, or of a timer's setting, from falling in between. */
-static bool drop_one(int signal, struct signal_info *info)
+static bool drop_one(struct thread *taker, int signal, struct signal_info *info)
 {
 	lock(&timers_lock);
 	lock(&signal_actions_lock);
+	STORE(&being_dropped, SIGBIT(signal), seq_cst);
 	bool dropped =
 		signal_disposition(signal) == DISPOSITION_IGNORE &&
+		!(LOAD(&taker->signals.mask, seq_cst) & SIGBIT(signal)) &&
 		(signal_take_from_slot(signal, info) ||
 		 (!(SIGBIT(signal) & OPEN_SIGNALS) && signal_take_from_kernel(signal, info)));
 
+	STORE(&being_dropped, 0, release);
 	unlock(&signal_actions_lock);
 	if (dropped && info->code == SI_TIMER && !(signal_mask(main_thread) & SIGBIT(signal)))
 		timer_note_ignored_locked(info);
@@ -21,17 +28,23 @@ static bool drop_one(int signal, struct signal_info *info)
 }
 
 /* The queue is in order, so at a timer that comes round again all that was pending is gone. */
-void signal_drop_if_ignored(int signal)
+void signal_drop_if_ignored(struct thread *taker, int signal)
 {
 	struct signal_info info;
 
-	for (int first_timer = -1; drop_one(signal, &info);) {
+	for (int first_timer = -1; drop_one(taker, signal, &info);) {
 		int timer = info.code == SI_TIMER ? signal_info_expand(&info).si_timerid : -1;
 
 		if (first_timer >= 0 && timer == first_timer)
 			return;
 		first_timer = first_timer < 0 ? timer : first_timer;
 	}
+}
+
+void signals_await_drop(sigbits blocked)
+{
+	for (unsigned attempts = 0; unlikely(LOAD(&being_dropped, seq_cst) & blocked);)
+		backoff(&attempts);
 }
 
 void signals_drop_ignored(struct thread *self, sigbits set)
@@ -47,7 +60,7 @@ void signals_drop_ignored(struct thread *self, sigbits set)
 	sigbits for_main = set & ~OPEN_SIGNALS & ~accepted & ~signal_mask(main_thread);
 
 	for (; accepted; accepted &= accepted - 1)
-		signal_drop_if_ignored(lowest_signal(accepted));
+		signal_drop_if_ignored(self, lowest_signal(accepted));
 	if (for_main)
 		keeper_await_routing();
 }

@@ -273,7 +273,7 @@ bool signal_take(struct thread *self, sigbits set, struct signal_info *info)
 		int signal = lowest_signal(set);
 
 		if (SIGBIT(signal) & ~LOAD(&self->signals.awaited, relaxed) & signals_ignored())
-			signal_drop_if_ignored(signal); /* that is no delivery, for a timer */
+			signal_drop_if_ignored(self, signal); /* that is no delivery, for a timer */
 		FETCH(and, &process.maybe_pending, ~SIGBIT(signal), seq_cst);
 		if (signal_take_from_slot(signal, info) ||
 		    (!(SIGBIT(signal) & OPEN_SIGNALS) && signal_take_from_kernel(signal, info))) {
@@ -424,7 +424,7 @@ static void route(int signal)
 	if (signal_disposition(signal) == DISPOSITION_IGNORE &&
 	    !(bit & LOAD(&t->signals.awaited, seq_cst))) {
 		if (bit & OPEN_SIGNALS || !kthread_has_own_signals(kthread_self()))
-			signal_drop_if_ignored(signal);
+			signal_drop_if_ignored(t, signal);
 		if (signal_disposition(signal) == DISPOSITION_IGNORE)
 			return;
 	}
@@ -531,6 +531,7 @@ void signal_set_mask(struct thread *self, sigbits mask)
 	sigbits old = signal_mask(self), opened = old & ~mask;
 
 	STORE(&self->signals.mask, mask & ~UNBLOCKABLE_SIGNALS, seq_cst);
+	signals_await_drop(mask);
 	/* What a brief mask blocked is still exposed. */
 	if (LOAD(&self->signals.is_witness, seq_cst))
 		fatal_signals_refused(self, old & SIGBIT(SIGNAL_CANCEL) ? mask : mask & ~old);

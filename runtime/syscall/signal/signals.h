@@ -92,8 +92,11 @@ void signal_set_mask(struct thread *self, sigbits mask);
 void signals_thread_exits(struct thread *self);
 
 /* signal_ignored.c */
-/* Empties the queues of the process and of the calling kernel thread. Hold no lock. */
-void signal_drop_if_ignored(int signal);
+/* Empties the queues of the process and of the calling kernel thread, for as long as `taker` does
+ * not block the signal. Hold no lock. */
+void signal_drop_if_ignored(struct thread *taker, int signal);
+/* After a thread has blocked these: none that is sent from here on is dropped in its name. */
+void signals_await_drop(sigbits blocked);
 /* Linux drops an ignored signal as it is sent, unless it is blocked. Here it waits for a router, so
  * call this before a change or a look that would let it be seen. Hold no lock. */
 void signals_drop_ignored(struct thread *self, sigbits set);
