@@ -115,7 +115,9 @@ bool signal_is_for_carrier(struct kthread *self, const siginfo_t *info)
 	    info->si_signo != SIGCHLD && !sys(SYS_fcntl, info->si_fd, F_GETOWN_EX, &owner))
 		return owner.type == F_OWNER_TID && owner.pid == LOAD(&self->tid, relaxed);
 	/* The kernel offers the process's signals to the leader first, but for those of CPU timers.
-	 */
+	 * Once that has ended, only the code tells. */
+	if ((code == SI_USER || code == SI_QUEUE) && !LOAD(&main_thread->id, relaxed))
+		return false;
 	return relay_of(self) && LOAD(&self->tid, relaxed) != process_id && code != SI_TIMER &&
 	       !(code == SI_KERNEL && SIGBIT(info->si_signo) & PROFILING_SIGNALS);
 }

@@ -19,6 +19,7 @@ cases = {
   'profile_sample_owner.c': '',
   'shared_handlers.c': 'process',
   'short_sleep_sleeps.c': '',
+  'signal_after_main_left.c': 'tracing',
   'signal_before_input.c': '',
   'signal_before_tcp_data.c': '',
   'signal_owner_thread.c': 'tracing',
