@@ -24,7 +24,6 @@ bool poll_is_safe(const struct descriptor *d)
 	       (known == SAFETY_SET && !LOAD(&nesting_pauses, seq_cst));
 }
 
-/* The link is that of the shared table, whichever kernel thread asks. */
 static enum poll_safety judge_by_link(const char *folder, int fd)
 {
 	static const char *const safe[] = {

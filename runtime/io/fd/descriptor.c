@@ -197,6 +197,13 @@ static long read_status(int fd, struct stat *status)
 	return 0;
 }
 
+bool descriptor_is_terminal(int fd)
+{
+	struct stat status = { 0 };
+
+	return !read_status(fd, &status) && S_ISCHR(status.st_mode) && is_terminal(status.st_rdev);
+}
+
 static enum file_kind examine(const struct descriptor *d, int fd)
 {
 	struct stat status = { 0 };

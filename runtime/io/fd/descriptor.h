@@ -106,6 +106,8 @@ int descriptor_next(unsigned fd);
 bool descriptor_is_in_use(const struct descriptor *d);
 /* Asks the kernel. KIND_UNKNOWN if the fd is not open. */
 enum file_kind descriptor_classify(struct descriptor *d, int fd);
+/* Likewise, for an fd that has no entry. */
+bool descriptor_is_terminal(int fd);
 /* Only /proc tells one kind of event file from another. 1 or 0, or -1 if it does not answer. */
 int descriptor_has_name(int fd, const char *name);
 /* False only if it is surely no signalfd, or has no entry and is not known to be one. */

@@ -177,7 +177,15 @@ static long use_without_entry(struct thread *self)
 		return thread_file_transfer(self, d);
 	if (is_reading(self) && fanotify_examine(self, NULL, INT_ARG(self, 0)))
 		return fanotify_read(self);
-	return call_directly_in_full(self);
+	if (!is_reading(self) && descriptor_is_terminal(INT_ARG(self, 0)))
+		return use_terminal(self);
+	long result = call_directly_in_full(self);
+
+	/* Job control refuses a read if its signal is blocked, as on this kernel thread. */
+	if (unlikely(result == -EIO) && descriptor_is_terminal(INT_ARG(self, 0)) &&
+	    is_reading(self) && terminal_is_behind(self, SIGTTIN))
+		return use_terminal(self);
+	return result;
 }
 
 long file_read_write(struct thread *self, struct descriptor *d, enum file_kind kind)

@@ -25,7 +25,7 @@ cases = {
   'terminal_acquired_late.c': '',
   'terminal_background_termios2.c': '',
   'terminal_writes_whole.c': 'process',
-  'terminals.c': '',
+  'terminals.c': 'namespace',
   'thread_identity.c': 'affinity',
   'uncached.c': '',
 }

@@ -40,6 +40,25 @@ static void check_modes(void)
 	EQ(join(reader), -EINTR);
 }
 
+static void *use_from_own_table(void *unused)
+{
+	struct termios modes;
+
+	OK(unshare(CLONE_FILES));
+	caught = 0;
+	mask(SIG_UNBLOCK, SIGTTIN);
+	EQ(read_some((void *)(long)terminal), -EINTR);
+	EQ(caught, SIGTTIN);
+	OK(tcgetattr(terminal, &modes));
+	modes.c_lflag |= TOSTOP;
+	mask(SIG_BLOCK, SIGTTOU);
+	OK(tcsetattr(terminal, TCSANOW, &modes));
+	mask(SIG_UNBLOCK, SIGTTOU);
+	FAILS(write(terminal, "x", 1), EINTR);
+	EQ(caught, SIGTTOU);
+	return unused;
+}
+
 static void be_background_job(void)
 {
 	OK(setpgid(0, 0));
@@ -50,6 +69,11 @@ static void be_background_job(void)
 	on_signal(SIGTTIN, note_signal, 0);
 	EQ(read_some((void *)(long)terminal), -EINTR);
 	EQ(caught, SIGTTIN);
+	on_signal(SIGTTOU, note_signal, 0);
+	mask(SIG_BLOCK, SIGTTIN);
+	mask(SIG_BLOCK, SIGTTOU);
+	join(start(use_from_own_table, 0));
+	mask(SIG_UNBLOCK, SIGTTIN);
 	on_signal(SIGTTIN, SIG_DFL, 0);
 	EQ(join(start(read_some, terminal)), 2); /* stopped, then in the foreground */
 	exit(0);
