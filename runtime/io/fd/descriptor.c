@@ -24,7 +24,7 @@ enum { KNOWS_TIMEOUT = 1 /* shifted by the direction */, KNOWS_BLOCKING = 4 };
 static PER_ACTIVATION_TABLE struct descriptor *_Atomic chunks[CHUNKS];
 static PER_ACTIVATION _Atomic uint32_t sharings;
 PER_ACTIVATION _Atomic bool sockets_may_linger, fds_change_unseen, timeouts_may_be_negative;
-PER_ACTIVATION _Atomic bool process_serves_pages;
+PER_ACTIVATION _Atomic bool process_serves_pages, other_may_be_socket;
 PER_ACTIVATION bool proc_files_were_open, fanotify_was_open;
 
 struct descriptor *descriptor_peek_shared(int fd)
@@ -144,8 +144,10 @@ static enum file_kind examine_socket(int fd)
 	if (socket_option(fd, SO_LINGER))
 		STORE(&sockets_may_linger, true, relaxed);
 	/* With a low-water mark a blocking read waits for more than a non-blocking one takes. */
-	if (socket_option(fd, SO_RCVLOWAT) > 1)
+	if (socket_option(fd, SO_RCVLOWAT) > 1) {
+		STORE(&other_may_be_socket, true, relaxed);
 		return KIND_OTHER;
+	}
 	/* A TCP socket of unknown past may carry kernel TLS, whose reads stop at records. */
 	return socket_option(fd, SO_TYPE) == SOCK_STREAM ? KIND_STREAM : KIND_MESSAGE;
 }

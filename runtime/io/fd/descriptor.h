@@ -169,6 +169,14 @@ static inline bool kind_is_socket(enum file_kind kind)
 	return kind == KIND_TCP || kind == KIND_STREAM || kind == KIND_MESSAGE;
 }
 
+/* Set for good once a socket is of KIND_OTHER. */
+extern _Atomic bool other_may_be_socket;
+
+static inline bool kind_may_be_socket(enum file_kind kind)
+{
+	return kind_is_socket(kind) || (kind == KIND_OTHER && LOAD(&other_may_be_socket, relaxed));
+}
+
 enum file_kind kind_of_socket(int domain, int type, int protocol);
 /* An integer option at SOL_SOCKET, or 0. */
 int socket_option(int fd, int option);

@@ -284,6 +284,15 @@ long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *))
 	}
 }
 
+/* Before a call that blocks in the kernel, whose EINTR must be told from a false one. */
+static void watch_stops_if_timed(struct descriptor *d, int fd)
+{
+	if (kind_may_be_socket(LOAD(&d->kind, acquire)) && !stops_are_watched() &&
+	    (descriptor_timeout(d, fd, READING) != NEVER ||
+	     descriptor_timeout(d, fd, WRITING) != NEVER))
+		stops_watch();
+}
+
 long io_call_block(struct io_call *call, long number, const long args[6])
 {
 	struct thread *self = call->waiter.thread;
@@ -294,6 +303,8 @@ long io_call_block(struct io_call *call, long number, const long args[6])
 	long moved[6] = { 0, args[1], args[2], args[3], args[4], args[5] };
 	int claimed = claim_headroom(call, !instant);
 
+	if (!instant)
+		watch_stops_if_timed(io_call_descriptor(call), io_call_fd(call));
 	readiness_block(&call->waiter, &moved[0]);
 	long result = instant ? thread_syscall(self, number, moved) :
 				pool_syscall_in_full(self, number, moved);
@@ -342,6 +353,7 @@ static HOT_PATH long call_whole_unaided(struct thread *self, struct descriptor *
 	long args[6];
 
 	memcpy(args, self->context.args, sizeof(args));
+	watch_stops_if_timed(d, (int)args[0]);
 	readiness_join_blocking(&waiter, self, d, (int)args[0], &args[0]);
 	policy_note_own_call(self);
 	long result = syscall_in_full(self, self->call, args);

@@ -11,6 +11,7 @@
 #include "io/fd/descriptor.h"
 #include "syscall/call/call.h"
 #include "syscall/signal/signals.h"
+#include "syscall/signal/stops.h"
 
 struct piece {
 	long number, args[6];
@@ -200,11 +201,25 @@ static OUT_OF_LINE bool may_go_on(const struct piece *next)
 	       !timeout.tv_sec && !timeout.tv_usec && sys_poll(&file, 1, 0) <= 0;
 }
 
+/* The kernel restarts no call on a socket with a timeout. Other files may have reasons of their own
+ * for that error. */
+static OUT_OF_LINE bool must_begin_again(struct thread *self, const struct pool_call *call,
+					 uint32_t stops)
+{
+	return stops_are_watched() && is_false_interruption(self, stops) &&
+	       (S_ISSOCK(status_of(call->args[0]).st_mode) ||
+		(call->number == SYS_splice && S_ISSOCK(status_of(call->args[2]).st_mode)));
+}
+
 static long make_in_full(struct thread *self, long number, const long args[6], bool on_pool)
 {
 	struct pool_call call = { .number = number, .args = args };
-	long done = make_call(self, &call, on_pool);
+	uint32_t stops = stops_so_far();
+	long done;
 
+	do
+		done = make_call(self, &call, on_pool);
+	while (unlikely(done == -EINTR) && must_begin_again(self, &call, stops));
 	if ((number == SYS_read || number == SYS_write) && done == args[2])
 		return done;
 	for (bool was_cut = call.cut; done > 0;) {

@@ -31,7 +31,7 @@ static uint32_t stamp(void)
 
 /* The sentry writes `known` and then `kicks`, so a judgement on a stale stamp fails its exchange.
  */
-static uint32_t count_stops(void)
+uint32_t stops_so_far(void)
 {
 	for (uint64_t known = LOAD(&sentry.known, seq_cst);;) {
 		uint32_t now = stamp(), stops = known >> 32;
@@ -119,15 +119,19 @@ uint32_t stops_watch(void)
 
 	if (unlikely(due != NEVER))
 		start_sentry(due);
-	return count_stops();
+	return stops_so_far();
+}
+
+bool stops_are_watched(void)
+{
+	return LOAD(&sentry.next_start, relaxed) == NEVER;
 }
 
 bool stops_since(uint32_t watched)
 {
-	return count_stops() != watched;
+	return stops_so_far() != watched;
 }
 
-/* The kernel fails it too if it has chosen the worker for a signal that another then takes. */
 long call_until_stopped(struct thread *self)
 {
 	uint32_t stops = stops_watch();
@@ -135,8 +139,7 @@ long call_until_stopped(struct thread *self)
 
 	do
 		result = call_on_pool(self);
-	while (result == -EINTR && !stops_since(stops) && !thread_interrupted(self) &&
-	       !thread_cancelled(self));
+	while (result == -EINTR && is_false_interruption(self, stops));
 	return result;
 }
 
@@ -152,7 +155,7 @@ static bool wake_if_affected(struct thread *t, void *unused __attribute__((unuse
 
 void stops_review(void)
 {
-	uint32_t stops = count_stops();
+	uint32_t stops = stops_so_far();
 
 	if (stops != sentry.announced)
 		thread_search(wake_if_affected, NULL);

@@ -8,11 +8,12 @@
 #include <sys/sem.h>
 #include <sys/socket.h>
 
-enum { EPOLL, SIGNAL, TIMED_READ, TIMED_WRITE, TIMED_ACCEPT, SEMAPHORE, ENDED_KINDS };
+enum { EPOLL, SIGNAL, TIMED_READ, TIMED_WRITE, TIMED_ACCEPT, LOW_WATER, SEMAPHORE, ENDED_KINDS };
 enum { READ = ENDED_KINDS, POLL, KINDS };
 enum { ROUNDS = 3, STRAY_SIGNALS = 500, LONG_SECONDS = 600 };
 
 static int to_parent[2], to_child[2], quiet[2], full[2], release[2], listener, set, semaphore;
+static int marked[2];
 static atomic_int ids[KINDS], returned;
 
 static char state_in(const char *folder, int id)
@@ -63,6 +64,8 @@ static long wait_once(long kind)
 		return write(full[0], &byte, 1);
 	case TIMED_ACCEPT:
 		return accept(listener, NULL, NULL);
+	case LOW_WATER:
+		return read(marked[0], (char[2]){ 0 }, 2);
 	case SEMAPHORE:
 		return semop(semaphore, &(struct sembuf){ .sem_op = -1 }, 1);
 	case READ:
@@ -107,6 +110,9 @@ static void open_files(void)
 	set_timeout(quiet[0], SO_RCVTIMEO);
 	set_timeout(full[0], SO_SNDTIMEO);
 	set_timeout(listener, SO_RCVTIMEO);
+	OK(socketpair(AF_UNIX, SOCK_STREAM, 0, marked));
+	OK(setsockopt(marked[0], SOL_SOCKET, SO_RCVLOWAT, &(int){ 2 }, sizeof(int)));
+	set_timeout(marked[0], SO_RCVTIMEO);
 }
 
 static void be_stopped(void)
