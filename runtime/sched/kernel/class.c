@@ -85,13 +85,14 @@ static struct node *find_locked(uint64_t origin, const struct settings *own)
 static unsigned find_vacant_locked(void)
 {
 	ASSERT_LOCKED(&classes.lock);
-	uint32_t taken = 1;
+	uint32_t vacant = 0;
 
-	for (struct kthread *k = kthread_first(); k; k = k->next)
-		taken |= (uint32_t)(LOAD(&k->tid, acquire) != 0) << k->class;
 	for (unsigned class = 1; class < MOST_CLASSES; class ++)
-		if (!(taken >> class & 1) && !model_of(class))
-			return class;
+		vacant |= (uint32_t)!model_of(class) << class;
+	for (struct kthread *k = kthread_first(); k && vacant; k = k->next)
+		vacant &= ~((uint32_t)(LOAD(&k->tid, acquire) != 0) << k->class);
+	if (vacant)
+		return __builtin_ctz(vacant);
 	if (options.verbose && !classes.has_warned)
 		say("more than %u classes of threads: the rest keep kernel threads", MOST_CLASSES);
 	classes.has_warned = true;
