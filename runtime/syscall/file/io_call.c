@@ -277,6 +277,8 @@ long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *))
 		if (!must_wait(call, d))
 			return -EAGAIN;
 		over = await(call, edges);
+		if (call->timed && unlikely(stops_since(call->stops))) /* whatever came meanwhile */
+			return -EINTR;
 		long error = error_of_ended_wait(call);
 
 		if (unlikely(error))

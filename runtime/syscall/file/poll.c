@@ -237,7 +237,8 @@ long poll_until_ready(struct polling *p)
 		over = thread_interrupted(p->thread) ? -EINTR : 0;
 		result = 0;
 	}
-	for (;;) {
+	/* After a stop Linux does not look at what came meanwhile. */
+	while (!p->joined || !was_stopped(p)) {
 		int64_t now = over || p->joined ? 0 : clock_now();
 
 		read_edges(p);

@@ -8,12 +8,14 @@
 #include <sys/sem.h>
 #include <sys/socket.h>
 
-enum { EPOLL, SIGNAL, TIMED_READ, TIMED_WRITE, TIMED_ACCEPT, LOW_WATER, SEMAPHORE, ENDED_KINDS };
+enum { EPOLL, SIGNAL, TIMED_READ, TIMED_WRITE, TIMED_ACCEPT, LOW_WATER, SEMAPHORE };
+/* Their input comes during the stop. */
+enum { LATE_EPOLL = SEMAPHORE + 1, LATE_READ, ENDED_KINDS };
 enum { READ = ENDED_KINDS, POLL, KINDS };
 enum { ROUNDS = 3, STRAY_SIGNALS = 500, LONG_SECONDS = 600 };
 
 static int to_parent[2], to_child[2], quiet[2], full[2], release[2], listener, set, semaphore;
-static int marked[2];
+static int marked[2], late[2], late_set;
 static atomic_int ids[KINDS], returned;
 
 static char state_in(const char *folder, int id)
@@ -66,6 +68,10 @@ static long wait_once(long kind)
 		return accept(listener, NULL, NULL);
 	case LOW_WATER:
 		return read(marked[0], (char[2]){ 0 }, 2);
+	case LATE_EPOLL:
+		return epoll_wait(late_set, &(struct epoll_event){ 0 }, 1, -1);
+	case LATE_READ:
+		return read(late[0], &byte, 1);
 	case SEMAPHORE:
 		return semop(semaphore, &(struct sembuf){ .sem_op = -1 }, 1);
 	case READ:
@@ -107,6 +113,9 @@ static void open_files(void)
 	OK(bind(listener, &any_name, sizeof(any_name.sa_family)));
 	OK(listen(listener, 1));
 	set = OK(epoll_create1(0));
+	late_set = OK(epoll_create1(0));
+	OK(epoll_ctl(late_set, EPOLL_CTL_ADD, late[0], &(struct epoll_event){ .events = EPOLLIN }));
+	set_timeout(late[0], SO_RCVTIMEO);
 	set_timeout(quiet[0], SO_RCVTIMEO);
 	set_timeout(full[0], SO_SNDTIMEO);
 	set_timeout(listener, SO_RCVTIMEO);
@@ -136,6 +145,7 @@ static void be_stopped(void)
 	EQ(epoll_wait(set, &(struct epoll_event){ 0 }, 1, 2), 0);
 	for (int kind = 0; kind < ENDED_KINDS; kind++)
 		join(threads[kind]);
+	EQ(get(late[0]), 'l');
 	put(quiet[0], 'r');
 	put(release[1], 'r');
 	join(threads[READ]);
@@ -157,6 +167,7 @@ static void stop(pid_t child)
 	OK(kill(child, SIGSTOP));
 	EQ(waitpid(child, &status, WUNTRACED), child);
 	EQ(WIFSTOPPED(status), 1);
+	put(late[1], 'l');
 	put(to_child[1], 's');
 	OK(kill(child, SIGCONT));
 }
@@ -165,6 +176,7 @@ int main(void)
 {
 	OK(pipe(to_parent));
 	OK(pipe(to_child));
+	OK(socketpair(AF_UNIX, SOCK_STREAM, 0, late));
 	semaphore = OK(semget(IPC_PRIVATE, 1, 0600));
 	pid_t child = OK(fork());
 
