@@ -81,6 +81,15 @@ bool hog_does_without_lease(struct thread *t)
 	return is_refused;
 }
 
+bool hog_is_chosen_by_chaos(struct thread *t)
+{
+	if (t->place.credit++ % 2 || most_leases() <= most_hog_leases() || !hog_may_share(t))
+		return false;
+	UPDATE(&policy.has_refused_hog, true);
+	hog_follow_others(t);
+	return node_is_for_hogs(t->place.home);
+}
+
 bool hog_stays(struct thread *t, enum step step, uint64_t used, bool needs_kthread)
 {
 	uint64_t credit = t->place.credit + used / clock_ticks_in(STILL_LONG_RUN);

@@ -195,7 +195,7 @@ static enum counter find_reason(struct kthread *self, struct thread *t, enum ste
 	if (unlikely(LOAD(&probe_page, relaxed)) && is_newly_traced(clock_now()))
 		return NO_REASON;
 	if (chaos_strikes())
-		return COUNT_LEASED_CHAOS;
+		return hog_is_chosen_by_chaos(t) ? NO_REASON : COUNT_LEASED_CHAOS;
 	if (hint == HINT_POOL_CALLS)
 		return COUNT_LEASED_CALLS;
 	if (hint == HINT_LOOPS)

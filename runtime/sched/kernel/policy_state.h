@@ -40,11 +40,13 @@ extern struct policy_state {
 	_Atomic uint64_t usual_run CACHE_ALIGNED;
 } policy;
 
-/* hogs.c. These three are for a thread that is at a switch. */
+/* hogs.c. These four are for a thread that is at a switch. */
 /* It has earned a lease by computing. False if it is to have that. */
 bool hog_does_without_lease(struct thread *t);
 /* Its lease for computing has ended. */
 void hog_follow_others(struct thread *t);
+/* Under --chaos, every other time: true if it goes to the hogs' node in place of a lease. */
+bool hog_is_chosen_by_chaos(struct thread *t);
 /* It is on the hogs' node. False if it has now left. */
 bool hog_stays(struct thread *t, enum step step, uint64_t used, bool needs_kthread);
 /* For anybody. */
