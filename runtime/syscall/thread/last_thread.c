@@ -50,9 +50,10 @@ static void await_exits(void)
 static void end_other_kthreads(void)
 {
 	unsigned attempts = 0;
+	pid_t keeper = keeper_tid(); /* its record may serve a new kernel thread at once */
 
 	keeper_stop();
-	while (keeper_tid())
+	while (keeper && keeper_tid() == keeper)
 		backoff(&attempts);
 	lock(&signal_actions_lock);
 	lock(&patch_lock);
