@@ -76,9 +76,12 @@ void staff_open(bool run)
 {
 	FOR_EACH_NODE(node) {
 		FOR_EACH_CARRIER(c, node) {
+			/* Threads run once the first has its holder, and may add carriers. */
+			if (!c->first_holder)
+				continue;
 			if (run)
 				supply_pass_carrier(c, c->first_holder);
-			else if (c->first_holder)
+			else
 				supply_end(c->first_holder);
 		}
 	}
