@@ -149,20 +149,16 @@ void pages_zero(char *start, size_t size)
 	memset(start + head + whole, 0, size - head - whole);
 }
 
+extern char tables_start[] __asm__("__bss_start") __attribute__((visibility("hidden")));
+
 void pages_unlock_tables(void)
 {
-	extern char first[] __asm__("__bss_start") __attribute__((visibility("hidden")));
-	extern char last[] __asm__("_end") __attribute__((visibility("hidden")));
-
-	sys(SYS_munlock, first, last - first);
+	sys(SYS_munlock, tables_start, image_end - tables_start);
 }
 
 void pages_unlock_all(void)
 {
-	extern char image[] __asm__("__ehdr_start") __attribute__((visibility("hidden")));
-	extern char last[] __asm__("_end") __attribute__((visibility("hidden")));
-
-	sys(SYS_munlock, image, last - image);
+	sys(SYS_munlock, image_start, image_end - image_start);
 	lock(&mappings.lock);
 	LIST_FOR_EACH(mapping, &mappings.list, struct mapping, link)
 		sys(SYS_munlock, mapping->start, mapping_end(mapping) - mapping->start);

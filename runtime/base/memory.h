@@ -3,6 +3,10 @@
 
 #include "base/base.h"
 
+/* The library as it is mapped. */
+extern char image_start[] __asm__("__ehdr_start") __attribute__((visibility("hidden")));
+extern char image_end[] __asm__("_end") __attribute__((visibility("hidden")));
+
 /* Zeroed pages that cost nothing until touched. They last as long as the activation, so keep their
  * address only in PER_ACTIVATION state. */
 void *pages_map(size_t size);

@@ -9,9 +9,6 @@
 #include "sched/kernel/limits.h"
 #include "syscall/memory/calls.h"
 
-extern char image_start[] __asm__("__ehdr_start") __attribute__((visibility("hidden")));
-extern char image_end[] __asm__("_end") __attribute__((visibility("hidden")));
-
 enum pass { MEASURE_PROGRAM, LOCK_PROGRAM, UNLOCK_RUNTIME, LOCK_RUNTIME };
 
 struct locking {
