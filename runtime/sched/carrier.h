@@ -35,7 +35,9 @@ struct carrier {
 	unsigned index, rank;	      /* in the process, and in its node */
 	_Atomic uint8_t duty;
 	_Atomic uint16_t cache; /* the last-level cache of the CPU where it was last seen */
-	uint64_t housekeeping_at, woke_others_at;
+
+	/* Apart from the above, which every walk over the carriers reads. */
+	uint64_t housekeeping_at CACHE_ALIGNED, woke_others_at;
 	int64_t hog_turn_at;
 	_Atomic int64_t polled_at;
 	_Atomic uint64_t usual_run; /* see kernel/policy.c */
