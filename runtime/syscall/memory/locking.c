@@ -77,10 +77,9 @@ long call_mlockall(struct thread *self)
 	return result == -ENOMEM ? lock_one_by_one(INT_ARG(self, 0)) : result;
 }
 
-long lock_all_while_dormant(int flags)
+long locking_finish_while_dormant(int flags, long result)
 {
 	struct rlimit limit = { 0, 0 };
-	long result = sys(SYS_mlockall, flags);
 
 	if (result)
 		return result == -ENOMEM ? lock_one_by_one(flags) : result;
