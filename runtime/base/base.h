@@ -18,8 +18,15 @@
 #define ALIGN_UP(value, unit) ALIGN_DOWN((value) + (unit)-1, unit)
 #undef MIN
 #undef MAX
-#define MIN(a, b) ((a) < (b) ? (a) : (b))
-#define MAX(a, b) ((a) > (b) ? (a) : (b))
+/* Each argument is evaluated once: it may read a clock, or what another thread writes. */
+#define MIN(a, b) CHOOSE(a, <, b, __COUNTER__)
+#define MAX(a, b) CHOOSE(a, >, b, __COUNTER__)
+#define CHOOSE(a, order, b, number) CHOOSE_NUMBERED(a, order, b, number)
+#define CHOOSE_NUMBERED(a, order, b, n)                                  \
+	({                                                               \
+		typeof(1 ? (a) : (b)) first_##n = (a), second_##n = (b); \
+		first_##n order second_##n ? first_##n : second_##n;     \
+	})
 
 #define LOAD(object, order) atomic_load_explicit(object, memory_order_##order)
 #define STORE(object, value, order) atomic_store_explicit(object, value, memory_order_##order)

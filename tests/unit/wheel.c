@@ -109,11 +109,19 @@ TEST(a_timer_without_a_deadline_stays_until_it_is_cancelled)
 	assert_int_equal(wheel_due(&wheel), NEVER);
 }
 
+/* A second reading of the clock would make the time until a timer negative. */
+static void the_time_left_comes_from_one_reading(void **state __attribute__((unused)))
+{
+	assert_int_equal(MAX(TICK + 1 - (now += TICK), 0), 1);
+	assert_int_equal(MIN(NEVER, now += TICK), 2 * TICK);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup(timers_fire_once_never_early_and_within_a_tick, reset),
 		cmocka_unit_test_setup(sleeping_until_due_reaches_a_far_timer_in_few_steps, reset),
+		cmocka_unit_test_setup(the_time_left_comes_from_one_reading, reset),
 		cmocka_unit_test_setup(past_deadlines_fire_at_once_however_many, reset),
 		cmocka_unit_test_setup(a_timer_without_a_deadline_stays_until_it_is_cancelled,
 				       reset),
