@@ -31,7 +31,7 @@ static long make_call(struct kthread *self, struct pool_call *call)
 
 		call->cut = LOAD(&self->signals_seen, relaxed) != signals_seen;
 		bool cut = result == -ERESTARTNOINTR || result == -ERESTARTSYS ||
-			   (result == -EINTR && call->cut);
+			   (result == -EINTR && call->cut && !call->is_timed);
 
 		if (!cut || LOAD(&self->cancelled, relaxed))
 			return result;
@@ -123,6 +123,22 @@ OUT_OF_LINE long pool_make_call(struct thread *self, struct pool_call *call)
 	if (!call->stalls && !self->wait.has_context)
 		policy_note_pool_call(self, began);
 	return job.result;
+}
+
+long pool_attempt(struct thread *self, struct pool_call *call)
+{
+	call->is_timed = true;
+	long result = call->stays ? POOL_DECLINED : pool_make_call(self, call);
+
+	if (result != POOL_DECLINED)
+		return result == -EINTR && call->cut ? CALL_CUT : result;
+	uint32_t signals_seen = LOAD(&kthread_self()->signals_seen, relaxed);
+
+	result = thread_syscall_once(self, call->number, call->args);
+	call->cut = LOAD(&kthread_self()->signals_seen, relaxed) != signals_seen;
+	if (unlikely(result == CALL_CUT) && thread_unflag(self, ATTENTION_EVICT))
+		return -ERESTARTNOINTR; /* as thread_syscall() does */
+	return result;
 }
 
 long pool_syscall(struct thread *self, long number, const long args[6])

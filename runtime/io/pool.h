@@ -7,8 +7,10 @@
 struct pool_call {
 	long number;
 	const long *args;
-	bool once;   /* a signal that is not the thread's ends it too, with -EINTR */
-	bool to_end; /* the thread's signals wait for it */
+	bool once;     /* a signal that is not the thread's ends it too, with -EINTR */
+	bool is_timed; /* -EINTR ends it, whatever the cause */
+	bool stays;    /* for pool_attempt(): it is made on the caller's kernel thread */
+	bool to_end;   /* the thread's signals wait for it */
 	/* If set, is asked at growing intervals once the call has begun. True interrupts it. */
 	bool (*stalls)(struct pool_call *call);
 	bool cut; /* afterwards: something other than the thread's signals may have cut it short */
@@ -25,6 +27,9 @@ static inline bool thread_waits_unaided(struct thread *self)
 
 /* From a fiber. Returns the call's result, or POOL_DECLINED. */
 long pool_make_call(struct thread *self, struct pool_call *call);
+/* Makes the call, on the calling kernel thread if no worker will. Returns CALL_CUT if something
+ * other than the thread's signals has ended it, and making it again might start a timeout anew. */
+long pool_attempt(struct thread *self, struct pool_call *call);
 /* From a fiber. The thread's signals interrupt the call as they would in the kernel. */
 long pool_syscall(struct thread *self, long number, const long args[6]);
 /* Likewise, for a call whose timeout would start anew: any signal ends it, with -EINTR. */

@@ -12,10 +12,25 @@
 #include "syscall/call/call.h"
 #include "syscall/signal/signals.h"
 #include "syscall/signal/stops.h"
+#include "syscall/signal/timed_calls.h"
 
 struct piece {
 	long number, args[6];
 	long length;
+};
+
+struct transfer {
+	struct thread *thread;
+	struct pool_call call;
+	uint32_t stops;
+	int64_t began;	  /* its socket's timeout counts from here; 0 if it has no socket */
+	int64_t tried_at; /* when the kernel was last given the call */
+};
+
+struct socket_timeout {
+	long fd;
+	int64_t span; /* 0 if there is none */
+	bool sends;
 };
 
 static struct stat status_of(long fd)
@@ -161,17 +176,79 @@ static OUT_OF_LINE struct piece next_piece(long number, const long args[6], long
 	return next;
 }
 
-static long make_call(struct thread *self, struct pool_call *call, bool on_pool)
+static bool receives(long number)
 {
-	long result = on_pool ? pool_make_call(self, call) : POOL_DECLINED;
+	return number == SYS_read || number == SYS_readv || number == SYS_preadv2 ||
+	       number == SYS_recvfrom || number == SYS_recvmsg || number == SYS_recvmmsg ||
+	       number == SYS_accept || number == SYS_accept4;
+}
 
-	if (result != POOL_DECLINED)
+static bool is_splice(long number)
+{
+	return number == SYS_splice || number == SYS_sendfile;
+}
+
+/* The other end of a splice is a pipe or a file, so a call has one socket at most. */
+static OUT_OF_LINE struct socket_timeout timeout_of(long number, const long args[6])
+{
+	struct socket_timeout timeout = { args[0], 0, !receives(number) && number != SYS_splice };
+	struct timeval span = { 0, 0 };
+	socklen_t size = sizeof(span);
+
+	if (is_splice(number) && !socket_option((int)timeout.fd, SO_TYPE)) {
+		timeout.fd = args[number == SYS_splice ? 2 : 1];
+		timeout.sends = !timeout.sends;
+	}
+	sys(SYS_getsockopt, timeout.fd, SOL_SOCKET, timeout.sends ? SO_SNDTIMEO : SO_RCVTIMEO,
+	    &span, &size);
+	timeout.span =
+		time_from_timespec((struct timespec){ span.tv_sec, span.tv_usec * MICROSECOND });
+	return timeout;
+}
+
+static OUT_OF_LINE long resume_timed(struct transfer *t, struct socket_timeout timeout)
+{
+	long result = timed_call_resume(t->thread, &t->call, t->stops,
+					time_add(t->began, timeout.span), &t->tried_at);
+
+	if (t->call.number != SYS_connect)
+		return result == CALL_OVERDUE ? -EAGAIN : result;
+	if (result != CALL_OVERDUE && result != -EALREADY)
 		return result;
-	uint32_t signals_seen = LOAD(&kthread_self()->signals_seen, relaxed);
+	return socket_option((int)timeout.fd, SO_DOMAIN) == AF_UNIX ? -EAGAIN : -EINPROGRESS;
+}
 
-	result = thread_syscall(self, call->number, call->args);
-	call->cut = LOAD(&kthread_self()->signals_seen, relaxed) != signals_seen;
-	return result;
+/* The kernel restarts no call on a socket with a timeout, even if another kernel thread has taken
+ * the signal. Other files may have reasons of their own for EINTR. */
+static long make_call(struct transfer *t)
+{
+	for (;;) {
+		long result = pool_attempt(t->thread, &t->call);
+
+		if (likely(result != CALL_CUT && result != -EINTR))
+			return result;
+		struct socket_timeout timeout = t->began ?
+							timeout_of(t->call.number, t->call.args) :
+							(struct socket_timeout){ 0 };
+
+		if (timeout.span)
+			return resume_timed(t, timeout);
+		if (result == -EINTR)
+			return result;
+	}
+}
+
+/* Does the socket's timeout leave time for more? Where Linux grants it anew for each buffer that it
+ * fills, nothing tells when it last did. That was after the last try began, and within the timeout.
+ */
+static bool has_time_left(struct transfer *t, struct socket_timeout timeout, bool was_cut)
+{
+	int64_t now = clock_now();
+
+	if (timeout.sends &&
+	    (is_splice(t->call.number) || socket_option((int)timeout.fd, SO_DOMAIN) == AF_UNIX))
+		t->began = was_cut && now - t->tried_at >= timeout.span ? now : t->tried_at;
+	return now - t->began < timeout.span;
 }
 
 /* The kernel may cut a call for a signal that another kernel thread then takes, so no handler here
@@ -181,8 +258,6 @@ static OUT_OF_LINE bool may_go_on(const struct piece *next)
 {
 	bool has_source = next->number == SYS_splice || next->number == SYS_copy_file_range;
 	struct pollfd file = { .fd = (int)next->args[has_source ? 2 : 0] };
-	struct timeval timeout = { 0, 0 };
-	socklen_t size = sizeof(timeout);
 	struct rlimit limit = { 0, 0 };
 
 	if (next->number == SYS_getrandom || next->number == SYS_read)
@@ -194,52 +269,71 @@ static OUT_OF_LINE bool may_go_on(const struct piece *next)
 	if (S_ISREG(mode))
 		return next->number != SYS_write && !sys(SYS_getrlimit, RLIMIT_FSIZE, &limit) &&
 		       limit.rlim_cur == RLIM_INFINITY;
-	sys(SYS_getsockopt, file.fd, SOL_SOCKET,
-	    next->number == SYS_recvfrom ? SO_RCVTIMEO : SO_SNDTIMEO, &timeout, &size);
 	return (S_ISFIFO(mode) || S_ISSOCK(mode) ||
 		descriptor_kind(descriptor_at(file.fd), file.fd) == KIND_TERMINAL) &&
-	       !timeout.tv_sec && !timeout.tv_usec && sys_poll(&file, 1, 0) <= 0;
+	       sys_poll(&file, 1, 0) <= 0;
 }
 
-/* The kernel restarts no call on a socket with a timeout. Other files may have reasons of their own
- * for that error. */
-static OUT_OF_LINE bool must_begin_again(struct thread *self, const struct pool_call *call,
-					 uint32_t stops)
+/* Returns all that has moved. */
+static long finish(struct transfer *t, long number, const long args[6], long done)
 {
-	return stops_are_watched() && is_false_interruption(self, stops) &&
-	       (S_ISSOCK(status_of(call->args[0]).st_mode) ||
-		(call->number == SYS_splice && S_ISSOCK(status_of(call->args[2]).st_mode)));
-}
+	struct thread *self = t->thread;
 
-static long make_in_full(struct thread *self, long number, const long args[6], bool on_pool)
-{
-	struct pool_call call = { .number = number, .args = args };
-	uint32_t stops = stops_so_far();
-	long done;
-
-	do
-		done = make_call(self, &call, on_pool);
-	while (unlikely(done == -EINTR) && must_begin_again(self, &call, stops));
-	if ((number == SYS_read || number == SYS_write) && done == args[2])
-		return done;
-	for (bool was_cut = call.cut; done > 0;) {
+	for (bool was_cut = t->call.cut;;) {
 		struct piece next = next_piece(number, args, done);
 
 		if (likely(next.length <= 0) || thread_interrupted(self) ||
 		    !(was_cut || may_go_on(&next)))
-			break;
-		call = (struct pool_call){ .number = next.number, .args = next.args };
-		long moved = make_call(self, &call, on_pool);
+			return done;
+		struct socket_timeout timeout =
+			t->began ? timeout_of(number, args) : (struct socket_timeout){ 0 };
+
+		t->call = (struct pool_call){ .number = next.number,
+					      .args = next.args,
+					      .stays = t->call.stays };
+		if (timeout.span && !has_time_left(t, timeout, was_cut))
+			return done;
+		long moved = timeout.span ? resume_timed(t, timeout) : make_call(t);
 
 		if (moved <= 0 && moved != -ERESTARTNOINTR)
-			break;
+			return done;
 		/* The monitor wants the carrier for another thread. */
 		if (moved < 0 && self->run.in_fiber)
 			thread_suspend(self, STEP_YIELD);
 		done += MAX(moved, 0);
-		was_cut = call.cut || moved < 0 || moved == next.length;
+		was_cut = t->call.cut || moved < 0 || moved == next.length;
 	}
-	return done;
+}
+
+/* Only with the sentry can a stop be told from a false interruption. io_call.c starts it for the
+ * other calls. */
+static void note_beginning(struct transfer *t)
+{
+	long number = t->call.number;
+	struct descriptor *d = descriptor_peek((int)t->call.args[0]);
+
+	if (number == SYS_getrandom ||
+	    (d && !is_splice(number) && !kind_may_be_socket(LOAD(&d->kind, relaxed))))
+		return;
+	if ((!d || (is_splice(number) && !t->call.stays)) && !stops_are_watched() &&
+	    timeout_of(number, t->call.args).span)
+		stops_watch();
+	t->stops = stops_so_far();
+	t->began = t->tried_at = clock_now();
+}
+
+static long make_in_full(struct thread *self, long number, const long args[6], bool on_pool)
+{
+	struct transfer t = {
+		self, { .number = number, .args = args, .stays = !on_pool }, 0, 0, 0
+	};
+
+	note_beginning(&t);
+	long done = make_call(&t);
+
+	if (done <= 0 || ((number == SYS_read || number == SYS_write) && done == args[2]))
+		return done;
+	return finish(&t, number, args, done);
 }
 
 long call_directly_in_full(struct thread *self)

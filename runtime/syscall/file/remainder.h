@@ -1,6 +1,6 @@
 /* remainder.h - finishes a transfer that a signal cut short, if that signal was not the thread's:
  * one of the runtime's own, or one that only passed through this kernel thread. The kernel restarts
- * a call only if it has moved nothing. */
+ * a call only if it has moved nothing, and has no timeout. */
 #pragma once
 
 #include "sched/thread.h"

@@ -102,7 +102,9 @@ long brief_call(struct brief_call *brief)
 		set_busy(brief, true);
 	} while (result == -ERESTARTNOINTR && turn.call.cut);
 	end_turn(&turn);
-	brief->cut = turn.call.cut;
+	/* The kernel may have chosen the worker for a signal that another kernel thread took. */
+	brief->cut = turn.call.cut || (result == -EINTR && !thread_interrupted(turn.thread) &&
+				       !thread_cancelled(turn.thread));
 	if (result == POOL_DECLINED)
 		return ATTEMPT_IMPOSSIBLE;
 	return brief->cut && (result == -EINTR || result == -ERESTARTSYS) ? -EAGAIN : result;

@@ -75,7 +75,7 @@ static long accept_blocking(struct thread *self, struct descriptor *d, enum file
 
 static long accept_once(struct thread *self, struct descriptor *d, enum file_kind kind)
 {
-	if (kind == KIND_OTHER) /* a socket with a low-water mark, perhaps */
+	if (kind == KIND_OTHER || !d) /* a socket with a low-water mark, perhaps */
 		return call_unless_nonblocking(self);
 	if (!kind_is_socket(kind) || descriptor_is_nonblocking(d, INT_ARG(self, 0)) ||
 	    (self->call == SYS_accept4 && INT_ARG(self, 3) & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)))
@@ -182,7 +182,9 @@ long call_connect(struct thread *self)
 	struct descriptor *d = descriptor_at(fd);
 	struct io_call call = { .kind = descriptor_kind(d, fd), .direction = WRITING };
 
-	if (!d || descriptor_is_nonblocking(d, fd) ||
+	if (!d)
+		return call_unless_nonblocking(self);
+	if (descriptor_is_nonblocking(d, fd) ||
 	    (call.kind == KIND_MESSAGE && socket_option(fd, SO_TYPE) != SOCK_SEQPACKET))
 		return call_directly(self);
 	if (call.kind != KIND_TCP && socket_option(fd, SO_DOMAIN) != AF_UNIX)

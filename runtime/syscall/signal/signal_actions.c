@@ -4,6 +4,7 @@
 #include "syscall/signal/calls.h"
 #include "syscall/signal/signals.h"
 #include "syscall/signal/stops.h"
+#include "syscall/signal/timed_calls.h"
 
 #define IGNORED_BY_DEFAULT (SIGBIT(SIGCHLD) | SIGBIT(SIGCONT) | SIGBIT(SIGURG) | SIGBIT(SIGWINCH))
 #define NEEDED_BY_RUNTIME (FAULT_SIGNALS | SIGBIT(KICK_SIGNAL))
@@ -55,7 +56,7 @@ static int64_t review(void)
 	int64_t fatal_at = fatal_signals_review(), timers_at = cpu_timers_review();
 
 	stops_review();
-	return MIN(fatal_at, timers_at);
+	return MIN(MIN(fatal_at, timers_at), timed_calls_review());
 }
 
 void signal_actions_import(void)

@@ -5,6 +5,7 @@
 #include "syscall/signal/calls.h"
 #include "syscall/signal/signals.h"
 #include "syscall/signal/stops.h"
+#include "syscall/signal/timed_calls.h"
 
 static long read_set(sigbits *set, const void *address, size_t size)
 {
@@ -40,7 +41,8 @@ long call_under_mask(struct thread *self, const sigbits *mask, size_t size, cons
 
 	if (result)
 		return result;
-	result = pool_syscall(self, self->call, args);
+	result = self->call == SYS_io_pgetevents ? timed_call_make(self, args) :
+						   pool_syscall(self, self->call, args);
 	/* The call had not begun, yet the mask has let in a signal: repeating it would lose that.
 	 */
 	if (mask && result == -ERESTARTNOINTR && signal_is_claimed(self))

@@ -166,7 +166,8 @@ long signal_send(pid_t thread, const struct signal_info *info);
 long call_under_mask(struct thread *self, const sigbits *mask, size_t size, const long args[6]);
 
 /* signalfd_state.c */
-enum { WATCH_NONE, WATCH_WAITING, WATCH_NEWS }; /* for thread_signals.watch */
+/* For thread_signals.watch. News interrupts the thread's call; timed_calls.c uses that too. */
+enum { WATCH_NONE, WATCH_WAITING, WATCH_NEWS };
 /* The signals that any signalfd was ever asked for. */
 extern _Atomic sigbits signalfd_signals;
 void signalfd_note_mask(sigbits set);

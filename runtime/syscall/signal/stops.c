@@ -10,7 +10,6 @@
 #include "base/clock.h"
 #include "sched/kernel/roster.h"
 #include "sched/kernel/supply.h"
-#include "syscall/signal/calls.h"
 
 static PER_ACTIVATION struct {
 	struct kthread *_Atomic kthread;
@@ -130,17 +129,6 @@ bool stops_are_watched(void)
 bool stops_since(uint32_t watched)
 {
 	return stops_so_far() != watched;
-}
-
-long call_until_stopped(struct thread *self)
-{
-	uint32_t stops = stops_watch();
-	long result;
-
-	do
-		result = call_on_pool(self);
-	while (result == -EINTR && is_false_interruption(self, stops));
-	return result;
 }
 
 static bool wake_if_affected(struct thread *t, void *unused __attribute__((unused)))

@@ -12,6 +12,7 @@ cases = {
   'fatal_signal_ends_work.c': '',
   'fatal_signal_follows_masks.c': '',
   'fault_does_not_recur.c': '',
+  'ignored_keeps_timeouts.c': 'inherited,priority',
   'ignored_stays_dropped.c': 'priority',
   'ignored_timer_counts.c': '',
   'large_file_signal_pends.c': '',
