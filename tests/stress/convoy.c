@@ -1,7 +1,7 @@
 /* A crowd whose quick calls are held up for a moment, as behind a preempted holder of the address
  * space's lock, must not get a kernel thread each. If the calls stay stuck, every thread must still
  * get to make its own. Here madvise waits until a child process has read its userfaultfd event. */
-#include "check.h"
+#include "kernel_threads.h"
 #include <linux/userfaultfd.h>
 #include <stdatomic.h>
 #include <sys/ioctl.h>
@@ -48,18 +48,6 @@ static void *drop_page(void *unused)
 	return unused;
 }
 
-static long kernel_threads(void)
-{
-	/* weft does not rewrite a path that leads through a link, so this counts kernel threads. */
-	FILE *status = fopen("/proc/self/root/proc/self/status", "re");
-	char line[256] = "";
-
-	while (fgets(line, sizeof(line), status) && strncmp(line, "Threads:", 8) != 0)
-		continue;
-	fclose(status);
-	return CHECK(strtol(line + 8, NULL, 10), >, 0);
-}
-
 int main(void)
 {
 	int events = watch_page();
@@ -72,7 +60,7 @@ int main(void)
 	}
 	run_threads(CROWD, drop_page);
 	if (!leases_are_forced()) /* spares linger, so this sees them */
-		CHECK(kernel_threads(), <=, MOST_KERNEL_THREADS);
+		CHECK(count_kernel_threads(), <=, MOST_KERNEL_THREADS);
 	EQ(reap(child), 0);
 
 	for (int i = 0; i < FEW; i++)

@@ -169,8 +169,7 @@ static bool is_memory_device(dev_t device)
 /* By number, since an ioctl that a driver does not expect may do anything. */
 static bool is_terminal(dev_t device)
 {
-	enum { MINOR_BITS = 8, MAJOR_MASK = 0xfff };
-	unsigned major = device >> MINOR_BITS & MAJOR_MASK;
+	unsigned major = device_major(device);
 
 	return major == TTY_MAJOR || major == TTYAUX_MAJOR ||
 	       major - UNIX98_PTY_SLAVE_MAJOR < UNIX98_PTY_MAJOR_COUNT;
@@ -199,6 +198,21 @@ static long read_status(int fd, struct stat *status)
 	return 0;
 }
 
+struct glance file_glance(int directory, const char *name, int flags)
+{
+	struct statx known = { 0 };
+	struct stat status = { 0 };
+	long error = sys(SYS_statx, directory, name, flags | AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT,
+			 STATX_TYPE | STATX_INO, &known);
+
+	if (error != -ENOSYS && error != -EPERM) /* a seccomp filter's answers */
+		return (struct glance){ error, known.stx_mode, known.stx_ino,
+					may_be_on_proc(known.stx_dev_major, known.stx_blksize) };
+	error = sys(SYS_newfstatat, directory, name, &status, flags);
+	return (struct glance){ error, status.st_mode, status.st_ino,
+				may_be_on_proc(device_major(status.st_dev), status.st_blksize) };
+}
+
 bool descriptor_is_terminal(int fd)
 {
 	struct stat status = { 0 };
@@ -206,7 +220,7 @@ bool descriptor_is_terminal(int fd)
 	return !read_status(fd, &status) && S_ISCHR(status.st_mode) && is_terminal(status.st_rdev);
 }
 
-static enum file_kind examine(const struct descriptor *d, int fd)
+static enum file_kind examine(int fd)
 {
 	struct stat status = { 0 };
 
@@ -227,8 +241,6 @@ static enum file_kind examine(const struct descriptor *d, int fd)
 	case S_IFBLK:
 		if (!status.st_size && is_on(fd, ANON_INODE_FS_MAGIC))
 			return KIND_EVENT;
-		if (LOAD(&d->opened_buffered, relaxed))
-			return KIND_FILE;
 		return sys(SYS_fcntl, fd, F_GETFL) & (O_DIRECT | O_DSYNC) ? KIND_SYNCHRONOUS_FILE :
 									    KIND_FILE;
 	case 0:
@@ -244,7 +256,7 @@ enum file_kind descriptor_classify(struct descriptor *d, int fd)
 	uint32_t generation = d->generation;
 
 	descriptor_unlock(d);
-	enum file_kind kind = examine(d, fd);
+	enum file_kind kind = examine(fd);
 
 	descriptor_lock(d);
 	if (d->generation == generation && LOAD(&d->kind, relaxed) == KIND_UNKNOWN) {
@@ -290,7 +302,7 @@ void descriptor_import(int fd)
 
 	text_format(path, sizeof(path), "/proc/self/fd/%d", fd);
 	sys_readlink(path, target, sizeof(target) - 1);
-	proc_files_were_open |= text_after(target, "/proc/") != NULL;
+	proc_files_were_open |= target[0] == '/' && file_glance(fd, "", AT_EMPTY_PATH).is_on_proc;
 	fanotify_was_open |= text_after(target, "anon_inode:[fanotify]") != NULL;
 	if (text_after(target, "anon_inode:[userfaultfd]") || text_after(target, "/dev/fuse"))
 		STORE(&process_serves_pages, true, seq_cst);
@@ -331,7 +343,6 @@ void descriptor_reset_locked(struct descriptor *d)
 	STORE(&d->kind, KIND_UNKNOWN, relaxed);
 	STORE(&d->disturbed, false, relaxed);
 	STORE(&d->refuses_nowait, false, relaxed);
-	STORE(&d->opened_buffered, false, relaxed);
 	STORE(&d->foreign_in, 0, relaxed);
 	STORE(&d->listens, false, relaxed);
 	d->listens_for_tcp = false;

@@ -2,6 +2,8 @@
  * An entry is filled in on first use and reset when its fd is closed or handed out anew. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "base/clock.h"
 #include "base/list.h"
 #include "sched/wait.h"
@@ -35,7 +37,6 @@ struct descriptor {
 	_Atomic uint8_t kind;	/* its release hands the rest to descriptor_kind() */
 	_Atomic bool disturbed; /* has shown a hang-up, an error or urgent data */
 	_Atomic bool refuses_nowait;
-	_Atomic bool opened_buffered; /* with neither O_DIRECT nor O_DSYNC */
 	_Atomic bool listens, accepting;
 	bool listens_for_tcp;
 	_Atomic bool closing;	     /* no longer hidden, but perhaps still open */
@@ -93,6 +94,29 @@ extern _Atomic bool fds_change_unseen;
 void descriptors_distrust(void);
 /* Tells the inode at `fd` from others. Never 0. */
 uint64_t descriptor_identify(int fd);
+
+/* What is known of a file without asking a remote file system. */
+struct glance {
+	long error;
+	mode_t mode;
+	uint64_t inode;
+	bool is_on_proc;
+};
+
+struct glance file_glance(int directory, const char *name, int flags);
+
+static inline unsigned device_major(dev_t device)
+{
+	enum { MINOR_BITS = 8, MAJOR_MASK = 0xfff };
+
+	return device >> MINOR_BITS & MAJOR_MASK;
+}
+
+/* By a file's status. No other file system without a device has such small blocks by default. */
+static inline bool may_be_on_proc(unsigned device_major, uint64_t block_bytes)
+{
+	return !device_major && block_bytes == KIB;
+}
 
 /* NULL for a negative fd, if there is no memory, or if the thread has a table of its own. */
 struct descriptor *descriptor_at(int fd);

@@ -26,6 +26,7 @@ long call_stat(struct thread *self);
 long call_fstat(struct thread *self);
 long call_access(struct thread *self);
 long call_readlink(struct thread *self);
+long call_symlink(struct thread *self);
 long call_chdir(struct thread *self);
 long call_getcwd(struct thread *self);
 

@@ -186,8 +186,6 @@ static long set_flags(struct thread *self)
 	enum file_kind kind = d ? LOAD(&d->kind, relaxed) : KIND_UNKNOWN;
 	long result = sys_with(self->call, self->context.args);
 
-	if (d)
-		STORE(&d->opened_buffered, false, relaxed);
 	if (kind == KIND_FILE || kind == KIND_SYNCHRONOUS_FILE) /* O_DIRECT may have changed */
 		descriptor_forget(fd);
 	else

@@ -1,11 +1,14 @@
 /* paths.c - calls on paths, which may lead into the process's part of /proc, or to a FIFO. */
 #include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
 #include <sys/stat.h>
 
 #include "base/text.h"
 #include "io/fd/hidden.h"
 #include "io/headroom.h"
 #include "numa/topology.h"
+#include "sched/kernel/ids.h"
 #include "sched/kernel/promote.h"
 #include "syscall/file/calls.h"
 #include "syscall/file/files.h"
@@ -15,6 +18,9 @@ struct path_call {
 	long args[6];
 	long *rest; /* the arguments after the path */
 	int directory;
+	long flags;   /* of an open */
+	unsigned how; /* for proc_retrace() */
+	struct glance opened;
 	struct path path;
 };
 
@@ -26,6 +32,12 @@ static PER_ACTIVATION struct {
 static bool takes_directory(long number)
 {
 	return number >= SYS_openat; /* the calls that do not are all older */
+}
+
+static bool opens_file(long number)
+{
+	return number == SYS_open || number == SYS_openat || number == SYS_openat2 ||
+	       number == SYS_creat;
 }
 
 static long begin(struct thread *self, struct path_call *call)
@@ -48,28 +60,74 @@ static void follow_thread_link(struct thread *self, struct path_call *call)
 		call->args[takes_directory(self->call)] = (long)call->path.rewritten;
 }
 
-static long open_flags(struct thread *self, const struct path_call *call)
-{
-	uint64_t flags = self->call == SYS_creat ? O_CREAT | O_WRONLY : call->rest[0];
+typedef long attempt(struct thread *self, struct path_call *call);
 
-	if (self->call == SYS_openat2 && USER_READ(&flags, call->rest[0]))
-		return O_PATH;
-	return (int)flags;
+static long attempt_plainly(struct thread *self, struct path_call *call)
+{
+	return thread_syscall(self, self->call, call->args);
+}
+
+/* After an attempt. `is_on_proc`: what it has found may be in a mount of /proc. */
+static bool must_retrace(const struct path_call *call, bool is_on_proc)
+{
+	return unlikely(is_on_proc || call->path.is_doubtful) &&
+	       call->path.place.kind == PLACE_ELSEWHERE;
+}
+
+/* Follows the path again, and repeats the attempt that gave `result` if that went astray. */
+static OUT_OF_LINE long retrace(struct thread *self, struct path_call *call, attempt *again,
+				long result)
+{
+	char other[PATH_MAX];
+	int at = takes_directory(self->call);
+	long length = proc_retrace(self, call->directory, POINTER_ARG(self, at), call->how,
+				   &call->path, other);
+	bool has_file = result >= 0 && opens_file(self->call);
+
+	/* A stand-in leads to the same file outside /proc, and a close would drop record locks. */
+	if (!length || (has_file && !call->opened.is_on_proc && length != -ENOENT) ||
+	    (length > 0 && call->path.for_kernel == call->path.rewritten &&
+	     !memcmp(other, call->path.rewritten,
+		     MIN((size_t)length + 1, sizeof(call->path.rewritten)))))
+		return result;
+	if (has_file)
+		sys(SYS_close, result);
+	if (length < 0)
+		return length;
+	long first = call->args[at];
+
+	call->args[at] = (long)other;
+	result = again(self, call);
+	call->args[at] = first;
+	return result;
+}
+
+static void read_open_flags(struct thread *self, struct path_call *call)
+{
+	struct open_how how = { .flags = self->call == SYS_creat ? O_CREAT | O_WRONLY :
+								   call->rest[0] };
+
+	if (self->call == SYS_openat2 && USER_READ(&how, call->rest[0]))
+		how = (struct open_how){ .flags = O_PATH };
+	call->flags = (int)how.flags;
+	call->how = (how.flags & O_NOFOLLOW ? 0 : PATH_FOLLOWS) |
+		    (how.resolve & RESOLVE_IN_ROOT ? PATH_IS_ROOTED : 0);
 }
 
 static bool is_fifo(const struct path_call *call)
 {
 	struct stat status = { 0 };
 
-	sys(SYS_newfstatat, call->directory, call->path.for_kernel, &status, 0);
+	sys(SYS_newfstatat, call->directory, call->rest[-1], &status, 0);
 	return S_ISFIFO(status.st_mode);
 }
 
 /* Looking for a FIFO doubles the cost of an open. So that begins only once opens have held up every
  * carrier, which the monitor has had to make up for. */
-static long open_once(struct thread *self, struct path_call *call, long flags)
+static long open_once(struct thread *self, struct path_call *call)
 {
-	if (flags & (O_NONBLOCK | O_PATH | O_DIRECTORY | O_RDWR) || thread_waits_unaided(self))
+	if (call->flags & (O_NONBLOCK | O_PATH | O_DIRECTORY | O_RDWR) ||
+	    thread_waits_unaided(self))
 		return thread_syscall(self, self->call, call->args);
 	if ((LOAD(&opens.fifo_seen, relaxed) ||
 	     LOAD(&opens.under_way, relaxed) >= topology.carrier_count) &&
@@ -84,40 +142,67 @@ static long open_once(struct thread *self, struct path_call *call, long flags)
 	return fd;
 }
 
-/* A security label is a kernel thread's, and only that one may write it. */
-static bool sets_own_label(struct thread *self, const struct path_call *call, long flags)
+static long attempt_open(struct thread *self, struct path_call *call)
 {
-	return call->path.place.kind == PLACE_LABELS && flags & O_ACCMODE &&
+	unsigned misses = 0;
+	long fd;
+
+	do
+		fd = open_once(self, call);
+	while (unlikely(fd == -EMFILE) && headroom_reclaim(self, 0, &misses));
+	return fd;
+}
+
+/* The glance takes the place of the one that the file's first transfer would need. */
+static long open_path(struct thread *self, struct path_call *call)
+{
+	long fd = begin(self, call);
+
+	if (fd)
+		return fd;
+	read_open_flags(self, call);
+	if (call->how & PATH_FOLLOWS)
+		follow_thread_link(self, call);
+	fd = attempt_open(self, call);
+	call->opened = fd < 0 ? (struct glance){ 0 } : file_glance((int)fd, "", AT_EMPTY_PATH);
+	return must_retrace(call, call->opened.is_on_proc) ? retrace(self, call, attempt_open, fd) :
+							     fd;
+}
+
+/* A security label is a kernel thread's, and only that one may write it. */
+static bool sets_own_label(struct thread *self, const struct path_call *call)
+{
+	return call->path.place.kind == PLACE_LABELS && call->flags & O_ACCMODE &&
 	       call->path.place.id == LOAD(&self->id, relaxed);
+}
+
+static long reopen_promoted(struct thread *self, struct path_call *call, long fd)
+{
+	sys(SYS_close, fd);
+	long result = thread_promote(self, COUNT_PROMOTED_SECURITY);
+
+	if (result)
+		return result;
+	kthread_self()->state.is_unfit = true; /* any later write may change the label */
+	return open_path(self, call);
 }
 
 long call_open(struct thread *self)
 {
 	struct path_call call;
-	long fd = begin(self, &call), flags = open_flags(self, &call);
-	unsigned misses = 0;
+	long fd = open_path(self, &call);
 
-	if (!fd && unlikely(sets_own_label(self, &call, flags)) &&
-	    !(fd = thread_promote(self, COUNT_PROMOTED_SECURITY))) {
-		kthread_self()->state.is_unfit = true; /* any later write may change the label */
-		fd = begin(self, &call);
-	}
-	if (fd)
-		return fd;
-	if (!(flags & O_NOFOLLOW))
-		follow_thread_link(self, &call);
-	do
-		fd = open_once(self, &call, flags);
-	while (unlikely(fd == -EMFILE) && headroom_reclaim(self, 0, &misses));
-	if (!(flags & O_NOCTTY))
-		terminal_may_be_acquired(fd);
+	if (fd >= 0 && unlikely(sets_own_label(self, &call)))
+		fd = reopen_promoted(self, &call, fd);
 	if (fd < 0)
 		return fd;
+	if (!(call.flags & O_NOCTTY))
+		terminal_may_be_acquired(fd);
 	headroom_admit(self, (int)fd);
-	struct descriptor *d = descriptor_peek((int)fd);
-
-	if (d)
-		STORE(&d->opened_buffered, !(flags & (O_DIRECT | O_DSYNC)), relaxed);
+	if (S_ISREG(call.opened.mode) && !(call.flags & O_PATH))
+		descriptor_created((int)fd, call.flags & (O_DIRECT | O_DSYNC) ?
+						    KIND_SYNCHRONOUS_FILE :
+						    KIND_FILE);
 	proc_set_place((int)fd, call.path.place);
 	return fd;
 }
@@ -137,12 +222,40 @@ static void correct_status(struct place place, uint32_t *links, uint64_t *size)
 	}
 }
 
+/* By what the thread's call has stored. */
+static bool status_is_on_proc(struct thread *self, const struct path_call *call)
+{
+	struct statx *extended = POINTER_ARG(self, 4);
+	struct stat *status = (struct stat *)call->rest[0];
+
+	if (self->call == SYS_statx)
+		return may_be_on_proc(user_load32(&extended->stx_dev_major),
+				      user_load32(&extended->stx_blksize));
+	return may_be_on_proc(device_major(user_load32((uint32_t *)&status->st_dev)),
+			      user_load32((uint32_t *)&status->st_blksize));
+}
+
+/* For the calls that take AT_SYMLINK_NOFOLLOW, or mean it. */
+static unsigned following(struct thread *self)
+{
+	bool has_flags = self->call == SYS_newfstatat || self->call == SYS_faccessat2;
+	long flags = self->call == SYS_statx ? ARG(self, 2) : has_flags ? ARG(self, 3) : 0;
+
+	return self->call == SYS_lstat || flags & AT_SYMLINK_NOFOLLOW ? 0 : PATH_FOLLOWS;
+}
+
 long call_stat(struct thread *self)
 {
 	struct path_call call;
 	long result = begin(self, &call);
 
-	if (result || (result = thread_syscall(self, self->call, call.args)))
+	if (result)
+		return result;
+	call.how = following(self);
+	result = attempt_plainly(self, &call);
+	if (must_retrace(&call, !result && status_is_on_proc(self, &call)))
+		result = retrace(self, &call, attempt_plainly, result);
+	if (result)
 		return result;
 	struct statx *extended = POINTER_ARG(self, 4);
 	struct stat *status = (struct stat *)call.rest[0];
@@ -178,7 +291,17 @@ long call_access(struct thread *self)
 	struct path_call call;
 	long result = begin(self, &call);
 
-	return result ? result : thread_syscall(self, self->call, call.args);
+	if (result)
+		return result;
+	call.how = following(self);
+	result = attempt_plainly(self, &call);
+	return must_retrace(&call, false) ? retrace(self, &call, attempt_plainly, result) : result;
+}
+
+long call_symlink(struct thread *self)
+{
+	proc_note_link(POINTER_ARG(self, 0));
+	return call_directly(self);
 }
 
 static bool has_stand_in(struct place place)
@@ -187,29 +310,13 @@ static bool has_stand_in(struct place place)
 	       (place.kind == PLACE_THREAD || place.kind >= PLACE_DESCRIPTORS);
 }
 
-static long read_link_to_thread(struct thread *self, struct path_call *call)
+static OUT_OF_LINE long get_thread_directory(struct thread *self, struct place place)
 {
-	char target[2 * SHORT_PATH_BYTES] = "";
-	void *buffer = (void *)call->rest[0];
-	size_t size = (int)call->rest[1];
+	char name[PATH_MAX + ID_BYTES] = "";
 
-	call->rest[0] = (long)target;
-	call->rest[1] = SHORT_PATH_BYTES - 1;
-	long result = thread_syscall(self, self->call, call->args);
-
-	if (result < 0)
-		return result;
-	size_t length = proc_correct_name(call->path.target, target);
-
-	return user_copy(buffer, target, MIN(size, length)) ?: (long)MIN(size, length);
-}
-
-long call_getcwd(struct thread *self)
-{
-	struct place place = proc_known_working_place();
-	char name[2 * SHORT_PATH_BYTES] = "";
-
-	if (likely(!has_stand_in(place)) || sys(SYS_getcwd, name, SHORT_PATH_BYTES) < 0)
+	/* A thread may have a working directory of its own. */
+	if (!file_glance(AT_FDCWD, "", AT_EMPTY_PATH).is_on_proc ||
+	    sys(SYS_getcwd, name, PATH_MAX) < 0)
 		return call_directly(self);
 	size_t size = proc_correct_name(place, name) + 1;
 
@@ -218,38 +325,99 @@ long call_getcwd(struct thread *self)
 	return user_copy(POINTER_ARG(self, 0), name, size) ?: (long)size;
 }
 
+long call_getcwd(struct thread *self)
+{
+	struct place place = proc_known_working_place();
+
+	return unlikely(has_stand_in(place)) ? get_thread_directory(self, place) :
+					       call_directly(self);
+}
+
+/* Could a link's text name a kernel thread, as thread-self does, or a file of one? */
+static bool may_name_kthread(const char *text)
+{
+	for (const char *at = text; *at; at++) {
+		const char *end = at + 1;
+		uint64_t number;
+
+		if (*at == '/' && text_number(&end, 10, &number) && (!*end || *end == '/') &&
+		    number < FIRST_VIRTUAL_ID && kthread_find((pid_t)number))
+			return true;
+	}
+	return false;
+}
+
+static long attempt_readlink(struct thread *self, struct path_call *call)
+{
+	char *text = (char *)call->rest[0];
+	long length = attempt_plainly(self, call);
+
+	text[MAX(length, 0)] = '\0';
+	return length;
+}
+
+/* The text is read whole, and the program gets it only once it is right. */
+static long read_link(struct thread *self, struct path_call *call, char *text)
+{
+	call->rest[0] = (long)text;
+	call->rest[1] = PATH_MAX;
+	call->how = 0;
+	long length = attempt_readlink(self, call);
+
+	if (must_retrace(call, may_name_kthread(text)))
+		length = retrace(self, call, attempt_readlink, length);
+	struct place place = call->path.place;
+
+	if (length >= 0 && call->path.is_thread_link)
+		return (long)text_format(text, PATH_MAX, "%d/task/%d",
+					 proc_shown_id(place, process_id),
+					 proc_shown_id(place, place.id));
+	/* A thread may have a working directory of its own. */
+	if (length >= 0 && has_stand_in(call->path.target) &&
+	    file_glance(AT_FDCWD, text, 0).is_on_proc)
+		return (long)proc_correct_name(call->path.target, text);
+	return length;
+}
+
 long call_readlink(struct thread *self)
 {
 	struct path_call call;
-	long result = begin(self, &call);
-	char target[32];
+	long length = begin(self, &call), buffer = call.rest[0], size = (int)call.rest[1];
 
-	if (!result && unlikely(has_stand_in(call.path.target)) && (int)call.rest[1] > 0)
-		return read_link_to_thread(self, &call);
-	if (result || !call.path.is_thread_link || (int)call.rest[1] <= 0)
-		return result ? result : thread_syscall(self, self->call, call.args);
-	long length =
-		(long)text_format(target, sizeof(target), "%d/task/%d", proc_shown_id(process_id),
-				  proc_shown_id(call.path.place.id));
+	if (length || size <= 0)
+		return length ? length : attempt_plainly(self, &call);
+	char text[PATH_MAX + ID_BYTES];
 
-	length = MIN(length, (int)call.rest[1]);
-	return user_copy((void *)call.rest[0], target, length) ? -EFAULT : length;
+	length = MIN(read_link(self, &call, text), size);
+	return length < 0 ? length : user_copy((void *)buffer, text, length) ?: length;
+}
+
+static long attempt_chdir(struct thread *self, struct path_call *call)
+{
+	long result = attempt_plainly(self, call);
+
+	if (!result)
+		proc_set_working_place(call->path.place);
+	return result;
 }
 
 long call_chdir(struct thread *self)
 {
-	struct path_call call = { .args = { ARG(self, 0) } };
-	long result = 0;
+	enum { NOT_TRIED = 1 };
+	struct path_call call = { .args = { ARG(self, 0) }, .how = PATH_FOLLOWS };
 
-	if (self->call == SYS_fchdir)
-		call.path.place = descriptor_place(entry_with_place(INT_ARG(self, 0)));
-	else
-		result = begin(self, &call);
-	follow_thread_link(self, &call);
-	if (result || (result = thread_syscall(self, self->call, call.args)))
+	if (self->call == SYS_fchdir) {
+		call.path.place = proc_place_of(self, INT_ARG(self, 0));
+		return attempt_chdir(self, &call);
+	}
+	long result = begin(self, &call);
+
+	if (result)
 		return result;
-	/* Links may have led anywhere, so the kernel is asked unless it would name a stand-in. */
-	proc_set_working_place(call.path.place.kind == PLACE_THREAD ? call.path.place :
-								      (struct place){ 0 });
-	return 0;
+	follow_thread_link(self, &call);
+	/* It looks first, since a relative path would lead elsewhere the second time. */
+	if (must_retrace(&call, file_glance(AT_FDCWD, (char *)call.args[0], 0).is_on_proc) &&
+	    (result = retrace(self, &call, attempt_chdir, NOT_TRIED)) != NOT_TRIED)
+		return result;
+	return attempt_chdir(self, &call);
 }

@@ -26,10 +26,11 @@ enum place_kind {
 
 struct place {
 	enum place_kind kind;
-	pid_t id; /* of the thread that it is about, or 0 */
+	pid_t id;	 /* of the thread that it is about, or 0 */
+	pid_t shown_pid; /* the process's id in that mount, if /proc numbers it otherwise; or 0 */
 };
 
-/* A longer path leads to nothing of interest, unless it is written to mislead. */
+/* A longer path is left to proc_retrace(). */
 enum { SHORT_PATH_BYTES = 128 };
 
 struct path {
@@ -38,14 +39,18 @@ struct path {
 	bool is_thread_link; /* /proc/thread-self itself */
 	struct place
 		target; /* of a link to one of the process's descriptors or its working directory */
-	char rewritten[4 * SHORT_PATH_BYTES];
+	bool is_doubtful; /* it may name a thread or a hidden fd in a way that its words do not show
+			   */
+	char rewritten[5 * SHORT_PATH_BYTES];
 };
 
 /* proc_path.c */
 /* Returns 0, -ENOENT for what the program must not see, or -EBADF. */
 long proc_resolve(struct thread *self, int directory, const char *name, struct path *path);
-/* A thread's id as /proc has it. */
-pid_t proc_shown_id(pid_t id);
+/* The program is making a symbolic link with this text. */
+void proc_note_link(const char *text);
+/* A thread's id as that place's mount has it. */
+pid_t proc_shown_id(struct place place, pid_t id);
 struct place proc_place_of(struct thread *self, int fd);
 void proc_set_place(int fd, struct place place);
 /* Finds the places of the files that were open before activation. */
@@ -53,9 +58,17 @@ void proc_import(void);
 void proc_copy_place(int from, int to);
 void proc_set_working_place(struct place place);
 struct place proc_known_working_place(void);
-/* The kernel's name for that place, in a buffer of 2 * SHORT_PATH_BYTES, gets the thread's id in
+/* The kernel's name for that place, in a buffer with ID_BYTES to spare, gets the thread's id in
  * place of its stand-in's. Returns the new length. */
 size_t proc_correct_name(struct place place, char *name);
+enum { ID_BYTES = 16 };
+
+/* proc_links.c: like proc_resolve(), for a path that is doubtful or has led into a mount of /proc.
+ * Returns -ENOENT, -ENOMEM, 0, or the length of another path for the kernel, which it has written
+ * to the PATH_MAX bytes at `for_kernel`. */
+long proc_retrace(struct thread *self, int directory, const char *name, unsigned how,
+		  struct path *path, char *for_kernel);
+enum { PATH_FOLLOWS = 1, PATH_IS_ROOTED = 2 };
 
 /* The record of the table that a PLACE_DESCRIPTORS lists, only to compare. NULL for the shared one.
  */
@@ -63,14 +76,17 @@ const struct lineage *proc_table_of(struct place folder);
 
 static inline uint64_t place_pack(struct place place)
 {
-	return (uint64_t)place.id << 32 | place.kind;
+	return (uint64_t)place.id << 32 | place.shown_pid << 8 | place.kind;
+}
+
+static inline struct place place_unpack(uint64_t packed)
+{
+	return (struct place){ (uint8_t)packed, (pid_t)(packed >> 32), (uint32_t)packed >> 8 };
 }
 
 static inline struct place descriptor_place(struct descriptor *d)
 {
-	uint64_t packed = d ? LOAD(&d->place, relaxed) : 0;
-
-	return (struct place){ (uint32_t)packed, (pid_t)(packed >> 32) };
+	return place_unpack(d ? LOAD(&d->place, relaxed) : 0);
 }
 
 /* proc_list.c: how many entries /proc/self/task has. */

@@ -24,7 +24,7 @@ enum { FIELD_STATE = 3, FIELD_USER = 14, FIELD_SYSTEM, FIELD_THREADS = 20 };
 enum { FIELD_PENDING = 31, FIELD_BLOCKED };
 
 struct facts {
-	pid_t id;
+	struct place place;
 	char name[THREAD_NAME_BYTES];
 	const char *state; /* as status has it */
 	bool promoted;
@@ -57,8 +57,9 @@ static const char *state_of(struct thread *t)
 									       "R (running)";
 }
 
-static bool gather(pid_t id, struct facts *facts)
+static bool gather(struct place place, struct facts *facts)
 {
+	const pid_t id = place.id;
 	struct thread *t = id == process_id ? main_thread : thread_find_and_lock(id);
 
 	if (!t)
@@ -66,7 +67,7 @@ static bool gather(pid_t id, struct facts *facts)
 	if (id == process_id) /* it has files even after it has left */
 		lock(&t->lock);
 	*facts = (struct facts){
-		.id = id,
+		.place = place,
 		.state = state_of(t),
 		.promoted = LOAD(&t->place.own_kthread, relaxed),
 		.pending = LOAD(&t->signals.pending, relaxed),
@@ -100,7 +101,7 @@ static void write_stat(struct output *out, char *real, const struct facts *facts
 
 	while (field > real && field[-1] != ')') /* the name may hold anything */
 		field--;
-	PUT(out, "%d (%s)", proc_shown_id(facts->id), facts->name);
+	PUT(out, "%d (%s)", proc_shown_id(facts->place, facts->place.id), facts->name);
 	field = cut(field, ' ');
 	for (int number = FIELD_STATE; *field; number++, field = next) {
 		next = cut(field, ' ');
@@ -167,8 +168,9 @@ static void put_value(struct output *out, const char *key, char *real, const str
 		put_escaped(out, facts->name);
 	else if (text_after(key, "State:"))
 		PUT(out, "%s", facts->state);
-	else if (facts->id != process_id && (text_after(key, "Pid:") || text_after(key, "NSpid:")))
-		PUT(out, "%d", facts->id);
+	else if (facts->place.id != process_id &&
+		 (text_after(key, "Pid:") || text_after(key, "NSpid:")))
+		PUT(out, "%d", facts->place.id);
 	else if (text_after(key, "Threads:"))
 		PUT(out, "%u", threads_in_process());
 	else if (text_after(key, "SigPnd:"))
@@ -219,7 +221,7 @@ static long take_snapshot(struct descriptor *d, int fd)
 				     -ENOMEM;
 	struct facts facts;
 
-	if (result >= 0 && gather(place.id, &facts))
+	if (result >= 0 && gather(place, &facts))
 		write_text(&(struct output){ text, text + SNAPSHOT_BYTES }, place.kind, real,
 			   &facts);
 	else if (result >= 0)

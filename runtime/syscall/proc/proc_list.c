@@ -74,14 +74,14 @@ static bool add_ranked(struct listing *list)
 }
 
 /* The position is kept as the directory's real offset, where lseek and duplicates find it. */
-static long list_threads(struct thread *self)
+static long list_threads(struct thread *self, struct place place)
 {
 	struct listing list = { self, .position = sys(SYS_lseek, ARG(self, 0), 0, SEEK_CUR) };
 
 	if (list.position < 0)
 		return list.position;
 	if (add_entry(&list, AT_DOT, ".", 1) && add_entry(&list, AT_DOTS, "..", 2) &&
-	    add_id(&list, AT_MAIN, proc_shown_id(process_id)) && add_ranked(&list) &&
+	    add_id(&list, AT_MAIN, proc_shown_id(place, process_id)) && add_ranked(&list) &&
 	    !(list.error = birth_order_update()))
 		add_ranked(&list);
 	sys(SYS_lseek, ARG(self, 0), list.position, SEEK_SET);
@@ -122,7 +122,7 @@ long call_getdents(struct thread *self)
 	struct place place = proc_place_of(self, MAX(INT_ARG(self, 0), -1));
 
 	if (place.kind == PLACE_THREADS)
-		return list_threads(self);
+		return list_threads(self, place);
 	for (;;) {
 		long length = call_directly(self);
 

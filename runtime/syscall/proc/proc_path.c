@@ -1,14 +1,15 @@
 /* proc_path.c - follows a path by its words alone, as far as it stays in the places of interest. */
 #include <fcntl.h>
+#include <limits.h>
 
 #include "arch/user.h"
-#include "base/text.h"
 #include "io/fd/hidden.h"
 #include "sched/carrier.h"
 #include "sched/kernel/ids.h"
 #include "sched/kernel/promote.h"
 #include "sched/kernel/roster.h"
 #include "syscall/proc/own_table.h"
+#include "syscall/proc/walk.h"
 
 static const struct {
 	enum place_kind from, to;
@@ -40,23 +41,15 @@ static const struct {
 };
 
 static PER_ACTIVATION _Atomic uint64_t working_place;
+/* Set for good once the program makes a symbolic link that names a thread or a hidden fd. */
+static PER_ACTIVATION _Atomic bool links_are_doubtful;
 
 struct place proc_known_working_place(void)
 {
-	uint64_t packed = LOAD(&working_place, relaxed);
-
-	return (struct place){ (uint32_t)packed, (pid_t)(packed >> 32) };
+	return place_unpack(LOAD(&working_place, relaxed));
 }
 
-static bool is_word(const char *text, const char *word)
-{
-	const char *rest = text_after(text, word);
-
-	return rest && (!*rest || *rest == '/');
-}
-
-/* The word's value, or -1 unless it is a number as /proc writes them. */
-static int number_in(const char *word)
+int number_in(const char *word)
 {
 	uint64_t value;
 
@@ -65,24 +58,41 @@ static int number_in(const char *word)
 	return is_word(word, "") && value <= INT32_MAX ? (int)value : -1;
 }
 
-/* How /proc numbers the caller. It may belong to an outer PID namespace. */
-struct shown {
-	pid_t process, kthread;
-};
-
+/* True if the link has answered. */
 static long read_shown(void *data)
 {
 	struct shown *shown = data;
-	char link[32] = "";
-	const char *at = link;
-	uint64_t process, kthread;
+	char text[32] = "";
+	const char *at = text;
+	uint64_t process = 0, kthread = 0;
 
-	*shown = (struct shown){ process_id, LOAD(&kthread_self()->tid, relaxed) };
-	sys_readlink("/proc/thread-self", link, sizeof(link) - 1);
-	if (text_number(&at, 10, &process) && (at = text_after(at, "/task/")) &&
-	    text_number(&at, 10, &kthread))
-		*shown = (struct shown){ (pid_t)process, (pid_t)kthread };
-	return 0;
+	read_link_at(shown->directory, shown->link ?: "/proc/thread-self", text, sizeof(text) - 1);
+	bool answers = text_number(&at, 10, &process) && (at = text_after(at, "/task/")) &&
+		       text_number(&at, 10, &kthread);
+
+	shown->process = answers ? (pid_t)process : process_id;
+	shown->kthread = answers ? (pid_t)kthread : LOAD(&kthread_self()->tid, relaxed);
+	return answers;
+}
+
+struct shown shown_by(int directory, const char *link, bool *answers)
+{
+	struct shown own = { .directory = directory, .link = link };
+
+	*answers = read_shown(&own);
+	return own;
+}
+
+/* For a walk that is at the top of its mount, or among the threads. */
+static struct shown shown_at(const struct walk *walk, struct place from)
+{
+	struct shown own = { .directory = walk->directory,
+			     .link = from.shown_pid ? walk->begin : NULL };
+
+	text_format(walk->out, STEP_BYTES, "%sthread-self",
+		    from.kind == PLACE_PROC ? "" : "../../");
+	read_shown(&own);
+	return own;
 }
 
 static bool is_outer(struct shown own)
@@ -90,13 +100,11 @@ static bool is_outer(struct shown own)
 	return own.process != process_id || own.kthread != LOAD(&kthread_self()->tid, relaxed);
 }
 
-pid_t proc_shown_id(pid_t id)
+pid_t proc_shown_id(struct place place, pid_t id)
 {
-	struct shown own = { id, 0 };
-
-	if (id == process_id)
-		read_shown(&own);
-	return own.process;
+	if (id != process_id)
+		return id;
+	return place.shown_pid ?: shown_by(AT_FDCWD, NULL, &(bool){ false }).process;
 }
 
 /* The number of the directory that serves for this thread's, or 0 if there is no such thread. */
@@ -106,14 +114,10 @@ static pid_t stand_in_for(pid_t id, struct shown own)
 
 	if (!t || id == process_id)
 		return id == process_id ? own.process : 0;
-	struct shown other = { 0, thread_stand_in(t) };
-	struct kthread *k = is_outer(own) ? kthread_first() : NULL;
+	pid_t stand_in = thread_stand_in(t);
+	struct kthread *k = is_outer(own) ? kthread_find(stand_in) : NULL;
 
-	while (k && LOAD(&k->tid, relaxed) != other.kthread)
-		k = k->next;
-	if (k)
-		kthread_run_on(k, read_shown, &other);
-	return other.kthread;
+	return k && kthread_run_on(k, read_shown, &own) > 0 ? own.kthread : stand_in;
 }
 
 /* The thread that a directory's number stands for, if it is of this process. */
@@ -134,8 +138,9 @@ static struct place step_by_name(struct place from, const char *word)
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
 		if (steps[i].from == from.kind && is_word(word, steps[i].name))
 			return (struct place){ steps[i].to,
-					       from.kind == PLACE_THREAD ? from.id : process_id };
-	return (struct place){ PLACE_ELSEWHERE, 0 };
+					       from.kind == PLACE_THREAD ? from.id : process_id,
+					       from.shown_pid };
+	return (struct place){ .kind = PLACE_ELSEWHERE };
 }
 
 const struct lineage *proc_table_of(struct place folder)
@@ -146,30 +151,27 @@ const struct lineage *proc_table_of(struct place folder)
 	return k ? k->own_descriptors : NULL;
 }
 
-/* Takes one word. Writes what replaces it, if anything, and returns that length or -ENOENT. */
-static long step(struct thread *self, struct place *place, const char *word, char *replacement)
+long walk_step(struct walk *walk, const char *word)
 {
-	enum { MOST_BYTES = 32 };
 	int number = number_in(word);
-	enum place_kind from = place->kind;
-	bool is_link = from == PLACE_PROC && is_word(word, "thread-self");
-	struct shown own;
+	struct place from = walk->place;
+	bool is_link = from.kind == PLACE_PROC && is_word(word, "thread-self");
 
-	if (from == PLACE_DESCRIPTORS && hidden_look_up(number) && !proc_table_of(*place))
+	if (from.kind == PLACE_DESCRIPTORS && hidden_look_up(number) && !proc_table_of(from))
 		return -ENOENT;
-	*place = step_by_name(*place, word);
-	if (!is_link && (number < 0 || (from != PLACE_PROC && from != PLACE_THREADS)))
+	walk->place = step_by_name(from, word);
+	if (!is_link && (number < 0 || (from.kind != PLACE_PROC && from.kind != PLACE_THREADS)))
 		return 0;
-	read_shown(&own);
-	pid_t id = is_link ? LOAD(&self->id, relaxed) : id_shown_as(number, from, own);
+	struct shown own = shown_at(walk, from);
+	pid_t id = is_link ? LOAD(&walk->self->id, relaxed) : id_shown_as(number, from.kind, own);
 	pid_t stand_in = stand_in_for(id, own);
 
-	if (from == PLACE_PROC && id == process_id && !is_link) {
-		*place = (struct place){ PLACE_PROCESS, process_id };
+	if (from.kind == PLACE_PROC && id == process_id && !is_link) {
+		walk->place = (struct place){ PLACE_PROCESS, process_id, from.shown_pid };
 	} else if (stand_in) {
-		*place = (struct place){ PLACE_THREAD, id };
-		return (long)text_format(replacement, MOST_BYTES, "%s%d",
-					 is_link ? "self/task/" : "", stand_in);
+		walk->place = (struct place){ PLACE_THREAD, id, from.shown_pid };
+		return (long)text_format(walk->out, STEP_BYTES, "%s%d", is_link ? "self/task/" : "",
+					 stand_in);
 	}
 	return 0;
 }
@@ -186,72 +188,98 @@ static struct place target_of(struct place from, const char *word)
 		       (struct place){ 0 };
 }
 
-/* Nothing grows to four times its length, so it fits in `rewritten`. */
-static long walk(struct thread *self, struct place start, const char *name, struct path *path)
+/* Nothing grows to four times its length, so it fits in `rewritten`, with room for a step. */
+static long follow_words(struct thread *self, int directory, struct place start, const char *name,
+			 struct path *path)
 {
-	char *out = path->rewritten;
+	struct walk walk = { self, directory, path->rewritten, path->rewritten, start };
 
-	path->place = start;
-	while (*name && path->place.kind != PLACE_ELSEWHERE) {
+	while (*name && walk.place.kind != PLACE_ELSEWHERE) {
 		if (*name == '/') {
-			*out++ = *name++;
+			*walk.out++ = *name++;
 			continue;
 		}
 		path->is_thread_link =
-			path->place.kind == PLACE_PROC && !memcmp(name, "thread-self", 12);
-		path->target = target_of(path->place, name);
-		long replaced = step(self, &path->place, name, out);
+			walk.place.kind == PLACE_PROC && !memcmp(name, "thread-self", 12);
+		path->target = target_of(walk.place, name);
+		long replaced = walk_step(&walk, name);
 
 		if (replaced < 0)
 			return replaced;
 		if (replaced && !path->is_thread_link)
 			path->for_kernel = path->rewritten;
-		for (out += replaced; *name && *name != '/'; name++)
+		for (walk.out += replaced; *name && *name != '/'; name++)
 			if (!replaced)
-				*out++ = *name;
+				*walk.out++ = *name;
 	}
-	memcpy(out, name, strlen(name) + 1);
+	path->place = walk.place;
+	memcpy(walk.out, name, strlen(name) + 1);
 	if (*name)
 		path->target = (struct place){ 0 };
 	return 0;
 }
 
-/* False if the name is too long or cannot be read; the kernel will see to that. */
-static bool read_name(char buffer[SHORT_PATH_BYTES], const char *name)
+bool read_name(char *buffer, size_t size, const char *name)
 {
-	for (size_t have = 0; have < SHORT_PATH_BYTES;) {
-		size_t size = MIN(SHORT_PATH_BYTES - have,
-				  PAGE_BYTES - (uintptr_t)(name + have) % PAGE_BYTES);
+	for (size_t have = 0; have < size;) {
+		size_t piece = MIN(MIN(size - have, SHORT_PATH_BYTES),
+				   PAGE_BYTES - (uintptr_t)(name + have) % PAGE_BYTES);
 
-		if (user_copy(buffer + have, name + have, size))
+		if (user_copy(buffer + have, name + have, piece))
 			return false;
-		for (; size; size--)
+		for (; piece; piece--)
 			if (!buffer[have++])
 				return true;
 	}
 	return false;
 }
 
-/* Where the kernel says that a directory is. `length` is its answer. */
-static struct place locate(struct thread *self, char *name, long length)
+/* Is a word the number of a virtual thread, or of a hidden fd? */
+static bool has_own_number(const char *name)
 {
-	struct path path = { .place = { PLACE_ELSEWHERE, 0 } };
+	for (const char *at = name; *at; at++) {
+		if ((unsigned char)(*at - '0') > 9 || (at != name && at[-1] != '/'))
+			continue;
+		int number = number_in(at);
 
-	if (length > 0 && length < SHORT_PATH_BYTES && name[0] == '/') {
-		name[length] = '\0';
-		walk(self, (struct place){ PLACE_ROOT, 0 }, name, &path);
+		if (number >= FIRST_VIRTUAL_ID ? thread_find(number) != NULL :
+						 descriptor_is_hidden(number))
+			return true;
 	}
-	return path.place;
+	return false;
+}
+
+static OUT_OF_LINE bool long_name_has_own_number(const char *name)
+{
+	char words[PATH_MAX];
+
+	return read_name(words, sizeof(words), name) && has_own_number(words);
+}
+
+void proc_note_link(const char *text)
+{
+	if (long_name_has_own_number(text))
+		STORE(&links_are_doubtful, true, relaxed);
+}
+
+/* For a file that was opened before activation or has come from elsewhere, or for AT_FDCWD. */
+static struct place locate(struct thread *self, int fd)
+{
+	struct glance file = file_glance(fd, "", AT_EMPTY_PATH);
+
+	if (file.error == -EBADF)
+		return (struct place){ 0 };
+	return file.is_on_proc ? locate_by_links(self, fd) :
+				 (struct place){ .kind = PLACE_ELSEWHERE };
 }
 
 static struct place place_of_working_directory(struct thread *self)
 {
 	uint64_t packed = LOAD(&working_place, relaxed);
-	char name[SHORT_PATH_BYTES + 16] = "";
 
 	if (packed)
-		return proc_known_working_place();
-	struct place place = locate(self, name, sys(SYS_getcwd, name, SHORT_PATH_BYTES));
+		return place_unpack(packed);
+	struct place place = locate(self, AT_FDCWD);
 
 	CAS(&working_place, &packed, place_pack(place));
 	return place;
@@ -266,12 +294,8 @@ struct place proc_place_of(struct thread *self, int fd)
 
 	if (place.kind != PLACE_UNKNOWN)
 		return place;
-	/* It was opened before activation, or has come from elsewhere. */
-	char link[48], name[SHORT_PATH_BYTES + 16] = "";
-
-	text_format(link, sizeof(link), "/proc/thread-self/fd/%d", fd);
-	place = locate(self, name, sys_readlink(link, name, SHORT_PATH_BYTES));
-	if (d && name[0] && place.kind < PLACE_NAME)
+	place = locate(self, fd);
+	if (d && place.kind != PLACE_UNKNOWN && place.kind < PLACE_NAME)
 		STORE(&d->place, place_pack(place), relaxed);
 	return place;
 }
@@ -279,21 +303,23 @@ struct place proc_place_of(struct thread *self, int fd)
 long proc_resolve(struct thread *self, int directory, const char *name, struct path *path)
 {
 	char words[SHORT_PATH_BYTES + 16];
+	bool is_short = read_name(words, SHORT_PATH_BYTES, name);
 
 	path->for_kernel = name;
-	path->place = (struct place){ PLACE_ELSEWHERE, 0 };
+	path->place = (struct place){ .kind = PLACE_ELSEWHERE };
 	path->is_thread_link = false;
 	path->target = (struct place){ 0 };
-	bool is_short = read_name(words, name);
-
+	path->is_doubtful = LOAD(&links_are_doubtful, relaxed) ||
+			    (is_short ? has_own_number(words) : long_name_has_own_number(name));
 	if (is_short && words[0] == '/')
-		return walk(self, (struct place){ PLACE_ROOT, 0 }, words, path);
-	if (descriptor_is_hidden(directory))
+		return follow_words(self, directory, (struct place){ .kind = PLACE_ROOT }, words,
+				    path);
+	if (descriptor_is_hidden(directory) && (USER_READ(&words[0], name) || words[0] != '/'))
 		return -EBADF;
 	if (!is_short)
 		return 0;
 	if (words[0])
-		return walk(self, proc_place_of(self, directory), words, path);
+		return follow_words(self, directory, proc_place_of(self, directory), words, path);
 	path->place = descriptor_place(entry_with_place(directory));
 	return 0;
 }
@@ -340,16 +366,18 @@ void proc_set_working_place(struct place place)
 
 size_t proc_correct_name(struct place place, char *name)
 {
-	char *number = NULL, rest[SHORT_PATH_BYTES];
+	char *number = NULL, id[ID_BYTES];
 
 	for (char *at = name; *at; at++)
 		if (*at == '/' && number_in(at + 1) > 0)
 			number = at + 1;
-	if (!number || !text_after(name, "/proc/")) /* a thread may have a directory of its own */
+	if (!number)
 		return strlen(name);
 	const char *end = number;
+	size_t length = text_format(id, sizeof(id), "%d", place.id);
 
 	text_number(&end, 10, &(uint64_t){ 0 });
-	text_format(rest, sizeof(rest), "%s", end);
-	return number - name + text_format(number, SHORT_PATH_BYTES, "%d%s", place.id, rest);
+	memmove(number + length, end, strlen(end) + 1);
+	memcpy(number, id, length);
+	return strlen(name);
 }

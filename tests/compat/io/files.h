@@ -1,7 +1,7 @@
 /* What the cases about descriptors share. */
 #pragma once
 
-#include "check.h"
+#include "kernel_threads.h"
 
 #include <netinet/in.h>
 #include <poll.h>
@@ -29,15 +29,6 @@ static inline const char *text_at(int directory, const char *path)
 	text[OK(read(fd, text, sizeof(text) - 1))] = '\0';
 	OK(close(fd));
 	return text;
-}
-
-static inline long count_kernel_threads(void)
-{
-	/* weft does not rewrite a path that leads through a link. */
-	const char *line =
-		strstr(text_at(AT_FDCWD, "/proc/thread-self/root/proc/self/status"), "Threads:");
-
-	return strtol(line + strlen("Threads:"), NULL, 10);
 }
 
 /* Under weft, waiting threads must not cost a kernel thread each. A busy machine gives some of them

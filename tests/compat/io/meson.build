@@ -15,6 +15,7 @@ cases = {
   'own_state.c': 'namespace,security,inherited',
   'poll_then_read.c': '',
   'ports.c': '',
+  'proc_by_any_path.c': '',
   'proc_in_own_table.c': 'namespace,inherited',
   'proc_names_lead_back.c': '',
   'proc_of_outer_namespace.c': '',

@@ -11,20 +11,21 @@ enum { THREADS = 12, PATIENCE_MS = 20000, QUIET_MS = 300 };
 enum { COMPUTE, HAND_OFF, COMPUTE_AGAIN, IDLE };
 static atomic_int phase;
 static sem_t turns[THREADS], done;
-static int goodbye[2];
+static int goodbye[2], questions[2], answers[2];
 
 /* The thread's name goes with it to a kernel thread that it has to itself. */
-static int count_leased(void)
+static int count_leased_in(pid_t process)
 {
-	/* weft does not rewrite a path that leads through a link, so this lists kernel threads. */
-	DIR *tasks = opendir("/proc/self/root/proc/self/task");
+	char path[400];
 	int count = 0;
 
-	for (struct dirent *task; (task = readdir(tasks));) {
-		char path[400], name[16] = "";
+	snprintf(path, sizeof(path), "/proc/%d/task", process);
+	DIR *tasks = opendir(path);
 
-		snprintf(path, sizeof(path), "/proc/self/root/proc/self/task/%s/comm",
-			 task->d_name);
+	for (struct dirent *task; (task = readdir(tasks));) {
+		char name[16] = "";
+
+		snprintf(path, sizeof(path), "/proc/%d/task/%s/comm", process, task->d_name);
 		int fd = open(path, O_RDONLY);
 
 		count += fd >= 0 && read(fd, name, sizeof(name) - 1) > 0 &&
@@ -33,6 +34,25 @@ static int count_leased(void)
 	}
 	closedir(tasks);
 	return count;
+}
+
+/* Only another process sees the kernel threads. */
+static void start_observer(void)
+{
+	OK(pipe(questions));
+	OK(pipe(answers));
+	if (OK(fork()))
+		return;
+	close(questions[1]);
+	for (char question; read(questions[0], &question, 1) > 0;)
+		put(answers[1], (char)count_leased_in(getppid()));
+	_exit(0);
+}
+
+static int count_leased(void)
+{
+	put(questions[1], '?');
+	return get(answers[0]);
 }
 
 static void await_leased(int wanted)
@@ -98,6 +118,7 @@ int main(void)
 {
 	pthread_t threads[THREADS];
 
+	start_observer();
 	OK(pipe(goodbye));
 	for (long i = 0; i < THREADS; i++)
 		threads[i] = start(change, i);

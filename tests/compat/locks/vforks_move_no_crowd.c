@@ -1,8 +1,7 @@
 /* Short-lived vfork children, as Go starts for each command, do not send the threads that wait
  * meanwhile into kernel threads. */
-#include "check.h"
+#include "kernel_threads.h"
 #include <semaphore.h>
-#include <sys/stat.h>
 
 enum { WAITERS = 64, ROUNDS = 5, FEW = 16, CHILD_US = 2000, LATE_MS = 5 };
 static sem_t go;
@@ -12,15 +11,6 @@ static void *wait_again_and_again(void *unused)
 	for (;;)
 		OK(sem_wait(&go));
 	return unused;
-}
-
-/* weft does not rewrite a path that leads through a link, so this counts kernel threads. */
-static long count_kthreads(void)
-{
-	struct stat tasks;
-
-	OK(stat("/proc/self/root/proc/self/task", &tasks));
-	return (long)tasks.st_nlink;
 }
 
 /* False if the machine kept the child for long, which does move waits. */
@@ -47,12 +37,12 @@ int main(void)
 		for (int i = 0; i < WAITERS; i++)
 			OK(sem_post(&go));
 		sleep_ms(10);
-		long before = count_kthreads();
+		long before = count_kernel_threads();
 		int were_brief = 1;
 
 		for (int i = 0; i < 8; i++)
 			were_brief &= run_brief_child();
 		if (were_brief)
-			CHECK(count_kthreads() - before, <=, FEW);
+			CHECK(count_kernel_threads() - before, <=, FEW);
 	}
 }
