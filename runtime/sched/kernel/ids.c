@@ -38,6 +38,7 @@ static PER_ACTIVATION_TABLE struct {
 	unsigned next_claim;
 	uint64_t claimed[CLAIMS / 64 + 1];
 	struct id_slot *_Atomic tables[ID_LIMIT / IDS_PER_TABLE];
+	_Atomic pid_t *_Atomic by_kernel_id[FIRST_VIRTUAL_ID / IDS_PER_TABLE];
 } ids;
 
 static long lock_byte(long fd, int command, struct flock *range, off_t byte)
@@ -228,4 +229,32 @@ struct thread *thread_find_and_lock(pid_t id)
 		return t;
 	unlock(&t->lock);
 	return NULL;
+}
+
+void id_note_kernel_id(pid_t id, pid_t kernel_id)
+{
+	_Atomic pid_t *_Atomic *place = &ids.by_kernel_id[kernel_id / IDS_PER_TABLE];
+	_Atomic pid_t *table = LOAD(place, acquire), *other = NULL;
+
+	if (!table && (table = pages_map(IDS_PER_TABLE * sizeof(*table))) &&
+	    !CAS(place, &other, table)) {
+		pages_unmap(table, IDS_PER_TABLE * sizeof(*table));
+		table = other;
+	}
+	if (table)
+		STORE(&table[kernel_id % IDS_PER_TABLE], id, seq_cst);
+}
+
+pid_t id_noted_for(pid_t kernel_id)
+{
+	if (kernel_id <= 0 || kernel_id >= FIRST_VIRTUAL_ID)
+		return kernel_id;
+	_Atomic pid_t *table = LOAD(&ids.by_kernel_id[kernel_id / IDS_PER_TABLE], seq_cst);
+	pid_t id = table ? LOAD(&table[kernel_id % IDS_PER_TABLE], seq_cst) : 0;
+
+	/* The kernel may have given that id to a task of another process since. */
+	return id && (!sys(SYS_tgkill, process_id, kernel_id, 0) ||
+		      sys(SYS_kill, kernel_id, 0) == -ESRCH) ?
+		       id :
+		       kernel_id;
 }

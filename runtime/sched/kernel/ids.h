@@ -23,6 +23,11 @@ struct thread *thread_find(pid_t id);
 /* Likewise, but locked, which keeps it from exiting. */
 struct thread *thread_find_and_lock(pid_t id);
 
+/* Others may name the thread by its kernel thread's id, even after it has left that or ended. */
+void id_note_kernel_id(pid_t id, pid_t kernel_id);
+/* The thread that was last noted so. Any other id is unchanged. */
+pid_t id_noted_for(pid_t kernel_id);
+
 /* False for the ids that only the kernel can know. */
 static inline bool id_is_virtual(pid_t id)
 {

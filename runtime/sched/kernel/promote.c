@@ -11,9 +11,8 @@
 
 #define RECLAIM_PAUSE (200 * MICROSECOND)
 
-enum { FORMER_IDS = 4096, MOST_RECLAIMS = 500 };
+enum { MOST_RECLAIMS = 500 };
 
-static PER_ACTIVATION_TABLE _Atomic uint64_t former_ids[FORMER_IDS]; /* the kernel's above weft's */
 static PER_ACTIVATION struct kthread *leader;
 static PER_ACTIVATION _Atomic bool leader_must_end;
 
@@ -42,11 +41,9 @@ void promote_end_leader(void)
 void promoted_id_remember(struct thread *self)
 {
 	struct kthread *k = kthread_self();
-	pid_t tid = LOAD(&k->tid, relaxed);
 
 	k->is_spent = true;
-	STORE(&former_ids[tid % FORMER_IDS], (uint64_t)tid << 32 | LOAD(&self->id, relaxed),
-	      seq_cst);
+	id_note_kernel_id(LOAD(&self->id, relaxed), LOAD(&k->tid, relaxed));
 }
 
 pid_t promoted_id_for(pid_t id)
@@ -56,13 +53,8 @@ pid_t promoted_id_for(pid_t id)
 	struct kthread *k = kthread_find(id);
 	struct thread *leased = k ? LOAD(&k->lease.thread, acquire) : NULL;
 	pid_t own = leased ? LOAD(&leased->id, relaxed) : k ? LOAD(&k->promotion.id, relaxed) : 0;
-	uint64_t former = LOAD(&former_ids[id % FORMER_IDS], seq_cst);
 
-	/* The kernel may have given that id to a task of another process since. */
-	if (!own && (pid_t)(former >> 32) == id &&
-	    (!sys(SYS_tgkill, process_id, id, 0) || sys(SYS_kill, id, 0) == -ESRCH))
-		own = (pid_t)former;
-	return own ? own : id;
+	return own ? own : id_noted_for(id);
 }
 
 /* NULL if it needs a fresh one, of its class. */

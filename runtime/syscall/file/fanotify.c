@@ -4,7 +4,6 @@
 #include <linux/fanotify.h>
 #include <sys/uio.h>
 
-#include "base/memory.h"
 #include "base/text.h"
 #include "io/headroom.h"
 #include "sched/kernel/ids.h"
@@ -17,19 +16,6 @@ enum { VERDICT_UNKNOWN, VERDICT_GROUP, VERDICT_OTHER };
 enum { BYTES_PER_FD = 16, MOST_FDS = 2 << 14 };
 
 PER_ACTIVATION _Atomic bool events_name_threads;
-/* By the kernel's id. An entry outlasts its thread, as its events may. */
-static PER_ACTIVATION _Atomic pid_t *_Atomic thread_ids;
-
-static bool make_id_table(void)
-{
-	if (LOAD(&thread_ids, acquire))
-		return true;
-	_Atomic pid_t *table = pages_map(FIRST_VIRTUAL_ID * sizeof(*table)), *none = NULL;
-
-	if (table && !CAS(&thread_ids, &none, table))
-		pages_unmap(table, FIRST_VIRTUAL_ID * sizeof(*table));
-	return table;
-}
 
 /* False at a limit on tasks. */
 static bool follow(struct thread *self, pid_t id)
@@ -37,7 +23,7 @@ static bool follow(struct thread *self, pid_t id)
 	long kernel_id = thread_promote_by_id(self, id, COUNT_PROMOTED_TRACING);
 
 	if (kernel_id > 0)
-		STORE(&LOAD(&thread_ids, acquire)[kernel_id], id, relaxed);
+		id_note_kernel_id(id, (pid_t)kernel_id);
 	return kernel_id != -EAGAIN;
 }
 
@@ -59,16 +45,12 @@ static void follow_all(struct thread *self)
 
 long call_fanotify_init(struct thread *self)
 {
-	bool names_threads = ARG(self, 0) & FAN_REPORT_TID;
-
-	if (names_threads && !make_id_table())
-		return -ENOMEM;
 	long fd = call_creating(self);
 	struct descriptor *d = descriptor_at((int)fd);
 
 	if (d)
 		STORE(&d->fanotify, VERDICT_GROUP, relaxed);
-	if (fd >= 0 && names_threads)
+	if (fd >= 0 && ARG(self, 0) & FAN_REPORT_TID)
 		follow_all(self);
 	return fd;
 }
@@ -113,7 +95,7 @@ bool fanotify_examine(struct thread *self, struct descriptor *d, int fd)
 		return is_group;
 	struct shown_fd group = descriptor_show(fd);
 
-	if (MAX(keeper_run(read_flags, &group), 0) & FAN_REPORT_TID && make_id_table())
+	if (MAX(keeper_run(read_flags, &group), 0) & FAN_REPORT_TID)
 		follow_all(self);
 	return is_group;
 }
@@ -130,19 +112,6 @@ void fanotify_import(void)
 		descriptors_visit_open(import_group);
 }
 
-static pid_t thread_behind(pid_t kernel_id)
-{
-	if (kernel_id <= 0 || kernel_id >= FIRST_VIRTUAL_ID)
-		return kernel_id;
-	pid_t id = LOAD(&LOAD(&thread_ids, acquire)[kernel_id], relaxed);
-
-	/* The kernel may have given that id to a task of another process since. */
-	return id && (!sys(SYS_tgkill, process_id, kernel_id, 0) ||
-		      sys(SYS_kill, kernel_id, 0) == -ESRCH) ?
-		       id :
-		       kernel_id;
-}
-
 static void name_threads(char *events, size_t length)
 {
 	struct fanotify_event_metadata event;
@@ -150,7 +119,7 @@ static void name_threads(char *events, size_t length)
 	for (size_t at = 0; at + sizeof(event) <= length && !USER_READ(&event, events + at) &&
 			    event.event_len >= sizeof(event);
 	     at += event.event_len) {
-		pid_t id = thread_behind(event.pid);
+		pid_t id = id_noted_for(event.pid);
 
 		if (id != event.pid)
 			USER_WRITE(events + at + offsetof(struct fanotify_event_metadata, pid),
