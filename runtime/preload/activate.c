@@ -4,7 +4,6 @@
 
 #include "arch/patch/code.h"
 #include "arch/probes.h"
-#include "arch/rseq.h"
 #include "arch/vectors.h"
 #include "base/text.h"
 #include "io/poller.h"
@@ -12,6 +11,7 @@
 #include "numa/topology.h"
 #include "preload/early_filter.h"
 #include "preload/obstacle.h"
+#include "preload/rseq_users.h"
 #include "preload/unit_filter.h"
 #include "sched/cputime.h"
 #include "sched/kernel/class.h"
@@ -30,6 +30,7 @@
 #include "syscall/thread/calls.h"
 #include "syscall/thread/clone.h"
 #include "syscall/thread/last_thread.h"
+#include "syscall/thread/libc_rseq.h"
 #include "syscall/thread/rights.h"
 #include "syscall/thread/seccomp.h"
 
@@ -111,6 +112,7 @@ static void connect_layers(void)
 		.tie = supply_tie,
 		.await_tied = supply_await_tied,
 		.untie = supply_untie,
+		.settle_rseq = libc_rseq_settle,
 		.interrupted = signal_claim,
 		.deliver_signals = signals_deliver,
 		.collect_signals = signal_relay_collect,
@@ -255,7 +257,7 @@ static void run_leader(void *leader)
 	proc_import();
 	thread_save_vectors(main_thread);
 	STORE((_Atomic uint32_t *)&arch_active, true, release);
-	if (rseq_is_programs()) /* that stays with this kernel thread */
+	if (!libc_rseq_import(main_thread))
 		thread_promote_by_id(NULL, process_id, COUNT_PROMOTED_AFFINITY);
 	if (probes_may_await(&main_thread->context) || keeper_run(has_timer_on_thread_clock, NULL))
 		thread_promote_by_id(NULL, process_id, COUNT_PROMOTED_TRACING);
@@ -276,6 +278,7 @@ static const char *start(const struct context *caller, const struct frame_state 
 	clock_calibrate();
 	vectors_init();
 	probes_init();
+	rseq_users_find();
 	threads_init();
 	limits_import();
 	policy_apply();

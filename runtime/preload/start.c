@@ -3,7 +3,6 @@
 
 #include "arch/patch/object.h"
 #include "arch/patch/patch.h"
-#include "arch/rseq.h"
 #include "base/clock.h"
 #include "base/options.h"
 #include "base/text.h"
@@ -14,6 +13,7 @@
 #include "preload/libc_symbols.h"
 #include "preload/locks.h"
 #include "preload/obstacle.h"
+#include "preload/rseq_users.h"
 #include "preload/sanitizer.h"
 #include "preload/selection.h"
 #include "preload/unit_filter.h"
@@ -88,7 +88,7 @@ __attribute__((constructor)) static void start(int argc __attribute__((unused)),
 	if (obstacle)
 		stay_dormant(obstacle, 0);
 	else if (!obstacle_at_start())
-		rseq_retire();
+		rseq_users_watch();
 }
 
 __attribute__((destructor)) static void finish(void)

@@ -33,6 +33,8 @@ extern struct sched_hooks {
 	bool (*tie)(struct thread *self);
 	void (*await_tied)(struct kthread *self);
 	void (*untie)(struct thread *t);
+	/* After ATTENTION_MOVE. See syscall/thread/libc_rseq.h. */
+	void (*settle_rseq)(struct thread *self);
 
 	/* Claims a signal for the calling thread. True if one will run a handler or end the
 	 * process. */

@@ -338,8 +338,10 @@ struct context *sched_attend(struct context *context)
 		trace_report_result(t);
 	if (thread_attention(t) & (ATTENTION_SIGNALS | ATTENTION_FAULT | ATTENTION_CPU_TIMER))
 		sched_hooks.deliver_signals(t);
-	if (thread_unflag(t, ATTENTION_MOVE))
+	if (thread_unflag(t, ATTENTION_MOVE)) {
+		sched_hooks.settle_rseq(t);
 		return sched_proceed(t, step_then(t, STEP_MOVE, NULL));
+	}
 	if (!thread_unflag(t, ATTENTION_PREEMPT | ATTENTION_EVICT) || puts_off_preemption(t))
 		return context;
 	count(COUNT_PREEMPTIONS);

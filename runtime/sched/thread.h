@@ -140,7 +140,8 @@ struct thread {
 		uint32_t *clear_id_at;
 		struct creator_hold *creator_hold; /* CLONE_VFORK: its creator waits for its end */
 		void *robust_list;
-		bool has_rseq;		  /* in `extras`; registered wherever the thread runs */
+		bool has_rseq : 1;	  /* in `extras`; registered wherever the thread runs */
+		uint8_t libc_rseq : 2;	  /* see syscall/thread/libc_rseq.h */
 		bool repeats_credentials; /* glibc has told it to repeat another's set*id call */
 		uint8_t ids_left, id_run; /* kernel/ids.c: set aside for its children */
 		pid_t next_id;

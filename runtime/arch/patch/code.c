@@ -18,8 +18,7 @@ void code_prepare_for_threads(void)
 	fences_prepare();
 }
 
-/* Makes every CPU drop the instructions that it has fetched. */
-static void synchronize_cpus(void)
+void code_interrupt_cpus(void)
 {
 	static _Alignas(PAGE_BYTES) volatile char page[PAGE_BYTES];
 
@@ -122,7 +121,7 @@ static void store_head(uintptr_t at, uint8_t first, uint8_t second)
 {
 	uint16_t head = first | second << 8;
 
-	synchronize_cpus();
+	code_interrupt_cpus();
 	/* QEMU would split a plain store to an odd address. */
 	__asm__ volatile("xchg %0, (%1)" : "+r"(head) : "r"(at) : "memory");
 }
@@ -132,7 +131,7 @@ static void store_instruction(uintptr_t at, const uint8_t *bytes, size_t length)
 	if (length > SHORT_JUMP_LENGTH) {
 		/* A jump to itself holds other CPUs at the door while the tail changes. */
 		store_head(at, SHORT_JUMP, -SHORT_JUMP_LENGTH);
-		synchronize_cpus();
+		code_interrupt_cpus();
 		memcpy((uint8_t *)at + 2, bytes + 2, length - 2);
 		/* An emulator can miss a store to code that it is translating, as QEMU 7 does, and
 		 * would then keep a CPU at the door for good. So this one is made twice. */

@@ -5,6 +5,8 @@
 
 /* Call before the process has a second thread: registering later takes milliseconds. */
 void code_prepare_for_threads(void);
+/* Makes every CPU finish its stores, and drop the instructions that it has fetched. */
+void code_interrupt_cpus(void);
 /* Takes a slot for a trampoline within a jump's reach of `address`, or returns 0. */
 uintptr_t code_take_slot(uintptr_t address);
 bool code_is_near(uintptr_t a, uintptr_t b);

@@ -17,6 +17,8 @@ long call_pkey_alloc(struct thread *self);
 long call_thread_clone(struct thread *self);
 long call_thread_exit(struct thread *self);
 long call_rseq(struct thread *self);
+/* set_robust_list, with what it means for libc_rseq.h. */
+long call_thread_robust_list(struct thread *self);
 long call_seccomp(struct thread *self);
 /* Calls that may take rights from the calling thread. */
 long call_dropping(struct thread *self);

@@ -13,6 +13,7 @@
 #include "syscall/call/stats.h"
 #include "syscall/signal/signals.h"
 #include "syscall/thread/calls.h"
+#include "syscall/thread/libc_rseq.h"
 #include "syscall/thread/seccomp.h"
 
 /* A tracer, or a ring of the program's, can keep a task in the process for longer. */
@@ -94,6 +95,7 @@ void last_thread_depart(struct thread *self, enum departure departure)
 	if (!can_depart(self))
 		return;
 	await_exits();
+	libc_rseq_attach(self);
 	if (options.stats)
 		stats_print();
 	if (options.verbose)

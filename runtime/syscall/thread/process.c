@@ -5,7 +5,6 @@
 #include "arch/bases.h"
 #include "arch/patch/patch.h"
 #include "arch/probes.h"
-#include "arch/rseq.h"
 #include "base/memory.h"
 #include "base/options.h"
 #include "io/fd/hidden.h"
@@ -21,6 +20,7 @@
 #include "syscall/thread/calls.h"
 #include "syscall/thread/clone.h"
 #include "syscall/thread/copying.h"
+#include "syscall/thread/libc_rseq.h"
 
 enum { CHILD_STACK_BYTES = 32 * KIB };
 
@@ -30,6 +30,7 @@ struct child {
 	struct context context;
 	struct frame_state state;
 	uintptr_t gs_base;
+	struct rseq_registration resting_rseq;
 	uint64_t flags;
 	_Atomic bool *made; /* see copying.h */
 	struct link link;
@@ -79,8 +80,9 @@ static void start_child(void *argument)
 	if (child->flags & CLONE_VM) {
 		cpu_install(&bystander_cpu);
 	} else {
+		if (child->resting_rseq.area)
+			rseq_attach_afresh(&child->resting_rseq);
 		process_become_dormant();
-		rseq_hold_place();
 		unlock(&patch_lock);
 		cpu_install((void *)child->gs_base);
 	}
@@ -111,6 +113,7 @@ static long start_process(struct thread *self, const struct clone_request *reque
 	child->context.sp = request->sp;
 	child->state = signal_frame_state(self);
 	child->gs_base = bases_own_gs(&self->context);
+	child->resting_rseq = libc_rseq_resting(self);
 	child->flags = request->flags;
 	if ((request->flags & (CLONE_VM | CLONE_VFORK)) == CLONE_VM)
 		child->state.altstack = (stack_t){ .ss_flags = SS_DISABLE };

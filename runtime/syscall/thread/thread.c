@@ -1,6 +1,5 @@
 /* thread.c - the birth and death of threads, and the state that their TLS rests on. */
 #include <fcntl.h>
-#include <linux/rseq.h>
 #include <signal.h>
 
 #include "arch/bases.h"
@@ -17,6 +16,7 @@
 #include "syscall/signal/signals.h"
 #include "syscall/thread/calls.h"
 #include "syscall/thread/clone.h"
+#include "syscall/thread/libc_rseq.h"
 
 enum { PIDFD_OF_THREAD = O_EXCL };
 
@@ -122,6 +122,7 @@ static void inherit(struct thread *child, struct thread *parent,
 	parent->place.accepted_on = 0;
 	memcpy(child->name, parent->name, sizeof(child->name));
 	STORE(&child->signals.mask, signal_mask(parent), relaxed);
+	libc_rseq_inherit(child, parent);
 	if (request->flags & CLONE_CHILD_CLEARTID)
 		child->task.clear_id_at = request->child_id_at;
 }
@@ -321,20 +322,6 @@ long call_set_tid_address(struct thread *self)
 {
 	self->task.clear_id_at = POINTER_ARG(self, 0);
 	return call_gettid(self);
-}
-
-long call_rseq(struct thread *self)
-{
-	if (rseq_is_retired())
-		return -EINVAL;
-	struct thread_extras *extras = thread_extras(self);
-	long result = extras ? call_directly(self) : -ENOMEM;
-
-	if (result)
-		return result;
-	extras->rseq = (struct rseq_registration){ ARG(self, 0), ARG(self, 1), ARG(self, 3) };
-	self->task.has_rseq = !(INT_ARG(self, 2) & RSEQ_FLAG_UNREGISTER);
-	return 0;
 }
 
 HOT_PATH long call_sched_yield(struct thread *self)

@@ -10,7 +10,7 @@ cases = {
   'promoted_while_probed.c': 'tracing,priority,process,inherited',
   'real_time_later.c': 'priority',
   'rewritten_code.c': '',
-  'rseq_as_advertised.c': 'process',
+  'rseq_as_advertised.c': 'affinity,process',
   'rseq_own_area.c': 'affinity,process',
   'sticky_timeouts.c': 'security,process',
   'tracer_leaves_midway.c': '',
@@ -22,6 +22,12 @@ cases = {
 test('reloaded_library', compat_runner,
   args: [runtimes, executable('reloaded_library', 'reloaded_library.c', kwargs: compat_case),
     shared_module('plugin', 'plugin.c')],
+  suite: 'compat',
+  timeout: 0)
+
+test('rseq_found_late', compat_runner,
+  args: [runtimes, executable('rseq_found_late', 'rseq_found_late.c', kwargs: compat_case),
+    shared_module('rseq_user', '../late/rseq_user.c'), '--promotes=process,namespace'],
   suite: 'compat',
   timeout: 0)
 
