@@ -18,6 +18,7 @@
 	X(birth_order)								\
 	X(ids)									\
 	X(thread)								\
+	X(signalfd_reports)							\
 	X(turns)		/* of calls that the pool makes briefly */	\
 	X(descriptor)		/* nested: an fd, its orphan, then no fd */	\
 	X(hidden_floor)								\

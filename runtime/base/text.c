@@ -194,6 +194,16 @@ bool text_number(const char **text, unsigned base, uint64_t *value)
 	}
 }
 
+bool text_field(const char **line, const char *key, unsigned base, uint64_t *value)
+{
+	while (**line == ' ')
+		++*line;
+	*line = text_after(*line, key);
+	while (*line && **line == ' ')
+		++*line;
+	return *line && text_number(line, base, value);
+}
+
 int text_read_lines(const char *path, void (*each)(const char *line, void *data), void *data)
 {
 	char block[1024], line[LINE_BYTES];

@@ -22,5 +22,7 @@ __attribute__((format(printf, 1, 2))) void say(const char *format, ...);
 const char *text_after(const char *text, const char *prefix);
 /* Reads digits and moves `*text` past them. False if there are none, or too many. */
 bool text_number(const char **text, unsigned base, uint64_t *value);
+/* Likewise for a key and its number, with blanks before each. */
+bool text_field(const char **line, const char *key, unsigned base, uint64_t *value);
 /* Calls `each` on every line of a file; long lines are cut. Uses a descriptor while it runs. */
 int text_read_lines(const char *path, void (*each)(const char *line, void *data), void *data);

@@ -61,16 +61,6 @@ static enum poll_safety judge_file(int fd)
 		       judge_by_link("/proc/thread-self", fd);
 }
 
-static bool read_field(const char **line, const char *key, unsigned base, uint64_t *value)
-{
-	while (**line == ' ')
-		++*line;
-	*line = text_after(*line, key);
-	while (*line && **line == ' ')
-		++*line;
-	return *line && text_number(line, base, value);
-}
-
 struct judgement {
 	struct shown_fd set;
 	enum poll_safety verdict;
@@ -83,7 +73,7 @@ static void judge_item(const char *line, void *data)
 
 	if (judgement->verdict != SAFETY_SET || !text_after(line, "tfd:"))
 		return;
-	if (!read_field(&line, "tfd:", 10, &fd) || !read_field(&line, "events:", 16, &events) ||
+	if (!text_field(&line, "tfd:", 10, &fd) || !text_field(&line, "events:", 16, &events) ||
 	    events & EPOLLEXCLUSIVE || judge_by_link(judgement->set.folder, (int)fd) != SAFETY_SAFE)
 		judgement->verdict = SAFETY_UNSAFE;
 }

@@ -12,6 +12,7 @@
 #include "syscall/call/timeout.h"
 #include "syscall/file/calls.h"
 #include "syscall/file/io_call.h"
+#include "syscall/file/signalfd.h"
 #include "syscall/signal/signals.h"
 #include "syscall/signal/stops.h"
 
@@ -436,10 +437,13 @@ static long block_in_epoll(struct polling *p, struct timespec *timeout)
 long call_epoll_ctl(struct thread *self)
 {
 	uint32_t events;
+	bool adds = INT_ARG(self, 1) == EPOLL_CTL_ADD && !USER_READ(&events, ARG(self, 3));
+	long result = adds ? poll_safety_add_item(self->context.args, events) : call_directly(self);
 
-	if (INT_ARG(self, 1) != EPOLL_CTL_ADD || USER_READ(&events, ARG(self, 3)))
-		return call_directly(self);
-	return poll_safety_add_item(self->context.args, events);
+	if (unlikely(LOAD(&signalfd_signals, relaxed)) && !result &&
+	    INT_ARG(self, 1) != EPOLL_CTL_DEL)
+		signalfd_note_item(INT_ARG(self, 2));
+	return result;
 }
 
 static long await_epoll(struct polling *p)

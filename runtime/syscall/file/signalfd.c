@@ -1,22 +1,17 @@
-/* signalfd.c - lets a signalfd see the signals that wait in user space.
- * Before a read, poll, select or epoll_wait, a thread that has such signals stages them on its
- * carrier and makes the call without waiting. One that arrives during the wait interrupts it, and
- * the thread goes round again. */
+/* signalfd.c - making and reading a signalfd. */
+#include "syscall/file/signalfd.h"
+
 #include <poll.h>
 #include <sys/signalfd.h>
 #include <sys/uio.h>
 
-#include "base/memory.h"
 #include "io/poll_safety.h"
-#include "io/poller.h"
-#include "syscall/call/timeout.h"
+#include "sched/kernel/keeper.h"
 #include "syscall/file/calls.h"
 #include "syscall/file/io_call.h"
 #include "syscall/signal/signal_staging.h"
 
-enum { SELECT_SETS = 3 };
-
-#define LONGEST_PAUSE (60 * SECOND)
+enum { RECORD_BYTES = sizeof(struct signalfd_siginfo) };
 
 long call_signalfd(struct thread *self)
 {
@@ -24,75 +19,27 @@ long call_signalfd(struct thread *self)
 
 	if (!USER_READ(&set, ARG(self, 1)))
 		signalfd_note_mask(set);
-	return INT_ARG(self, 0) == -1 ? call_creating(self) : call_directly(self);
-}
+	if (INT_ARG(self, 0) == -1)
+		return call_creating(self);
+	long result = call_directly(self);
 
-static bool is_read(const struct thread *self)
-{
-	return self->call == SYS_read || self->call == SYS_readv;
-}
-
-static bool is_select(const struct thread *self)
-{
-	return self->call == SYS_select || self->call == SYS_pselect6;
-}
-
-static bool is_epoll_wait(const struct thread *self)
-{
-	return self->call == SYS_epoll_wait || self->call == SYS_epoll_pwait ||
-	       self->call == SYS_epoll_pwait2;
-}
-
-/* Each of these returns what the call would if that is positive. */
-static long try_select(struct thread *self)
-{
-	size_t bytes = ALIGN_UP((size_t)MAX(INT_ARG(self, 0), 1), 64) / 8;
-	char *copies = memory_alloc(SELECT_SETS * bytes);
-	long args[6] = { ARG(self, 0), [4] = (long)&(struct timeval){ 0, 0 } };
-	long result = copies ? 0 : -ENOMEM;
-
-	for (size_t set = 0; set < SELECT_SETS && !result; set++) {
-		args[1 + set] = ARG(self, 1 + set) ? (long)(copies + set * bytes) : 0;
-		if (args[1 + set])
-			result = user_copy(copies + set * bytes, POINTER_ARG(self, 1 + set), bytes);
-	}
-	result = result ? result : sys_with(SYS_PLAIN_SELECT, args);
-	for (size_t set = 0; set < SELECT_SETS && result > 0; set++)
-		if (args[1 + set])
-			user_copy(POINTER_ARG(self, 1 + set), copies + set * bytes, bytes);
-	memory_free(copies, SELECT_SETS * bytes);
+	signalfd_note_edge(ALL_SIGNALS);
+	signalfd_announce_to_all(ALL_SIGNALS);
 	return result;
 }
 
-static long ask_readiness(struct thread *self)
+static size_t room_for_records(struct thread *self)
 {
-	if (is_select(self))
-		return try_select(self);
-	if (self->call == SYS_poll || self->call == SYS_ppoll)
-		return sys_poll(ARG(self, 0), ARG(self, 1), 0);
-	return sys_epoll_wait(ARG(self, 0), ARG(self, 1), ARG(self, 2), 0);
-}
+	const struct iovec *vector = POINTER_ARG(self, 1);
+	struct iovec part;
+	size_t bytes = self->call == SYS_read ? ARG(self, 2) : 0;
 
-/* From here on a signal that a signalfd may want is news. */
-static void begin_watch(struct thread *self)
-{
-	STORE(&self->signals.watch, WATCH_WAITING, seq_cst);
-}
-
-static sigbits wanted_signals(struct thread *self)
-{
-	return signals_held(self) & signal_mask(self) & LOAD(&signalfd_signals, relaxed);
-}
-
-/* True if there was news. */
-static bool end_watch(struct thread *self)
-{
-	return EXCHANGE(&self->signals.watch, WATCH_NONE, seq_cst) == WATCH_NEWS;
-}
-
-static bool was_cut_needlessly(struct thread *self, long result)
-{
-	return !signal_is_claimed(self) && (result == -EINTR || result <= -ERESTARTSYS);
+	for (size_t i = 0;
+	     self->call == SYS_readv && i < MIN((size_t)ARG(self, 2), (size_t)UIO_MAXIOV) &&
+	     !USER_READ(&part, vector + i);
+	     i++)
+		bytes += part.iov_len;
+	return bytes / RECORD_BYTES;
 }
 
 static long read_without_waiting(struct io_call *call)
@@ -119,18 +66,25 @@ static long try_read(struct io_call *call)
 	return sys(self->call, io_call_fd(call), ARG(self, 1), ARG(self, 2));
 }
 
-static long try_read_staged(struct io_call *call, sigbits set)
+static bool is_ready_with(struct io_call *call, sigbits set)
 {
-	struct thread *self = call->waiter.thread;
 	struct staging staging;
 
 	staging_begin_samples(&staging, set);
 	bool is_ready = io_call_poll(call, POLLIN);
 
-	staging_end(&staging, self);
-	if (!is_ready)
+	staging_end(&staging, call->waiter.thread);
+	return is_ready;
+}
+
+static long try_read_staged(struct io_call *call, sigbits set)
+{
+	struct thread *self = call->waiter.thread;
+	struct staging staging;
+
+	if (!is_ready_with(call, set))
 		return -EAGAIN;
-	staging_begin(&staging, self, set);
+	staging_begin(&staging, self, set, MAX(room_for_records(self), (size_t)1));
 	long result = try_read(call);
 
 	staging_end(&staging, self);
@@ -139,7 +93,7 @@ static long try_read_staged(struct io_call *call, sigbits set)
 
 static long attempt_read(struct io_call *call)
 {
-	sigbits set = wanted_signals(call->waiter.thread);
+	sigbits set = signalfd_candidates(call->waiter.thread);
 	long result = set ? try_read_staged(call, set) : -EAGAIN;
 
 	if (result != -EAGAIN)
@@ -210,150 +164,113 @@ static void complete_overruns(struct thread *self, long length)
 	}
 }
 
+static long read_shown_mask(void *data)
+{
+	const struct shown_fd *shown = data;
+
+	return (long)signalfd_shown_mask(shown->folder, shown->fd);
+}
+
+/* The blocked signals that the file is for, if it is a signalfd. Without /proc each is tried, but
+ * for those that act as they are sent. */
+static sigbits learn_mask(struct io_call *call)
+{
+	sigbits known = LOAD(&signalfd_signals, relaxed) & signal_mask(call->waiter.thread),
+		mask = 0;
+	struct shown_fd shown = descriptor_show(io_call_fd(call));
+
+	if (descriptor_has_name(shown.fd, "") > 0)
+		return keeper_run(read_shown_mask, &shown) & known;
+	for (known &= ~(STOP_SIGNALS | SIGBIT(SIGCONT)); known; known &= known - 1)
+		if (is_ready_with(call, known & -known) && !is_ready_with(call, 0))
+			mask |= known & -known;
+	return mask;
+}
+
+/* The kernel's siginfo_layout() says which members mean something. */
+static struct signalfd_siginfo record_of(const struct signal_info *info)
+{
+	struct signalfd_siginfo record = { .ssi_signo = info->signal,
+					   .ssi_errno = info->error,
+					   .ssi_code = info->code };
+	const siginfo_t full = signal_info_expand(info);
+	bool is_specific = info->code > 0 && info->code < SI_KERNEL;
+
+	if (is_specific && SIGBIT(info->signal) & FAULT_SIGNALS) {
+		record.ssi_addr = (uintptr_t)full.si_addr;
+	} else if (info->code == SI_SIGIO || (is_specific && info->signal != SIGCHLD)) {
+		record.ssi_band = full.si_band;
+		record.ssi_fd = full.si_fd;
+	} else if (info->code == SI_TIMER) {
+		record.ssi_tid = full.si_timerid;
+		record.ssi_overrun = full.si_overrun;
+	} else {
+		record.ssi_pid = full.si_pid;
+		record.ssi_uid = full.si_uid;
+	}
+	if (is_specific && info->signal == SIGCHLD) {
+		record.ssi_status = full.si_status;
+		record.ssi_utime = full.si_utime;
+		record.ssi_stime = full.si_stime;
+	} else if (info->code < 0 && info->code != SI_SIGIO) {
+		record.ssi_ptr = (uintptr_t)full.si_ptr;
+		record.ssi_int = full.si_int;
+	}
+	return record;
+}
+
+/* At a full table a closed file lives on only in the blocking call, and so is gone once news has
+ * ended that. But all there is to a signalfd is its mask. */
+static long read_without_file(struct thread *self, sigbits mask)
+{
+	size_t room = room_for_records(self), done = 0;
+	struct signal_info info;
+
+	wait_begin(self, WAIT_READ, CLOCK_MONOTONIC, NEVER);
+	if (signal_await(self, mask, &info, false))
+		return -ERESTARTSYS;
+	do {
+		struct signalfd_siginfo record = record_of(&info);
+
+		if (!copy_result(self, done * RECORD_BYTES, (char *)&record, RECORD_BYTES, true))
+			break;
+	} while (++done < room && signal_take(self, mask, &info));
+	return done ? (long)(done * RECORD_BYTES) : -EFAULT;
+}
+
 /* It stays listed with the descriptor through all its rounds, so that it outlives a close. */
-static long read_signalfd(struct thread *self)
+long signalfd_read(struct thread *self)
 {
 	/* Each thread has signals of its own. */
 	struct io_call call = { .kind = KIND_EVENT, .direction = READING, .only_looks = true };
 	/* For a table of the thread's own, which has no entries and which the poller cannot see. */
 	struct descriptor unwatched = { .kind = KIND_EVENT, .poll_safety = SAFETY_UNSAFE };
+	sigbits mask = 0;
 	long result;
 
 	if (!io_call_begin(&call, self, descriptor_at(INT_ARG(self, 0)) ?: &unwatched,
 			   INT_ARG(self, 0)))
 		return -ERESTARTNOINTR;
 	for (bool again = true; again;) {
-		begin_watch(self);
+		signalfd_begin_watch(self);
 		result = io_call_retry(&call, attempt_read);
 		bool polls = result == ATTEMPT_IMPOSSIBLE && signalfd_sees_kicks();
 
+		if (result == ATTEMPT_IMPOSSIBLE && io_call_fd(&call) >= 0)
+			mask = learn_mask(&call);
 		if (polls)
 			result = block_apart_from_kicks(&call);
 		else if (result == ATTEMPT_IMPOSSIBLE)
 			result = io_call_block(&call, self->call, self->context.args);
-		again = (end_watch(self) && was_cut_needlessly(self, result)) ||
+		again = (signalfd_end_watch(self) && was_cut_needlessly(self, result)) ||
 			(polls && result == -EAGAIN);
 	}
+	bool is_gone = result == -EBADF && io_call_fd(&call) < 0;
+
 	io_call_end(&call);
+	if (is_gone && mask)
+		return read_without_file(self, mask);
 	if (timers_in_use())
 		complete_overruns(self, result);
-	return result;
-}
-
-static void unwatch_if_event(int fd)
-{
-	struct descriptor *d = descriptor_peek(fd);
-
-	if (d && d->watched && descriptor_kind(d, fd) == KIND_EVENT)
-		poller_unwatch(fd);
-}
-
-/* Staging puts a signalfd on the ready lists of its epoll sets. That would wake the poller, which
- * sees no such signal and takes it off again. */
-static void unwatch_epoll_sets(struct thread *self)
-{
-	const struct pollfd *list = POINTER_ARG(self, 0);
-	const uint64_t *readable = POINTER_ARG(self, 1);
-	struct pollfd entry;
-	uint64_t bits;
-
-	if (is_epoll_wait(self)) {
-		poller_unwatch(INT_ARG(self, 0));
-	} else if (is_select(self)) {
-		for (int fd = 0; fd < INT_ARG(self, 0) && !USER_READ(&bits, readable++); fd += 64)
-			for (; bits; bits &= bits - 1)
-				unwatch_if_event(fd + __builtin_ctzl(bits));
-	} else {
-		for (unsigned i = 0; i < (unsigned)ARG(self, 1) && !USER_READ(&entry, list + i);
-		     i++)
-			unwatch_if_event(entry.fd);
-	}
-}
-
-static long try_staged(struct thread *self, sigbits set)
-{
-	struct staging staging;
-
-	unwatch_epoll_sets(self);
-	staging_begin_samples(&staging, set);
-	long result = ask_readiness(self);
-
-	staging_end(&staging, self);
-	return result;
-}
-
-/* The argument that holds a timeout which the call does not count down itself, or -1. */
-static int timeout_argument(const struct thread *self)
-{
-	if (self->call == SYS_poll)
-		return 2;
-	return is_select(self) || self->call == SYS_ppoll ? -1 : 3;
-}
-
-/* Runs the handler with its timeout replaced. */
-static long wait_until(struct thread *self, long (*handler)(struct thread *), int64_t deadline)
-{
-	int argument = timeout_argument(self);
-	struct timespec left = deadline_remaining(deadline);
-	long given = ARG(self, argument);
-
-	if (self->call == SYS_epoll_pwait2)
-		ARG(self, argument) = deadline == NEVER ? 0 : (long)&left;
-	else if (deadline != NEVER)
-		ARG(self, argument) = (time_from_timespec(left) + MILLISECOND - 1) / MILLISECOND;
-	long result = handler(self);
-
-	ARG(self, argument) = given;
-	return result;
-}
-
-static bool reads_signalfd(struct thread *self)
-{
-	int fd = INT_ARG(self, 0);
-
-	return (self->call == SYS_readv || ARG(self, 2) >= (long)sizeof(struct signalfd_siginfo)) &&
-	       descriptor_may_be_signalfd(descriptor_at(fd), fd);
-}
-
-bool signalfd_may_answer(struct thread *self)
-{
-	bool holds_back = LOAD(&signalfd_signals, relaxed) & signal_mask(self);
-
-	if (is_read(self))
-		return (holds_back || signalfd_sees_kicks()) && reads_signalfd(self);
-	if (!holds_back)
-		return false;
-	return is_select(self) || self->call == SYS_poll || self->call == SYS_ppoll ||
-	       is_epoll_wait(self);
-}
-
-long call_watching_signals(struct thread *self, long (*handler)(struct thread *))
-{
-	int argument = timeout_argument(self);
-	int64_t deadline = NEVER, pause = MILLISECOND;
-	long result = 0;
-
-	if (is_read(self))
-		return read_signalfd(self);
-	if (self->call == SYS_epoll_pwait2)
-		result = deadline_from_timespec(POINTER_ARG(self, argument), &deadline);
-	else if (argument >= 0)
-		deadline = deadline_from_milliseconds(INT_ARG(self, argument));
-	for (bool again = !result; again;) {
-		begin_watch(self);
-		sigbits set = wanted_signals(self);
-		/* Another thread that looks at the epoll set can spoil a try, so it is repeated. */
-		int64_t until =
-			set && argument >= 0 ? MIN(deadline, clock_now() + pause) : deadline;
-
-		result = set ? try_staged(self, set) : 0;
-		if (result <= 0)
-			result = argument < 0 ? handler(self) : wait_until(self, handler, until);
-		bool news = end_watch(self);
-
-		pause = news ? MILLISECOND : MIN(2 * pause, LONGEST_PAUSE);
-		again = (!result && until != deadline) ||
-			(news && was_cut_needlessly(self, result));
-	}
 	return result;
 }

@@ -101,10 +101,9 @@ long call_rt_sigsuspend(struct thread *self)
 	return result ? result : call_pause(self);
 }
 
-static long await_signal(struct thread *self, sigbits set, struct signal_info *info)
+long signal_await(struct thread *self, sigbits set, struct signal_info *info, bool ends_at_stop)
 {
-	bool waits = self->wait.deadline;
-	uint32_t stops = waits ? stops_watch() : 0;
+	uint32_t stops = ends_at_stop ? stops_watch() : 0;
 	long over = 0;
 
 	signals_drop_ignored(self, set & ~signal_mask(main_thread));
@@ -126,7 +125,7 @@ static long await_signal(struct thread *self, sigbits set, struct signal_info *i
 				thread_flag(self, ATTENTION_SIGNAL);
 			return taken ? 0 : over;
 		}
-		over = waits ? wait_park_unless_stopped(self, stops) : wait_park(self);
+		over = ends_at_stop ? wait_park_unless_stopped(self, stops) : wait_park(self);
 	}
 }
 
@@ -140,7 +139,7 @@ long call_rt_sigtimedwait(struct thread *self)
 	if (result || (result = deadline_from_timespec(POINTER_ARG(self, 2), &deadline)))
 		return result;
 	wait_begin(self, WAIT_SIGNAL, CLOCK_MONOTONIC, deadline);
-	result = await_signal(self, set & ~UNBLOCKABLE_SIGNALS, &info);
+	result = signal_await(self, set & ~UNBLOCKABLE_SIGNALS, &info, deadline != 0);
 	if (result)
 		return result == -ETIMEDOUT ? -EAGAIN : result;
 	siginfo_t full = signal_info_expand(&info);

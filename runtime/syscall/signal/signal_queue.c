@@ -82,6 +82,7 @@ long signal_post_locked(struct thread *t, const struct signal_info *info)
 	if (!enqueue_locked(t, info) && real_time)
 		return -EAGAIN;
 	mark_pending_locked(t, info->signal, true);
+	signalfd_note_edge(bit);
 	return 0;
 }
 
@@ -237,6 +238,7 @@ bool signal_keep_for_process(const struct signal_info *info)
 	process.slots[info->signal].info = *info;
 	FETCH(or, &process.in_slots, SIGBIT(info->signal), seq_cst);
 	STORE(&process.slots[info->signal].state, SLOT_FULL, seq_cst);
+	signalfd_note_edge(SIGBIT(info->signal));
 	FETCH(or, &process.new_in_slots, SIGBIT(info->signal), seq_cst);
 	return true;
 }
@@ -398,12 +400,6 @@ static struct thread *choose(int signal)
 	return t;
 }
 
-static bool announce_to_reader(struct thread *t, void *bits)
-{
-	signalfd_announce(t, *(sigbits *)bits);
-	return false;
-}
-
 /* What a promoted thread sees pending may be its own, and not the process's. */
 static bool may_be_held_for_caller(sigbits bit)
 {
@@ -450,8 +446,7 @@ OUT_OF_LINE bool signals_route(void)
 
 	for (sigbits left = pending; left; left &= left - 1)
 		route(lowest_signal(left));
-	if (fresh & LOAD(&signalfd_signals, relaxed))
-		thread_search(announce_to_reader, &fresh);
+	signalfd_announce_to_all(fresh);
 	return pending;
 }
 

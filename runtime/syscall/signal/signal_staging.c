@@ -1,5 +1,6 @@
 #include "syscall/signal/signal_staging.h"
 
+#include "base/memory.h"
 #include "sched/kernel/keeper.h"
 
 enum { END_MARK = 0x77656674 };
@@ -22,6 +23,21 @@ static void give_back(struct thread *self, const struct staged *staged)
 	}
 }
 
+/* The kernel's queue is full: the rest of this signal go back. Returns the last one's index. */
+static size_t give_up_from(struct staging *staging, struct thread *self, size_t first)
+{
+	struct staged *signals = staging->signals;
+	size_t end = first;
+
+	while (end < staging->count && signals[end].info.signal == signals[first].info.signal)
+		end++;
+	for (size_t i = end; i-- > first;) {
+		give_back(self, &signals[i]);
+		signals[i].info.signal = 0;
+	}
+	return end - 1;
+}
+
 static void stage(struct staging *staging, struct thread *self)
 {
 	kicks_defer();
@@ -29,37 +45,70 @@ static void stage(struct staging *staging, struct thread *self)
 	signal_relay_mark_staging();
 	for (size_t i = 0; i < staging->count; i++)
 		if (send_to_carrier(&staging->signals[i].info))
-			give_back(self, &staging->signals[i]);
+			i = give_up_from(staging, self, i);
+}
+
+static void start_empty(struct staging *staging)
+{
+	staging->count = staging->set = 0;
+	staging->signals = staging->few;
+	staging->room = ARRAY_SIZE(staging->few);
+}
+
+static void free_signals(struct staging *staging)
+{
+	if (staging->signals != staging->few)
+		memory_free(staging->signals, staging->room * sizeof(struct staged));
+}
+
+static bool has_room(struct staging *staging)
+{
+	if (staging->count < staging->room)
+		return true;
+	struct staged *larger = memory_alloc(2 * staging->room * sizeof(*larger));
+
+	if (!larger)
+		return false;
+	memcpy(larger, staging->signals, staging->room * sizeof(*larger));
+	free_signals(staging);
+	staging->signals = larger;
+	staging->room *= 2;
+	return true;
 }
 
 void staging_begin_samples(struct staging *staging, sigbits set)
 {
-	staging->count = 0;
+	start_empty(staging);
 	for (staging->set = set; set; set &= set - 1)
 		staging->signals[staging->count++] =
 			(struct staged){ .info.signal = lowest_signal(set) };
 	stage(staging, NULL);
 }
 
-/* One of each signal comes first, so that a long queue hides no other signal. */
-void staging_begin(struct staging *staging, struct thread *self, sigbits set)
+static bool take_one(struct staging *staging, struct thread *self, int signal)
 {
-	const sigbits real_time = ~(SIGBIT(FIRST_REAL_TIME_SIGNAL) - 1);
+	struct staged *staged = &staging->signals[staging->count];
 
-	staging->count = staging->set = 0;
-	while (staging->count < MOST_STAGED) {
-		struct staged *staged = &staging->signals[staging->count];
-		sigbits held = signals_held(self) & set;
+	if (signal_take_own(self, SIGBIT(signal), &staged->info))
+		staged->source = FROM_THREAD;
+	else if (signal_take_from_slot(signal, &staged->info))
+		staged->source = FROM_PROCESS;
+	else
+		return false;
+	staging->set |= SIGBIT(signal);
+	staging->count++;
+	return true;
+}
 
-		held &= held & ~staging->set ? ~staging->set : real_time;
-		if (held && signal_take_own(self, held, &staged->info))
-			staged->source = FROM_THREAD;
-		else if (held && signal_take_from_slot(lowest_signal(held), &staged->info))
-			staged->source = FROM_PROCESS;
-		else
-			break;
-		staging->set |= SIGBIT(staged->info.signal);
-		staging->count++;
+void staging_begin(struct staging *staging, struct thread *self, sigbits set, size_t most)
+{
+	start_empty(staging);
+	for (; set; set &= set - 1) {
+		int signal = lowest_signal(set);
+		size_t left = signal < FIRST_REAL_TIME_SIGNAL ? 1 : most;
+
+		while (left && has_room(staging) && take_one(staging, self, signal))
+			left--;
 	}
 	stage(staging, self);
 }
@@ -100,4 +149,5 @@ void staging_end(struct staging *staging, struct thread *self)
 	signal_relay_mark_staging();
 	sys_sigmask(SIG_SETMASK, staging->carrier_mask);
 	kicks_resume();
+	free_signals(staging);
 }

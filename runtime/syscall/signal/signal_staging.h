@@ -4,19 +4,18 @@
 
 #include "syscall/signal/signals.h"
 
-enum { MOST_STAGED = LAST_SIGNAL };
-
 struct staging {
-	size_t count;
+	size_t count, room;
 	sigbits set, carrier_mask;
 	struct staged {
 		struct signal_info info;
 		enum { FROM_NOWHERE, FROM_THREAD, FROM_PROCESS } source;
-	} signals[MOST_STAGED];
+	} * signals, few[LAST_SIGNAL];
 };
 
 /* For a call that only asks what is ready. The signals stay where they are, for others to see. */
 void staging_begin_samples(struct staging *staging, sigbits set);
-void staging_begin(struct staging *staging, struct thread *self, sigbits set);
+/* For a call that takes at most `most`. Any one signal may be the only one that it wants. */
+void staging_begin(struct staging *staging, struct thread *self, sigbits set, size_t most);
 /* Takes back what is left. */
 void staging_end(struct staging *staging, struct thread *self);

@@ -1,23 +1,33 @@
 /* signalfd_state.c - which signals a signalfd may want, and the threads that wait for one.
- * syscall/file/signalfd.c has the calls. */
+ * syscall/file/signalfd.h has the calls. */
 #include "base/text.h"
 #include "sched/wait.h"
 #include "syscall/signal/signals.h"
 
 PER_ACTIVATION _Atomic sigbits signalfd_signals;
+PER_ACTIVATION_BUSY _Atomic uint32_t signalfd_edges;
 
 void signalfd_note_mask(sigbits set)
 {
 	FETCH(or, &signalfd_signals, set & ~UNBLOCKABLE_SIGNALS, seq_cst);
 }
 
-static void import_mask(const char *line, void *unused __attribute__((unused)))
+static void read_mask(const char *line, void *mask)
 {
 	const char *digits = text_after(line, "sigmask:\t");
-	uint64_t asked;
 
-	if (digits && text_number(&digits, 16, &asked))
-		signalfd_note_mask(asked);
+	if (digits)
+		text_number(&digits, 16, mask);
+}
+
+sigbits signalfd_shown_mask(const char *folder, int fd)
+{
+	char path[64];
+	sigbits mask = 0;
+
+	text_format(path, sizeof(path), "%s/fdinfo/%d", folder, fd);
+	text_read_lines(path, read_mask, &mask);
+	return mask;
 }
 
 void signalfd_import(int fd)
@@ -26,10 +36,8 @@ void signalfd_import(int fd)
 
 	text_format(text, sizeof(text), "/proc/self/fd/%d", fd);
 	sys_readlink(text, target, sizeof(target) - 1);
-	if (!text_after(target, "anon_inode:[signalfd]"))
-		return;
-	text_format(text, sizeof(text), "/proc/self/fdinfo/%d", fd);
-	text_read_lines(text, import_mask, NULL);
+	if (text_after(target, "anon_inode:[signalfd]"))
+		signalfd_note_mask(signalfd_shown_mask("/proc/self", fd));
 }
 
 void signalfd_announce(struct thread *t, sigbits bit)
@@ -39,6 +47,18 @@ void signalfd_announce(struct thread *t, sigbits bit)
 	/* A reader sets its state and then looks at its signals; a sender does the reverse. */
 	if (bit & LOAD(&signalfd_signals, relaxed) && CAS(&t->signals.watch, &waiting, WATCH_NEWS))
 		thread_alert(t, ATTENTION_SIGNAL);
+}
+
+static bool announce_to_reader(struct thread *t, void *bits)
+{
+	signalfd_announce(t, *(sigbits *)bits);
+	return false;
+}
+
+void signalfd_announce_to_all(sigbits set)
+{
+	if (set & LOAD(&signalfd_signals, relaxed))
+		thread_search(announce_to_reader, &set);
 }
 
 bool signalfd_has_news(struct thread *self)

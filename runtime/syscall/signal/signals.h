@@ -161,6 +161,8 @@ void kicks_resume(void);
 long signal_swap_mask(struct thread *self, const sigbits *mask, size_t size);
 void signal_restore_mask(struct thread *self);
 long signal_send(pid_t thread, const struct signal_info *info);
+/* From a fiber, after wait_begin(): takes a signal in `set`, or returns what has ended the wait. */
+long signal_await(struct thread *self, sigbits set, struct signal_info *info, bool ends_at_stop);
 
 /* From a fiber: makes a call in the kernel under the mask in the given argument. */
 long call_under_mask(struct thread *self, const sigbits *mask, size_t size, const long args[6]);
@@ -170,11 +172,16 @@ long call_under_mask(struct thread *self, const sigbits *mask, size_t size, cons
 enum { WATCH_NONE, WATCH_WAITING, WATCH_NEWS };
 /* The signals that any signalfd was ever asked for. */
 extern _Atomic sigbits signalfd_signals;
+/* Counts what would make an edge-triggered epoll report a signalfd again. */
+extern _Atomic uint32_t signalfd_edges;
 void signalfd_note_mask(sigbits set);
+/* As a task's folder in /proc shows it, or 0. Uses a descriptor while it runs. */
+sigbits signalfd_shown_mask(const char *folder, int fd);
 /* For a descriptor that was open before activation, and may be a signalfd. */
 void signalfd_import(int fd);
 /* Tells a thread that waits for descriptors that a signalfd may have this signal for it. */
 void signalfd_announce(struct thread *t, sigbits bit);
+void signalfd_announce_to_all(sigbits set);
 /* Must the thread's wait end, so that it asks its signalfds again? */
 bool signalfd_has_news(struct thread *self);
 
@@ -231,6 +238,13 @@ static inline long signals_catch_up(long result)
 	if (signals_handled() & ~LIBC_SIGNALS || fatal_signals_may_lag())
 		signals_route();
 	return result;
+}
+
+/* After one of these signals has become pending. */
+static inline void signalfd_note_edge(sigbits set)
+{
+	if (unlikely(LOAD(&signalfd_signals, relaxed) & set))
+		FETCH(add, &signalfd_edges, 1, seq_cst);
 }
 
 static inline bool signalfd_sees_kicks(void)
