@@ -90,7 +90,8 @@ label arch_signal_return
 
 function arch_return_through
 	mov %rdi, %rsp
-	jmp arch_signal_return
+	mov $__NR_rt_sigreturn, %eax
+	jmp *%rsi
 end arch_return_through
 
 	.section .note.GNU-stack, "", @progbits

@@ -27,7 +27,9 @@ struct frame {
 	siginfo_t info;
 };
 
-__attribute__((noreturn)) void arch_return_through(const struct kernel_ucontext *context);
+/* Jumps to `syscall`, to make rt_sigreturn. */
+__attribute__((noreturn)) void arch_return_through(const struct kernel_ucontext *context,
+						   uintptr_t syscall);
 
 struct fault_detail sigframe_fault_detail(const ucontext_t *interrupted)
 {
@@ -137,15 +139,35 @@ bool sigframe_repeat_fault(struct context *context, const siginfo_t *info)
 
 void sigframe_return_to(const ucontext_t *interrupted)
 {
-	arch_return_through((const struct kernel_ucontext *)interrupted);
+	arch_return_through((const struct kernel_ucontext *)interrupted,
+			    (uintptr_t)arch_signal_return);
 }
 
-void sigframe_resume_natively(const struct context *context, const struct frame_state *state)
+static __attribute__((noreturn)) void resume(const struct context *context,
+					     const struct frame_state *state, uintptr_t syscall)
 {
 	_Alignas(64) char vectors[LARGEST_STATE];
 	struct kernel_ucontext saved;
 
 	store_marked_vectors(vectors);
 	describe(&saved, context, state, (uintptr_t)vectors);
-	arch_return_through(&saved);
+	arch_return_through(&saved, syscall);
+}
+
+void sigframe_resume_natively(const struct context *context, const struct frame_state *state)
+{
+	resume(context, state, (uintptr_t)arch_signal_return);
+}
+
+bool context_follows_syscall(const struct context *context)
+{
+	enum { SYSCALL_BYTES = 0x050f };
+	uint16_t bytes = 0;
+
+	return !USER_READ(&bytes, context->ip - sizeof(bytes)) && bytes == SYSCALL_BYTES;
+}
+
+void sigframe_resume_by_own_call(const struct context *context, const struct frame_state *state)
+{
+	resume(context, state, context->ip);
 }

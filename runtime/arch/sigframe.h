@@ -35,3 +35,8 @@ __attribute__((noreturn)) void sigframe_return_to(const ucontext_t *interrupted)
 /* Leaves the runtime for good: the kernel installs the registers and the state in one step. */
 __attribute__((noreturn)) void sigframe_resume_natively(const struct context *context,
 							const struct frame_state *state);
+/* Is there a syscall instruction just before the context's next one, and not a patch? */
+bool context_follows_syscall(const struct context *context);
+/* Leaves by the syscall instruction at which the context is to go on. */
+__attribute__((noreturn)) void sigframe_resume_by_own_call(const struct context *context,
+							   const struct frame_state *state);

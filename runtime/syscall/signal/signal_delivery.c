@@ -1,4 +1,6 @@
 /* signal_delivery.c - runs handlers and default actions on a thread's way back to the program. */
+#include <linux/audit.h>
+
 #include "sched/kernel/limits.h"
 #include "syscall/signal/calls.h"
 #include "syscall/signal/signals.h"
@@ -222,6 +224,23 @@ static void force_segmentation_fault(struct thread *self, bool may_handle)
 
 	if (!may_handle || !run_handler(self, &info, (struct fault_detail){ 0 }, true))
 		die(self, &info, false);
+}
+
+void signal_raise_fault(struct thread *self, const siginfo_t *info)
+{
+	kthread_self()->fault = *info;
+	kthread_self()->fault_detail = (struct fault_detail){ 0 };
+	thread_flag(self, ATTENTION_FAULT);
+}
+
+void signal_trap_call(struct thread *self, int code, int data)
+{
+	siginfo_t info = { .si_signo = SIGSYS, .si_errno = data, .si_code = code };
+
+	info.si_call_addr = (void *)patch_original_address(self->context.ip);
+	info.si_syscall = (int)self->context.result;
+	info.si_arch = SYS_AUDIT_ARCH;
+	signal_raise_fault(self, &info);
 }
 
 static bool next_signal(struct thread *self, siginfo_t *full)

@@ -108,6 +108,10 @@ bool signal_claim(struct thread *self);
 void signals_deliver(struct thread *self);
 struct frame_state signal_frame_state(struct thread *self);
 long signal_set_altstack(struct thread *self, const stack_t *stack);
+/* For the calling thread, which must go back to the program next: a fault that the CPU has not
+ * raised, and the SIGSYS for a call that is refused. */
+void signal_raise_fault(struct thread *self, const siginfo_t *info);
+void signal_trap_call(struct thread *self, int code, int data);
 /* Ends the process with a signal that leaves no core. Returns if that is no longer its action. */
 void signal_end_process(int signal);
 /* For the handler of SIGTRAP. It does not return if a fatal fault has failed to happen again. */
@@ -204,6 +208,10 @@ void timers_forward(void);
 bool timers_in_use(void);
 /* Is there one that signals or measures a thread? */
 bool timers_need_runtime(void);
+/* These two are for becoming dormant again. The first needs the keeper, and is false if it cannot
+ * be done. The second follows when no other kernel thread is left, and signals are blocked. */
+bool timers_stop_for_departure(void);
+void timers_hand_over(void);
 /* Completes the count of overruns in a signal that has been taken. */
 void timer_note_delivery(struct signal_info *info, bool for_process);
 /* A periodic timer counts a signal that is thrown away as an overrun. */

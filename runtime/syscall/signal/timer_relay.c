@@ -24,7 +24,7 @@ bool timer_note_expiry(const siginfo_t *info, ucontext_t *interrupted)
 
 	if (info->si_signo != KICK_SIGNAL || info->si_code != SI_TIMER || !timer_is_record(timer))
 		return false;
-	if (timer->id != info->si_timerid)
+	if (timer->id < 0 || timer->relay_id != info->si_timerid)
 		return true;
 	/* Periodic timers can expire faster than the keeper hears of them. The kernel's queue is in
 	 * order, so at one that comes round again, all that was pending before has been handled. */
@@ -78,7 +78,8 @@ static void rest_locked(struct thread_timer *timer)
 {
 	ASSERT_LOCKED(&timers_lock);
 	if (timer->period.span && !timer->measured && !timer->is_stopping && !relay.none_may_rest)
-		note_rest(timer, !sys(SYS_timer_settime, timer->id, 0, &(struct itimerspec){ 0 }));
+		note_rest(timer,
+			  !sys(SYS_timer_settime, timer->relay_id, 0, &(struct itimerspec){ 0 }));
 }
 
 /* Returns the expiries that it has missed. */
@@ -93,7 +94,7 @@ static uint64_t end_rest_locked(struct thread_timer *timer)
 	struct itimerspec setting = { time_to_timespec(timer->period.span),
 				      time_to_timespec(MAX(value, 1)) };
 
-	sys(SYS_timer_settime, timer->id, absolute ? TIMER_ABSTIME : 0, &setting);
+	sys(SYS_timer_settime, timer->relay_id, absolute ? TIMER_ABSTIME : 0, &setting);
 	note_rest(timer, false);
 	return missed;
 }
@@ -186,7 +187,7 @@ static struct thread_timer *record_if_alive_locked(int id)
 	struct thread_timer *timer = is_alive && id >= 0 ? timer_take_locked() : NULL;
 
 	if (timer) {
-		timer->id = id;
+		timer->id = timer->relay_id = id;
 		timer->target = timer->measured = timer->user_time_of = 0;
 		timer_file_locked(timer);
 	}
@@ -236,18 +237,16 @@ void timers_forbid_rest(void)
 	unlock_and_wake(&timers_lock);
 }
 
-/* From Linux 6.13 on, setting or deleting a timer takes back its pending signal. */
-static bool kernel_drops_stale_signals(void)
+bool kernel_is_at_least(unsigned major, unsigned minor)
 {
-	enum { MAJOR = 6, MINOR = 13 };
 	struct utsname system = { 0 };
 	const char *release = system.release;
-	uint64_t major = 0, minor = 0;
+	uint64_t first = 0, second = 0;
 
 	sys(SYS_uname, &system);
-	if (text_number(&release, 10, &major) && *release++ == '.')
-		text_number(&release, 10, &minor);
-	return major > MAJOR || (major == MAJOR && minor >= MINOR);
+	if (text_number(&release, 10, &first) && *release++ == '.')
+		text_number(&release, 10, &second);
+	return first > major || (first == major && second >= minor);
 }
 
 void timer_forget_expiries_locked(struct thread_timer *timer)
@@ -262,7 +261,8 @@ void timer_forget_expiries_locked(struct thread_timer *timer)
 	timer->period.span = 0;
 	timer->missed = 0;
 	timer->cpu.is_sent = false;
-	if (queued && kernel_drops_stale_signals())
+	/* From Linux 6.13 on, setting or deleting a timer takes back its pending signal. */
+	if (queued && kernel_is_at_least(6, 13))
 		signal_remove_locked(t, queued);
 	if (t)
 		unlock(&t->lock);
@@ -282,7 +282,7 @@ struct thread_timer *timer_lock_and_stop(int id, struct itimerspec *old)
 	}
 	if (!timer_is_relayed(timer))
 		return timer;
-	sys(SYS_timer_settime, id, 0, &stopped, old);
+	sys(SYS_timer_settime, timer->relay_id, 0, &stopped, old);
 	if (timer->period.rests)
 		*old = timer_setting_at_rest(timer);
 	note_rest(timer, false);

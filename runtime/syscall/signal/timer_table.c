@@ -86,6 +86,22 @@ bool timer_is_record(const struct thread_timer *timer)
 	return false;
 }
 
+struct thread_timer *timer_next_for_thread(const struct thread_timer *previous)
+{
+	size_t chain = previous ? (size_t)(chain_of(previous->id) - table.chains) : 0;
+	struct link *link = previous ? previous->link.next : table.chains[0].first;
+
+	for (; timers_need_runtime(); link = link->next) {
+		while (!link && ++chain < CHAINS)
+			link = table.chains[chain].first;
+		struct thread_timer *timer = LIST_ENTRY(link, struct thread_timer, link);
+
+		if (!timer || !timer_is_kernels(timer))
+			return timer;
+	}
+	return NULL;
+}
+
 bool timers_in_use(void)
 {
 	return LOAD(&table.in_use, seq_cst);

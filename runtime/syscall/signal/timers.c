@@ -14,6 +14,8 @@ static long delete_timer(int id)
 	struct thread_timer *timer = timer_lock_and_stop(id, &(struct itimerspec){ 0 });
 	long result = sys(SYS_timer_delete, id);
 
+	if (timer && timer->relay_id != id)
+		sys(SYS_timer_delete, timer->relay_id);
 	if (timer) {
 		cpu_timer_stop_locked(timer);
 		timer_forget_expiries_locked(timer);
@@ -33,28 +35,56 @@ static long create_for_process(struct thread *self, clockid_t clock, const struc
 	return result;
 }
 
-/* The program's event is in `asked`, which is the default one unless `given`. */
-static long create_locked(struct thread_timer *timer, const struct sigevent *asked, bool given)
+/* Returns the id. See timer_departure.c for the main thread's. */
+static long create_in_kernel(struct thread_timer *timer, const struct sigevent *asked)
 {
-	ASSERT_LOCKED(&timers_lock);
 	struct sigevent relayed = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = KICK_SIGNAL };
-	const struct sigevent *event = given ? asked : NULL;
+	struct sigevent native = timer_event_for_leader(timer);
+	bool is_native =
+		timer->target == process_id && (timer->measured || !timers_can_restore_ids());
 	int id = -1;
 
 	relayed.sigev_value.sival_ptr = timer;
 	relayed._sigev_un._tid = keeper_tid();
-	long result =
-		sys(SYS_timer_create, timer->kernel_clock, timer->target ? &relayed : event, &id);
+	if (timer->target)
+		asked = is_native ? &native : &relayed;
+	long result = sys(SYS_timer_create, timer->kernel_clock, asked, &id);
 
-	timer->id = result ? -1 : id;
-	timer->overrun = 0;
+	timer->relay_id = id;
+	if (result || !is_native || timer->measured)
+		return result ? result : id;
+	result = sys(SYS_timer_create, timer->kernel_clock, &relayed, &timer->relay_id);
+	if (result)
+		sys(SYS_timer_delete, id);
+	return result ? result : id;
+}
+
+/* The program's event is in `asked`, which is the default one unless `given`. */
+static long create_locked(struct thread_timer *timer, const struct sigevent *asked, bool given)
+{
+	ASSERT_LOCKED(&timers_lock);
 	timer->signal = asked->sigev_notify == SIGEV_NONE ? 0 : asked->sigev_signo;
-	timer->value = given ? asked->sigev_value : (union sigval){ .sival_int = id };
+	timer->value = asked->sigev_value;
+	long id = create_in_kernel(timer, given ? asked : NULL);
+
+	timer->id = (int)MAX(id, -1);
+	timer->overrun = 0;
+	if (!given)
+		timer->value.sival_int = timer->id;
 	STORE(&timer->queued, NULL, relaxed);
 	timer_file_locked(timer);
-	if (!result && !timer->target && timer->signal)
+	if (id >= 0 && !timer->target && timer->signal)
 		signal_note_cpu_timer(timer->signal);
-	return result ? result : id;
+	return id;
+}
+
+/* The kernel's timer runs on it only once the runtime is dormant again. */
+static clockid_t clock_for_departure(pid_t measured)
+{
+	enum { USER_TIME = 1, ALL_TIME = 2 }; /* the clock's kind */
+
+	return user_clock_of(measured == process_id ? process_id : keeper_tid()) - USER_TIME +
+	       ALL_TIME;
 }
 
 static long create_timer(struct thread *self)
@@ -95,7 +125,7 @@ static long create_timer(struct thread *self)
 		timer->measured = measured;
 		timer->measured_key = measured_key;
 		timer->user_time_of = user_time_of;
-		timer->kernel_clock = measured ? CLOCK_MONOTONIC : clock;
+		timer->kernel_clock = measured ? clock_for_departure(measured) : clock;
 	}
 	int id = timer ? (int)create_locked(timer, &event, ARG(self, 1)) : -EAGAIN;
 
@@ -170,7 +200,7 @@ long call_timer_settime(struct thread *self)
 	} else {
 		timer_forget_expiries_locked(timer);
 		timer_note_start_locked(timer, &setting, absolute);
-		result = sys(SYS_timer_settime, ARG(self, 0), ARG(self, 1), &setting, NULL);
+		result = sys(SYS_timer_settime, timer->relay_id, ARG(self, 1), &setting, NULL);
 	}
 	unlock_and_wake(&timers_lock);
 	if (!result && ARG(self, 3))
@@ -186,7 +216,7 @@ long call_timer_gettime(struct thread *self)
 		return call_directly(self);
 	lock(&timers_lock);
 	struct thread_timer *timer = timer_find_locked(INT_ARG(self, 0));
-	long result = sys(SYS_timer_gettime, ARG(self, 0), &setting);
+	long result = sys(SYS_timer_gettime, timer ? timer->relay_id : ARG(self, 0), &setting);
 
 	if (timer && timer->measured)
 		setting = cpu_timer_setting_locked(timer);

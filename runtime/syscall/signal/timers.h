@@ -16,6 +16,7 @@
 struct thread_timer {
 	struct link link; /* in its chain, or among the unused */
 	int id, overrun;
+	int relay_id;		/* of the one that kicks the keeper: mostly `id` too */
 	uint64_t missed;	/* overruns to add to its next signal */
 	int signal;		/* 0 for SIGEV_NONE */
 	pid_t target, measured; /* either may be 0 */
@@ -42,6 +43,10 @@ struct thread_timer {
 		bool runs;
 		bool is_sent; /* to the process, and not seen to be taken */
 	} cpu;
+	struct { /* see timer_departure.c */
+		bool runs;
+		int64_t at, span; /* on `kernel_clock` */
+	} departure;
 };
 
 /* It guards every record, but for the atomic members. */
@@ -56,6 +61,8 @@ void timer_file_locked(struct thread_timer *timer);
 void timer_drop_locked(struct thread_timer *timer);
 /* Safe in a signal handler. Records are never freed. */
 bool timer_is_record(const struct thread_timer *timer);
+/* Walks those that signal or measure a thread, from NULL to NULL. For the process's only thread. */
+struct thread_timer *timer_next_for_thread(const struct thread_timer *previous);
 /* Ids are used again, so a timer knows a thread by a key that is not. 0 if there is no memory. */
 uint64_t timer_key_of_locked(pid_t id);
 /* Returns the thread, locked, or NULL if it has ended. */
@@ -73,6 +80,10 @@ void timer_forget_expiries_locked(struct thread_timer *timer);
 void timer_note_start_locked(struct thread_timer *timer, const struct itimerspec *setting,
 			     bool absolute);
 struct itimerspec timer_setting_at_rest(const struct thread_timer *timer);
+bool kernel_is_at_least(unsigned major, unsigned minor);
+
+/* timer_departure.c */
+bool timers_can_restore_ids(void);
 
 /* cpu_timers.c */
 struct itimerspec cpu_timer_setting_locked(const struct thread_timer *timer);
@@ -91,6 +102,17 @@ static inline bool timer_is_relayed(const struct thread_timer *timer)
 static inline bool timer_is_kernels(const struct thread_timer *timer)
 {
 	return !timer || (!timer->target && !timer->measured);
+}
+
+/* What Linux would have been asked for, if the target is the main thread. */
+static inline struct sigevent timer_event_for_leader(const struct thread_timer *timer)
+{
+	struct sigevent event = { .sigev_value = timer->value,
+				  .sigev_signo = timer->signal,
+				  .sigev_notify = SIGEV_THREAD_ID };
+
+	event._sigev_un._tid = process_id;
+	return event;
 }
 
 static inline bool timespec_is_zero(struct timespec time)

@@ -54,6 +54,10 @@ long call_prctl(struct thread *self);
 long call_set_dispatch(struct thread *self);
 /* Has the thread asked for its own syscalls to be dispatched? */
 bool own_dispatch_is_on(struct thread *self);
+/* For becoming dormant: the kernel must see each call where the program makes it. False if that
+ * cannot be so for the call in progress. */
+bool own_dispatch_unpatch(struct thread *self);
+void own_dispatch_hand_over(const struct dispatch_rule *rule);
 long call_set_ptracer(struct thread *self);
 long call_get_scheduling(struct thread *self);
 long call_set_scheduling(struct thread *self);

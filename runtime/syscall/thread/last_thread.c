@@ -26,13 +26,13 @@ static TABLE struct {
 	_Alignas(16) char stack[32 * KIB];
 	struct context context;
 	struct frame_state state;
+	struct dispatch_rule dispatch;
 } leaving;
 
 static bool can_depart(struct thread *self)
 {
 	return self == main_thread && threads_alive() == 1 && !self->wait.has_context &&
-	       !timers_need_runtime() && !process_has_companions() && !own_dispatch_is_on(self) &&
-	       !(seccomp_filter() && seccomp_filter()->lacks);
+	       !process_has_companions() && !(seccomp_filter() && seccomp_filter()->lacks);
 }
 
 /* A thread stops counting before it wakes whoever joins it. */
@@ -80,6 +80,7 @@ static void queue_in_kernel(const struct signal_info *info, void *unused __attri
 static void hand_over_signals(struct thread *self)
 {
 	signal_actions_export(false);
+	timers_hand_over();
 	signals_visit_held(self, signals_held(self), queue_in_kernel, NULL);
 }
 
@@ -87,14 +88,23 @@ static void resume_natively(void *gs_base)
 {
 	process_become_dormant();
 	cpu_install(gs_base);
+	/* The thread's rule has let its call through, and so will let the return from there. */
+	if (leaving.dispatch.is_on) {
+		own_dispatch_hand_over(&leaving.dispatch);
+		sigframe_resume_by_own_call(&leaving.context, &leaving.state);
+	}
 	sigframe_resume_natively(&leaving.context, &leaving.state);
 }
 
 void last_thread_depart(struct thread *self, enum departure departure)
 {
-	if (!can_depart(self))
+	bool dispatches = own_dispatch_is_on(self);
+
+	if (!can_depart(self) || (dispatches && !own_dispatch_unpatch(self)))
 		return;
 	await_exits();
+	if (!timers_stop_for_departure())
+		return;
 	libc_rseq_attach(self);
 	if (options.stats)
 		stats_print();
@@ -110,7 +120,8 @@ void last_thread_depart(struct thread *self, enum departure departure)
 	memcpy(&leaving.context, &self->context, sizeof(leaving.context));
 	context_restart(&leaving.context, self->call);
 	leaving.state = signal_frame_state(self);
-	last_departure = departure;
+	leaving.dispatch = dispatches ? thread_extras(self)->dispatch : (struct dispatch_rule){ 0 };
+	last_departure = dispatches ? DEPARTURE_FOR_GOOD : departure;
 	arch_move_to_stack(leaving.stack + sizeof(leaving.stack), resume_natively,
 			   (void *)bases_own_gs(&self->context));
 }

@@ -1,10 +1,10 @@
 /* own_dispatch.c - the program's use of syscall user dispatch. The kernel's is the runtime's, so a
  * thread's rule is applied here. That is a step before the syscall hook, which only a process that
  * has set a rule takes. */
-#include <linux/audit.h>
 #include <sys/prctl.h>
 
 #include "arch/interrupt.h"
+#include "syscall/signal/signals.h"
 #include "syscall/thread/calls.h"
 
 /* Newer than the oldest supported kernel headers: the range is of the calls to dispatch. */
@@ -47,22 +47,16 @@ static bool claims_trap(uintptr_t address)
 static struct context *check_call(struct context *caller)
 {
 	struct thread *self = CONTAINER_OF(caller, struct thread, context);
-	struct kthread *k = kthread_self();
 	uintptr_t address = own_dispatch_is_on(self) ? patch_original_address(caller->ip) : 0;
 	int signal = signal_for(self, address);
 
 	if (!signal)
 		return LOAD(&make_call, relaxed)(caller);
-	k->fault = (siginfo_t){ .si_signo = signal, .si_code = SI_KERNEL };
-	k->fault_detail = (struct fault_detail){ 0 };
-	if (signal == SIGSYS) {
-		k->fault.si_code = CODE_SYSCALL_DISPATCH;
-		k->fault.si_call_addr = (void *)address;
-		k->fault.si_syscall = (int)caller->result;
-		k->fault.si_arch = SYS_AUDIT_ARCH;
-	}
+	if (signal == SIGSYS)
+		signal_trap_call(self, CODE_SYSCALL_DISPATCH, 0);
+	else
+		signal_raise_fault(self, &(siginfo_t){ .si_signo = signal, .si_code = SI_KERNEL });
 	context_note_syscall(caller, address);
-	thread_flag(self, ATTENTION_FAULT);
 	return caller;
 }
 
@@ -117,4 +111,26 @@ long call_set_dispatch(struct thread *self)
 	};
 	begin_checking();
 	return 0;
+}
+
+bool own_dispatch_unpatch(struct thread *self)
+{
+	const size_t everywhere = 1UL << 55;
+
+	patch_begin_change(0, everywhere, false);
+	patch_end_change(0, everywhere);
+	self->context.ip = patch_original_address(self->context.ip);
+	return context_follows_syscall(&self->context);
+}
+
+void own_dispatch_hand_over(const struct dispatch_rule *rule)
+{
+	uintptr_t end = rule->exempt_start + rule->exempt_size;
+
+	if (rule->exempt_start && end <= rule->exempt_start)
+		sys(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, MODE_INCLUSIVE, end,
+		    -rule->exempt_size, rule->selector);
+	else
+		sys(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, rule->exempt_start,
+		    rule->exempt_size, rule->selector);
 }

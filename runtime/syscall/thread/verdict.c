@@ -97,16 +97,9 @@ static long obey_inherited(struct thread *self)
 
 static long raise_trap(struct thread *self, int data, bool fatal)
 {
-	struct kthread *k = kthread_self();
-
-	k->fault = (siginfo_t){ .si_signo = SIGSYS, .si_errno = data, .si_code = CODE_SECCOMP };
-	k->fault.si_call_addr = (void *)patch_original_address(self->context.ip);
-	k->fault.si_syscall = (int)self->context.result;
-	k->fault.si_arch = SYS_AUDIT_ARCH;
-	k->fault_detail = (struct fault_detail){ 0 };
 	if (fatal) /* a fault that is blocked ends the process */
 		FETCH(or, &self->signals.mask, SIGBIT(SIGSYS), seq_cst);
-	thread_flag(self, ATTENTION_FAULT);
+	signal_trap_call(self, CODE_SECCOMP, data);
 	return STEP_RETURN;
 }
 
