@@ -46,12 +46,15 @@ enum wait_reason {
 };
 
 struct futex_waiter {
-	struct link link;
+	union {
+		struct link link;
+		uint32_t *_Atomic moved_to; /* its word, once it waits in the kernel */
+	};
 	uint32_t *_Atomic
 		word; /* NULL once woken; changes under the lock of its part of the table */
 	uint32_t bitset;
 	uint8_t kind;
-	_Atomic bool moves;		/* its wait is in the kernel, or on the way there */
+	_Atomic uint8_t moves;		/* see syscall/futex/outsiders.h */
 	_Atomic uint16_t awaited_locks; /* a thread owns at most so many that others wait for */
 };
 
@@ -105,7 +108,6 @@ struct thread {
 		uint8_t reason, clock;
 		bool has_context;
 		_Atomic bool cancelled; /* by the native API */
-		bool goes_on;		/* its last futex wait was ended without a wake */
 		bool gave_up;		/* cancellation has ended a wait of the call in progress */
 	} wait;
 

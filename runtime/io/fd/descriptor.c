@@ -25,7 +25,7 @@ static PER_ACTIVATION_TABLE struct descriptor *_Atomic chunks[CHUNKS];
 static PER_ACTIVATION _Atomic uint32_t sharings;
 PER_ACTIVATION _Atomic bool sockets_may_linger, fds_change_unseen, timeouts_may_be_negative;
 PER_ACTIVATION _Atomic bool process_serves_pages, other_may_be_socket;
-PER_ACTIVATION bool proc_files_were_open, fanotify_was_open;
+PER_ACTIVATION bool proc_files_were_open, fanotify_was_open, ring_was_open;
 
 struct descriptor *descriptor_peek_shared(int fd)
 {
@@ -303,6 +303,7 @@ void descriptor_import(int fd)
 	text_format(path, sizeof(path), "/proc/self/fd/%d", fd);
 	sys_readlink(path, target, sizeof(target) - 1);
 	proc_files_were_open |= target[0] == '/' && file_glance(fd, "", AT_EMPTY_PATH).is_on_proc;
+	ring_was_open |= text_after(target, "anon_inode:[io_uring]") != NULL;
 	fanotify_was_open |= text_after(target, "anon_inode:[fanotify]") != NULL;
 	if (text_after(target, "anon_inode:[userfaultfd]") || text_after(target, "/dev/fuse"))
 		STORE(&process_serves_pages, true, seq_cst);

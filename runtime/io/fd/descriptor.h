@@ -78,7 +78,7 @@ extern _Atomic bool process_serves_pages;
 /* These two are for activation. */
 void descriptors_visit_open(void (*visit)(int fd));
 void descriptor_import(int fd);
-extern bool proc_files_were_open, fanotify_was_open;
+extern bool proc_files_were_open, fanotify_was_open, ring_was_open;
 
 /* A descriptor of the calling kernel thread's, as the keeper can find it in /proc. */
 struct shown_fd {

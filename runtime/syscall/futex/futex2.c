@@ -101,23 +101,37 @@ static long enqueue(struct vector_wait *wait, size_t index)
 	return 0;
 }
 
-static long wait_for_any(struct thread *self, struct vector_wait *wait)
+/* Returns -ERESTARTNOINTR if the wait is to go on in the kernel. */
+static long wait_in_table(struct thread *self, struct vector_wait *wait)
 {
-	bool in_kernel = futex_watch_goes_on();
 	long result = 0;
 
-	for (size_t i = 0; i < wait->count; i++)
-		in_kernel |= is_shared(wait->asked[i].uaddr, wait->asked[i].flags);
-	if (in_kernel)
-		return futex_wait_in_kernel(self, self->call, self->context.args);
 	for (size_t i = 0; i < wait->count && !result; i++)
 		result = enqueue(wait, i);
 	while (!result && !LOAD(&wait->woken, seq_cst))
-		result = futex_is_watched() ? -ERESTARTNOINTR : wait_park(self);
+		result = futex_has_outsider() ? -ERESTARTNOINTR : wait_park(self);
 	for (size_t i = 0; i < wait->count; i++)
 		if (wait->waiters[i].wait && !futex_withdraw(&wait->waiters[i].waiter))
 			result = (long)i;
 	return result == -EINTR ? -ERESTARTSYS : result;
+}
+
+static long wait_for_any(struct thread *self, struct vector_wait *wait)
+{
+	const struct futex_waitv *last = &wait->asked[wait->count - 1]; /* that the kernel queues */
+	bool in_kernel = futex_has_outsider();
+
+	for (size_t i = 0; i < wait->count; i++)
+		in_kernel |= is_shared(wait->asked[i].uaddr, wait->asked[i].flags);
+	futex_expect(self, last->val, !(last->flags & FUTEX_PRIVATE_FLAG));
+	STORE(&self->futex.moved_to, (uint32_t *)last->uaddr, relaxed);
+	futex_begin_move(self);
+	long result = in_kernel ? -ERESTARTNOINTR : wait_in_table(self, wait);
+
+	if (result == -ERESTARTNOINTR)
+		result = futex_wait_in_kernel(self, self->call, self->context.args);
+	futex_end_move(self);
+	return result;
 }
 
 long call_futex_waitv(struct thread *self)

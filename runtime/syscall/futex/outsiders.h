@@ -1,58 +1,63 @@
 /* outsiders.h - those who use the process's private futex words through the kernel, and never see
  * the table: children that share its memory, and the program's own rings.
  *
- * While there is one, a wake goes to the kernel too, and a waiter in the table is watchful: it
- * looks at its word now and then, and moves its wait into the kernel if that goes on. To move is to
- * wait afresh, as the kernel does after a signal. Each moved wait takes a kernel thread, so there
- * is a bound; past it a waiter keeps looking, and so learns of any wake that changed the word. If
- * the outsider's words are not known, it also ends its wait after a second. */
+ * While there is one, every plain wait is made in the kernel, and takes a kernel thread. Those that
+ * are in the table move there before the outsider begins. To move is to wait afresh, as the kernel
+ * does after a signal. Wakes go to the kernel too, for as long as anybody may wait there.
+ *
+ * A vfork child is no outsider until it does more than prepare for execve: see escort.h. */
 #pragma once
 
 #include "sched/thread.h"
 
 struct io_uring_params;
 
-enum outsider {
-	OUTSIDER_POSSIBLE, /* waits stay in the table unless they are long */
-	OUTSIDER_LIKELY,   /* waits move at once; only a promoted thread may announce one */
-};
-
-/* Holds FUTEX_WATCH_ON while waiters must be watchful. */
+/* A sum of these. */
 extern _Atomic uint64_t futex_watch;
-enum { FUTEX_WATCH_ON = 1 }; /* if that is all, nobody waits in the kernel */
+#define FUTEX_WORDS_CROSS 1UL /* for good: waiters are requeued to or from shared memory */
+#define FUTEX_OUTSIDER 2UL
+#define FUTEX_KERNEL_WAIT (1UL << 32)
 
+/* In a waiter's `moves`. */
+enum { MOVE_BEGUN = 1, MOVE_AWAITED = 2 };
+
+/* May a waiter have to leave the table? */
 static inline bool futex_is_watched(void)
 {
-	return unlikely(LOAD(&futex_watch, seq_cst) & FUTEX_WATCH_ON);
+	return unlikely((uint32_t)LOAD(&futex_watch, seq_cst));
+}
+
+static inline bool futex_has_outsider(void)
+{
+	return unlikely((uint32_t)LOAD(&futex_watch, seq_cst) >= FUTEX_OUTSIDER);
 }
 
 static inline bool futex_kernel_has_waiters(void)
 {
-	return unlikely(LOAD(&futex_watch, seq_cst) > FUTEX_WATCH_ON);
+	return unlikely(LOAD(&futex_watch, seq_cst));
 }
 
 /* outsiders.c */
-/* Before it can use a word. */
-void outsider_arrives(enum outsider kind);
-void outsider_leaves(enum outsider kind);
-/* A likely one is about to wake this word's waiters, which have moved when this returns. */
-void outsider_names(uint32_t *word);
-/* For one whose end is never known. */
-void outsider_stays(enum outsider kind);
-/* Around a clone with CLONE_VM and without CLONE_THREAD. The second is due when the clone fails,
- * when it returns from CLONE_VFORK, or else when the child has ended; then `parent` may be NULL. */
-void outsider_child_begins(struct thread *parent, uint64_t flags);
-void outsider_child_ends(struct thread *parent, uint64_t flags);
-/* Like futex_is_watched(), but ends a watch that is no longer needed. */
-bool futex_watch_goes_on(void);
+void futex_note_crossing(void);
 /* A fiber, for a plain waiter in the table. */
 long futex_wait_watchfully(struct thread *self);
 /* From a fiber: a wait in the kernel that this process's wakes reach. */
 long futex_wait_in_kernel(struct thread *self, long number, const long args[6]);
+/* Around a wait that may go from the table to the kernel, where `moved_to` will name its word. */
+void futex_begin_move(struct thread *self);
+void futex_end_move(struct thread *self);
+
+/* arrival.c */
+/* Before it can use a word. Returns when the waiters have moved. Hold no lock. */
+void outsider_arrives(void);
+void outsider_leaves(void);
+/* For one whose end is never known. */
+void outsider_stays(void);
 /* A fiber, for a call with an operation or flags that are newer than the table. */
 long futex_call_as_outsider(struct thread *self);
 
 /* rings.c: a ring is an outsider once it is given a futex operation, or if that cannot be seen. */
+void rings_note_unseen(void);
 void rings_note_setup(int fd, const struct io_uring_params *parameters);
 void rings_note_mapping(int fd, uint64_t offset, uintptr_t address);
 /* Before io_uring_enter. It distrusts the descriptors if the ring does more than use files. */

@@ -73,7 +73,7 @@ long futex_requeue(struct thread *self, struct requeue request)
 	request.leaves_table = request.to_is_shared && mapping_is_shared(request.to);
 	/* Waiters will be on the side where wakes for their new word would not look. */
 	if (from_kernel != request.leaves_table)
-		outsider_stays(OUTSIDER_POSSIBLE);
+		futex_note_crossing();
 	if (!from_kernel && !futex_kernel_has_waiters())
 		return requeue_in_table(&request);
 	long done = thread_syscall_to_end(self->call, self->context.args);

@@ -9,10 +9,11 @@
 #include "io/fd/descriptor.h"
 #include "syscall/call/call.h"
 #include "syscall/futex/outsiders.h"
+#include "syscall/signal/timers.h"
 
 enum { MOST_RINGS = 256 };
 /* Newer than the oldest supported kernel headers. */
-enum { FIRST_FUTEX_OPERATION = 51, FUTEX_WAKE_OPERATION, LAST_FUTEX_OPERATION = 53 };
+enum { FIRST_FUTEX_OPERATION = 51, LAST_FUTEX_OPERATION = 53 };
 enum { SETUP_NO_MMAP = 1 << 14, SETUP_NO_ARRAY = 1 << 16, FIRST_UNKNOWN_SETUP = 1 << 18 };
 
 struct ring {
@@ -43,10 +44,18 @@ static struct ring *find(int fd)
 	return NULL;
 }
 
+void rings_note_unseen(void)
+{
+	/* Rings have futex operations from Linux 6.7 on. An older kernel that runs weft at all may
+	 * have been given them too. */
+	if (kernel_is_at_least(6, 7) || !kernel_is_at_least(6, 1))
+		outsider_stays();
+}
+
 static void note_unseen_ring(void)
 {
 	descriptors_distrust();
-	outsider_stays(OUTSIDER_POSSIBLE);
+	rings_note_unseen();
 }
 
 void rings_note_setup(int fd, const struct io_uring_params *parameters)
@@ -122,9 +131,7 @@ static uint32_t inspect(const struct ring *r)
 		    USER_READ(&entry, r->submissions + index * size))
 			continue;
 		if (entry.opcode >= FIRST_FUTEX_OPERATION && entry.opcode <= LAST_FUTEX_OPERATION)
-			outsider_stays(OUTSIDER_LIKELY);
-		if (entry.opcode == FUTEX_WAKE_OPERATION)
-			outsider_names((uint32_t *)entry.addr);
+			outsider_stays();
 		transfers += transfers == i && !LOAD(&fds_change_unseen, relaxed) &&
 			     is_file_transfer(&entry);
 	}

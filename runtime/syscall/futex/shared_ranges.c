@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "io/fd/descriptor.h"
 #include "syscall/futex/outsiders.h"
 
 /* Space is reserved before a call, for its own change and for those of calls that run beside it. */
@@ -156,6 +157,6 @@ void shared_ranges_import(void)
 
 	if (text_read_lines("/proc/self/maps", import_line, &has_ring) < 0)
 		shared_ranges_record(PAGE_BYTES, INT64_MAX, true);
-	if (has_ring)
-		outsider_stays(OUTSIDER_POSSIBLE);
+	if (has_ring || ring_was_open)
+		rings_note_unseen();
 }

@@ -15,7 +15,7 @@
 #include "sched/trace.h"
 #include "stack/stacks.h"
 #include "syscall/call/stats.h"
-#include "syscall/futex/outsiders.h"
+#include "syscall/futex/escort.h"
 #include "syscall/signal/signals.h"
 #include "syscall/thread/calls.h"
 #include "syscall/thread/clone.h"
@@ -33,6 +33,7 @@ struct child {
 	struct rseq_registration resting_rseq;
 	uint64_t flags;
 	_Atomic bool *made; /* see copying.h */
+	struct escort *escort;
 	struct link link;
 	pid_t pid;
 };
@@ -78,6 +79,7 @@ static void start_child(void *argument)
 	if (!(child->flags & (CLONE_FILES | CLONE_VM)))
 		hidden_close_all();
 	if (child->flags & CLONE_VM) {
+		escort_attach(child->escort, &child->state, child->stack, sizeof(child->stack));
 		cpu_install(&bystander_cpu);
 	} else {
 		if (child->resting_rseq.area)
@@ -163,7 +165,7 @@ static void free_ended_companions(void)
 		if (!child)
 			return;
 		if (sys(SYS_kill, child->pid, 0) == -ESRCH) {
-			outsider_child_ends(NULL, child->flags);
+			escort_end(child->escort);
 			pages_unmap(child, sizeof(*child));
 		} else {
 			add_companion(child);
@@ -201,12 +203,12 @@ static long start_sharer(struct thread *self, const struct clone_request *reques
 		return -ENOMEM;
 	if (request->flags & CLONE_SIGHAND)
 		signal_actions_note_sharer();
-	outsider_child_begins(self, request->flags);
+	child->escort = escort_begin(self, request->flags);
 	long pid = start_process(self, request, child);
 
 	child->pid = (pid_t)pid;
 	if (pid < 0 || request->flags & CLONE_VFORK) {
-		outsider_child_ends(self, request->flags);
+		escort_end(child->escort);
 		give_child(child);
 	} else {
 		add_companion(child);

@@ -1,5 +1,4 @@
-/* Threads that wait across a vfork all go on if their word changes long before the wake.
- * weft watches their words for a second after the child, and that watch ends in between. */
+/* Threads that wait across a vfork all go on if their word changes long before the wake. */
 #include "check.h"
 #include <linux/futex.h>
 #include <stdatomic.h>

@@ -127,7 +127,7 @@ static void in_crowd(long polled)
 	start_waiters(&last, 1, &word);
 	may_leave = 1;
 	submit(OP_FUTEX_WAKE, &word, 1);
-	CHECK(completion(), >=, !polled);
+	EQ(completion(), 1);
 	join(last);
 }
 

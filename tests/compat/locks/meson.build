@@ -6,6 +6,7 @@ cases = {
   'futex_endless_timeout.c': '',
   'futex_io_uring.c': 'io_uring',
   'futex_newer_flags.c': '',
+  'futex_outsiders.c': 'process,io_uring',
   'futex_requeue_atomic.c': '',
   'futex_timed_at_limit.c': 'process',
   'futex_vfork_child.c': 'process',
@@ -26,6 +27,7 @@ cases = {
   'shared_pi_main_exits.c': '',
   'shared_pi_owner_lives.c': 'shared_lock',
   'shared_robust_killed.c': 'shared_lock',
+  'vfork_child_state.c': 'process',
   'vforks_move_no_crowd.c': 'process',
 }
 
