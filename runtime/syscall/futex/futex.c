@@ -124,6 +124,8 @@ long futex_enqueue_if_equal(struct thread *self, uint32_t *word, uint32_t bitset
 
 long futex_wait(struct thread *self, uint32_t *word, uint32_t bitset)
 {
+	if (futex_has_outsider())
+		return futex_wait_outside(self, word, bitset);
 	long result = futex_enqueue_if_equal(self, word, bitset, FUTEX_KIND_PLAIN);
 
 	return result ? result : futex_keep_waiting(self);

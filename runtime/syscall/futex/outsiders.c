@@ -37,17 +37,12 @@ void futex_end_move(struct thread *self)
 	STORE(&self->futex.moves, 0, seq_cst);
 }
 
-static long move_to_kernel(struct thread *self)
+static long wait_at_moved_word(struct thread *self)
 {
 	const int64_t deadline = self->wait.deadline;
 	const struct timespec until = time_to_timespec(deadline);
-	uint32_t *word = futex_withdraw(&self->futex);
-
-	if (!word)
-		return 0;
-	STORE(&self->futex.moved_to, word, relaxed);
 	const long args[6] = {
-		(long)word,
+		(long)LOAD(&self->futex.moved_to, relaxed),
 		FUTEX_WAIT_BITSET | (futex_waits_shared(self) ? 0 : FUTEX_PRIVATE_FLAG) |
 			(self->wait.clock == CLOCK_REALTIME ? FUTEX_CLOCK_REALTIME : 0),
 		futex_expected(self),
@@ -62,22 +57,46 @@ static long move_to_kernel(struct thread *self)
 	       !thread_interrupted(self) && !thread_cancelled(self))
 		thread_suspend(self, STEP_YIELD);
 	self->wait.deadline = deadline;
-	if (result == -EINTR || result <= -ERESTARTSYS)
-		return futex_interruption(self);
-	return result == -ETIMEDOUT ? result : 0;
+	futex_end_move(self);
+	return result == -EINTR || result <= -ERESTARTSYS ? futex_interruption(self) : result;
+}
+
+/* It never shows in the table, where a count would find it before a wake from outside could. */
+OUT_OF_LINE long futex_wait_outside(struct thread *self, uint32_t *word, uint32_t bitset)
+{
+	long value = user_load32(word);
+
+	if (value != futex_expected(self))
+		return value < 0 ? value : -EAGAIN;
+	self->futex.bitset = bitset;
+	self->futex.kind = FUTEX_KIND_PLAIN;
+	STORE(&self->futex.moved_to, word, relaxed);
+	futex_begin_move(self);
+	return thread_call_blocking(self, wait_at_moved_word);
+}
+
+static long move_to_kernel(struct thread *self)
+{
+	futex_begin_move(self);
+	uint32_t *word = futex_withdraw(&self->futex);
+
+	if (!word) {
+		futex_end_move(self);
+		return 0;
+	}
+	STORE(&self->futex.moved_to, word, relaxed);
+	long result = wait_at_moved_word(self);
+
+	/* It had begun to wait, so a word that has changed since is as good as a wake. */
+	return result == -EAGAIN || result == -EFAULT ? 0 : result;
 }
 
 long futex_wait_watchfully(struct thread *self)
 {
 	for (uint32_t *word; (word = LOAD(&self->futex.word, acquire));) {
 		/* It may have been requeued to shared memory. */
-		if (futex_has_outsider() || (futex_waits_shared(self) && mapping_is_shared(word))) {
-			futex_begin_move(self);
-			long result = move_to_kernel(self);
-
-			futex_end_move(self);
-			return result;
-		}
+		if (futex_has_outsider() || (futex_waits_shared(self) && mapping_is_shared(word)))
+			return move_to_kernel(self);
 		long over = wait_park(self);
 
 		if (over)

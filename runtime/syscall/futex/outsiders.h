@@ -39,6 +39,8 @@ static inline bool futex_kernel_has_waiters(void)
 
 /* outsiders.c */
 void futex_note_crossing(void);
+/* In place of futex_wait(), while there is an outsider. */
+long futex_wait_outside(struct thread *self, uint32_t *word, uint32_t bitset);
 /* A fiber, for a plain waiter in the table. */
 long futex_wait_watchfully(struct thread *self);
 /* From a fiber: a wait in the kernel that this process's wakes reach. */

@@ -1,38 +1,10 @@
 /* Futex wakes and waits submitted to an io_uring meet those that threads make with the syscall.
  * Event loops built on liburing use them to hand work to a thread pool and to hear back from it. */
+#include "futex_ring.h"
 #include "skip.h"
-#include <linux/futex.h>
-#include <linux/io_uring.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 
-enum { OP_FUTEX_WAIT = 51, OP_FUTEX_WAKE, PRIVATE_32 = 2 | FUTEX_PRIVATE_FLAG };
 enum { PATIENCE_MS = 1500 };
-static struct io_uring_params layout;
-static struct io_uring_sqe *entries;
-static char *queues;
-static int ring;
 static unsigned word, other_word;
-#define FIELD(offset) ((_Atomic unsigned *)(queues + layout.offset))
-
-static void submit(int opcode, unsigned *futex, long value)
-{
-	entries[0] = (struct io_uring_sqe){ .opcode = opcode,
-					    .fd = PRIVATE_32,
-					    .addr = (long)futex,
-					    .off = value,
-					    .addr3 = FUTEX_BITSET_MATCH_ANY };
-	++*FIELD(sq_off.tail);
-	EQ(syscall(SYS_io_uring_enter, ring, 1, 0, IORING_ENTER_SQ_WAKEUP, NULL, 0), 1);
-}
-
-static int completion(void)
-{
-	while (*FIELD(cq_off.head) == *FIELD(cq_off.tail))
-		syscall(SYS_io_uring_enter, ring, 0, 1, IORING_ENTER_GETEVENTS, NULL, 0);
-	struct io_uring_cqe *all = (void *)(queues + layout.cq_off.cqes);
-	return all[(*FIELD(cq_off.head))++ % layout.cq_entries].res;
-}
 
 static void *waiter(void *arg)
 {
@@ -44,17 +16,9 @@ static void *waker(void *arg)
 	return (void *)syscall(SYS_futex, arg, FUTEX_WAKE_PRIVATE, 1);
 }
 
-static void open_ring(void)
-{
-	ring = syscall(SYS_io_uring_setup, 1, &layout);
-	need(ring >= 0, "io_uring");
-	queues = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQ_RING);
-	entries = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQES);
-}
-
 static void early_ring(long unused __attribute__((unused)))
 {
-	open_ring();
+	need(open_ring(), "io_uring");
 	submit(OP_FUTEX_WAKE, &word, 1);
 	need(completion() >= 0, "futex operations in io_uring");
 
@@ -81,7 +45,7 @@ static void late_ring(long unused __attribute__((unused)))
 {
 	pthread_t t = start(waiter, 0);
 
-	open_ring();
+	need(open_ring(), "io_uring");
 	while (!syscall(SYS_futex, &word, FUTEX_REQUEUE_PRIVATE, 0, 1, &word))
 		sleep_ms(1);
 	submit(OP_FUTEX_WAKE, &word, 1);
@@ -119,7 +83,7 @@ static void in_crowd(long polled)
 
 	layout.flags = polled ? IORING_SETUP_SQPOLL : 0;
 	start_waiters(crowd, polled ? 40 : MOST, &other_word);
-	open_ring();
+	need(open_ring(), "io_uring");
 	if (polled)
 		sleep_ms(100);
 	else

@@ -1,24 +1,17 @@
 /* The very first wake from a child that shares memory, or from a ring, finds every thread that is
  * asleep, however many there are. It changes no word, and no wait ends without it. */
 #include "../io/files.h"
+#include "futex_ring.h"
 #include "skip.h"
 
-#include <linux/futex.h>
-#include <linux/io_uring.h>
 #include <sched.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 
-enum { CROWD = 1100, WORDS = 3, OP_FUTEX_WAKE = 52, PRIVATE_32 = 2 | FUTEX_PRIVATE_FLAG };
+enum { CROWD = 1100, WORDS = 3 };
 enum { VFORK, VFORK_WITH_HANDLER, COMPANION, POLLED_RING, EARLY_RING };
 
 static unsigned words[WORDS], unused_word;
 static long woken[WORDS];
-static struct io_uring_params layout;
-static struct io_uring_sqe *entries;
-static char *queues, child_stack[1 << 16] __attribute__((aligned(16)));
-static int ring;
-#define FIELD(offset) ((_Atomic unsigned *)(queues + layout.offset))
+static char child_stack[1 << 16] __attribute__((aligned(16)));
 
 static void *wait_once(void *index)
 {
@@ -64,43 +57,24 @@ static int wake_all(void *unused __attribute__((unused)))
 	return 0;
 }
 
-static bool open_ring(unsigned flags)
-{
-	layout.flags = flags;
-	if ((ring = (int)syscall(SYS_io_uring_setup, 1, &layout)) < 0)
-		return false;
-	queues = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQ_RING);
-	entries = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQES);
-	return true;
-}
-
 static long wake_by_ring(unsigned *word)
 {
-	entries[0] = (struct io_uring_sqe){ .opcode = OP_FUTEX_WAKE,
-					    .fd = PRIVATE_32,
-					    .addr = (long)word,
-					    .off = CROWD,
-					    .addr3 = FUTEX_BITSET_MATCH_ANY };
-	++*FIELD(sq_off.tail);
-	OK(syscall(SYS_io_uring_enter, ring, 1, 0, IORING_ENTER_SQ_WAKEUP, NULL, 0));
-	while (*FIELD(cq_off.head) == *FIELD(cq_off.tail))
-		syscall(SYS_io_uring_enter, ring, 0, 1, IORING_ENTER_GETEVENTS, NULL, 0);
-	struct io_uring_cqe *all = (void *)(queues + layout.cq_off.cqes);
-
-	return all[(*FIELD(cq_off.head))++ % layout.cq_entries].res;
+	submit(OP_FUTEX_WAKE, word, CROWD);
+	return completion();
 }
 
 static void check(long way)
 {
 	static pthread_t crowd[CROWD];
 
+	layout.flags = way == POLLED_RING ? IORING_SETUP_SQPOLL : 0;
 	if (way == EARLY_RING)
-		open_ring(0);
+		open_ring();
 	if (way == VFORK_WITH_HANDLER)
 		on_signal(SIGUSR1, ignore_signal, 0);
 	start_crowd(crowd);
 	if (way == POLLED_RING)
-		open_ring(IORING_SETUP_SQPOLL);
+		open_ring();
 	if (way < POLLED_RING)
 		EQ(reap(OK(clone(wake_all, child_stack + sizeof(child_stack),
 				 CLONE_VM | SIGCHLD | (way == COMPANION ? 0 : CLONE_VFORK), NULL))),
@@ -117,7 +91,7 @@ int main(void)
 		     fails_apart("vfork with a handler", check, VFORK_WITH_HANDLER) |
 		     fails_apart("companion", check, COMPANION);
 
-	if (!open_ring(0) || wake_by_ring(&unused_word) < 0) /* before Linux 6.7 */
+	if (!open_ring() || wake_by_ring(&unused_word) < 0) /* before Linux 6.7 */
 		return failed;
 	OK(munmap(queues, 4096) | munmap(entries, 4096) | close(ring));
 	layout = (struct io_uring_params){ 0 };
