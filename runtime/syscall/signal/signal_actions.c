@@ -5,6 +5,7 @@
 #include "syscall/signal/signals.h"
 #include "syscall/signal/stops.h"
 #include "syscall/signal/timed_calls.h"
+#include "syscall/time/calls.h"
 
 #define IGNORED_BY_DEFAULT (SIGBIT(SIGCHLD) | SIGBIT(SIGCONT) | SIGBIT(SIGURG) | SIGBIT(SIGWINCH))
 #define NEEDED_BY_RUNTIME (FAULT_SIGNALS | SIGBIT(KICK_SIGNAL))
@@ -74,6 +75,7 @@ void signal_actions_import(void)
 	unlock(&signal_actions_lock);
 	fatal_signals_import();
 	signal_files_import();
+	sleep_ends = signals_precede_wake;
 	keeper_set_duties(signal_relay_look, review);
 }
 

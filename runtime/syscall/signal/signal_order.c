@@ -1,7 +1,8 @@
 /* signal_order.c - signals that Linux would have delivered by the time a call returns: those that
- * the call raises, and those that were sent before its input. The keeper would bring them too, but
- * only after the program has seen the call's result. Linux promises that order only to the thread
- * that it must choose: the main thread, or else the only one that accepts the signal. */
+ * the call raises, and those that were sent before its input or the end of its wait. The keeper
+ * would bring them too, but only after the program has seen the call's result. Linux promises that
+ * order only to the thread that it must choose: the main thread, or else the only one that accepts
+ * the signal. */
 #include <fcntl.h>
 #include <sys/socket.h>
 
@@ -102,17 +103,28 @@ static bool is_input(const struct thread *self)
 	return !d || !descriptor_is_private(d);
 }
 
+/* Those in the set for which Linux must choose this thread. */
+static sigbits bound_for(struct thread *self, sigbits set)
+{
+	set &= ~signal_mask(self);
+	return set && self != main_thread ? left_to(self, set) : set;
+}
+
+OUT_OF_LINE long signals_precede_wake(struct thread *self)
+{
+	if (bound_for(self, signals_kept_in_order()))
+		signals_route();
+	return 0;
+}
+
 void signals_precede_result(struct thread *self)
 {
-	/* The kernel hands an open signal to some kernel thread, and no look would find it. */
-	sigbits set = signals_handled() & ~(LIBC_SIGNALS | OPEN_SIGNALS);
+	sigbits set = signals_kept_in_order();
 
 	/* These do not end the process until the thread that Linux has chosen takes them. */
 	if (self == main_thread && self->row->kind == CALL_POLLS)
 		set |= SIGBIT(SIGQUIT) | SIGBIT(SIGABRT);
-	set &= ~signal_mask(self);
-	if (set && self != main_thread)
-		set = left_to(self, set);
+	set = bound_for(self, set);
 	if ((unlikely(LOAD(&files_may_signal, relaxed)) && signals_handled()) ||
 	    ((set || fatal_signals_may_lag()) && is_input(self))) {
 		signals_route();

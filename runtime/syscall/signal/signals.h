@@ -199,6 +199,9 @@ void signal_note_broken_pipe(struct thread *self);
 long signal_note_large_file(struct thread *self);
 /* Ends a call that may have waited, or whose result may be input from another process. */
 void signals_precede_result(struct thread *self);
+/* Ends a sleep, a yield or a futex wait, after which the thread may look at what another process
+ * has done meanwhile. Returns 0. */
+long signals_precede_wake(struct thread *self);
 
 /* The files of timers.h */
 /* For the signal handler. False if this is not the expiry of a timer that signals a thread. */
@@ -246,6 +249,12 @@ static inline long signals_catch_up(long result)
 	if (signals_handled() & ~LIBC_SIGNALS || fatal_signals_may_lag())
 		signals_route();
 	return result;
+}
+
+/* The kernel hands an open signal to some kernel thread, and no look would find it. */
+static inline sigbits signals_kept_in_order(void)
+{
+	return signals_handled() & ~(LIBC_SIGNALS | OPEN_SIGNALS);
 }
 
 /* After one of these signals has become pending. */

@@ -332,5 +332,7 @@ HOT_PATH long call_sched_yield(struct thread *self)
 	/* With nobody to give way to here, the thread that is awaited may be short of a CPU. */
 	if (!c || !pick_others_wait(c))
 		sys(SYS_sched_yield);
-	return runs_promoted() ? STEP_RETURN : step_then(self, STEP_YIELD, NULL);
+	if (runs_promoted())
+		return signals_precede_wake(self);
+	return step_then(self, STEP_YIELD, signals_kept_in_order() ? signals_precede_wake : NULL);
 }

@@ -3,6 +3,9 @@
 
 #include "syscall/call/call.h"
 
+/* A hook, for a sleep that has run out. Returns the call's result. */
+extern long (*sleep_ends)(struct thread *self);
+
 long call_nanosleep(struct thread *self);
 long call_clock_nanosleep(struct thread *self);
 long call_clock_gettime(struct thread *self);

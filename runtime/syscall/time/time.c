@@ -14,6 +14,8 @@ enum { CLOCK_USER_TIME = 1, CLOCK_OF_DESCRIPTOR = 3 }; /* kinds */
  * slack. With less, a loop that backs off by sleeping would spin. */
 #define SHORTEST_SLEEP (10 * MICROSECOND)
 
+long (*sleep_ends)(struct thread *self);
+
 static struct timespec *remainder_address(struct thread *self)
 {
 	if (self->call == SYS_nanosleep)
@@ -31,7 +33,7 @@ static long keep_sleeping(struct thread *self)
 	struct timespec remainder = time_to_timespec(left);
 
 	if (left <= 0)
-		return 0;
+		return sleep_ends(self);
 	return remainder_address(self) && USER_WRITE(remainder_address(self), &remainder) ?
 		       -EFAULT :
 		       -EINTR;
