@@ -4,6 +4,7 @@
 #include "syscall/call/timeout.h"
 #include "syscall/futex/calls.h"
 #include "syscall/futex/outsiders.h"
+#include "syscall/signal/signals.h"
 
 static struct thread *thread_of(struct futex_waiter *waiter)
 {
@@ -90,15 +91,22 @@ long futex_interruption(struct thread *self)
 
 long futex_end_wait(struct thread *self, long over)
 {
-	if (!futex_withdraw(&self->futex))
+	bool was_waiting = futex_withdraw(&self->futex);
+
+	if (over == -ETIMEDOUT)
+		signals_precede_wake(self);
+	if (!was_waiting)
 		return 0;
 	return over == -EINTR ? futex_interruption(self) : over;
 }
 
 long futex_keep_waiting(struct thread *self)
 {
+	/* Its waker may have had input from a process that sent a signal first. */
 	if (!LOAD(&self->futex.word, acquire))
-		return 0;
+		return unlikely(self == main_thread) && signals_kept_in_order() ?
+			       signals_precede_wake(self) :
+			       0;
 	if (futex_is_watched() && self->futex.kind == FUTEX_KIND_PLAIN)
 		return thread_call_blocking(self, futex_wait_watchfully);
 	long over = wait_check(self);

@@ -25,6 +25,7 @@ cases = {
   'signal_after_main_left.c': 'tracing',
   'signal_before_input.c': '',
   'signal_before_tcp_data.c': '',
+  'signal_before_wake.c': '',
   'signal_owner_thread.c': 'tracing',
   'signalfd_closed_when_full.c': '',
   'signalfd_edges.c': '',
