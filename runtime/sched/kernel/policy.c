@@ -164,6 +164,10 @@ static enum counter judge_in_congestion(struct thread *t, enum step step, uint64
 		STORE(&c->usual_run,
 		      usual - usual / WEIGHT + MIN(used, clock_ticks_in(LONG_RUN)) / WEIGHT,
 		      relaxed);
+	/* One that uses up a turn is one of the crowd, even if its next runs are brief. */
+	if (step == STEP_YIELD && is_longer(used, HEAVY_RUN) && !is_longer(used, LONG_RUN) &&
+	    t->place.streak.reason != COUNT_LEASED_STALLS)
+		extend_streak(t, COUNT_LEASES_ENDED, clock_ticks(), 0);
 	/* A thread that waits for a lock is one of the crowd, however briefly it runs. */
 	return judge_streak(t, COUNT_LEASED_LIGHT,
 			    is_light(used) && (step != STEP_PARK || t->wait.reason != WAIT_FUTEX),
