@@ -42,6 +42,8 @@ struct carrier {
 	_Atomic int64_t polled_at;
 	_Atomic uint64_t usual_run; /* see kernel/policy.c */
 	bool adopts;		    /* the threads of a sibling that it is waking */
+	bool has_yielders;	    /* since it last left the kernel no events */
+	uint32_t head_at_poll;	    /* of its queue */
 	struct turnover turnover;   /* see thread.c */
 	_Atomic uint32_t vacancies;
 	struct {		  /* see steal_offer() */

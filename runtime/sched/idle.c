@@ -109,6 +109,12 @@ static bool poll_set_of(struct node *node, int64_t deadline)
 	return is_full;
 }
 
+static void note_poll(struct carrier *self, int64_t now)
+{
+	STORE(&self->polled_at, now, relaxed);
+	self->head_at_poll = LOAD(&self->queue.head, relaxed);
+}
+
 static int64_t last_poll(struct node *node)
 {
 	int64_t last = LOAD(&set_of(node)->polled_at, relaxed);
@@ -141,18 +147,19 @@ static void help_to_poll(struct carrier *self)
 	self->adopts = false;
 }
 
-void idle_poll_in_passing(struct carrier *self, int64_t now, int64_t span, unsigned rounds)
+bool idle_poll_in_passing(struct carrier *self, int64_t now, int64_t span, unsigned rounds)
 {
 	bool is_full;
 
 	if (now - LOAD(&self->polled_at, relaxed) < span ||
 	    LOAD(&set_of(self->node)->sleeper, relaxed))
-		return;
-	STORE(&self->polled_at, now, relaxed);
+		return false;
+	note_poll(self, now);
 	while ((is_full = poll_set_of(self->node, 0)) && --rounds)
 		continue;
 	if (!is_full && runq_length(&self->queue) < SHORT_QUEUE)
 		help_to_poll(self);
+	return !is_full;
 }
 
 /* A carrier leaves the sleepers as a searcher, so that nobody wakes another for the same work. */
@@ -205,7 +212,7 @@ static struct thread *search(struct carrier *self, int64_t now, bool may_poll)
 	wheel_advance(&self->timers, now, timer_wake_thread);
 	pick_from_node(self);
 	if (may_poll && !carrier_has_work(self)) {
-		STORE(&self->polled_at, now, relaxed);
+		note_poll(self, now);
 		poll_set_of(self->node, 0);
 		pick_from_node(self);
 	}
@@ -272,7 +279,7 @@ static void rest(struct carrier *self, int64_t now)
 			kthread_sleep(kthread_self(), deadline);
 	}
 	if (polls) {
-		STORE(&self->polled_at, clock_now(), relaxed);
+		note_poll(self, clock_now());
 		STORE(&set_of(self->node)->sleeper, NULL, seq_cst);
 	}
 	lock(&self->node->idle.lock);

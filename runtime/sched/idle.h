@@ -31,8 +31,9 @@ void idle_wake_one(struct node *node);
 void idle_sit_out(struct carrier *self);
 
 /* For a busy carrier: polls its set, unless it did less than `span` ago or a sleeper does. If that
- * leaves it little to do, it takes over threads from a sibling that cannot keep up. */
-void idle_poll_in_passing(struct carrier *self, int64_t now, int64_t span, unsigned rounds);
+ * leaves it little to do, it takes over threads from a sibling that cannot keep up. True if it has
+ * polled, and left no events. */
+bool idle_poll_in_passing(struct carrier *self, int64_t now, int64_t span, unsigned rounds);
 /* For others: polls the node's set, unless anybody did less than `span` ago. True if it has. */
 bool idle_poll_if_older(struct node *node, int64_t now, int64_t span);
 /* False if every carrier is asleep. */

@@ -6,6 +6,9 @@
 #include "sched/wait.h"
 
 enum { MOST_FROM_NODE = 64, THREADS_PER_ROUND = 256 };
+/* More runs than the threads of one poll need for their requests, and the polls that fill a queue.
+ */
+enum { RUNS_BETWEEN_POLLS = 384, MORE_POLLS = 15 };
 /* What a thread touches as it resumes. glibc has that word of its thread block in every wait. */
 enum { CACHE_LINE = 64, STACK_LINES = 2, FIBER_LINES = 8, CANCELLATION_WORD = 0x308 };
 
@@ -13,8 +16,14 @@ enum { CACHE_LINE = 64, STACK_LINES = 2, FIBER_LINES = 8, CANCELLATION_WORD = 0x
  * long queue they would wait anyway, and make every thread's next turn later and colder. */
 #define POLL_SPAN_SHORT_QUEUE (200 * MICROSECOND)
 #define POLL_SPAN (10 * MILLISECOND)
+#define POLL_SPAN_OVERTAKEN MILLISECOND
 #define OFFER_SPAN (500 * MICROSECOND)
 #define HOG_PAUSE (3 * MILLISECOND)
+/* Shorter turns find a thread's memory cold too often. Longer ones lengthen the latency's tail, so
+ * in a crowd they shrink until everybody has one in a round. */
+#define LONGEST_TURN (400 * MICROSECOND)
+#define SHORTEST_TURN (50 * MICROSECOND)
+#define ROUND (200 * MILLISECOND)
 
 static OUT_OF_LINE void spill(struct node *node, struct thread *t)
 {
@@ -114,6 +123,7 @@ void pick_requeue(struct carrier *self, struct thread *t, bool preempted)
 		if (unlikely(hog))
 			push(self, hog);
 		push_or_offer(self, t);
+		self->has_yielders = true;
 	}
 	if (runq_length(&self->queue) + LOAD(&node->hogs.length, relaxed) > 1)
 		idle_notify_of_queue(self);
@@ -166,13 +176,32 @@ bool pick_others_wait(struct carrier *c)
 	       LOAD(&c->node->ready.length, relaxed) || LOAD(&c->node->hogs.length, relaxed);
 }
 
-/* Threads with I/O ready get a share of a carrier that never runs dry. */
+bool pick_turn_is_over(struct kthread *k)
+{
+	struct carrier *c = k->carrier;
+	uint64_t ran = c ? clock_ticks() - LOAD(&k->switched_at, relaxed) : 0;
+
+	if (likely(ran <= clock_ticks_in(SHORTEST_TURN)))
+		return false;
+	uint32_t waiting = runq_length(&c->queue) + LOAD(&c->node->ready.length, relaxed) /
+							    LOAD(&c->node->carrier_count, relaxed);
+
+	return ran > clock_ticks_in(LONGEST_TURN) || ran * waiting > clock_ticks_in(ROUND);
+}
+
+/* Threads with I/O ready get a share of a carrier that never runs dry. Threads that come round
+ * again without a wait would overtake the kernel's backlog each time, so then all of it is queued.
+ */
 static void poll_in_passing(struct carrier *self, int64_t now)
 {
 	uint32_t waiting = runq_length(&self->queue) + LOAD(&self->node->ready.length, relaxed);
+	uint32_t head = LOAD(&self->queue.head, relaxed);
+	bool overtakes = self->has_yielders || head - self->head_at_poll > RUNS_BETWEEN_POLLS;
+	int64_t span = overtakes ? POLL_SPAN_OVERTAKEN : POLL_SPAN;
 
-	idle_poll_in_passing(self, now, waiting < SHORT_QUEUE ? POLL_SPAN_SHORT_QUEUE : POLL_SPAN,
-			     1 + waiting / THREADS_PER_ROUND);
+	if (idle_poll_in_passing(self, now, waiting < SHORT_QUEUE ? POLL_SPAN_SHORT_QUEUE : span,
+				 1 + (overtakes ? MORE_POLLS : waiting / THREADS_PER_ROUND)))
+		self->has_yielders = false;
 }
 
 static void do_housekeeping(struct carrier *self)

@@ -1,5 +1,5 @@
 scale_programs = {}
-foreach name : ['affinity', 'crowd', 'flat', 'spread', 'stack_reuse']
+foreach name : ['affinity', 'backlog', 'crowd', 'flat', 'spread', 'stack_reuse']
   scale_programs += {name: executable(name, name + '.c', kwargs: compat_case)}
 endforeach
 
@@ -10,6 +10,9 @@ foreach load : ['queued', 'input']
   test('spread-' + load, weft, suite: 'scale', timeout: 120, depends: libweft,
     args: ['run', '--require', '--carriers=16', '--policy=virtual', scale_programs['spread'], load])
 endforeach
+
+test('backlog', weft, suite: 'scale', timeout: 120, depends: libweft,
+  args: ['run', '--require', '--carriers=1', '--policy=virtual', scale_programs['backlog']])
 
 # Within vm.max_map_count, so that these run before Linux 6.13 too.
 foreach name, arguments : {

@@ -35,11 +35,12 @@ bool idle_poll_if_older(struct node *node __attribute__((unused)),
 	return false;
 }
 
-void idle_poll_in_passing(struct carrier *self __attribute__((unused)),
+bool idle_poll_in_passing(struct carrier *self __attribute__((unused)),
 			  int64_t now __attribute__((unused)), int64_t span __attribute__((unused)),
 			  unsigned rounds __attribute__((unused)))
 {
 	fail();
+	return false;
 }
 
 void kthread_ring(struct kthread *k __attribute__((unused)))

@@ -5,17 +5,13 @@
 #include "io/headroom.h"
 #include "io/poll_safety.h"
 #include "io/poller.h"
-#include "sched/carrier.h"
 #include "sched/kernel/lease.h"
 #include "sched/kernel/policy.h"
+#include "sched/pick.h"
 #include "syscall/call/call.h"
 #include "syscall/file/remainder.h"
 #include "syscall/signal/signals.h"
 #include "syscall/signal/stops.h"
-
-/* Shorter turns find the thread's memory cold too often; longer ones
- * lengthen the tail of the latency. */
-#define TURN_TICKS clock_ticks_in(400 * MICROSECOND)
 
 static int poll_file(int fd, int events)
 {
@@ -188,9 +184,7 @@ static bool can_await(struct io_call *call)
  * it lets the others go first between requests. */
 static void give_way(struct io_call *call)
 {
-	struct kthread *k = kthread_self();
-
-	if (!k->carrier || clock_ticks() - LOAD(&k->switched_at, relaxed) <= TURN_TICKS)
+	if (!pick_turn_is_over(kthread_self()))
 		return;
 	call->may_batch = false; /* that would be a second trip through the queue */
 	thread_suspend(call->waiter.thread, STEP_YIELD);
@@ -216,6 +210,9 @@ static bool can_skip(struct io_call *call, struct descriptor *d, uint32_t edges)
 	if (!seems_empty(call, d, edges))
 		return false;
 	prepare_to_wait(call, d);
+	/* Or a thread whose client is quick would never learn the mode again, and never queue. */
+	if (unlikely(!call->on_trust))
+		call->blocks = !descriptor_is_nonblocking(d, io_call_fd(call));
 	return call->on_trust;
 }
 
