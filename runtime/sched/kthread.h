@@ -32,12 +32,17 @@ enum kthread_phase { PHASE_FREE, PHASE_IN_KERNEL, PHASE_KICKED };
 	 SIGBIT(SIGPROF) | SIGBIT(SIGVTALRM))
 
 enum { MAX_SWITCH_REASONS = 18 };
-/* A kernel thread's stack, and then its signal stack, lie just below `cpu.stack`. */
-enum { KTHREAD_STACK_BYTES = 96 * KIB, KTHREAD_STACKS_BYTES = 2 * KTHREAD_STACK_BYTES };
 
-/* At the far end of its stack, since its record outlasts it. They are empty when it ends. */
+/* Not in its record, which outlasts it. They are empty when it ends. */
 struct kthread_caches {
-	struct slab_cache threads, stacks;
+	struct slab_cache stacks, threads;
+} CACHE_ALIGNED;
+
+/* One mapping holds a kernel thread's signal stack, then its stack, and from `cpu.stack` on its
+ * caches: every call touches that last page anyway. */
+enum {
+	KTHREAD_MAPPING_BYTES = 192 * KIB,
+	KTHREAD_STACKS_BYTES = KTHREAD_MAPPING_BYTES - sizeof(struct kthread_caches),
 };
 
 /* Chooses the wakes to time. See trace.h. */
@@ -239,7 +244,7 @@ static inline struct kthread *kthread_self(void)
 
 static inline struct kthread_caches *kthread_caches(void)
 {
-	return (struct kthread_caches *)((char *)kthread_self()->cpu.stack - KTHREAD_STACK_BYTES);
+	return kthread_self()->cpu.stack;
 }
 
 /* For a promoted thread's own kernel thread, when that thread has ended. */

@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "numa/topology.h"
 
-enum { SIGNAL_STACK_BYTES = KTHREAD_STACKS_BYTES - KTHREAD_STACK_BYTES };
+enum { SIGNAL_STACK_BYTES = KTHREAD_MAPPING_BYTES / 2 };
 
 /* A tracer that leaves can swallow a kick, so whoever waits for one sends it again. */
 #define KICK_PATIENCE (100 * MILLISECOND)
@@ -40,17 +40,19 @@ static char *stacks_of(struct kthread *k)
 
 static void drop_stacks(struct kthread *k)
 {
-	if (k->cpu.stack == k) {
-		pages_release(stacks_of(k), KTHREAD_STACKS_BYTES);
-	} else if (k->cpu.stack) {
-		pages_unmap(stacks_of(k), KTHREAD_STACKS_BYTES);
+	if (!k->cpu.stack)
+		return;
+	if (stacks_of(k) + KTHREAD_MAPPING_BYTES == (char *)k) {
+		pages_release(stacks_of(k), KTHREAD_MAPPING_BYTES);
+	} else {
+		pages_unmap(stacks_of(k), KTHREAD_MAPPING_BYTES);
 		k->cpu.stack = NULL;
 	}
 }
 
 static bool ensure_stacks(struct kthread *k)
 {
-	char *stacks = k->cpu.stack ? NULL : pages_map(KTHREAD_STACKS_BYTES);
+	char *stacks = k->cpu.stack ? NULL : pages_map(KTHREAD_MAPPING_BYTES);
 
 	if (stacks)
 		k->cpu.stack = stacks + KTHREAD_STACKS_BYTES;
@@ -155,11 +157,11 @@ static struct kthread *allocate_record(void)
 {
 	if (arch_active)
 		return take_packed();
-	char *block = pages_map(KTHREAD_STACKS_BYTES + sizeof(struct kthread));
-	struct kthread *k = block ? (struct kthread *)(block + KTHREAD_STACKS_BYTES) : NULL;
+	char *block = pages_map(KTHREAD_MAPPING_BYTES + sizeof(struct kthread));
+	struct kthread *k = block ? (struct kthread *)(block + KTHREAD_MAPPING_BYTES) : NULL;
 
 	if (k)
-		k->cpu.stack = k;
+		k->cpu.stack = block + KTHREAD_STACKS_BYTES;
 	return k;
 }
 
