@@ -165,11 +165,16 @@ static void order_neighbours(struct placement *plan, const struct machine *machi
 	}
 }
 
+unsigned placement_usable_cpus(const struct cpu_mask *allowed, unsigned quota)
+{
+	unsigned cpus = mask_count(allowed);
+
+	return MIN(MIN(quota ?: cpus, cpus), MAX_CARRIERS);
+}
+
 static unsigned count_carriers(const struct machine *machine, const struct options *wanted)
 {
-	unsigned cpus = mask_count(&machine->allowed);
-
-	return wanted->carriers ?: MIN(MIN(machine->quota ?: cpus, cpus), MAX_CARRIERS);
+	return wanted->carriers ?: placement_usable_cpus(&machine->allowed, machine->quota);
 }
 
 void placement_plan(struct placement *plan, const struct machine *machine,

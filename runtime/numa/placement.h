@@ -28,6 +28,8 @@ bool placement_restrict(struct machine *machine, const struct options *wanted,
 			char error[PLACEMENT_ERROR_BYTES]);
 /* Likewise for the calling thread's affinity, which it hands on as taskset does. */
 bool placement_confine(const struct options *wanted, char error[PLACEMENT_ERROR_BYTES]);
+/* As many as there are carriers by default. */
+unsigned placement_usable_cpus(const struct cpu_mask *allowed, unsigned quota);
 void placement_plan(struct placement *plan, const struct machine *machine,
 		    const struct options *wanted);
 /* Fits a plan to the machine's new `allowed` and `quota`. Its nodes stay, each with a carrier at

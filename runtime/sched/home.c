@@ -143,14 +143,6 @@ static bool is_drawn_over(struct carrier *self, struct thread *t, bool by_thread
 	return true;
 }
 
-static void send(struct thread *t)
-{
-	struct node *home = t->place.home;
-
-	shared_queue_push(&home->ready, t);
-	idle_notify(home);
-}
-
 OUT_OF_LINE bool home_send(struct carrier *self, struct thread *t, bool by_thread, bool runs_next)
 {
 	bool is_sibling = nodes_are_siblings(t->place.home, self->node);
@@ -161,7 +153,7 @@ OUT_OF_LINE bool home_send(struct carrier *self, struct thread *t, bool by_threa
 	if (is_sibling ? (by_thread && runs_next) || self->adopts :
 			 is_drawn_over(self, t, by_thread))
 		return false;
-	send(t);
+	idle_offer(t->place.home, t);
 	return true;
 }
 
@@ -172,7 +164,7 @@ OUT_OF_LINE bool home_takes_back(struct carrier *self, struct thread *t, bool fo
 	if (may_stay)
 		home_note_away(self, t, for_long);
 	else
-		send(t);
+		idle_offer(t->place.home, t);
 	return !may_stay;
 }
 

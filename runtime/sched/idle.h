@@ -64,6 +64,13 @@ static inline void idle_notify(struct node *node)
 		idle_wake_one(node);
 }
 
+/* Queues a thread for any carrier of the node. */
+static inline void idle_offer(struct node *node, struct thread *t)
+{
+	shared_queue_push(&node->ready, t);
+	idle_notify(node);
+}
+
 /* For a carrier that has queued a thread. Siblings were called as its queue began to grow. */
 static inline void idle_notify_of_queue(struct carrier *self)
 {

@@ -116,8 +116,7 @@ static struct thread *steal_from_afar(struct carrier *self, struct node *node, i
 		return NULL;
 	}
 	if (t->place.settled) {
-		shared_queue_push(&node->ready, t);
-		idle_notify(node);
+		idle_offer(node, t);
 		return NULL;
 	}
 	count(COUNT_REMOTE_STEALS);
@@ -204,8 +203,7 @@ OUT_OF_LINE bool steal_offer(struct carrier *self, struct thread *t)
 		return false;
 	}
 	t->place.home = sibling;
-	shared_queue_push(&sibling->ready, t);
-	idle_notify(sibling);
+	idle_offer(sibling, t);
 	return true;
 }
 

@@ -17,10 +17,7 @@ static OUT_OF_LINE void enqueue_elsewhere(struct thread *t)
 		STORE(&own->tenant.runnable, t, release);
 		kthread_ring(own);
 	} else {
-		struct node *home = t->place.home;
-
-		shared_queue_push(&home->ready, t);
-		idle_notify(home);
+		idle_offer(t->place.home, t);
 	}
 }
 

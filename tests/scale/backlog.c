@@ -1,5 +1,5 @@
-/* backlog.c - threads that never wait do not overtake, time and again, a crowd whose input has come.
- * A slow machine only lowers the count of their turns. */
+/* backlog.c - threads that never wait do not overtake, time and again, a crowd whose input has
+ * come. A slow machine only lowers the count of their turns. */
 #include "check.h"
 #include <sched.h>
 #include <stdatomic.h>

@@ -14,9 +14,7 @@ enum { LEASES_FOR_A_CPU = 8, MOST_CREDIT = 16 };
 /* Leases use every CPU, whatever --carriers says. */
 static unsigned usable_cpus(void)
 {
-	unsigned cpus = mask_count(&topology.allowed);
-
-	return MIN(MIN(topology.quota ?: cpus, cpus), MAX_CARRIERS);
+	return placement_usable_cpus(&topology.allowed, topology.quota);
 }
 
 static unsigned most_hog_leases(void)
