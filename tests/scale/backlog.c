@@ -19,9 +19,12 @@ static long now_ns(void)
 
 static void *take_turns(void *unused)
 {
-	for (; served < READERS; turns++, sched_yield())
+	while (served < READERS) {
 		for (long until = now_ns() + TURN_NS; now_ns() < until;)
 			continue;
+		turns++;
+		sched_yield();
+	}
 	return unused;
 }
 
