@@ -15,7 +15,7 @@ extern const char arch_entry_end[], arch_exit_begin[], arch_exit_end[], arch_att
 extern const char arch_attend_with_gs_base[], arch_call[], arch_call_with_gs_base[];
 extern const char arch_pass_through[], arch_passed_through[];
 extern const char arch_interruptible_begin[], arch_interruptible_end[];
-extern const char arch_user_begin[], arch_user_end[];
+extern const char arch_user_begin[], arch_user_end[], arch_exempt_syscall[];
 
 /* For each word of a context, in order, its place in the kernel's frame. */
 static const uint8_t machine_index[] = {
@@ -42,6 +42,13 @@ void context_to_machine(const struct context *context, mcontext_t *machine)
 		machine->gregs[machine_index[i]] = ((const register_word *)context)[i];
 	__asm__("mov %%cs, %0; mov %%ss, %1" : "=r"(code_segment), "=r"(stack_segment));
 	machine->gregs[REG_CSGSFS] = (greg_t)((uint64_t)stack_segment << 48 | code_segment);
+}
+
+void context_call_exempt(struct context *context)
+{
+	context->r11 = context->ip;
+	context->rcx = 0; /* or a handler might take the call for one that the kernel has rewound */
+	context->ip = (uintptr_t)arch_exempt_syscall;
 }
 
 static bool is_within(const ucontext_t *interrupted, const void *begin, const void *end)

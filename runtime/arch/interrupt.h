@@ -19,5 +19,8 @@ bool arch_intercept(const siginfo_t *info, ucontext_t *interrupted);
 /* Sends a syscall that dispatch has trapped to the entry stub, and tries to patch its site. */
 void arch_handle_trap(ucontext_t *interrupted);
 
+/* Makes a call that dispatch has trapped from the runtime's code instead, when the context goes on.
+ * It must return on the same stack. */
+void context_call_exempt(struct context *context);
 void context_from_machine(struct context *context, const mcontext_t *machine);
 void context_to_machine(const struct context *context, mcontext_t *machine);

@@ -180,18 +180,41 @@ static void lock_once_harmless(int signal)
 	}
 }
 
+long signal_action_read(const long args[6], struct kernel_sigaction *action,
+			int (*read)(void *to, const void *from, size_t size))
+{
+	int signal = (int)args[0];
+
+	if (args[3] != sizeof(sigbits))
+		return -EINVAL;
+	if (args[1] && read(action, (const void *)args[1], sizeof(*action)))
+		return -EFAULT;
+	if (signal < 1 || signal > LAST_SIGNAL || (args[1] && SIGBIT(signal) & UNBLOCKABLE_SIGNALS))
+		return -EINVAL;
+	return 0;
+}
+
+struct kernel_sigaction signal_action_exchange_locked(int signal, struct kernel_sigaction *action)
+{
+	ASSERT_LOCKED(&signal_actions_lock);
+	struct kernel_sigaction old = actions[signal];
+
+	if (action) {
+		action->flags &= KNOWN_FLAGS;
+		action->mask &= ~UNBLOCKABLE_SIGNALS;
+		install_locked(signal, action);
+	}
+	return old;
+}
+
 long call_rt_sigaction(struct thread *self)
 {
 	int signal = INT_ARG(self, 0);
-	struct kernel_sigaction action, old;
+	struct kernel_sigaction action = { 0 }, old;
+	long result = signal_action_read(self->context.args, &action, user_copy);
 
-	if (ARG(self, 3) != sizeof(sigbits))
-		return -EINVAL;
-	if (ARG(self, 1) && USER_READ(&action, ARG(self, 1)))
-		return -EFAULT;
-	if (signal < 1 || signal > LAST_SIGNAL ||
-	    (ARG(self, 1) && SIGBIT(signal) & UNBLOCKABLE_SIGNALS))
-		return -EINVAL;
+	if (result)
+		return result;
 	signal_actions_adopt();
 	/* A signal that is on its way meets the old handler. */
 	if (ARG(self, 1) && signals_handled() & SIGBIT(signal)) {
@@ -205,12 +228,7 @@ long call_rt_sigaction(struct thread *self)
 		lock_once_harmless(signal);
 	else
 		lock(&signal_actions_lock);
-	old = actions[signal];
-	if (ARG(self, 1)) {
-		action.flags &= KNOWN_FLAGS;
-		action.mask &= ~UNBLOCKABLE_SIGNALS;
-		install_locked(signal, &action);
-	}
+	old = signal_action_exchange_locked(signal, ARG(self, 1) ? &action : NULL);
 	unlock(&signal_actions_lock);
 	if (ARG(self, 1) && signal_disposition(signal) == DISPOSITION_IGNORE)
 		signals_discard(signal);

@@ -114,7 +114,7 @@ void signal_catch(int signal, siginfo_t *info, void *interrupted)
 {
 	bases_reclaim(interrupted);
 	if (!kthread_self()) {
-		signal_catch_in_sharer(signal, info, interrupted);
+		signal_catch_in_sharer(info, interrupted);
 		return;
 	}
 	catch_on(kthread_self(), signal, info, interrupted);

@@ -32,15 +32,29 @@ void signal_actions_expose_ignored_locked(bool exposed);
 /* Does the kernel catch a signal that the program ignores? */
 bool signal_actions_hide_ignored(void);
 enum disposition signal_disposition(int signal);
-/* A child made with CLONE_SIGHAND sets actions in the kernel, unseen until they are adopted. */
+/* A child made with CLONE_SIGHAND whose calls do not trap sets actions in the kernel, unseen until
+ * they are adopted. */
 void signal_actions_note_sharer(void);
 void signal_actions_adopt(void);
-/* The kernel's handler, in such a child. */
-void signal_catch_in_sharer(int signal, siginfo_t *info, ucontext_t *interrupted);
+/* Checks the arguments of rt_sigaction, and reads the new action if there is one. */
+long signal_action_read(const long args[6], struct kernel_sigaction *action,
+			int (*read)(void *to, const void *from, size_t size));
+/* Returns the old action. `action` may be NULL. */
+struct kernel_sigaction signal_action_exchange_locked(int signal, struct kernel_sigaction *action);
 sigbits signals_handled(void);
 sigbits signals_ignored(void);
 /* The action for one delivery. */
 struct kernel_sigaction signal_action_use(int signal);
+
+/* signal_sharing.c */
+/* Before a child is made with CLONE_SIGHAND. `clone` makes its children. False without memory. */
+bool signal_sharing_prepare(long (*clone)(ucontext_t *frame));
+/* The rest are for such a child, with signals blocked. This returns the mask for it to start with.
+ */
+sigbits signal_sharing_begin(sigbits mask);
+/* In place of user_copy(). */
+int signal_sharing_copy(void *to, const void *from, size_t size);
+void signal_catch_in_sharer(siginfo_t *info, ucontext_t *interrupted);
 
 /* signal_catch.c: the handler that the kernel calls. */
 void signal_catch(int signal, siginfo_t *info, void *interrupted);

@@ -46,6 +46,10 @@ void process_become_dormant(void);
 void process_zero_activation(void);
 /* May a child that shares memory be running? */
 bool process_has_companions(void);
+/* For a clone that has trapped in a child made with CLONE_SIGHAND. */
+long sharer_clone(ucontext_t *frame);
+/* Set for good once one has a child that shares the actions too, and whose end nobody sees. */
+extern _Atomic bool sharers_have_children;
 long call_fork(struct thread *self);
 long call_execve(struct thread *self);
 long call_exit_group(struct thread *self);

@@ -74,7 +74,9 @@ static void start_child(void *argument)
 	struct child *child = argument;
 
 	copying_report(child->made);
-	if (!(child->flags & CLONE_SIGHAND))
+	if (child->flags & CLONE_SIGHAND)
+		child->state.mask = signal_sharing_begin(child->state.mask);
+	else
 		signal_actions_export(child->flags & CLONE_CLEAR_SIGHAND);
 	if (!(child->flags & (CLONE_FILES | CLONE_VM)))
 		hidden_close_all();
@@ -149,7 +151,7 @@ bool process_has_companions(void)
 	bool has = companions.list.first;
 
 	unlock(&companions.lock);
-	return has;
+	return has || LOAD(&sharers_have_children, relaxed);
 }
 
 /* Goes round the list, and stops after a few that are alive. */
@@ -197,12 +199,12 @@ static void give_child(struct child *child)
 static long start_sharer(struct thread *self, const struct clone_request *request)
 {
 	free_ended_companions();
+	if (request->flags & CLONE_SIGHAND && !signal_sharing_prepare(sharer_clone))
+		return -ENOMEM;
 	struct child *child = take_child();
 
 	if (!child)
 		return -ENOMEM;
-	if (request->flags & CLONE_SIGHAND)
-		signal_actions_note_sharer();
 	child->escort = escort_begin(self, request->flags);
 	long pid = start_process(self, request, child);
 

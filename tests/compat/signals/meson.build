@@ -20,6 +20,7 @@ cases = {
   'last_thread_keeps_timers.c': 'namespace,security,tracing,inherited',
   'main_becomes_zombie.c': '',
   'profile_sample_owner.c': '',
+  'shared_actions.c': 'process',
   'shared_handlers.c': 'process',
   'short_sleep_sleeps.c': '',
   'signal_after_main_left.c': 'tracing',
