@@ -63,27 +63,14 @@ void signal_catch(int signal, siginfo_t *info, void *interrupted);
 /* The thread must be locked. Follow with signal_announce(), after unlocking it. */
 long signal_post_locked(struct thread *t, const struct signal_info *info);
 void signal_announce(struct thread *t, int signal);
-/* Keeps a signal for the process that the kernel has delivered; false if its slot is full. Safe in
- * a signal handler, as are the next three. */
-bool signal_keep_for_process(const struct signal_info *info);
-bool signal_take_from_kernel(int signal, struct signal_info *info);
-/* A timer on the process's CPU time sends this signal. */
-void signal_note_cpu_timer(int signal);
-void signal_note_sampled(struct thread *t);
-/* Dequeues a signal in `set`: the thread's own first, then the process's. */
-bool signal_take(struct thread *self, sigbits set, struct signal_info *info);
 bool signal_take_own(struct thread *self, sigbits set, struct signal_info *info);
-bool signal_take_from_slot(int signal, struct signal_info *info);
 /* Undoes signal_take_own(): the signal is the next to be taken. */
 void signal_put_back(struct thread *self, const struct signal_info *info);
 /* The pending signals that the kernel does not know of. */
 sigbits signals_held(struct thread *self);
-sigbits signals_in_slots(void);
 /* Shows each of those in `set`, in order, and leaves them pending. */
 void signals_visit_held(struct thread *self, sigbits set,
 			void (*visit)(const struct signal_info *, void *), void *data);
-/* The thread has begun to accept these. Call it after the change to its mask. */
-void signals_note_accepted(struct thread *t, sigbits set);
 /* SIGCONT and the signals that stop cancel each other when they are sent. */
 void signals_cancel_opposites(int signal);
 /* Like signal_post_locked(), but false if the signal is dropped. `queued`, which must never be
@@ -94,16 +81,33 @@ bool signal_post_for_timer_locked(struct thread *t, const struct signal_info *in
 struct signal_info *signal_of_timer_locked(struct thread *t, int timer,
 					   struct signal_info *_Atomic *queued);
 void signal_remove_locked(struct thread *t, struct signal_info *queued);
+sigbits signals_pending(struct thread *self);
+void signals_discard(int signal);
+void signals_thread_exits(struct thread *self);
+
+/* signal_routing.c */
+/* Keeps a signal for the process that the kernel has delivered; false if its slot is full. Safe in
+ * a signal handler, as are the next three. */
+bool signal_keep_for_process(const struct signal_info *info);
+bool signal_take_from_kernel(int signal, struct signal_info *info);
+/* A timer on the process's CPU time sends this signal. */
+void signal_note_cpu_timer(int signal);
+void signal_note_sampled(struct thread *t);
+/* Dequeues a signal in `set`: the thread's own first, then the process's. */
+bool signal_take(struct thread *self, sigbits set, struct signal_info *info);
+bool signal_take_from_slot(int signal, struct signal_info *info);
+sigbits signals_in_slots(void);
+void signals_visit_slots(sigbits set, void (*visit)(const struct signal_info *, void *),
+			 void *data);
+/* The thread has begun to accept these. Call it after the change to its mask. */
+void signals_note_accepted(struct thread *t, sigbits set);
 /* Finds out what is pending for the process, and alerts a thread that will take it. */
 bool signals_route(void);
 /* Likewise, but only if something was pending when last looked at. */
 void signals_reroute(void);
-sigbits signals_pending(struct thread *self);
 /* Those of the process, and of the calling kernel thread. */
 sigbits signals_of_process(void);
-void signals_discard(int signal);
 void signal_set_mask(struct thread *self, sigbits mask);
-void signals_thread_exits(struct thread *self);
 
 /* signal_ignored.c */
 /* Empties the queues of the process and of the calling kernel thread, for as long as `taker` does
@@ -294,6 +298,11 @@ static inline bool signal_is_perf_trap(const siginfo_t *info)
 static inline sigbits signal_mask(struct thread *t)
 {
 	return LOAD(&t->signals.mask, relaxed);
+}
+
+static inline bool thread_accepts(struct thread *t, sigbits bit)
+{
+	return (~LOAD(&t->signals.mask, seq_cst) | LOAD(&t->signals.awaited, seq_cst)) & bit;
 }
 
 static inline bool signal_is_claimed(struct thread *self)
