@@ -21,6 +21,7 @@ cases = {
   'main_becomes_zombie.c': '',
   'profile_sample_owner.c': '',
   'shared_actions.c': 'process',
+  'shared_before_threads.c': '',
   'shared_handlers.c': 'process',
   'short_sleep_sleeps.c': '',
   'signal_after_main_left.c': 'tracing',
