@@ -12,7 +12,6 @@
 #include "syscall/call/call.h"
 #include "syscall/signal/signals.h"
 #include "syscall/signal/stops.h"
-#include "syscall/signal/timed_calls.h"
 
 struct piece {
 	long number, args[6];

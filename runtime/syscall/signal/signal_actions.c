@@ -4,7 +4,6 @@
 #include "syscall/signal/calls.h"
 #include "syscall/signal/signals.h"
 #include "syscall/signal/stops.h"
-#include "syscall/signal/timed_calls.h"
 #include "syscall/time/calls.h"
 
 #define IGNORED_BY_DEFAULT (SIGBIT(SIGCHLD) | SIGBIT(SIGCONT) | SIGBIT(SIGURG) | SIGBIT(SIGWINCH))

@@ -5,7 +5,6 @@
 #include "syscall/signal/calls.h"
 #include "syscall/signal/signals.h"
 #include "syscall/signal/stops.h"
-#include "syscall/signal/timed_calls.h"
 
 static long read_set(sigbits *set, const void *address, size_t size)
 {

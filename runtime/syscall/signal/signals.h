@@ -189,6 +189,20 @@ long signal_await(struct thread *self, sigbits set, struct signal_info *info, bo
 /* From a fiber: makes a call in the kernel under the mask in the given argument. */
 long call_under_mask(struct thread *self, const sigbits *mask, size_t size, const long args[6]);
 
+/* timed_calls.c */
+struct pool_call;
+
+enum { CALL_OVERDUE = -ETIMEDOUT - 4096 };
+
+/* Goes on with a call whose timeout is its socket's, and so cannot be shortened. The keeper ends it
+ * at the deadline, with CALL_OVERDUE. `*began` is when it was last made; stops.h gives `stops`. */
+long timed_call_resume(struct thread *self, struct pool_call *call, uint32_t stops,
+		       int64_t deadline, int64_t *began);
+/* From a fiber: semop, semtimedop, io_getevents or io_pgetevents. */
+long timed_call_make(struct thread *self, const long given[6]);
+/* On the keeper. Returns when to call it again. */
+int64_t timed_calls_review(void);
+
 /* signalfd_state.c */
 /* For thread_signals.watch. News interrupts the thread's call; timed_calls.c uses that too. */
 enum { WATCH_NONE, WATCH_WAITING, WATCH_NEWS };

@@ -1,5 +1,5 @@
-#include "syscall/signal/timed_calls.h"
-
+/* timed_calls.c - calls that wait in the kernel for a span of time. A signal that is not the
+ * thread's can end one, and making it again must not start that span anew. */
 #include <linux/aio_abi.h>
 
 #include "sched/kernel/keeper.h"
