@@ -10,6 +10,7 @@ runtime_includes = include_directories('.', '../include')
 runtime_sources = []
 subdir('base')
 subdir('arch')
+subdir('arch/compat')
 subdir('arch/patch')
 subdir('numa')
 subdir('stack')

@@ -50,7 +50,10 @@ struct cpu {
 	bool has_visitor; /* see probes.h */
 };
 
-enum { TRAP_FLAG = 0x100 };
+enum { TRAP_FLAG = 0x100, ALWAYS_SET_FLAGS = 0x202 };
+
+/* What a private call returns if it has set all of the registers itself. */
+#define CONTEXT_IS_FINAL INT64_MIN
 
 #define ASSERT_OFFSET(type, member, offset) \
 	_Static_assert(offsetof(struct type, member) == (offset), #offset)
@@ -76,15 +79,18 @@ extern struct arch_hooks {
 	/* A clone while dormant, on the caller's stack. If it returns, the kernel gets the call. */
 	void (*dormant_clone)(struct context *caller);
 	/* A private call's function, which gives the thread a kernel thread of its own. */
-	void *promote;
+	long (*promote)(struct context *caller);
 	/* Where a thread's own GS base is kept. */
 	uintptr_t *(*gs_base_of)(struct context *context);
 	bool (*is_cpu)(uintptr_t address);
+	/* For compat/compat.h. */
+	void (*handle_32_bit_trap)(mcontext_t *machine);
+	sigbits (*mask_of)(struct context *context);
+	long (*set_robust_list_32)(struct context *context, uint32_t head);
 	/* In the handler: is the trap of a 32-bit call the program's to handle? May be NULL. */
 	bool (*claims_trap)(uintptr_t address);
 } arch_hooks;
 ASSERT_OFFSET(arch_hooks, dormant_clone, HOOK_DORMANT_CLONE);
-ASSERT_OFFSET(arch_hooks, promote, HOOK_PROMOTE);
 
 /* While this is zero, patched sites go to the kernel and GS is not looked at. */
 extern uint32_t arch_active;

@@ -137,9 +137,15 @@ label arch_exit_begin
 5:	mov %ss, %eax
 	push %rax
 	push CONTEXT_RSP(%r11)
-	push CONTEXT_FLAGS(%r11)
-	mov %cs, %eax
-	push %rax
+	mov CONTEXT_FLAGS(%r11), %ecx
+	push %rcx
+	mov %cs, %ecx
+	btq $FLAG_32_BIT_CODE, CONTEXT_FLAGS(%r11)
+	jnc 6f
+	mov %eax, %ds /* such code needs flat data segments too */
+	mov %eax, %es
+	mov $CODE_SEGMENT_32, %ecx
+6:	push %rcx
 	push CONTEXT_RIP(%r11)
 	load_registers %r11
 	mov CONTEXT_RCX(%r11), %rcx

@@ -3,12 +3,11 @@
 #include <linux/audit.h>
 
 #include "arch/bases.h"
-#include "arch/compat.h"
 #include "arch/patch/patch.h"
 #include "arch/probes.h"
 #include "base/clock.h"
 
-enum { PROGRAM_FLAGS = 0x50dd5, ALWAYS_SET_FLAGS = 0x202 };
+enum { PROGRAM_FLAGS = 0x50dd5 };
 enum { SYS_URETPROBE = 335, SYS_UPROBE = 336 };
 
 extern const char arch_entry_end[], arch_exit_begin[], arch_exit_end[], arch_attend[];
@@ -30,18 +29,33 @@ void context_from_machine(struct context *context, const mcontext_t *machine)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(machine_index); i++)
 		((register_word *)context)[i] = machine->gregs[machine_index[i]];
-	context->flags = (context->flags & PROGRAM_FLAGS) | ALWAYS_SET_FLAGS;
+	context->flags = (context->flags & PROGRAM_FLAGS) | ALWAYS_SET_FLAGS |
+			 (uint64_t)machine_is_32_bit(machine) << FLAG_32_BIT_CODE;
 	context->entry = ENTRY_INTERRUPTED;
+}
+
+static greg_t segments(bool for_32_bit_code)
+{
+	uint16_t code, stack;
+
+	__asm__("mov %%cs, %0; mov %%ss, %1" : "=r"(code), "=r"(stack));
+	return (greg_t)((uint64_t)stack << 48 | (for_32_bit_code ? CODE_SEGMENT_32 : code));
 }
 
 void context_to_machine(const struct context *context, mcontext_t *machine)
 {
-	uint16_t code_segment, stack_segment;
-
 	for (size_t i = 0; i < ARRAY_SIZE(machine_index); i++)
 		machine->gregs[machine_index[i]] = ((const register_word *)context)[i];
-	__asm__("mov %%cs, %0; mov %%ss, %1" : "=r"(code_segment), "=r"(stack_segment));
-	machine->gregs[REG_CSGSFS] = (greg_t)((uint64_t)stack_segment << 48 | code_segment);
+	machine->gregs[REG_EFL] = (uint32_t)context->flags;
+	machine->gregs[REG_CSGSFS] = segments(context->flags >> FLAG_32_BIT_CODE);
+}
+
+void machine_jump(greg_t *registers, const void *code, const void *stack)
+{
+	registers[REG_RSP] = (greg_t)stack;
+	registers[REG_RIP] = (greg_t)code;
+	registers[REG_EFL] = ALWAYS_SET_FLAGS;
+	registers[REG_CSGSFS] = segments(false);
 }
 
 void context_call_exempt(struct context *context)
@@ -66,9 +80,7 @@ static void divert(struct context *context, greg_t *registers, const char *label
 	STORE(&cpu->program, NULL, relaxed);
 	cpu->found_other_gs = false;
 	registers[REG_RBX] = (greg_t)context;
-	registers[REG_RSP] = (greg_t)cpu->stack;
-	registers[REG_RIP] = (greg_t)label;
-	registers[REG_EFL] = ALWAYS_SET_FLAGS;
+	machine_jump(registers, label, cpu->stack);
 }
 
 void arch_interrupt_program(ucontext_t *interrupted)
@@ -200,7 +212,7 @@ bool arch_intercept(const siginfo_t *info, ucontext_t *interrupted)
 	if (info->si_arch == AUDIT_ARCH_X86_64 && info->si_syscall == SYS_URETPROBE)
 		STORE(&probe_page, ALIGN_DOWN(registers[REG_RIP], PAGE_BYTES), relaxed);
 	if (info->si_arch == AUDIT_ARCH_I386)
-		compat_handle_trap(&interrupted->uc_mcontext);
+		arch_hooks.handle_32_bit_trap(&interrupted->uc_mcontext);
 	else if (!is_probe || !begin_step(registers))
 		arch_handle_trap(interrupted);
 	return true;

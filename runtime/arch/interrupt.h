@@ -24,3 +24,10 @@ void arch_handle_trap(ucontext_t *interrupted);
 void context_call_exempt(struct context *context);
 void context_from_machine(struct context *context, const mcontext_t *machine);
 void context_to_machine(const struct context *context, mcontext_t *machine);
+/* The handler returns to this code of the runtime's. */
+void machine_jump(greg_t *registers, const void *code, const void *stack);
+
+static inline bool machine_is_32_bit(const mcontext_t *machine)
+{
+	return (uint16_t)machine->gregs[REG_CSGSFS] == CODE_SEGMENT_32;
+}

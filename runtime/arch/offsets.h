@@ -29,7 +29,6 @@
 #define HOOK_SYSCALL 0
 #define HOOK_ATTENTION 8
 #define HOOK_DORMANT_CLONE 16
-#define HOOK_PROMOTE 24
 
 /* See syscall/call/private_call.h. Matched in all 64 bits, so that no probe for a syscall meets it.
  */
@@ -46,5 +45,10 @@
 #define ENTRY_NARROW 0	    /* a syscall in code that has only SSE registers */
 #define ENTRY_WIDE 1	    /* any other syscall */
 #define ENTRY_INTERRUPTED 2 /* between two instructions: rcx and r11 count too */
+
+/* Linux's flat segment for 32-bit code. A context has this bit above its flags while it is in it.
+ */
+#define CODE_SEGMENT_32 0x23
+#define FLAG_32_BIT_CODE 32
 
 #define RED_ZONE 128

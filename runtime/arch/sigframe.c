@@ -8,8 +8,6 @@
 enum {
 	CONTEXT_FLAGS_OF_KERNEL = 7, /* extended state, and a stack segment that is restored */
 	SOFTWARE_BYTES_OFFSET = 464,
-	HANDLER_CLEARS_FLAGS = 0x10500, /* resume, direction, trap */
-	LARGEST_STATE = 12 * 1024,
 };
 
 /* The kernel's ucontext: glibc's has a longer mask, and more behind it. */
@@ -39,8 +37,7 @@ struct fault_detail sigframe_fault_detail(const ucontext_t *interrupted)
 				      registers[REG_CR2] };
 }
 
-/* Stores the live vectors with the marks that tell a reader their size, which it returns. */
-static size_t store_marked_vectors(char *area)
+size_t sigframe_store_vectors(char *area, size_t prefix)
 {
 	const uint32_t end_mark = FP_XSTATE_MAGIC2;
 	struct _fpx_sw_bytes marks = {
@@ -48,14 +45,15 @@ static size_t store_marked_vectors(char *area)
 		.xstate_bv = vector_format.features,
 		.xstate_size = vector_format.size,
 	};
+	size_t size = marks.xstate_size + sizeof(end_mark);
 
-	marks.extended_size = marks.xstate_size + sizeof(end_mark);
-	WEFT_CHECK(marks.extended_size <= LARGEST_STATE, "the CPU's vector state is too large");
+	marks.extended_size = prefix + size;
+	WEFT_CHECK(size <= LARGEST_VECTOR_STATE, "the CPU's vector state is too large");
 	memset(area, 0, marks.xstate_size);
 	vectors_store(area);
 	memcpy(area + SOFTWARE_BYTES_OFFSET, &marks, sizeof(marks));
 	memcpy(area + marks.xstate_size, &end_mark, sizeof(end_mark));
-	return marks.extended_size;
+	return size;
 }
 
 static void describe(struct kernel_ucontext *saved, const struct context *context,
@@ -73,8 +71,8 @@ static void describe(struct kernel_ucontext *saved, const struct context *contex
 
 int sigframe_push(struct context *context, const struct frame_request *request)
 {
-	_Alignas(64) char vectors[LARGEST_STATE];
-	size_t vectors_size = store_marked_vectors(vectors);
+	_Alignas(64) char vectors[LARGEST_VECTOR_STATE];
+	size_t vectors_size = sigframe_store_vectors(vectors, 0);
 	uintptr_t vectors_at = ALIGN_DOWN(request->top - vectors_size, 64);
 	uintptr_t frame_at = ALIGN_DOWN(vectors_at - sizeof(struct frame), 16) - 8;
 	struct frame frame = { .return_address = request->action->restorer,
@@ -97,7 +95,7 @@ int sigframe_push(struct context *context, const struct frame_request *request)
 	context->result = 0;
 	context->sp = frame_at;
 	context->ip = (uintptr_t)request->action->handler;
-	context->flags &= ~HANDLER_CLEARS_FLAGS;
+	context->flags = (uint32_t)context->flags & ~HANDLER_CLEARS_FLAGS; /* in 64-bit mode */
 	return 0;
 }
 
@@ -146,10 +144,10 @@ void sigframe_return_to(const ucontext_t *interrupted)
 static __attribute__((noreturn)) void resume(const struct context *context,
 					     const struct frame_state *state, uintptr_t syscall)
 {
-	_Alignas(64) char vectors[LARGEST_STATE];
+	_Alignas(64) char vectors[LARGEST_VECTOR_STATE];
 	struct kernel_ucontext saved;
 
-	store_marked_vectors(vectors);
+	sigframe_store_vectors(vectors, 0);
 	describe(&saved, context, state, (uintptr_t)vectors);
 	arch_return_through(&saved, syscall);
 }

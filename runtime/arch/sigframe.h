@@ -3,6 +3,9 @@
 
 #include "arch/context.h"
 
+enum { LARGEST_VECTOR_STATE = 12 * 1024 };
+enum { HANDLER_CLEARS_FLAGS = 0x10500 }; /* resume, direction, trap */
+
 /* What the CPU said about a fault, for the frame's machine context. */
 struct fault_detail {
 	greg_t error, trap, address;
@@ -24,6 +27,9 @@ struct frame_request {
 };
 
 struct fault_detail sigframe_fault_detail(const ucontext_t *interrupted);
+/* Stores the live vectors, marked with their size and that of what the frame has just before them.
+ * Returns the first. */
+size_t sigframe_store_vectors(char *area, size_t prefix);
 /* Builds a frame and points the context at the handler. Returns 0 or -EFAULT. */
 int sigframe_push(struct context *context, const struct frame_request *request);
 /* Does rt_sigreturn's work on the context. Returns 0 or -EFAULT. */

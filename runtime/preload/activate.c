@@ -2,6 +2,7 @@
 
 #include <sys/prctl.h>
 
+#include "arch/compat/compat.h"
 #include "arch/patch/code.h"
 #include "arch/probes.h"
 #include "arch/vectors.h"
@@ -62,9 +63,25 @@ static long promote_for_unknown_call(struct thread *self)
 	return thread_promote(self, COUNT_PROMOTED_SECURITY);
 }
 
-static long begin_promotion(struct thread *self)
+static long begin_promotion(struct context *caller)
 {
-	return thread_call_blocking(self, promote_for_unknown_call);
+	_Static_assert(CONTEXT_IS_FINAL == STEP_RETURN, "a private call returns a step");
+	return thread_call_blocking(CONTAINER_OF(caller, struct thread, context),
+				    promote_for_unknown_call);
+}
+
+static sigbits mask_of(struct context *context)
+{
+	return signal_mask(CONTAINER_OF(context, struct thread, context));
+}
+
+static long set_robust_list_32(struct context *context, uint32_t head)
+{
+	struct thread_extras *extras = thread_extras(CONTAINER_OF(context, struct thread, context));
+
+	if (extras)
+		extras->robust_list_32 = head;
+	return extras ? 0 : -ENOMEM;
 }
 
 /* glibc has just set the action for one of its own signals, which shows its restorer. */
@@ -98,6 +115,9 @@ static void connect_layers(void)
 	arch_hooks.gs_base_of = gs_base_of;
 	arch_hooks.is_cpu = is_kthread;
 	arch_hooks.promote = begin_promotion;
+	arch_hooks.handle_32_bit_trap = compat_handle_trap;
+	arch_hooks.mask_of = mask_of;
+	arch_hooks.set_robust_list_32 = set_robust_list_32;
 	arch_hooks.syscall = syscall_enter;
 	arch_hooks.attention = sched_attend;
 	sched_hooks = (struct sched_hooks){

@@ -57,6 +57,7 @@ struct thread_extras {
 	uint64_t cpu_reported;
 	uintptr_t gs_base; /* see arch/bases.h */
 	struct rseq_registration rseq;
+	uint32_t robust_list_32; /* see arch/compat/compat.h */
 	struct dispatch_rule dispatch;
 	struct {
 		struct usage_counts total, last; /* `last` is the carrier's, at the last look */

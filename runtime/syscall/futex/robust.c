@@ -37,25 +37,28 @@ static void release(struct thread *self, uintptr_t entry, long offset, bool in_p
 		futex_wake(word, 1, FUTEX_BITSET_MATCH_ANY, true);
 }
 
-static void release_all(struct thread *self)
+/* A head has three words of this size: the first entry, the locks' offset, and a pending entry. */
+static inline void release_all(struct thread *self, uintptr_t head, size_t size)
 {
-	struct robust_list_head head;
+	uintptr_t entry = 0, offset = 0, pending = 0, next = 0;
+	char words[sizeof(struct robust_list_head)];
 
-	if (!self->task.robust_list || USER_READ(&head, self->task.robust_list))
+	if (!head || user_copy(words, (const void *)head, 3 * size))
 		return;
-	uintptr_t entry = (uintptr_t)head.list.next, pending = (uintptr_t)head.list_op_pending,
-		  next;
+	memcpy(&entry, words, size);
+	memcpy(&offset, words + size, size);
+	memcpy(&pending, words + 2 * size, size);
+	long distance = size == sizeof(int32_t) ? (int32_t)offset : (long)offset;
 
-	for (unsigned i = 0; i < ROBUST_LIST_LIMIT && entry != (uintptr_t)self->task.robust_list;
-	     i++) {
-		if (USER_READ(&next, entry & ~(uintptr_t)ENTRY_IS_PI))
+	for (unsigned i = 0; i < ROBUST_LIST_LIMIT && entry != head; i++) {
+		if (user_copy(&next, (const void *)(entry & ~(uintptr_t)ENTRY_IS_PI), size))
 			return;
 		if (entry != pending)
-			release(self, entry, head.futex_offset, false);
+			release(self, entry, distance, false);
 		entry = next;
 	}
 	if (pending)
-		release(self, pending, head.futex_offset, true);
+		release(self, pending, distance, true);
 }
 
 static long give_list_to_kernel(void *list)
@@ -65,8 +68,12 @@ static long give_list_to_kernel(void *list)
 
 void robust_list_release(struct thread *self)
 {
+	const struct thread_extras *extras = LOAD(&self->extras, acquire);
+
 	stand_in_thread_exits(self);
-	release_all(self);
+	release_all(self, (uintptr_t)self->task.robust_list, sizeof(void *));
+	if (unlikely(extras))
+		release_all(self, extras->robust_list_32, sizeof(uint32_t));
 	/* The process may be killed until here, and the list gone when the kernel thread ends. */
 	if (shared_lock_id())
 		give_list_to_kernel(NULL);

@@ -1,4 +1,5 @@
 /* signal_actions.c - the program's signal actions, and what the kernel is told in their place. */
+#include "arch/compat/compat.h"
 #include "arch/interrupt.h"
 #include "sched/kernel/keeper.h"
 #include "syscall/signal/calls.h"
@@ -63,7 +64,7 @@ void signal_actions_import(void)
 {
 	lock(&signal_actions_lock);
 	for (int signal = 1; signal <= LAST_SIGNAL; signal++) {
-		sys_sigaction(signal, NULL, &actions[signal]);
+		action_import(signal, &actions[signal]);
 		set_bit(&ignored, signal, actions[signal].handler == SIG_IGN);
 		/* Setting an action again could discard a pending signal. */
 		if (needs_catching(signal))
@@ -82,7 +83,7 @@ void signal_actions_export(bool only_ignored)
 {
 	for (int signal = 1; signal <= LAST_SIGNAL; signal++)
 		if (needs_catching(signal) && (!only_ignored || actions[signal].handler == SIG_IGN))
-			sys_sigaction(signal, &actions[signal], NULL);
+			action_export(signal, &actions[signal]);
 }
 
 bool signal_actions_hide_ignored(void)
@@ -193,13 +194,15 @@ long signal_action_read(const long args[6], struct kernel_sigaction *action,
 	return 0;
 }
 
-struct kernel_sigaction signal_action_exchange_locked(int signal, struct kernel_sigaction *action)
+struct kernel_sigaction signal_action_exchange_locked(int signal, struct kernel_sigaction *action,
+						      bool is_32_bit)
 {
 	ASSERT_LOCKED(&signal_actions_lock);
 	struct kernel_sigaction old = actions[signal];
 
+	old.flags &= ~SIGNAL_IS_32_BIT;
 	if (action) {
-		action->flags &= KNOWN_FLAGS;
+		action->flags = (action->flags & KNOWN_FLAGS) | (is_32_bit ? SIGNAL_IS_32_BIT : 0);
 		action->mask &= ~UNBLOCKABLE_SIGNALS;
 		install_locked(signal, action);
 	}
@@ -227,7 +230,8 @@ long call_rt_sigaction(struct thread *self)
 		lock_once_harmless(signal);
 	else
 		lock(&signal_actions_lock);
-	old = signal_action_exchange_locked(signal, ARG(self, 1) ? &action : NULL);
+	old = signal_action_exchange_locked(signal, ARG(self, 1) ? &action : NULL,
+					    compat_call_of(&self->context));
 	unlock(&signal_actions_lock);
 	if (ARG(self, 1) && signal_disposition(signal) == DISPOSITION_IGNORE)
 		signals_discard(signal);

@@ -1,6 +1,7 @@
 /* signal_delivery.c - runs handlers and default actions on a thread's way back to the program. */
 #include <linux/audit.h>
 
+#include "arch/compat/compat.h"
 #include "sched/kernel/limits.h"
 #include "syscall/signal/calls.h"
 #include "syscall/signal/signals.h"
@@ -186,7 +187,9 @@ static int push_frame(struct thread *self, const siginfo_t *info,
 		request.top = (uintptr_t)stack.ss_sp + stack.ss_size;
 	if (nested || (action->flags & SA_ONSTACK && stack.ss_size))
 		request.bottom = (uintptr_t)stack.ss_sp;
-	if (!(action->flags & SIGNAL_HAS_RESTORER) || sigframe_push(&self->context, &request))
+	if (action->flags & SIGNAL_IS_32_BIT ? compat_push_frame(&self->context, &request) :
+					       !(action->flags & SIGNAL_HAS_RESTORER) ||
+						       sigframe_push(&self->context, &request))
 		return -EFAULT;
 	if (stack.ss_flags & ALTSTACK_AUTODISARM)
 		thread_extras(self)->altstack = (stack_t){ 0 };
@@ -208,6 +211,7 @@ static bool run_handler(struct thread *self, const siginfo_t *info, struct fault
 	if (!has_handler) /* the action has changed since the signal was taken */
 		return true;
 	settle_restart(self, &action);
+	compat_leave_stub(&self->context, forced && signal == SIGSYS);
 	if (push_frame(self, info, &action, fault))
 		return false;
 	self->signals.restores_mask = false;
@@ -284,7 +288,8 @@ long call_rt_sigreturn(struct thread *self)
 {
 	struct frame_state state;
 
-	if (sigframe_pop(&self->context, &state)) {
+	if ((compat_call_of(&self->context) ? compat_pop_frame : sigframe_pop)(&self->context,
+									       &state)) {
 		force_segmentation_fault(self, true);
 		return STEP_RETURN;
 	}

@@ -131,7 +131,7 @@ static long change_action(const long args[6])
 		return result;
 	signal_actions_adopt();
 	lock(&signal_actions_lock);
-	old = signal_action_exchange_locked((int)args[0], args[1] ? &action : NULL);
+	old = signal_action_exchange_locked((int)args[0], args[1] ? &action : NULL, false);
 	unlock(&signal_actions_lock);
 	return args[2] ? signal_sharing_copy((void *)args[2], &old, sizeof(old)) : 0;
 }

@@ -40,7 +40,8 @@ void signal_actions_adopt(void);
 long signal_action_read(const long args[6], struct kernel_sigaction *action,
 			int (*read)(void *to, const void *from, size_t size));
 /* Returns the old action. `action` may be NULL. */
-struct kernel_sigaction signal_action_exchange_locked(int signal, struct kernel_sigaction *action);
+struct kernel_sigaction signal_action_exchange_locked(int signal, struct kernel_sigaction *action,
+						      bool is_32_bit);
 sigbits signals_handled(void);
 sigbits signals_ignored(void);
 /* The action for one delivery. */

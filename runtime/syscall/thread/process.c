@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include "arch/bases.h"
+#include "arch/compat/compat.h"
 #include "arch/patch/patch.h"
 #include "arch/probes.h"
 #include "base/memory.h"
@@ -113,8 +114,7 @@ static long start_process(struct thread *self, const struct clone_request *reque
 			  struct child *child)
 {
 	memcpy(&child->context, &self->context, sizeof(child->context));
-	child->context.result = 0;
-	child->context.sp = request->sp;
+	context_start_child(&child->context, request->sp);
 	child->state = signal_frame_state(self);
 	child->gs_base = bases_own_gs(&self->context);
 	child->resting_rseq = libc_rseq_resting(self);

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "arch/bases.h"
+#include "arch/compat/compat.h"
 #include "arch/vectors.h"
 #include "io/fd/shared_table.h"
 #include "sched/home.h"
@@ -112,8 +113,7 @@ static void inherit(struct thread *child, struct thread *parent,
 {
 	memcpy(&child->context, &parent->context, offsetof(struct context, tls));
 	child->context.entry = parent->context.entry;
-	child->context.result = 0;
-	child->context.sp = request->sp;
+	context_start_child(&child->context, request->sp);
 	child->context.tls = request->tls;
 	child->context.has_gs_base = false;
 	if (unlikely(parent->context.has_gs_base))

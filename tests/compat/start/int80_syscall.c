@@ -1,35 +1,25 @@
 /* In a 64-bit process, int 0x80 makes a call from the 32-bit table with 32-bit registers, on any
  * thread. Hand-written assembly, emulators and the tests of strace and of sandboxes use it. */
-#include "check.h"
+#include "int80.h"
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/utsname.h>
 
 enum { WRITE_32 = 4, READ_32 = 3, GETPID_32 = 20, UNAME_32 = 122, GETTID_32 = 224 };
 static int ends[2];
 static char *low;
 
-static int call32(int number, int a, int b, int c)
-{
-	__asm__ volatile("int $0x80"
-			 : "+a"(number)
-			 : "b"(a), "c"(b), "d"(c), "D"(-1L), "S"(0L)
-			 : "r8", "r9", "r10", "r11", "memory");
-	return number;
-}
-
 static void *caller(void *arg)
 {
-	EQ(call32(GETPID_32, 0, 0, 0), getpid());
-	EQ(call32(WRITE_32, ends[1], (int)(long)low, 1), 1);
+	EQ(call32(GETPID_32, 0, 0, 0, 0, -1), getpid());
+	EQ(call32(WRITE_32, ends[1], LOW(low), 1, 0, -1), 1);
 	EQ(get(ends[0]), 'x');
-	EQ(call32(GETTID_32, 0, 0, 0), gettid());
+	EQ(call32(GETTID_32, 0, 0, 0, 0, -1), gettid());
 	return arg;
 }
 
 static void *reader(void *arg)
 {
-	EQ(call32(READ_32, ends[0], (int)(long)low, 1), 1);
+	EQ(call32(READ_32, ends[0], LOW(low), 1, 0, -1), 1);
 	EQ(*low, 'y');
 	return arg;
 }
@@ -52,12 +42,7 @@ static void *ask_name(void *arg)
 
 int main(void)
 {
-	OK(setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 }));
-	pid_t child = OK(fork());
-	if (child == 0)
-		_exit(call32(GETPID_32, 0, 0, 0) != getpid());
-	if (reap(child))
-		return puts("no 32-bit syscalls"), 77;
+	need_32_bit_calls();
 	OK(pipe(ends));
 	low = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_32BIT, -1, 0);
 	*low = 'x';

@@ -31,6 +31,14 @@ test('rseq_found_late', compat_runner,
   suite: 'compat',
   timeout: 0)
 
+foreach name, reasons : {'int80_signals': 'process', 'int80_threads': 'process,security,inherited'}
+  test(name, compat_runner,
+    args: [runtimes, '--promotes=' + reasons,
+      executable(name, name + '.c', c_args: '-fno-pie', link_args: '-no-pie', kwargs: compat_case)],
+    suite: 'compat',
+    timeout: 0)
+endforeach
+
 start_subject = executable('start_subject', 'subject.c', kwargs: compat_case)
 test('dormancy', system_python, args: [files('dormancy.py'), weft, libweft, start_subject],
   suite: 'compat', timeout: 300)
