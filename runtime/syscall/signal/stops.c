@@ -11,6 +11,10 @@
 #include "sched/kernel/roster.h"
 #include "sched/kernel/supply.h"
 
+#define STARTING (NEVER - 1)
+/* A seccomp filter may kill the sentry on its way. */
+#define START_PATIENCE (5 * SECOND)
+
 static PER_ACTIVATION struct {
 	struct kthread *_Atomic kthread;
 	struct {
@@ -18,7 +22,7 @@ static PER_ACTIVATION struct {
 	} left;			    /* a timeval */
 	_Atomic uint64_t known;	    /* the count of stops, above the last stamp that was judged */
 	_Atomic uint32_t kicks;	    /* those that this stamp accounts for */
-	_Atomic int64_t next_start; /* after a failure, at a limit on tasks */
+	_Atomic int64_t next_start; /* after a failure; else STARTING, and then NEVER */
 	uint32_t announced;	    /* the keeper's own */
 } sentry CACHE_ALIGNED;
 
@@ -78,7 +82,10 @@ static bool sleep_until_signalled(struct kthread *self)
 	STORE(&self->signals_seen, 0, seq_cst);
 	discount_kicks(self);
 	STORE(&sentry.kthread, self, seq_cst);
-	if (!sys_may(SYS_PLAIN_SELECT, args))
+	bool may_sleep = sys_may(SYS_PLAIN_SELECT, args);
+
+	STORE(&sentry.next_start, NEVER, release);
+	if (!may_sleep)
 		return false;
 	arch_syscall_interruptible(SYS_PLAIN_SELECT, args, (_Atomic uint8_t *)&self->signals_seen,
 				   UINT8_MAX);
@@ -98,18 +105,23 @@ static void stand_guard(struct kthread *self)
 		kthread_sleep(self, NEVER);
 }
 
+/* A wait begins only once the sentry is at its post, or it would miss a stop that came soon. */
 static OUT_OF_LINE void start_sentry(int64_t due)
 {
 	int64_t now = clock_now();
 
-	if (now < due || !CAS(&sentry.next_start, &due, NEVER))
-		return;
-	struct kthread *k = supply_take(0, KTHREAD_SERVICE);
+	if (now >= due && CAS(&sentry.next_start, &due, STARTING)) {
+		struct kthread *k = supply_take(0, KTHREAD_SERVICE);
 
-	if (k)
-		supply_assign(k, stand_guard, NULL);
-	else
-		STORE(&sentry.next_start, now + SECOND, relaxed);
+		if (k)
+			supply_assign(k, stand_guard, NULL);
+		else
+			STORE(&sentry.next_start, now + SECOND, relaxed);
+	}
+	for (unsigned attempts = 0; LOAD(&sentry.next_start, acquire) == STARTING;
+	     backoff(&attempts))
+		if (clock_now() - now > START_PATIENCE)
+			STORE(&sentry.next_start, NEVER, relaxed);
 }
 
 uint32_t stops_watch(void)

@@ -35,6 +35,7 @@ cases = {
   'signalfd_nested_poll.c': '',
   'signalfd_shared.c': 'process',
   'sigpending_limit_idle.c': '',
+  'stop_ends_first_wait.c': '',
   'stop_ends_waits.c': '',
   'tgkill_from_outside.c': '',
   'thread_signal_in_chroot.c': 'process,tracing',
