@@ -10,8 +10,8 @@ static struct signalfd_siginfo records[3 * EACH];
 
 static void *read_many(void *unused)
 {
-	const struct iovec halves[] = { { records + FIRST_READ, 70 * RECORD + 1 },
-					{ (char *)(records + FIRST_READ + 70) + 1, 99 * RECORD } };
+	const struct iovec halves[] = { { records + FIRST_READ, 70L * RECORD },
+					{ records + FIRST_READ + 70, 99L * RECORD } };
 	sigset_t set = mask(SIG_BLOCK, SIGRTMIN + 1), other = mask(SIG_BLOCK, SIGRTMIN);
 	siginfo_t info;
 
