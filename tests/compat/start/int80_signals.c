@@ -2,6 +2,7 @@
  * handler that is set through it runs in 32-bit mode, on an i386 frame. */
 #include "int80.h"
 #include <sched.h>
+#include <ucontext.h>
 
 enum { SIGNAL = 48, SIGACTION = 67, SGETMASK, SSETMASK, SIGSUSPEND = 72, SIGPENDING };
 enum { READ = 3, SIGPROCMASK = 126, RT_SIGACTION = 174, SIGTIMEDWAIT = 177, SIGALTSTACK = 186 };
@@ -225,10 +226,34 @@ static void run_interrupted(void *(*function)(void *), void *(*by)(void *))
 	join(other);
 }
 
+static void take_signal(void)
+{
+	call32(TGKILL, getpid(), getpid(), SIGHUP, 0, 0);
+	__asm__ volatile("mov %%fs:0, %%rax" : : : "rax");
+	_exit(0);
+}
+
+/* An older kernel clears the TLS base at the return from a 32-bit handler. */
+static void need_lasting_tls(void)
+{
+	static char stack[64 * 1024];
+	static ucontext_t low;
+	pid_t child = OK(fork());
+
+	if (!child) {
+		OK(getcontext(&low));
+		low.uc_stack = (stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) };
+		makecontext(&low, take_signal, 0);
+		setcontext(&low);
+	}
+	need(!reap(child), "a return from 32-bit handlers that keeps the TLS base");
+}
+
 int main(void)
 {
 	need_32_bit_calls();
 	set_full_action(SIGHUP, handler, 0);
+	need_lasting_tls();
 	run_on_low_stack(use_actions);
 	run_on_low_stack(use_masks);
 	run_on_low_stack(wait_for_signal);
