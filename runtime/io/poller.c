@@ -123,8 +123,11 @@ long poller_arm(struct io_waiter *w, uint32_t events, const uint32_t edges[2])
 
 	if (!result && poll_set_count > 1)
 		follow_waiter_locked(d, fd, w->thread);
-	w->thread->place.waited_at =
-		c && c->node == home && LOAD(&home->carrier_count, relaxed) > 1 ? c->rank + 1 : 0;
+	bool may_return = c && c->node == home && LOAD(&home->carrier_count, relaxed) > 1;
+	uint16_t waited_at = may_return ? c->rank + 1 : 0;
+
+	if (w->thread->place.waited_at != waited_at) /* a poll comes here for each of its files */
+		w->thread->place.waited_at = waited_at;
 	readiness_arm_locked(w, events, edges);
 	descriptor_unlock(d);
 	return result;
