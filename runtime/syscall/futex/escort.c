@@ -21,8 +21,12 @@ enum { ESCORTED, WANTS_FREEDOM, FREE, ENDED };
 /* The usher frees it. */
 struct escort {
 	_Atomic uint32_t state;
+	sigbits taken;		      /* the signals that come to catch_signal() */
+	stack_t stack;		      /* on which that runs; its first word points here */
+	bool is_serving;	      /* a signal would interrupt the handler of a trap */
+	_Atomic uint8_t interruption; /* the one that has */
 	/* What the child would have natively: */
-	struct kernel_sigaction trap_action;
+	struct kernel_sigaction actions[LAST_SIGNAL + 1]; /* for those that are taken */
 	stack_t altstack;
 	sigbits handled;
 	bool blocks_trap;
@@ -30,7 +34,7 @@ struct escort {
 };
 
 /* Stands for a child that has been an outsider from the start. */
-static struct escort unescorted;
+static TABLE struct escort unescorted;
 
 static void usher(struct kthread *self)
 {
@@ -56,12 +60,6 @@ static bool is_spawning(struct thread *parent)
 {
 	return parent->call != SYS_vfork && (signal_mask(parent) & LIBC_SIGNALS) == LIBC_SIGNALS &&
 	       patch_is_libc_wrapper(parent->context.ip);
-}
-
-/* libc sends its own only to the threads of the sender's process. */
-static bool handler_may_run(sigbits handled, sigbits mask)
-{
-	return handled & ~mask & ~LIBC_SIGNALS;
 }
 
 struct escort *escort_begin(struct thread *parent, uint64_t flags)
@@ -99,28 +97,49 @@ void escort_end(struct escort *e)
 	sys6(number, (long)(a), (long)(b), (long)(c), (long)(d), 0, 0)
 #define raw(...) RAW_PADDED(__VA_ARGS__, 0, 0, 0, 0)
 
-static void catch_trap(int signal, siginfo_t *info, void *interrupted);
+static void catch_signal(int signal, siginfo_t *info, void *interrupted);
 
 static void set_mask(sigbits mask)
 {
 	raw(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));
 }
 
-static void take_trap_signal(struct escort *e)
+static bool is_handler(const struct kernel_sigaction *action)
 {
-	const struct kernel_sigaction catching = {
-		.handler = catch_trap,
-		.flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART | SIGNAL_HAS_RESTORER,
-		.restorer = arch_signal_return,
-		.mask = LIBC_SIGNALS,
-	};
-
-	raw(SYS_rt_sigaction, SIGSYS, &catching, &e->trap_action, sizeof(sigbits));
+	return action->handler != SIG_DFL && action->handler != SIG_IGN;
 }
 
-static void give_trap_signal(const struct escort *e)
+/* A handler of the child's own could block the trap's signal, so none may run before it is free. */
+static void take_signals(struct escort *e, sigbits mask)
 {
-	raw(SYS_rt_sigaction, SIGSYS, &e->trap_action, NULL, sizeof(sigbits));
+	for (sigbits set = ((e->handled & ~mask) | SIGBIT(SIGSYS)) & ~e->taken; set;
+	     set &= set - 1) {
+		int signal = lowest_signal(set);
+		struct kernel_sigaction *own = &e->actions[signal];
+
+		raw(SYS_rt_sigaction, signal, NULL, own, sizeof(sigbits));
+		const struct kernel_sigaction catching = {
+			.handler = catch_signal,
+			.flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART | SIGNAL_HAS_RESTORER |
+				 (own->flags & (SA_NOCLDSTOP | SA_NOCLDWAIT)),
+			.restorer = arch_signal_return,
+			.mask = ALL_SIGNALS,
+		};
+
+		if ((signal == SIGSYS || is_handler(own)) &&
+		    !raw(SYS_rt_sigaction, signal, &catching, NULL, sizeof(sigbits)))
+			e->taken |= SIGBIT(signal);
+		else
+			e->handled &= ~SIGBIT(signal);
+	}
+}
+
+static void give_signals(struct escort *e, sigbits signals)
+{
+	for (sigbits set = e->taken & signals; set; set &= set - 1)
+		raw(SYS_rt_sigaction, lowest_signal(set), &e->actions[lowest_signal(set)], NULL,
+		    sizeof(sigbits));
+	e->taken &= ~signals;
 }
 
 static void await_freedom(struct escort *e)
@@ -150,7 +169,7 @@ static void set_free(struct escort *e, ucontext_t *frame)
 {
 	await_freedom(e);
 	raw(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_OFF);
-	give_trap_signal(e);
+	give_signals(e, ALL_SIGNALS);
 	*mask_in(frame) = true_mask(e, frame);
 	frame->uc_stack = e->altstack;
 }
@@ -178,33 +197,44 @@ static long change_mask(struct escort *e, ucontext_t *frame, const long args[6])
 static long change_action(struct escort *e, const long args[6])
 {
 	int signal = (int)args[0];
-	struct kernel_sigaction now = { 0 };
 
-	if (args[1])
-		set_mask(ALL_SIGNALS);
-	if (signal == SIGSYS)
-		give_trap_signal(e);
-	long result = sys_with(SYS_rt_sigaction, args);
+	if (signal < 1 || signal > LAST_SIGNAL)
+		return -EINVAL;
+	give_signals(e, SIGBIT(signal));
+	if (args[1]) /* take_signals() looks */
+		e->handled |= SIGBIT(signal);
+	return sys_with(SYS_rt_sigaction, args);
+}
 
-	if (args[1] && !raw(SYS_rt_sigaction, signal, NULL, &now, sizeof(sigbits)))
-		e->handled =
-			(e->handled & ~SIGBIT(signal)) |
-			(now.handler != SIG_DFL && now.handler != SIG_IGN ? SIGBIT(signal) : 0);
-	if (signal == SIGSYS)
-		take_trap_signal(e);
+/* Under the child's own mask, which execve hands on and which lets a signal end a wait. */
+static long call_unmasked(struct escort *e, ucontext_t *frame, const struct context *call,
+			  sigbits also_blocked)
+{
+	const stack_t lower_half = { e->stack.ss_sp, e->stack.ss_flags, e->stack.ss_size / 2 };
+
+	raw(SYS_sigaltstack, &lower_half, NULL);
+	e->is_serving = true;
+	set_mask(true_mask(e, frame) | also_blocked);
+	long result = arch_syscall_interruptible(call->result, call->args, &e->interruption, 0xff);
+
+	set_mask(ALL_SIGNALS);
+	e->is_serving = false;
+	if (result == -ERESTARTSYS &&
+	    !(e->actions[LOAD(&e->interruption, relaxed)].flags & SA_RESTART))
+		return -EINTR;
 	return result;
 }
 
-/* The kernel ends dispatch with the old program. */
+static sigbits ignored_but_taken(const struct escort *e)
+{
+	return e->actions[SIGSYS].handler == SIG_IGN ? SIGBIT(SIGSYS) : 0;
+}
+
+/* The kernel ends dispatch with the old program, and keeps of an action only that it ignores. */
 static long execute(struct escort *e, ucontext_t *frame, const struct context *call)
 {
-	give_trap_signal(e);
-	set_mask(true_mask(e, frame));
-	long result = sys_with(call->result, call->args);
-
-	set_mask(ALL_SIGNALS);
-	take_trap_signal(e);
-	return result;
+	give_signals(e, ignored_but_taken(e));
+	return call_unmasked(e, frame, call, 0);
 }
 
 /* It uses no futex, and cannot tell that a handler makes it. */
@@ -212,6 +242,7 @@ static bool is_plain(long number, const long args[6])
 {
 	static const uint16_t calls[] = {
 		SYS_access,
+		SYS_brk,
 		SYS_capget,
 		SYS_capset,
 		SYS_chdir,
@@ -241,7 +272,10 @@ static bool is_plain(long number, const long args[6])
 		SYS_getuid,
 		SYS_ioctl,
 		SYS_lseek,
+		SYS_mmap,
 		SYS_mount,
+		SYS_mprotect,
+		SYS_munmap,
 		SYS_nanosleep,
 		SYS_newfstatat,
 		SYS_open,
@@ -276,31 +310,46 @@ static bool is_plain(long number, const long args[6])
 /* False if the child must make the call itself. */
 static bool serve(struct escort *e, ucontext_t *frame, struct context *call)
 {
-	long number = call->result;
+	long number = call->result, result;
 
 	keys_write(e->keys);
 	if (number == SYS_rt_sigprocmask)
-		call->result = change_mask(e, frame, call->args);
+		result = change_mask(e, frame, call->args);
 	else if (number == SYS_rt_sigaction)
-		call->result = change_action(e, call->args);
+		result = change_action(e, call->args);
 	else if (number == SYS_execve || number == SYS_execveat)
-		call->result = execute(e, frame, call);
+		result = execute(e, frame, call);
 	else if (is_plain(number, call->args))
-		call->result = sys_with(number, call->args);
+		result = call_unmasked(e, frame, call, ignored_but_taken(e));
 	else
 		return false;
+	if (result == -ERESTARTSYS || result == -ERESTARTNOINTR)
+		return false;
+	call->result = result;
 	return true;
 }
 
-static void catch_trap(int signal, siginfo_t *info, void *interrupted)
+/* The signal comes again once the child is free, and then finds its own action. */
+static void put_off(struct escort *e, siginfo_t *info, ucontext_t *frame)
+{
+	raw(SYS_rt_tgsigqueueinfo, raw(SYS_getpid), raw(SYS_gettid), info->si_signo, info);
+	if (!e->is_serving) {
+		set_free(e, frame);
+		return;
+	}
+	STORE(&e->interruption, info->si_signo, relaxed);
+	*mask_in(frame) = ALL_SIGNALS;
+	arch_cut_syscall(frame);
+}
+
+static void catch_signal(int signal, siginfo_t *info, void *interrupted)
 {
 	ucontext_t *frame = interrupted;
 	struct escort *e = *(struct escort **)frame->uc_stack.ss_sp;
 	struct context call;
 
-	if (info->si_code != CODE_SYSCALL_DISPATCH) { /* it is meant for the child */
-		set_free(e, frame);
-		raw(SYS_rt_tgsigqueueinfo, raw(SYS_getpid), raw(SYS_gettid), signal, info);
+	if (signal != SIGSYS || info->si_code != CODE_SYSCALL_DISPATCH) {
+		put_off(e, info, frame);
 		return;
 	}
 	context_from_machine(&call, &frame->uc_mcontext);
@@ -309,8 +358,10 @@ static void catch_trap(int signal, siginfo_t *info, void *interrupted)
 	if (!is_served)
 		context_restart(&call, call.result);
 	context_to_machine(&call, &frame->uc_mcontext);
-	if (!is_served || handler_may_run(e->handled, true_mask(e, frame)))
+	if (!is_served || LOAD(&e->interruption, relaxed))
 		set_free(e, frame);
+	else
+		take_signals(e, true_mask(e, frame));
 }
 
 void escort_attach(struct escort *e, struct frame_state *state, void *stack, size_t size)
@@ -318,16 +369,17 @@ void escort_attach(struct escort *e, struct frame_state *state, void *stack, siz
 	if (!e || e == &unescorted)
 		return;
 	e->handled |= signals_handled(); /* another thread may have changed an action meanwhile */
-	if (handler_may_run(e->handled, state->mask) || arch_dispatch_syscalls(true)) {
+	if (arch_dispatch_syscalls(true)) {
 		await_freedom(e);
 		return;
 	}
-	take_trap_signal(e);
+	take_signals(e, state->mask);
 	e->altstack = state->altstack;
 	e->blocks_trap = state->mask & SIGBIT(SIGSYS);
 	e->keys = keys_read();
 	*(struct escort **)stack = e;
 	/* With that flag, the return from a handler may install another. */
-	state->altstack = (stack_t){ .ss_sp = stack, .ss_flags = STACK_DISARMS, .ss_size = size };
+	e->stack = (stack_t){ .ss_sp = stack, .ss_flags = STACK_DISARMS, .ss_size = size };
+	state->altstack = e->stack;
 	state->mask &= ~SIGBIT(SIGSYS);
 }

@@ -3,8 +3,7 @@
  *
  * The child's syscalls trap, and those that only prepare for execve are made for it. At any other
  * it is set free: a kernel thread of the parent's has it arrive as an outsider, and it goes on
- * natively. So it does once a handler of its own could run, since that might block the trap's
- * signal. */
+ * natively. So it does when a signal comes for which it has a handler. */
 #pragma once
 
 #include "arch/sigframe.h"

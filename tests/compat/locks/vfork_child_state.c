@@ -1,5 +1,6 @@
 /* A vfork child has its parent's signal mask, actions and signal stack, may change them all, and
- * hands them on through execve. That holds for SIGSYS too, and before and after a futex call. */
+ * hands them on through execve. That holds for SIGSYS too, and before and after a futex call.
+ * A handler ends or restarts its wait, and a signal that its own call raises loses no result. */
 #include "check.h"
 
 #include <linux/futex.h>
@@ -10,7 +11,7 @@ enum { PLAIN, AFTER_FUTEX, WITH_HANDLER, GETS_SIGSYS, WAYS };
 
 static char child_stack[1 << 16] __attribute__((aligned(16))), signal_stack[1 << 16];
 static volatile int handled;
-static int ends[2];
+static int ends[2], ready[2];
 
 static void note(int signal)
 {
@@ -71,6 +72,72 @@ static int run_child(void *way)
 	return execl("/proc/self/exe", "case", "started", NULL);
 }
 
+static void fill_pipe(int signal)
+{
+	handled = signal;
+	put(ends[1], 'x');
+}
+
+static int interrupt_wait(void *flags)
+{
+	char byte;
+
+	on_signal(SIGALRM, fill_pipe, (int)(long)flags);
+	put(ready[1], 'x');
+	if (flags)
+		EQ(read(ends[0], &byte, 1), 1);
+	else
+		FAILS(read(ends[0], &byte, 1), EINTR);
+	EQ(handled, SIGALRM);
+	return 0;
+}
+
+static int raise_in_call(void *unused __attribute__((unused)))
+{
+	on_signal(SIGPIPE, note, SA_ONSTACK);
+	FAILS(write(ready[1], "x", 1), EPIPE);
+	EQ(handled, SIGPIPE);
+	return 0;
+}
+
+/* Once the child is in its read. */
+static void *send_alarm(void *child)
+{
+	char path[40], call[8] = "";
+
+	get(ready[0]);
+	snprintf(path, sizeof(path), "/proc/%d/syscall", *(pid_t *)child);
+	while (strncmp(call, "0 ", 2) != 0) {
+		int file = OK(open(path, O_RDONLY));
+
+		OK(read(file, call, sizeof(call)));
+		OK(close(file));
+	}
+	OK(kill(*(pid_t *)child, SIGALRM));
+	return NULL;
+}
+
+static void check_signals_in_calls(void)
+{
+	const int flags = CLONE_VM | CLONE_VFORK | SIGCHLD;
+	char *top = child_stack + sizeof(child_stack);
+	pid_t child;
+
+	OK(pipe(ready));
+	for (long restarts = 0; restarts < 2; restarts++) {
+		pthread_t sender = start(send_alarm, (long)&child);
+
+		handled = 0;
+		OK(pipe(ends));
+		EQ(reap(OK(clone(interrupt_wait, top, flags | CLONE_PARENT_SETTID,
+				 (void *)(restarts * SA_RESTART), &child))),
+		   0);
+		join(sender);
+	}
+	OK(close(ready[0]));
+	EQ(reap(OK(clone(raise_in_call, top, flags, NULL))), 0);
+}
+
 static void *start_children(void *unused)
 {
 	OK(sigaltstack(&(stack_t){ .ss_sp = signal_stack, .ss_size = sizeof(signal_stack) }, NULL));
@@ -83,6 +150,7 @@ static void *start_children(void *unused)
 				 CLONE_VM | CLONE_VFORK | SIGCHLD, (void *)way))),
 		   0);
 	}
+	check_signals_in_calls();
 	return unused;
 }
 

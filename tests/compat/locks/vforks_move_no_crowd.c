@@ -1,5 +1,5 @@
 /* vfork children that use no futex, as Go starts for each command, do not send the threads that
- * wait meanwhile into kernel threads. */
+ * wait meanwhile into kernel threads. Nor do they where the program has handlers, as a JVM has. */
 #include "kernel_threads.h"
 #include <semaphore.h>
 
@@ -22,6 +22,10 @@ static void run_child(void)
 	EQ(reap(OK(child)), 0);
 }
 
+static void do_nothing(int signal __attribute__((unused)))
+{
+}
+
 int main(void)
 {
 	OK(sem_init(&go, 0, 0));
@@ -34,6 +38,8 @@ int main(void)
 		sleep_ms(10);
 		long before = count_kernel_threads();
 
+		if (round == ROUNDS / 2)
+			on_signal(SIGTERM, do_nothing, 0);
 		for (int i = 0; i < 8; i++)
 			run_child();
 		CHECK(count_kernel_threads() - before, <=, FEW);
