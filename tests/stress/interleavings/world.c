@@ -17,6 +17,7 @@
 #include "sched/kernel/supply.h"
 #include "sched/wait.h"
 #include "stack/stacks.h"
+#include "syscall/signal/signals.h"
 
 enum { MOST = 3 };
 
@@ -146,6 +147,11 @@ struct descriptor *descriptor_peek(int fd __attribute__((unused)))
 bool poll_is_safe(const struct descriptor *d __attribute__((unused)))
 {
 	return true;
+}
+
+long signals_precede_wake(struct thread *self __attribute__((unused)))
+{
+	return 0;
 }
 
 long hidden_adopt(long fd, struct hidden *owner)
