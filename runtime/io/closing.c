@@ -64,8 +64,7 @@ static long read_state(void *tid)
 	return state;
 }
 
-/* Once a call sleeps, the kernel has looked up its fds. */
-static bool sleeps_in_call(struct thread *self, const struct thread *t)
+bool closing_finds_asleep(struct thread *self, const struct thread *t)
 {
 	pid_t tid = find_caller(t);
 
@@ -178,7 +177,7 @@ static void await_calls_locked(struct thread *self, struct closing *c)
 		w->awaited = true;
 	for (unsigned rounds = 0; !advance_locked(c); descriptor_lock(c->d)) {
 		descriptor_unlock(c->d);
-		if (c->suspect.thread && sleeps_in_call(self, c->suspect.thread))
+		if (c->suspect.thread && closing_finds_asleep(self, c->suspect.thread))
 			c->suspect.is_in_kernel = true;
 		else if (rounds++ < YIELDS)
 			thread_suspend(self, STEP_YIELD);

@@ -14,5 +14,7 @@ bool closing_prepare(struct thread *self, int fd);
 void closing_finish(int fd);
 /* Evicts the calls on an orphan, and closes it. */
 void closing_evict_orphan(struct thread *self, int fd);
+/* Does the thread's call sleep in the kernel? That has then looked up its fds. */
+bool closing_finds_asleep(struct thread *self, const struct thread *t);
 /* Before a record lock is taken through `fd`. */
 void closing_precede_lock(struct thread *self, int fd);

@@ -6,8 +6,12 @@
 #include "io/closing.h"
 #include "io/fd/shared_table.h"
 #include "io/poller.h"
+#include "io/reopening.h"
 #include "sched/node.h"
 #include "sched/switch.h"
+
+/* Between tries to open the poller, while calls of the program's prevent that. */
+#define RETRY_SPAN (20 * MILLISECOND)
 
 /* A program that hovers at its limit should not have the poller made anew each time. */
 enum { ENOUGH_FREED = 64, SMALLEST_TABLE = 64 };
@@ -20,7 +24,8 @@ static PER_ACTIVATION_BUSY struct {
 	_Atomic int freed;     /* since then */
 	_Atomic int highest;
 	_Atomic int claimed;
-	_Atomic int free_near; /* where a free fd was last found */
+	_Atomic int free_near;	  /* where a free fd was last found */
+	_Atomic int64_t retry_at; /* 0 unless the poller is overdue */
 } headroom;
 
 int descriptor_limit(void)
@@ -79,19 +84,32 @@ static void give_up_poller(void)
 	STORE(&headroom.freed, 0, relaxed);
 }
 
-static void make_again(void)
+static void make_again(struct thread *self)
 {
 	if (kthread_self()->own_descriptors || !try_begin_change())
 		return;
 	if (!poller_is_open()) {
 		int limit = descriptor_limit();
+		int64_t began = clock_now();
 
 		STORE(&headroom.full_at, limit, relaxed);
 		STORE(&headroom.freed, 0, relaxed);
-		if (has_free(0, limit, fds_wanted() + (int)poll_set_count))
-			poller_open();
+		bool is_overdue = has_free(0, limit, fds_wanted() + (int)poll_set_count) &&
+				  !reopen_poller(self);
+		int64_t now = clock_now();
+
+		/* Tries take at most a tenth of the time. */
+		STORE(&headroom.retry_at, is_overdue ? now + MAX(RETRY_SPAN, 9 * (now - began)) : 0,
+		      relaxed);
 	}
 	end_change();
+}
+
+static bool retry_is_due(void)
+{
+	int64_t due = LOAD(&headroom.retry_at, relaxed);
+
+	return due && clock_now() >= due;
 }
 
 /* Frees a hidden fd. The poller's descriptors may go to any fd from `lowest` on. */
@@ -195,7 +213,7 @@ void headroom_note_use(struct thread *self, int fd)
 		continue;
 	if (unlikely(!poller_is_open())) {
 		if (fd >= LOAD(&headroom.full_at, relaxed)) /* the limit has been raised */
-			make_again();
+			make_again(self);
 		else if (LOAD(&headroom.freed, relaxed) > 0)
 			FETCH(sub, &headroom.freed, 1, relaxed);
 	}
@@ -231,9 +249,9 @@ void headroom_note_closed(struct thread *self, unsigned count)
 	int more = (int)MIN(count, ENOUGH_FREED);
 	int freed = FETCH(add, &headroom.freed, more, relaxed) + more;
 
-	if (freed < MIN(ENOUGH_FREED, LOAD(&headroom.full_at, relaxed) / 2))
+	if (freed < MIN(ENOUGH_FREED, LOAD(&headroom.full_at, relaxed) / 2) && !retry_is_due())
 		return;
-	make_again();
+	make_again(self);
 	keep_free(self, false);
 }
 

@@ -1,3 +1,3 @@
 runtime_sources += files(
-  'closing.c', 'headroom.c', 'poll_safety.c', 'poller.c', 'pool.c', 'ring.c',
+  'closing.c', 'headroom.c', 'poll_safety.c', 'poller.c', 'pool.c', 'reopening.c', 'ring.c',
 )

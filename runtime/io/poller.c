@@ -50,8 +50,7 @@ long poller_open(void)
 	for (unsigned i = 0; i < poll_set_count; i++) {
 		STORE(&sets[i].epoll.fd, -1, relaxed);
 		if (result >= 0)
-			result =
-				hidden_adopt(sys(SYS_epoll_create1, EPOLL_CLOEXEC), &sets[i].epoll);
+			result = hidden_create_epoll(&sets[i].epoll);
 	}
 	if (result < 0)
 		poller_close();

@@ -107,8 +107,9 @@ struct thread {
 		struct timer timer;
 		uint8_t reason, clock;
 		bool has_context;
-		_Atomic bool cancelled; /* by the native API */
-		bool gave_up;		/* cancellation has ended a wait of the call in progress */
+		_Atomic bool cancelled;	  /* by the native API */
+		_Atomic uint8_t takes_fd; /* see io/reopening.h */
+		bool gave_up; /* cancellation has ended a wait of the call in progress */
 	} wait;
 
 	struct { /* home.c, and kernel/promote.c, lease.c, policy.c and hogs.c */

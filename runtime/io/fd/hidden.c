@@ -1,6 +1,7 @@
 #include "io/fd/hidden.h"
 
 #include <fcntl.h>
+#include <sys/epoll.h>
 #include <sys/resource.h>
 
 #include "base/sys.h"
@@ -16,6 +17,7 @@ static PER_ACTIVATION struct rlimit program_limit;
 static PER_ACTIVATION uint64_t first_table_size;
 static PER_ACTIVATION_BUSY LOCK(hidden_floor) floor_lock;
 PER_ACTIVATION _Atomic int hidden_floor;
+PER_ACTIVATION struct kthread *_Atomic hidden_passer;
 static PER_ACTIVATION _Atomic int
 	ceiling; /* none has been higher; changes under the floor's lock */
 
@@ -135,14 +137,45 @@ long hidden_duplicate(int fd, struct hidden *owner, int lowest)
 	return copy;
 }
 
-long hidden_adopt(long fd, struct hidden *owner)
+long hidden_create_epoll(struct hidden *owner)
 {
-	if (fd < 0)
-		return fd;
-	long copy = hidden_duplicate((int)fd, owner, 0);
+	begin_change();
+	long fd = sys(SYS_epoll_create1, EPOLL_CLOEXEC);
+	long copy = fd < 0 ? fd : duplicate_and_hide((int)fd, owner, 0);
 
-	sys(SYS_close, fd);
+	if (fd >= 0)
+		sys(SYS_close, fd);
+	end_change();
 	return copy;
+}
+
+void hidden_begin_passing(void)
+{
+	lock(&floor_lock);
+	STORE(&hidden_passer, kthread_self(), seq_cst);
+	STORE(&hidden_floor, 0, seq_cst);
+	unlock(&floor_lock);
+}
+
+void hidden_end_passing(void)
+{
+	STORE(&hidden_passer, NULL, release);
+	hidden_find(0, 0); /* which sets the floor again */
+}
+
+void hidden_await_passing(void)
+{
+	struct kthread *passer;
+
+	for (unsigned attempts = 0;
+	     (passer = LOAD(&hidden_passer, acquire)) && passer != kthread_self();)
+		backoff(&attempts);
+}
+
+OUT_OF_LINE bool hidden_ask(int fd)
+{
+	hidden_await_passing();
+	return hidden_look_up(fd);
 }
 
 /* Waits until nobody can still have the fd that the owner had. */
@@ -213,7 +246,7 @@ void hidden_close_all(void)
 {
 	/* A forked child would take a fault for each page of the table that it reads. */
 	for (int fd = LOAD(&hidden_floor, relaxed); fd <= LOAD(&ceiling, relaxed); fd++)
-		if (descriptor_is_hidden(fd))
+		if (!kthread_self()->own_descriptors && hidden_look_up(fd))
 			sys(SYS_close, fd);
 }
 
@@ -229,7 +262,7 @@ unsigned hidden_count(void)
 static int scan(int first, int end)
 {
 	for (int fd = descriptor_next(first); fd >= 0 && fd < end; fd = descriptor_next(fd + 1))
-		if (descriptor_is_hidden(fd))
+		if (hidden_look_up(fd))
 			return fd;
 	return -1;
 }
@@ -241,7 +274,8 @@ int hidden_find(int first, int end)
 	lock(&floor_lock);
 	int lowest = scan(LOAD(&hidden_floor, relaxed), INT32_MAX);
 
-	UPDATE(&hidden_floor, lowest < 0 ? INT32_MAX : lowest);
+	if (!LOAD(&hidden_passer, relaxed))
+		UPDATE(&hidden_floor, lowest < 0 ? INT32_MAX : lowest);
 	unlock(&floor_lock);
 	return lowest < 0 ? -1 : scan(MAX(first, lowest), end);
 }

@@ -21,8 +21,14 @@ void hidden_end_setup(void);
 int hidden_first_table_size(void);
 /* A hidden duplicate of `fd`, no lower than `lowest`, which `owner`, if any, keeps track of. */
 long hidden_duplicate(int fd, struct hidden *owner, int lowest);
-/* Hides the result of a call that makes a descriptor, and closes the original. */
-long hidden_adopt(long fd, struct hidden *owner);
+/* Makes an epoll set, which passes through the lowest free fd. */
+long hidden_create_epoll(struct hidden *owner);
+/* Between these two, any other kernel thread that asks whether an fd is hidden waits. The caller
+ * must not park. */
+void hidden_begin_passing(void);
+void hidden_end_passing(void);
+void hidden_await_passing(void);
+extern struct kthread *_Atomic hidden_passer;
 /* Points the owner at another fd, no lower than `lowest`, and closes the old one. */
 long hidden_move(struct hidden *owner, int lowest);
 /* Closes the owner's descriptor, if it has one, once nobody is using it. */
@@ -42,10 +48,13 @@ int hidden_find(int first, int end);
 bool hidden_look_up(int fd);
 unsigned hidden_count(void);
 
+/* Likewise, but it also waits while a descriptor passes. Hold no lock. */
+bool hidden_ask(int fd);
+
 static inline bool descriptor_is_hidden(int fd)
 {
 	return unlikely(fd >= LOAD(&hidden_floor, relaxed)) && !kthread_self()->own_descriptors &&
-	       hidden_look_up(fd);
+	       hidden_ask(fd);
 }
 
 static inline bool descriptor_is_orphan(const struct descriptor *d)

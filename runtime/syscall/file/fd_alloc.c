@@ -4,6 +4,7 @@
 
 #include "io/headroom.h"
 #include "io/poll_safety.h"
+#include "io/reopening.h"
 #include "syscall/file/calls.h"
 
 OUT_OF_LINE bool call_uses_fd(const struct thread *self, unsigned argument)
@@ -20,9 +21,11 @@ static long call_with_headroom(struct thread *self, int first)
 	unsigned misses = 0;
 	long result;
 
-	do
+	do {
+		taking_begin(self, self->call == SYS_ioctl ? TAKES_LAST : TAKES_FIRST);
 		result = call_directly(self);
-	while (unlikely(result == -EMFILE) && headroom_reclaim(self, first, &misses));
+		taking_end(self);
+	} while (unlikely(result == -EMFILE) && headroom_reclaim(self, first, &misses));
 	return result;
 }
 

@@ -5,6 +5,7 @@
 #include "io/headroom.h"
 #include "io/poll_safety.h"
 #include "io/poller.h"
+#include "io/reopening.h"
 #include "sched/kernel/lease.h"
 #include "sched/kernel/policy.h"
 #include "sched/pick.h"
@@ -237,9 +238,14 @@ static int claim_headroom(struct io_call *call, bool may_block)
 
 static long attempt_with_headroom(struct io_call *call, long (*attempt)(struct io_call *))
 {
+	if (likely(!call->brings))
+		return attempt(call);
 	int claimed = claim_headroom(call, false);
+
+	taking_begin(call->waiter.thread, TAKES_LAST);
 	long result = attempt(call);
 
+	taking_end(call->waiter.thread);
 	if (unlikely(claimed))
 		headroom_release(claimed);
 	return result;
@@ -304,10 +310,17 @@ long io_call_block(struct io_call *call, long number, const long args[6])
 
 	if (!instant)
 		watch_stops_if_timed(io_call_descriptor(call), io_call_fd(call));
+	/* One that may block has claimed headroom if its socket can pass descriptors at all. */
+	bool takes_fds = instant ? call->brings : claimed;
+
+	if (takes_fds)
+		taking_begin(self, TAKES_LAST);
 	readiness_block(&call->waiter, &moved[0]);
 	long result = instant ? thread_syscall(self, number, moved) :
 				pool_syscall_in_full(self, number, moved);
 
+	if (takes_fds)
+		taking_end(self);
 	readiness_set_busy(&call->waiter, true);
 	if (claimed)
 		headroom_release(claimed);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "io/fd/hidden.h"
 #include "io/headroom.h"
+#include "io/reopening.h"
 #include "numa/topology.h"
 #include "sched/kernel/ids.h"
 #include "sched/kernel/promote.h"
@@ -147,9 +148,11 @@ static long attempt_open(struct thread *self, struct path_call *call)
 	unsigned misses = 0;
 	long fd;
 
-	do
+	do {
+		taking_begin(self, TAKES_FIRST);
 		fd = open_once(self, call);
-	while (unlikely(fd == -EMFILE) && headroom_reclaim(self, 0, &misses));
+		taking_end(self);
+	} while (unlikely(fd == -EMFILE) && headroom_reclaim(self, 0, &misses));
 	return fd;
 }
 

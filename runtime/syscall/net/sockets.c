@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "io/headroom.h"
+#include "io/reopening.h"
 #include "sched/home.h"
 #include "syscall/file/calls.h"
 #include "syscall/file/fd_alloc.h"
@@ -107,9 +108,11 @@ long call_accept(struct thread *self)
 	unsigned misses = 0;
 	long fd;
 
-	do
+	do {
+		taking_begin(self, TAKES_FIRST);
 		fd = accept_once(self, d, kind);
-	while (unlikely(fd == -EMFILE) && headroom_reclaim(self, 0, &misses));
+		taking_end(self);
+	} while (unlikely(fd == -EMFILE) && headroom_reclaim(self, 0, &misses));
 	if (fd < 0)
 		return fd;
 	headroom_admit(self, (int)fd);

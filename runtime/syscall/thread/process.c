@@ -10,6 +10,7 @@
 #include "base/options.h"
 #include "io/fd/hidden.h"
 #include "io/fd/shared_table.h"
+#include "io/reopening.h"
 #include "sched/kernel/lease.h"
 #include "sched/kernel/promote.h"
 #include "sched/kernel/supply.h"
@@ -206,8 +207,10 @@ static long start_sharer(struct thread *self, const struct clone_request *reques
 	if (!child)
 		return -ENOMEM;
 	child->escort = escort_begin(self, request->flags);
+	taking_begin(self, request->flags & CLONE_PIDFD ? TAKES_FIRST : TAKES_NONE);
 	long pid = start_process(self, request, child);
 
+	taking_end(self);
 	child->pid = (pid_t)pid;
 	if (pid < 0 || request->flags & CLONE_VFORK) {
 		escort_end(child->escort);

@@ -5,6 +5,7 @@ cases = {
   'fanotify_takes_every_number.c': '',
   'file_in_many_epolls.c': '',
   'full_table_keeps_file.c': '',
+  'lowest_number_after_full.c': '',
   'mountinfo_poll.c': '',
   'passed_descriptors_arrive.c': '',
   'passed_socket_quiet.c': '',

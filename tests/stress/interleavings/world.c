@@ -154,8 +154,10 @@ long signals_precede_wake(struct thread *self __attribute__((unused)))
 	return 0;
 }
 
-long hidden_adopt(long fd, struct hidden *owner)
+long hidden_create_epoll(struct hidden *owner)
 {
+	long fd = sys(SYS_epoll_create1, 0);
+
 	owner->fd = (int)fd;
 	return fd;
 }
