@@ -23,7 +23,7 @@ static PER_ACTIVATION_BUSY struct {
 	_Atomic int full_at;   /* the limit, when the poller was given up */
 	_Atomic int freed;     /* since then */
 	_Atomic int highest;
-	_Atomic int claimed;
+	_Atomic long claimed;
 	_Atomic int free_near;	  /* where a free fd was last found */
 	_Atomic int64_t retry_at; /* 0 unless the poller is overdue */
 } headroom;
@@ -63,6 +63,8 @@ static bool has_free(int first, int end, int count)
 {
 	int fd = LOAD(&headroom.free_near, relaxed), found = 0;
 
+	if (count >= ALL_FDS || count > end - first)
+		return false;
 	for (int left = end - first; left > 0 && found < count; left--, fd--) {
 		if (fd < first || fd >= end)
 			fd = end - 1;
@@ -74,7 +76,7 @@ static bool has_free(int first, int end, int count)
 
 static int fds_wanted(void)
 {
-	return SPARE + LOAD(&headroom.claimed, seq_cst);
+	return (int)MIN(SPARE + LOAD(&headroom.claimed, seq_cst), ALL_FDS);
 }
 
 static void give_up_poller(void)
@@ -176,9 +178,10 @@ static void keep_free(struct thread *self, bool on_orphan)
 	if (likely(headroom_is_ample(fds_wanted())))
 		return;
 	int limit = descriptor_limit(), fd = hidden_find(0, limit);
+	bool wants_all = fds_wanted() == ALL_FDS;
 
 	/* Where there is room, the poller moves well ahead of the program, and not just in time. */
-	if (fd >= 0 && fd < limit - UNSEEN_MARGIN && descriptor_peek(fd)->hidden) {
+	if (fd >= 0 && fd < limit - UNSEEN_MARGIN && descriptor_peek(fd)->hidden && !wants_all) {
 		clear(self, fd, fd + 1);
 		fd = hidden_find(0, limit);
 	}
@@ -186,7 +189,7 @@ static void keep_free(struct thread *self, bool on_orphan)
 		bool stays = on_orphan && !descriptor_peek(fd)->hidden;
 
 		if (!stays)
-			clear(self, fd, fd + 1);
+			clear(self, fd, wants_all ? limit : fd + 1);
 		fd = hidden_find(stays ? fd + 1 : fd, limit);
 	}
 }

@@ -30,6 +30,7 @@ long headroom_replace(struct thread *self, long (*call)(struct thread *self));
 /* A passed descriptor that finds no fd is lost, with no second try. So a call that may bring
  * `count` of them claims headroom first, unless that is ample and the call cannot wait. `own` is
  * the fd that the call is listed with, or -1. */
+enum { ALL_FDS = 1 << 30 }; /* a count that leaves nothing hidden below the limit */
 bool headroom_is_ample(int count);
 void headroom_claim(struct thread *self, int count, int own);
 void headroom_release(int count);

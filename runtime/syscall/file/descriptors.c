@@ -1,6 +1,7 @@
 /* descriptors.c - calls that make, copy, change and close descriptors. */
 #include <asm/termbits.h>
 #include <fcntl.h>
+#include <linux/android/binder.h>
 #include <linux/close_range.h>
 #include <linux/userfaultfd.h>
 #include <sched.h>
@@ -240,6 +241,44 @@ static bool may_store_descriptor(unsigned request)
 	       request - SIOCPROTOPRIVATE < PRIVATE_REQUESTS;
 }
 
+/* As many as its structure can hold, but for the few requests of Linux's that follow a pointer to
+ * an array. 0 if the usual headroom is enough. */
+static int most_stored(int fd, unsigned request)
+{
+	enum { FEW = 8, MOST_FENCES = 32 + 32 /* for CRTCs and for writeback connectors */ };
+	/* These drivers take a structure of any size. */
+	const unsigned name = request & ~(_IOC_SIZEMASK << _IOC_SIZESHIFT);
+	const int in_structure =
+		_IOC_DIR(request) & _IOC_READ ? (int)(_IOC_SIZE(request) / sizeof(int)) : 0;
+
+	if (request == BINDER_WRITE_READ ||
+	    name == _IOC(_IOC_READ | _IOC_WRITE, 'K', 0x22, 0)) /* amdkfd's CRIU_OP */
+		return ALL_FDS;
+	if (name == _IOC(_IOC_READ | _IOC_WRITE, 'd', 0xbc, 0)) /* DRM's MODE_ATOMIC */
+		return MOST_FENCES;
+	if (in_structure <= FEW)
+		return 0;
+	enum file_kind kind = descriptor_kind(descriptor_at(fd), fd);
+
+	/* File systems have large structures, and store no descriptors in them. */
+	return kind == KIND_FILE || kind == KIND_SYNCHRONOUS_FILE || kind == KIND_INSTANT ?
+		       0 :
+		       in_structure;
+}
+
+static long control_storing(struct thread *self)
+{
+	int most = most_stored(INT_ARG(self, 0), ARG(self, 1));
+
+	if (most)
+		headroom_claim(self, most, -1);
+	long result = call_storing(self);
+
+	if (most)
+		headroom_release(most);
+	return result;
+}
+
 long call_ioctl(struct thread *self)
 {
 	switch ((unsigned)ARG(self, 1)) {
@@ -277,7 +316,7 @@ long call_ioctl(struct thread *self)
 		return terminal_is_behind(self, SIGTTOU) ? call_from_behind(self, SIGTTOU) :
 							   call_directly(self);
 	default:
-		return may_store_descriptor(ARG(self, 1)) ? call_storing(self) :
+		return may_store_descriptor(ARG(self, 1)) ? control_storing(self) :
 							    call_maybe_creating(self);
 	}
 }

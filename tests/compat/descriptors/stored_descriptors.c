@@ -1,8 +1,9 @@
-/* Descriptors that a call stores in memory take the lowest free numbers, up to the last. A child
- * plays the driver behind an ioctl, through seccomp's notifications. */
+/* Descriptors that a call stores in memory take the lowest free numbers, up to the last, also
+ * many at once. A child plays the driver behind an ioctl, through seccomp's notifications. */
 #include "../io/files.h"
 #include "skip.h"
 
+#include <linux/android/binder.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
@@ -10,9 +11,20 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#define EXPORT_FILE _IOR(0xfe, 1, int)
-
 enum { LIMIT = 1200, PEER_PIDFD = 77 };
+
+/* What the driver answers, and how many files that stores. Without a request, getsockopt does. */
+static const struct way {
+	const char *name;
+	unsigned request;
+	int count;
+} ways[] = {
+	{ "getsockopt", 0, 1 },
+	{ "one", _IOR(0xfe, 1, int), 1 },
+	{ "in the structure", _IOR(0xfe, 1, int[300]), 300 },
+	{ "fences", _IOWR('d', 0xbc, char[56]), 64 },
+	{ "binder", BINDER_WRITE_READ, 700 },
+}, *way;
 
 static int *stored, ends[2];
 
@@ -26,8 +38,10 @@ static void serve_requests(int listener)
 		struct seccomp_notif_addfd file = { .id = request.id, .srcfd = 2 };
 		struct seccomp_notif_resp answer = { .id = request.id };
 
-		*stored = last = ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &file);
-		answer.error = last < 0 ? -errno : 0;
+		for (int i = 0; i < way->count && last < LIMIT - 1 && !answer.error; i++) {
+			stored[i] = last = ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &file);
+			answer.error = last < 0 ? -errno : 0;
+		}
 		OK(ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer));
 	}
 	_exit(0);
@@ -39,7 +53,7 @@ static void start_driver(void)
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
 		BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_ioctl, 0, 3),
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
-		BPF_JUMP(BPF_JMP | BPF_JEQ, EXPORT_FILE, 0, 1),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, way->request, 0, 1),
 		BPF_STMT(BPF_RET, SECCOMP_RET_USER_NOTIF),
 		BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
 	};
@@ -61,33 +75,38 @@ static int store_peer(void)
 	return getsockopt(ends[0], SOL_SOCKET, PEER_PIDFD, stored, &(socklen_t){ sizeof(int) });
 }
 
-static void *fill_table(void *by_ioctl)
+static void *fill_table(void *unused)
 {
-	for (int fd = ends[1] + 1; fd < LIMIT; fd++) {
-		EQ(by_ioctl ? ioctl(ends[0], EXPORT_FILE, stored) : store_peer(), 0);
-		EQ(*stored, fd);
+	for (int fd = ends[1] + 1; fd < LIMIT;) {
+		EQ(way->request ? ioctl(ends[0], way->request, stored) : store_peer(), 0);
+		for (int i = 0; i < way->count && fd < LIMIT; i++)
+			EQ(stored[i], fd++);
 	}
 	FAILS(dup(2), EMFILE);
-	return NULL;
+	return unused;
 }
 
-static void check(long by_ioctl)
+static void check(long which)
 {
+	way = &ways[which];
 	OK(close_range(3, ~0U, 0));
 	OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ LIMIT, LIMIT }));
-	if (by_ioctl)
+	if (way->request)
 		start_driver();
 	OK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
-	if (!by_ioctl && (store_peer() || close(*stored))) /* before Linux 6.5 */
+	if (!way->request && (store_peer() || close(*stored))) /* before Linux 6.5 */
 		return;
-	join(start(fill_table, by_ioctl));
+	join(start(fill_table, 0));
 }
 
 int main(void)
 {
-	stored = mmap(NULL, sizeof(int), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	int failed = fails_apart("getsockopt", check, false) | fails_apart("ioctl", check, true);
+	int failed = 0;
 
+	stored = mmap(NULL, LIMIT * sizeof(int), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
+		      -1, 0);
+	for (int i = 0; i < LENGTH(ways); i++)
+		failed |= fails_apart(ways[i].name, check, i);
 	activate(); /* on the chosen back end, which the filter rules out */
 	return failed;
 }
