@@ -23,7 +23,8 @@ enum { KNOWS_TIMEOUT = 1 /* shifted by the direction */, KNOWS_BLOCKING = 4 };
 
 static PER_ACTIVATION_TABLE struct descriptor *_Atomic chunks[CHUNKS];
 static PER_ACTIVATION _Atomic uint32_t sharings;
-PER_ACTIVATION _Atomic bool sockets_may_linger, fds_change_unseen, timeouts_may_be_negative;
+PER_ACTIVATION _Atomic bool sockets_may_linger, fds_change_unseen;
+_Atomic bool timeouts_may_be_negative; /* a forked child has the sockets too */
 PER_ACTIVATION _Atomic bool process_serves_pages, other_may_be_socket;
 PER_ACTIVATION bool proc_files_were_open, fanotify_was_open, ring_was_open;
 

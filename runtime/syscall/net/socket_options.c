@@ -22,6 +22,12 @@ bool options_ask_kernel(const struct io_call *call, struct descriptor *d, int fd
 	return !descriptor_is_private(d) && socket_option(fd, SO_RCVLOWAT) > 1;
 }
 
+bool option_is_timeout(int level, int option)
+{
+	return level == SOL_SOCKET && (option == SO_RCVTIMEO_OLD || option == SO_SNDTIMEO_OLD ||
+				       option == SO_RCVTIMEO_NEW || option == SO_SNDTIMEO_NEW);
+}
+
 static void note_timeout(struct thread *self, long result)
 {
 	int64_t seconds;
@@ -52,8 +58,7 @@ long call_setsockopt(struct thread *self)
 	else if ((level == SOL_SOCKET && option == SO_RCVLOWAT) ||
 		 (level == SOL_TCP && option == TCP_ULP))
 		forget(INT_ARG(self, 0));
-	else if (level == SOL_SOCKET && (option == SO_RCVTIMEO_OLD || option == SO_SNDTIMEO_OLD ||
-					 option == SO_RCVTIMEO_NEW || option == SO_SNDTIMEO_NEW))
+	else if (option_is_timeout(level, option))
 		note_timeout(self, result);
 	return result;
 }

@@ -6,6 +6,7 @@
 /* By direction. Set for good once the program sets such an option on any socket. */
 extern _Atomic bool options_may_matter[2];
 
+bool option_is_timeout(int level, int option);
 bool options_ask_kernel(const struct io_call *call, struct descriptor *d, int fd);
 
 /* True if attempts that do not wait would add up to something other than the blocking call. */

@@ -209,18 +209,38 @@ static void alert_calls(struct descriptor *d)
 	descriptor_unlock(d);
 }
 
-/* No event need tell a waiting writer of it. One that is not found here looks again by itself. */
+/* Only a socket that a writer has waited for is watched for room. */
+static void alert_all_writers(void)
+{
+	for (int fd = descriptor_next(0); fd >= 0; fd = descriptor_next(fd + 1)) {
+		struct descriptor *d = descriptor_peek(fd);
+
+		if (d->watched & EPOLLOUT && d->waiters.first &&
+		    LOAD(&d->kind, relaxed) != KIND_TCP)
+			alert_calls(d);
+	}
+}
+
+/* No event tells a writer that waits on a Unix socket of a shutdown in one direction. One in
+ * another process looks again by itself. */
 long call_shutdown(struct thread *self)
 {
 	long result = call_directly(self);
-	struct descriptor *d = descriptor_peek(INT_ARG(self, 0));
+	int fd = INT_ARG(self, 0), how = INT_ARG(self, 1);
+	struct descriptor *d = descriptor_peek(fd);
 
 	if (result || !d || LOAD(&d->kind, relaxed) == KIND_TCP)
 		return result;
 	struct descriptor *peer = LOAD(&d->peer, relaxed);
+	struct descriptor *writers_at = how != SHUT_RD				? d :
+					peer && LOAD(&peer->peer, relaxed) == d ? peer :
+										  NULL;
 
 	alert_calls(d);
 	if (peer)
 		alert_calls(peer);
+	if (how != SHUT_RDWR && !(writers_at && descriptor_is_private(writers_at)) &&
+	    socket_option(fd, SO_DOMAIN) == AF_UNIX)
+		alert_all_writers();
 	return 0;
 }

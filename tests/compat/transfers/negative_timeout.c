@@ -1,6 +1,6 @@
 /* A socket with a negative timeout never waits, though the timeout reads back as none. A duplicate
- * and an accepted connection have it too. */
-#include "check.h"
+ * and an accepted connection have it too, and it may be older than any thread. */
+#include "skip.h"
 #include <netinet/in.h>
 #include <sys/socket.h>
 
@@ -56,8 +56,25 @@ static void *check_listener(void *unused)
 	return unused;
 }
 
+static void *expect_no_wait(void *fd)
+{
+	FAILS(read((int)(long)fd, bytes, 1), EAGAIN);
+	return NULL;
+}
+
+static void check_early(long unused __attribute__((unused)))
+{
+	int ends[2];
+
+	alarm(10);
+	OK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+	set_timeout(ends[0], SO_RCVTIMEO, -1);
+	join(start(expect_no_wait, ends[0]));
+}
+
 int main(void)
 {
+	EQ(fails_apart("before the first thread", check_early, 0), 0);
 	alarm(10);
 	join(start(check_listener, 0));
 	check_pair();

@@ -59,6 +59,25 @@ static void check(long which)
 		EQ(result, ending == PEER_CLOSED ? -ECONNRESET : -EPIPE);
 }
 
+/* Nothing ties the writer's number to the one that is shut down. */
+static void check_other_numbers(long unused __attribute__((unused)))
+{
+	enum { ROUNDS = 50 };
+
+	alarm(15);
+	on_signal(SIGPIPE, SIG_IGN, 0); /* it may only seem to wait */
+	for (int round = 0; round < ROUNDS; round++) {
+		OK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+		fill(ends[0]);
+		pthread_t writer = start_blocked(write_more, WRITE);
+		int other = OK(dup(ends[round % 2]));
+
+		OK(shutdown(other, round % 2 ? SHUT_RD : SHUT_WR));
+		EQ(join(writer), -EPIPE);
+		OK(close(other) | close(ends[0]) | close(ends[1]));
+	}
+}
+
 int main(void)
 {
 	char *name = temp_name(), label[32];
@@ -72,5 +91,5 @@ int main(void)
 			 which % ENDINGS);
 		failed |= fails_apart(label, check, which);
 	}
-	return failed;
+	return failed | fails_apart("other numbers", check_other_numbers, 0);
 }
