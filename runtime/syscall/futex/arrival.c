@@ -6,8 +6,9 @@
 #include "syscall/futex/outsiders.h"
 
 #define NAP (250 * MICROSECOND)
-/* At a limit on tasks, some waiters never get a kernel thread. */
-#define PATIENCE SECOND
+/* For the next waiter to be queued; the second if a count may stay short for good. */
+#define PATIENCE (20 * SECOND)
+#define SHORT_PATIENCE (500 * MILLISECOND)
 
 static PER_ACTIVATION struct {
 	_Atomic unsigned settled; /* those that have arrived in full */
@@ -23,7 +24,8 @@ struct word_tally {
 struct round {
 	struct word_tally *words;
 	size_t size;
-	unsigned awaited;
+	long awaited;
+	long queued; /* on the words of those */
 };
 
 static bool is_in_table(struct thread *t)
@@ -82,11 +84,14 @@ static bool is_queued(struct round *round, struct thread *t)
 	uintptr_t word = tally->key & ~1UL;
 
 	/* A requeue to the same word counts the kernel's waiters. */
-	if (tally->queued < 0)
-		tally->queued = MAX(sys(SYS_futex, word,
-					FUTEX_REQUEUE | (tally->key & 1 ? 0 : FUTEX_PRIVATE_FLAG),
-					0, INT32_MAX, word),
-				    0);
+	if (tally->queued < 0) {
+		long counted = sys(SYS_futex, word,
+				   FUTEX_REQUEUE | (tally->key & 1 ? 0 : FUTEX_PRIVATE_FLAG), 0,
+				   INT32_MAX, word);
+
+		tally->queued = MAX(counted, 0);
+		round->queued += tally->queued < tally->movers ? tally->queued : 0;
+	}
 	return tally->queued >= tally->movers;
 }
 
@@ -103,8 +108,7 @@ static bool check_off(struct thread *t, void *data)
 	return false;
 }
 
-/* How many waiters are still on their way. */
-static unsigned count_awaited(void)
+static struct round make_round(void)
 {
 	struct round round = { .size = 2UL * thread_count() + 1 };
 	size_t bytes = round.size * sizeof(*round.words);
@@ -114,7 +118,7 @@ static unsigned count_awaited(void)
 	thread_search(count_mover, &round);
 	thread_search(check_off, &round);
 	memory_free(round.words, bytes);
-	return round.awaited;
+	return round;
 }
 
 /* The waiters may need the caller's carrier. */
@@ -135,14 +139,20 @@ static void nap(void)
 
 static void await_moves(void)
 {
-	int64_t deadline = 0;
+	int64_t advanced_at = 0;
 
-	for (unsigned awaited, fewest = UINT32_MAX; (awaited = count_awaited()); nap()) {
-		if (awaited < fewest)
-			deadline = clock_now() + PATIENCE;
-		else if (clock_now() > deadline)
+	for (long fewest = INT64_MAX;; nap()) {
+		struct round round = make_round();
+		bool may_stay_short = LOAD(&futex_waits_lack_kthreads, relaxed) ||
+				      LOAD(&futex_kernel_has_requeued, relaxed);
+
+		if (round.awaited - round.queued < fewest) {
+			fewest = round.awaited - round.queued;
+			advanced_at = clock_now();
+		}
+		if (!round.awaited ||
+		    clock_now() - advanced_at > (may_stay_short ? SHORT_PATIENCE : PATIENCE))
 			return;
-		fewest = MIN(fewest, awaited);
 	}
 }
 

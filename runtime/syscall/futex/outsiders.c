@@ -5,6 +5,8 @@
 #include "syscall/signal/signals.h"
 
 PER_ACTIVATION _Atomic uint64_t futex_watch CACHE_ALIGNED;
+PER_ACTIVATION _Atomic unsigned futex_waits_lack_kthreads;
+PER_ACTIVATION _Atomic bool futex_kernel_has_requeued;
 
 void futex_note_crossing(void)
 {
@@ -15,8 +17,15 @@ void futex_note_crossing(void)
 long futex_wait_in_kernel(struct thread *self, long number, const long args[6])
 {
 	FETCH(add, &futex_watch, FUTEX_KERNEL_WAIT, seq_cst);
-	long result = pool_syscall(self, number, args);
+	long result = pool_make_call(self, &(struct pool_call){ .number = number, .args = args });
 
+	if (result == POOL_DECLINED) {
+		unsigned lacks = !thread_has_kthread(self);
+
+		FETCH(add, &futex_waits_lack_kthreads, lacks, relaxed);
+		result = thread_syscall(self, number, args);
+		FETCH(sub, &futex_waits_lack_kthreads, lacks, relaxed);
+	}
 	FETCH(sub, &futex_watch, FUTEX_KERNEL_WAIT, seq_cst);
 	return result;
 }

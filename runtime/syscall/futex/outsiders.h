@@ -38,6 +38,10 @@ static inline bool futex_kernel_has_waiters(void)
 }
 
 /* outsiders.c */
+/* How many waits in the kernel have found no kernel thread, and so take turns on the carriers. */
+extern _Atomic unsigned futex_waits_lack_kthreads;
+/* Set for good once waiters in the kernel may be on another word than they began with. */
+extern _Atomic bool futex_kernel_has_requeued;
 void futex_note_crossing(void);
 /* In place of futex_wait(), while there is an outsider. */
 long futex_wait_outside(struct thread *self, uint32_t *word, uint32_t bitset);

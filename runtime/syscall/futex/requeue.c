@@ -76,6 +76,8 @@ long futex_requeue(struct thread *self, struct requeue request)
 		futex_note_crossing();
 	if (!from_kernel && !futex_kernel_has_waiters())
 		return requeue_in_table(&request);
+	if (request.most_moved && request.from != request.to)
+		UPDATE(&futex_kernel_has_requeued, true);
 	long done = thread_syscall_to_end(self->call, self->context.args);
 
 	if (done < 0 || (from_kernel && !futex_is_watched()))
