@@ -46,8 +46,7 @@
 #define ENTRY_WIDE 1	    /* any other syscall */
 #define ENTRY_INTERRUPTED 2 /* between two instructions: rcx and r11 count too */
 
-/* Linux's flat segment for 32-bit code. A context has this bit above its flags while it is in it.
- */
+/* Linux's flat segment for 32-bit code, and the bit above a context's flags that stands for it. */
 #define CODE_SEGMENT_32 0x23
 #define FLAG_32_BIT_CODE 32
 

@@ -1,6 +1,7 @@
 #include "preload/rseq_users.h"
 
 #include <gnu/libc-version.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "preload/symbol_table.h"
@@ -23,6 +24,13 @@ static const void *resolve_offset(void)
 	return offset;
 }
 
+/* Other code may have looked the symbol up already: an auditor, whose namespace raises this
+ * version, or any constructor if the runtime's has not come before libc's, which sets `environ`. */
+static bool comes_too_late(void)
+{
+	return _r_debug.r_version > 1 || __environ;
+}
+
 void rseq_users_watch(void)
 {
 	const struct symbol_table loader = symbol_table_of(loaded_object_at(_r_debug.r_ldbase));
@@ -33,7 +41,7 @@ void rseq_users_watch(void)
 		return;
 	offset = (const void *)(loader.base + symbol->st_value);
 	rseq_describe_libc(*offset, *(const unsigned *)(loader.base + size->st_value));
-	if (!symbol_table_unlock(&loader, true)) {
+	if (comes_too_late() || !symbol_table_unlock(&loader, true)) {
 		STORE(&libc_rseq_is_wanted, true, relaxed);
 		return;
 	}

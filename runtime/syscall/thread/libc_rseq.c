@@ -7,8 +7,7 @@
 #include "syscall/futex/calls.h"
 #include "syscall/thread/calls.h"
 
-/* A kernel thread that takes longer to answer a kick is off its CPU, and answers when it is back.
- */
+/* A kernel thread that takes longer to answer a kick is off its CPU, and answers on its return. */
 #define KICK_PATIENCE (10 * MILLISECOND)
 
 _Atomic bool libc_rseq_is_wanted;
@@ -22,8 +21,8 @@ bool libc_rseq_import(struct thread *first)
 	const struct rseq_registration own = rseq_of_libc(first->context.tls);
 
 	list_offset = (uintptr_t)first->task.robust_list - first->context.tls;
-	if (list_offset >=
-	    PAGE_BYTES) /* it is not glibc's, so new threads cannot be told by theirs */
+	/* If the list is not glibc's, new threads cannot be told by theirs. */
+	if (list_offset >= PAGE_BYTES)
 		STORE(&libc_rseq_is_wanted, true, relaxed);
 	if (!own.area || !thread_extras(first) || rseq_detach(&own))
 		return !rseq_is_taken();

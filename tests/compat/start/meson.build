@@ -31,6 +31,16 @@ test('rseq_found_late', compat_runner,
   suite: 'compat',
   timeout: 0)
 
+early_user = shared_module('rseq_early_user', '../late/rseq_early_user.c',
+  link_args: '-Wl,-z,initfirst')
+foreach name, option : {'rseq_found_by_auditor': '--audit', 'rseq_found_first': '--no-as-needed'}
+  test(name, compat_runner,
+    args: [runtimes, executable(name, 'rseq_found_early.c', link_depends: early_user,
+      link_args: '-Wl,@0@,@1@'.format(option, early_user.full_path()), kwargs: compat_case)],
+    suite: 'compat',
+    timeout: 0)
+endforeach
+
 foreach name, reasons : {'int80_signals': 'process', 'int80_threads': 'process,security,inherited'}
   test(name, compat_runner,
     args: [runtimes, '--promotes=' + reasons,

@@ -2,6 +2,7 @@
  * does, or through a library that it loads. This file must not name __rseq_offset. */
 #include "cpu_counters.h"
 #include "skip.h"
+#include <asm/prctl.h>
 #include <dlfcn.h>
 #include <linux/futex.h>
 #include <stdatomic.h>
@@ -10,7 +11,7 @@
 #include <sys/syscall.h>
 
 enum { THREADS = 24, INCREMENTS = 2000, FIRST_VIRTUAL_ID = 1 << 22 };
-enum way { DLSYM_FIRST, DLSYM, DLOPEN, DLOPEN_DEEP, IN_CHILD, ALONE_AGAIN, WAYS };
+enum way { DLSYM_FIRST, DLSYM, OWN_GS, IN_CHILD, ALONE_AGAIN, DLOPEN, DLOPEN_DEEP, DLMOPEN, WAYS };
 enum pastime { SPIN, READ, MAKE_THREADS, REPLACE_ROBUST_LIST, PASTIMES };
 
 static const char *library;
@@ -33,9 +34,12 @@ static long call_rseq(struct rseq *area, int flags)
 
 static ptrdiff_t look_up(enum way way)
 {
-	if (way != DLOPEN && way != DLOPEN_DEEP)
+	if (way == OWN_GS)
+		OK(syscall(SYS_arch_prctl, ARCH_SET_GS, gate));
+	if (way < DLOPEN)
 		return *(const ptrdiff_t *)dlsym(RTLD_NEXT, "__rseq_offset");
-	void *loaded = dlopen(library, RTLD_NOW | (way == DLOPEN_DEEP ? RTLD_DEEPBIND : 0));
+	void *loaded = dlmopen(way == DLMOPEN ? LM_ID_NEWLM : LM_ID_BASE, library,
+			       way == DLOPEN_DEEP ? RTLD_NOW | RTLD_DEEPBIND : RTLD_LAZY);
 
 	return ((ptrdiff_t(*)(void))dlsym(loaded, "area_offset"))();
 }
