@@ -22,6 +22,14 @@ struct job {
 	_Atomic bool claimed;
 };
 
+void (*pool_shield)(struct thread *caller, bool is_up);
+
+static void shield(struct thread *caller, const struct pool_call *call, bool is_up)
+{
+	if (unlikely(call->is_fragile))
+		pool_shield(caller, is_up);
+}
+
 static long make_call(struct kthread *self, struct pool_call *call)
 {
 	for (;;) {
@@ -48,7 +56,9 @@ static void run(struct kthread *self)
 	STORE(&self->current, t, relaxed);
 	keys_write(job->keys);
 	STORE(&job->begun, true, relaxed);
+	shield(t, job->call, true);
 	job->result = make_call(self, job->call);
+	shield(t, job->call, false);
 	STORE(&self->current, NULL, relaxed);
 	if (unlikely(thread_attention(t) & ATTENTION_FAULT))
 		job->fault = self->fault;
@@ -132,10 +142,12 @@ long pool_attempt(struct thread *self, struct pool_call *call)
 
 	if (result != POOL_DECLINED)
 		return result == -EINTR && call->cut ? CALL_CUT : result;
+	shield(self, call, true);
 	uint32_t signals_seen = LOAD(&kthread_self()->signals_seen, relaxed);
 
 	result = thread_syscall_once(self, call->number, call->args);
 	call->cut = LOAD(&kthread_self()->signals_seen, relaxed) != signals_seen;
+	shield(self, call, false);
 	if (unlikely(result == CALL_CUT) && thread_unflag(self, ATTENTION_EVICT))
 		return -ERESTARTNOINTR; /* as thread_syscall() does */
 	return result;
@@ -146,6 +158,19 @@ long pool_syscall(struct thread *self, long number, const long args[6])
 	long result = pool_make_call(self, &(struct pool_call){ .number = number, .args = args });
 
 	return result == POOL_DECLINED ? thread_syscall(self, number, args) : result;
+}
+
+long pool_syscall_fragile(struct thread *self, long number, const long args[6])
+{
+	struct pool_call call = { .number = number,
+				  .args = args,
+				  .stays = number == SYS_io_uring_enter, /* a ring knows its user */
+				  .is_fragile = true };
+	long result;
+
+	while ((result = pool_attempt(self, &call)) == CALL_CUT)
+		continue;
+	return result;
 }
 
 long pool_syscall_once(struct thread *self, long number, const long args[6])

@@ -25,6 +25,11 @@ static inline long call_on_pool(struct thread *self)
 	return pool_syscall(self, self->call, self->context.args);
 }
 
+static inline long call_fragile(struct thread *self)
+{
+	return pool_syscall_fragile(self, self->call, self->context.args);
+}
+
 /* From a fiber: promotes the thread, then makes the call directly. One that fails has set nothing,
  * so the promotion need not last. */
 static inline long call_promoted(struct thread *self, enum counter reason)

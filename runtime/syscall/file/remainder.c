@@ -321,6 +321,17 @@ static void note_beginning(struct transfer *t)
 	t->began = t->tried_at = clock_now();
 }
 
+/* Pieces would not add up to these, when the call may be a socket's. */
+static bool is_fragile(long number, const long args[6])
+{
+	long flags = number == SYS_recvmsg ? args[2] : number == SYS_recvfrom ? args[3] : 0;
+
+	if (number == SYS_recvmmsg || number == SYS_sendmmsg)
+		return !(args[3] & MSG_DONTWAIT);
+	return receives(number) && !(flags & MSG_DONTWAIT) &&
+	       (flags & MSG_WAITALL || socket_option((int)args[0], SO_RCVLOWAT) > 1);
+}
+
 static long make_in_full(struct thread *self, long number, const long args[6], bool on_pool)
 {
 	struct transfer t = {
@@ -328,6 +339,7 @@ static long make_in_full(struct thread *self, long number, const long args[6], b
 	};
 
 	note_beginning(&t);
+	t.call.is_fragile = t.began && is_fragile(number, args);
 	long done = make_call(&t);
 
 	if (done <= 0 || ((number == SYS_read || number == SYS_write) && done == args[2]))

@@ -33,7 +33,10 @@ long futex_wait_in_kernel(struct thread *self, long number, const long args[6])
 /* The process that wakes it may have sent a signal first. */
 long futex_call_on_pool(struct thread *self)
 {
-	return signals_catch_up(call_on_pool(self));
+	bool has_span = self->call == SYS_futex && ARG(self, 3) &&
+			(INT_ARG(self, 1) & FUTEX_CMD_MASK) == FUTEX_WAIT;
+
+	return signals_catch_up(has_span ? call_fragile(self) : call_on_pool(self));
 }
 
 void futex_begin_move(struct thread *self)

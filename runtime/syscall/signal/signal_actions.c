@@ -1,6 +1,7 @@
 /* signal_actions.c - the program's signal actions, and what the kernel is told in their place. */
 #include "arch/compat/compat.h"
 #include "arch/interrupt.h"
+#include "io/pool.h"
 #include "sched/kernel/keeper.h"
 #include "syscall/signal/calls.h"
 #include "syscall/signal/signals.h"
@@ -76,6 +77,7 @@ void signal_actions_import(void)
 	fatal_signals_import();
 	signal_files_import();
 	sleep_ends = signals_precede_wake;
+	pool_shield = kicks_shield_call;
 	keeper_set_duties(signal_relay_look, review);
 }
 

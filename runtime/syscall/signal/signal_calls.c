@@ -41,7 +41,7 @@ long call_under_mask(struct thread *self, const sigbits *mask, size_t size, cons
 	if (result)
 		return result;
 	result = self->call == SYS_io_pgetevents ? timed_call_make(self, args) :
-						   pool_syscall(self, self->call, args);
+						   pool_syscall_fragile(self, self->call, args);
 	/* The call had not begun, yet the mask has let in a signal: repeating it would lose that.
 	 */
 	if (mask && result == -ERESTARTNOINTR && signal_is_claimed(self))

@@ -20,7 +20,7 @@ bool kick_is_own(struct kthread *self, const siginfo_t *info)
 		self->kicks.settled++;
 	else if (expected && (int32_t)(sent - self->kicks.settled) > 0 &&
 		 !sys(SYS_rt_sigpending, &pending, sizeof(pending)) &&
-		 !(pending & SIGBIT(KICK_SIGNAL)))
+		 !(pending & SIGBIT(info->si_signo)))
 		self->kicks.settled = sent;
 	return own;
 }
@@ -52,4 +52,25 @@ void kicks_resume(void)
 	await_senders(self);
 	if (EXCHANGE(&self->kicks.deferred, false, seq_cst))
 		kthread_kick(self);
+}
+
+/* The relay does not look for this signal, so one that is sent to the kernel thread must get in. */
+static bool awaits_urgent_signal(struct kthread *self, struct thread *caller)
+{
+	return kthread_has_own_signals(self) && LOAD(&self->promotion.gets_signals, relaxed) &&
+	       signals_handled() & ~signal_mask(caller) & SIGBIT(KICK_SIGNAL);
+}
+
+/* The kernel cuts the call of whichever kernel thread it chooses for the process's SIGURG. So that
+ * is blocked, and kicks come as SIGSYS. None is in flight at either change. */
+void kicks_shield_call(struct thread *caller, bool is_up)
+{
+	struct kthread *self = kthread_self();
+
+	if (is_up ? awaits_urgent_signal(self, caller) : !LOAD(&self->kicks.by_sigsys, relaxed))
+		return;
+	kicks_defer();
+	STORE(&self->kicks.by_sigsys, is_up, seq_cst);
+	sys_sigmask(is_up ? SIG_BLOCK : SIG_UNBLOCK, SIGBIT(KICK_SIGNAL));
+	kicks_resume();
 }

@@ -179,6 +179,8 @@ bool kick_is_own(struct kthread *self, const siginfo_t *info);
 /* Between these two no kick is pending on the calling kernel thread, which must not park. */
 void kicks_defer(void);
 void kicks_resume(void);
+/* For pool_shield. */
+void kicks_shield_call(struct thread *caller, bool is_up);
 
 /* signal_calls.c: for calls that wait under another mask. A NULL mask changes nothing. */
 long signal_swap_mask(struct thread *self, const sigbits *mask, size_t size);

@@ -221,8 +221,10 @@ long call_io_uring_enter(struct thread *self)
 	if (result)
 		return result;
 	rings_inspect(self);
-	if (!(flags & IORING_ENTER_GETEVENTS) || flags & RING_REGISTERED_WAIT || !ARG(self, 4))
+	if (!(flags & IORING_ENTER_GETEVENTS))
 		return call_directly(self);
+	if (flags & RING_REGISTERED_WAIT || !ARG(self, 4))
+		return INT_ARG(self, 2) ? call_fragile(self) : call_directly(self);
 	memcpy(args, self->context.args, sizeof(args));
 	args[4] = 0;
 	if (!(flags & IORING_ENTER_EXT_ARG))

@@ -42,7 +42,7 @@ static long keep_sleeping(struct thread *self)
 static long sleep_on(struct thread *self, clockid_t clock, bool absolute, const void *request)
 {
 	if (unlikely(clock_lag())) /* only the kernel knows the time */
-		return thread_call_blocking(self, call_on_pool);
+		return thread_call_blocking(self, call_fragile);
 	int64_t time;
 	long result = time_from_user(request, &time);
 
@@ -143,7 +143,7 @@ long call_clock_nanosleep(struct thread *self)
 		return sleep_on(self, clock, ARG(self, 1) & TIMER_ABSTIME, POINTER_ARG(self, 2));
 	return thread_call_blocking(self, clock < 0 && measured_thread(self, clock) ?
 						  sleep_on_thread_clock :
-						  call_on_pool);
+						  call_fragile);
 }
 
 long call_clock_gettime(struct thread *self)

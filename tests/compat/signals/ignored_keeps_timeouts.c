@@ -1,10 +1,9 @@
 /* Timeouts run out while another process keeps sending a signal that is ignored. They do so no
  * sooner for it, and no call fails with EINTR or returns before it has all that it waits for. */
-#include "check.h"
+#include "pester.h"
 #include <linux/aio_abi.h>
 #include <poll.h>
 #include <sched.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/sem.h>
 #include <sys/socket.h>
@@ -110,17 +109,8 @@ static void *keep_table(void *unused)
 
 int main(void)
 {
-	pid_t parent = getpid(), sender = OK(fork());
+	pid_t sender = start_pestering(SIGURG);
 
-	if (!sender) {
-		OK(prctl(PR_SET_PDEATHSIG, SIGKILL));
-		while (getppid() == parent) {
-			for (int burst = 0; burst < 50; burst++)
-				kill(parent, SIGURG);
-			usleep(200);
-		}
-		_exit(0);
-	}
 	semaphore = OK(semget(IPC_PRIVATE, 1, 0600));
 	run_threads(KINDS, time_out);
 	/* The kernel offers each signal to the main thread first, which now makes its own calls. */
@@ -134,6 +124,5 @@ int main(void)
 	put(release[1], 'r');
 	join(sharer);
 	OK(semctl(semaphore, 0, IPC_RMID));
-	OK(kill(sender, SIGKILL));
-	EQ(reap(sender), -SIGKILL);
+	stop_pestering(sender);
 }
