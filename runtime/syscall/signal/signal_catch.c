@@ -5,6 +5,7 @@
 #include "sched/kernel/keeper.h"
 #include "sched/wait.h"
 #include "syscall/signal/signals.h"
+#include "syscall/signal/stops.h"
 
 static void catch_fault(struct kthread *k, const siginfo_t *info, ucontext_t *interrupted)
 {
@@ -48,6 +49,8 @@ static void keep(struct kthread *k, const siginfo_t *info, ucontext_t *interrupt
 	 */
 	bool intruded = kthread_has_own_signals(k) && !(SIGBIT(kept.signal) & OPEN_SIGNALS);
 
+	if (kept.signal == SIGSYS)
+		stops_note_sigsys();
 	if (!directed && !signal_keep_for_process(&kept) && intruded)
 		signal_relay_note(k, &kept);
 	if (intruded)

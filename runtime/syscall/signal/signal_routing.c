@@ -4,6 +4,7 @@
 #include "sched/kernel/ids.h"
 #include "sched/wait.h"
 #include "syscall/signal/signals.h"
+#include "syscall/signal/stops.h"
 
 enum { SLOT_EMPTY, SLOT_BUSY, SLOT_FULL };
 
@@ -73,6 +74,8 @@ bool signal_take_from_kernel(int signal, struct signal_info *info)
 	sigbits set = SIGBIT(signal);
 	siginfo_t full;
 
+	if (signal == SIGCONT) /* it may be the proof of a stop */
+		stops_so_far();
 	if (sys(SYS_rt_sigtimedwait, &set, &full, &now, sizeof(set)) <= 0)
 		return false;
 	*info = signal_info_from(&full);

@@ -4,12 +4,14 @@
  *
  * A signal changes the stamp too. Kicks are counted, and so can be discounted, but the kernel could
  * choose the sentry for a SIGURG that is sent to the process. So it blocks that, and is kicked with
- * SIGSYS, which is harmless where no call traps. */
+ * SIGSYS, which is harmless where no call traps. Where that one may be sent to the process too, a
+ * stop must be confirmed by the SIGCONT that has ended it. */
 #include "syscall/signal/stops.h"
 
 #include "base/clock.h"
 #include "sched/kernel/roster.h"
 #include "sched/kernel/supply.h"
+#include "syscall/signal/signals.h"
 
 #define STARTING (NEVER - 1)
 /* A seccomp filter may kill the sentry on its way. */
@@ -23,13 +25,31 @@ static PER_ACTIVATION struct {
 	_Atomic uint64_t known;	    /* the count of stops, above the last stamp that was judged */
 	_Atomic uint32_t kicks;	    /* those that this stamp accounts for */
 	_Atomic int64_t next_start; /* after a failure; else STARTING, and then NEVER */
-	uint32_t announced;	    /* the keeper's own */
+	_Atomic bool saw_sigsys;
+	uint32_t announced; /* the keeper's own */
 } sentry CACHE_ALIGNED;
 
 static uint32_t stamp(void)
 {
 	return (uint32_t)(LOAD(&sentry.left.seconds, seq_cst) * (SECOND / MICROSECOND) +
 			  LOAD(&sentry.left.microseconds, seq_cst));
+}
+
+void stops_note_sigsys(void)
+{
+	STORE(&sentry.saw_sigsys, true, seq_cst);
+}
+
+/* A debugger's stop has no SIGCONT, so that is not asked for without need. */
+static OUT_OF_LINE bool is_stop(void)
+{
+	bool ignores_sigsys = process_id != 1 && signals_ignored() & SIGBIT(SIGSYS);
+	sigbits pending = 0;
+
+	if (!ignores_sigsys && !LOAD(&sentry.saw_sigsys, seq_cst))
+		return true;
+	sys(SYS_rt_sigpending, &pending, sizeof(pending));
+	return pending & SIGBIT(SIGCONT);
 }
 
 /* The sentry writes `known` and then `kicks`, so a judgement on a stale stamp fails its exchange.
@@ -45,8 +65,9 @@ uint32_t stops_so_far(void)
 
 		if (!k || LOAD(&sentry.kicks, seq_cst) != LOAD(&k->kicks.begun, seq_cst))
 			return stops;
-		if (CAS(&sentry.known, &known, (uint64_t)(stops + 1) << 32 | now))
-			return stops + 1;
+		stops += is_stop();
+		if (CAS(&sentry.known, &known, (uint64_t)stops << 32 | now))
+			return stops;
 	}
 }
 

@@ -11,6 +11,8 @@
 uint32_t stops_watch(void);
 /* Likewise, but it starts no sentry. */
 uint32_t stops_so_far(void);
+/* For the signal handler, when a SIGSYS has been sent that is no kick. */
+void stops_note_sigsys(void);
 bool stops_are_watched(void);
 bool stops_since(uint32_t watched);
 /* On the keeper: wakes the waits that a stop has ended. */

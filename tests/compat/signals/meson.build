@@ -20,6 +20,7 @@ cases = {
   'last_thread_keeps_timers.c': 'namespace,security,tracing,inherited',
   'main_becomes_zombie.c': '',
   'profile_sample_owner.c': '',
+  'sent_sigsys_is_no_stop.c': 'process',
   'shared_actions.c': 'process',
   'shared_before_threads.c': '',
   'shared_handlers.c': 'process',
