@@ -44,8 +44,10 @@ long call_io_pgetevents(struct thread *self);
 void process_become_dormant(void);
 /* The part of that which the native API needs in the child of a dormant process. */
 void process_zero_activation(void);
-/* May a child that shares memory be running? */
-bool process_has_companions(void);
+/* The children that share memory and may be running, by the one that needs the runtime most. A
+ * starting one soon will not. */
+enum company { COMPANY_NONE, COMPANY_NATIVE, COMPANY_STARTING, COMPANY_NEEDY };
+enum company process_company(void);
 /* For a clone that has trapped in a child made with CLONE_SIGHAND. */
 long sharer_clone(ucontext_t *frame);
 /* Set for good once one has a child that shares the actions too, and whose end nobody sees. */

@@ -18,6 +18,8 @@
 
 /* A tracer, or a ring of the program's, can keep a task in the process for longer. */
 #define REAPING_PATIENCE SECOND
+/* A child may be stopped before it has left the runtime. */
+#define START_PATIENCE (5 * SECOND)
 
 enum departure last_departure;
 
@@ -32,7 +34,18 @@ static TABLE struct {
 static bool can_depart(struct thread *self)
 {
 	return self == main_thread && threads_alive() == 1 && !self->wait.has_context &&
-	       !process_has_companions() && !(seccomp_filter() && seccomp_filter()->lacks);
+	       !(seccomp_filter() && seccomp_filter()->lacks);
+}
+
+static enum company await_company(void)
+{
+	int64_t deadline = clock_now() + START_PATIENCE;
+	enum company company;
+
+	for (unsigned attempts = 0;
+	     (company = process_company()) == COMPANY_STARTING && clock_now() < deadline;)
+		backoff(&attempts);
+	return company;
 }
 
 /* A thread stops counting before it wakes whoever joins it. */
@@ -100,7 +113,13 @@ void last_thread_depart(struct thread *self, enum departure departure)
 {
 	bool dispatches = own_dispatch_is_on(self);
 
-	if (!can_depart(self) || (dispatches && !own_dispatch_unpatch(self)))
+	if (!can_depart(self))
+		return;
+	enum company company = await_company();
+
+	/* A child may be running the code that would be restored. */
+	if (company > (dispatches ? COMPANY_NONE : COMPANY_NATIVE) ||
+	    (dispatches && !own_dispatch_unpatch(self)))
 		return;
 	await_exits();
 	if (!timers_stop_for_departure())
@@ -121,7 +140,8 @@ void last_thread_depart(struct thread *self, enum departure departure)
 	context_restart(&leaving.context, self->call);
 	leaving.state = signal_frame_state(self);
 	leaving.dispatch = dispatches ? thread_extras(self)->dispatch : (struct dispatch_rule){ 0 };
-	last_departure = dispatches ? DEPARTURE_FOR_GOOD : departure;
+	/* A new activation would not know of the child, and miss its futex wakes. */
+	last_departure = dispatches || company != COMPANY_NONE ? DEPARTURE_FOR_GOOD : departure;
 	arch_move_to_stack(leaving.stack + sizeof(leaving.stack), resume_natively,
 			   (void *)bases_own_gs(&self->context));
 }

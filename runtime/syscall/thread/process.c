@@ -38,9 +38,11 @@ struct child {
 	struct escort *escort;
 	struct link link;
 	pid_t pid;
+	_Atomic bool is_native; /* it needs no more of the runtime's memory than this */
 };
 
-/* Children that share memory and run alongside. Only its end tells that one has left its stack. */
+/* Children that share memory and run alongside. Only its end tells that one has left its stack, so
+ * that outlasts the runtime. */
 static PER_ACTIVATION struct {
 	LOCK(companions) lock;
 	struct list list;
@@ -85,6 +87,7 @@ static void start_child(void *argument)
 	if (child->flags & CLONE_VM) {
 		escort_attach(child->escort, &child->state, child->stack, sizeof(child->stack));
 		cpu_install(&bystander_cpu);
+		STORE(&child->is_native, true, release);
 	} else {
 		if (child->resting_rseq.area)
 			rseq_attach_afresh(&child->resting_rseq);
@@ -146,15 +149,6 @@ static void add_companion(struct child *child)
 	unlock(&companions.lock);
 }
 
-bool process_has_companions(void)
-{
-	lock(&companions.lock);
-	bool has = companions.list.first;
-
-	unlock(&companions.lock);
-	return has || LOAD(&sharers_have_children, relaxed);
-}
-
 /* Goes round the list, and stops after a few that are alive. */
 static void free_ended_companions(void)
 {
@@ -169,12 +163,29 @@ static void free_ended_companions(void)
 			return;
 		if (sys(SYS_kill, child->pid, 0) == -ESRCH) {
 			escort_end(child->escort);
-			pages_unmap(child, sizeof(*child));
+			pages_unmap_lasting(child, sizeof(*child));
 		} else {
 			add_companion(child);
 			alive++;
 		}
 	}
+}
+
+enum company process_company(void)
+{
+	enum company company = LOAD(&sharers_have_children, relaxed) ? COMPANY_NEEDY : COMPANY_NONE;
+
+	free_ended_companions();
+	lock(&companions.lock);
+	LIST_FOR_EACH(child, &companions.list, struct child, link) {
+		enum company own = child->flags & CLONE_SIGHAND	    ? COMPANY_NEEDY :
+				   LOAD(&child->is_native, acquire) ? COMPANY_NATIVE :
+								      COMPANY_STARTING;
+
+		company = MAX(company, own);
+	}
+	unlock(&companions.lock);
+	return company;
 }
 
 /* Mapping one for each command would interrupt every CPU that runs the process. */
@@ -202,7 +213,8 @@ static long start_sharer(struct thread *self, const struct clone_request *reques
 	free_ended_companions();
 	if (request->flags & CLONE_SIGHAND && !signal_sharing_prepare(sharer_clone))
 		return -ENOMEM;
-	struct child *child = take_child();
+	bool waits = request->flags & CLONE_VFORK;
+	struct child *child = waits ? take_child() : pages_map_lasting(sizeof(*child));
 
 	if (!child)
 		return -ENOMEM;
@@ -212,12 +224,15 @@ static long start_sharer(struct thread *self, const struct clone_request *reques
 
 	taking_end(self);
 	child->pid = (pid_t)pid;
-	if (pid < 0 || request->flags & CLONE_VFORK) {
-		escort_end(child->escort);
-		give_child(child);
-	} else {
+	if (pid > 0 && !waits) {
 		add_companion(child);
+		return pid;
 	}
+	escort_end(child->escort);
+	if (waits)
+		give_child(child);
+	else
+		pages_unmap_lasting(child, sizeof(*child));
 	return pid;
 }
 

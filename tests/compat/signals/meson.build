@@ -16,6 +16,7 @@ cases = {
   'ignored_stays_dropped.c': 'priority',
   'ignored_timer_counts.c': '',
   'large_file_signal_pends.c': '',
+  'last_thread_has_child.c': 'namespace,process',
   'last_thread_keeps_dispatch.c': 'namespace',
   'last_thread_keeps_timers.c': 'namespace,security,tracing,inherited',
   'main_becomes_zombie.c': '',
