@@ -3,6 +3,7 @@
  * What staged questions have reported is remembered until the next true edge. Mostly the thread
  * reads its signal at once. If it asks again instead, the keeper looks up the items in /proc. An
  * event is dropped only if its file is not ready without staging, so none of the kernel's is lost.
+ * A set that has no item for the signals is *deaf*, and is looked up only once.
  */
 #include <poll.h>
 
@@ -19,7 +20,7 @@ struct reports {
 	uint32_t edges;
 	unsigned count;
 	struct report {
-		int set;
+		int set; /* inverted if it is deaf, and then the data are those signals */
 		uint64_t data;
 	} list[MOST_REPORTS];
 };
@@ -197,8 +198,17 @@ static bool is_unready(int fd)
 	return !sys_poll(&file, 1, 0);
 }
 
+static void remember_if_deaf(const struct survey *survey)
+{
+	struct survey afresh = { .set = survey->set, .held = survey->held };
+
+	if (survey->reports.count < MOST_REPORTS && !keeper_run(survey_set, &afresh))
+		remember(survey->reports.edges, ~survey->set.fd, survey->held);
+}
+
 static long drop_repeats(struct survey *survey, struct epoll_event *events)
 {
+	bool has_relay = false;
 	long kept = 0;
 
 	for (long i = 0; i < survey->count; i++)
@@ -206,12 +216,15 @@ static long drop_repeats(struct survey *survey, struct epoll_event *events)
 	if (keeper_run(survey_events, survey))
 		return survey->count;
 	for (struct suspect *s = survey->suspects; s < survey->suspects + survey->count; s++) {
+		has_relay |= s->relays;
 		if (s->is_seen && !s->stands && is_unready(s->fd))
 			continue;
 		if (s->relays)
 			remember(survey->reports.edges, survey->set.fd, s->event.data.u64);
 		USER_WRITE(&events[kept++], &s->event);
 	}
+	if (!has_relay)
+		remember_if_deaf(survey);
 	return kept;
 }
 
@@ -223,6 +236,8 @@ long signalfd_sift_events(struct staged_question question, int set, struct epoll
 				 .count = count };
 	struct epoll_event event;
 
+	if (has_report(&survey.reports, ~set, question.held))
+		return count;
 	/* The first answer has no repeats. It is cheaper to remember all of it than to look. */
 	if (!survey.reports.count && count <= MOST_REPORTS / 2) {
 		for (long i = 0; i < count && !USER_READ(&event, &events[i]); i++)
