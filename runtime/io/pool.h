@@ -11,7 +11,8 @@ struct pool_call {
 	bool is_timed; /* -EINTR ends it, whatever the cause */
 	bool stays;    /* for pool_attempt(): it is made on the caller's kernel thread */
 	bool to_end;   /* the thread's signals wait for it */
-	/* A signal would end it early or start its timeout anew, with no way to make up for that. */
+	/* A signal would end it early or start its timeout anew, with no way to make up for that.
+	 */
 	bool is_fragile;
 	/* If set, is asked at growing intervals once the call has begun. True interrupts it. */
 	bool (*stalls)(struct pool_call *call);

@@ -66,9 +66,11 @@ struct escort *escort_begin(struct thread *parent, uint64_t flags)
 {
 	if (flags & CLONE_VFORK && is_spawning(parent))
 		return NULL;
-	/* The child could not ask a seccomp filter which calls it may add. */
-	bool may_trap = (flags & (CLONE_VFORK | CLONE_SIGHAND)) == CLONE_VFORK &&
-			!LOAD(&sys_is_forbidden, relaxed);
+	/* The child could not ask a seccomp filter which calls it may add. A word that is cleared
+	 * as it leaves is woken with no call. */
+	bool may_trap =
+		(flags & (CLONE_VFORK | CLONE_SIGHAND | CLONE_CHILD_CLEARTID)) == CLONE_VFORK &&
+		!LOAD(&sys_is_forbidden, relaxed);
 	struct escort *e = may_trap ? memory_alloc(sizeof(*e)) : NULL;
 	struct kthread *k = e ? supply_take(parent->place.home->class, KTHREAD_POOL) : NULL;
 
@@ -210,7 +212,9 @@ static long change_action(struct escort *e, const long args[6])
 static long call_unmasked(struct escort *e, ucontext_t *frame, const struct context *call,
 			  sigbits also_blocked)
 {
-	const stack_t lower_half = { e->stack.ss_sp, e->stack.ss_flags, e->stack.ss_size / 2 };
+	/* The flags outlast execve. */
+	const stack_t lower_half = { e->stack.ss_sp, e->altstack.ss_flags & STACK_DISARMS,
+				     e->stack.ss_size / 2 };
 
 	raw(SYS_sigaltstack, &lower_half, NULL);
 	e->is_serving = true;

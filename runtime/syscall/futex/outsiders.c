@@ -70,6 +70,7 @@ static long wait_at_moved_word(struct thread *self)
 		thread_suspend(self, STEP_YIELD);
 	self->wait.deadline = deadline;
 	futex_end_move(self);
+	signals_precede_wake(self);
 	return result == -EINTR || result <= -ERESTARTSYS ? futex_interruption(self) : result;
 }
 

@@ -27,6 +27,7 @@ cases = {
   'shared_pi_main_exits.c': '',
   'shared_pi_owner_lives.c': 'shared_lock',
   'shared_robust_killed.c': 'shared_lock',
+  'vfork_child_clears_id.c': 'process',
   'vfork_child_state.c': 'process',
   'vforks_move_no_crowd.c': 'process',
 }

@@ -158,6 +158,10 @@ int main(int count, char **arguments __attribute__((unused)))
 {
 	if (count == 1)
 		return (int)join(start(start_children, 0));
+	stack_t stack;
+
+	OK(sigaltstack(NULL, &stack));
+	EQ(stack.ss_flags, SS_DISABLE);
 	EQ(is_blocked(SIGSYS), 1);
 	EQ(is_blocked(SIGUSR1), 0);
 	expect_action(SIGSYS, SIG_IGN);
