@@ -349,7 +349,6 @@ void activate_at_clone(struct context *caller)
 {
 	/* The caller's may be small. Only a process's one thread gets as far as using this. */
 	static TABLE _Alignas(16) char stack[64 * KIB];
-	static bool may_share_memory;
 	struct activation activation = { .caller = caller };
 	struct clone_request request;
 	void *back;
@@ -358,19 +357,16 @@ void activate_at_clone(struct context *caller)
 	    clone_parse(caller, caller->result, &request, read_trusted))
 		return;
 	if ((request.flags & (CLONE_VM | CLONE_VFORK | CLONE_THREAD)) == CLONE_VM)
-		may_share_memory = true;
+		obstacle_note_sharing_child(request.flags);
 	if (!(request.flags & CLONE_THREAD))
 		return;
-	/* Such a child would enter the runtime at patched sites, with no GS base to go by. */
-	if (may_share_memory && sys(SYS_unshare, CLONE_VM)) {
-		decline_reason = "a child from before the first thread shares the process's memory";
-		return;
-	}
 	if (early_filter_is_fatal()) { /* no fault of the set-up, so not for --require */
 		early_filter_report();
 		decline_reason = "the program's seccomp filter forbids calls that weft needs";
 		return;
 	}
+	if ((decline_reason = obstacle_of_sharing_child()))
+		return;
 	activation.state.mask = sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
 
 	const char *obstacle = unit_filter_obstacle() ?: obstacle_now();

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "preload/early_filter.h"
 #include "preload/unit_filter.h"
+#include "sched/kthread.h"
 
 enum { TASK_IS_IO_WORKER = 0x10, TASK_IS_USER_WORKER = 0x4000, FIELDS_BEFORE_FLAGS = 7 };
 
@@ -83,6 +84,28 @@ const char *obstacle_at_start(void)
 bool obstacle_filter_at_start(void)
 {
 	return filter_at_start;
+}
+
+/* The process whose children share its memory: 0 for none, -1 if not only one has such children. */
+static _Atomic long sharing_parent;
+
+void obstacle_note_sharing_child(uint64_t flags)
+{
+	long self = sys(SYS_getpid), known = 0;
+
+	if (flags & CLONE_PARENT || (!CAS(&sharing_parent, &known, self) && known != self))
+		STORE(&sharing_parent, -1, relaxed);
+}
+
+/* A seccomp filter may refuse the exact question, or kill for it. Then any child counts. */
+const char *obstacle_of_sharing_child(void)
+{
+	long parent = LOAD(&sharing_parent, relaxed);
+	bool shares = parent && (sys(SYS_prctl, PR_GET_SECCOMP) > 0 ?
+					 parent != sys(SYS_getpid) || kthread_has_child() :
+					 sys(SYS_unshare, CLONE_VM));
+
+	return shares ? "a child from before the first thread shares the process's memory" : NULL;
 }
 
 const char *obstacle_now(void)

@@ -1,8 +1,12 @@
 /* A child that shares memory, and perhaps actions, is not disturbed by the parent's first thread.
  */
 #include "skip.h"
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 
 enum { STACK_BYTES = 64 * 1024, CALLS = 100 };
 static _Alignas(16) char stack[STACK_BYTES];
@@ -40,15 +44,48 @@ static void outlast_first_thread(long flags)
 	EQ(reap(child), 0);
 }
 
+static void forbid_unshare(void)
+{
+	struct sock_filter rules[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_unshare, 0, 1),
+		BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS),
+		BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+	};
+
+	OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+	need(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){ 4, rules }),
+	     "seccomp");
+}
+
+static void outlast_under_filter(long flags)
+{
+	forbid_unshare();
+	outlast_first_thread(flags);
+}
+
+static void *is_virtual(void *unused __attribute__((unused)))
+{
+	return (void *)(long)(gettid() >= 1 << 22);
+}
+
+/* One that has ended leaves no trace. */
+static void end_before_first_thread(long is_filtered)
+{
+	if (is_filtered)
+		forbid_unshare();
+	may_go = 1;
+	EQ(reap(start_child(CLONE_SIGHAND)), 0);
+	EQ(join(start(is_virtual, 0)), getenv("WEFT_REQUIRE") != NULL);
+}
+
 int main(void)
 {
 	int failed = fails_apart("memory", outlast_first_thread, 0) |
-		     fails_apart("actions", outlast_first_thread, CLONE_SIGHAND);
+		     fails_apart("actions", outlast_first_thread, CLONE_SIGHAND) |
+		     fails_apart("filtered", outlast_under_filter, 0) |
+		     fails_apart("ended and filtered", end_before_first_thread, 1);
 
-	/* One that has ended leaves no trace. */
-	need(!unshare(CLONE_VM), "unshare");
-	may_go = 1;
-	EQ(reap(start_child(CLONE_SIGHAND)), 0);
-	join(start(make_calls, 0));
+	end_before_first_thread(0);
 	return failed;
 }
