@@ -16,6 +16,7 @@
 #include "preload/rseq_users.h"
 #include "preload/sanitizer.h"
 #include "preload/selection.h"
+#include "preload/timeouts.h"
 #include "preload/unit_filter.h"
 #include "sched/trace.h"
 #include "syscall/thread/last_thread.h"
@@ -70,6 +71,7 @@ __attribute__((constructor)) static void start(int argc __attribute__((unused)),
 		clock_use_vdso(vdso_clock);
 	clocks_init();
 	early_filter_init();
+	timeouts_init();
 	patch_hooks = (struct patch_hooks){ arch_entry_narrow, arch_entry_wide, NULL };
 	arch_hooks.dormant_clone = activate_at_clone;
 	if (!getauxval(AT_SECURE)) {

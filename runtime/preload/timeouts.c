@@ -1,5 +1,5 @@
-/* timeouts.c - libc's setsockopt. A negative timeout cannot be read back from the socket, so one
- * that is set while the runtime is dormant must be seen here. */
+#include "preload/timeouts.h"
+
 #include <dlfcn.h>
 
 #include "syscall/net/socket_options.h"
@@ -7,16 +7,21 @@
 EXPORTED int wrapped_setsockopt(int fd, int level, int option, const void *value,
 				unsigned size) __asm__("setsockopt");
 
+static typeof(wrapped_setsockopt) *next_setsockopt;
+
+void timeouts_init(void)
+{
+	next_setsockopt = dlsym(RTLD_NEXT, "setsockopt");
+}
+
 int wrapped_setsockopt(int fd, int level, int option, const void *value, unsigned size)
 {
-	static typeof(wrapped_setsockopt) *_Atomic next;
-
-	if (unlikely(!LOAD(&next, relaxed)))
-		STORE(&next, dlsym(RTLD_NEXT, "setsockopt"), relaxed);
-	int result = LOAD(&next, relaxed)(fd, level, option, value, size);
+	if (unlikely(!next_setsockopt)) /* another library's constructor has come first */
+		timeouts_init();
+	int result = next_setsockopt(fd, level, option, value, size);
 	int64_t seconds;
 
-	if (result || !option_is_timeout(level, option))
+	if (result || !option_is_timeout(level, option) || size < sizeof(seconds))
 		return result;
 	memcpy(&seconds, value, sizeof(seconds));
 	if (seconds < 0)

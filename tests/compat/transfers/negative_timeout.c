@@ -1,6 +1,7 @@
 /* A socket with a negative timeout never waits, though the timeout reads back as none. A duplicate
  * and an accepted connection have it too, and it may be older than any thread. */
 #include "skip.h"
+#include <dlfcn.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 
@@ -68,7 +69,9 @@ static void check_early(long unused __attribute__((unused)))
 
 	alarm(10);
 	OK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+	EQ(dlsym(RTLD_DEFAULT, "no such symbol"), NULL);
 	set_timeout(ends[0], SO_RCVTIMEO, -1);
+	CHECK(dlerror(), !=, NULL); /* the first setsockopt has no business with the loader */
 	join(start(expect_no_wait, ends[0]));
 }
 
