@@ -1,6 +1,7 @@
 /* sockets.c - making, accepting and connecting sockets. */
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "io/headroom.h"
@@ -209,15 +210,35 @@ static void alert_calls(struct descriptor *d)
 	descriptor_unlock(d);
 }
 
-/* Only a socket that a writer has waited for is watched for room. */
-static void alert_all_writers(void)
+/* Can a writer be waiting for the direction that has been shut down? */
+static bool is_congested(int fd, int how)
+{
+	struct pollfd file = { fd, POLLOUT, 0 };
+	int unread = 1;
+
+	if (how == SHUT_WR)
+		return sys_poll(&file, 1, 0) != 1 || !(file.revents & POLLOUT);
+	if (socket_option(fd, SO_TYPE) == SOCK_STREAM) /* messages can be empty */
+		sys(SYS_ioctl, fd, FIONREAD, &unread);
+	return unread;
+}
+
+/* On the socket with this identity, or on all if it is 0. Only a socket that a writer has waited
+ * for is watched for room. */
+static void alert_writers(uint64_t identity)
 {
 	for (int fd = descriptor_next(0); fd >= 0; fd = descriptor_next(fd + 1)) {
 		struct descriptor *d = descriptor_peek(fd);
 
-		if (d->watched & EPOLLOUT && d->waiters.first &&
-		    LOAD(&d->kind, relaxed) != KIND_TCP)
-			alert_calls(d);
+		if (!(d->watched & EPOLLOUT) || !d->waiters.first ||
+		    LOAD(&d->kind, relaxed) == KIND_TCP)
+			continue;
+		descriptor_lock(d);
+		if (identity && d->waiters.first && !LOAD(&d->identity, relaxed))
+			STORE(&d->identity, descriptor_identify(fd), relaxed);
+		if (!identity || LOAD(&d->identity, relaxed) == identity)
+			readiness_announce_locked(d, EVERY_EVENT);
+		descriptor_unlock(d);
 	}
 }
 
@@ -227,9 +248,9 @@ long call_shutdown(struct thread *self)
 {
 	long result = call_directly(self);
 	int fd = INT_ARG(self, 0), how = INT_ARG(self, 1);
-	struct descriptor *d = descriptor_peek(fd);
+	struct descriptor *d = result ? NULL : descriptor_at(fd);
 
-	if (result || !d || LOAD(&d->kind, relaxed) == KIND_TCP)
+	if (!d || LOAD(&d->kind, relaxed) == KIND_TCP)
 		return result;
 	struct descriptor *peer = LOAD(&d->peer, relaxed);
 	struct descriptor *writers_at = how != SHUT_RD				? d :
@@ -240,7 +261,7 @@ long call_shutdown(struct thread *self)
 	if (peer)
 		alert_calls(peer);
 	if (how != SHUT_RDWR && !(writers_at && descriptor_is_private(writers_at)) &&
-	    socket_option(fd, SO_DOMAIN) == AF_UNIX)
-		alert_all_writers();
+	    socket_option(fd, SO_DOMAIN) == AF_UNIX && is_congested(fd, how))
+		alert_writers(how == SHUT_WR ? descriptor_identify(fd) : 0);
 	return 0;
 }
