@@ -38,8 +38,8 @@ int descriptor_limit(void)
 
 static bool try_begin_change(void)
 {
-	/* Acquire pairs with the release in end_change(). */
-	return !EXCHANGE(&headroom.changing, true, acquire);
+	/* Pairs with the release in end_change(), and with headroom_claim(). */
+	return !EXCHANGE(&headroom.changing, true, seq_cst);
 }
 
 static void end_change(void)
@@ -84,6 +84,8 @@ static void give_up_poller(void)
 	poller_close();
 	STORE(&headroom.full_at, descriptor_limit(), relaxed);
 	STORE(&headroom.freed, 0, relaxed);
+	/* A claim ends with its call, and no close follows. */
+	STORE(&headroom.retry_at, fds_wanted() > SPARE ? clock_now() + RETRY_SPAN : 0, relaxed);
 }
 
 static void make_again(struct thread *self)
@@ -96,8 +98,9 @@ static void make_again(struct thread *self)
 
 		STORE(&headroom.full_at, limit, relaxed);
 		STORE(&headroom.freed, 0, relaxed);
-		bool is_overdue = has_free(0, limit, fds_wanted() + (int)poll_set_count) &&
-				  !reopen_poller(self);
+		bool is_overdue = has_free(0, limit, SPARE + (int)poll_set_count) &&
+				  !(has_free(0, limit, fds_wanted() + (int)poll_set_count) &&
+				    reopen_poller(self));
 		int64_t now = clock_now();
 
 		/* Tries take at most a tenth of the time. */
@@ -198,9 +201,18 @@ void headroom_claim(struct thread *self, int count, int own)
 {
 	/* Either make_again() sees the claim, or this waits for it and sees its descriptors. */
 	FETCH(add, &headroom.claimed, count, seq_cst);
-	begin_change(self);
-	end_change();
+	while (unlikely(LOAD(&headroom.changing, seq_cst)))
+		thread_suspend(self, STEP_YIELD);
 	keep_free(self, descriptor_is_hidden(own));
+}
+
+bool headroom_restore_poller(struct thread *self)
+{
+	if (poller_is_open() || !retry_is_due())
+		return false;
+	make_again(self);
+	keep_free(self, true);
+	return poller_is_open();
 }
 
 void headroom_release(int count)

@@ -34,6 +34,8 @@ enum { ALL_FDS = 1 << 30 }; /* a count that leaves nothing hidden below the limi
 bool headroom_is_ample(int count);
 void headroom_claim(struct thread *self, int count, int own);
 void headroom_release(int count);
+/* For a call that could not wait on the poller. True if that was overdue, and is open now. */
+bool headroom_restore_poller(struct thread *self);
 
 /* Makes the promoted thread's call, which gives it a table of its own, with nothing hidden. Takes
  * over `table`, the record of that. */

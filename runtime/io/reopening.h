@@ -4,7 +4,6 @@
  * stays closed for now. */
 #pragma once
 
-#include "io/fd/hidden.h"
 #include "sched/thread.h"
 
 /* When a call takes its fds. The higher bits of a thread's `takes_fd` count its calls. */
@@ -15,6 +14,9 @@ enum fd_taking {
 	HAS_TAKEN, /* it takes first, and has been seen to wait */
 	TAKING_MASK = HAS_TAKEN,
 };
+
+extern _Atomic bool takers_must_wait;
+void taking_await(struct thread *self);
 
 /* From a fiber, with no lock held. False if it has to be tried again later. */
 bool reopen_poller(struct thread *self);
@@ -29,11 +31,11 @@ static inline void taking_end(struct thread *self)
 static inline void taking_begin(struct thread *self, enum fd_taking when)
 {
 	for (;;) {
-		/* Either this sees the passer, or that sees the call. */
+		/* Either this sees the flag, or reopen_poller() sees the call. */
 		FETCH(or, &self->wait.takes_fd, when, seq_cst);
-		if (likely(!LOAD(&hidden_passer, seq_cst)))
+		if (likely(!LOAD(&takers_must_wait, seq_cst)))
 			return;
 		taking_end(self);
-		hidden_await_passing();
+		taking_await(self);
 	}
 }

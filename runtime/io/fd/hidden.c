@@ -17,7 +17,7 @@ static PER_ACTIVATION struct rlimit program_limit;
 static PER_ACTIVATION uint64_t first_table_size;
 static PER_ACTIVATION_BUSY LOCK(hidden_floor) floor_lock;
 PER_ACTIVATION _Atomic int hidden_floor;
-PER_ACTIVATION struct kthread *_Atomic hidden_passer;
+static PER_ACTIVATION struct kthread *_Atomic hidden_passer;
 static PER_ACTIVATION _Atomic int
 	ceiling; /* none has been higher; changes under the floor's lock */
 
@@ -163,18 +163,13 @@ void hidden_end_passing(void)
 	hidden_find(0, 0); /* which sets the floor again */
 }
 
-void hidden_await_passing(void)
+OUT_OF_LINE bool hidden_ask(int fd)
 {
 	struct kthread *passer;
 
 	for (unsigned attempts = 0;
 	     (passer = LOAD(&hidden_passer, acquire)) && passer != kthread_self();)
 		backoff(&attempts);
-}
-
-OUT_OF_LINE bool hidden_ask(int fd)
-{
-	hidden_await_passing();
 	return hidden_look_up(fd);
 }
 

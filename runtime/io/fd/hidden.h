@@ -27,8 +27,6 @@ long hidden_create_epoll(struct hidden *owner);
  * must not park. */
 void hidden_begin_passing(void);
 void hidden_end_passing(void);
-void hidden_await_passing(void);
-extern struct kthread *_Atomic hidden_passer;
 /* Points the owner at another fd, no lower than `lowest`, and closes the old one. */
 long hidden_move(struct hidden *owner, int lowest);
 /* Closes the owner's descriptor, if it has one, once nobody is using it. */

@@ -14,6 +14,11 @@
 #include "syscall/signal/signals.h"
 #include "syscall/signal/stops.h"
 
+/* How long a close or a stop may go unnoticed by a call that polls for itself. */
+#define LOOKOUT_SPAN (50 * MILLISECOND)
+
+enum { IS_WATCHED = 1, NOTHING_YET };
+
 static int poll_file(int fd, int events)
 {
 	struct pollfd file = { fd, (short)events, 0 };
@@ -130,13 +135,53 @@ static long park(struct io_call *call)
 	return call->timed ? wait_park_unless_stopped(self, call->stops) : wait_park(self);
 }
 
+/* A receive that blocked in the kernel could take an fd at any time, and so would keep the poller
+ * closed for good. It polls instead, in spans. Returns NOTHING_YET, or what ends the wait. */
+static OUT_OF_LINE long look_out(struct io_call *call, int64_t until)
+{
+	struct thread *self = call->waiter.thread;
+	struct pollfd file = { io_call_fd(call), POLLIN | POLLRDHUP, 0 };
+	int64_t span = MIN(MAX(until - clock_now(), 0), LOOKOUT_SPAN);
+	const long args[6] = { (long)&file, 1, (span + MILLISECOND - 1) / MILLISECOND };
+
+	if (!call->brings || call->only_looks || socket_option(file.fd, SO_DOMAIN) != AF_UNIX)
+		return ATTEMPT_IMPOSSIBLE;
+	long ready = pool_syscall_once(self, SYS_poll, args);
+
+	if (ready && ready != -EINTR && ready > -ERESTARTSYS) /* no attempt ends another event */
+		return file.revents == POLLIN ? 0 : ATTEMPT_IMPOSSIBLE;
+	if (ready) /* the monitor may want the carrier */
+		thread_suspend(self, STEP_YIELD);
+	if (call->timed && stops_since(call->stops))
+		return 0;
+	wait_begin(self, WAIT_READ, CLOCK_MONOTONIC, until);
+	return wait_check(self) ?: NOTHING_YET;
+}
+
+/* Returns IS_WATCHED, or what ends the wait. */
+static long arm(struct io_call *call, const uint32_t edges[2], int64_t until)
+{
+	struct io_waiter *w = &call->waiter;
+	long over = NOTHING_YET;
+
+	while (over == NOTHING_YET) {
+		long error =
+			poller_arm(w, call->direction == READING ? READ_EVENTS : EPOLLOUT, edges);
+
+		if (likely(!error))
+			return IS_WATCHED;
+		if (error != -EBADF || readiness_is_evicted(w))
+			return ATTEMPT_IMPOSSIBLE;
+		over = headroom_restore_poller(w->thread) ? NOTHING_YET : look_out(call, until);
+	}
+	return over;
+}
+
 static long await(struct io_call *call, const uint32_t edges[2])
 {
 	struct io_waiter *w = &call->waiter;
 	struct thread *self = w->thread;
 	uint32_t mode_changes = LOAD(&io_call_descriptor(call)->mode_changes, acquire);
-	bool reading = call->direction == READING;
-	long over = 0;
 
 	if (!call->deadline && call->timed) /* the caller has started the timeout anew */
 		call->began = clock_now();
@@ -150,13 +195,15 @@ static long await(struct io_call *call, const uint32_t edges[2])
 	if (call->kind == KIND_EVENT)
 		poll_safety_examine(io_call_descriptor(call), io_call_fd(call));
 	count(COUNT_IO_WAITS);
-	wait_begin(self, reading ? WAIT_READ : WAIT_WRITE, CLOCK_MONOTONIC, until);
-	if (poller_arm(w, reading ? READ_EVENTS : EPOLLOUT, edges))
-		over = ATTEMPT_IMPOSSIBLE;
-	else if (thread_interrupted(self))
-		over = -EINTR;
-	while (!over && !LOAD(&w->fired, acquire))
-		over = readiness_is_evicted(w) ? ATTEMPT_IMPOSSIBLE : park(call);
+	long over = arm(call, edges, until);
+
+	if (likely(over == IS_WATCHED)) {
+		wait_begin(self, call->direction == READING ? WAIT_READ : WAIT_WRITE,
+			   CLOCK_MONOTONIC, until);
+		over = thread_interrupted(self) ? -EINTR : 0;
+		while (!over && !LOAD(&w->fired, acquire))
+			over = readiness_is_evicted(w) ? ATTEMPT_IMPOSSIBLE : park(call);
+	}
 	readiness_set_busy(w, true);
 	if (over == -EINTR && !call->timed)
 		return -ERESTARTSYS;

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "io/fd/hidden.h"
 #include "io/fd/readiness.h"
+#include "io/headroom.h"
 #include "io/poll_safety.h"
 #include "io/poller.h"
 #include "sched/kernel/lease.h"
@@ -257,6 +258,8 @@ long poll_until_ready(struct polling *p)
 				     on_trust ? MIN(p->deadline, now + TRUSTED_WAIT) : p->deadline);
 			continue;
 		}
+		if (headroom_restore_poller(p->thread))
+			continue;
 		result = block(p);
 		/* If no worker could be had, the monitor may want the carrier back. */
 		if (result != -EINTR || thread_interrupted(p->thread) ||

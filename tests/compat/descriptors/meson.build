@@ -10,6 +10,7 @@ cases = {
   'passed_descriptors_arrive.c': '',
   'passed_socket_quiet.c': '',
   'poll_own_fuse.c': '',
+  'poller_comes_back.c': 'io_uring',
   'process_stat.c': '',
   'record_lock_survives_open.c': 'process',
   'replaced_while_writing.c': '',
