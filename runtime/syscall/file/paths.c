@@ -75,6 +75,13 @@ static bool must_retrace(const struct path_call *call, bool is_on_proc)
 	       call->path.place.kind == PLACE_ELSEWHERE;
 }
 
+/* The kernel finds nothing by a virtual id, and no hidden descriptor is of these types. */
+static void note_found(struct path_call *call, mode_t mode)
+{
+	if (S_ISREG(mode) || S_ISDIR(mode))
+		call->path.is_doubtful = false;
+}
+
 /* Follows the path again, and repeats the attempt that gave `result` if that went astray. */
 static OUT_OF_LINE long retrace(struct thread *self, struct path_call *call, attempt *again,
 				long result)
@@ -168,6 +175,7 @@ static long open_path(struct thread *self, struct path_call *call)
 		follow_thread_link(self, call);
 	fd = attempt_open(self, call);
 	call->opened = fd < 0 ? (struct glance){ 0 } : file_glance((int)fd, "", AT_EMPTY_PATH);
+	note_found(call, call->opened.mode);
 	return must_retrace(call, call->opened.is_on_proc) ? retrace(self, call, attempt_open, fd) :
 							     fd;
 }
@@ -238,6 +246,16 @@ static bool status_is_on_proc(struct thread *self, const struct path_call *call)
 			      user_load32((uint32_t *)&status->st_blksize));
 }
 
+static mode_t stored_mode(struct thread *self, const struct path_call *call)
+{
+	struct statx *extended = POINTER_ARG(self, 4);
+	struct stat *status = (struct stat *)call->rest[0];
+	uint16_t mode = 0;
+
+	USER_READ(&mode, self->call == SYS_statx ? (void *)&extended->stx_mode : &status->st_mode);
+	return mode;
+}
+
 /* For the calls that take AT_SYMLINK_NOFOLLOW, or mean it. */
 static unsigned following(struct thread *self)
 {
@@ -256,18 +274,18 @@ long call_stat(struct thread *self)
 		return result;
 	call.how = following(self);
 	result = attempt_plainly(self, &call);
+	if (unlikely(call.path.is_doubtful) && !result)
+		note_found(&call, stored_mode(self, &call));
 	if (must_retrace(&call, !result && status_is_on_proc(self, &call)))
 		result = retrace(self, &call, attempt_plainly, result);
 	if (result)
 		return result;
 	struct statx *extended = POINTER_ARG(self, 4);
 	struct stat *status = (struct stat *)call.rest[0];
-	uint16_t mode = 0;
 
 	if (call.path.place.kind != PLACE_THREADS && call.path.place.kind != PLACE_DESCRIPTORS)
 		return 0;
-	USER_READ(&mode, self->call == SYS_statx ? (void *)&extended->stx_mode : &status->st_mode);
-	if (!S_ISDIR(mode)) /* the link /dev/fd */
+	if (!S_ISDIR(stored_mode(self, &call))) /* the link /dev/fd */
 		return 0;
 	if (self->call == SYS_statx)
 		correct_status(call.path.place, &extended->stx_nlink,
