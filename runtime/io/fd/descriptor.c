@@ -22,6 +22,7 @@ enum { CHUNK_ENTRIES = 1 << 10, CHUNKS = 1 << 13 };
 enum { KNOWS_TIMEOUT = 1 /* shifted by the direction */, KNOWS_BLOCKING = 4 };
 
 static PER_ACTIVATION_TABLE struct descriptor *_Atomic chunks[CHUNKS];
+static PER_ACTIVATION _Atomic unsigned entries_end; /* raised before a chunk is published */
 static PER_ACTIVATION _Atomic uint32_t sharings;
 PER_ACTIVATION _Atomic bool sockets_may_linger, fds_change_unseen;
 _Atomic bool timeouts_may_be_negative; /* a forked child has the sockets too */
@@ -51,6 +52,8 @@ static struct descriptor *make_entry(int fd)
 		return NULL;
 	struct descriptor *chunk = pages_map(CHUNK_ENTRIES * sizeof(*chunk));
 
+	for (unsigned end = LOAD(&entries_end, relaxed); end <= (unsigned)fd;)
+		CAS(&entries_end, &end, ALIGN_DOWN(fd, CHUNK_ENTRIES) + CHUNK_ENTRIES);
 	if (chunk && !CAS(&chunks[fd / CHUNK_ENTRIES], &none, chunk))
 		pages_unmap(chunk, CHUNK_ENTRIES * sizeof(*chunk));
 	return descriptor_peek(fd);
@@ -116,7 +119,7 @@ void descriptors_distrust(void)
 
 int descriptor_next(unsigned fd)
 {
-	for (; fd < CHUNKS * CHUNK_ENTRIES; fd = ALIGN_DOWN(fd, CHUNK_ENTRIES) + CHUNK_ENTRIES)
+	for (; fd < LOAD(&entries_end, acquire); fd = ALIGN_DOWN(fd, CHUNK_ENTRIES) + CHUNK_ENTRIES)
 		if (descriptor_peek((int)fd))
 			return (int)fd;
 	return -1;
