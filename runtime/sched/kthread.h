@@ -33,9 +33,14 @@ enum kthread_phase { PHASE_FREE, PHASE_IN_KERNEL, PHASE_KICKED };
 
 enum { MAX_SWITCH_REASONS = 18 };
 
-/* Not in its record, which outlasts it. They are empty when it ends. */
+/* Not in its record, which outlasts it. The slabs' are empty when it ends. */
 struct kthread_caches {
 	struct slab_cache stacks, threads;
+	struct { /* see syscall/futex/shared_ranges.c */
+		uintptr_t start, size;
+		uint64_t changes;
+		bool is_shared;
+	} last_range;
 } CACHE_ALIGNED;
 
 /* One mapping holds a kernel thread's signal stack, then its stack, and from `cpu.stack` on its

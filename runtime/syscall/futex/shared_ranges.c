@@ -14,8 +14,9 @@ struct range {
 
 /* Sorted, and not touching. The array's free part lies at the last change, as the next is near. */
 static PER_ACTIVATION struct {
-	LOCK(shared_ranges) lock;
 	_Atomic size_t count;
+	_Atomic uint64_t changes;
+	LOCK(shared_ranges) lock CACHE_ALIGNED;
 	size_t gap, gap_size;
 	struct range *ranges;
 } shared;
@@ -86,6 +87,7 @@ static void replace_locked(size_t first, size_t end, const struct range *ranges,
 	shared.gap = first + count;
 	shared.gap_size += end - first - count;
 	FETCH(add, &shared.count, count - (end - first), relaxed);
+	FETCH(add, &shared.changes, 1, relaxed);
 }
 
 bool shared_ranges_record(uintptr_t start, size_t size, bool is_shared)
@@ -113,17 +115,31 @@ bool shared_ranges_record(uintptr_t start, size_t size, bool is_shared)
 	return first < end;
 }
 
+/* Each kernel thread keeps the range, or the gap between two, that it last asked about: threads ask
+ * as they end. Whoever uses a new mapping has heard of it after its change was counted. */
 OUT_OF_LINE bool mapping_is_shared(const void *address)
 {
 	if (!LOAD(&shared.count, relaxed))
 		return false;
+	__auto_type last = &kthread_caches()->last_range;
+
+	if (last->changes == LOAD(&shared.changes, relaxed) &&
+	    (uintptr_t)address - last->start < last->size)
+		return last->is_shared;
 	lock(&shared.lock);
 	size_t i = find_locked((uintptr_t)address);
-	bool found =
-		i < LOAD(&shared.count, relaxed) && range_locked(i)->start <= (uintptr_t)address;
+	struct range found = i < LOAD(&shared.count, relaxed) ?
+				     *range_locked(i) :
+				     (struct range){ UINTPTR_MAX, UINTPTR_MAX };
 
+	last->is_shared = found.start <= (uintptr_t)address;
+	if (!last->is_shared)
+		found = (struct range){ i ? range_locked(i - 1)->end : 0, found.start };
+	last->start = found.start;
+	last->size = found.end - found.start;
+	last->changes = LOAD(&shared.changes, relaxed);
 	unlock(&shared.lock);
-	return found;
+	return last->is_shared;
 }
 
 static bool ends_with(const char *text, const char *end)

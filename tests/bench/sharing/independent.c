@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 enum { WATCHED = 32, BLOCK = 4096, WARM_UP_MS = 500, TEAM_ALIGNMENT = 128 };
@@ -213,6 +214,8 @@ int main(int argc, char **argv)
 			  { "spawns", spawns },	    { "disk", disk },	{ "sleeps", sleeps },
 			  { "paced", paced },	    { NULL, NULL } };
 
+	/* Most programs have some shared memory, which the runtime must tell from the rest. */
+	CHECK(mmap(NULL, BLOCK, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0), !=, MAP_FAILED);
 	for (const struct workload *w = workloads; w->name; w++) {
 		if (argc == 1)
 			puts(w->name);

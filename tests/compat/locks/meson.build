@@ -30,6 +30,7 @@ cases = {
   'vfork_child_clears_id.c': 'process',
   'vfork_child_state.c': 'process',
   'vforks_move_no_crowd.c': 'process',
+  'word_becomes_shared.c': 'process',
 }
 
 test('strange_glibc', system_python,
