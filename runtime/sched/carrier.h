@@ -150,7 +150,7 @@ static inline struct carrier *carrier_acquire(struct kthread *self)
 	if (unlikely(!c))
 		return NULL;
 	STORE(&self->released, false, relaxed);
-	fence_light(c->index);
+	fence_light();
 	if (unlikely(LOAD(&c->owner, relaxed) != (uintptr_t)self) && !carrier_settle(c, self, self))
 		self->carrier = NULL;
 	return self->carrier;
@@ -191,7 +191,7 @@ static inline bool carrier_seize(struct carrier *c, struct kthread *holder)
 
 	if (!CAS(&c->owner, &owner, owner | CARRIER_CONTESTED))
 		return false;
-	if (fence_heavy(c->index) && LOAD(&holder->released, acquire))
+	if (fence_heavy() && LOAD(&holder->released, acquire))
 		return carrier_settle(c, holder, NULL);
 	carrier_settle(c, holder, holder);
 	return false;

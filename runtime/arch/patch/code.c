@@ -22,14 +22,11 @@ void code_interrupt_cpus(void)
 {
 	static _Alignas(PAGE_BYTES) volatile char page[PAGE_BYTES];
 
-	if (!has_threads)
+	if (!has_threads || interrupt_all_cpus())
 		return;
-	/* To take away a page in use, or write access to it, the kernel interrupts every CPU that
-	 * runs the process. On AMD's it may broadcast instead: those fetch changed code in the
-	 * order of its stores. */
+	/* Taking write access from a page in use interrupts every CPU that runs the process, unless
+	 * the kernel broadcasts the change, as on AMD's from Linux 6.15 on. */
 	page[0] = 1;
-	if (!sys(SYS_madvise, page, PAGE_BYTES, MADV_DONTNEED))
-		return;
 	sys(SYS_mprotect, page, PAGE_BYTES, PROT_READ);
 	sys(SYS_mprotect, page, PAGE_BYTES, PROT_READ | PROT_WRITE);
 }

@@ -3,7 +3,7 @@
 
 #include "arch/patch/plan.h"
 
-/* Call before the process has a second thread. */
+/* Call before the process has a second thread: registering later takes milliseconds. */
 void code_prepare_for_threads(void);
 /* Makes every CPU finish its stores, and drop the instructions that it has fetched. */
 void code_interrupt_cpus(void);

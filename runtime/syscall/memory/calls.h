@@ -13,5 +13,6 @@ long call_brk(struct thread *self);
 long call_mlockall(struct thread *self);
 /* After the kernel has answered mlockall with `result`. Returns the program's. */
 long locking_finish_while_dormant(int flags, long result);
+long call_membarrier(struct thread *self);
 /* The call as it is, and once more if weft has room to give after a refusal. */
 long call_reclaiming(struct thread *self);

@@ -30,7 +30,7 @@ missing_fences = {
   'queues-unfenced': ['sched/node.h', 's/FETCH(add, /ADD(/; /pragma once/a ' +
     '#define ADD(count, n, order) STORE(count, LOAD(count, relaxed) + n, release)',
     'doze', lost],
-  'interrupts-no-cpu': ['base/fence.c', 's/|| take_away(fence_line(pair), 1)/|| pair + 1/', 'seize', 'two holders'],
+  'interrupts-no-cpu': ['base/fence.c', 's/|| interrupt_all_cpus()/|| true/', 'seize', 'two holders'],
 }
 
 explored = {
