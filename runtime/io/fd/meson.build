@@ -1,3 +1,3 @@
 runtime_sources += files(
-  'descriptor.c', 'hidden.c', 'readiness.c', 'shared_table.c',
+  'descriptor.c', 'hidden.c', 'kinds.c', 'readiness.c', 'shared_table.c',
 )
