@@ -259,7 +259,7 @@ static bool can_skip(struct io_call *call, struct descriptor *d, uint32_t edges)
 		return false;
 	prepare_to_wait(call, d);
 	/* Or a thread whose client is quick would never learn the mode again, and never queue. */
-	if (unlikely(!call->on_trust))
+	if (unlikely(!call->on_trust) && !call->blocks)
 		call->blocks = !descriptor_is_nonblocking(d, io_call_fd(call));
 	return call->on_trust;
 }
