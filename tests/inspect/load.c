@@ -333,13 +333,25 @@ static LANDMARK void nap(void)
 	KEEP_FRAME();
 }
 
+static long waits_so_far(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_THREAD, &usage);
+	return usage.ru_nvcsw;
+}
+
 static LANDMARK void *napper(void *unused)
 {
 	prctl(PR_SET_NAME, "nap;\n\"per\\\033");
 	long began = now();
 
-	for (long i = 0; i < amount; i++)
+	/* A thread that loses its CPU for as long as a nap finds that over, and does not wait. */
+	for (long left = amount, waits = waits_so_far(), before; left; left -= waits != before) {
+		before = waits;
 		nap();
+		waits = waits_so_far();
+	}
 	printf("{\"slept_ns\": %ld}\n", now() - began);
 	return unused;
 }
