@@ -19,11 +19,6 @@ enum { CACHE_LINE = 64, STACK_LINES = 2, FIBER_LINES = 8, CANCELLATION_WORD = 0x
 #define POLL_SPAN_OVERTAKEN MILLISECOND
 #define OFFER_SPAN (500 * MICROSECOND)
 #define HOG_PAUSE (3 * MILLISECOND)
-/* Shorter turns find a thread's memory cold too often. Longer ones lengthen the latency's tail, so
- * in a crowd they shrink until everybody has one in a round. */
-#define LONGEST_TURN (400 * MICROSECOND)
-#define SHORTEST_TURN (50 * MICROSECOND)
-#define ROUND (200 * MILLISECOND)
 
 static OUT_OF_LINE void spill(struct node *node, struct thread *t)
 {
@@ -174,19 +169,6 @@ bool pick_others_wait(struct carrier *c)
 {
 	return carrier_has_work(c) || LOAD(&c->batch, relaxed) || LOAD(&c->inbox.length, relaxed) ||
 	       LOAD(&c->node->ready.length, relaxed) || LOAD(&c->node->hogs.length, relaxed);
-}
-
-bool pick_turn_is_over(struct kthread *k)
-{
-	struct carrier *c = k->carrier;
-	uint64_t ran = c ? clock_ticks() - LOAD(&k->switched_at, relaxed) : 0;
-
-	if (likely(ran <= clock_ticks_in(SHORTEST_TURN)))
-		return false;
-	uint32_t waiting = runq_length(&c->queue) + LOAD(&c->node->ready.length, relaxed) /
-							    LOAD(&c->node->carrier_count, relaxed);
-
-	return ran > clock_ticks_in(LONGEST_TURN) || ran * waiting > clock_ticks_in(ROUND);
 }
 
 /* Threads with I/O ready get a share of a carrier that never runs dry. Threads that come round

@@ -14,8 +14,6 @@ void pick_requeue(struct carrier *self, struct thread *t, bool preempted);
 void pick_from_node(struct carrier *self);
 /* Could another thread use this carrier now? */
 bool pick_others_wait(struct carrier *c);
-/* Should the thread that runs there give way before it takes on more work? */
-bool pick_turn_is_over(struct kthread *k);
 struct thread *pick_slowly(struct kthread *k);
 /* Thousands of threads in turn miss every cache, so this fetches the next ones' state ahead. */
 void pick_prefetch(struct carrier *self);

@@ -6,14 +6,16 @@
 #include "io/poll_safety.h"
 #include "io/poller.h"
 #include "io/reopening.h"
+#include "sched/carrier.h"
 #include "sched/kernel/lease.h"
 #include "sched/kernel/policy.h"
-#include "sched/pick.h"
 #include "syscall/call/call.h"
 #include "syscall/file/remainder.h"
 #include "syscall/signal/signals.h"
 #include "syscall/signal/stops.h"
 
+/* Shorter turns find the thread's memory cold too often; longer ones lengthen the latency's tail. */
+#define TURN_TICKS clock_ticks_in(400 * MICROSECOND)
 /* How long a close or a stop may go unnoticed by a call that polls for itself. */
 #define LOOKOUT_SPAN (50 * MILLISECOND)
 
@@ -232,7 +234,9 @@ static bool can_await(struct io_call *call)
  * it lets the others go first between requests. */
 static void give_way(struct io_call *call)
 {
-	if (!pick_turn_is_over(kthread_self()))
+	struct kthread *k = kthread_self();
+
+	if (!k->carrier || clock_ticks() - LOAD(&k->switched_at, relaxed) <= TURN_TICKS)
 		return;
 	call->may_batch = false; /* that would be a second trip through the queue */
 	thread_suspend(call->waiter.thread, STEP_YIELD);
