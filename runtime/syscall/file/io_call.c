@@ -14,7 +14,7 @@
 #include "syscall/signal/signals.h"
 #include "syscall/signal/stops.h"
 
-/* Shorter turns find the thread's memory cold too often; longer ones lengthen the latency's tail. */
+/* Shorter turns find the thread's memory cold too often; longer ones lengthen the tail. */
 #define TURN_TICKS clock_ticks_in(400 * MICROSECOND)
 /* How long a close or a stop may go unnoticed by a call that polls for itself. */
 #define LOOKOUT_SPAN (50 * MILLISECOND)
