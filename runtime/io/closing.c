@@ -31,13 +31,6 @@ struct closing {
 	} suspect;
 };
 
-static void nap(struct thread *self, int64_t span)
-{
-	wait_begin(self, WAIT_POOL, CLOCK_MONOTONIC, clock_now() + span);
-	while (!wait_check_deadline(self))
-		thread_suspend(self, STEP_PARK);
-}
-
 /* The kernel thread that is making a call for the thread, or 0. */
 static pid_t find_caller(const struct thread *t)
 {
@@ -76,7 +69,7 @@ bool closing_finds_asleep(struct thread *self, const struct thread *t)
 		return (state == 'S' || state == 'D') && find_caller(t) == tid;
 	int64_t used = cputime_of_tid(tid);
 
-	nap(self, STILL_SPAN);
+	wait_for_span(self, STILL_SPAN);
 	return cputime_of_tid(tid) == used && find_caller(t) == tid;
 }
 
@@ -182,7 +175,7 @@ static void await_calls_locked(struct thread *self, struct closing *c)
 		else if (rounds++ < YIELDS)
 			thread_suspend(self, STEP_YIELD);
 		else
-			nap(self, NAP);
+			wait_for_span(self, NAP);
 	}
 }
 

@@ -171,6 +171,13 @@ void wait_for_flag(struct thread *self, enum wait_reason reason, _Atomic bool *f
 		thread_suspend(self, STEP_PARK);
 }
 
+void wait_for_span(struct thread *self, int64_t span)
+{
+	wait_begin(self, WAIT_POOL, CLOCK_MONOTONIC, clock_now() + span);
+	while (!wait_check_deadline(self))
+		thread_suspend(self, STEP_PARK);
+}
+
 static inline void enter_kernel(struct kthread *k)
 {
 	for (uint8_t phase = PHASE_FREE; !CAS(&k->phase, &phase, PHASE_IN_KERNEL);

@@ -84,6 +84,8 @@ static inline long wait_park(struct thread *self)
 
 /* From a fiber: waits for a flag that is set with release, whatever signals come. */
 void wait_for_flag(struct thread *self, enum wait_reason reason, _Atomic bool *flag);
+/* Likewise, until so many nanoseconds have passed. */
+void wait_for_span(struct thread *self, int64_t span);
 
 /* A syscall on the carrier itself, under the monitor's eye. Only the thread's signals end it. */
 long thread_syscall(struct thread *self, long number, const long args[6]);

@@ -1,7 +1,6 @@
 #include "io/fd/descriptor.h"
 
 #include <fcntl.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -280,17 +279,11 @@ void descriptor_note_negative_timeout(int fd)
 int64_t descriptor_timeout(struct descriptor *d, int fd, enum direction direction)
 {
 	uint32_t changes = LOAD(&d->mode_changes, acquire);
-	struct timeval span = { 0, 0 };
-	socklen_t size = sizeof(span);
 
 	if (knows(d, KNOWS_TIMEOUT << direction))
 		return LOAD(&d->timeouts[direction], relaxed);
-	sys(SYS_getsockopt, fd, SOL_SOCKET, direction == READING ? SO_RCVTIMEO : SO_SNDTIMEO, &span,
-	    &size);
-	int64_t timeout =
-		time_from_timespec((struct timespec){ span.tv_sec, span.tv_usec * MICROSECOND });
+	int64_t timeout = socket_timeout(fd, direction) ?: NEVER;
 
-	timeout = timeout ? timeout : NEVER;
 	descriptor_lock(d);
 	if (LOAD(&d->mode_changes, relaxed) == changes) {
 		STORE(&d->timeouts[direction], timeout, relaxed);

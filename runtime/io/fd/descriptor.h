@@ -204,6 +204,8 @@ static inline bool kind_may_be_socket(enum file_kind kind)
 enum file_kind kind_of_socket(int domain, int type, int protocol);
 /* An integer option at SOL_SOCKET, or 0. */
 int socket_option(int fd, int option);
+/* In nanoseconds, or 0 if there is none. */
+int64_t socket_timeout(int fd, enum direction direction);
 
 static inline bool descriptor_is_drained(struct descriptor *d, enum direction direction,
 					 uint32_t edges)

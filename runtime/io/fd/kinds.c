@@ -32,6 +32,16 @@ int socket_option(int fd, int option)
 	return value;
 }
 
+int64_t socket_timeout(int fd, enum direction direction)
+{
+	struct timeval span = { 0, 0 };
+	socklen_t size = sizeof(span);
+
+	sys(SYS_getsockopt, fd, SOL_SOCKET, direction == READING ? SO_RCVTIMEO : SO_SNDTIMEO, &span,
+	    &size);
+	return time_from_timespec((struct timespec){ span.tv_sec, span.tv_usec * MICROSECOND });
+}
+
 static enum file_kind examine_socket(int fd)
 {
 	if (socket_option(fd, SO_LINGER))

@@ -191,17 +191,12 @@ static bool is_splice(long number)
 static OUT_OF_LINE struct socket_timeout timeout_of(long number, const long args[6])
 {
 	struct socket_timeout timeout = { args[0], 0, !receives(number) && number != SYS_splice };
-	struct timeval span = { 0, 0 };
-	socklen_t size = sizeof(span);
 
 	if (is_splice(number) && !socket_option((int)timeout.fd, SO_TYPE)) {
 		timeout.fd = args[number == SYS_splice ? 2 : 1];
 		timeout.sends = !timeout.sends;
 	}
-	sys(SYS_getsockopt, timeout.fd, SOL_SOCKET, timeout.sends ? SO_SNDTIMEO : SO_RCVTIMEO,
-	    &span, &size);
-	timeout.span =
-		time_from_timespec((struct timespec){ span.tv_sec, span.tv_usec * MICROSECOND });
+	timeout.span = socket_timeout((int)timeout.fd, timeout.sends ? WRITING : READING);
 	return timeout;
 }
 

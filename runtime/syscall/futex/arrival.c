@@ -128,13 +128,10 @@ static void nap(void)
 	const long args[6] = { (long)&span };
 	struct thread *self = thread_self();
 
-	if (self && self->run.in_fiber) {
-		wait_begin(self, WAIT_POOL, CLOCK_MONOTONIC, clock_now() + NAP);
-		while (!wait_check_deadline(self))
-			thread_suspend(self, STEP_PARK);
-	} else if (sys_may(SYS_nanosleep, args)) { /* where the monitor can take the carrier */
+	if (self && self->run.in_fiber)
+		wait_for_span(self, NAP);
+	else if (sys_may(SYS_nanosleep, args)) /* where the monitor can take the carrier */
 		thread_syscall_to_end(SYS_nanosleep, args);
-	}
 }
 
 static void await_moves(void)
