@@ -167,35 +167,45 @@ class Side:
         find(begins, "".join(lines))
         return "".join(lines)
 
-    def _look(self):
-        for pid in self.pids:
-            with contextlib.suppress(OSError):
-                status = Path(f"/proc/{pid}/status").read_text()
-                threads = int(re.search(r"Threads:\s+(\d+)", status)[1])
-                self.most_threads = max(self.most_threads, threads)
-                if self.launcher and threads > FEW_THREADS:
-                    waiting = sum(map(waits_in_shared_lock, Path(f"/proc/{pid}/task").iterdir()))
-                    self.most_in_locks = max(self.most_in_locks, waiting)
-                if self.launcher and not self.was_virtual:
-                    names = Path(f"/proc/{pid}/task").glob("*/comm")
-                    self.was_virtual = any(name.read_text() == "weft-monitor\n" for name in names)
+    def _count_threads(self, pid):
+        status = Path(f"/proc/{pid}/status").read_text()
+        self.most_threads = max(self.most_threads, int(re.search(r"Threads:\s+(\d+)", status)[1]))
+        if self.launcher and not self.was_virtual:
+            names = Path(f"/proc/{pid}/task").glob("*/comm")
+            self.was_virtual = any(name.read_text() == "weft-monitor\n" for name in names)
 
-    def measure(self, load):
-        """load() returns how many requests were answered, all of them rightly."""
+    def _count_waiters(self, pid):
+        waiting = sum(map(waits_in_shared_lock, Path(f"/proc/{pid}/task").iterdir()))
+        self.most_in_locks = max(self.most_in_locks, waiting)
+
+    @contextlib.contextmanager
+    def _watching(self, look):
         over = threading.Event()
 
         def watch():
             while not over.wait(LOOK_SECONDS):
-                self._look()
+                for pid in self.pids:
+                    with contextlib.suppress(OSError):
+                        look(pid)
 
         threading.Thread(target=watch, daemon=True).start()
         try:
-            self.start_clock()
-            requests = load()
-            check(requests, "no request was answered")
-            used = sum(map(cpu_seconds, self.pids)) - self.cpu_at_start
+            yield
         except (Failure, OSError) as error:
             raise error if hasattr(error, "side") else self._blame(error)
         finally:
             over.set()
+
+    def measure(self, load):
+        """load() returns how many requests were answered, all of them rightly."""
+        with self._watching(self._count_threads):
+            self.start_clock()
+            requests = load()
+            check(requests, "no request was answered")
+            used = sum(map(cpu_seconds, self.pids)) - self.cpu_at_start
         self.costs.append(used * 1e6 / requests)
+
+    def explain_threads(self, load):
+        """By a load that is not timed, since a look at every thread's call slows the server."""
+        with self._watching(self._count_waiters):
+            load()
