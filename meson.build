@@ -1,5 +1,6 @@
 project('weft', 'c',
-  version: '0.2.0',
+  version: run_command('sed', '-n', 's/^#define WEFT_VERSION "\\(.*\\)"/\\1/p',
+    'include/weft/version.h', check: true).stdout().strip(),
   license: 'MIT',
   meson_version: '>= 1.0.0',
   default_options: ['c_std=gnu11', 'buildtype=debugoptimized', 'warning_level=2'])
@@ -13,6 +14,16 @@ zydis = cc.find_library('Zydis')
 fs = import('fs')
 add_project_arguments('-D_GNU_SOURCE', language: 'c')
 
+# Vector registers and TLS belong to the program, so the runtime's code uses neither.
+runtime_arguments = [
+  '-mgeneral-regs-only',
+  '-fno-stack-protector',
+  '-fcf-protection=none',
+  '-U_FORTIFY_SOURCE',
+]
+runtime_includes = include_directories('runtime', 'include')
+
+subdir('zydis')
 subdir('runtime')
 subdir('include')
 subdir('bpf')

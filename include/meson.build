@@ -6,7 +6,7 @@ foreach name : ['weft-config.cmake', 'weft-config-version.cmake']
   configure_file(input: name + '.in', output: name,
     configuration: {
       'VERSION': meson.project_version(),
-      'MAJOR': version_parts[0],
+      'MAJOR': meson.project_version().split('.')[0],
       'FOLDER': cmake_folder,
       'INCLUDE_FOLDER': get_option('prefix') / get_option('includedir'),
     },

@@ -1,12 +1,3 @@
-# Vector registers and TLS belong to the program, so the runtime's code uses neither.
-runtime_arguments = [
-  '-mgeneral-regs-only',
-  '-fno-stack-protector',
-  '-fcf-protection=none',
-  '-U_FORTIFY_SOURCE',
-]
-runtime_includes = include_directories('.', '../include')
-
 runtime_sources = []
 subdir('base')
 subdir('arch')

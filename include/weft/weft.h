@@ -16,8 +16,6 @@
 #include <weft/select.h>
 #include <weft/task.h>
 #include <weft/timer.h>
-#if __has_include(<weft/version.h>) /* the build makes it */
 #include <weft/version.h>
-#endif
 
 #endif

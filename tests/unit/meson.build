@@ -1,7 +1,7 @@
 runtime_folder = meson.project_source_root() / 'runtime'
 unit_sources = []
 foreach source : ['base/lock.c', 'base/memory.c', 'base/options.c', 'base/text.c',
-                  'arch/patch/decode.c', 'arch/patch/embedded.c', 'arch/patch/plan.c',
+                  'arch/patch/decode.c', 'arch/patch/plan.c',
                   'base/wheel.c', 'syscall/futex/futex_table.c']
   unit_sources += files(runtime_folder / source)
 endforeach
@@ -30,7 +30,7 @@ endforeach
 patcher_sources = files('counting_entry.S')
 foreach source : ['arch/patch/code.c', 'arch/patch/patch.c', 'arch/patch/plan.c',
                   'arch/patch/sites.c', 'arch/patch/object.c', 'base/fence.c',
-                  'arch/patch/decode.c', 'arch/patch/embedded.c', 'base/lock.c', 'base/text.c']
+                  'arch/patch/decode.c', 'base/lock.c', 'base/text.c']
   patcher_sources += files(runtime_folder / source)
 endforeach
 patcher = static_library('patcher', patcher_sources, include_directories: runtime_includes)
@@ -49,8 +49,7 @@ endforeach
 fuzzing_compiler = 'plan-fuzz' in left_out ? disabler() : find_program('clang')
 plan_fuzzer = custom_target('plan_fuzz',
   input: ['plan_fuzz.c', runtime_folder / 'arch/patch/plan.c',
-    runtime_folder / 'arch/patch/decode.c', runtime_folder / 'arch/patch/embedded.c',
-    zydis_assembly],
+    runtime_folder / 'arch/patch/decode.c'],
   output: 'plan_fuzz',
   depend_files: runtime_folder / 'arch/patch/plan.h',
   command: [fuzzing_compiler, '-g', '-O1', '-fsanitize=fuzzer,address,undefined',

@@ -2,13 +2,6 @@
 
 #include <Zydis/Decoder.h>
 
-#include "arch/patch/embedded.h"
-
-#pragma GCC visibility push(hidden)
-extern typeof(ZydisDecoderInit) embedded_ZydisDecoderInit;
-extern typeof(ZydisDecoderDecodeInstruction) embedded_ZydisDecoderDecodeInstruction;
-#pragma GCC visibility pop
-
 static bool has_long_form(const ZydisDecodedInstruction *condition)
 {
 	unsigned family = condition->opcode & 0xf0;
@@ -65,11 +58,9 @@ bool decode_instruction(const uint8_t *code, size_t size, struct instruction *in
 		*instruction = (struct instruction){ INSTRUCTION_PLAIN, .length = LOAD_EAX_LENGTH };
 		return true;
 	}
-	if (!embedded_prepare())
-		return false;
-	embedded_ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	if (!ZYAN_SUCCESS(
-		    embedded_ZydisDecoderDecodeInstruction(&decoder, NULL, code, size, &full)))
+	if (ZYAN_FAILED(
+		    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64)) ||
+	    ZYAN_FAILED(ZydisDecoderDecodeInstruction(&decoder, NULL, code, size, &full)))
 		return false;
 	*instruction = (struct instruction){ .kind = kind_of(&full),
 					     .length = full.length,

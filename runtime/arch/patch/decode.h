@@ -1,5 +1,6 @@
 /* decode.h - as much of an x86-64 instruction as patching needs: its length, where it leads, and
- * whether it works elsewhere. Zydis does the decoding: see embedded.h for what it needs. */
+ * whether it works elsewhere. Zydis does the decoding. Its code reads a stack canary through FS,
+ * and may use vector registers. One caller at a time. */
 #pragma once
 
 #include "base/base.h"
