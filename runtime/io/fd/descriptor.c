@@ -229,6 +229,11 @@ static bool knows(const struct descriptor *d, uint8_t mode)
 	return LOAD(&d->known_modes, acquire) & mode && descriptor_is_private(d);
 }
 
+bool descriptor_is_new(const struct descriptor *d)
+{
+	return !LOAD(&d->known_modes, relaxed) && descriptor_is_private(d);
+}
+
 bool descriptor_known_to_block(struct descriptor *d)
 {
 	return knows(d, KNOWS_BLOCKING);

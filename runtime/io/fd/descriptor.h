@@ -150,6 +150,8 @@ void descriptor_shared(int fd);
 void descriptors_all_shared(void);
 bool descriptor_is_private(const struct descriptor *d);
 void descriptor_modes_changed(int fd);
+/* Its modes could be remembered, but no call has needed them yet. */
+bool descriptor_is_new(const struct descriptor *d);
 bool descriptor_known_to_block(struct descriptor *d);
 bool descriptor_is_nonblocking(struct descriptor *d, int fd);
 /* A wait trusts only a recent memory of a file's modes, or that it is drained, and asks the kernel

@@ -59,8 +59,7 @@ static long attempt_accept(struct io_call *call)
 	return result;
 }
 
-static long accept_when_ready(struct thread *self, struct descriptor *d, enum file_kind kind,
-			      bool is_known_to_block)
+static long accept_when_ready(struct thread *self, struct descriptor *d, enum file_kind kind)
 {
 	struct io_call call = { .kind = kind, .direction = READING };
 
@@ -68,9 +67,7 @@ static long accept_when_ready(struct thread *self, struct descriptor *d, enum fi
 		return -ERESTARTNOINTR;
 	long fd = io_call_unaided(&call);
 
-	if (fd == ATTEMPT_IMPOSSIBLE &&
-	    (is_known_to_block || call.blocks ||
-	     !descriptor_is_nonblocking(io_call_descriptor(&call), io_call_fd(&call))))
+	if (fd == ATTEMPT_IMPOSSIBLE)
 		fd = io_call_retry(&call, attempt_accept);
 	if (fd == ATTEMPT_IMPOSSIBLE)
 		fd = io_call_block(&call, self->call, self->context.args);
@@ -82,14 +79,10 @@ static long accept_once(struct thread *self, struct descriptor *d, enum file_kin
 {
 	if (kind == KIND_OTHER || !d) /* a socket with a low-water mark, perhaps */
 		return call_unless_nonblocking(self);
-	/* One that would make the call itself either way need not know the mode. */
-	bool asks_mode = !thread_waits_unaided(self);
-
-	if (!kind_is_socket(kind) ||
-	    (asks_mode && descriptor_is_nonblocking(d, INT_ARG(self, 0))) ||
+	if (!kind_is_socket(kind) || descriptor_is_nonblocking(d, INT_ARG(self, 0)) ||
 	    (self->call == SYS_accept4 && INT_ARG(self, 3) & ~(SOCK_NONBLOCK | SOCK_CLOEXEC)))
 		return call_directly(self);
-	return accept_when_ready(self, d, kind, asks_mode);
+	return accept_when_ready(self, d, kind);
 }
 
 /* A listener of unknown past counts as a plain stream, but a new socket has no past. The listener's

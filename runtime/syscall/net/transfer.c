@@ -239,6 +239,15 @@ static bool must_block(const struct io_call *call, long result)
 		!descriptor_is_nonblocking(io_call_descriptor(call), io_call_fd(call)));
 }
 
+/* A short write seldom waits, and the policy must not take it for a wait. A deferred Fast Open that
+ * is cut has sent data, though it reports none. A new connection mostly has its request already. */
+static bool is_worth_an_attempt(const struct transfer *t, const struct descriptor *d)
+{
+	if (t->call.direction == WRITING)
+		return t->piece.iov_len <= PIPE_BUF || t->call.kind == KIND_TCP;
+	return t->call.kind == KIND_TCP && descriptor_is_new(d);
+}
+
 /* For a thread that has a kernel thread to itself. finish() completes a write that is cut. */
 static long move_unaided(struct transfer *t, long (*attempt)(struct io_call *))
 {
@@ -252,16 +261,9 @@ static long move_unaided(struct transfer *t, long (*attempt)(struct io_call *))
 		return ATTEMPT_IMPOSSIBLE;
 	if (call->kind == KIND_EVENT && LOAD(&d->refuses_nowait, relaxed))
 		policy_note_own_call(t->thread); /* see attempt_vector() */
-	/* A short write seldom waits, and the policy must not take it for a wait. A deferred Fast
-	 * Open that is cut has sent data, though it reports none. */
-	if (call->direction == WRITING &&
-	    (t->piece.iov_len <= PIPE_BUF || call->kind == KIND_TCP)) {
-		long result = attempt(call);
+	long result = is_worth_an_attempt(t, d) ? attempt(call) : -EAGAIN;
 
-		if (result != -EAGAIN)
-			return result;
-	}
-	return io_call_unaided(call);
+	return result == -EAGAIN ? io_call_unaided(call) : result;
 }
 
 static long run(struct transfer *t, struct descriptor *d, long (*attempt)(struct io_call *))
