@@ -89,6 +89,7 @@ EXPORTED const struct description_entry weft_description[] = {
 	FIELD("kthread.cpu_mark_ns", kthread, cpu_mark.time),
 	FIELD("kthread.node", kthread, node),
 	FIELD("kthread.switched_at", kthread, switched_at),
+	FIELD("kthread.waits_since", kthread, tenant.waits_since),
 	FIELD("kthread.program", kthread, cpu.program),
 	FIELD("kthread.switches", kthread, switches),
 	FIELD("kthread.stack", kthread, cpu.stack),

@@ -116,8 +116,8 @@ struct kernel_state {
 struct tenant {
 	struct thread *_Atomic runnable; /* once it can go on */
 	int64_t wake_at;		 /* stands in for its timer; 0 if it has none */
+	_Atomic uint64_t waits_since;	 /* in ticks, during lease_wait_in_call(); otherwise 0 */
 	bool named;
-	_Atomic bool waits_in_call; /* see lease_wait_in_call() */
 	/* What keeps it here. See lease_pin(). */
 	_Atomic uint32_t pins;
 	_Atomic bool is_parent;

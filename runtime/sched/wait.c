@@ -193,7 +193,7 @@ long thread_syscall_once(struct thread *self, long number, const long args[6])
 	if (unlikely(number != self->call) && !sys_may(number, args))
 		return -ENOSYS;
 	uint32_t signals_seen = LOAD(&k->signals_seen, relaxed);
-	const bool may_sleep = !k->carrier && self->run.in_fiber;
+	const bool may_sleep = !k->carrier && (self->run.in_fiber || number == SYS_clock_nanosleep);
 	const struct footprint footprint = footprint_of(k, self);
 
 	enter_kernel(k);

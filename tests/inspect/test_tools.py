@@ -117,8 +117,15 @@ class Dump(Case):
         threads = {thread["name"]: thread for thread in dump["threads"]}
         for name in "reader", "runner", "ticker":
             self.assertIn(name, functions(dump["stacks"][threads[name]["stack"]]["frames"]))
+        self.assertEqual(threads["ticker"]["reason"], "sleep")
         self.assertRegex(self.output("dump", "-p", load.pid),
                          r'"reader" leased, syscall for .*: read fd \d+ on "pipe:\[\d+\]"\n')
+
+    def test_a_leased_threads_wait_is_timed_from_its_own_beginning(self):
+        load = self.leased_mixture()
+        self.eventually(lambda: {thread["name"]: thread["for_ns"]
+                                 for thread in self.json("dump", "-p", load.pid)["threads"]},
+                        lambda ages: 10 * ages["ticker"] < ages["reader"])
 
     def test_a_deadlock_of_leased_threads_is_named(self):
         load = self.start("deadlock", 1, WEFT_POLICY="kernel")

@@ -151,10 +151,10 @@ static long wait_in_call(struct thread *self, long number, const long args[6])
 {
 	struct tenant *tenant = &kthread_self()->tenant;
 
-	STORE(&tenant->waits_in_call, true, relaxed);
+	STORE(&tenant->waits_since, clock_ticks(), relaxed);
 	long result = thread_syscall_once(self, number, args);
 
-	STORE(&tenant->waits_in_call, false, relaxed);
+	STORE(&tenant->waits_since, 0, relaxed);
 	return result;
 }
 

@@ -197,7 +197,7 @@ static struct thread *choose_running(sigbits bit)
 			signal_note_sampled(t);
 			return t;
 		}
-		if (accepts_signal(t, &bit) && !LOAD(&k->tenant.waits_in_call, relaxed))
+		if (accepts_signal(t, &bit) && !LOAD(&k->tenant.waits_since, relaxed))
 			in_call = t;
 		if (!(k = k->next)) { /* once only: `start` may have left the roster */
 			k = first;

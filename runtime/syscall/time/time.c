@@ -1,9 +1,12 @@
 /* time.c - sleeping, and the clocks that measure a thread. */
 #include <sys/resource.h>
 
+#include "io/pool.h"
 #include "sched/cputime.h"
 #include "sched/kernel/ids.h"
+#include "sched/kernel/lease.h"
 #include "sched/kernel/promote.h"
+#include "sched/trace.h"
 #include "syscall/call/timeout.h"
 #include "syscall/time/calls.h"
 
@@ -39,6 +42,17 @@ static long keep_sleeping(struct thread *self)
 		       -EINTR;
 }
 
+/* For a thread that has a kernel thread to itself. A tracer would see no switch. */
+static OUT_OF_LINE long sleep_unaided(struct thread *self)
+{
+	const struct timespec until = time_to_timespec(self->wait.deadline);
+	const long args[6] = { self->wait.clock, TIMER_ABSTIME, (long)&until };
+	bool has_slept = !trace_gates.for_switches && sys_may(SYS_clock_nanosleep, args) &&
+			 !lease_wait_in_call(self, SYS_clock_nanosleep, args);
+
+	return has_slept ? sleep_ends(self) : keep_sleeping(self);
+}
+
 static long sleep_on(struct thread *self, clockid_t clock, bool absolute, const void *request)
 {
 	if (unlikely(clock_lag())) /* only the kernel knows the time */
@@ -53,7 +67,7 @@ static long sleep_on(struct thread *self, clockid_t clock, bool absolute, const 
 	if (!absolute)
 		time = time_add(clock_read(clock), MAX(time, SHORTEST_SLEEP));
 	wait_begin(self, WAIT_SLEEP, clock, time);
-	return keep_sleeping(self);
+	return unlikely(thread_waits_unaided(self)) ? sleep_unaided(self) : keep_sleeping(self);
 }
 
 long call_nanosleep(struct thread *self)

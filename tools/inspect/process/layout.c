@@ -73,6 +73,7 @@ static void parse_thread(struct layout *layout, GHashTable *entries)
 	layout->chunk_stride = size_of(entries, "chunk.stride", WORD);
 	layout->chunk_threads = value_of(entries, "chunk.threads", 4096);
 	layout->state_parked = value_of(entries, "state.parked", UINT8_MAX);
+	layout->reason_sleep = value_of(entries, "reason.sleep", MAX_REASONS - 1);
 	layout->entry_interrupted = value_of(entries, "entry.interrupted", UINT8_MAX);
 }
 
@@ -89,6 +90,7 @@ static void parse_kthread(struct layout *layout, GHashTable *entries)
 	FIELD(kthread, carrier, size - WORD);
 	FIELD(kthread, node, size - WORD);
 	FIELD(kthread, switched_at, size - WORD);
+	FIELD(kthread, waits_since, size - WORD);
 	FIELD(kthread, program, size - WORD);
 	FIELD(kthread, switches, size - (uint64_t)MAX_REASONS * WORD);
 	FIELD(kthread, stack, size - WORD);

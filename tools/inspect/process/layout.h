@@ -22,7 +22,8 @@ struct counter_place {
 
 struct layout {
 	uint64_t active_at, first_kthread_at, chunk_count_at, chunks_at;
-	uint64_t chunk_stride, chunk_threads, state_parked, role_carrier, role_promoted, role_pool;
+	uint64_t chunk_stride, chunk_threads, state_parked, reason_sleep;
+	uint64_t role_carrier, role_promoted, role_pool;
 	uint64_t entry_interrupted, decline_reason_at, excluded_at, departure_at,
 		departure_for_good;
 	struct {
@@ -32,7 +33,7 @@ struct layout {
 	} thread;
 	struct {
 		uint64_t size, next, tid, role, current, program, switches, stack, stacks_below,
-			carrier, node, switched_at;
+			carrier, node, switched_at, waits_since;
 		uint64_t cause, lease_reason, lease_call, dismissed;
 	} kthread;
 	struct {

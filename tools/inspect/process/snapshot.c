@@ -71,7 +71,7 @@ static void add_queues(const struct target *target, uint64_t held, struct carrie
 				    peek(target, node + layout->node.hogs_length, 4);
 }
 
-/* A leased thread blocks without a switch, so the length of its run says little. The runtime notes
+/* A tenant blocks without a switch, so the length of its run says little. The runtime notes
  * the kernel's clock now and then, and the kernel thread was busy from then until the run began. */
 static uint64_t cpu_of_run(const struct target *target, const struct snapshot *snapshot,
 			   const char *record, const struct carrier_view *c)
@@ -121,6 +121,7 @@ static void add_kthread(const struct target *target, uint64_t address, const cha
 		.tid = outer_id(snapshot, field(record, layout->kthread.tid, 4)),
 		.inner_tid = (pid_t)field(record, layout->kthread.tid, 4),
 		.switched_at = field(record, layout->kthread.switched_at, 8),
+		.waits_since = field(record, layout->kthread.waits_since, 8),
 		.runs_program = field(record, layout->kthread.program, 8),
 		.leased = field(record, layout->lease.of_kthread, 8),
 	};
@@ -132,7 +133,7 @@ static void add_kthread(const struct target *target, uint64_t address, const cha
 	carrier.holds_carrier = held && read_load(target, held, &carrier);
 	if (carrier.holds_carrier)
 		add_queues(target, held, &carrier, snapshot, nodes);
-	if (carrier.leased && carrier.current)
+	if ((carrier.leased || role == layout->role_promoted) && carrier.current)
 		carrier.run_cpu_ns = cpu_of_run(target, snapshot, record, &carrier);
 	add_holder(layout, record, &carrier, snapshot);
 	snapshot->shared_carriers += carrier.holds_carrier;

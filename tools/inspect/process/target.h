@@ -19,11 +19,12 @@ struct target {
 /* A kernel thread that runs threads. One that is promoted, leased or stuck holds no carrier. */
 struct carrier_view {
 	uint64_t address, current, switched_at;
-	uint64_t run_cpu_ns; /* since `switched_at`, if it is leased */
-	pid_t tid;	     /* as this program sees it; 0 if it has just ended */
-	pid_t inner_tid;     /* as the process does, from its pid namespace */
-	pid_t first_tid;     /* of its carrier's first holder, which never ends */
-	uint64_t cpu_ns;     /* of its carrier, under all holders */
+	uint64_t waits_since; /* in a call that its thread makes itself, or 0 */
+	uint64_t run_cpu_ns;  /* since `switched_at`, if it has a tenant */
+	pid_t tid;	      /* as this program sees it; 0 if it has just ended */
+	pid_t inner_tid;      /* as the process does, from its pid namespace */
+	pid_t first_tid;      /* of its carrier's first holder, which never ends */
+	uint64_t cpu_ns;      /* of its carrier, under all holders */
 	bool holds_carrier, runs_program, leased;
 	uint32_t index, queued;
 	struct cause cause; /* if a thread holds it */
@@ -58,9 +59,10 @@ struct thread_view {
 	enum thread_activity activity;
 	unsigned reason, call;
 	bool promoted, leased;
-	uint64_t own_kthread; /* the address of its record, in either case */
+	uint64_t sleeps_since; /* if it is parked in a call of its own, or 0 */
+	uint64_t own_kthread;  /* the address of its record, in either case */
 	uint64_t left_at, clear_id_at;
-	uint64_t cpu_ns, for_ns;	    /* the time since it last took or left a carrier */
+	uint64_t cpu_ns, for_ns;	    /* how long it has been running, or waiting */
 	const struct carrier_view *carrier; /* NULL unless it is on one */
 	uint64_t registers[REGISTER_COUNT]; /* out of date while it is RUNNING */
 };

@@ -11,6 +11,19 @@ static uint64_t ns_since(const struct snapshot *snapshot, uint64_t ticks)
 	return (uint64_t)((double)span * snapshot->ns_per_tick);
 }
 
+/* A sleep looks the same wherever the thread makes it. */
+static void decode_own_wait(const struct layout *layout, const struct snapshot *snapshot,
+			    uint64_t since, struct thread_view *t)
+{
+	t->for_ns = ns_since(snapshot, since);
+	if (t->call != SYS_nanosleep && t->call != SYS_clock_nanosleep)
+		return;
+	t->carrier = NULL;
+	t->activity = PARKED;
+	t->reason = layout->reason_sleep;
+	t->sleeps_since = since;
+}
+
 /* `c` is the carrier that was last seen to run the thread, or NULL. */
 static void decode_thread(const struct layout *layout, const struct snapshot *snapshot,
 			  const char *record, const struct carrier_view *c, struct thread_view *t)
@@ -18,6 +31,7 @@ static void decode_thread(const struct layout *layout, const struct snapshot *sn
 	uint64_t cpu_ticks = MIN(field(record, layout->thread.cpu_ticks, 8), snapshot->ticks);
 
 	t->carrier = NULL;
+	t->sleeps_since = 0;
 	memcpy(t->name, record + layout->thread.name, NAME_BYTES);
 	t->reason = field(record, layout->thread.reason, 1);
 	t->call = field(record, layout->thread.call, 2);
@@ -42,10 +56,12 @@ static void decode_thread(const struct layout *layout, const struct snapshot *sn
 	t->carrier = c;
 	t->activity = c->runs_program ? RUNNING : IN_SYSCALL;
 	t->for_ns = ns_since(snapshot, c->switched_at);
-	if (t->leased)
+	if (t->own_kthread)
 		t->cpu_ns += MIN(c->run_cpu_ns, t->for_ns);
 	else if (c->runs_program)
 		t->cpu_ns += t->for_ns;
+	if (c->waits_since && !c->runs_program)
+		decode_own_wait(layout, snapshot, c->waits_since, t);
 }
 
 struct walk {
@@ -92,6 +108,7 @@ static struct carrier_view *refresh_carrier(const struct target *target, struct 
 		if (c->address == address) {
 			c->runs_program = peek(target, address + layout->kthread.program, 8);
 			c->switched_at = peek(target, address + layout->kthread.switched_at, 8);
+			c->waits_since = peek(target, address + layout->kthread.waits_since, 8);
 			return c;
 		}
 	}
@@ -120,6 +137,9 @@ bool thread_is_unchanged(const struct target *target, const struct thread_view *
 	const struct layout *layout = &target->layout;
 	uint64_t carrier = peek(target, thread->address + layout->thread.kthread, 8);
 
+	if (thread->sleeps_since)
+		return peek(target, carrier + layout->kthread.waits_since, 8) ==
+		       thread->sleeps_since;
 	/* In this order, a thread that has run is seen either on its carrier or to have left it. */
 	return peek(target, carrier + layout->kthread.current, 8) != thread->address &&
 	       peek(target, thread->address + layout->thread.left_at, 8) == thread->left_at;
