@@ -1,5 +1,7 @@
 /* signal_calls.c - the calls that block, await and send signals. */
+#include "io/pool.h"
 #include "sched/kernel/ids.h"
+#include "sched/kernel/lease.h"
 #include "sched/kernel/promote.h"
 #include "syscall/call/timeout.h"
 #include "syscall/signal/calls.h"
@@ -82,9 +84,61 @@ long call_rt_sigpending(struct thread *self)
 	return user_copy(POINTER_ARG(self, 0), &pending, ARG(self, 1));
 }
 
+static bool has_leader(struct thread *self)
+{
+	return self == main_thread && thread_waits_unaided(self);
+}
+
+/* Like wait_park(), but the kernel itself wakes the leader for a signal in `set`, so its sender
+ * does not find the main thread still asleep. Returns the signal's number if it has taken one. No
+ * wake ends the call, so the caller must not have cleared a flag since it looked for signals. */
+static long wait_on_leader(struct thread *self, sigbits set, struct signal_info *info)
+{
+	const struct timespec left = deadline_remaining(self->wait.deadline);
+	siginfo_t full;
+	const long args[6] = { (long)&set, (long)&full,
+			       self->wait.deadline == NEVER ? 0 : (long)&left, sizeof(set) };
+
+	if (thread_attention(self) & ATTENTION_SIGNALS)
+		return wait_check(self);
+	set &= signals_left_to_main() & (signal_mask(self) | ~signals_ignored());
+	long result = set ? lease_wait_in_call(self, SYS_rt_sigtimedwait, args) : CALL_CUT;
+
+	if (result <= 0)
+		return result == -EINTR ? wait_check(self) : wait_park(self);
+	*info = signal_info_from(&full);
+	/* Another thread may have changed the action during the wait. */
+	bool is_dropped = SIGBIT(info->signal) & signals_ignored() & ~signal_mask(self);
+
+	if (info->code == SI_TIMER && is_dropped)
+		timer_note_ignored(info);
+	else if (info->code == SI_TIMER)
+		timer_note_delivery(info, true);
+	return is_dropped ? 0 : result;
+}
+
+static long pause_on_leader(struct thread *self)
+{
+	struct signal_info info;
+	long result = 0;
+
+	while (!result && !(result = wait_check(self)))
+		result = has_leader(self) ?
+				 wait_on_leader(self, signals_handled() & ~signal_mask(self),
+						&info) :
+				 wait_park(self);
+	if (result > 0) {
+		thread_extras(self)->claimed = info;
+		thread_flag(self, ATTENTION_SIGNAL);
+	}
+	return -ERESTARTNOHAND;
+}
+
 long call_pause(struct thread *self)
 {
 	wait_begin(self, WAIT_SIGNAL, CLOCK_MONOTONIC, NEVER);
+	if (has_leader(self) && thread_extras(self))
+		return thread_call_blocking(self, pause_on_leader);
 	return wait_check(self) ? -ERESTARTNOHAND : step_then(self, STEP_PARK, call_pause);
 }
 
@@ -109,7 +163,7 @@ long signal_await(struct thread *self, sigbits set, struct signal_info *info, bo
 	for (;;) {
 		/* The flag is cleared before the look, so that a later signal sets it again. */
 		uint8_t attention = thread_unflag(self, ATTENTION_SIGNALS);
-		bool taken = signal_take(self, set, info);
+		bool taken = over > 0 || signal_take(self, set, info);
 
 		if (attention)
 			thread_flag(self, attention);
@@ -120,7 +174,12 @@ long signal_await(struct thread *self, sigbits set, struct signal_info *info, bo
 				thread_flag(self, ATTENTION_SIGNAL);
 			return taken ? 0 : over;
 		}
-		over = ends_at_stop ? wait_park_unless_stopped(self, stops) : wait_park(self);
+		if (ends_at_stop && stops_since(stops))
+			over = -EINTR;
+		else if (ends_at_stop && has_leader(self))
+			over = wait_on_leader(self, set, info);
+		else
+			over = wait_park(self);
 	}
 }
 

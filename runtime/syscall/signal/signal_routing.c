@@ -239,6 +239,12 @@ static struct thread *choose(int signal)
 	return t;
 }
 
+sigbits signals_left_to_main(void)
+{
+	return ~(OPEN_SIGNALS | LIBC_SIGNALS | STOP_SIGNALS | SIGBIT(SIGCONT) | SIGBIT(SIGCHLD) |
+		 LOAD(&process.from_cpu_timers, relaxed));
+}
+
 /* What a promoted thread sees pending may be its own, and not the process's. */
 static bool may_be_held_for_caller(sigbits bit)
 {

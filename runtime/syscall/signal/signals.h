@@ -123,6 +123,8 @@ void signals_visit_slots(sigbits set, void (*visit)(const struct signal_info *, 
 			 void *data);
 /* The thread has begun to accept these. Call it after the change to its mask. */
 void signals_note_accepted(struct thread *t, sigbits set);
+/* Those that go to the main thread whenever it accepts them, and need nothing else of a router. */
+sigbits signals_left_to_main(void);
 /* Finds out what is pending for the process, and alerts a thread that will take it. */
 bool signals_route(void);
 /* Likewise, but only if something was pending when last looked at. */

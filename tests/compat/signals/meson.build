@@ -63,3 +63,9 @@ test('sharer_calls_32_bit', compat_runner,
     c_args: '-fno-pie', link_args: '-no-pie', kwargs: compat_case)],
   suite: 'compat',
   timeout: 0)
+
+test('signal_wakes_main', compat_runner,
+  args: [runtimes, executable('signal_wakes_main', 'signal_wakes_main.c', kwargs: compat_case)],
+  env: {'COMPAT_CONFIGURATIONS': 'native uring-2-auto epoll-1-auto checked-2-auto'},
+  suite: 'compat',
+  timeout: 0)
