@@ -22,7 +22,7 @@ static inline struct futex_waiter *futex_next_alike(struct futex_part *part, con
 {
 	do
 		after = futex_next(part, word, after);
-	while (after && unlikely(after->is_shared != shared) && futex_waiter_is_plain(after));
+	while (after && unlikely(after->is_shared != shared));
 	return after;
 }
 

@@ -30,11 +30,11 @@ struct queue {
 	bool is_mixed; /* the first is of another kind, and may be gone */
 };
 
-static struct queue queue_of(const uint32_t *word, enum futex_kind kind)
+static struct queue queue_of(const uint32_t *word, bool shared, enum futex_kind kind)
 {
 	struct futex_part *part = futex_lock(word);
-	struct futex_waiter *first = futex_next(part, word, NULL);
-	struct queue queue = { first, first && futex_next(part, word, first),
+	struct futex_waiter *first = futex_next_alike(part, word, shared, NULL);
+	struct queue queue = { first, first && futex_next_alike(part, word, shared, first),
 			       first && first->kind != kind };
 
 	futex_unlock(part);
@@ -52,9 +52,9 @@ static void release_waiter(const uint32_t *word, struct futex_waiter *waiter)
 }
 
 /* Takes the lock for `id`, or marks it as having waiters. */
-static long acquire_or_mark(uint32_t *word, uint32_t id)
+static long acquire_or_mark(uint32_t *word, bool shared, uint32_t id)
 {
-	struct queue queue = queue_of(word, FUTEX_KIND_LOCK);
+	struct queue queue = queue_of(word, shared, FUTEX_KIND_LOCK);
 	struct futex_waiter *first = queue.first;
 
 	if (queue.is_mixed)
@@ -84,9 +84,9 @@ static long acquire_or_mark(uint32_t *word, uint32_t id)
 	}
 }
 
-static long hand_over(uint32_t *word, uint32_t kept_flags)
+static long hand_over(uint32_t *word, bool shared, uint32_t kept_flags)
 {
-	struct queue queue = queue_of(word, FUTEX_KIND_LOCK);
+	struct queue queue = queue_of(word, shared, FUTEX_KIND_LOCK);
 	struct futex_waiter *first = queue.first;
 
 	if (queue.is_mixed)
@@ -107,12 +107,12 @@ static void tell_owner(uint32_t *word, struct futex_waiter *waiter)
 	pid_t id = owner_of(word);
 	struct thread *owner = thread_find(id);
 
-	if (!id || queue_of(word, FUTEX_KIND_LOCK).first != waiter)
+	if (!id || queue_of(word, waiter->is_shared, FUTEX_KIND_LOCK).first != waiter)
 		return;
 	if (owner)
 		FETCH(add, &owner->futex.awaited_locks, 1, seq_cst);
 	if (!owner || LOAD(&owner->id, seq_cst) != id)
-		hand_over(word, FUTEX_OWNER_DIED);
+		hand_over(word, waiter->is_shared, FUTEX_OWNER_DIED);
 }
 
 static uint32_t *lock_awaited_by(struct thread *t)
@@ -157,15 +157,17 @@ static long keep_waiting(struct thread *self)
 
 long futex_lock_pi(struct thread *self, uint32_t *word, bool only_try)
 {
+	const bool shared = !(ARG(self, 1) & FUTEX_PRIVATE_FLAG);
 	struct futex_claim claim;
 
 	futex_claim(&claim, word);
-	long result = acquire_or_mark(word, LOAD(&self->id, relaxed));
+	long result = acquire_or_mark(word, shared, LOAD(&self->id, relaxed));
 
 	if (result == CONTENDED && !only_try) {
 		struct futex_part *part = futex_lock(word);
 
 		self->futex.kind = FUTEX_KIND_LOCK;
+		self->futex.is_shared = shared;
 		futex_enqueue_self(part, self, word);
 		futex_unlock(part);
 		tell_owner(word, &self->futex);
@@ -183,6 +185,7 @@ long futex_lock_pi(struct thread *self, uint32_t *word, bool only_try)
 
 long futex_unlock_pi(struct thread *self, uint32_t *word)
 {
+	const bool shared = !(ARG(self, 1) & FUTEX_PRIVATE_FLAG);
 	struct futex_claim claim;
 
 	stand_in_note_unlock(word);
@@ -191,10 +194,10 @@ long futex_unlock_pi(struct thread *self, uint32_t *word)
 
 	if (result >= 0 && (result & FUTEX_TID_MASK) != LOAD(&self->id, relaxed))
 		result = -EPERM;
-	if (result >= 0 && queue_of(word, FUTEX_KIND_LOCK).first)
+	if (result >= 0 && queue_of(word, shared, FUTEX_KIND_LOCK).first)
 		FETCH(sub, &self->futex.awaited_locks, 1, relaxed);
 	if (result >= 0)
-		result = hand_over(word, 0);
+		result = hand_over(word, shared, 0);
 	futex_unclaim(&claim);
 	lending_release();
 	return result;
@@ -205,8 +208,8 @@ void futex_pi_owner_died(uint32_t *word, pid_t left_in_word)
 	struct futex_claim claim;
 
 	futex_claim(&claim, word);
-	if (owner_of(word) == left_in_word)
-		hand_over(word, FUTEX_OWNER_DIED);
+	for (int shared = 0; shared <= 1 && owner_of(word) == left_in_word; shared++)
+		hand_over(word, shared, FUTEX_OWNER_DIED);
 	futex_unclaim(&claim);
 	lending_release();
 }
@@ -261,14 +264,16 @@ static long requeue_claimed(const struct requeue *request)
 	if (value != request->expected)
 		return value < 0 ? value : -EAGAIN;
 	for (; done <= request->most_moved; done++) {
-		struct queue queue = queue_of(request->from, FUTEX_KIND_TO_REQUEUE);
+		struct queue queue =
+			queue_of(request->from, request->from_is_shared, FUTEX_KIND_TO_REQUEUE);
 
 		if (!queue.first)
 			break;
 		if (queue.is_mixed ||
 		    POINTER_ARG(CONTAINER_OF(queue.first, struct thread, futex), 4) != request->to)
 			return -EINVAL;
-		long result = acquire_or_mark(request->to, id_of(queue.first));
+		long result =
+			acquire_or_mark(request->to, request->to_is_shared, id_of(queue.first));
 
 		if (result < 0)
 			return result;

@@ -58,6 +58,54 @@ static void check(void *(*wait)(void *), int own)
 	EQ(join(first), 0);
 }
 
+static void *lock_and_unlock(void *flag)
+{
+	OK(syscall(SYS_futex, &other, FUTEX_LOCK_PI | (long)flag, 0, NULL));
+	return (void *)syscall(SYS_futex, &other, FUTEX_UNLOCK_PI | (long)flag);
+}
+
+static void *wait_for_lock(void *flag)
+{
+	OK(syscall(SYS_futex, &word, FUTEX_WAIT_REQUEUE_PI | (long)flag, 0, NULL, &other));
+	return (void *)syscall(SYS_futex, &other, FUTEX_UNLOCK_PI | (long)flag);
+}
+
+/* A plain wake is refused where such a waiter is. */
+static void await_refusal(uint32_t *at, int flag)
+{
+	while (!wake(at, flag, 1))
+		sleep_ms(1);
+	EQ(errno, EINVAL);
+}
+
+static long move_to_lock(int flag)
+{
+	return syscall(SYS_futex, &word, FUTEX_CMP_REQUEUE_PI | flag, 1, (long)ALL, &other, 0);
+}
+
+static void check_inheriting(int own)
+{
+	int opposite = own ^ PRIVATE;
+
+	other = gettid();
+	pthread_t locker = start(lock_and_unlock, own), moved = start(wait_for_lock, own);
+
+	await_refusal(&other, own);
+	await_refusal(&word, own);
+	EQ(wake(&other, opposite, ALL), 0);
+	EQ(wake(&word, opposite, ALL), 0);
+	EQ(move_to_lock(opposite), 0);
+	pthread_t plain = start_waiting(wait_plainly, opposite);
+
+	EQ(move_to_lock(own), 1);
+	EQ(move_all(&other, opposite), 1);
+	OK(syscall(SYS_futex, &other, FUTEX_UNLOCK_PI | own));
+	EQ(join(locker), 0);
+	EQ(join(moved), 0);
+	EQ(wake(&other, opposite, ALL), 1);
+	EQ(join(plain), 0);
+}
+
 /* Only some kernels can requeue between two that are named differently. */
 static long rename_all(int from)
 {
@@ -88,6 +136,7 @@ int main(void)
 	for (int own = SHARED; own <= PRIVATE; own += PRIVATE) {
 		check(wait_plainly, own);
 		check(wait_in_vector, own);
+		check_inheriting(own);
 		check_renaming(wait_plainly, own, refusal);
 		check_renaming(wait_in_vector, own, refusal);
 	}
