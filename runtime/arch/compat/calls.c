@@ -33,7 +33,8 @@ static const struct {
 	{ 329, SYS_epoll_create1 }, { 330, SYS_dup3 }, { 331, SYS_pipe2 }, { 355, SYS_getrandom },
 	{ 359, SYS_socket }, { 360, SYS_socketpair }, { 362, SYS_connect }, { 364, SYS_accept4 },
 	{ 369, SYS_sendto }, { 371, SYS_recvfrom }, { 403, SYS_clock_gettime },
-	{ 407, SYS_clock_nanosleep }, { 422, SYS_futex }, { 436, SYS_close_range },
+	{ 407, SYS_clock_nanosleep }, { 422, SYS_futex }, { 426, SYS_io_uring_enter },
+	{ 436, SYS_close_range },
 };
 /* clang-format on */
 

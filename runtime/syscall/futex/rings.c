@@ -6,6 +6,7 @@
 #include <linux/magic.h>
 #include <sys/statfs.h>
 
+#include "arch/compat/compat.h"
 #include "io/fd/descriptor.h"
 #include "syscall/call/call.h"
 #include "syscall/futex/outsiders.h"
@@ -157,6 +158,8 @@ void rings_inspect(struct thread *self)
 	if (!named ||
 	    (!LOAD(&fds_change_unseen, relaxed) && named->identity != descriptor_identify(fd)))
 		descriptors_distrust();
+	if (compat_call_of(&self->context)) /* its setup or mapping may have been unseen too */
+		rings_note_unseen();
 	if (!submitted)
 		return;
 	early_rings_inspect();

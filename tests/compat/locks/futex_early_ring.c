@@ -1,8 +1,8 @@
 /* A ring from before the first thread costs waiting threads no kernel threads, until it is given a
  * futex operation. That finds them all. One that was given its own earlier is not missed. */
+#include "../start/int80.h"
 #include "futex_ring.h"
 #include "kernel_threads.h"
-#include "skip.h"
 
 enum { CROWD = 200 };
 static unsigned word, other_word;
@@ -67,12 +67,27 @@ static void wait_before_threads(long unused __attribute__((unused)))
 	EQ(completion(), 0);
 }
 
+static void submit_with_32_bit_call(long unused __attribute__((unused)))
+{
+	static pthread_t crowd[CROWD];
+
+	need_32_bit_calls();
+	need(open_ring(), "io_uring");
+	start_crowd(crowd);
+	prepare(OP_FUTEX_WAKE, &word, CROWD);
+	EQ(call32(SYS_io_uring_enter, ring, 1, 0, 0, 0), 1); /* it has one number in both tables */
+	EQ(completion(), CROWD);
+	for (int i = 0; i < CROWD; i++)
+		join(crowd[i]);
+}
+
 int main(void)
 {
 	int failed = fails_apart("used", wait_before_threads, 0); /* first, since it may skip */
 
-	return failed | fails_apart("plain", wake_crowd, 0) |
-	       fails_apart("unmapped", reuse_memory, 0) |
-	       fails_apart("wide", wake_crowd, IORING_SETUP_SQE128) |
-	       fails_apart("polled", wake_crowd, IORING_SETUP_SQPOLL);
+	return failed || fails_apart("plain", wake_crowd, 0) ||
+	       fails_apart("unmapped", reuse_memory, 0) ||
+	       fails_apart("wide", wake_crowd, IORING_SETUP_SQE128) ||
+	       fails_apart("polled", wake_crowd, IORING_SETUP_SQPOLL) ||
+	       fails_apart("32-bit", submit_with_32_bit_call, 0); /* last, since it may skip */
 }

@@ -13,7 +13,7 @@ static char *queues;
 static int ring;
 #define FIELD(offset) ((_Atomic unsigned *)(queues + layout.offset))
 
-static inline void submit(int opcode, unsigned *futex, long value)
+static inline void prepare(int opcode, unsigned *futex, long value)
 {
 	entries[0] = (struct io_uring_sqe){ .opcode = opcode,
 					    .fd = PRIVATE_32,
@@ -21,6 +21,11 @@ static inline void submit(int opcode, unsigned *futex, long value)
 					    .off = value,
 					    .addr3 = FUTEX_BITSET_MATCH_ANY };
 	++*FIELD(sq_off.tail);
+}
+
+static inline void submit(int opcode, unsigned *futex, long value)
+{
+	prepare(opcode, futex, value);
 	EQ(syscall(SYS_io_uring_enter, ring, 1, 0, IORING_ENTER_SQ_WAKEUP, NULL, 0), 1);
 }
 
