@@ -120,8 +120,11 @@ void kthread_await_kick(struct kthread *self)
 
 		if (now < lost_at)
 			continue;
-		if (lost_at)
+		if (lost_at) {
 			kthread_kick(self);
+			/* It has arrived by now, or the tracer swallows every one. */
+			STORE(&self->phase, PHASE_FREE, relaxed);
+		}
 		lost_at = now + KICK_IS_LOST;
 	}
 }

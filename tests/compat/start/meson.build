@@ -26,6 +26,13 @@ test('reloaded_library', compat_runner,
   suite: 'compat',
   timeout: 0)
 
+test('tracer_swallows_always', compat_runner,
+  args: [runtimes, executable('tracer_swallows_always', 'tracer_swallows_always.c',
+    kwargs: compat_case)],
+  env: {'COMPAT_CONFIGURATIONS': 'native uring-1 epoll-1'},
+  suite: 'compat',
+  timeout: 0)
+
 test('rseq_found_late', compat_runner,
   args: [runtimes, executable('rseq_found_late', 'rseq_found_late.c', kwargs: compat_case),
     shared_module('rseq_user', '../late/rseq_user.c'), '--promotes=process,namespace'],
