@@ -56,22 +56,29 @@ def vdso_of(pid):
     return range(int(bounds[1], 16), int(bounds[2], 16))
 
 
+def running_holders(pid):
+    states = "".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/stat"))
+    return [int(tid) for tid in re.findall(r"(\d+) \(weft-(?:spare-)?0\) R", states)]
+
+
 class Steps(Case):
     def stopped_carrier(self, load):
+        """A step cannot follow the thread to another kernel thread. It stays on one, which may be
+        a spare, once nobody else wants the carrier."""
+        self.eventually(lambda: [t["state"] for t in self.json("dump", "-p", load.pid)["threads"]],
+                        lambda states: "parked" in states and "ready" not in states)
+        [holder] = self.eventually(lambda: running_holders(load.pid), lambda tids: len(tids) == 1)
         tasks = list(Path(f"/proc/{load.pid}/task").iterdir())
         load.send_signal(signal.SIGSTOP)
         self.eventually(lambda: [(task / "status").read_text() for task in tasks],
                         lambda states: all("(stopped)" in state for state in states))
-        return next(int(t.name) for t in tasks if (t / "comm").read_text() == "weft-0\n")
+        return holder
 
     def test_every_instruction_has_a_whole_stack(self):
         self.keep_threads_virtual()
         load = self.spawn([WEFT, "run", "--require", "--carriers=1", os.environ["STEPS"]],
                           stdout=PIPE)
         self.assertEqual(load.stdout.readline(), f"ready {load.pid}\n")
-        # While the main thread wants the carrier, a kick may be on its way, which a step swallows.
-        self.eventually(lambda: self.json("dump", "-p", load.pid)["threads"],
-                        lambda threads: any(t["state"] == "parked" for t in threads))
         tid = self.stopped_carrier(load)
         memory = self.enterContext(open(f"/proc/{load.pid}/mem", "r+b", 0)).fileno()
         calls, vdso, seen = [], vdso_of(load.pid), set()
