@@ -1,29 +1,47 @@
 #include "base/lock.h"
 
+#include <sched.h>
+
+#include "base/clock.h"
 #include "base/sys.h"
 
 enum { SPINS = 100, YIELDS = 20 };
-enum { YIELDS_AWAKE = 100000 }; /* some tens of milliseconds */
+enum { YIELDS_AWAKE = 100000 }; /* in one wait: about a tenth of a second of CPU time */
 
 PER_ACTIVATION _Atomic pid_t wakeful_tid;
 
+/* A real-time thread that yields keeps the CPU from a peer of any other policy. */
 static bool is_wakeful(void)
 {
-	return sys(SYS_gettid) == LOAD(&wakeful_tid, relaxed);
+	if (sys(SYS_gettid) != LOAD(&wakeful_tid, relaxed))
+		return false;
+	long policy = sys(SYS_sched_getscheduler, 0) & ~SCHED_RESET_ON_FORK;
+
+	return policy != SCHED_FIFO && policy != SCHED_RR && policy != SCHED_DEADLINE;
 }
 
-/* False unless the word has changed. */
-static bool yield_while(_Atomic uint32_t *word, uint32_t value)
+static bool has_passed(const struct timespec *deadline)
 {
-	for (unsigned left = is_wakeful() ? YIELDS_AWAKE : 0; left; left--)
-		if (LOAD(word, relaxed) != value || sys(SYS_sched_yield))
-			break;
+	struct timespec now;
+
+	return deadline && !sys(SYS_clock_gettime, CLOCK_MONOTONIC, &now) &&
+	       time_from_timespec(now) >= time_from_timespec(*deadline);
+}
+
+/* False unless the word has changed. On a busy CPU each yield takes milliseconds. */
+static bool yield_while(_Atomic uint32_t *word, uint32_t value, const struct timespec *deadline,
+			unsigned *yields_left)
+{
+	while (*yields_left && LOAD(word, relaxed) == value && !has_passed(deadline))
+		*yields_left = sys(SYS_sched_yield) ? 0 : *yields_left - 1;
 	return LOAD(word, relaxed) != value;
 }
 
 void await_peer(_Atomic uint32_t *word, uint32_t value, const struct timespec *deadline)
 {
-	if (!yield_while(word, value))
+	unsigned yields_left = is_wakeful() ? YIELDS_AWAKE : 0;
+
+	if (!yield_while(word, value, deadline, &yields_left))
 		sys_futex_wait(word, value, deadline);
 }
 
@@ -32,9 +50,11 @@ void backoff(unsigned *attempts)
 	/* Yielding alone would never let a holder of lower priority run. */
 	static const struct timespec nap = { 0, 50000 };
 
-	if (++*attempts < SPINS)
+	if (++*attempts == SPINS + YIELDS && !is_wakeful())
+		*attempts = YIELDS_AWAKE;
+	if (*attempts < SPINS)
 		cpu_relax();
-	else if (*attempts < SPINS + YIELDS || (*attempts < YIELDS_AWAKE && is_wakeful()))
+	else if (*attempts < YIELDS_AWAKE)
 		sys(SYS_sched_yield);
 	else
 		sys(SYS_nanosleep, &nap);
@@ -51,10 +71,12 @@ void lock_contended(_Atomic uint32_t *word)
 			return;
 		cpu_relax();
 	}
+	unsigned yields_left = is_wakeful() ? YIELDS_AWAKE : 0;
+
 	/* Others may still sleep, so whoever has slept takes the lock in that state. An unlock
 	 * misses a mark that is set between its load and its store, so each sleep has an end. */
 	for (unsigned attempts = 0; EXCHANGE(word, LOCK_HAS_SLEEPERS, acquire) != LOCK_FREE;)
-		if (!yield_while(word, LOCK_HAS_SLEEPERS) &&
+		if (!yield_while(word, LOCK_HAS_SLEEPERS, NULL, &yields_left) &&
 		    sys(SYS_futex, word, FUTEX_WAIT_PRIVATE, LOCK_HAS_SLEEPERS, &longest) ==
 			    -ENOSYS)
 			backoff(&attempts); /* a seccomp filter forbids it */

@@ -48,7 +48,8 @@ void check_none_held(const char *action);
 #define ASSERT_NO_LOCKS(action) IF_CHECKED(check_none_held(action))
 
 /* Other processes take the leader's sleep for a wait of the main thread's. So the kernel thread
- * with this id stays runnable while it waits for another of the runtime's. */
+ * with this id stays runnable while it waits for another of the runtime's. Whoever may raise
+ * its priority clears this, or it could starve that peer. */
 extern _Atomic pid_t wakeful_tid;
 
 /* sys_futex_wait(), for an answer that another kernel thread is about to give. */

@@ -11,7 +11,7 @@ unit_dependencies = [cmocka, embedded_zydis, dependency('threads')]
 setarch = find_program('setarch')
 sanitizers = {
   'asan': [['-fsanitize=address,undefined', '-fno-sanitize-recover=all'],
-           ['runq', 'wheel', 'futex_table', 'options', 'plan']],
+           ['runq', 'wheel', 'futex_table', 'lock', 'options', 'plan']],
   'tsan': [['-fsanitize=thread'], ['runq', 'futex_table']],
 }
 foreach kind, variant : sanitizers
