@@ -33,6 +33,7 @@ static bool is_sharing_fair(void)
 void policy_note_lending(void)
 {
 	UPDATE(&policy.lends, true);
+	UPDATE(&wakeful_tid, 0);
 }
 
 /* The main thread's lease takes no kernel thread of its own. */

@@ -1,6 +1,7 @@
 #include "syscall/futex/shared_locks.h"
 
 #include "sched/kernel/lease.h"
+#include "sched/kernel/promote.h"
 #include "syscall/call/call.h"
 #include "syscall/futex/futex.h"
 
@@ -38,13 +39,30 @@ static long pin_or_stand_in(struct thread *self)
 	return name_owner(self);
 }
 
+static long move_to_leader(struct thread *self)
+{
+	return thread_promote(self, COUNT_PROMOTED_LOCK);
+}
+
+/* Its id is real, and the leader has its list. But it is the leader that waiters lend their
+ * priority to. */
+static long prepare_main_thread(struct thread *self, const pthread_mutex_t *mutex)
+{
+	if (!(user_load32((const uint32_t *)&mutex->__data.__kind) & KIND_INHERITS) ||
+	    !mapping_is_shared(mutex))
+		return 0;
+	UPDATE(&wakeful_tid, 0);
+	return promotion_of(self) ? 0 : thread_call_blocking(self, move_to_leader);
+}
+
 long shared_lock_prepare(struct thread *self)
 {
 	struct lock_request *request = POINTER_ARG(self, 1);
 	const uint32_t *word = (const uint32_t *)&request->mutex->__data.__lock;
 
-	/* The main thread's id is real, and the first kernel thread has its list. */
-	if (self == main_thread || !mapping_is_shared(word) ||
+	if (self == main_thread)
+		return prepare_main_thread(self, request->mutex);
+	if (!mapping_is_shared(word) ||
 	    (user_load32(word) & FUTEX_TID_MASK) == LOAD(&self->id, relaxed))
 		return 0;
 	stand_in_act(self, request, false);

@@ -27,6 +27,13 @@ foreach name : ['long_wait_keeps_terms', 'main_state_is_true']
     timeout: 0)
 endforeach
 
+test('urgent_main_sleeps', compat_runner,
+  args: [runtimes, executable('urgent_main_sleeps', 'urgent_main_sleeps.c', kwargs: compat_case),
+    '--promotes=priority,shared_lock,inherited'],
+  env: {'COMPAT_CONFIGURATIONS': 'native uring-1 uring-2-auto epoll-1-auto checked-2-auto'},
+  suite: 'compat',
+  timeout: 0)
+
 event_loop = executable('event_loop', 'event_loop.c', kwargs: compat_case)
 foreach name, expected : {'alone': ['', 'loops=[1-9]'], 'hands-off': ['hands-off', 'loops=0']}
   test('event_loop-' + name, find_program('sh'), suite: 'compat', depends: libweft,

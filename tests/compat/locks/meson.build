@@ -26,7 +26,7 @@ cases = {
   'shared_lock_at_limit.c': '',
   'shared_lock_waiter_named.c': 'shared_lock',
   'shared_owner_exits_at_limit.c': 'process,shared_lock',
-  'shared_pi_main_exits.c': '',
+  'shared_pi_main_exits.c': 'shared_lock',
   'shared_pi_owner_lives.c': 'shared_lock',
   'shared_robust_killed.c': 'shared_lock',
   'vfork_child_clears_id.c': 'process',
