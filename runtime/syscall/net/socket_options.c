@@ -44,6 +44,14 @@ static void forget(int fd)
 	descriptor_forget(fd);
 }
 
+/* Most programs that set the option turn it off, or ask for a reset. */
+static bool asks_to_linger(struct thread *self)
+{
+	struct linger linger;
+
+	return USER_READ(&linger, ARG(self, 3)) || (linger.l_onoff && linger.l_linger);
+}
+
 long call_setsockopt(struct thread *self)
 {
 	int level = INT_ARG(self, 1), option = INT_ARG(self, 2);
@@ -53,7 +61,7 @@ long call_setsockopt(struct thread *self)
 		STORE(&options_may_matter[READING], true, relaxed);
 	if (level == SOL_SOCKET && (option == SO_TIMESTAMPING_OLD || option == SO_TIMESTAMPING_NEW))
 		STORE(&options_may_matter[WRITING], true, relaxed);
-	if (level == SOL_SOCKET && option == SO_LINGER)
+	if (level == SOL_SOCKET && option == SO_LINGER && !result && asks_to_linger(self))
 		STORE(&sockets_may_linger, true, relaxed);
 	else if ((level == SOL_SOCKET && option == SO_RCVLOWAT) ||
 		 (level == SOL_TCP && option == TCP_ULP))
