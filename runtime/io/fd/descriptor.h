@@ -205,6 +205,8 @@ static inline bool kind_may_be_socket(enum file_kind kind)
 enum file_kind kind_of_socket(int domain, int type, int protocol);
 /* An integer option at SOL_SOCKET, or 0. */
 int socket_option(int fd, int option);
+/* Does its close() wait for what is unsent? */
+bool socket_lingers(int fd);
 /* In nanoseconds, or 0 if there is none. */
 int64_t socket_timeout(int fd, enum direction direction);
 

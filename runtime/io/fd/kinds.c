@@ -42,9 +42,18 @@ int64_t socket_timeout(int fd, enum direction direction)
 	return time_from_timespec((struct timespec){ span.tv_sec, span.tv_usec * MICROSECOND });
 }
 
+bool socket_lingers(int fd)
+{
+	struct linger linger = { 0, 0 };
+	socklen_t size = sizeof(linger);
+
+	sys(SYS_getsockopt, fd, SOL_SOCKET, SO_LINGER, &linger, &size);
+	return linger.l_onoff && linger.l_linger;
+}
+
 static enum file_kind examine_socket(int fd)
 {
-	if (socket_option(fd, SO_LINGER))
+	if (socket_lingers(fd))
 		STORE(&sockets_may_linger, true, relaxed);
 	/* With a low-water mark a blocking read waits for more than a non-blocking one takes. */
 	if (socket_option(fd, SO_RCVLOWAT) > 1) {

@@ -32,15 +32,10 @@ static void finish_close(int fd)
 
 static bool close_would_wait(int fd)
 {
-	struct linger linger = { 0, 0 };
-	socklen_t size = sizeof(linger);
 	int unsent = 0;
 
-	if (likely(!LOAD(&sockets_may_linger, relaxed)))
-		return false;
-	sys(SYS_getsockopt, fd, SOL_SOCKET, SO_LINGER, &linger, &size);
-	return linger.l_onoff && linger.l_linger && !sys(SYS_ioctl, fd, TIOCOUTQ, &unsent) &&
-	       unsent;
+	return unlikely(LOAD(&sockets_may_linger, relaxed)) && socket_lingers(fd) &&
+	       !sys(SYS_ioctl, fd, TIOCOUTQ, &unsent) && unsent;
 }
 
 /* Never repeated, and never given up: the fd is gone whatever the result. */

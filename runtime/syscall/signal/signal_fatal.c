@@ -46,7 +46,7 @@ bool mask_is_brief(const void *address, sigbits mask)
 /* The keeper cannot be chosen while it has a signal of its own, such as a nudge or a timer's. */
 bool fatal_signals_may_lag(void)
 {
-	return LOAD(&fatal_unsettled, seq_cst) || keeper_is_nudged() || timers_need_runtime();
+	return LOAD(&fatal_unsettled, seq_cst) || keeper_is_nudged() || timers_kick_keeper();
 }
 
 void fatal_signal_let_in(int signal)

@@ -18,7 +18,9 @@ static void import_file(int fd)
 
 	signalfd_import(fd);
 	descriptor_import(fd);
-	if (!sys(SYS_fcntl, fd, F_GETOWN_EX, &owner) && owner.pid)
+	/* A worker often inherits files that signal its parent. The process may join any group. */
+	if (!sys(SYS_fcntl, fd, F_GETOWN_EX, &owner) && owner.pid &&
+	    (owner.pid == process_id || owner.type == F_OWNER_PGRP))
 		STORE(&files_may_signal, true, relaxed);
 }
 

@@ -269,8 +269,8 @@ bool timer_note_expiry(const siginfo_t *info, ucontext_t *interrupted);
 void timers_forward(void);
 /* Has any timer a record? */
 bool timers_in_use(void);
-/* Is there one that signals or measures a thread? */
-bool timers_need_runtime(void);
+/* Is there one whose expiry comes as a signal for the keeper? */
+bool timers_kick_keeper(void);
 /* These two are for becoming dormant again. The first needs the keeper, and is false if it cannot
  * be done. The second follows when no other kernel thread is left, and signals are blocked. */
 bool timers_stop_for_departure(void);

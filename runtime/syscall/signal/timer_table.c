@@ -11,7 +11,7 @@ PER_ACTIVATION LOCK(timers) timers_lock;
 static PER_ACTIVATION struct {
 	struct thread_timer *_Atomic chunks[CHUNKS];
 	size_t made, chunk_count, left_in_chunk;
-	_Atomic unsigned in_use, for_threads;
+	_Atomic unsigned in_use, for_threads, relayed;
 	uint64_t last_key;
 	struct list unused, chains[CHAINS];
 } table;
@@ -62,6 +62,7 @@ void timer_file_locked(struct thread_timer *timer)
 	ASSERT_LOCKED(&timers_lock);
 	FETCH(add, &table.in_use, timer->id >= 0, seq_cst);
 	FETCH(add, &table.for_threads, timer->id >= 0 && !timer_is_kernels(timer), seq_cst);
+	FETCH(add, &table.relayed, timer->id >= 0 && timer_is_relayed(timer), seq_cst);
 	list_append(timer->id < 0 ? &table.unused : chain_of(timer->id), &timer->link);
 }
 
@@ -70,6 +71,7 @@ void timer_drop_locked(struct thread_timer *timer)
 	ASSERT_LOCKED(&timers_lock);
 	FETCH(sub, &table.in_use, 1, seq_cst);
 	FETCH(sub, &table.for_threads, !timer_is_kernels(timer), seq_cst);
+	FETCH(sub, &table.relayed, timer_is_relayed(timer), seq_cst);
 	list_remove(chain_of(timer->id), &timer->link);
 	timer->id = -1;
 	timer->target = 0;
@@ -91,7 +93,7 @@ struct thread_timer *timer_next_for_thread(const struct thread_timer *previous)
 	size_t chain = previous ? (size_t)(chain_of(previous->id) - table.chains) : 0;
 	struct link *link = previous ? previous->link.next : table.chains[0].first;
 
-	for (; timers_need_runtime(); link = link->next) {
+	for (; LOAD(&table.for_threads, seq_cst); link = link->next) {
 		while (!link && ++chain < CHAINS)
 			link = table.chains[chain].first;
 		struct thread_timer *timer = LIST_ENTRY(link, struct thread_timer, link);
@@ -107,9 +109,9 @@ bool timers_in_use(void)
 	return LOAD(&table.in_use, seq_cst);
 }
 
-bool timers_need_runtime(void)
+bool timers_kick_keeper(void)
 {
-	return LOAD(&table.for_threads, seq_cst);
+	return LOAD(&table.relayed, seq_cst);
 }
 
 uint64_t timer_key_of_locked(pid_t id)

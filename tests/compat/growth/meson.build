@@ -1,7 +1,7 @@
 #These count the steps of the checked build.
 foreach name : [
   'crowd_exits', 'crowd_listed', 'crowd_one_descriptor', 'crowd_pending_timers',
-  'crowd_shutdown', 'no_unwind_table', 'numbered_link', 'sites_run_out',
+  'crowd_shutdown', 'harmless_settings', 'no_unwind_table', 'numbered_link', 'sites_run_out',
   'writev_many_pieces',
 ]
   test(name, compat_runner,
