@@ -3,11 +3,11 @@
 #include "arch/interrupt.h"
 #include "base/sys.h"
 
-enum { SYSCALL_LENGTH = 2 };
+enum { SYSCALL_LENGTH = 2, FUTEX_32_BIT = 240, FUTEX_32_BIT_TIME64 = 422 };
 
 extern const char arch_exempt_syscall[], arch_exempt_begins[], arch_exempt_returns[];
 extern const char arch_exempt_leaves[], arch_exempt_32_bit[], arch_exempt_32_bit_returns[];
-extern const char arch_sigreturn_32_bit[];
+extern const char arch_exempt_32_bit_begins[], arch_sigreturn_32_bit[];
 
 TABLE _Alignas(struct bystander) char bystanders[BYSTANDER_BYTES];
 
@@ -69,7 +69,8 @@ static void leave_32_bit_call(greg_t *r)
 {
 	const greg_t *back = (const greg_t *)r[REG_RSP];
 
-	r[REG_RIP] = back[0] - (r[REG_RIP] == (greg_t)arch_exempt_32_bit ? SYSCALL_LENGTH : 0);
+	r[REG_RIP] =
+		back[0] - (r[REG_RIP] < (greg_t)arch_exempt_32_bit_returns ? SYSCALL_LENGTH : 0);
 	r[REG_CSGSFS] = back[1] | back[4] << 48;
 	r[REG_EFL] = back[2];
 	r[REG_RSP] = back[3];
@@ -92,28 +93,35 @@ static void leave_call(greg_t *r)
 }
 
 /* Linux takes these up again even after a handler without SA_RESTART. */
-static bool always_restarts(const greg_t *r)
+static bool always_restarts(const greg_t *r, bool is_32_bit)
 {
-	int command = (int)r[REG_RSI] & FUTEX_CMD_MASK;
+	uint32_t number = r[REG_RAX];
+	int command = (int)r[is_32_bit ? REG_RCX : REG_RSI] & FUTEX_CMD_MASK;
+	bool is_futex = is_32_bit ? number == FUTEX_32_BIT || number == FUTEX_32_BIT_TIME64 :
+				    number == SYS_futex;
 
-	return r[REG_RAX] == SYS_futex && (command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2 ||
-					   command == FUTEX_WAIT_REQUEUE_PI);
+	return is_futex && (command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2 ||
+			    command == FUTEX_WAIT_REQUEUE_PI);
 }
 
 void bystander_leave_call(ucontext_t *frame, bool restarts, bool is_trapped)
 {
 	greg_t *r = frame->uc_mcontext.gregs;
 	const char *ip = (const char *)r[REG_RIP];
+	bool is_32_bit = ip >= arch_exempt_32_bit && ip <= arch_exempt_32_bit_returns;
 
-	if (ip == arch_exempt_32_bit || ip == arch_exempt_32_bit_returns)
+	if (is_32_bit)
 		leave_32_bit_call(r);
 	else if (ip >= arch_exempt_syscall && ip <= arch_exempt_leaves)
 		leave_call(r);
 	else if (is_trapped) /* no call reaches the kernel from there */
 		restarts = true;
-	/* The kernel has rewound a call, since the runtime's handler has SA_RESTART. */
-	if (!restarts && r[REG_RCX] == r[REG_RIP] + SYSCALL_LENGTH && !always_restarts(r)) {
-		r[REG_RIP] = r[REG_RCX];
+	/* The kernel rewinds calls, since the runtime's handler has SA_RESTART. */
+	bool was_rewound = is_32_bit ? ip == arch_exempt_32_bit_begins :
+				       r[REG_RCX] == r[REG_RIP] + SYSCALL_LENGTH;
+
+	if (was_rewound && !restarts && !always_restarts(r, is_32_bit)) {
+		r[REG_RIP] += SYSCALL_LENGTH;
 		r[REG_RAX] = -EINTR;
 	}
 	r[REG_RIP] = (greg_t)patch_original_address(r[REG_RIP]);

@@ -9,6 +9,8 @@
 #define FRAME_CS 184
 #define FRAME_MASK 296
 #define FRAME_BYTES 304
+/* Among the words for iretq. */
+#define RETURN_SS 32
 
 .macro push_callee_saved
 	.irp register, rbp, rbx, r12, r13, r14, r15
@@ -94,6 +96,9 @@ end arch_exempt_syscall
 /* The call leaves no register free, and the program may be in 32-bit mode. */
 function arch_exempt_32_bit
 	.cfi_undefined %rip
+	/* No interrupt comes just after this, so only a call that was rewound is found there. */
+	mov RETURN_SS(%rsp), %ss
+label arch_exempt_32_bit_begins
 	int $0x80
 label arch_exempt_32_bit_returns
 	iretq

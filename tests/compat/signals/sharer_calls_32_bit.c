@@ -3,10 +3,13 @@
 #include "sharer.h"
 #include "start/int80.h"
 #include <asm/prctl.h>
+#include <linux/futex.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 
 enum { FORK = 2, EXECVE = 11, GETPID = 20, KILL = 37, SIGNAL = 48, SIGPROCMASK = 126 };
 enum { RT_SIGACTION = 174, SIGALTSTACK = 186, HAS_RESTORER = 0x04000000, CODE_32 = 0x23 };
+enum { READ = 3, FUTEX = 240, ALARMS = 50 };
 
 volatile uint32_t handler_segment;
 
@@ -48,6 +51,36 @@ static void use_alternate_stack(void)
 	}
 }
 
+static atomic_int alarms;
+
+static void count_alarm(int signal __attribute__((unused)))
+{
+	alarms++;
+}
+
+/* A handler without SA_RESTART ends a read, but neither a call that does not wait nor a wait for a
+ * priority-inheriting lock. */
+static void be_interrupted(void)
+{
+	static uint32_t word, until[2];
+	struct timespec now;
+	int ends[2];
+
+	OK(pipe(ends));
+	on_signal(SIGALRM, count_alarm, 0);
+	OK(setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 2000 }, { 0, 2000 } }, NULL));
+	EQ(call32(READ, ends[0], LOW(&word), 1, 0, 0), -EINTR);
+	while (alarms < ALARMS)
+		OK(call32(GETPID, 0, 0, 0, 0, 0));
+	OK(clock_gettime(CLOCK_REALTIME, &now));
+	until[0] = now.tv_sec + (now.tv_nsec >= 900000000);
+	until[1] = (now.tv_nsec + 100000000) % 1000000000;
+	word = getppid();
+	EQ(call32(FUTEX, LOW(&word), FUTEX_LOCK_PI, 0, LOW(until), 0), -ETIMEDOUT);
+	OK(setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL));
+	on_signal(SIGALRM, note, 0);
+}
+
 static void have_child(void)
 {
 	pid_t child = OK(call32(FORK, 0, 0, 0, 0, 0));
@@ -87,6 +120,7 @@ static int make_calls(void *unused __attribute__((unused)))
 	EQ(call32(GETPID, 0, 0, 0, 0, 0), getpid());
 	expect_all(note);
 	use_actions();
+	be_interrupted();
 	use_mask();
 	have_child();
 	call_keeping_registers(run_narrow_handler);
