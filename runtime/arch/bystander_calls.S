@@ -12,14 +12,6 @@
 /* Among the words for iretq. */
 #define RETURN_SS 32
 
-.macro push_callee_saved
-	.irp register, rbp, rbx, r12, r13, r14, r15
-	push %\register
-	.cfi_adjust_cfa_offset 8
-	.cfi_rel_offset %\register, 0
-	.endr
-.endm
-
 	.text
 
 function arch_set_mask
@@ -42,11 +34,7 @@ function arch_set_mask
 	jmp arch_signal_return
 	.cfi_def_cfa_register %rsp
 pop_and_return:
-	.irp register, r15, r14, r13, r12, rbx, rbp
-	pop %\register
-	.cfi_adjust_cfa_offset -8
-	.cfi_restore %\register
-	.endr
+	pop_callee_saved
 	ret
 end arch_set_mask
 

@@ -19,6 +19,22 @@
 	.size \name, . - \name
 .endm
 
+.macro push_callee_saved
+	.irp register, rbp, rbx, r12, r13, r14, r15
+	push %\register
+	.cfi_adjust_cfa_offset 8
+	.cfi_rel_offset %\register, 0
+	.endr
+.endm
+
+.macro pop_callee_saved
+	.irp register, r15, r14, r13, r12, rbx, rbp
+	pop %\register
+	.cfi_adjust_cfa_offset -8
+	.cfi_restore %\register
+	.endr
+.endm
+
 /* The caller's registers are in the context at rbx (DW_CFA_expression, DW_OP_breg3). */
 .macro cfi_saved dwarf_register, offset
 	.cfi_escape 0x10, \dwarf_register, 3, 0x73, (\offset & 0x7f) | 0x80, \offset >> 7

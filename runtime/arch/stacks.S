@@ -3,14 +3,6 @@
 
 #include "arch/macros.inc"
 
-.macro push_callee_saved
-	.irp register, rbp, rbx, r12, r13, r14, r15
-	push %\register
-	.cfi_adjust_cfa_offset 8
-	.cfi_rel_offset %\register, 0
-	.endr
-.endm
-
 	.text
 
 function arch_switch_stack
@@ -19,11 +11,7 @@ function arch_switch_stack
 	mov %rsi, %rsp
 	mov %rdx, %rax
 resume:
-	.irp register, r15, r14, r13, r12, rbx, rbp
-	pop %\register
-	.cfi_adjust_cfa_offset -8
-	.cfi_restore %\register
-	.endr
+	pop_callee_saved
 	ret
 end arch_switch_stack
 
