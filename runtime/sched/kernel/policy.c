@@ -269,6 +269,12 @@ static bool is_for_locks(const struct kthread *self)
 	return !self->lease.is_for_speed && self->tenant.has_robust_list;
 }
 
+/* Not every lease of the main thread's: it may have earned one as any thread does. */
+static bool is_for_observers(const struct kthread *self)
+{
+	return self->lease.reason == COUNT_LEASED_MAIN;
+}
+
 /* A kernel thread whose id has been in a lock ends with its lease. So the next lock would cost a
  * new one, which is about what this many waits save on a carrier. */
 static bool has_outstayed_lock(const struct kthread *self)
@@ -283,7 +289,7 @@ static bool is_term_over(struct kthread *self, uint64_t now)
 
 	if (is_for_locks(self))
 		return has_outstayed_lock(self);
-	if (self->lease.reason == COUNT_LEASED_MAIN && self->lease.waits >= BURST_OF_WAITS)
+	if (is_for_observers(self) && self->lease.waits >= BURST_OF_WAITS)
 		return true;
 	uint32_t events =
 		self->lease.waits + self->lease.calls +
@@ -355,10 +361,10 @@ static void grant(struct kthread *self, struct thread *t, enum counter reason)
 	}
 }
 
-static void note_activity(struct kthread *self, bool waits)
+static void note_activity(struct kthread *self, const struct thread *t, bool waits)
 {
 	self->lease.waits += waits;
-	if (waits && self == promote_leader())
+	if (waits && t == main_thread)
 		self->lease.waited_at = clock_ticks();
 	self->lease.unpinned_waits += waits && !LOAD(&self->tenant.pins, relaxed);
 	if (unlikely(LOAD(&policy.unwatched, relaxed)) &&
@@ -370,7 +376,7 @@ static void note_activity(struct kthread *self, bool waits)
 static void place_leased(struct kthread *self, struct thread *t, enum step step)
 {
 	t->place.hint = HINT_NONE;
-	note_activity(self, step == STEP_PARK || (step == STEP_YIELD && t != main_thread));
+	note_activity(self, t, step == STEP_PARK || (step == STEP_YIELD && t != main_thread));
 	if (self->lease.was_pinned && t->place.streak.reason == COUNT_PROMOTED_LOCK)
 		t->place.streak.at = streak_time(); /* a wait in the lock is no pause */
 	if (!t->place.stays_virtual && lease_lasts(self, t))
@@ -462,7 +468,7 @@ static void note_call(struct kthread *k, struct thread *self, bool waits)
 {
 	enum { CALLS_FOR_A_LOOK = 8 }; /* at the clock */
 
-	note_activity(k, waits);
+	note_activity(k, self, waits);
 	if ((waits || k->lease.calls % CALLS_FOR_A_LOOK == 1) &&
 	    LOAD(&policy.mode, relaxed) != POLICY_KERNEL && is_term_over(k, clock_ticks()))
 		thread_flag(self, ATTENTION_MOVE);
