@@ -21,8 +21,12 @@
 #define DISTRUST_SPAN (50 * MILLISECOND)
 
 #define NO_REASON COUNTER_TOTAL
+/* In the place of a streak's reason: evidence against a lease. */
+#define ONE_OF_THE_CROWD (COUNTER_TOTAL + 1)
 
 enum { MOST_ALONE = 20, MOST_LIGHT = 8, TIME_SHIFT = 10, CHAOS_ODDS = 64 };
+
+_Static_assert(ONE_OF_THE_CROWD <= UINT8_MAX, "it fits a streak");
 
 PER_ACTIVATION struct policy_state policy;
 
@@ -52,6 +56,14 @@ static unsigned extend_streak(struct thread *t, enum counter reason, uint64_t at
 	t->place.streak.reason = reason;
 	t->place.streak.at = streak_time();
 	return t->place.streak.length;
+}
+
+/* A lull now and then must not get such a thread a lease for being light or alone. */
+static void note_one_of_the_crowd(struct thread *t)
+{
+	t->place.streak.reason = ONE_OF_THE_CROWD;
+	t->place.streak.length = 1;
+	t->place.streak.at = streak_time();
 }
 
 /* How often the kernel thread has blocked outside the runtime's own sleeps since this was last
@@ -130,8 +142,7 @@ static enum counter judge_streak(struct thread *t, enum counter reason, bool goe
 	/* Under load, a few of any large crowd seem light. */
 	unsigned most = reason == COUNT_LEASED_LIGHT ? MOST_LIGHT : MOST_ALONE;
 
-	/* Its last lease was a mistake, and a lull now and then must not bring it back. */
-	if (has_streak(t, COUNT_LEASES_ENDED, clock_ticks(), SECOND))
+	if (has_streak(t, ONE_OF_THE_CROWD, clock_ticks(), SECOND))
 		return NO_REASON;
 	if (has_streak(t, COUNT_PROMOTED_LOCK, clock_ticks(), MEMORY)) /* which must add up */
 		return NO_REASON;
@@ -169,7 +180,7 @@ static enum counter judge_in_congestion(struct thread *t, enum step step, uint64
 	/* One that uses up a turn is one of the crowd, even if its next runs are brief. */
 	if (step == STEP_YIELD && is_longer(used, HEAVY_RUN) && !is_longer(used, LONG_RUN) &&
 	    t->place.streak.reason != COUNT_LEASED_STALLS)
-		extend_streak(t, COUNT_LEASES_ENDED, clock_ticks(), 0);
+		note_one_of_the_crowd(t);
 	/* A thread that waits for a lock is one of the crowd, however briefly it runs. */
 	return judge_streak(t, COUNT_LEASED_LIGHT,
 			    is_light(used) && (step != STEP_PARK || t->wait.reason != WAIT_FUTEX),
@@ -326,7 +337,7 @@ static bool lease_lasts(struct kthread *self, struct thread *t)
 		if (reason == NO_REASON && t == main_thread && is_calm(self, now))
 			reason = COUNT_LEASED_MAIN;
 		if (reason == NO_REASON && is_light_reason(self->lease.reason))
-			extend_streak(t, COUNT_LEASES_ENDED, now, 0);
+			note_one_of_the_crowd(t); /* its lease was a mistake */
 		if (reason == NO_REASON)
 			return false;
 		self->lease.reason = reason;
