@@ -7,7 +7,7 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 
-enum { TRIES = 3, MOST_CPU_MS = 10, SPUN = 2 };
+enum { TRIES = 3, MOST_YIELDS = 30000, SPUN = 2 };
 enum means { SET_FROM_OUTSIDE, LENT_BY_THREAD, LENT_BY_PROCESS, MEANS };
 
 static const struct sched_param urgent = { 1 }, above_that = { 2 };
@@ -16,6 +16,7 @@ static struct {
 	_Atomic int is_running;
 } * shared;
 static pthread_mutex_t own_mutex;
+static long most_cpu_ms;
 
 static void *wait_for_good(void *unused)
 {
@@ -61,7 +62,7 @@ static int spins_in_first_wait(enum means means)
 
 	if (means == LENT_BY_PROCESS)
 		EQ(pthread_mutex_unlock(&shared->mutex), 0);
-	return used > MOST_CPU_MS;
+	return used > most_cpu_ms;
 }
 
 static int is_real_time(pid_t pid)
@@ -108,6 +109,16 @@ static int child_spins(enum means means)
 	return status == SPUN;
 }
 
+/* A measure that holds on an emulator too. */
+static long cpu_ms_of_yields(void)
+{
+	long before = clock_ms(CLOCK_PROCESS_CPUTIME_ID);
+
+	for (int i = 0; i < MOST_YIELDS; i++)
+		sched_yield();
+	return clock_ms(CLOCK_PROCESS_CPUTIME_ID) - before;
+}
+
 int main(void)
 {
 	const char *policy = getenv("WEFT_POLICY");
@@ -121,6 +132,7 @@ int main(void)
 	CPU_ZERO(&one);
 	CPU_SET(sched_getcpu(), &one);
 	OK(sched_setaffinity(0, sizeof(one), &one));
+	most_cpu_ms = cpu_ms_of_yields();
 	for (enum means means = has_no_lease ? LENT_BY_PROCESS : 0; means < MEANS; means++) {
 		int spun = 0;
 
