@@ -3,7 +3,6 @@
 #include <asm/prctl.h>
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -13,13 +12,11 @@
 #include "base/fence.h"
 #include "base/text.h"
 #include "preload/libc_symbols.h"
+#include "sched/kernel/roster.h"
 #include "syscall/thread/filter.h"
 
 enum { FILE = 3, OWN = 1, NAMES_IN_A_LINE = 20 };
 
-#define KTHREAD_FLAGS                                                                       \
-	(CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM | \
-	 CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID)
 #define STACK_FLAGS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK)
 
 /* The base set of docs/sandboxes.md, with the arguments that filters tell apart. */
@@ -31,7 +28,8 @@ static const struct call {
 } base_set[] = {
 	CALL(arch_prctl, ARCH_SET_GS), CALL(capget, 0), CALL(clock_getres, CLOCK_MONOTONIC),
 	CALL(clock_gettime, CLOCK_MONOTONIC), CALL(clock_gettime, CLOCK_THREAD_CPUTIME_ID),
-	CALL(clone, KTHREAD_FLAGS), CALL(close, FILE), CALL(close_range, 0), CALL(epoll_create1, 0),
+	CALL(clone, KTHREAD_CLONE_FLAGS), CALL(close, FILE), CALL(close_range, 0),
+	CALL(epoll_create1, 0),
 	CALL(epoll_ctl, FILE), CALL(epoll_pwait, FILE), CALL(epoll_pwait2, FILE),
 	CALL(epoll_wait, FILE), CALL(eventfd2, 0), CALL(exit, 0), CALL(exit_group, 0),
 	CALL(fcntl, FILE, F_GETFL), CALL(fcntl, FILE, F_DUPFD_CLOEXEC),

@@ -1,7 +1,5 @@
 #include "sched/kernel/roster.h"
 
-#include <sched.h>
-
 #include "arch/bases.h"
 #include "base/clock.h"
 #include "base/memory.h"
@@ -263,25 +261,37 @@ static void begin(void *record)
 	kthread_exit();
 }
 
+/* A filter may allow only the call that glibc makes, which is either of these. */
+static long clone_as_allowed(struct kthread *k)
+{
+	const struct clone_args full = {
+		.flags = KTHREAD_CLONE_FLAGS,
+		.child_tid = (uintptr_t)&k->tid,
+		.parent_tid = (uintptr_t)&k->tid,
+		.stack = (uintptr_t)stacks_of(k),
+		.stack_size = KTHREAD_STACKS_BYTES,
+		.tls = tls_read(),
+	};
+	const long old[6] = { KTHREAD_CLONE_FLAGS, (long)k->cpu.stack, (long)&k->tid, (long)&k->tid,
+			      (long)full.tls };
+	const long new[6] = { (long)&full, CLONE_ARGS_SIZE_VER0 };
+
+	if (sys_may(SYS_clone, old))
+		return arch_clone(SYS_clone, old, begin, k, NULL);
+	return sys_may(SYS_clone3, new) ? arch_clone(SYS_clone3, new, begin, k, NULL) : -ENOSYS;
+}
+
 /* On the parent, perhaps in its signal handler, while somebody holds the roster's lock. */
 static long clone_here(void *record)
 {
 	struct kthread *self = kthread_self(), *k = record;
-	const long args[6] = {
-		CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |
-			CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID,
-		(long)k->cpu.stack,
-		(long)&k->tid,
-		(long)&k->tid,
-	};
 
 	k->result_for_all = self->result_for_all;
 	k->state = self->state;
 	STORE(&k->phase, PHASE_FREE, relaxed);
 	/* Until it has its own GS base, the child must take no signal. */
 	sigbits mask = sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
-	long result =
-		sys_may(SYS_clone, args) ? arch_clone(SYS_clone, args, begin, k, NULL) : -ENOSYS;
+	long result = clone_as_allowed(k);
 
 	sys_sigmask(SIG_SETMASK, mask);
 	if (result > 0 && self->role == KTHREAD_CARRIER && !self->class)

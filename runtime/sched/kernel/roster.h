@@ -2,7 +2,14 @@
  * runs functions on them. */
 #pragma once
 
+#include <linux/sched.h>
+
 #include "sched/node.h"
+
+/* Just glibc's, since sandboxes allow no others. */
+#define KTHREAD_CLONE_FLAGS                                                                 \
+	(CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM | \
+	 CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID)
 
 /* A record that is zeroed, or as its last user left it. */
 struct kthread *kthread_new(enum kthread_role role);

@@ -11,6 +11,7 @@ cases = {
   'protection_keys.c': '',
   'seccomp_all_threads.c': 'security',
   'seccomp_allow_list.c': 'security,inherited',
+  'seccomp_clone_as_libc.c': 'security,inherited',
   'seccomp_deny_list.c': 'security',
   'seccomp_no_clock.c': 'security',
   'seccomp_own_calls_only.c': '',
