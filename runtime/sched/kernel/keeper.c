@@ -246,7 +246,8 @@ static void doze_in_storm(struct kthread *self, sigbits mask)
 /* Returns false if the time ran out. */
 static bool await_news(struct kthread *self, int64_t deadline)
 {
-	const sigbits while_waiting = waiting_mask();
+	/* A sample wakes the keeper too, which must not take it from the thread that earned it. */
+	const sigbits while_waiting = waiting_mask() | SIGBIT(SIGPROF) | SIGBIT(SIGVTALRM);
 	uint32_t sent = LOAD(&self->kicks.sent, seq_cst);
 
 	if (sent == LOAD(&keeper.nudges_heard, relaxed)) {

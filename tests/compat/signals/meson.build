@@ -69,3 +69,11 @@ test('signal_wakes_main', compat_runner,
   env: {'COMPAT_CONFIGURATIONS': 'native uring-2-auto epoll-1-auto checked-2-auto'},
   suite: 'compat',
   timeout: 0)
+
+test('profile_sample_beside_wait', compat_runner,
+  args: [runtimes,
+    executable('profile_sample_beside_wait', 'profile_sample_in_call.c', kwargs: compat_case),
+    'child'],
+  env: {'COMPAT_CONFIGURATIONS': 'native uring-2-auto epoll-1-auto'},
+  suite: 'compat',
+  timeout: 0)

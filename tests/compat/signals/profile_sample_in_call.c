@@ -1,6 +1,7 @@
 /* ITIMER_PROF's signal goes to a thread that is busy inside syscalls, and not to those that wait in
  * theirs. */
 #include "check.h"
+#include <sched.h>
 #include <sys/time.h>
 
 enum { SAMPLES = 200, BYTES = 400000, SETTLING_MS = 50 };
@@ -28,13 +29,31 @@ static void *read_randomness(void *unused)
 	return unused;
 }
 
-int main(void)
+/* With one CPU, whatever else a sample wakes may run before the thread that is to take it. */
+static pid_t start_child_on_one_cpu(void)
+{
+	cpu_set_t one;
+
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	OK(sched_setaffinity(0, sizeof(one), &one));
+	pid_t child = OK(fork());
+
+	if (!child)
+		_exit(close(end[1]) || get(end[0]));
+	return child;
+}
+
+/* With an argument, the main thread waits for a child and not for input. */
+int main(int count, char **words __attribute__((unused)))
 {
 	OK(pipe(end));
+	pid_t child = count > 1 ? start_child_on_one_cpu() : 0;
+
 	on_signal(SIGPROF, sample, SA_RESTART | SA_NODEFER);
 	pthread_t reader = start(read_randomness, 0);
 
-	get(end[0]);
+	EQ(child ? reap(child) : get(end[0]), 0);
 	join(reader);
 	CHECK(wrong, <=, SAMPLES / 50);
 }
