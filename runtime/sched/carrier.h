@@ -73,6 +73,8 @@ struct carrier {
 		bool was_called;     /* out of its last rest */
 		uint64_t unseen;     /* siblings */
 		int64_t nap_span;
+		_Atomic int64_t got_up_at;
+		_Atomic int64_t urged_at; /* likewise, and it needed the monitor to tick */
 	} idle;
 	struct {
 		uint64_t switched_at;

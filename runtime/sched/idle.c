@@ -8,6 +8,9 @@
 #define LONGEST_NAP MILLISECOND
 /* Waking a balancer costs more than keeping one over a short lull. */
 #define BALANCER_LINGERS (2 * MILLISECOND)
+/* A node that gets up no more often than this is quiet: to wake a second kernel thread each time
+ * would double its cost. */
+#define QUIET_GAP (100 * MICROSECOND)
 /* A node counts as full for this long afterwards, so that the bits seldom change. */
 #define FULLNESS_LINGERS (50 * MILLISECOND)
 /* A busy carrier that polls this often needs no help: a sleeper would only pull its threads away.
@@ -18,13 +21,19 @@
 #define SPIN (60 * MICROSECOND)
 #endif
 
+/* To ring a carrier that sleeps in the set takes a signal. So a second does not sleep there while
+ * the node has much debt, which rings add to and each getting up reduces by one. Threads that hand
+ * off would need a ring each time. */
+enum { RING_DEBT = 8, BEARABLE_DEBT = 16, HAND_OFF_DEBT = 64, MOST_DEBT = 80 };
+
 struct sched_hooks sched_hooks;
 PER_ACTIVATION_BUSY struct kthread *_Atomic sleeping_monitor;
+PER_ACTIVATION_BUSY _Atomic bool monitor_dozes;
 
 static PER_ACTIVATION struct poll_set {
-	struct carrier *_Atomic sleeper;
-	_Atomic int64_t polled_at;   /* by others than its own carriers */
-	_Atomic unsigned full_polls; /* in a row: each has left events with the kernel */
+	struct carrier *_Atomic sleepers[2]; /* both only while its node is quiet */
+	_Atomic int64_t polled_at;	     /* by others than its own carriers */
+	_Atomic unsigned full_polls;	     /* in a row: each has left events with the kernel */
 } CACHE_ALIGNED sets[MOST_POLL_SETS];
 
 /* Bits for the nodes whose sets have had several of those. */
@@ -33,6 +42,31 @@ static PER_ACTIVATION_BUSY _Atomic uint64_t lagging_nodes;
 static struct poll_set *set_of(const struct node *node)
 {
 	return &sets[node->poll_set];
+}
+
+static bool has_sleeper(const struct node *node)
+{
+	return LOAD(&set_of(node)->sleepers[0], seq_cst) ||
+	       LOAD(&set_of(node)->sleepers[1], seq_cst);
+}
+
+static bool sleeps_in_set(const struct carrier *c)
+{
+	return c == LOAD(&set_of(c->node)->sleepers[0], relaxed) ||
+	       c == LOAD(&set_of(c->node)->sleepers[1], relaxed);
+}
+
+static bool is_quiet(struct node *node)
+{
+	return LOAD(&node->idle.usual_gap, relaxed) >= QUIET_GAP;
+}
+
+/* A race may lose a change, which does no harm. */
+static void add_debt(struct node *node, int change)
+{
+	int debt = LOAD(&node->idle.debt, relaxed) + change;
+
+	STORE(&node->idle.debt, MIN(MAX(debt, 0), MOST_DEBT), relaxed);
 }
 
 static void mark(_Atomic uint64_t *bits, const struct node *node, bool value)
@@ -88,8 +122,8 @@ static bool is_last_awake(struct carrier *self)
 
 void idle_wake_poller(void)
 {
-	for (unsigned i = 0; i < poll_set_count; i++) {
-		struct carrier *c = LOAD(&sets[i].sleeper, seq_cst);
+	for (unsigned i = 0; i < 2 * poll_set_count; i++) {
+		struct carrier *c = LOAD(&sets[i / 2].sleepers[i % 2], seq_cst);
 
 		if (c)
 			carrier_ring(c);
@@ -128,7 +162,7 @@ bool idle_poll_if_older(struct node *node, int64_t now, int64_t span)
 {
 	struct poll_set *set = set_of(node);
 
-	if (LOAD(&set->sleeper, relaxed) || now - last_poll(node) < span)
+	if (has_sleeper(node) || now - last_poll(node) < span)
 		return false;
 	STORE(&set->polled_at, now, relaxed);
 	poll_set_of(node, 0);
@@ -151,8 +185,7 @@ bool idle_poll_in_passing(struct carrier *self, int64_t now, int64_t span, unsig
 {
 	bool is_full;
 
-	if (now - LOAD(&self->polled_at, relaxed) < span ||
-	    LOAD(&set_of(self->node)->sleeper, relaxed))
+	if (now - LOAD(&self->polled_at, relaxed) < span || has_sleeper(self->node))
 		return false;
 	note_poll(self, now);
 	while ((is_full = poll_set_of(self->node, 0)) && --rounds)
@@ -189,8 +222,10 @@ OUT_OF_LINE void idle_wake_one(struct node *node)
 		/* The last to fall asleep has the warmest cache; the poller is best left to it. */
 		struct carrier *c = LIST_ENTRY(first->previous, struct carrier, idle.link);
 
-		if (c == LOAD(&set_of(node)->sleeper, relaxed))
+		for (int passed = 0; passed < 2 && sleeps_in_set(c); passed++)
 			c = LIST_ENTRY(c->idle.link.previous, struct carrier, idle.link);
+		if (sleeps_in_set(c))
+			add_debt(node, RING_DEBT);
 		sleeper = LOAD(&c->holder, relaxed);
 		rouse_locked(c);
 	}
@@ -223,23 +258,31 @@ static struct thread *search(struct carrier *self, int64_t now, bool may_poll)
 	return t ? t : steal(self, now);
 }
 
-static bool take_poller_role(struct carrier *self, int64_t now)
+/* Returns its place among the set's sleepers, or NULL if it is to sleep elsewhere. The kernel wakes
+ * one for each event, so the second stands in for the first without a call. */
+static struct carrier *_Atomic *take_poller_role(struct carrier *self, int64_t now)
 {
 	struct poll_set *set = set_of(self->node);
-	struct carrier *none = NULL;
 	bool others_poll = false;
 
 	if (self->node->is_guest)
-		return false;
+		return NULL;
 	FOR_EACH_NODE(node)
 		others_poll =
 			others_poll || (!node->is_guest && set_of(node) == set && is_awake(node));
-	return (!others_poll || now - last_poll(self->node) > RECENT_POLL) &&
-	       CAS(&set->sleeper, &none, self);
+	if (others_poll && now - last_poll(self->node) <= RECENT_POLL)
+		return NULL;
+	if (has_sleeper(self->node) &&
+	    (!is_quiet(self->node) || LOAD(&self->node->idle.debt, relaxed) > BEARABLE_DEBT))
+		return NULL;
+	for (int i = 0; i < 2; i++)
+		if (CAS(&set->sleepers[i], &(struct carrier *){ NULL }, self))
+			return &set->sleepers[i];
+	return NULL;
 }
 
-/* Joins the sleepers, and may bring the deadline forward. True if it is to wait in the poller. */
-static bool lie_down(struct carrier *self, int64_t now, int64_t *deadline)
+/* Joins the sleepers, and may bring the deadline forward. Returns as take_poller_role() does. */
+static struct carrier *_Atomic *lie_down(struct carrier *self, int64_t now, int64_t *deadline)
 {
 	struct node *node = self->node;
 
@@ -251,8 +294,9 @@ static bool lie_down(struct carrier *self, int64_t now, int64_t *deadline)
 	FETCH(sub, &node->idle.awake_count, 1, seq_cst);
 	stop_searching(self);
 
-	bool polls = take_poller_role(self, now);
-	bool lull = !polls && now - LOAD(&node->idle.worked_at, relaxed) < BALANCER_LINGERS;
+	struct carrier *_Atomic *place = take_poller_role(self, now);
+	bool lull = !place && LOAD(&node->idle.usual_gap, relaxed) < LONGEST_NAP &&
+		    now - LOAD(&node->idle.worked_at, relaxed) < BALANCER_LINGERS;
 
 	self->idle.asleep = true;
 	if (!LOAD(&node->idle.balancer, relaxed) &&
@@ -262,25 +306,25 @@ static bool lie_down(struct carrier *self, int64_t now, int64_t *deadline)
 		*deadline = MIN(*deadline, now + self->idle.nap_span);
 	}
 	unlock(&node->idle.lock);
-	return polls;
+	return place;
 }
 
 static void rest(struct carrier *self, int64_t now)
 {
 	int64_t deadline = wheel_due(&self->timers);
 	uint64_t began = clock_ticks();
-	bool polls = lie_down(self, now, &deadline);
+	struct carrier *_Atomic *place = lie_down(self, now, &deadline);
 
 	/* Work that came before the count of sleepers went up has woken nobody. */
 	if (!steal_could_find_in(self->node)) {
-		if (polls)
+		if (place)
 			poll_set_of(self->node, deadline);
 		else
 			kthread_sleep(kthread_self(), deadline);
 	}
-	if (polls) {
+	if (place) {
 		note_poll(self, clock_now());
-		STORE(&set_of(self->node)->sleeper, NULL, seq_cst);
+		STORE(place, NULL, seq_cst);
 	}
 	lock(&self->node->idle.lock);
 	self->idle.was_called = !self->idle.asleep;
@@ -304,14 +348,44 @@ static bool has_more_to_steal(struct carrier *self)
 				       steal_could_find_in(self->node);
 }
 
+static void note_work(struct carrier *self, int64_t now)
+{
+	enum { WEIGHT = 8 };
+	struct node *node = self->node;
+	int64_t gap = MIN(now - LOAD(&node->idle.worked_at, relaxed), BALANCER_LINGERS);
+	int64_t usual = LOAD(&node->idle.usual_gap, relaxed);
+
+	STORE(&node->idle.usual_gap, usual + (gap - usual) / WEIGHT, relaxed);
+	STORE(&node->idle.worked_at, now, relaxed);
+	STORE(&self->idle.got_up_at, now, relaxed);
+	add_debt(node, -1);
+}
+
+/* The monitor must tick if anybody would wait for it, should this carrier run one thread from now
+ * on. While it is the only one up, a sleeper sees to its queue and its set, but not to its timers.
+ */
+static void call_monitor(struct carrier *self, int64_t now)
+{
+	struct node *node = self->node;
+	bool is_urgent = !is_quiet(node) || node->is_guest ||
+			 !LOAD(&node->idle.sleeper_count, seq_cst) ||
+			 LOAD(&node->idle.awake_count, seq_cst) > 1 ||
+			 wheel_due(&self->timers) < now + MONITOR_DOZE + MONITOR_TICK;
+
+	if (is_urgent)
+		STORE(&self->idle.urged_at, now, seq_cst);
+	if (is_urgent || !LOAD(&monitor_dozes, seq_cst))
+		monitor_notify();
+}
+
 static void get_up(struct carrier *self, int64_t now)
 {
 	struct node *node = self->node;
 
 	stop_searching(self);
 	self->idle.nap_span = 0;
-	STORE(&node->idle.worked_at, now, relaxed);
-	monitor_notify();
+	note_work(self, now);
+	call_monitor(self, now);
 	if (!LOAD(&node->idle.sleeper_count, seq_cst)) {
 		if (node->siblings)
 			note_full(node, now, has_more_to_steal(self));
@@ -320,7 +394,7 @@ static void get_up(struct carrier *self, int64_t now)
 	/* A carrier woken for nothing becomes the balancer. None is needed yet if a sleeper hears
 	 * of I/O, and this one has no other thread to run soon. */
 	bool has_balancer = LOAD(&node->idle.balancer, relaxed);
-	bool needs_one = !LOAD(&set_of(node)->sleeper, seq_cst) || carrier_has_work(self) ||
+	bool needs_one = !has_sleeper(node) || carrier_has_work(self) ||
 			 wheel_due(&self->timers) < now + BALANCER_LINGERS ||
 			 (!has_balancer && has_sibling_to_watch(node, now));
 
@@ -329,13 +403,21 @@ static void get_up(struct carrier *self, int64_t now)
 		idle_notify(node);
 }
 
+OUT_OF_LINE void idle_call_balancer(struct carrier *self)
+{
+	self->idle.lacks_balancer = false;
+	add_debt(self->node, HAND_OFF_DEBT);
+	if (!LOAD(&self->node->idle.balancer, relaxed))
+		idle_notify(self->node);
+}
+
 /* The last carrier awake polls a little longer if its last lull was brief. It does so only where
  * other CPUs are idle, and gives way to whoever wants this one. */
 static bool may_spin(struct carrier *self, int64_t lull)
 {
 	return self->idle.lull_was_brief && lull < SPIN &&
 	       LOAD(&self->node->idle.sleeper_count, relaxed) + self->node->peer_count > 1 &&
-	       is_last_awake(self) && !LOAD(&set_of(self->node)->sleeper, relaxed);
+	       is_last_awake(self) && !has_sleeper(self->node);
 }
 
 /* As with a rest, the time away does not age the mark of cputime.h. */
@@ -398,6 +480,9 @@ struct thread *idle_find_work(struct carrier *self)
 				t->place.hint = HINT_FIRST_RUN;
 			if (rested)
 				get_up(self, now);
+			else if (self->idle
+					 .lacks_balancer) /* the last thread may have set a timer */
+				call_monitor(self, now);
 			return t;
 		}
 		if (unlikely(LOAD(&self->duty, seq_cst) != CARRIER_ON_DUTY)) {

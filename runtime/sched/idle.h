@@ -13,6 +13,9 @@
  * wakes on a short timer and takes what a busy carrier has left waiting. A guest's carriers poll
  * too, but nobody relies on that.
  *
+ * In a *quiet* node, a second sleeper may wait in the set. A carrier that gets up for one thread
+ * then wakes nobody, neither a balancer nor the monitor.
+ *
  * A node with no sleeper is *full*. It calls on a sibling's, and a sibling's balancer watches it.
  * Only full siblings are robbed, and only while SEARCHING. That needs no barrier: the work gets
  * done without them. */
@@ -23,9 +26,14 @@
 /* After a shorter one, a carrier's polling would have spared the sleep and the wake. */
 #define LONG_LULL (120 * MICROSECOND)
 
+#define MONITOR_TICK (2 * MILLISECOND)
+#define MONITOR_DOZE (20 * MILLISECOND)
+
 enum { SHORT_QUEUE = 16 };
 
 struct thread *idle_find_work(struct carrier *self);
+/* For a carrier that has got up without one, and now has a second thread to run. */
+void idle_call_balancer(struct carrier *self);
 void idle_wake_one(struct node *node);
 /* For a carrier that is not on duty. Returns once it is again, and never if it is dismissed. */
 void idle_sit_out(struct carrier *self);
@@ -41,8 +49,10 @@ bool idle_any_awake(void);
 /* Makes the carriers that sleep in the poller look around. */
 void idle_wake_poller(void);
 
-/* Set by the monitor while it has nothing to watch. */
+/* Set by the monitor while it does not tick. */
 extern struct kthread *_Atomic sleeping_monitor;
+/* It will look at the carriers within MONITOR_DOZE, even if nobody notifies it. */
+extern _Atomic bool monitor_dozes;
 
 /* There is something for the monitor to watch again. */
 static inline void monitor_notify(void)

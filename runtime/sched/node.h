@@ -35,10 +35,12 @@ struct node {
 	struct shared_queue hogs;	/* preempted: they get at most half of a busy carrier */
 	struct {
 		LOCK(idle) lock;
+		_Atomic int32_t debt; /* see idle.c */
 		struct list sleepers;
 		_Atomic uint32_t sleeper_count;
 		_Atomic uint32_t searcher_count;
 		_Atomic uint32_t awake_count;
+		_Atomic int32_t usual_gap; /* from one carrier's getting up to the next */
 		struct carrier *_Atomic balancer;
 		_Atomic int64_t worked_at, full_at;
 	} idle CACHE_ALIGNED;

@@ -43,13 +43,6 @@ static void push_or_offer(struct carrier *self, struct thread *t)
 		push(self, t);
 }
 
-static OUT_OF_LINE void call_balancer(struct carrier *self)
-{
-	self->idle.lacks_balancer = false;
-	if (!LOAD(&self->node->idle.balancer, relaxed))
-		idle_notify(self->node);
-}
-
 /* While all carriers are busy, a connection stays with the one that has it in its cache, unless
  * that one is far behind. False if the thread is to run here. */
 static OUT_OF_LINE bool send_back(struct carrier *self, struct thread *t)
@@ -90,7 +83,7 @@ void pick_enqueue(struct carrier *self, struct thread *t, bool next)
 	if (next) {
 		STORE(&self->run_next, t, release); /* only the owner fills the slot */
 		if (unlikely(self->idle.lacks_balancer))
-			call_balancer(self);
+			idle_call_balancer(self);
 		return;
 	}
 	push(self, t);
@@ -185,7 +178,7 @@ static void do_housekeeping(struct carrier *self)
 
 	self->housekeeping_at = clock_ticks();
 	if (self->idle.lacks_balancer && carrier_has_work(self))
-		call_balancer(self);
+		idle_call_balancer(self);
 	if (LOAD(&self->batch, relaxed))
 		sched_hooks.flush(self);
 	wheel_advance(&self->timers, now, timer_wake_thread);

@@ -132,6 +132,8 @@ void thread_alert(struct thread *t, uint8_t attention)
 
 	if (k)
 		kthread_kick(k);
+	else
+		monitor_notify(); /* see switch_in() */
 }
 
 /* Only a carrier's holder adds to its wheel, since it must know how long it may sleep. */

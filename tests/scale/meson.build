@@ -1,5 +1,5 @@
 scale_programs = {}
-foreach name : ['affinity', 'backlog', 'crowd', 'flat', 'spread', 'stack_reuse']
+foreach name : ['affinity', 'backlog', 'crowd', 'flat', 'quiet', 'spread', 'stack_reuse']
   scale_programs += {name: executable(name, name + '.c', kwargs: compat_case)}
 endforeach
 
@@ -13,6 +13,9 @@ endforeach
 
 test('backlog', weft, suite: 'scale', timeout: 120, depends: libweft,
   args: ['run', '--require', '--carriers=1', '--policy=virtual', scale_programs['backlog']])
+
+test('quiet', weft, suite: 'scale', timeout: 120, depends: libweft,
+  args: ['run', '--require', '--carriers=2', '--policy=virtual', scale_programs['quiet']])
 
 # Within vm.max_map_count, so that these run before Linux 6.13 too.
 foreach name, arguments : {

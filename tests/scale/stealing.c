@@ -24,6 +24,11 @@ static struct thread threads[THREADS];
 static struct carrier *const thief = &all[PER_NODE + 3]; /* on node 1 */
 static struct node *notified, *stack_node;
 
+void idle_call_balancer(struct carrier *self __attribute__((unused)))
+{
+	fail();
+}
+
 void idle_wake_one(struct node *node)
 {
 	notified = node;

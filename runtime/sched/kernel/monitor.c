@@ -5,8 +5,9 @@
  *   is in a syscall, or gets no CPU time -> stuck: the carrier is handed off to a spare
  *   is stuck, and there is no spare      -> evicted from its call, which it repeats later
  *
- * The monitor itself is TICKING while any carrier is awake, and otherwise ASLEEP until
- * monitor_notify(). It says that it is asleep before its last look, so one side sees the other. */
+ * The monitor itself is TICKING while a carrier needs that, DOZING between rarer looks while only
+ * quiet nodes (sched/idle.h) get up for a moment, and otherwise ASLEEP. monitor_notify() ends the
+ * last two. It says that it is in them before its last look, so one side sees the other. */
 #include "sched/kernel/monitor.h"
 
 #include "sched/cputime.h"
@@ -21,7 +22,7 @@
 #include "sched/wait.h"
 #include "stack/stacks.h"
 
-#define TICK (2 * MILLISECOND)
+#define TICK MONITOR_TICK
 /* Stuck carriers come in crowds: the next thread often makes the same call. */
 #define TICK_AFTER_HANDOFF (100 * MICROSECOND)
 #define TICK_IN_CHAOS (20 * MICROSECOND)
@@ -229,6 +230,19 @@ static bool inspect(struct carrier *c, int64_t now, bool hurry)
 	return end_long_run(c, &seen, hurry);
 }
 
+/* Has any carrier just asked for that, or been up for long? */
+static bool must_tick(int64_t now)
+{
+	FOR_EACH_NODE(node)
+		FOR_EACH_CARRIER(c, node)
+			if (now - LOAD(&c->idle.urged_at, seq_cst) < 2 * TICK ||
+			    (!LOAD((_Atomic bool *)&c->idle.asleep, relaxed) &&
+			     LOAD(&c->duty, relaxed) == CARRIER_ON_DUTY &&
+			     now - LOAD(&c->idle.got_up_at, relaxed) >= TICK))
+				return true;
+	return false;
+}
+
 /* Returns how long to wait before the next look, or NEVER if there is nothing to watch. */
 static int64_t look(int64_t now)
 {
@@ -249,7 +263,7 @@ static int64_t look(int64_t now)
 		return TICK_IN_CHAOS;
 	if (handed_off || hurry)
 		return TICK_AFTER_HANDOFF;
-	return active ? TICK : NEVER;
+	return !active ? NEVER : must_tick(now) ? TICK : MONITOR_DOZE;
 }
 
 static int64_t trim_when_due(int64_t now)
@@ -275,19 +289,20 @@ static void watch(struct kthread *self)
 		int64_t span = look(now), trim_at = trim_when_due(now);
 		int64_t stacks_at = stacks_trim(now);
 
-		if (span == NEVER) {
-			/* Either a carrier that gets up sees the flag, or this sees it awake. */
+		if (span > TICK) {
+			/* Either a carrier that gets up sees the flags, or this sees it awake. */
+			STORE(&monitor_dozes, span != NEVER, seq_cst);
 			STORE(&sleeping_monitor, self, seq_cst);
 			if (idle_any_awake())
-				span = TICK;
+				span = must_tick(now) ? TICK : MONITOR_DOZE;
 			stacks_at = stacks_trim(now); /* likewise for a stack given back just now */
 		}
-		if (span != NEVER)
+		if (span <= TICK)
 			UPDATE(&sleeping_monitor, NULL);
 		int64_t housekeeping_at = MIN(trim_at, stacks_at),
 			killed_at = killed_look(now, span != NEVER);
 
-		housekeeping_at = MIN(housekeeping_at, policy_review(now, span != NEVER));
+		housekeeping_at = MIN(housekeeping_at, policy_review(now, span <= TICK));
 		kthread_sleep(self,
 			      MIN(time_add(clock_now(), span), MIN(housekeeping_at, killed_at)));
 	}

@@ -17,6 +17,7 @@ variants = {
   'forgets-permit': ['sched/wait.c', 's/: THREAD_NOTIFIED/: state/', 'handshake', lost],
   'sleeps-blindly': ['sched/idle.c', 's/if (!steal_could_find_in(/if (true || !steal_could_find_in(/',
     'sleep', lost],
+  'dozes-past-timer': ['sched/idle.c', 's/now + MONITOR_DOZE + MONITOR_TICK/now/', 'quiet', lost],
   'misses-edge': ['io/fd/readiness.c', 's/^.set_state_locked(w, WAITER_ARMED);/& missed = false;/', 'input', lost],
   'trusts-old-word': ['syscall/futex/futex_table.c', 's/relaxed) == wakes/relaxed) >= wakes/',
     'change', lost],
@@ -52,7 +53,7 @@ explored_program = explored + {
 program = executable('interleavings', 'scenarios.c', kwargs: explored_program)
 foreach scenario : [
   'queue', 'handshake', 'sleep', 'handoff', 'retake', 'promotion', 'input', 'change',
-  'timeout', 'signal', 'lease', 'lease-promotion', 'demotion', 'bench', 'doze', 'seize',
+  'timeout', 'signal', 'lease', 'lease-promotion', 'demotion', 'bench', 'doze', 'seize', 'quiet',
 ]
   test('interleavings-' + scenario, program, args: scenario, suite: 'stress', timeout: 300)
 endforeach

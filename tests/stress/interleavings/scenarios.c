@@ -8,6 +8,7 @@
 #include "io/poller.h"
 #include "numa/topology.h"
 #include "sched/carrier.h"
+#include "sched/idle.h"
 #include "sched/kernel/ids.h"
 #include "sched/kernel/lease.h"
 #include "sched/kernel/promote.h"
@@ -19,7 +20,6 @@
 enum { ITEMS = 4, TAKERS = 3 };
 
 #define TIMEOUT (50 * MICROSECOND)
-#define MONITOR_TICK (2 * MILLISECOND)
 
 static struct runq queues[TAKERS];
 static struct thread items[ITEMS];
@@ -221,6 +221,32 @@ static void set_up_retake(void)
 	waiters[1] = world_add_thread(await_flag, THREAD_AWAKE);
 	world_add_monitor();
 	world_add_outsider(end_call_at_tick);
+}
+
+static long nap_then_end_stuck_call(struct thread *self)
+{
+	if (!self->wait.deadline)
+		wait_begin(self, WAIT_SLEEP, CLOCK_MONOTONIC, explore_now() + 3 * MONITOR_TICK);
+	return wait_check(self) ? end_stuck_call(self) : STEP_PARK;
+}
+
+static void wake_each_after_lull(void *record)
+{
+	kthread_sleep(record, explore_now() + 5 * MONITOR_TICK);
+	thread_wake(waiters[1]);
+	kthread_sleep(record, explore_now() + MONITOR_TICK / 2);
+	thread_wake(waiters[0]);
+}
+
+/* A carrier of a quiet node gets stuck while the monitor dozes, and has the timer that would end
+ * that. */
+static void set_up_quiet(void)
+{
+	reset_waiters(2);
+	waiters[0] = world_add_thread(get_stuck_then_pass_on, THREAD_PARKED);
+	waiters[1] = world_add_thread(nap_then_end_stuck_call, THREAD_PARKED);
+	world_add_monitor();
+	world_add_outsider(wake_each_after_lull);
 }
 
 static void promote_first(void *unused __attribute__((unused)))
@@ -456,6 +482,7 @@ static const struct scenario scenarios[] = {
 	{ "sleep", 2, set_up_sleep, check_waiters, 0, 0 },
 	{ "handoff", 2, set_up_handoff, check_waiters, 3 * MONITOR_TICK, 0 },
 	{ "retake", 2, set_up_retake, check_waiters, 3 * MONITOR_TICK, 0 },
+	{ "quiet", 1, set_up_quiet, check_waiters, 12 * MONITOR_TICK, 0 },
 	{ "promotion", 2, set_up_promotion, check_waiters, 0, 0 },
 	{ "lease", 2, set_up_lease, check_leases, 0, 0 },
 	{ "lease-promotion", 2, set_up_lease_promotion, check_leases, 0, 0 },
