@@ -1,7 +1,7 @@
 /* A process with little to do. Each figure is the CPU time of the whole process per event. */
 #include "bench.h"
 
-enum { IDLERS = 16, CONNECTIONS = 16 };
+enum { IDLERS = 16, CONNECTIONS = 16, CROWD = 200 };
 
 /* Returns the number of ticks. */
 static long tick_until_end(long period)
@@ -70,11 +70,42 @@ static double server(long rate)
 	return (process_cpu_us() - cpu) / requests;
 }
 
+/* Too many connections for leases. The first request on each is not counted. */
+static double crowd_client(int port)
+{
+	enum { ROUNDS = 2 };
+	int fds[CROWD];
+	clockid_t server_clock;
+	double cpu = 0;
+	EQ(clock_getcpuclockid(getppid(), &server_clock), 0);
+	for (int i = 0; i < CROWD; i++)
+		fds[i] = connect_tcp(port);
+	double due = now_us();
+	for (int i = 0; i < (1 + ROUNDS) * CROWD; i++) {
+		sleep_until(due += 1e6 / requests_per_second);
+		if (i == CROWD)
+			cpu = clock_us(server_clock);
+		put(fds[i % CROWD]);
+		get(fds[i % CROWD]);
+	}
+	return (clock_us(server_clock) - cpu) / (ROUNDS * CROWD);
+}
+
+static double crowded_server(long rate)
+{
+	int port;
+	requests_per_second = rate;
+	fork_client(crowd_client);
+	start(serve_echo, listen_tcp(&port));
+	return run_client(port);
+}
+
 const struct workload light_load_workloads[] = {
 	{ "tick_1ms", "cpu-us/tick", ticker, 1000 },
 	{ "tick_10ms", "cpu-us/tick", ticker, 10000 },
 	{ "tick_beside_busy", "cpu-us/tick", ticker_beside_busy, 10000 },
 	{ "server_1000_per_s", "cpu-us/request", server, 1000 },
 	{ "server_5000_per_s", "cpu-us/request", server, 5000 },
+	{ "crowd_500_per_s", "cpu-us/request", crowded_server, 500 },
 	{ 0 },
 };
