@@ -173,6 +173,7 @@ struct kthread {
 	_Atomic bool ends_thread; /* it is in a thread's exit call */
 	uint8_t class;		  /* whose supply it belongs to */
 	bool has_forked;	  /* for a thread that it did not have to itself */
+	_Atomic bool dispatches;  /* it has turned on syscall dispatch */
 	bool is_spent;		  /* it is to exit, and not go back there */
 	/* Set once it has left the table that the others share. See syscall/proc/own_table.h. */
 	struct lineage *own_descriptors;

@@ -261,6 +261,33 @@ static void begin(void *record)
 	kthread_exit();
 }
 
+static PER_ACTIVATION _Atomic bool dispatch_is_ending;
+
+bool kthread_may_dispatch(void)
+{
+	return !LOAD(&dispatch_is_ending, seq_cst) && arch_may_dispatch_syscalls();
+}
+
+long kthread_turn_on_dispatch(void *unused __attribute__((unused)))
+{
+	if (!arch_dispatch_syscalls(true))
+		STORE(&kthread_self()->dispatches, true, relaxed);
+	return 0;
+}
+
+static bool lacks_dispatch(struct kthread *k)
+{
+	return k->role != KTHREAD_SERVICE && !LOAD(&k->dispatches, relaxed);
+}
+
+/* A clone that has missed the flag is on the roster by the time that the walk has the lock. */
+void kthreads_expect_end_of_dispatch(bool expect)
+{
+	STORE(&dispatch_is_ending, expect, seq_cst);
+	if (expect)
+		kthread_run_on_some(lacks_dispatch, kthread_turn_on_dispatch, NULL);
+}
+
 /* A filter may allow only the call that glibc makes, which is either of these. */
 static long clone_as_allowed(struct kthread *k)
 {
@@ -286,8 +313,11 @@ static long clone_here(void *record)
 {
 	struct kthread *self = kthread_self(), *k = record;
 
+	if ((k->role == KTHREAD_CARRIER || k->role == KTHREAD_PROMOTED) && !kthread_may_dispatch())
+		return -EAGAIN;
 	k->result_for_all = self->result_for_all;
 	k->state = self->state;
+	STORE(&k->dispatches, false, relaxed);
 	STORE(&k->phase, PHASE_FREE, relaxed);
 	/* Until it has its own GS base, the child must take no signal. */
 	sigbits mask = sys_sigmask(SIG_SETMASK, ALL_SIGNALS);

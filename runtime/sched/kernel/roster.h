@@ -41,3 +41,12 @@ long kthread_run_on_some(bool (*chosen)(struct kthread *k), long (*function)(voi
 
 /* Ends all the others where they stand, with whatever locks they hold. */
 void kthread_end_others(void);
+
+/* A kernel thread runs threads only with syscall dispatch, which a seccomp filter may forbid it to
+ * turn on. Could one that is taken or started now do so? */
+bool kthread_may_dispatch(void);
+/* `dispatches` then tells whether it is on. */
+long kthread_turn_on_dispatch(void *unused);
+/* Put these round such a filter for all threads, so that those on their way to a thread are in
+ * time. */
+void kthreads_expect_end_of_dispatch(bool expect);

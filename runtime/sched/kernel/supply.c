@@ -152,7 +152,7 @@ struct kthread *supply_take_idle(unsigned class, enum kthread_role role)
 
 struct kthread *supply_take(unsigned class, enum kthread_role role)
 {
-	if (role != KTHREAD_POOL && !arch_may_dispatch_syscalls())
+	if (role != KTHREAD_POOL && !kthread_may_dispatch())
 		return NULL;
 	return supply_take_idle(class, role) ?: start(class, role);
 }
@@ -229,7 +229,8 @@ void supply_run_threads(struct kthread *self)
 	struct thread *tied = self->supply.tied;
 
 	self->supply.tied = NULL;
-	WEFT_CHECK(!arch_dispatch_syscalls(true), "syscall dispatch was refused");
+	kthread_turn_on_dispatch(NULL);
+	WEFT_CHECK(LOAD(&self->dispatches, relaxed), "syscall dispatch was refused");
 	vectors_reset();
 	cputime_start(self);
 	arch_run_program(tied ? sched_run(tied) : sched_proceed(NULL, STEP_EXITED));

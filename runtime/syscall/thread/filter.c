@@ -1,6 +1,7 @@
 #include "syscall/thread/filter.h"
 
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 
 #include "arch/user.h"
@@ -200,6 +201,7 @@ static void summarize(struct filter *filter)
 				 !PASSES(fcntl, FILE, F_GETFL) || !PASSES(poll, 0, 1) ||
 				 !PASSES(getsockopt, FILE, SOL_SOCKET, SO_TYPE);
 	filter->forbids_kicking = !PASSES(tgkill, process_id, process_id + 1, KICK_SIGNAL);
+	filter->forbids_dispatch = !PASSES(prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON);
 	require(filter, "futex", !filter->forbids_waking);
 	require(filter, "epoll_wait", PASSES(epoll_wait, FILE));
 	require(filter, "epoll_pwait", PASSES(epoll_pwait, FILE));

@@ -17,9 +17,10 @@ struct filter {
 	bool strict;	     /* it stands for strict mode */
 	bool forbids_waking; /* the runtime's own futex calls */
 	bool forbids_kicking;
-	bool forbids_asking; /* what a file is, or whether it blocks */
-	const char *lacks;   /* calls that the runtime's kernel threads need, or NULL */
-	char names[80];	     /* the text of that */
+	bool forbids_dispatch; /* which a new kernel thread must turn on, to run a thread */
+	bool forbids_asking;   /* what a file is, or whether it blocks */
+	const char *lacks;     /* calls that the runtime's kernel threads need, or NULL */
+	char names[80];	       /* the text of that */
 	uint64_t always_allowed[FILTER_KNOWN_CALLS / 64];
 	unsigned short length;
 	struct sock_filter code[];

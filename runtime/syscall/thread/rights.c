@@ -278,6 +278,13 @@ void rights_release(void)
 		follow_if_all_are_holders();
 }
 
+void rights_rejoin_first_class(void)
+{
+	stop_holding(false);
+	lineage_release((struct lineage *)rights_exchange(NULL));
+	kthread_self()->state.origin = 0;
+}
+
 void rights_forget(void)
 {
 	if (!rights_of(kthread_self()) || kthread_self()->class) /* then it has them */
@@ -401,7 +408,11 @@ long call_changing_rights(struct thread *self, enum counter reason,
 
 	result = draft ? handler(self) : -ENOMEM;
 	if (!sys_failed(result) && note_if_changed(draft, self, result)) {
+		bool only_filtered = rights_are_only_filtered() && self->call == SYS_prctl &&
+				     INT_ARG(self, 0) == PR_SET_NO_NEW_PRIVS;
+
 		thread_promote(self, reason);
+		draft->filtered_origin = only_filtered ? kthread_self()->state.origin : 0;
 		draft = rights_exchange(draft);
 		rights_hold(self);
 	}

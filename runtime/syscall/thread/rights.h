@@ -43,6 +43,9 @@ struct rights {
 	struct ids ids;
 	struct drops drops;
 	uint64_t spaces_version; /* unique to each change of namespace or root */
+	/* While a kernel thread has this origin, only no_new_privs and filters set it apart from
+	 * the first class. */
+	uint64_t filtered_origin;
 	bool has_own_root;
 };
 
@@ -51,12 +54,22 @@ static inline struct rights *rights_of(struct kthread *k)
 	return (struct rights *)LOAD(&k->lineage, relaxed);
 }
 
+/* Has the calling kernel thread changed nothing but what a filter for all threads hands on? */
+static inline bool rights_are_only_filtered(void)
+{
+	struct kthread *k = kthread_self();
+
+	return k->state.origin == (rights_of(k) ? rights_of(k)->filtered_origin : 0);
+}
+
 /* For a promoted thread: a copy of its rights, to change. NULL if there is no memory. */
 struct rights *rights_draft(void);
 /* Makes these the calling kernel thread's, and returns those that were. */
 struct rights *rights_exchange(struct rights *rights);
 /* After that: counts the thread as a holder, and has the runtime follow. */
 void rights_hold(struct thread *self);
+/* For a holder whose rights the first class now has too. Its later children join that class. */
+void rights_rejoin_first_class(void);
 /* The release_rights hook. */
 void rights_release(void);
 /* The thread is ending on a kernel thread that lacks its rights. */

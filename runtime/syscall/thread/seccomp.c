@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "io/ring.h"
 #include "sched/idle.h"
+#include "sched/kernel/class.h"
 #include "sched/kernel/monitor.h"
 #include "sched/kernel/promote.h"
 #include "sched/kernel/roster.h"
@@ -280,6 +281,7 @@ static long install_on_all(struct thread *self, struct filter *filter, long flag
 	unsigned attempts = 0;
 	long result;
 
+	kthreads_expect_end_of_dispatch(filter->forbids_dispatch);
 	STORE(&filters.coming, filter_retain(filter), seq_cst);
 	stops_precede_filter();
 	/* A joined thread's carrier lingers for longer than the thread would have. */
@@ -289,6 +291,7 @@ static long install_on_all(struct thread *self, struct filter *filter, long flag
 	if (has_worked(result, flags))
 		STORE(&filters.common, filter, release);
 	STORE(&filters.coming, NULL, release);
+	kthreads_expect_end_of_dispatch(false);
 	return result > 0 && !has_worked(result, flags) ? name_dissenter((pid_t)result) : result;
 }
 
@@ -332,14 +335,17 @@ static long install(struct thread *self, struct rights *draft, long flags)
 	return result;
 }
 
-static long add_filter(struct thread *self, const struct sock_fprog *given, long flags)
+static long add_filter(struct thread *self, const struct sock_fprog *given, long flags,
+		       bool only_filtered)
 {
 	struct filter *filter;
 	long result = filter_new(&filter, given, seccomp_filter());
 
 	if (result)
 		return result;
-	if (filter->lacks) /* the runtime's kernel threads could neither obey it nor stay outside */
+	/* The runtime's kernel threads could neither obey it nor stay outside, or no new one could
+	 * run a thread. */
+	if (filter->lacks || filter->forbids_dispatch)
 		last_thread_depart(self, DEPARTURE_FOR_GOOD);
 	struct rights *draft = rights_draft();
 
@@ -349,11 +355,43 @@ static long add_filter(struct thread *self, const struct sock_fprog *given, long
 	}
 	filter_release(draft->filter);
 	draft->filter = filter;
+	draft->filtered_origin = only_filtered ? kthread_self()->state.origin : 0;
 	fences_make_plain();
 	timers_forbid_rest();
 	STORE(&filters.any_known, true, release);
 	STORE(&sys_is_forbidden, is_forbidden, seq_cst);
 	return install(self, draft, flags);
+}
+
+/* Libraries try a setting and put it back. The filter may forbid the calls that would show that. */
+static void forget_undone_settings(struct thread *self)
+{
+	struct kthread *k = kthread_self();
+	struct settings own, first;
+
+	if (!LOAD(&k->state.has_settings, acquire))
+		return;
+	lock(&self->lock);
+	const long calls_ended = k->promotion.calls_ended;
+
+	unlock(&self->lock);
+	if (!settings_read(k, &own) || !settings_read(LOAD(&kthread_models[0], acquire), &first) ||
+	    !settings_are_equal(&own, &first))
+		return;
+	lock(&self->lock); /* another thread may be making a setting for this one */
+	if (k->promotion.calls_begun == calls_ended)
+		STORE(&k->state.has_settings, false, relaxed);
+	unlock(&self->lock);
+}
+
+/* After a filter for all threads. Its threads then need no new kernel thread, which it may forbid.
+ */
+static bool is_like_first_class(void)
+{
+	const struct rights *rights = rights_of(kthread_self());
+
+	return rights && rights_are_only_filtered() && rights->filter && !rights->filter->lacks &&
+	       rights->filter == seccomp_common_filter() && !LOAD(&filters.copied, relaxed);
 }
 
 long call_seccomp(struct thread *self)
@@ -373,17 +411,25 @@ long call_seccomp(struct thread *self)
 		return -EFAULT;
 	if (!strict && (!given.len || given.len > BPF_MAXINSNS || !given.filter))
 		return -EINVAL;
+	bool only_filtered = rights_are_only_filtered();
 	long result = thread_promote(self, COUNT_PROMOTED_SECURITY);
 
 	if (result)
 		return result;
 	ring_forbid(self);
+	forget_undone_settings(self);
 	/* One at a time, so that each builds on the filters that the kernel has. */
 	for (unsigned attempts = 0; EXCHANGE(&filters.installing, true, acquire);)
 		backoff(&attempts);
-	result = add_filter(self, strict ? NULL : &given, by_prctl ? 0 : (unsigned)ARG(self, 1));
+	result = add_filter(self, strict ? NULL : &given, by_prctl ? 0 : (unsigned)ARG(self, 1),
+			    only_filtered);
+	bool rejoins = is_like_first_class();
+
 	STORE(&filters.installing, false, release);
-	rights_hold(self);
+	if (rejoins)
+		rights_rejoin_first_class();
+	else
+		rights_hold(self);
 	return result;
 }
 
