@@ -9,6 +9,7 @@
 #include "sched/kernel/ids.h"
 #include "sched/kernel/keeper.h"
 #include "sched/kernel/promote.h"
+#include "sched/kernel/roster.h"
 #include "syscall/thread/calls.h"
 #include "syscall/thread/seccomp.h"
 
@@ -35,13 +36,35 @@ static pid_t target_of(struct thread *self)
 	return id_is_virtual(id) ? id : 0;
 }
 
+struct question {
+	long number, args[6];
+};
+
+static bool may_ask(const struct question *q)
+{
+	return filter_passes(seccomp_filter(), (int)q->number, q->args);
+}
+
+static long ask_here(void *question)
+{
+	const struct question *q = question;
+
+	return may_ask(q) ? sys_with(q->number, q->args) : -EPERM;
+}
+
 static long call_about(struct thread *self, pid_t tid)
 {
-	long args[6];
+	struct question q = { .number = self->call };
 
-	memcpy(args, self->context.args, sizeof(args));
-	args[id_argument(self)] = tid;
-	return sys_with(self->call, args);
+	memcpy(q.args, self->context.args, sizeof(q.args));
+	q.args[id_argument(self)] = tid;
+	if (likely(may_ask(&q)))
+		return sys_with(q.number, q.args);
+	/* A sandbox may let each kernel thread name only itself, by 0. */
+	struct kthread *k = kthread_find(tid);
+
+	q.args[id_argument(self)] = 0;
+	return k ? kthread_run_on(k, ask_here, &q) : -ESRCH;
 }
 
 /* The main thread's are the leader's, which another process may have changed. */
