@@ -89,23 +89,51 @@ static bool has_leader(struct thread *self)
 	return self == main_thread && thread_waits_unaided(self);
 }
 
+/* The kernel knows nothing of the thread's own signals, and is not asked for all of the process's.
+ */
+static bool has_overtaken(struct thread *self, sigbits set, int signal)
+{
+	return set & (signals_held(self) | (signals_of_process() & (SIGBIT(signal) - 1)));
+}
+
+/* Undoes the leader's dequeuing, if it can. A standard signal returns to the kernel, to merge with
+ * the next; a real-time one would lose its place there. A timer has gone on already. */
+static bool give_back(const siginfo_t *full)
+{
+	const struct signal_info info = signal_info_from(full);
+
+	if (info.code == SI_TIMER)
+		return false;
+	if (signal_is_for_carrier(kthread_self(), full))
+		return !signal_send(process_id, &info);
+	return (info.signal < FIRST_REAL_TIME_SIGNAL &&
+		!sys(SYS_rt_sigqueueinfo, process_id, info.signal, full)) ||
+	       signal_keep_for_process(&info);
+}
+
 /* Like wait_park(), but the kernel itself wakes the leader for a signal in `set`, so its sender
  * does not find the main thread still asleep. Returns the signal's number if it has taken one. No
  * wake ends the call, so the caller must not have cleared a flag since it looked for signals. */
 static long wait_on_leader(struct thread *self, sigbits set, struct signal_info *info)
 {
 	const struct timespec left = deadline_remaining(self->wait.deadline);
+	const sigbits wanted = set & (signal_mask(self) | ~signals_ignored());
+	const sigbits asked = wanted & signals_left_to_main();
 	siginfo_t full;
-	const long args[6] = { (long)&set, (long)&full,
+	const long args[6] = { (long)&asked, (long)&full,
 			       self->wait.deadline == NEVER ? 0 : (long)&left, sizeof(set) };
 
 	if (thread_attention(self) & ATTENTION_SIGNALS)
 		return wait_check(self);
-	set &= signals_left_to_main() & (signal_mask(self) | ~signals_ignored());
-	long result = set ? lease_wait_in_call(self, SYS_rt_sigtimedwait, args) : CALL_CUT;
+	long result = asked ? lease_wait_in_call(self, SYS_rt_sigtimedwait, args) : CALL_CUT;
 
 	if (result <= 0)
 		return result == -EINTR ? wait_check(self) : wait_park(self);
+	if (has_overtaken(self, wanted, full.si_signo) && give_back(&full)) {
+		signals_route();
+		thread_flag(self, ATTENTION_SIGNAL);
+		return 0;
+	}
 	*info = signal_info_from(&full);
 	/* Another thread may have changed the action during the wait. */
 	bool is_dropped = SIGBIT(info->signal) & signals_ignored() & ~signal_mask(self);

@@ -22,6 +22,7 @@ cases = {
   'last_thread_keeps_dispatch.c': 'namespace',
   'last_thread_keeps_timers.c': 'namespace,security,tracing,inherited',
   'main_becomes_zombie.c': '',
+  'main_takes_in_order.c': '',
   'profile_sample_in_call.c': '',
   'profile_sample_owner.c': '',
   'sent_sigsys_is_no_stop.c': 'process',
