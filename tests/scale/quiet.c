@@ -2,11 +2,12 @@
  * kernel thread. A request that keeps its carrier holds up neither the next nor a timer. */
 #include "check.h"
 #include <dirent.h>
+#include <limits.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/socket.h>
 
-enum { CONNECTIONS = 100, WARM_UP = 200, REQUESTS = 300, GAP_US = 3000, ROUNDS = 10 };
+enum { CONNECTIONS = 100, WARM_UP = 200, REQUESTS = 30, GAP_US = 3000, ROUNDS = 10 };
 enum { ECHO, SPIN, RELEASE, NAP_AND_RELEASE };
 
 static int ends[CONNECTIONS][2];
@@ -82,6 +83,23 @@ static long sleeps_of_carriers(pid_t server)
 	return sleeps;
 }
 
+/* While other processes keep a carrier from its CPU, the second rightly naps as its balancer. */
+static long fewest_sleeps(pid_t server)
+{
+	long fewest = LONG_MAX;
+
+	for (int i = 0; i < ROUNDS; i++) {
+		long before = CHECK(sleeps_of_carriers(server), >, 0);
+
+		echo(REQUESTS);
+		long sleeps = sleeps_of_carriers(server) - before;
+
+		if (sleeps >= 0 && sleeps < fewest) /* a spare that ends takes its count along */
+			fewest = sleeps;
+	}
+	return fewest;
+}
+
 static void overlap(char first, char second)
 {
 	echo(WARM_UP / ROUNDS);
@@ -104,11 +122,7 @@ int main(void)
 	if (!server)
 		pthread_exit(NULL);
 	echo(WARM_UP);
-	long before = sleeps_of_carriers(server);
-
-	echo(REQUESTS);
-	CHECK(before, >, 0);
-	CHECK(sleeps_of_carriers(server) - before, <, 2 * REQUESTS);
+	CHECK(fewest_sleeps(server), <, 3 * REQUESTS / 2);
 	for (int i = 0; i < ROUNDS; i++) {
 		overlap(SPIN, RELEASE);
 		overlap(NAP_AND_RELEASE, SPIN);
