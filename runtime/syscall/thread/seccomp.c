@@ -39,6 +39,11 @@ struct filter *seccomp_common_filter(void)
 	return LOAD(&filters.common, acquire);
 }
 
+bool seccomp_any_is_known(void)
+{
+	return LOAD(&filters.any_known, acquire);
+}
+
 struct filter *seccomp_filter(void)
 {
 	/* Before activation ends, and in a child that shares memory, there may be no record. */

@@ -18,6 +18,8 @@ void seccomp_guard_sharer(void);
 struct filter *seccomp_filter(void);
 /* Those that all kernel threads have. */
 struct filter *seccomp_common_filter(void);
+/* True already while the first is being installed, when the runtime's calls keep to it. */
+bool seccomp_any_is_known(void);
 /* Puts the runtime's kernel threads under a live thread's filters. `holder` is its kernel thread,
  * given only if every live thread has these very filters. */
 long seccomp_extend(struct filter *filter, struct kthread *holder,

@@ -60,7 +60,7 @@ static long call_as_it_is(struct thread *self)
 
 long seccomp_after_refusal(struct thread *self)
 {
-	return seccomp_filter() && self->row->exact_in_kernel ? call_on_pool(self) : -ENOSYS;
+	return seccomp_any_is_known() && self->row->exact_in_kernel ? call_on_pool(self) : -ENOSYS;
 }
 
 static long try_on_carrier(struct thread *self)

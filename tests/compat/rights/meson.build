@@ -14,6 +14,7 @@ cases = {
   'seccomp_clone_as_libc.c': 'security,inherited',
   'seccomp_deny_list.c': 'security',
   'seccomp_forbids_prctl.c': 'security,affinity,priority',
+  'seccomp_midway.c': 'security',
   'seccomp_names_itself.c': 'security,inherited,priority,affinity',
   'seccomp_no_clock.c': 'security',
   'seccomp_own_calls_only.c': '',
