@@ -139,12 +139,17 @@ static long create_timer(struct thread *self)
 
 long call_timer_create(struct thread *self)
 {
+	const sigbits left_to_main = signals_left_to_main();
 	long result = create_timer(self);
 
-	if (result != -EAGAIN)
-		return result;
-	limits_reclaim(); /* idle stacks may hold the address space that its record needs */
-	return create_timer(self);
+	if (result == -EAGAIN) {
+		limits_reclaim(); /* idle stacks may hold the address space that its record needs */
+		result = create_timer(self);
+	}
+	/* The leader may be waiting in the kernel for a signal that now needs a router. */
+	if (signals_left_to_main() != left_to_main && main_thread->wait.reason == WAIT_SIGNAL)
+		thread_alert(main_thread, ATTENTION_SIGNAL);
+	return result;
 }
 
 static bool is_valid(struct timespec time)

@@ -5,6 +5,7 @@ cases = {
   'cpu_timer_before_threads.c': 'tracing',
   'cpu_timer_rules.c': '',
   'cpu_timer_samples.c': '',
+  'cpu_timer_spares_main.c': '',
   'crash_logged.c': '',
   'crowd_cpu_timers.c': '',
   'exec_keeps_ignored.c': 'process',
