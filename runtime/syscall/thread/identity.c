@@ -40,16 +40,17 @@ struct question {
 	long number, args[6];
 };
 
-static bool may_ask(const struct question *q)
-{
-	return filter_passes(seccomp_filter(), (int)q->number, q->args);
-}
-
 static long ask_here(void *question)
 {
 	const struct question *q = question;
 
-	return may_ask(q) ? sys_with(q->number, q->args) : -EPERM;
+	return seccomp_passes(q->number, q->args) ? sys_with(q->number, q->args) : -EPERM;
+}
+
+/* A sandbox may let each kernel thread name only itself, by 0. */
+static bool is_refused_for_id(struct thread *self, const struct question *q)
+{
+	return !seccomp_passes(q->number, q->args) && seccomp_passes(q->number, self->context.args);
 }
 
 static long call_about(struct thread *self, pid_t tid)
@@ -58,9 +59,13 @@ static long call_about(struct thread *self, pid_t tid)
 
 	memcpy(q.args, self->context.args, sizeof(q.args));
 	q.args[id_argument(self)] = tid;
-	if (likely(may_ask(&q)))
-		return sys_with(q.number, q.args);
-	/* A sandbox may let each kernel thread name only itself, by 0. */
+	if (likely(!is_refused_for_id(self, &q))) {
+		long result = sys_with(q.number, q.args);
+
+		/* A filter for all threads may have come meanwhile. */
+		if (!sys_failed(result) || !is_refused_for_id(self, &q))
+			return result;
+	}
 	struct kthread *k = kthread_find(tid);
 
 	q.args[id_argument(self)] = 0;

@@ -261,11 +261,17 @@ void rights_hold(struct thread *self)
 	follow_if_all_are_holders();
 }
 
+static void stop_holding_locked(bool is_counted)
+{
+	ASSERT_LOCKED(&holders.lock);
+	if (EXCHANGE(&kthread_self()->promotion.holds_rights, false, release) || is_counted)
+		FETCH(sub, &holders.count, 1, seq_cst);
+}
+
 static void stop_holding(bool is_counted)
 {
 	lock(&holders.lock);
-	if (EXCHANGE(&kthread_self()->promotion.holds_rights, false, release) || is_counted)
-		FETCH(sub, &holders.count, 1, seq_cst);
+	stop_holding_locked(is_counted);
 	unlock(&holders.lock);
 }
 
@@ -278,11 +284,26 @@ void rights_release(void)
 		follow_if_all_are_holders();
 }
 
-void rights_rejoin_first_class(void)
+bool rights_rejoin_first_class(void)
 {
-	stop_holding(false);
+	struct kthread *k = kthread_self();
+
+	lock(&holders.lock);
+	/* The runtime never takes back the capabilities that seteuid() restores. */
+	bool rejoins = !holders.following ||
+		       !memcmp(&holders.runtime.capabilities, &rights_of(k)->capabilities,
+			       sizeof(struct capabilities));
+
+	if (rejoins) {
+		holders.following = false; /* nobody notes this thread's set*id calls any more */
+		stop_holding_locked(false);
+	}
+	unlock(&holders.lock);
+	if (!rejoins)
+		return false;
 	lineage_release((struct lineage *)rights_exchange(NULL));
-	kthread_self()->state.origin = 0;
+	k->state.origin = 0;
+	return true;
 }
 
 void rights_forget(void)

@@ -68,8 +68,9 @@ struct rights *rights_draft(void);
 struct rights *rights_exchange(struct rights *rights);
 /* After that: counts the thread as a holder, and has the runtime follow. */
 void rights_hold(struct thread *self);
-/* For a holder whose rights the first class now has too. Its later children join that class. */
-void rights_rejoin_first_class(void);
+/* For a holder whose filters the first class now has too. Its later children join that class. False
+ * if that has given up something else. */
+bool rights_rejoin_first_class(void);
 /* The release_rights hook. */
 void rights_release(void);
 /* The thread is ending on a kernel thread that lacks its rights. */

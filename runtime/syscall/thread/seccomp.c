@@ -58,6 +58,13 @@ struct filter *seccomp_filter(void)
 	return filter_depth(own) > filter_depth(common) ? own : common;
 }
 
+/* In this order, since a filter is common before it ceases to be coming. */
+bool seccomp_passes(long number, const long args[6])
+{
+	return filter_passes(LOAD(&filters.coming, acquire), (int)number, args) &&
+	       filter_passes(seccomp_filter(), (int)number, args);
+}
+
 /* Hardened services often kill for these, and the runtime can do without them. */
 static bool is_beyond_base_set(long number)
 {
@@ -81,6 +88,8 @@ static bool is_beyond_base_set(long number)
 		return true;
 	case SYS_seccomp:
 		return !LOAD(&filters.call_has_worked, relaxed);
+	case SYS_rt_sigqueueinfo: /* unless it is the program's call */
+		return !thread_self() || thread_self()->call != number;
 	case SYS_sched_setaffinity: /* unless the user has asked for it */
 		return options.pin != PIN_CPU;
 	default:
@@ -103,9 +112,7 @@ static bool is_forbidden(long number, const long args[6])
 		return true;
 	if (sharer_self())
 		return !filter_passes(sharer_filter(sharer_self()), (int)number, args);
-	return !is_vital(number, args) &&
-	       !(filter_passes(seccomp_filter(), (int)number, args) &&
-		 filter_passes(LOAD(&filters.coming, acquire), (int)number, args));
+	return !is_vital(number, args) && !seccomp_passes(number, args);
 }
 
 void seccomp_guard_sharer(void)
@@ -431,9 +438,7 @@ long call_seccomp(struct thread *self)
 	bool rejoins = is_like_first_class();
 
 	STORE(&filters.installing, false, release);
-	if (rejoins)
-		rights_rejoin_first_class();
-	else
+	if (!rejoins || !rights_rejoin_first_class())
 		rights_hold(self);
 	return result;
 }

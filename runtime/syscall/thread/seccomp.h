@@ -18,6 +18,8 @@ void seccomp_guard_sharer(void);
 struct filter *seccomp_filter(void);
 /* Those that all kernel threads have. */
 struct filter *seccomp_common_filter(void);
+/* Do the calling kernel thread's allow the call, with one that is being installed on all? */
+bool seccomp_passes(long number, const long args[6]);
 /* True already while the first is being installed, when the runtime's calls keep to it. */
 bool seccomp_any_is_known(void);
 /* Puts the runtime's kernel threads under a live thread's filters. `holder` is its kernel thread,
