@@ -195,14 +195,14 @@ long thread_syscall_once(struct thread *self, long number, const long args[6])
 	if (unlikely(number != self->call) && !sys_may(number, args))
 		return -ENOSYS;
 	uint32_t signals_seen = LOAD(&k->signals_seen, relaxed);
-	const bool may_sleep = !k->carrier && (self->run.in_fiber || number == SYS_clock_nanosleep);
+	const uint64_t began = k->carrier ? 0 : clock_ticks();
 	const struct footprint footprint = footprint_of(k, self);
 
 	enter_kernel(k);
 	long result = arch_syscall_interruptible(number, args, &self->context.attention,
 						 ATTENTION_SIGNALS | ATTENTION_EVICT);
 
-	if (may_sleep)
+	if (began && clock_ticks() - began > BRIEF_TICKS)
 		footprint_fetch(footprint);
 	STORE(&k->phase, PHASE_FREE, release);
 	bool cut = result == -ERESTARTNOINTR || ((result == -EINTR || result == -ERESTARTSYS) &&
