@@ -151,6 +151,13 @@ static bool is_leaving(long tid)
 	       sys(SYS_tgkill, process_id, tid, 0) == -ESRCH;
 }
 
+/* The kernel clears a kernel thread's id in its record before it is gone. Only time tells such a
+ * one from a worker of the program's ring, which has no record either. */
+static bool is_worth_awaiting(long tid, int64_t since)
+{
+	return is_leaving(tid) || (!kthread_find((pid_t)tid) && clock_now() - since < SECOND);
+}
+
 static bool is_member(struct thread *t, void *kthread)
 {
 	return thread_class(t) == ((struct kthread *)kthread)->class && !promotion_of(t);
@@ -290,6 +297,7 @@ static long install_on_all(struct thread *self, struct filter *filter, long flag
 		LOAD(&filters.copied, relaxed) && !(flags & SECCOMP_FILTER_FLAG_NEW_LISTENER);
 	long (*attempt)(struct thread *, struct filter *, long) =
 		by_copies ? install_on_each : install_copy;
+	const int64_t began = clock_now();
 	unsigned attempts = 0;
 	long result;
 
@@ -298,7 +306,7 @@ static long install_on_all(struct thread *self, struct filter *filter, long flag
 	stops_precede_filter();
 	/* A joined thread's carrier lingers for longer than the thread would have. */
 	while (!has_worked(result = attempt(self, filter, flags), flags) && result > 0 &&
-	       is_leaving(result))
+	       is_worth_awaiting(result, began))
 		backoff(&attempts);
 	if (has_worked(result, flags))
 		STORE(&filters.common, filter, release);
