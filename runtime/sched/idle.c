@@ -480,8 +480,7 @@ struct thread *idle_find_work(struct carrier *self)
 				t->place.hint = HINT_FIRST_RUN;
 			if (rested)
 				get_up(self, now);
-			else if (self->idle
-					 .lacks_balancer) /* the last thread may have set a timer */
+			else if (self->idle.lacks_balancer) /* a timer may have been set since */
 				call_monitor(self, now);
 			return t;
 		}
