@@ -194,8 +194,9 @@ static long survey_set(void *data)
 static bool is_unready(int fd)
 {
 	struct pollfd file = { fd, POLLIN, 0 };
+	long ready = sys_poll(&file, 1, 0);
 
-	return !sys_poll(&file, 1, 0);
+	return !ready || ready == -EINTR; /* a kick ends only a poll that has found nothing */
 }
 
 static void remember_if_deaf(const struct survey *survey)

@@ -42,6 +42,7 @@ cases = {
   'signal_owner_thread.c': 'tracing',
   'signalfd_closed_when_full.c': '',
   'signalfd_deaf_set.c': '',
+  'signalfd_edge_preempted.c': '',
   'signalfd_edges.c': '',
   'signalfd_long_read.c': '',
   'signalfd_nested_poll.c': '',
