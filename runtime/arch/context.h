@@ -98,7 +98,8 @@ extern uint32_t arch_active;
 /* Jump here with the return address in r11. */
 void arch_entry_narrow(void);
 void arch_entry_wide(void);
-/* A syscall from the runtime's own code while it runs as part of the program. */
+/* A syscall from the runtime's own code while it runs as part of the program. `e` is both the fifth
+ * argument and the sixth. */
 long arch_program_syscall(long number, long a, long b, long c, long d, long e);
 __attribute__((noreturn)) void arch_run_program(struct context *context);
 

@@ -1,6 +1,6 @@
 /* locks.c - libc's functions on a mutex, for those that syscall/futex/shared_locks.h describes.
- * glibc's record of the thread has a real id for the length of each call on such a lock. The other
- * locks that the thread holds keep knowing it by its usual id.
+ * direct_locks.h does most calls on such a lock. For the length of any other, glibc's record of the
+ * thread has the real id. The other locks that the thread holds keep knowing it by its usual id.
  *
  * Each function has two entries. The exported one goes on to the next library. The other takes the
  * place of libc's own in its symbol table, for callers that look there directly. */
@@ -10,6 +10,7 @@
 #include <threads.h>
 
 #include "base/clock.h"
+#include "preload/direct_locks.h"
 #include "preload/libc_symbols.h"
 #include "sched/kernel/lease.h"
 #include "syscall/call/private_call.h"
@@ -90,8 +91,29 @@ static pthread_mutex_t *make_proxy(struct visit *visit)
 	return &visit->proxy;
 }
 
-/* Returns the mutex to call glibc with, or NULL if the request has its result. */
-static pthread_mutex_t *begin(struct visit *visit)
+/* Each lock that the thread holds has one pin. */
+static void settle_pins(const struct lock_request *request, bool has_failed)
+{
+	if (has_failed ? request->pinned : request->action == LOCK_GIVE)
+		lease_unpin();
+}
+
+static bool act_directly(struct visit *visit)
+{
+	const pid_t usual_id = LOAD(id_field(), relaxed);
+	int error = mutex_act_directly(&visit->request, visit->clock, visit->until);
+
+	if (error == LEFT_TO_GLIBC)
+		return false;
+	if (LOAD(id_field(), relaxed) == usual_id) /* not so after a fork */
+		settle_pins(&visit->request, error && error != EOWNERDEAD);
+	visit->request.error = error;
+	return true;
+}
+
+/* Returns the mutex to call glibc with, or NULL if the request has its result. Another library that
+ * wraps the function must see the call. */
+static pthread_mutex_t *begin(struct visit *visit, bool is_wrapped)
 {
 	struct lock_request *request = &visit->request;
 	int kind = request->mutex->__data.__kind;
@@ -109,10 +131,13 @@ static pthread_mutex_t *begin(struct visit *visit)
 		return NULL;
 	if (!request->stood_in && !request->real_id)
 		return request->mutex;
+	if (!request->stood_in && !is_wrapped && act_directly(visit))
+		return NULL;
 	visit->usual_id = LOAD(id_field(), relaxed);
 	glibc.push_cleanup(&visit->cleanup, finish, visit);
 	if (request->stood_in)
 		return make_proxy(visit);
+	private_call(shared_lock_publish_id, 0, 0, 0);
 	STORE(id_field(), request->real_id, relaxed);
 	return request->mutex;
 }
@@ -125,9 +150,8 @@ static int end(struct visit *visit, bool has_failed)
 
 	if (visit->usual_id)
 		glibc.pop_cleanup(&visit->cleanup, true);
-	/* Each lock that the thread holds has one pin. */
-	if (is_same_process && (has_failed ? request->pinned : request->action == LOCK_GIVE))
-		lease_unpin();
+	if (is_same_process)
+		settle_pins(request, has_failed);
 	return request->error;
 }
 
@@ -198,7 +222,8 @@ static void *find_next(const char *name)
 				       .usual_id = 0 };                                   \
 		if (!function)                                                            \
 			function = next_##name = find_next(#name);                        \
-		if (kernel_may_read(mutex) && !(mutex = (void *)begin(&visit)))           \
+		if (kernel_may_read(mutex) &&                                             \
+		    !(mutex = (void *)begin(&visit, function != libc_##name)))            \
 			return convert(visit.request.error);                              \
 		int result = function arguments,                                          \
 		    error = end(&visit, result && result != convert(EOWNERDEAD));         \
@@ -296,6 +321,7 @@ const char *locks_init(void)
 	glibc.pop_cleanup = libc_symbol("_pthread_cleanup_pop");
 	if (!glibc.push_cleanup || !glibc.pop_cleanup || !(glibc.id_offset = find_id_offset()))
 		return "glibc's record of a thread is not as expected";
+	direct_locks_init(libc_pthread_mutex_trylock, libc_pthread_mutex_unlock);
 	if (!libc_symbols_unlock(true))
 		return "libc's symbol table cannot be changed";
 	FUNCTIONS(REPLACE)

@@ -61,10 +61,11 @@ struct futex_waiter {
 
 /* See trace.h. Times are in CPU ticks. */
 struct thread_trace {
-	uint64_t left_at;  /* 0 until it has run */
-	uint64_t ready_at; /* 0 unless this wait for a carrier is being timed */
-	uint16_t weight;   /* how many such waits the timed one stands for */
-	uint8_t reason;	   /* why it last left a carrier */
+	uint64_t left_at;    /* 0 until it has run */
+	uint64_t ready_at;   /* 0 unless this wait for a carrier is being timed */
+	uint16_t weight;     /* how many such waits the timed one stands for */
+	uint8_t reason;	     /* why it last left a carrier */
+	uint16_t departures; /* how often, since kernel/policy.c last asked */
 };
 
 /* Why a thread's next switch is of interest to kernel/policy.c. */

@@ -46,6 +46,7 @@ static inline void trace_leave(struct kthread *k, struct thread *t, unsigned rea
 {
 	t->trace.left_at = now;
 	t->trace.reason = reason;
+	t->trace.departures++;
 	if (unlikely(trace_gates.for_switches))
 		trace_report_leave(k, t, now);
 }

@@ -97,8 +97,8 @@ bool lease_try_pin(struct thread *self, enum counter reason)
 		count(reason);
 	}
 	if (is_leased) {
-		k->lease.was_pinned = true;
 		policy_note_pin(self);
+		k->lease.was_pinned = true;
 	}
 	return stays;
 }

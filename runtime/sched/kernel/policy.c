@@ -24,6 +24,8 @@
 /* In the place of a streak's reason: evidence against a lease. */
 #define ONE_OF_THE_CROWD (COUNTER_TOTAL + 1)
 
+/* A move to a kernel thread and back costs about what so many waits save on a carrier. */
+enum { WAITS_WORTH_A_MOVE = 8 };
 enum { MOST_ALONE = 20, MOST_LIGHT = 8, TIME_SHIFT = 10, CHAOS_ODDS = 64 };
 
 _Static_assert(ONE_OF_THE_CROWD <= UINT8_MAX, "it fits a streak");
@@ -286,20 +288,13 @@ static bool is_for_observers(const struct kthread *self)
 	return self->lease.reason == COUNT_LEASED_MAIN;
 }
 
-/* A kernel thread whose id has been in a lock ends with its lease. So the next lock would cost a
- * new one, which is about what this many waits save on a carrier. */
-static bool has_outstayed_lock(const struct kthread *self)
-{
-	return self->lease.unpinned_waits > 8;
-}
-
 /* A few events say little, and a review would cost more than they do. */
 static bool is_term_over(struct kthread *self, uint64_t now)
 {
 	enum { ENOUGH_EVENTS = 16, CALLS_FOR_AN_EVENT = 16, BURST_OF_WAITS = 32 };
 
 	if (is_for_locks(self))
-		return has_outstayed_lock(self);
+		return self->lease.unpinned_waits > WAITS_WORTH_A_MOVE;
 	if (is_for_observers(self) && self->lease.waits >= BURST_OF_WAITS)
 		return true;
 	uint32_t events =
@@ -510,9 +505,13 @@ bool policy_pins_often(const struct thread *t)
 
 void policy_note_pin(struct thread *self)
 {
+	enum { MOVES = 2 };
 	struct kthread *k = lease_of(self);
 
-	k->lease.unpinned_waits = 0;
+	/* It would have outstayed its last pin. */
+	if (!k->lease.was_pinned && self->trace.departures > WAITS_WORTH_A_MOVE + MOVES)
+		self->place.streak.length = 0;
+	self->trace.departures = k->lease.unpinned_waits = 0;
 	extend_streak(self, COUNT_PROMOTED_LOCK, clock_ticks(), MEMORY);
 	if (policy_pins_often(self))
 		STORE(&k->lease.revoked, false, relaxed);

@@ -274,13 +274,23 @@ void supply_pass_carrier(struct carrier *c, struct kthread *k)
 	supply_assign(k, hold, c);
 }
 
+/* Waiters pile up for a moment whenever a lock's owner loses its CPU. */
+static void leave_locks(struct kthread *self)
+{
+	enum { ENOUGH_IDLE = 12 };
+
+	sys(SYS_set_robust_list, NULL, sizeof(struct robust_list_head));
+	self->is_spent |= LOAD((_Atomic unsigned *)&shelves[self->supply.shelf].count, relaxed) >=
+			  ENOUGH_IDLE;
+}
+
 static void wait_in_supply(void *record)
 {
 	struct kthread *self = record;
 
 	tls_use_blank();
 	if (self->tenant.has_robust_list)
-		sys(SYS_set_robust_list, NULL, sizeof(struct robust_list_head));
+		leave_locks(self);
 	memset(&self->tenant, 0, sizeof(self->tenant));
 	if (!self->supply.own_carrier) {
 		kthread_set_name("weft-pool");

@@ -12,6 +12,12 @@ pid_t shared_lock_id(void)
 	return k->tenant.has_robust_list ? LOAD(&k->tid, relaxed) : 0;
 }
 
+long shared_lock_publish_id(struct thread *self)
+{
+	promoted_id_remember(self);
+	return 0;
+}
+
 static long name_owner(struct thread *self)
 {
 	struct lock_request *request = POINTER_ARG(self, 1);
@@ -20,7 +26,6 @@ static long name_owner(struct thread *self)
 	if (request->pinned && !tenant->has_robust_list) {
 		sys(SYS_set_robust_list, self->task.robust_list, sizeof(struct robust_list_head));
 		tenant->has_robust_list = true;
-		promoted_id_remember(self);
 	}
 	/* Without a pin the thread holds no such lock, and may move at any time. */
 	request->real_id = LOAD(&tenant->pins, relaxed) ? shared_lock_id() : 0;

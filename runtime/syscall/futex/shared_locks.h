@@ -4,12 +4,8 @@
  * had. */
 #pragma once
 
-#include <pthread.h>
-
 #include "sched/thread.h"
-
-/* Bits of glibc's `__kind`, which are fixed: processes with different builds share mutexes. */
-enum { KIND_TYPE = 3, KIND_ROBUST = 16, KIND_INHERITS = 32, KIND_SHARED = 128 };
+#include "syscall/futex/mutex_fields.h"
 
 enum lock_action { LOCK_TRY, LOCK_TAKE, LOCK_GIVE, LOCK_REPAIR, LOCK_GIVE_TO_WAIT };
 
@@ -19,7 +15,7 @@ struct lock_request {
 	/* LOCK_GIVE_TO_WAIT: the stand-in gives the mutex up when this word is unlocked. */
 	uint32_t *proxy;
 	/* The answer. */
-	pid_t real_id; /* for glibc to use, or 0 if the usual one serves */
+	pid_t real_id; /* for the lock to hold, or 0 if the usual one serves */
 	bool stood_in; /* the stand-in has acted, and has not waited */
 	int error;     /* its result */
 	bool pinned;   /* for the lock that is to be taken */
@@ -29,6 +25,8 @@ struct lock_request {
 /* shared_locks.c */
 /* A private call, with a request. */
 long shared_lock_prepare(struct thread *self);
+/* A private call, before the real id goes into glibc's record of the thread. */
+long shared_lock_publish_id(struct thread *self);
 /* The id under which the calling thread holds such locks, or 0. */
 pid_t shared_lock_id(void);
 

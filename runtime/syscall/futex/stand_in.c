@@ -4,15 +4,11 @@
  *
  * All of it runs on the keeper, which orders it, and puts it before the kernel's walk of the list.
  */
-#include <limits.h>
-
 #include "base/memory.h"
 #include "sched/kernel/keeper.h"
 #include "syscall/call/call.h"
 #include "syscall/futex/shared_locks.h"
 
-/* glibc's marks in `__owner`. */
-enum { OWNER_INCONSISTENT = INT_MAX, OWNER_NOT_RECOVERABLE = INT_MAX - 1 };
 enum { MARK_PATTERN = 0x77656674 };
 
 struct holding {
@@ -34,31 +30,6 @@ static PER_ACTIVATION struct {
 	struct robust_list_head robust; /* the robust ones among them, in the same order */
 } stand_in;
 
-static _Atomic uint32_t *word_of(pthread_mutex_t *mutex)
-{
-	return (_Atomic uint32_t *)&mutex->__data.__lock;
-}
-
-static bool inherits(const pthread_mutex_t *mutex)
-{
-	return mutex->__data.__kind & KIND_INHERITS;
-}
-
-static bool is_robust(const pthread_mutex_t *mutex)
-{
-	return mutex->__data.__kind & KIND_ROBUST;
-}
-
-static struct robust_list *entry_of(pthread_mutex_t *mutex)
-{
-	return (struct robust_list *)&mutex->__data.__list.__next;
-}
-
-static struct robust_list *link_to(pthread_mutex_t *mutex)
-{
-	return (struct robust_list *)((uintptr_t)entry_of(mutex) | inherits(mutex));
-}
-
 /* The kernel tells those who wait in it for a priority-inheriting lock of the owner's death only
  * when the owner's kernel thread ends, which the keeper does not. So a mark asks them to wait
  * outside. It takes the place of two fields that glibc does not use in a robust mutex. */
@@ -69,7 +40,7 @@ static uint32_t *mark_of(const uint32_t *word)
 
 static void mark(pthread_mutex_t *mutex)
 {
-	if (is_robust(mutex) && inherits(mutex))
+	if (mutex_is_robust(mutex) && mutex_inherits(mutex))
 		user_store32(mark_of((uint32_t *)mutex), keeper_tid() ^ MARK_PATTERN);
 }
 
@@ -88,7 +59,8 @@ static void announce(pthread_mutex_t *mutex)
 		sys(SYS_set_robust_list, &stand_in.robust, sizeof(stand_in.robust));
 	}
 	atomic_signal_fence(memory_order_seq_cst);
-	stand_in.robust.list_op_pending = mutex && is_robust(mutex) ? link_to(mutex) : NULL;
+	stand_in.robust.list_op_pending =
+		mutex && mutex_is_robust(mutex) ? mutex_link(mutex) : NULL;
 	atomic_signal_fence(memory_order_seq_cst);
 }
 
@@ -98,9 +70,9 @@ static void remember(struct holding *holding)
 	STORE(&stand_in.holdings, holding, relaxed);
 	if (!holding->is_robust)
 		return;
-	entry_of(holding->mutex)->next = stand_in.robust.list.next;
+	mutex_entry(holding->mutex)->next = stand_in.robust.list.next;
 	atomic_signal_fence(memory_order_seq_cst);
-	stand_in.robust.list.next = link_to(holding->mutex);
+	stand_in.robust.list.next = mutex_link(holding->mutex);
 }
 
 static void forget(struct holding *holding)
@@ -111,10 +83,10 @@ static void forget(struct holding *holding)
 	for (struct holding *h = LOAD(&stand_in.holdings, relaxed); h != holding; h = h->next) {
 		before = h;
 		if (h->is_robust)
-			entry_before = entry_of(h->mutex);
+			entry_before = mutex_entry(h->mutex);
 	}
 	if (holding->is_robust)
-		entry_before->next = entry_of(holding->mutex)->next;
+		entry_before->next = mutex_entry(holding->mutex)->next;
 	if (before)
 		before->next = holding->next;
 	else
@@ -124,71 +96,57 @@ static void forget(struct holding *holding)
 
 static bool acquire_word(pthread_mutex_t *mutex, bool *owner_died)
 {
-	uint32_t seen = LOAD(word_of(mutex), relaxed);
+	uint32_t seen = LOAD(mutex_word(mutex), relaxed);
 
 	if (seen & FUTEX_TID_MASK)
 		return false;
+	*owner_died = seen & FUTEX_OWNER_DIED;
+	if (!mutex_inherits(mutex))
+		return mutex_claim(mutex, &seen, keeper_tid());
 	mark(mutex);
-	if (inherits(mutex) ? sys(SYS_futex, word_of(mutex), FUTEX_TRYLOCK_PI) != 0 :
-			      !CAS(word_of(mutex), &seen, seen | keeper_tid()))
+	if (sys(SYS_futex, mutex_word(mutex), FUTEX_TRYLOCK_PI))
 		return false;
 	mark(mutex); /* another process's keeper may have tried too */
-	*owner_died = FETCH(and, word_of(mutex), ~FUTEX_OWNER_DIED, seq_cst) & FUTEX_OWNER_DIED;
+	*owner_died = mutex_take_death_mark(mutex);
 	return true;
 }
 
 static void release_word(pthread_mutex_t *mutex)
 {
-	if (inherits(mutex))
-		sys(SYS_futex, word_of(mutex), FUTEX_UNLOCK_PI);
-	else if (EXCHANGE(word_of(mutex), 0, seq_cst) & FUTEX_WAITERS)
-		sys(SYS_futex, word_of(mutex), FUTEX_WAKE, 1);
+	if (mutex_inherits(mutex))
+		sys(SYS_futex, mutex_word(mutex), FUTEX_UNLOCK_PI);
+	else if (EXCHANGE(mutex_word(mutex), 0, seq_cst) & FUTEX_WAITERS)
+		sys(SYS_futex, mutex_word(mutex), FUTEX_WAKE, 1);
 }
 
 static int take(struct thread *t, pthread_mutex_t *mutex)
 {
 	struct holding *holding = memory_alloc(sizeof(*holding));
 	bool owner_died = false;
-	int error = holding && acquire_word(mutex, &owner_died) ? 0 : EBUSY;
+	int error = holding && acquire_word(mutex, &owner_died) ?
+			    mutex_note_taken(mutex, keeper_tid(), owner_died) :
+			    EBUSY;
 
-	if (!error && !owner_died && mutex->__data.__owner == OWNER_NOT_RECOVERABLE) {
+	if (error == ENOTRECOVERABLE)
 		release_word(mutex);
-		error = ENOTRECOVERABLE;
-	}
-	if (error) {
+	if (error && error != EOWNERDEAD) {
 		memory_free(holding, sizeof(*holding));
 		return error;
 	}
-	*holding = (struct holding){ .thread = t, .mutex = mutex, .is_robust = is_robust(mutex) };
+	*holding = (struct holding){ .thread = t,
+				     .mutex = mutex,
+				     .is_robust = mutex_is_robust(mutex) };
 	remember(holding);
-	mutex->__data.__count = 1;
-	mutex->__data.__owner = owner_died ? OWNER_INCONSISTENT : keeper_tid();
-	mutex->__data.__nusers += !owner_died;
-	return owner_died ? EOWNERDEAD : 0;
-}
-
-static int take_again(pthread_mutex_t *mutex)
-{
-	int type = mutex->__data.__kind & KIND_TYPE;
-
-	if (type != PTHREAD_MUTEX_RECURSIVE)
-		return type == PTHREAD_MUTEX_ERRORCHECK ? EDEADLK : EBUSY;
-	if (mutex->__data.__count == UINT_MAX)
-		return EAGAIN;
-	mutex->__data.__count++;
-	return 0;
+	return error;
 }
 
 static int give(struct holding *holding)
 {
 	pthread_mutex_t *mutex = holding->mutex;
-	bool inconsistent = mutex->__data.__owner == OWNER_INCONSISTENT;
 
-	if ((mutex->__data.__kind & KIND_TYPE) == PTHREAD_MUTEX_RECURSIVE &&
-	    --mutex->__data.__count)
-		return inconsistent ? ENOTRECOVERABLE : 0;
-	mutex->__data.__owner = inconsistent ? OWNER_NOT_RECOVERABLE : 0;
-	mutex->__data.__nusers--;
+	if (mutex_is_held_again(mutex))
+		return mutex_note_given(mutex);
+	mutex_note_given(mutex);
 	forget(holding);
 	release_word(mutex);
 	return 0;
@@ -210,7 +168,7 @@ static int act_on_held(struct holding *holding, struct lock_request *request)
 		mutex->__data.__owner = keeper_tid();
 		return 0;
 	default:
-		return take_again(mutex);
+		return mutex_take_again(mutex);
 	}
 }
 
@@ -233,9 +191,7 @@ static long act(void *data)
 
 void stand_in_act(struct thread *self, struct lock_request *request, bool may_take)
 {
-	pid_t owner = (pid_t)(LOAD(word_of(request->mutex), relaxed) & FUTEX_TID_MASK);
-
-	if (may_take || owner == keeper_tid())
+	if (may_take || mutex_owner(request->mutex) == keeper_tid())
 		keeper_run(act, &(struct call){ self, request, may_take });
 }
 
@@ -276,14 +232,14 @@ void stand_in_note_unlock(uint32_t *word)
 static void abandon(struct holding *holding)
 {
 	pthread_mutex_t *mutex = holding->mutex;
-	uint32_t seen = LOAD(word_of(mutex), relaxed);
+	uint32_t seen = LOAD(mutex_word(mutex), relaxed);
 
 	announce(mutex);
 	forget(holding);
-	while (!CAS(word_of(mutex), &seen, (seen & FUTEX_WAITERS) | FUTEX_OWNER_DIED))
+	while (!CAS(mutex_word(mutex), &seen, (seen & FUTEX_WAITERS) | FUTEX_OWNER_DIED))
 		continue;
-	if (!inherits(mutex) && seen & FUTEX_WAITERS)
-		sys(SYS_futex, word_of(mutex), FUTEX_WAKE, 1);
+	if (!mutex_inherits(mutex) && seen & FUTEX_WAITERS)
+		sys(SYS_futex, mutex_word(mutex), FUTEX_WAKE, 1);
 	announce(NULL);
 }
 

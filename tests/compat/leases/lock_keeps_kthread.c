@@ -1,24 +1,9 @@
 /* A thread that takes a shared lock for each request does not get a new kernel thread each time,
- * however long it is in the lock, and although it waits several times between. The lock names the
- * kernel thread of its owner. */
-#include "check.h"
-#include <sys/mman.h>
+ * however long it is in the lock, and although it waits several times between. */
+#include "shared_lock.h"
 
 /* More workers than get kernel threads for waking alone. */
 enum { WORKERS = 48, LONG_HOLD_MS = 110, WAITS_BETWEEN = 6 };
-
-static pthread_mutex_t *new_shared_lock(void)
-{
-	pthread_mutex_t *mutex = mmap(NULL, sizeof(pthread_mutex_t), PROT_READ | PROT_WRITE,
-				      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	pthread_mutexattr_t kind;
-
-	EQ(pthread_mutexattr_init(&kind), 0);
-	EQ(pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED), 0);
-	EQ(pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST), 0);
-	EQ(pthread_mutex_init(mutex, &kind), 0);
-	return mutex;
-}
 
 static int count_owners(int requests, int hold_ms)
 {

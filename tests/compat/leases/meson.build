@@ -19,6 +19,12 @@ test('lock_keeps_kthread', compat_runner,
   suite: 'compat',
   timeout: 0)
 
+test('lock_reuses_kthreads', compat_runner,
+  args: [runtimes, executable('lock_reuses_kthreads', 'lock_reuses_kthreads.c', kwargs: compat_case),
+    '--promotes=shared_lock'],
+  suite: 'compat',
+  timeout: 0)
+
 foreach name : ['long_wait_keeps_terms', 'main_state_is_true']
   test(name, compat_runner,
     args: [runtimes, executable(name, name + '.c', kwargs: compat_case)],

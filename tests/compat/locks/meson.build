@@ -24,6 +24,7 @@ cases = {
   'robust_lock_from_plugin.c': 'shared_lock',
   'robust_recursive_recovery.c': 'shared_lock',
   'shared_lock_at_limit.c': '',
+  'shared_lock_rules.c': 'process,shared_lock',
   'shared_lock_waiter_named.c': 'shared_lock',
   'shared_owner_exits_at_limit.c': 'process,shared_lock',
   'shared_pi_main_exits.c': 'shared_lock',
