@@ -91,22 +91,25 @@ static pthread_mutex_t *make_proxy(struct visit *visit)
 	return &visit->proxy;
 }
 
-/* Each lock that the thread holds has one pin. */
-static void settle_pins(const struct lock_request *request, bool has_failed)
+/* Each lock that the thread holds has one pin. An unlock or a wait that reports ENOTRECOVERABLE has
+ * let go. */
+static void settle_pins(const struct lock_request *request, int error)
 {
-	if (has_failed ? request->pinned : request->action == LOCK_GIVE)
+	bool has_given = (request->action == LOCK_GIVE && !error) ||
+			 (request->action >= LOCK_GIVE && error == ENOTRECOVERABLE);
+
+	if (has_given || (request->pinned && error && error != EOWNERDEAD))
 		lease_unpin();
 }
 
 static bool act_directly(struct visit *visit)
 {
-	const pid_t usual_id = LOAD(id_field(), relaxed);
 	int error = mutex_act_directly(&visit->request, visit->clock, visit->until);
 
 	if (error == LEFT_TO_GLIBC)
 		return false;
-	if (LOAD(id_field(), relaxed) == usual_id) /* not so after a fork */
-		settle_pins(&visit->request, error && error != EOWNERDEAD);
+	if (LOAD(id_field(), relaxed) == visit->request.recorded_id) /* not so after a fork */
+		settle_pins(&visit->request, error);
 	visit->request.error = error;
 	return true;
 }
@@ -118,10 +121,11 @@ static pthread_mutex_t *begin(struct visit *visit, bool is_wrapped)
 	struct lock_request *request = &visit->request;
 	int kind = request->mutex->__data.__kind;
 
-	if (!arch_active || !glibc.id_offset || !(kind & KIND_SHARED) ||
+	if (!arch_active || !glibc.id_offset || !(kind & KIND_SHARED) || kind & KIND_PROTECTS ||
 	    (visit->clock != CLOCK_REALTIME && visit->clock != CLOCK_MONOTONIC))
 		return request->mutex;
 	request->proxy = (uint32_t *)&visit->proxy.__data.__lock;
+	request->recorded_id = LOAD(id_field(), relaxed);
 	do {
 		request->stood_in = false;
 		private_call(shared_lock_prepare, (long)request, 0, 0);
@@ -143,7 +147,7 @@ static pthread_mutex_t *begin(struct visit *visit, bool is_wrapped)
 }
 
 /* Returns an error that replaces glibc's result, or 0. */
-static int end(struct visit *visit, bool has_failed)
+static int end(struct visit *visit, int error)
 {
 	const struct lock_request *request = &visit->request;
 	bool is_same_process = visit->usual_id && LOAD(id_field(), relaxed) == request->real_id;
@@ -151,7 +155,7 @@ static int end(struct visit *visit, bool has_failed)
 	if (visit->usual_id)
 		glibc.pop_cleanup(&visit->cleanup, true);
 	if (is_same_process)
-		settle_pins(request, has_failed);
+		settle_pins(request, error);
 	return request->error;
 }
 
@@ -226,7 +230,7 @@ static void *find_next(const char *name)
 		    !(mutex = (void *)begin(&visit, function != libc_##name)))            \
 			return convert(visit.request.error);                              \
 		int result = function arguments,                                          \
-		    error = end(&visit, result && result != convert(EOWNERDEAD));         \
+		    error = end(&visit, result == convert(EOWNERDEAD) ? 0 : result);      \
 		return error ? convert(error) : result;                                   \
 	}                                                                                 \
 	static int within_libc_##name parameters                                          \

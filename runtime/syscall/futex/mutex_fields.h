@@ -9,8 +9,8 @@
 
 #include "base/sys.h"
 
-/* Bits of `__kind`. */
-enum { KIND_TYPE = 3, KIND_ROBUST = 16, KIND_INHERITS = 32, KIND_SHARED = 128 };
+/* Bits of `__kind`. Only a destroyed mutex has the last beside the two before it. */
+enum { KIND_TYPE = 3, KIND_SHARED = 128, KIND_ROBUST = 16, KIND_INHERITS = 32, KIND_PROTECTS = 64 };
 /* Marks in `__owner`. */
 enum { OWNER_INCONSISTENT = INT_MAX, OWNER_NOT_RECOVERABLE = INT_MAX - 1 };
 

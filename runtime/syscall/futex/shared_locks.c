@@ -60,6 +60,13 @@ static long prepare_main_thread(struct thread *self, const pthread_mutex_t *mute
 	return promotion_of(self) ? 0 : thread_call_blocking(self, move_to_leader);
 }
 
+/* A library that wraps libc's function may reach that through weft again. */
+static bool is_prepared(const struct lock_request *request)
+{
+	return request->recorded_id == shared_lock_id() &&
+	       kthread_self()->tenant.lock == request->mutex;
+}
+
 long shared_lock_prepare(struct thread *self)
 {
 	struct lock_request *request = POINTER_ARG(self, 1);
@@ -67,7 +74,7 @@ long shared_lock_prepare(struct thread *self)
 
 	if (self == main_thread)
 		return prepare_main_thread(self, request->mutex);
-	if (!mapping_is_shared(word) ||
+	if (is_prepared(request) || !mapping_is_shared(word) ||
 	    (user_load32(word) & FUTEX_TID_MASK) == LOAD(&self->id, relaxed))
 		return 0;
 	stand_in_act(self, request, false);

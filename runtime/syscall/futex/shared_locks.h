@@ -7,13 +7,14 @@
 #include "sched/thread.h"
 #include "syscall/futex/mutex_fields.h"
 
-enum lock_action { LOCK_TRY, LOCK_TAKE, LOCK_GIVE, LOCK_REPAIR, LOCK_GIVE_TO_WAIT };
+enum lock_action { LOCK_TRY, LOCK_TAKE, LOCK_REPAIR, LOCK_GIVE, LOCK_GIVE_TO_WAIT };
 
 struct lock_request {
 	pthread_mutex_t *mutex;
 	enum lock_action action;
 	/* LOCK_GIVE_TO_WAIT: the stand-in gives the mutex up when this word is unlocked. */
 	uint32_t *proxy;
+	pid_t recorded_id; /* in glibc's record of the thread */
 	/* The answer. */
 	pid_t real_id; /* for the lock to hold, or 0 if the usual one serves */
 	bool stood_in; /* the stand-in has acted, and has not waited */

@@ -19,8 +19,17 @@ test('lock_keeps_kthread', compat_runner,
   suite: 'compat',
   timeout: 0)
 
-test('lock_reuses_kthreads', compat_runner,
-  args: [runtimes, executable('lock_reuses_kthreads', 'lock_reuses_kthreads.c', kwargs: compat_case),
+foreach name : ['lock_reuses_kthreads', 'spoilt_lock_frees_kthread']
+  test(name, compat_runner,
+    args: [runtimes, executable(name, name + '.c', kwargs: compat_case), '--promotes=shared_lock'],
+    suite: 'compat',
+    timeout: 0)
+endforeach
+
+lock_wrapper = shared_library('lock_wrapper', 'lock_wrapper.c')
+test('wrapped_lock', compat_runner,
+  args: [runtimes,
+    executable('wrapped_lock', 'wrapped_lock.c', link_with: lock_wrapper, kwargs: compat_case),
     '--promotes=shared_lock'],
   suite: 'compat',
   timeout: 0)

@@ -64,6 +64,8 @@ static void *take_twice(void *type)
 	EQ(pthread_mutex_unlock(subject), 0);
 	EQ(pthread_mutex_unlock(subject), EPERM);
 	EQ(pthread_mutex_destroy(subject), 0);
+	EQ(pthread_mutex_lock(subject), EINVAL);
+	EQ(pthread_mutex_trylock(subject), EINVAL);
 	return NULL;
 }
 

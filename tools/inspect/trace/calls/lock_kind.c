@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "process/proc.h"
+#include "trace/profile/profile.h"
 
 enum { FRAMES_THAT_TELL = 4, FRAMES_TO_MONITOR = 7 };
 
@@ -83,6 +84,8 @@ enum lock_kind lock_kind_of(const struct call *wait, const GArray *frames)
 	for (unsigned i = 0; i < MIN(frames->len, FRAMES_TO_MONITOR); i++)
 		if (kind_by_name(frame_in(frames, i)->function) == KIND_MONITOR)
 			return KIND_MONITOR;
+	if (frames->len && is_runtime_frame(frame_in(frames, 0)) && wait_looks_like_mutex(wait))
+		return KIND_MUTEX; /* weft takes shared ones itself */
 	if (frames->len && is_libc(frame_in(frames, 0)))
 		return kind_in_libc(wait, frames);
 	for (unsigned i = 0; !kind && i < MIN(frames->len, FRAMES_THAT_TELL); i++)
