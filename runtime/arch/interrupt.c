@@ -115,6 +115,19 @@ void arch_cut_syscall(ucontext_t *interrupted)
 	registers[REG_RIP] = (greg_t)arch_interruptible_end;
 }
 
+bool arch_is_at_safe_syscall(const ucontext_t *interrupted)
+{
+	const greg_t *r = interrupted->uc_mcontext.gregs;
+	const long args[6] = {
+		r[REG_RDI], r[REG_RSI], r[REG_RDX], r[REG_R10], r[REG_R8], r[REG_R9]
+	};
+	const uint8_t *code = (const uint8_t *)r[REG_RIP];
+
+	if (r[REG_RIP] == r[REG_RCX] || r[REG_RIP] == (greg_t)arch_interruptible_end)
+		return true;
+	return code[0] == 0x0f && code[1] == 0x05 && sys_may(r[REG_RAX], args);
+}
+
 bool arch_recover_fault(ucontext_t *interrupted)
 {
 	if (!is_within(interrupted, arch_user_begin, arch_user_end))

@@ -15,6 +15,8 @@ void arch_interrupt_program(ucontext_t *interrupted);
 bool arch_has_ended_wait(const ucontext_t *interrupted);
 /* Ends a call of arch_syscall_interruptible(), if that is what was running. */
 void arch_cut_syscall(ucontext_t *interrupted);
+/* Has the runtime's code just made a syscall, or is it about to make one that sys_may() allows? */
+bool arch_is_at_safe_syscall(const ucontext_t *interrupted);
 /* Turns a fault in one of user.h's functions into -EFAULT. False if it was elsewhere. */
 bool arch_recover_fault(ucontext_t *interrupted);
 /* The first thing that a handler does. True if the signal was part of intercepting a syscall. */

@@ -34,9 +34,14 @@ static long make_call(struct kthread *self, struct pool_call *call)
 {
 	for (;;) {
 		uint32_t signals_seen = LOAD(&self->signals_seen, relaxed);
+
+		if (!kthread_enter_kernel(self, call->number, call->args,
+					  call->number != thread_self()->call))
+			return -ENOSYS;
 		long result = arch_syscall_interruptible(call->number, call->args, &self->cancelled,
 							 true);
 
+		kthread_leave_kernel(self);
 		call->cut = LOAD(&self->signals_seen, relaxed) != signals_seen;
 		bool cut = result == -ERESTARTNOINTR || result == -ERESTARTSYS ||
 			   (result == -EINTR && call->cut && !call->is_timed);

@@ -8,8 +8,6 @@
 
 #define KICK_IS_LOST (15 * MILLISECOND)
 
-enum { BELL_QUIET, BELL_RUNG, BELL_ASLEEP, BELL_IN_CALL = 4 };
-
 PER_ACTIVATION pid_t process_id;
 PER_ACTIVATION_TABLE struct latency_record latency_records[LATENCY_RECORDS];
 PER_ACTIVATION _Atomic bool kicks_may_fail;

@@ -17,6 +17,8 @@ enum kthread_role {
 	KTHREAD_SERVICE,  /* the monitor, the keeper, or a class's model */
 };
 
+enum { BELL_QUIET, BELL_RUNG, BELL_ASLEEP, BELL_IN_CALL = 4 };
+
 /* A polite kick must not break into a syscall of the program's: whoever is first takes the phase.
  */
 enum kthread_phase { PHASE_FREE, PHASE_IN_KERNEL, PHASE_KICKED };
@@ -89,8 +91,9 @@ static inline void lineage_release(struct lineage *lineage)
 struct kick_record {
 	_Atomic uint32_t begun, sent;
 	_Atomic bool deferring, deferred;
-	_Atomic bool by_sigsys; /* see syscall/signal/stops.c */
-	uint32_t settled;	/* so many are known to have arrived */
+	_Atomic bool by_sigsys;	 /* see syscall/signal/stops.c */
+	_Atomic bool is_awaited; /* see kicks_await_checked_calls() */
+	uint32_t settled;	 /* so many are known to have arrived */
 };
 
 /* A function to run in its kick handler. See kernel/roster.h. */
@@ -165,6 +168,7 @@ struct kthread {
 	_Atomic pid_t tid; /* the kernel clears it at exit */
 	_Atomic uint32_t doorbell;
 	_Atomic uint8_t phase;
+	_Atomic bool substitutes;  /* in the kernel, it makes another call than the program's */
 	_Atomic uint8_t cancelled; /* a pool worker is to give up its call */
 	int16_t cut_result;	   /* what the latest CALL_CUT stands for */
 	_Atomic uint32_t signals_seen;
@@ -245,6 +249,26 @@ void kthread_await_kick(struct kthread *self);
 extern _Atomic bool kicks_may_fail;
 /* The kick signal's handler calls this. */
 void kthread_answer_kick(struct kthread *self);
+
+static inline void kthread_leave_kernel(struct kthread *self)
+{
+	STORE(&self->phase, PHASE_FREE, release);
+}
+
+/* Right before a call for the program. False if it is a substitute that would trip a filter. The
+ * exchange orders this check against kicks_await_checked_calls(). */
+static inline bool kthread_enter_kernel(struct kthread *self, long number, const long args[6],
+					bool substitutes)
+{
+	STORE(&self->substitutes, substitutes, relaxed);
+	for (uint8_t phase = PHASE_FREE; !CAS(&self->phase, &phase, PHASE_IN_KERNEL);
+	     phase = PHASE_FREE)
+		kthread_await_kick(self);
+	if (likely(!substitutes) || sys_may(number, args))
+		return true;
+	kthread_leave_kernel(self);
+	return false;
+}
 
 static inline struct kthread *kthread_self(void)
 {

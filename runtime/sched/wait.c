@@ -180,31 +180,21 @@ void wait_for_span(struct thread *self, int64_t span)
 		thread_suspend(self, STEP_PARK);
 }
 
-static inline void enter_kernel(struct kthread *k)
-{
-	for (uint8_t phase = PHASE_FREE; !CAS(&k->phase, &phase, PHASE_IN_KERNEL);
-	     phase = PHASE_FREE)
-		kthread_await_kick(k);
-}
-
 long thread_syscall_once(struct thread *self, long number, const long args[6])
 {
 	struct kthread *k = kthread_self();
-
-	/* A call made in place of the program's must not trip its filter. */
-	if (unlikely(number != self->call) && !sys_may(number, args))
-		return -ENOSYS;
 	uint32_t signals_seen = LOAD(&k->signals_seen, relaxed);
 	const uint64_t began = k->carrier ? 0 : clock_ticks();
 	const struct footprint footprint = footprint_of(k, self);
 
-	enter_kernel(k);
+	if (!kthread_enter_kernel(k, number, args, number != self->call))
+		return -ENOSYS;
 	long result = arch_syscall_interruptible(number, args, &self->context.attention,
 						 ATTENTION_SIGNALS | ATTENTION_EVICT);
 
 	if (began && clock_ticks() - began > BRIEF_TICKS)
 		footprint_fetch(footprint);
-	STORE(&k->phase, PHASE_FREE, release);
+	kthread_leave_kernel(k);
 	bool cut = result == -ERESTARTNOINTR || ((result == -EINTR || result == -ERESTARTSYS) &&
 						 LOAD(&k->signals_seen, relaxed) != signals_seen);
 
@@ -229,9 +219,10 @@ long thread_syscall_to_end(long number, const long args[6])
 {
 	struct kthread *k = kthread_self();
 
-	enter_kernel(k);
+	if (!kthread_enter_kernel(k, number, args, !thread_self() || number != thread_self()->call))
+		return -ENOSYS;
 	long result = sys_with(number, args);
 
-	STORE(&k->phase, PHASE_FREE, release);
+	kthread_leave_kernel(k);
 	return result;
 }

@@ -130,7 +130,7 @@ static void nap(void)
 
 	if (self && self->run.in_fiber)
 		wait_for_span(self, NAP);
-	else if (sys_may(SYS_nanosleep, args)) /* where the monitor can take the carrier */
+	else /* where the monitor can take the carrier */
 		thread_syscall_to_end(SYS_nanosleep, args);
 }
 

@@ -97,6 +97,7 @@ static void catch_on(struct kthread *k, int signal, siginfo_t *info, ucontext_t 
 	STORE(&k->signals_seen, LOAD(&k->signals_seen, relaxed) + 1, relaxed);
 	if (signal == KICK_SIGNAL) {
 		kthread_answer_kick(k);
+		kicks_note_place(k, interrupted);
 		signal_exec_wait_out(k);
 	}
 	if (kthread_has_own_signals(k))

@@ -1,4 +1,6 @@
-/* signal_kick.c - keeps the runtime's kicks apart from the program's own use of that signal. */
+/* signal_kick.c - keeps the runtime's kicks apart from the program's own use of that signal, and
+ * times them against calls. */
+#include "arch/interrupt.h"
 #include "syscall/signal/signals.h"
 
 /* Past RLIMIT_SIGPENDING the kernel drops a kick's details. */
@@ -84,4 +86,57 @@ void kicks_shield_call(struct thread *caller, bool is_up)
 	else
 		sys_sigmask(SIG_UNBLOCK, shielded);
 	kicks_resume();
+}
+
+void kicks_note_place(struct kthread *self, ucontext_t *interrupted)
+{
+	/* Acquire makes the coming filter visible. */
+	if (likely(!LOAD(&self->kicks.is_awaited, acquire)))
+		return;
+	if (LOAD(&self->substitutes, relaxed)) /* or the kernel would start it again, unchecked */
+		arch_cut_syscall(interrupted);
+	if (LOAD(&self->cpu.program, relaxed) || arch_is_at_safe_syscall(interrupted))
+		STORE(&self->kicks.is_awaited, false, relaxed);
+}
+
+/* A kick would make the program's own call start again, under the filter. */
+static bool may_be_about_to_call(struct kthread *k)
+{
+	return LOAD(&k->tid, relaxed) && !LOAD(&k->cpu.program, relaxed) &&
+	       LOAD(&k->doorbell, seq_cst) != BELL_ASLEEP && !LOAD(&k->kicks.by_sigsys, relaxed) &&
+	       !k->state.is_unfit &&
+	       (LOAD(&k->phase, seq_cst) != PHASE_IN_KERNEL || LOAD(&k->substitutes, relaxed));
+}
+
+/* Returns whether it is still awaited. */
+static bool ask_for_place(struct kthread *k, bool is_patient)
+{
+	if (!LOAD(&k->kicks.is_awaited, relaxed))
+		return false;
+	if (!is_patient || !may_be_about_to_call(k)) {
+		STORE(&k->kicks.is_awaited, false, relaxed);
+		return false;
+	}
+	if (LOAD(&k->phase, seq_cst) == PHASE_IN_KERNEL && LOAD(&k->substitutes, relaxed))
+		kthread_kick(k);
+	else
+		kthread_kick_politely(k);
+	return true;
+}
+
+void kicks_await_checked_calls(void)
+{
+	/* A debugger may hold one, or a page fault that only the caller can serve. */
+	const int64_t deadline = clock_now() + 2 * SECOND;
+	unsigned attempts = 0;
+
+	for (struct kthread *k = kthread_first(); k; k = k->next)
+		STORE(&k->kicks.is_awaited, k != kthread_self(), seq_cst);
+	for (bool any = true; any; backoff(&attempts)) {
+		bool is_patient = !LOAD(&kicks_may_fail, relaxed) && clock_now() < deadline;
+
+		any = false;
+		for (struct kthread *k = kthread_first(); k; k = k->next)
+			any |= ask_for_place(k, is_patient);
+	}
 }

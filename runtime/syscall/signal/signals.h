@@ -204,6 +204,10 @@ bool kick_is_own(struct kthread *self, const siginfo_t *info);
 /* Between these two no kick is pending on the calling kernel thread, which must not park. */
 void kicks_defer(void);
 void kicks_resume(void);
+/* Before a filter for all threads, which sys_may() knows already. Waits until no kernel thread is
+ * between an earlier check and its call. The handler makes the second call at each kick. */
+void kicks_await_checked_calls(void);
+void kicks_note_place(struct kthread *self, ucontext_t *interrupted);
 /* For pool_shield. */
 void kicks_shield_call(struct thread *caller, bool is_up);
 

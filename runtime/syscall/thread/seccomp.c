@@ -152,10 +152,14 @@ static bool is_leaving(long tid)
 }
 
 /* The kernel clears a kernel thread's id in its record before it is gone. Only time tells such a
- * one from a worker of the program's ring, which has no record either. */
-static bool is_worth_awaiting(long tid, int64_t since)
+ * one from a worker of the program's ring, which has no record either. With TSYNC_ESRCH the refusal
+ * names nobody. */
+static bool is_worth_awaiting(long refusal, int64_t since)
 {
-	return is_leaving(tid) || (!kthread_find((pid_t)tid) && clock_now() - since < SECOND);
+	if (refusal > 0 && is_leaving(refusal))
+		return true;
+	return (refusal > 0 ? !kthread_find((pid_t)refusal) : refusal == -ESRCH) &&
+	       clock_now() - since < SECOND;
 }
 
 static bool is_member(struct thread *t, void *kthread)
@@ -290,6 +294,14 @@ static long install_on_each(struct thread *self, struct filter *filter, long fla
 	return !result || result == -ESRCH ? 0 : PARTLY_INSTALLED; /* one may end meanwhile */
 }
 
+/* From here on no kernel thread makes a call of the runtime's own that the filter forbids. */
+static void announce(struct filter *filter)
+{
+	STORE(&filters.coming, filter, seq_cst);
+	stops_precede_filter();
+	kicks_await_checked_calls();
+}
+
 static long install_on_all(struct thread *self, struct filter *filter, long flags)
 {
 	/* Copies cannot share a listener. */
@@ -297,15 +309,15 @@ static long install_on_all(struct thread *self, struct filter *filter, long flag
 		LOAD(&filters.copied, relaxed) && !(flags & SECCOMP_FILTER_FLAG_NEW_LISTENER);
 	long (*attempt)(struct thread *, struct filter *, long) =
 		by_copies ? install_on_each : install_copy;
-	const int64_t began = clock_now();
 	unsigned attempts = 0;
 	long result;
 
 	kthreads_expect_end_of_dispatch(filter->forbids_dispatch);
-	STORE(&filters.coming, filter_retain(filter), seq_cst);
-	stops_precede_filter();
+	announce(filter_retain(filter));
+	const int64_t began = clock_now();
+
 	/* A joined thread's carrier lingers for longer than the thread would have. */
-	while (!has_worked(result = attempt(self, filter, flags), flags) && result > 0 &&
+	while (!has_worked(result = attempt(self, filter, flags), flags) &&
 	       is_worth_awaiting(result, began))
 		backoff(&attempts);
 	if (has_worked(result, flags))
@@ -472,7 +484,7 @@ long seccomp_extend(struct filter *filter, struct kthread *holder, bool (*serves
 	filter_retain(filter);
 	/* After a copy the kernel can synchronise no more, so that is the second choice. */
 	if (holder && !copied) {
-		STORE(&filters.coming, filter, seq_cst);
+		announce(filter);
 		long refusal = kthread_run_on(holder, synchronize, NULL);
 
 		if (!refusal)

@@ -20,6 +20,7 @@ cases = {
   'seccomp_names_itself.c': 'security,inherited,priority,affinity',
   'seccomp_no_clock.c': 'security',
   'seccomp_own_calls_only.c': '',
+  'seccomp_sync_after_exit.c': 'security,inherited',
   'seccomp_sync_later.c': 'security,inherited',
   'seccomp_verdicts.c': 'security,inherited,tracing,affinity',
   'setuid_partial_failure.c': 'security',

@@ -1,7 +1,8 @@
-/* No transfer fails while another thread installs a filter for all that allows it. */
+/* No transfer fails, and nobody is killed, while another thread installs a filter for all that
+ * allows it. */
 #include "filters.h"
 
-enum { THREADS = 2, REPEATS = 20 };
+enum { THREADS = 8, REPEATS = 20 };
 
 static _Atomic int started, done;
 
@@ -18,7 +19,7 @@ static void *transfer(void *unused)
 	return unused;
 }
 
-static void confine_midway(long unused __attribute__((unused)))
+static void confine_midway(long verdict)
 {
 	static const int never_made[] = { SYS_preadv2, SYS_pwritev2 };
 	pthread_t threads[THREADS];
@@ -27,7 +28,7 @@ static void confine_midway(long unused __attribute__((unused)))
 		threads[i] = start(transfer, 0);
 	while (started < THREADS)
 		sleep_ms(1);
-	filter_calls(never_made, COUNT(never_made), SECCOMP_RET_ERRNO | ENOSYS, SECCOMP_RET_ALLOW,
+	filter_calls(never_made, COUNT(never_made), verdict, SECCOMP_RET_ALLOW,
 		     SECCOMP_FILTER_FLAG_TSYNC);
 	done = 1;
 	for (int i = 0; i < THREADS; i++)
@@ -40,6 +41,8 @@ int main(void)
 
 	need(prctl(PR_GET_SECCOMP) >= 0, "seccomp");
 	for (int i = 0; i < REPEATS; i++)
-		failed |= fails_apart("a filter midway", confine_midway, 0);
+		failed |=
+			fails_apart("a filter midway", confine_midway,
+				    i % 4 ? SECCOMP_RET_KILL_PROCESS : SECCOMP_RET_ERRNO | ENOSYS);
 	return failed;
 }
