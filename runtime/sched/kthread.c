@@ -60,10 +60,10 @@ long kthread_sleep_in_call(struct kthread *self, long number, const long args[6]
 	uint32_t quiet = BELL_QUIET;
 	long result = -EINTR;
 
+	kthread_await_kick(self); /* or no ring would send another */
 	if (unlikely(!sys_may(number, args)))
 		return -ENOSYS;
 	self->sleeps++;
-	kthread_await_kick(self); /* or no ring would send another */
 	if (CAS(&self->doorbell, &quiet, BELL_IN_CALL))
 		result = arch_syscall_interruptible(number, args,
 						    (_Atomic uint8_t *)&self->doorbell, BELL_RUNG);

@@ -426,6 +426,12 @@ long kthread_run_on(struct kthread *k, long (*function)(void *), void *data)
 	return result;
 }
 
+void kthreads_await_remote_call(void)
+{
+	lock(&roster.lock);
+	unlock(&roster.lock);
+}
+
 /* Each has to wait for a CPU, so many are asked at once. */
 void kthread_run_on_all(long (*function)(void *), void *data)
 {

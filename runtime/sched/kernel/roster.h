@@ -38,6 +38,8 @@ void kthread_run_on_all(long (*function)(void *data), void *data);
 /* Runs it on those that `chosen` picks. Returns an error, or 0; -ESRCH only if that was all. */
 long kthread_run_on_some(bool (*chosen)(struct kthread *k), long (*function)(void *data),
 			 void *data);
+/* Returns once any such call that is under way has ended. */
+void kthreads_await_remote_call(void);
 
 /* Ends all the others where they stand, with whatever locks they hold. */
 void kthread_end_others(void);

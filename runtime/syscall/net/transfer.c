@@ -158,14 +158,27 @@ static long attempt_rest(struct io_call *call)
 		   &t->rest, (t->flags & ~MSG_WAITALL) | MSG_DONTWAIT);
 }
 
+static long block_for_rest_in(struct transfer *t, long number)
+{
+	const struct iovec *first = t->rest.msg_iov;
+
+	if (number == SYS_recvmsg || number == SYS_sendmsg)
+		return io_call_block(&t->call, number, (long[6]){ 0, (long)&t->rest, t->flags });
+	if (number == SYS_readv || number == SYS_writev)
+		return io_call_block(&t->call, number,
+				     (long[6]){ 0, (long)first, (long)t->rest.msg_iovlen });
+	return io_call_block(&t->call, number,
+			     (long[6]){ 0, (long)first->iov_base, (long)first->iov_len, t->flags });
+}
+
+/* A socket's `write` has no flag against SIGPIPE. But a seccomp filter may allow nothing else. */
 static long block_for_rest(struct transfer *t)
 {
-	if (t->call.kind == KIND_PIPE)
-		return io_call_block(
-			&t->call, SYS_writev,
-			(long[6]){ 0, (long)t->rest.msg_iov, (long)t->rest.msg_iovlen });
-	return io_call_block(&t->call, t->call.direction == READING ? SYS_recvmsg : SYS_sendmsg,
-			     (long[6]){ 0, (long)&t->rest, t->flags });
+	long result = t->call.kind == KIND_PIPE || t->call.direction == READING ?
+			      -ENOSYS :
+			      block_for_rest_in(t, SYS_sendmsg);
+
+	return result == -ENOSYS ? block_for_rest_in(t, t->thread->call) : result;
 }
 
 /* The monitor wants the carrier, which is no reason for a call to end short. */
@@ -198,7 +211,7 @@ static long move_rest(struct transfer *t)
 	} while (moved > 0 ? advance_rest(&t->rest, moved) : gives_way(t, moved));
 	if (moved > 0)
 		return done;
-	if (moved == ATTEMPT_IMPOSSIBLE)
+	if (moved == ATTEMPT_IMPOSSIBLE || moved == -ENOSYS)
 		while (gives_way(t, moved = block_for_rest(t)))
 			continue;
 	if (moved == -EPIPE && call->kind == KIND_PIPE)

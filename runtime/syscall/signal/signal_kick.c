@@ -1,6 +1,7 @@
 /* signal_kick.c - keeps the runtime's kicks apart from the program's own use of that signal, and
  * times them against calls. */
 #include "arch/interrupt.h"
+#include "sched/kernel/roster.h"
 #include "syscall/signal/signals.h"
 
 /* Past RLIMIT_SIGPENDING the kernel drops a kick's details. */
@@ -88,6 +89,11 @@ void kicks_shield_call(struct thread *caller, bool is_up)
 	kicks_resume();
 }
 
+void kicks_pass_safe_place(void)
+{
+	EXCHANGE(&kthread_self()->kicks.is_awaited, false, acquire);
+}
+
 void kicks_note_place(struct kthread *self, ucontext_t *interrupted)
 {
 	/* Acquire makes the coming filter visible. */
@@ -99,12 +105,12 @@ void kicks_note_place(struct kthread *self, ucontext_t *interrupted)
 		STORE(&self->kicks.is_awaited, false, relaxed);
 }
 
-/* A kick would make the program's own call start again, under the filter. */
+/* A kick would make the program's own call start again, under the filter. One that seems to run the
+ * program may be patching it, in a handler. */
 static bool may_be_about_to_call(struct kthread *k)
 {
-	return LOAD(&k->tid, relaxed) && !LOAD(&k->cpu.program, relaxed) &&
-	       LOAD(&k->doorbell, seq_cst) != BELL_ASLEEP && !LOAD(&k->kicks.by_sigsys, relaxed) &&
-	       !k->state.is_unfit &&
+	return LOAD(&k->tid, relaxed) && LOAD(&k->doorbell, seq_cst) != BELL_ASLEEP &&
+	       !LOAD(&k->kicks.by_sigsys, relaxed) && !k->state.is_unfit &&
 	       (LOAD(&k->phase, seq_cst) != PHASE_IN_KERNEL || LOAD(&k->substitutes, relaxed));
 }
 
@@ -130,6 +136,7 @@ void kicks_await_checked_calls(void)
 	const int64_t deadline = clock_now() + 2 * SECOND;
 	unsigned attempts = 0;
 
+	kthreads_await_remote_call(); /* a sleeper may be making one */
 	for (struct kthread *k = kthread_first(); k; k = k->next)
 		STORE(&k->kicks.is_awaited, k != kthread_self(), seq_cst);
 	for (bool any = true; any; backoff(&attempts)) {

@@ -208,6 +208,8 @@ void kicks_resume(void);
  * between an earlier check and its call. The handler makes the second call at each kick. */
 void kicks_await_checked_calls(void);
 void kicks_note_place(struct kthread *self, ucontext_t *interrupted);
+/* For one that waits for such a filter, and may be unable to make any call meanwhile. */
+void kicks_pass_safe_place(void);
 /* For pool_shield. */
 void kicks_shield_call(struct thread *caller, bool is_up);
 

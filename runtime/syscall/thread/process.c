@@ -102,6 +102,8 @@ static void start_child(void *argument)
 
 static long clone_child(struct thread *self, struct child *child)
 {
+	/* Nobody is to count on a kick, since vfork may take any time. */
+	kthread_enter_kernel(kthread_self(), self->call, self->context.args, false);
 	sigbits mask = sys_sigmask(SIG_SETMASK, ALL_SIGNALS);
 
 	signal_note_parent(self);
@@ -109,6 +111,7 @@ static long clone_child(struct thread *self, struct child *child)
 	long pid = arch_clone(self->call, self->context.args, start_child, child,
 			      child->stack + CHILD_STACK_BYTES);
 
+	kthread_leave_kernel(kthread_self());
 	descriptors_all_shared(); /* again, for those made meanwhile */
 	sys_sigmask(SIG_SETMASK, mask);
 	if (pid > 0)

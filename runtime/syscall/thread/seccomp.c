@@ -152,7 +152,7 @@ static bool is_leaving(long tid)
 }
 
 /* The kernel clears a kernel thread's id in its record before it is gone. Only time tells such a
- * one from a worker of the program's ring, which has no record either. With TSYNC_ESRCH the refusal
+ * one from a worker of the program's ring, which has no record either. With a listener the refusal
  * names nobody. */
 static bool is_worth_awaiting(long refusal, int64_t since)
 {
@@ -278,13 +278,23 @@ static long join_chain(void *data)
 		newest, descends_from(newest, own) ? filter_depth(own) : newest->depth - 1 });
 }
 
+/* A refusal names the kernel thread that stands in the way, unless the kernel cannot. */
+static long install_at_once(struct thread *self, struct filter *filter, long flags)
+{
+	long result = install_copy(self, filter, flags);
+
+	return result == -ESRCH && !(flags & SECCOMP_FILTER_FLAG_NEW_LISTENER) ?
+		       install_copy(self, filter, flags & ~SECCOMP_FILTER_FLAG_TSYNC_ESRCH) :
+		       result;
+}
+
 static long install_on_each(struct thread *self, struct filter *filter, long flags)
 {
 	struct joining joining = { filter, sys(SYS_prctl, PR_GET_NO_NEW_PRIVS) == 1, 0 };
 
 	kthread_run_on_some(is_other, note_dissent, &joining);
 	if (joining.dissenter)
-		return flags & SECCOMP_FILTER_FLAG_TSYNC_ESRCH ? -ESRCH : joining.dissenter;
+		return joining.dissenter;
 	long result = install_copy(self, filter, flags & ~SYNC_FLAGS);
 
 	if (result)
@@ -308,7 +318,7 @@ static long install_on_all(struct thread *self, struct filter *filter, long flag
 	bool by_copies =
 		LOAD(&filters.copied, relaxed) && !(flags & SECCOMP_FILTER_FLAG_NEW_LISTENER);
 	long (*attempt)(struct thread *, struct filter *, long) =
-		by_copies ? install_on_each : install_copy;
+		by_copies ? install_on_each : install_at_once;
 	unsigned attempts = 0;
 	long result;
 
@@ -324,7 +334,9 @@ static long install_on_all(struct thread *self, struct filter *filter, long flag
 		STORE(&filters.common, filter, release);
 	STORE(&filters.coming, NULL, release);
 	kthreads_expect_end_of_dispatch(false);
-	return result > 0 && !has_worked(result, flags) ? name_dissenter((pid_t)result) : result;
+	if (result <= 0 || has_worked(result, flags))
+		return result;
+	return flags & SECCOMP_FILTER_FLAG_TSYNC_ESRCH ? -ESRCH : name_dissenter((pid_t)result);
 }
 
 /* The draft is in force first, for the runtime's calls in signal handlers. */
@@ -451,8 +463,9 @@ long call_seccomp(struct thread *self)
 	ring_forbid(self);
 	forget_undone_settings(self);
 	/* One at a time, so that each builds on the filters that the kernel has. */
-	for (unsigned attempts = 0; EXCHANGE(&filters.installing, true, acquire);)
-		backoff(&attempts);
+	for (unsigned attempts = 0; EXCHANGE(&filters.installing, true, acquire);
+	     backoff(&attempts))
+		kicks_pass_safe_place();
 	result = add_filter(self, strict ? NULL : &given, by_prctl ? 0 : (unsigned)ARG(self, 1),
 			    only_filtered);
 	bool rejoins = is_like_first_class();

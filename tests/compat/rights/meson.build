@@ -17,6 +17,7 @@ cases = {
   'seccomp_forbids_prctl.c': 'security,affinity,priority',
   'seccomp_forbids_sigqueue.c': 'process',
   'seccomp_midway.c': 'security',
+  'seccomp_midwrite.c': 'security',
   'seccomp_names_itself.c': 'security,inherited,priority,affinity',
   'seccomp_no_clock.c': 'security',
   'seccomp_own_calls_only.c': '',
