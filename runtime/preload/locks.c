@@ -10,10 +10,10 @@
 #include <threads.h>
 
 #include "base/clock.h"
-#include "preload/direct_locks.h"
 #include "preload/libc_symbols.h"
 #include "sched/kernel/lease.h"
 #include "syscall/call/private_call.h"
+#include "syscall/futex/direct_locks.h"
 #include "syscall/futex/shared_locks.h"
 
 #define RETRY_SPAN (500 * MICROSECOND)

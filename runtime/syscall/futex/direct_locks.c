@@ -1,4 +1,4 @@
-#include "preload/direct_locks.h"
+#include "syscall/futex/direct_locks.h"
 
 /* One call. */
 struct attempt {
