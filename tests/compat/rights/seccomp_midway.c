@@ -41,8 +41,7 @@ int main(void)
 
 	need(prctl(PR_GET_SECCOMP) >= 0, "seccomp");
 	for (int i = 0; i < REPEATS; i++)
-		failed |=
-			fails_apart("a filter midway", confine_midway,
-				    i % 4 ? SECCOMP_RET_KILL_PROCESS : SECCOMP_RET_ERRNO | ENOSYS);
+		failed |= fails_apart("refusing", confine_midway, SECCOMP_RET_ERRNO | ENOSYS) |
+			  fails_apart("killing", confine_midway, SECCOMP_RET_KILL_PROCESS);
 	return failed;
 }
