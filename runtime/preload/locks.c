@@ -95,8 +95,8 @@ static pthread_mutex_t *make_proxy(struct visit *visit)
  * let go. */
 static void settle_pins(const struct lock_request *request, int error)
 {
-	bool has_given = (request->action == LOCK_GIVE && !error) ||
-			 (request->action >= LOCK_GIVE && error == ENOTRECOVERABLE);
+	bool gives = request->action == LOCK_GIVE, waits = request->action == LOCK_GIVE_TO_WAIT;
+	bool has_given = error == ENOTRECOVERABLE ? gives || waits : gives && !error;
 
 	if (has_given || (request->pinned && error && error != EOWNERDEAD))
 		lease_unpin();

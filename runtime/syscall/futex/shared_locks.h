@@ -7,7 +7,7 @@
 #include "sched/thread.h"
 #include "syscall/futex/mutex_fields.h"
 
-enum lock_action { LOCK_TRY, LOCK_TAKE, LOCK_REPAIR, LOCK_GIVE, LOCK_GIVE_TO_WAIT };
+enum lock_action { LOCK_TRY, LOCK_TAKE, LOCK_GIVE, LOCK_REPAIR, LOCK_GIVE_TO_WAIT };
 
 struct lock_request {
 	pthread_mutex_t *mutex;

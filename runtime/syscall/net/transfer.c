@@ -174,11 +174,13 @@ static long block_for_rest_in(struct transfer *t, long number)
 /* A socket's `write` has no flag against SIGPIPE. But a seccomp filter may allow nothing else. */
 static long block_for_rest(struct transfer *t)
 {
-	long result = t->call.kind == KIND_PIPE || t->call.direction == READING ?
-			      -ENOSYS :
-			      block_for_rest_in(t, SYS_sendmsg);
+	if (t->call.kind != KIND_PIPE && t->call.direction == WRITING) {
+		long result = block_for_rest_in(t, SYS_sendmsg);
 
-	return result == -ENOSYS ? block_for_rest_in(t, t->thread->call) : result;
+		if (result != -ENOSYS)
+			return result;
+	}
+	return block_for_rest_in(t, t->thread->call);
 }
 
 /* The monitor wants the carrier, which is no reason for a call to end short. */

@@ -7,7 +7,7 @@ enum { WORKERS = 48, LONG_HOLD_MS = 110, WAITS_BETWEEN = 6 };
 
 static int count_owners(int requests, int hold_ms)
 {
-	pthread_mutex_t *mutex = new_shared_lock(PTHREAD_MUTEX_NORMAL);
+	pthread_mutex_t *mutex = new_lock(ROBUST, PTHREAD_MUTEX_NORMAL);
 	int owners = 0;
 
 	for (int last = 0; requests--;) {

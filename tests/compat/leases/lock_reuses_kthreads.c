@@ -27,7 +27,7 @@ static void *serve(void *unused)
 
 int main(void)
 {
-	mutex = new_shared_lock(PTHREAD_MUTEX_NORMAL);
+	mutex = new_lock(ROBUST, PTHREAD_MUTEX_NORMAL);
 	run_threads(WORKERS, serve);
 	CHECK(owner_count, <=, WORKERS * REQUESTS / 4);
 }

@@ -1,4 +1,4 @@
-/* Counts a thread's calls of two of libc's functions, which it looks up at their first use. */
+/* Counts a thread's calls of two of libc's functions, which it looks up only when called. */
 #include <dlfcn.h>
 #include <pthread.h>
 

@@ -28,7 +28,7 @@ static void *spoil(void *mutex)
 
 static void *wait_in_vain(void *unused)
 {
-	pthread_mutex_t *mutex = new_shared_lock(PTHREAD_MUTEX_RECURSIVE);
+	pthread_mutex_t *mutex = new_lock(ROBUST, PTHREAD_MUTEX_RECURSIVE);
 	int result;
 
 	EQ(pthread_mutex_lock(mutex), 0);

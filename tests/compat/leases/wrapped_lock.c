@@ -6,8 +6,8 @@ extern __thread int wrapped_calls;
 
 static void *mix(void *unused)
 {
-	pthread_mutex_t *outer = new_shared_lock(PTHREAD_MUTEX_NORMAL);
-	pthread_mutex_t *inner = new_shared_lock(PTHREAD_MUTEX_NORMAL);
+	pthread_mutex_t *outer = new_lock(ROBUST, PTHREAD_MUTEX_NORMAL);
+	pthread_mutex_t *inner = new_lock(ROBUST, PTHREAD_MUTEX_NORMAL);
 
 	EQ(pthread_mutex_trylock(outer), 0);
 	EQ(pthread_mutex_trylock(inner), 0);

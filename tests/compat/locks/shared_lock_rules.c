@@ -1,32 +1,12 @@
 /* Each kind of robust or priority-inheriting mutex in shared memory answers a second lock, a
  * stranger's unlock, a deadline and its owner's death as POSIX says. An owner that ends loses just
  * the locks that it still holds, however private and shared ones alternate in its list. */
-#include "check.h"
-#include <sys/mman.h>
+#include "shared_lock.h"
 
-enum { ROBUST = 1, INHERITS = 2, PRIVATE = 4 };
 static const int kinds[] = { ROBUST | PRIVATE, ROBUST, ROBUST | INHERITS, ROBUST | PRIVATE,
 			     ROBUST };
 enum { LOCKS = sizeof(kinds) / sizeof(*kinds) };
 static pthread_mutex_t *locks[LOCKS], *subject;
-
-static pthread_mutex_t *new_lock(int kind, int type)
-{
-	pthread_mutex_t *mutex =
-		mmap(NULL, sizeof(pthread_mutex_t), PROT_READ | PROT_WRITE,
-		     (kind & PRIVATE ? MAP_PRIVATE : MAP_SHARED) | MAP_ANONYMOUS, -1, 0);
-	pthread_mutexattr_t attr;
-
-	EQ(pthread_mutexattr_init(&attr), 0);
-	EQ(pthread_mutexattr_settype(&attr, type), 0);
-	EQ(pthread_mutexattr_setpshared(&attr, PTHREAD_PROCESS_SHARED), 0);
-	if (kind & ROBUST)
-		EQ(pthread_mutexattr_setrobust(&attr, PTHREAD_MUTEX_ROBUST), 0);
-	if (kind & INHERITS)
-		EQ(pthread_mutexattr_setprotocol(&attr, PTHREAD_PRIO_INHERIT), 0);
-	EQ(pthread_mutex_init(mutex, &attr), 0);
-	return mutex;
-}
 
 static void expect_timeout(clockid_t clock)
 {
