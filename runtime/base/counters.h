@@ -43,6 +43,7 @@
 	X(CALLS_POOL, "calls", "pool")                   \
 	X(CALLS_PROMOTE, "calls", "promote")             \
 	X(IO_WAITS, "io", "waits")                       \
+	X(BATCHED_REPLIES, "io", "batched_replies")      \
 	X(RING_OPERATIONS, "io", "ring_operations")      \
 	X(RING_BATCHES, "io", "ring_batches")            \
 	X(POOL_JOBS, "io", "pool_jobs")                  \

@@ -1,3 +1,4 @@
 runtime_sources += files(
-  'closing.c', 'headroom.c', 'poll_safety.c', 'poller.c', 'pool.c', 'reopening.c', 'ring.c',
+  'batch.c', 'closing.c', 'headroom.c', 'poll_safety.c', 'poller.c', 'pool.c', 'reopening.c',
+  'ring.c',
 )

@@ -7,6 +7,7 @@
 #include "arch/probes.h"
 #include "arch/vectors.h"
 #include "base/text.h"
+#include "io/batch.h"
 #include "io/poller.h"
 #include "io/ring.h"
 #include "numa/topology.h"
@@ -124,7 +125,7 @@ static void connect_layers(void)
 	sched_hooks = (struct sched_hooks){
 		.poll = poller_poll,
 		.prepare_holder = ring_prepare_holder,
-		.flush = ring_flush,
+		.flush = batch_flush,
 		.await_own_thread = tenant_await,
 		.place = policy_place,
 		.pass_back = supply_pass_back,

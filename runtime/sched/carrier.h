@@ -51,7 +51,16 @@ struct carrier {
 		int64_t due_at;
 		bool is_due;
 	} offers;
-	struct operation *_Atomic batch;
+	struct { /* see io/batch.h; times are in CPU ticks */
+		struct reply *_Atomic newest;
+		uint64_t due_at;
+		_Atomic uint64_t paused_until;
+		unsigned length;
+		struct {
+			uint64_t since;
+			unsigned batches, replies;
+		} judged;
+	} batch;
 	_Atomic uint32_t exposures; /* grows with each carrier_expose() */
 	struct kthread *_Atomic exposed_by;
 	struct kthread *first_holder; /* has its ring, which cannot change hands */
@@ -216,6 +225,11 @@ static inline struct kthread *first_holder(void)
 static inline bool carrier_has_work(struct carrier *c)
 {
 	return LOAD(&c->run_next, relaxed) || runq_length(&c->queue);
+}
+
+static inline bool carrier_has_batch(struct carrier *c)
+{
+	return LOAD(&c->batch.newest, relaxed);
 }
 
 static inline uint32_t carrier_backlog(struct carrier *c)

@@ -14,8 +14,8 @@ extern struct sched_hooks {
 	bool (*poll)(unsigned set, int64_t deadline);
 	/* On a carrier's first holder, before the program goes on. */
 	void (*prepare_holder)(struct kthread *self);
-	/* Carries out any carrier's batch, or hands it back if the caller has no ring. No thread's
-	 * vectors are live. */
+	/* Sends the caller's own batch of replies, or hands another carrier's back to its threads.
+	 * No thread's vectors are live. */
 	void (*flush)(struct carrier *c);
 	/* A kernel thread without a carrier has no thread to run: returns its promoted or leased
 	 * thread once that can go on, and otherwise never. */

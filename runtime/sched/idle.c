@@ -437,7 +437,7 @@ void idle_sit_out(struct carrier *self)
 	uint64_t began = clock_ticks();
 	uint8_t duty;
 
-	if (LOAD(&self->batch, relaxed))
+	if (carrier_has_batch(self))
 		sched_hooks.flush(self);
 	for (struct thread *t; (t = pick_local(self));)
 		shared_queue_push(&node->ready, t);

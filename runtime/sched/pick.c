@@ -153,7 +153,7 @@ void pick_prefetch(struct carrier *self)
 
 bool pick_others_wait(struct carrier *c)
 {
-	return carrier_has_work(c) || LOAD(&c->batch, relaxed) || LOAD(&c->inbox.length, relaxed) ||
+	return carrier_has_work(c) || carrier_has_batch(c) || LOAD(&c->inbox.length, relaxed) ||
 	       LOAD(&c->node->ready.length, relaxed) || LOAD(&c->node->hogs.length, relaxed);
 }
 
@@ -179,7 +179,7 @@ static void do_housekeeping(struct carrier *self)
 	self->housekeeping_at = clock_ticks();
 	if (self->idle.lacks_balancer && carrier_has_work(self))
 		idle_call_balancer(self);
-	if (LOAD(&self->batch, relaxed))
+	if (carrier_has_batch(self) && self->housekeeping_at >= self->batch.due_at)
 		sched_hooks.flush(self);
 	wheel_advance(&self->timers, now, timer_wake_thread);
 	pick_from_node(self);
@@ -222,7 +222,7 @@ OUT_OF_LINE struct thread *pick_slowly(struct kthread *k)
 	}
 	if (!t)
 		t = pick_local(self);
-	if (!t && LOAD(&self->batch, relaxed)) {
+	if (!t && carrier_has_batch(self)) {
 		sched_hooks.flush(self);
 		t = pick_local(self);
 	}

@@ -22,7 +22,7 @@ static struct thread *relieve(struct carrier *victim, int64_t now)
 				(int64_t)HOUSEKEEPING_TICKS)
 		return NULL;
 	wheel_advance(&victim->timers, now, timer_wake_thread);
-	if (LOAD(&victim->batch, relaxed))
+	if (carrier_has_batch(victim))
 		sched_hooks.flush(victim);
 	if (!LOAD(&victim->run_next, relaxed))
 		return NULL;

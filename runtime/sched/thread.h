@@ -139,7 +139,10 @@ struct thread {
 
 	/* syscall/table.c: the call in progress */
 	uint16_t call;
-	uint16_t restart; /* the ERESTART code that ended it */
+	uint16_t restart;		    /* the ERESTART code that ended it */
+	struct {			    /* syscall/net/reply.h */
+		uint8_t sends, usual_sends; /* since its last input; between its last two */
+	} reply;
 	const struct call_row *row;
 
 	struct { /* syscall/thread/: what Linux would keep for the task */

@@ -111,6 +111,11 @@ def weft_fault(output, back_end, carriers, reasons):
     return f"promoted a thread for: {', '.join(sorted(unexpected))}" if unexpected else None
 
 
+def path_fault(output, counter):
+    group, key = counter.split(".")
+    return None if any(map(int, statistics(output, group)[key])) else f"counted no {key}"
+
+
 def judge(command, options):
     """What is wrong, as an exit status."""
     chosen = os.environ.get("COMPAT_CONFIGURATIONS", CONFIGURATIONS).lower().split()
@@ -138,7 +143,10 @@ def judge(command, options):
         status, output = run(command, settings, options.limit)
         # Leases leave idle kernel threads, so a promotion may succeed that otherwise cannot.
         allowed = reasons if policy == "virtual" else reasons | {"shared_lock"}
-        if fault := status_fault(status) or weft_fault(output, back_end, carriers, allowed):
+        fault = status_fault(status) or weft_fault(output, back_end, carriers, allowed)
+        if options.counts and policy == "virtual":
+            fault = fault or path_fault(output, options.counts)
+        if fault:
             # Only the kernel can say that the machine lacks something, or that the case is wrong.
             excuse = "native" not in chosen and judge_natively(command, options.limit)
             return excuse or f"{output}round {number}, {configuration[0]}: {fault}"
@@ -161,6 +169,8 @@ def main():
     parser.add_argument("checked", help="libweft-checked.so")
     parser.add_argument("command", nargs="+", help="the case and its arguments")
     parser.add_argument("--promotes", default="", help="allowed reasons, with commas between")
+    parser.add_argument("--counts", metavar="GROUP.KEY",
+                        help="a counter that must not stay 0 under the policy virtual")
     parser.add_argument(
         "--needs-leases",
         dest="plain_policy",

@@ -154,7 +154,7 @@ static struct sighting sight(struct carrier *c, struct kthread *k, int64_t now)
 static void do_housekeeping_for(struct carrier *c, int64_t now)
 {
 	wheel_advance(&c->timers, now, timer_wake_thread);
-	if (LOAD(&c->batch, relaxed))
+	if (carrier_has_batch(c))
 		sched_hooks.flush(c);
 	if (!pick_others_wait(c))
 		idle_poll_if_older(nodes[c->node->poll_set], now, TICK);

@@ -197,7 +197,7 @@ static enum counter judge_first_run(struct kthread *self, struct thread *t, enum
 
 	return judge_streak(t, COUNT_LEASED_ALONE,
 			    waits_by_itself(t, step) && c && !carrier_has_work(c) &&
-				    !LOAD(&c->batch, relaxed),
+				    !carrier_has_batch(c),
 			    MEMORY, enough);
 }
 

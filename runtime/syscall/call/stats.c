@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "io/ring.h"
 #include "numa/topology.h"
+#include "sched/carrier.h"
 #include "sched/kernel/census.h"
 
 static const struct {

@@ -240,10 +240,8 @@ static void give_way(struct io_call *call)
 {
 	struct kthread *k = kthread_self();
 
-	if (!k->carrier || clock_ticks() - LOAD(&k->switched_at, relaxed) <= TURN_TICKS)
-		return;
-	call->may_batch = false; /* that would be a second trip through the queue */
-	thread_suspend(call->waiter.thread, STEP_YIELD);
+	if (k->carrier && clock_ticks() - LOAD(&k->switched_at, relaxed) > TURN_TICKS)
+		thread_suspend(call->waiter.thread, STEP_YIELD);
 }
 
 static void prepare_to_wait(struct io_call *call, struct descriptor *d)

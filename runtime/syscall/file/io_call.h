@@ -9,9 +9,8 @@ struct io_call {
 	struct io_waiter waiter;
 	enum file_kind kind;
 	enum direction direction;
-	bool dont_wait; /* MSG_DONTWAIT */
-	bool may_skip;	/* an attempt that is known to fail */
-	bool may_batch;
+	bool dont_wait;	 /* MSG_DONTWAIT */
+	bool may_skip;	 /* an attempt that is known to fail */
 	bool only_looks; /* it may leave what wakes it, so an event must wake others too */
 	bool emptied;	 /* set by an attempt that succeeded and knows that it left nothing */
 	bool timed;

@@ -7,18 +7,16 @@
 
 #include "base/memory.h"
 #include "io/poll_safety.h"
-#include "io/ring.h"
 #include "sched/kernel/policy.h"
 #include "syscall/file/fanotify.h"
 #include "syscall/file/files.h"
 #include "syscall/file/io_call.h"
 #include "syscall/net/calls.h"
 #include "syscall/net/messages.h"
+#include "syscall/net/reply.h"
 #include "syscall/net/socket_options.h"
 #include "syscall/net/vector_attempt.h"
 #include "syscall/signal/signals.h"
-
-enum { BATCHED_FLAGS = MSG_DONTWAIT | MSG_NOSIGNAL | MSG_MORE };
 
 struct transfer {
 	struct io_call call;
@@ -29,35 +27,19 @@ struct transfer {
 	struct msghdr rest; /* what further attempts have yet to move */
 	int flags;
 	bool needs_one_call;
+	bool has_envelope; /* an address, or control data */
 };
-
-static long finish_receive(struct transfer *t, long result)
-{
-	t->call.emptied =
-		t->call.kind == KIND_TCP && result > 0 && (size_t)result < t->piece.iov_len;
-	return result;
-}
 
 static long attempt_on_socket(struct io_call *call)
 {
 	struct transfer *t = (struct transfer *)call;
 	bool reading = call->direction == READING;
-	struct operation operation = {
-		.opcode = reading ? IORING_OP_RECV : IORING_OP_SEND,
-		.fd = io_call_fd(call),
-		.buffer = t->piece.iov_base,
-		.length = MIN(t->piece.iov_len, LARGEST_TRANSFER),
-		.flags = (t->flags & ~MSG_WAITALL) | MSG_DONTWAIT,
-	};
-	long result = RING_DECLINED;
+	long result = sys(reading ? SYS_recvfrom : SYS_sendto, io_call_fd(call), t->piece.iov_base,
+			  t->piece.iov_len, (t->flags & ~MSG_WAITALL) | MSG_DONTWAIT);
 
-	if (call->may_batch && !(operation.flags & ~BATCHED_FLAGS))
-		result = ring_transfer(t->thread, &operation);
-	/* The ring raises no SIGPIPE. */
-	if (result == RING_DECLINED || result == -EPIPE)
-		result = sys(reading ? SYS_recvfrom : SYS_sendto, io_call_fd(call),
-			     operation.buffer, t->piece.iov_len, operation.flags);
-	return reading ? finish_receive(t, result) : result;
+	call->emptied = reading && call->kind == KIND_TCP && result > 0 &&
+			(size_t)result < t->piece.iov_len;
+	return result;
 }
 
 static long attempt_piece(struct io_call *call)
@@ -294,9 +276,15 @@ static long run(struct transfer *t, struct descriptor *d, long (*attempt)(struct
 	if (!io_call_begin(call, self, d, INT_ARG(self, 0)))
 		return -ERESTARTNOINTR;
 	long result = ATTEMPT_IMPOSSIBLE;
+	bool ends_reply = (call->kind == KIND_TCP || call->kind == KIND_STREAM) &&
+			  reply_ends_with(self, call->direction);
 
 	if (unlikely(thread_has_kthread(self)))
 		result = move_unaided(t, attempt);
+	else if (ends_reply && !t->has_envelope)
+		result = t->vector ?
+				 reply_with_vector(call, t->vector, t->vector_length, t->flags) :
+				 reply_with_buffer(call, t->piece, t->flags);
 	if (likely(result == ATTEMPT_IMPOSSIBLE))
 		result = io_call_retry(call, attempt);
 	if (unlikely(must_block(call, result)))
@@ -320,9 +308,7 @@ long call_read_write(struct thread *self)
 	    (kind != KIND_EVENT || !reading || is_fanotify(self, d, INT_ARG(self, 0))))
 		return file_read_write(self, d, kind);
 	struct transfer t = {
-		.call = { .kind = kind,
-			  .direction = reading ? READING : WRITING,
-			  .may_batch = true },
+		.call = { .kind = kind, .direction = reading ? READING : WRITING },
 		.thread = self,
 	};
 
@@ -376,6 +362,7 @@ static long transfer_message(struct transfer *t, struct descriptor *d)
 	else if (t->call.kind != KIND_TCP)
 		t->call.brings = message_capacity(&message);
 	t->needs_one_call = needs_one_call(t, &message);
+	t->has_envelope = message.msg_name || message.msg_controllen;
 	t->vector = message.msg_iov;
 	t->vector_length = message.msg_iovlen;
 	long result = run(t, d, attempt_own_call);
@@ -395,8 +382,7 @@ long call_send_receive(struct thread *self)
 	struct transfer t = {
 		.call = { .kind = kind,
 			  .direction = reading ? READING : WRITING,
-			  .dont_wait = flags & MSG_DONTWAIT,
-			  .may_batch = true },
+			  .dont_wait = flags & MSG_DONTWAIT },
 		.thread = self,
 		.flags = flags,
 	};
@@ -413,7 +399,8 @@ long call_send_receive(struct thread *self)
 		return transfer_message(&t, d);
 	t.needs_one_call = needs_one_call(&t, NULL);
 	t.piece = (struct iovec){ POINTER_ARG(self, 1), ARG(self, 2) };
-	if (kind == KIND_MESSAGE || ARG(self, 4))
+	t.has_envelope = ARG(self, 4);
+	if (kind == KIND_MESSAGE || t.has_envelope)
 		return run(&t, d, attempt_own_call);
 	t.call.may_skip = reading && ARG(self, 2) > 0 && !(flags & ~(MSG_DONTWAIT | MSG_WAITALL));
 	return run(&t, d, attempt_on_socket);

@@ -8,7 +8,6 @@ cases = {
   'others_signals_cut_nothing.c': '',
   'pieces_add_up.c': '',
   'pread_partly_cached.c': 'priority',
-  'send_from_slow_file.c': '',
   'shutdown_ends_write.c': 'process',
   'socket_mode_at_fork.c': 'process',
   'splice_passes_wakeup.c': '',
@@ -16,3 +15,10 @@ cases = {
   'tcp_urgent_mark.c': '',
   'transfer_lazy_page.c': '',
 }
+
+foreach name : ['busy_replies', 'send_from_slow_file']
+  test(name, compat_runner,
+    args: [runtimes, executable(name, name + '.c', kwargs: compat_case), '--counts=io.batched_replies'],
+    suite: 'compat',
+    timeout: 0)
+endforeach

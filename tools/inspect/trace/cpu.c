@@ -33,7 +33,8 @@ static bool is_substitute(long call)
 static bool works_for_program(const struct event *sample)
 {
 	if (sample->flags & HAS_NO_THREAD)
-		return sample->live_call == SYS_io_uring_enter;
+		return sample->live_call == SYS_io_uring_enter || sample->live_call == SYS_sendto ||
+		       sample->live_call == SYS_sendmsg;
 	if (!(sample->flags & IN_RUNTIME)) /* from the program's code, a call is a trap */
 		return sample->flags & IS_KERNEL_THREAD || sample->live_call < 0;
 	return sample->call != NOT_IN_CALL && sample->live_call != SYS_futex &&
