@@ -142,6 +142,7 @@ struct thread {
 	uint16_t restart;		    /* the ERESTART code that ended it */
 	struct {			    /* syscall/net/reply.h */
 		uint8_t sends, usual_sends; /* since its last input; between its last two */
+		uint8_t sockets[2];	    /* part of the fds of its last replies */
 	} reply;
 	const struct call_row *row;
 

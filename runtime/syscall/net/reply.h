@@ -8,12 +8,29 @@
 
 #include "syscall/file/io_call.h"
 
-/* For every transfer on a stream socket. True if it seems to end a reply. */
-static inline bool reply_ends_with(struct thread *self, enum direction direction)
+/* A proxy's thread has two. A pool's worker would go on to another connection with no wait, and may
+ * hold a lock that the next request of this one needs. */
+static inline bool reply_is_on_own_socket(struct thread *self, uint8_t fd)
 {
-	if (direction == WRITING)
+	uint8_t *sockets = self->reply.sockets;
+	bool is_known = fd == sockets[0] || fd == sockets[1];
+
+	if (fd != sockets[0]) {
+		sockets[1] = sockets[0];
+		sockets[0] = fd;
+	}
+	return is_known;
+}
+
+/* For every transfer on a stream socket. True if it seems to end such a reply. */
+static inline bool reply_ends_with(const struct io_call *call)
+{
+	struct thread *self = call->waiter.thread;
+
+	if (call->direction == WRITING)
 		return self->reply.sends < UINT8_MAX &&
-		       ++self->reply.sends == self->reply.usual_sends;
+		       ++self->reply.sends == self->reply.usual_sends &&
+		       reply_is_on_own_socket(self, (uint8_t)io_call_fd(call));
 	if (self->reply.sends)
 		self->reply.usual_sends = self->reply.sends;
 	self->reply.sends = 0;

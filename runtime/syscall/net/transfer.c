@@ -276,8 +276,8 @@ static long run(struct transfer *t, struct descriptor *d, long (*attempt)(struct
 	if (!io_call_begin(call, self, d, INT_ARG(self, 0)))
 		return -ERESTARTNOINTR;
 	long result = ATTEMPT_IMPOSSIBLE;
-	bool ends_reply = (call->kind == KIND_TCP || call->kind == KIND_STREAM) &&
-			  reply_ends_with(self, call->direction);
+	bool ends_reply =
+		(call->kind == KIND_TCP || call->kind == KIND_STREAM) && reply_ends_with(call);
 
 	if (unlikely(thread_has_kthread(self)))
 		result = move_unaided(t, attempt);
