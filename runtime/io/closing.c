@@ -162,6 +162,14 @@ static bool advance_locked(struct closing *c)
 	return done;
 }
 
+static void let_calls_go_on(struct thread *self, unsigned *rounds)
+{
+	if ((*rounds)++ < YIELDS)
+		thread_suspend(self, STEP_YIELD);
+	else
+		wait_for_span(self, NAP);
+}
+
 /* A call that gets past the fence meanwhile is a single one, and may reach either file. */
 static void await_calls_locked(struct thread *self, struct closing *c)
 {
@@ -172,10 +180,8 @@ static void await_calls_locked(struct thread *self, struct closing *c)
 		descriptor_unlock(c->d);
 		if (c->suspect.thread && closing_finds_asleep(self, c->suspect.thread))
 			c->suspect.is_in_kernel = true;
-		else if (rounds++ < YIELDS)
-			thread_suspend(self, STEP_YIELD);
 		else
-			wait_for_span(self, NAP);
+			let_calls_go_on(self, &rounds);
 	}
 }
 
@@ -185,8 +191,10 @@ bool closing_prepare(struct thread *self, int fd)
 
 	if (!c.d)
 		return false;
+	STORE(&c.d->fenced, true, seq_cst);
+	for (unsigned rounds = 0; unlikely(LOAD(&c.d->attempts, seq_cst));)
+		let_calls_go_on(self, &rounds);
 	descriptor_lock(c.d);
-	STORE(&c.d->fenced, true, relaxed);
 	if (c.d->waiters.first && LOAD(&c.d->kind, relaxed) != KIND_HIDDEN)
 		await_calls_locked(self, &c);
 	if (LOAD(&c.d->kind, relaxed) != KIND_HIDDEN) {

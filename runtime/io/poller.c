@@ -176,7 +176,7 @@ static void announce(const struct epoll_event *event, uint64_t round)
 	if (d->generation == event->data.u64 >> GENERATION_SHIFT) {
 		if (event->events & DISTURBING_EVENTS)
 			STORE(&d->disturbed, true, relaxed);
-		d->reported = event->events;
+		STORE(&d->reported, event->events, relaxed);
 		d->reported_in = round;
 		readiness_announce_locked(d, event->events);
 	}

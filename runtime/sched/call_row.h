@@ -9,6 +9,9 @@ struct thread;
 /* See switch.h for what it may return. */
 typedef long call_handler(struct thread *self);
 
+/* From `at_once`: the call is for the handler. */
+enum { NOT_AT_ONCE = INT32_MIN };
+
 enum { ARG_0 = 1, ARG_1 = 2, ARG_2 = 4, ARG_3 = 8 };
 
 enum call_kind {
@@ -32,6 +35,7 @@ struct filter_probe {
 
 struct call_row {
 	call_handler *handler;
+	call_handler *at_once;	    /* may end the call before that, and cannot park */
 	uint8_t counter, promotion; /* of enum counter */
 	bool may_block;		    /* so the handler runs as a fiber */
 	uint8_t kind, cancel;

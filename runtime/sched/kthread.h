@@ -164,6 +164,10 @@ struct kthread {
 	_Atomic bool released;	 /* likewise */
 	struct node *node;	 /* where it runs threads */
 	struct ring *ring;
+	struct begun_write {	/* see syscall/net/at_once.c */
+		int32_t result; /* 0 if there is none */
+		uint8_t kind;
+	} begun_write;
 	_Atomic enum kthread_role role;
 	_Atomic pid_t tid; /* the kernel clears it at exit */
 	_Atomic uint32_t doorbell;

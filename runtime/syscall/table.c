@@ -100,6 +100,12 @@ static long route(struct thread *self)
 	if (!row->handler)
 		return call_unlisted(self);
 	count(row->counter);
+	long result = row->at_once ? row->at_once(self) : NOT_AT_ONCE;
+
+	if (result != NOT_AT_ONCE) {
+		signals_precede_result(self);
+		return result;
+	}
 	return row->may_block ? thread_call_blocking(self, call_in_fiber) : row->handler(self);
 }
 

@@ -92,7 +92,7 @@ bool descriptor_is_in_use(const struct descriptor *d)
 {
 	return LOAD(&d->kind, relaxed) != KIND_UNKNOWN || d->watched || d->waiters.first ||
 	       LOAD(&d->place, relaxed) || LOAD(&d->poll_safety, relaxed) ||
-	       LOAD(&d->fanotify, relaxed);
+	       LOAD(&d->fanotify, relaxed) || LOAD(&d->attempts, relaxed);
 }
 
 void descriptors_distrust(void)
@@ -121,6 +121,7 @@ void descriptor_reset_locked(struct descriptor *d)
 	STORE(&d->kind, KIND_UNKNOWN, relaxed);
 	STORE(&d->disturbed, false, relaxed);
 	STORE(&d->refuses_nowait, false, relaxed);
+	STORE(&d->was_nonblocking, false, relaxed);
 	STORE(&d->foreign_in, 0, relaxed);
 	STORE(&d->listens, false, relaxed);
 	STORE(&d->listens_for_tcp, false, relaxed);
@@ -130,7 +131,8 @@ void descriptor_reset_locked(struct descriptor *d)
 	STORE(&d->fanotify, 0, relaxed);
 	STORE(&d->identity, 0, relaxed);
 	STORE(&d->known_modes, 0, relaxed);
-	d->watched = d->reported = 0;
+	d->watched = 0;
+	STORE(&d->reported, 0, relaxed);
 	STORE(&d->private_in, 0, relaxed);
 	STORE(&d->peer, NULL, relaxed);
 	d->hidden = NULL;
@@ -248,9 +250,11 @@ bool descriptor_is_nonblocking(struct descriptor *d, int fd)
 	if (knows(d, KNOWS_BLOCKING))
 		return false;
 	long flags = sys(SYS_fcntl, fd, F_GETFL);
-
 	/* A closed descriptor counts as non-blocking: the call fails at once. */
-	if (flags < 0 || flags & O_NONBLOCK)
+	bool is_nonblocking = flags < 0 || flags & O_NONBLOCK;
+
+	UPDATE(&d->was_nonblocking, is_nonblocking);
+	if (is_nonblocking)
 		return true;
 	descriptor_lock(d);
 	if (LOAD(&d->mode_changes, relaxed) == changes)

@@ -37,6 +37,7 @@ struct descriptor {
 	_Atomic uint8_t kind;	/* its release hands the rest to descriptor_kind() */
 	_Atomic bool disturbed; /* has shown a hang-up, an error or urgent data */
 	_Atomic bool refuses_nowait;
+	_Atomic bool was_nonblocking; /* when the kernel was last asked; only a hint */
 	_Atomic bool listens, listens_for_tcp, accepting;
 	_Atomic bool closing;	     /* no longer hidden, but perhaps still open */
 	_Atomic bool fenced;	     /* the program is closing it: see io/closing.h */
@@ -53,7 +54,9 @@ struct descriptor {
 	_Atomic uint32_t mode_changes; /* whoever acquires a count sees that change in the kernel */
 	/* Edges count events. While `drained_at` equals them, a transfer would have to wait. */
 	_Atomic uint32_t edges[2], drained_at[2];
-	uint32_t reported; /* the poller's last events, which held at some time in that round */
+	_Atomic uint32_t attempts; /* see descriptor_begin_attempt() */
+	_Atomic uint32_t
+		reported; /* the poller's last events, which held at some time in that round */
 	_Atomic uint32_t foreign_in; /* when it was found not to be the controlling terminal */
 	uint64_t reported_in;
 	struct descriptor *_Atomic peer; /* the other end of a pipe or pair; only a hint */
@@ -189,6 +192,22 @@ static inline enum file_kind descriptor_kind(struct descriptor *d, int fd)
 	return likely(kind != KIND_UNKNOWN) || !d ? kind : descriptor_classify(d, fd);
 }
 
+static inline void descriptor_end_attempt(struct descriptor *d)
+{
+	FETCH(sub, &d->attempts, 1, release);
+}
+
+/* Holds up a close of the fd, for a call that does not park meanwhile and so needs no waiter. False
+ * if one is under way, or the file is no longer of this kind. Both sides write and then read. */
+static inline bool descriptor_begin_attempt(struct descriptor *d, enum file_kind kind)
+{
+	FETCH(add, &d->attempts, 1, seq_cst);
+	if (likely(!LOAD(&d->fenced, seq_cst) && LOAD(&d->kind, acquire) == kind))
+		return true;
+	descriptor_end_attempt(d);
+	return false;
+}
+
 static inline bool kind_is_socket(enum file_kind kind)
 {
 	return kind == KIND_TCP || kind == KIND_STREAM || kind == KIND_MESSAGE;
@@ -214,4 +233,9 @@ static inline bool descriptor_is_drained(struct descriptor *d, enum direction di
 					 uint32_t edges)
 {
 	return LOAD(&d->drained_at[direction], relaxed) == edges && !LOAD(&d->disturbed, relaxed);
+}
+
+static inline bool read_has_emptied(enum file_kind kind, long result, size_t asked)
+{
+	return kind == KIND_TCP && result > 0 && (size_t)result < asked;
 }

@@ -97,8 +97,8 @@ uint32_t readiness_reported_since(struct io_waiter *w, uint64_t round, uint32_t 
 	bool holds = d->reported_in - round - 1 < UINT32_MAX &&
 		     kind_is_socket(LOAD(&d->kind, relaxed)) && descriptor_is_private(d);
 
-	events = holds ? d->reported & (events | ALWAYS_REPORTED) : 0;
-	d->reported = 0; /* the caller may now take what there was */
+	events = holds ? LOAD(&d->reported, relaxed) & (events | ALWAYS_REPORTED) : 0;
+	STORE(&d->reported, 0, relaxed); /* the caller may now take what there was */
 	descriptor_unlock(d);
 	return events;
 }
@@ -108,7 +108,7 @@ static inline void enlist(struct descriptor *d, struct io_waiter *w)
 	descriptor_lock(d);
 	list_append(&d->waiters, &w->link);
 	set_queued(d, w, w->queue != QUEUE_WATCHERS);
-	d->reported = 0;
+	STORE(&d->reported, 0, relaxed);
 	descriptor_unlock(d);
 }
 

@@ -56,6 +56,12 @@ bool io_call_begin(struct io_call *call, struct thread *self, struct descriptor 
 	return true;
 }
 
+void io_call_take_over(struct io_call *call, struct thread *self, struct descriptor *d, int fd)
+{
+	readiness_join(&call->waiter, self, d, fd, queue_for(call));
+	descriptor_end_attempt(d);
+}
+
 void waiter_leave(struct io_waiter *w)
 {
 	/* A file that somebody sleeps on is watched, so it is safe to ask, and news is an edge. */
@@ -234,14 +240,11 @@ static bool can_await(struct io_call *call)
 	return !(io_call_poll(call, POLLOUT) & POLLOUT);
 }
 
-/* A thread whose client is quick never has to wait, and would hold the carrier for whole slices. So
- * it lets the others go first between requests. */
-static void give_way(struct io_call *call)
+bool io_call_turn_is_over(void)
 {
 	struct kthread *k = kthread_self();
 
-	if (k->carrier && clock_ticks() - LOAD(&k->switched_at, relaxed) > TURN_TICKS)
-		thread_suspend(call->waiter.thread, STEP_YIELD);
+	return k->carrier && clock_ticks() - LOAD(&k->switched_at, relaxed) > TURN_TICKS;
 }
 
 static void prepare_to_wait(struct io_call *call, struct descriptor *d)
@@ -309,8 +312,9 @@ long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *))
 	struct descriptor *first = io_call_descriptor(call);
 
 	if (call->may_skip && first->watched &&
-	    !seems_empty(call, first, LOAD(&first->edges[READING], relaxed)))
-		give_way(call);
+	    !seems_empty(call, first, LOAD(&first->edges[READING], relaxed)) &&
+	    io_call_turn_is_over())
+		thread_suspend(call->waiter.thread, STEP_YIELD);
 	for (long over = 0;;) {
 		struct descriptor *d = io_call_descriptor(call);
 		uint32_t edges[2];

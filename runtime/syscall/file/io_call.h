@@ -29,12 +29,17 @@ enum { ATTEMPT_IMPOSSIBLE = -EOPNOTSUPP - 4096 };
 /* False if the fd is being closed, or is no longer of the call's kind. The call has then ended, and
  * returns -ERESTARTNOINTR. */
 bool io_call_begin(struct io_call *call, struct thread *self, struct descriptor *d, int fd);
+/* In its place, for a call that goes on from descriptor_begin_attempt(), which it ends. */
+void io_call_take_over(struct io_call *call, struct thread *self, struct descriptor *d, int fd);
 void io_call_end(struct io_call *call);
 /* readiness_leave(), but the next in the queue is woken only if the file is still ready. */
 void waiter_leave(struct io_waiter *w);
 /* Repeats `attempt` while it returns -EAGAIN and the file's mode says to wait. Returns its result,
  * the error that ended the wait, or ATTEMPT_IMPOSSIBLE. */
 long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *call));
+/* A thread whose client is quick never has to wait, and would hold the carrier for whole slices. So
+ * it lets the others go first between requests, once this is true. */
+bool io_call_turn_is_over(void);
 /* Makes a call that may block, with the file's present fd as its first argument. */
 long io_call_block(struct io_call *call, long number, const long args[6]);
 /* For a thread that has a kernel thread to itself: makes its call as it is, with no poller. Returns

@@ -4,6 +4,7 @@
 #include "syscall/call/call.h"
 #include "syscall/file/remainder.h"
 
+long transfer_at_once(struct thread *self);
 long call_read_write(struct thread *self);
 long call_send_receive(struct thread *self);
 long call_socket(struct thread *self);

@@ -1,15 +1,10 @@
 #include "syscall/net/reply.h"
 
 #include "arch/user.h"
-#include "io/batch.h"
 
 /* A batch of longer ones would not stay in the cache. */
 enum { MOST_BYTES = 32 * KIB, MOST_PIECES = 64 };
-
-static bool may_join_batch(int flags)
-{
-	return !(flags & ~(MSG_DONTWAIT | MSG_NOSIGNAL)) && batch_is_worthwhile();
-}
+enum { PLAIN_FLAGS = MSG_DONTWAIT | MSG_NOSIGNAL }; /* a batch uses both */
 
 /* The thread itself waits for a slow page. False if the piece is too long, or cannot be read. */
 static bool bring_in(struct iovec piece, size_t *total)
@@ -41,7 +36,7 @@ long reply_with_buffer(struct io_call *call, struct iovec buffer, int flags)
 {
 	size_t total = 0;
 
-	if (!may_join_batch(flags) || !bring_in(buffer, &total) || !total)
+	if (flags & ~PLAIN_FLAGS || !bring_in(buffer, &total) || !total)
 		return ATTEMPT_IMPOSSIBLE;
 	return send_in_batch(call, &(struct reply){ .buffer = buffer.iov_base, .length = total });
 }
@@ -52,7 +47,7 @@ long reply_with_vector(struct io_call *call, const struct iovec *vector, size_t 
 	struct iovec piece;
 	size_t total = 0;
 
-	if (length > MOST_PIECES || !may_join_batch(flags))
+	if (length > MOST_PIECES || flags & ~PLAIN_FLAGS)
 		return ATTEMPT_IMPOSSIBLE;
 	for (size_t i = 0; i < length; i++)
 		if (USER_READ(&piece, &vector[i]) || !bring_in(piece, &total))

@@ -6,35 +6,33 @@
 
 #include <sys/uio.h>
 
+#include "io/batch.h"
 #include "syscall/file/io_call.h"
 
-/* A proxy's thread has two. A pool's worker would go on to another connection with no wait, and may
- * hold a lock that the next request of this one needs. */
-static inline bool reply_is_on_own_socket(struct thread *self, uint8_t fd)
+/* These three are for transfers on stream sockets. */
+static inline void reply_note_input(struct thread *self)
 {
-	uint8_t *sockets = self->reply.sockets;
-	bool is_known = fd == sockets[0] || fd == sockets[1];
-
-	if (fd != sockets[0]) {
-		sockets[1] = sockets[0];
-		sockets[0] = fd;
-	}
-	return is_known;
-}
-
-/* For every transfer on a stream socket. True if it seems to end such a reply. */
-static inline bool reply_ends_with(const struct io_call *call)
-{
-	struct thread *self = call->waiter.thread;
-
-	if (call->direction == WRITING)
-		return self->reply.sends < UINT8_MAX &&
-		       ++self->reply.sends == self->reply.usual_sends &&
-		       reply_is_on_own_socket(self, (uint8_t)io_call_fd(call));
 	if (self->reply.sends)
 		self->reply.usual_sends = self->reply.sends;
 	self->reply.sends = 0;
-	return false;
+}
+
+static inline void reply_note_send(struct thread *self, int fd)
+{
+	self->reply.sends += self->reply.sends < UINT8_MAX;
+	if (self->reply.sends == self->reply.usual_sends && self->reply.sockets[0] != (uint8_t)fd) {
+		self->reply.sockets[1] = self->reply.sockets[0];
+		self->reply.sockets[0] = (uint8_t)fd;
+	}
+}
+
+/* Before the send is noted. A proxy's thread has two sockets. A pool's worker would go on to
+ * another connection with no wait, and may hold a lock that this one's next request needs. */
+static inline bool reply_is_for_batch(const struct thread *self, int fd)
+{
+	return self->reply.sends + 1 == self->reply.usual_sends &&
+	       (self->reply.sockets[0] == (uint8_t)fd || self->reply.sockets[1] == (uint8_t)fd) &&
+	       batch_is_worthwhile();
 }
 
 /* Each returns the result of one attempt in a batch, or else ATTEMPT_IMPOSSIBLE: nothing has been

@@ -37,8 +37,7 @@ static long attempt_on_socket(struct io_call *call)
 	long result = sys(reading ? SYS_recvfrom : SYS_sendto, io_call_fd(call), t->piece.iov_base,
 			  t->piece.iov_len, (t->flags & ~MSG_WAITALL) | MSG_DONTWAIT);
 
-	call->emptied = reading && call->kind == KIND_TCP && result > 0 &&
-			(size_t)result < t->piece.iov_len;
+	call->emptied = reading && read_has_emptied(call->kind, result, t->piece.iov_len);
 	return result;
 }
 
@@ -263,32 +262,35 @@ static long move_unaided(struct transfer *t, long (*attempt)(struct io_call *))
 	return result == -EAGAIN ? io_call_unaided(call) : result;
 }
 
-static long run(struct transfer *t, struct descriptor *d, long (*attempt)(struct io_call *))
+/* Returns ATTEMPT_IMPOSSIBLE unless the call has been made in the carrier's batch. */
+static long try_batch(struct transfer *t)
 {
-	struct thread *self = t->thread;
+	struct io_call *call = &t->call;
+
+	if (call->kind != KIND_TCP && call->kind != KIND_STREAM)
+		return ATTEMPT_IMPOSSIBLE;
+	if (call->direction == READING) {
+		reply_note_input(t->thread);
+		return ATTEMPT_IMPOSSIBLE;
+	}
+	bool joins = !t->has_envelope && reply_is_for_batch(t->thread, io_call_fd(call));
+
+	reply_note_send(t->thread, io_call_fd(call));
+	if (!joins)
+		return ATTEMPT_IMPOSSIBLE;
+	return t->vector ? reply_with_vector(call, t->vector, t->vector_length, t->flags) :
+			   reply_with_buffer(call, t->piece, t->flags);
+}
+
+/* Ends the call, after the first attempt that did not have to wait. */
+static long conclude(struct transfer *t, long result)
+{
 	struct io_call *call = &t->call;
 	bool moves_all = call->kind != KIND_MESSAGE && call->kind != KIND_EVENT &&
 			 !call->dont_wait && (call->direction == WRITING || t->flags & MSG_WAITALL);
 
-	if (unlikely(t->needs_one_call || options_need_one_call(call, d, INT_ARG(self, 0))))
-		return io_call_whole(call, self);
-	call->only_looks = t->flags & MSG_PEEK; /* it may be waiting for input past an offset */
-	if (!io_call_begin(call, self, d, INT_ARG(self, 0)))
-		return -ERESTARTNOINTR;
-	long result = ATTEMPT_IMPOSSIBLE;
-	bool ends_reply =
-		(call->kind == KIND_TCP || call->kind == KIND_STREAM) && reply_ends_with(call);
-
-	if (unlikely(thread_has_kthread(self)))
-		result = move_unaided(t, attempt);
-	else if (ends_reply && !t->has_envelope)
-		result = t->vector ?
-				 reply_with_vector(call, t->vector, t->vector_length, t->flags) :
-				 reply_with_buffer(call, t->piece, t->flags);
-	if (likely(result == ATTEMPT_IMPOSSIBLE))
-		result = io_call_retry(call, attempt);
 	if (unlikely(must_block(call, result)))
-		result = io_call_block(call, self->call, self->context.args);
+		result = io_call_block(call, t->thread->call, t->thread->context.args);
 	else if (result > 0 && moves_all)
 		result = finish(t, result);
 	if (result > 0 && call->direction == WRITING)
@@ -297,8 +299,50 @@ static long run(struct transfer *t, struct descriptor *d, long (*attempt)(struct
 	return result;
 }
 
+static long run(struct transfer *t, struct descriptor *d, long (*attempt)(struct io_call *))
+{
+	struct thread *self = t->thread;
+	struct io_call *call = &t->call;
+
+	if (unlikely(t->needs_one_call || options_need_one_call(call, d, INT_ARG(self, 0))))
+		return io_call_whole(call, self);
+	call->only_looks = t->flags & MSG_PEEK; /* it may be waiting for input past an offset */
+	if (!io_call_begin(call, self, d, INT_ARG(self, 0)))
+		return -ERESTARTNOINTR;
+	long result = try_batch(t);
+
+	if (result == ATTEMPT_IMPOSSIBLE && unlikely(thread_has_kthread(self)))
+		result = move_unaided(t, attempt);
+	if (likely(result == ATTEMPT_IMPOSSIBLE))
+		result = io_call_retry(call, attempt);
+	return conclude(t, result);
+}
+
+/* For a write that at_once.c has begun. */
+static OUT_OF_LINE long resume_write(struct thread *self, int flags)
+{
+	struct kthread *k = kthread_self();
+	struct descriptor *d = descriptor_peek(INT_ARG(self, 0));
+	struct transfer t = {
+		.call = { .kind = k->begun_write.kind,
+			  .direction = WRITING,
+			  .dont_wait = flags & MSG_DONTWAIT },
+		.thread = self,
+		.piece = { POINTER_ARG(self, 1), ARG(self, 2) },
+		.flags = flags,
+	};
+	long result = k->begun_write.result;
+
+	k->begun_write.result = 0;
+	io_call_take_over(&t.call, self, d, INT_ARG(self, 0));
+	reply_note_send(self, INT_ARG(self, 0));
+	return conclude(&t, result);
+}
+
 long call_read_write(struct thread *self)
 {
+	if (unlikely(kthread_self()->begun_write.result))
+		return resume_write(self, 0);
 	struct descriptor *d = descriptor_at(INT_ARG(self, 0));
 	enum file_kind kind = descriptor_kind(d, INT_ARG(self, 0));
 	bool reading = self->call == SYS_read || self->call == SYS_readv;
@@ -374,6 +418,8 @@ static long transfer_message(struct transfer *t, struct descriptor *d)
 
 long call_send_receive(struct thread *self)
 {
+	if (unlikely(kthread_self()->begun_write.result))
+		return resume_write(self, INT_ARG(self, 3));
 	struct descriptor *d = descriptor_at(INT_ARG(self, 0));
 	enum file_kind kind = descriptor_kind(d, INT_ARG(self, 0));
 	bool reading = self->call == SYS_recvfrom || self->call == SYS_recvmsg;
