@@ -205,6 +205,11 @@ struct kthread {
 	struct promotion promotion;
 	struct lease lease;
 	uint32_t sleeps; /* its voluntary switches when last read, plus those it has meant since */
+	struct {	 /* what can explain the others; see kernel/policy.c */
+		uint8_t mappings; /* bit 0: it has changed some since that reading; bit 1: before */
+		bool slow_call;	  /* of another kind; noted only while `mappings` is set */
+		uint32_t transfers; /* major faults and blocks, when last read */
+	} stall_causes;
 	struct {
 		uint64_t ticks; /* when the kernel's clock was last read, plus the sleep since */
 		int64_t time;

@@ -4,6 +4,8 @@
 #include "sched/pick.h"
 #include "sched/trace.h"
 
+#define SLOW_CALL_TICKS clock_ticks_in(50 * MICROSECOND)
+
 static OUT_OF_LINE void enqueue_elsewhere(struct thread *t)
 {
 	/* Acquire pairs with the promotion, which has prepared the kernel thread. */
@@ -184,16 +186,20 @@ long thread_syscall_once(struct thread *self, long number, const long args[6])
 {
 	struct kthread *k = kthread_self();
 	uint32_t signals_seen = LOAD(&k->signals_seen, relaxed);
-	const uint64_t began = k->carrier ? 0 : clock_ticks();
+	const uint64_t began = k->carrier && !k->stall_causes.mappings ? 0 : clock_ticks();
 	const struct footprint footprint = footprint_of(k, self);
 
 	if (!kthread_enter_kernel(k, number, args, number != self->call))
 		return -ENOSYS;
 	long result = arch_syscall_interruptible(number, args, &self->context.attention,
 						 ATTENTION_SIGNALS | ATTENTION_EVICT);
+	uint64_t took = began ? clock_ticks() - began : 0;
 
-	if (began && clock_ticks() - began > BRIEF_TICKS)
+	if (took > BRIEF_TICKS)
 		footprint_fetch(footprint);
+	if (took > SLOW_CALL_TICKS && self->row->kind != CALL_LOCKS_MEMORY &&
+	    !LOAD(&k->tenant.waits_since, relaxed))
+		k->stall_causes.slow_call = true;
 	kthread_leave_kernel(k);
 	bool cut = result == -ERESTARTNOINTR || ((result == -EINTR || result == -ERESTARTSYS) &&
 						 LOAD(&k->signals_seen, relaxed) != signals_seen);

@@ -68,6 +68,21 @@ static void note_one_of_the_crowd(struct thread *t)
 	t->place.streak.at = streak_time();
 }
 
+/* Threads that change mappings wait for the address space's lock, in those calls and in the first
+ * faults after them. More kernel threads would only lengthen that queue. */
+static bool are_for_address_space(struct kthread *self, const struct rusage *usage)
+{
+	uint32_t transfers = (uint32_t)(usage->ru_majflt + usage->ru_inblock + usage->ru_oublock);
+	bool has_no_other_cause =
+		!self->stall_causes.slow_call && transfers == self->stall_causes.transfers;
+	bool has_mapped = self->stall_causes.mappings & 1;
+
+	self->stall_causes.mappings = has_mapped << 1;
+	self->stall_causes.slow_call = false;
+	self->stall_causes.transfers = transfers;
+	return has_mapped && has_no_other_cause;
+}
+
 /* How often the kernel thread has blocked outside the runtime's own sleeps since this was last
  * asked: never too many. Negative if a seccomp filter keeps that secret. */
 static long count_stalls(struct kthread *self)
@@ -79,7 +94,7 @@ static long count_stalls(struct kthread *self)
 	int32_t stalls = (int32_t)((uint32_t)usage.ru_nvcsw - self->sleeps);
 
 	self->sleeps = (uint32_t)usage.ru_nvcsw;
-	return MAX(stalls, 0);
+	return are_for_address_space(self, &usage) ? 0 : MAX(stalls, 0);
 }
 
 static bool has_stalled(struct kthread *self, uint64_t ran, uint64_t used)

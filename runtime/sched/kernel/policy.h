@@ -30,6 +30,12 @@ void policy_note_own_call(struct thread *self);
 /* Likewise, for a call in which a virtual one would park. */
 void policy_note_own_wait(struct thread *self);
 
+/* Before a call that takes the address space's lock for writing. */
+static inline void policy_note_mapping(void)
+{
+	kthread_self()->stall_causes.mappings |= 1;
+}
+
 /* The main thread has started another. */
 void policy_note_start(struct thread *self);
 

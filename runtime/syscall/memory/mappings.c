@@ -3,6 +3,7 @@
 #include <sys/shm.h>
 
 #include "arch/patch/patch.h"
+#include "sched/kernel/policy.h"
 #include "stack/stacks.h"
 #include "syscall/futex/outsiders.h"
 #include "syscall/futex/shared_ranges.h"
@@ -29,6 +30,7 @@ long call_mmap(struct thread *self)
 
 	if (result)
 		return result;
+	policy_note_mapping();
 	if (is_shared && !shared_ranges_reserve())
 		return -ENOMEM;
 	if (ARG(self, 3) & MAP_FIXED)
@@ -51,6 +53,7 @@ long call_munmap(struct thread *self)
 	/* Afterwards another thread may have mapped something new there. */
 	bool was_listed = is_valid && shared_ranges_record(ARG(self, 0), ARG(self, 1), false);
 
+	policy_note_mapping();
 	stacks_alter(ARG(self, 0), ARG(self, 1), false);
 	patch_begin_change(ARG(self, 0), ARG(self, 1), true);
 	long result = thread_syscall_to_end(self->call, self->context.args);
@@ -69,6 +72,7 @@ long call_mprotect(struct thread *self)
 {
 	if (stack_calls_protect(self))
 		return 0;
+	policy_note_mapping();
 	stacks_alter(ARG(self, 0), ARG(self, 1), INT_ARG(self, 2) != PROT_NONE);
 	return call_changing(self, call_reclaiming);
 }

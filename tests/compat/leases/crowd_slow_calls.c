@@ -11,7 +11,7 @@
 
 enum { THREADS = 64, ROUNDS = 20, PATIENCE_MS = 20000 };
 static pthread_barrier_t everyone;
-static int fuse, files[THREADS];
+static int fuse, files[THREADS], maps_too;
 /* The most calls that a round has answered, on average over a series of ROUNDS. */
 static _Atomic int *overlap;
 
@@ -77,14 +77,18 @@ static void disk(void)
 static void *changer(void *arg)
 {
 	pthread_barrier_wait(&everyone);
-	for (long end = now_ms() + PATIENCE_MS; *overlap < THREADS / 2 && now_ms() < end;)
+	for (long end = now_ms() + PATIENCE_MS; *overlap < THREADS / 2 && now_ms() < end;) {
 		OK(fchmod(files[(long)arg], 0600));
+		if (maps_too)
+			OK(munmap(mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1));
+	}
 	return arg;
 }
 
 int main(void)
 {
 	char text[100];
+	int overlaps[2];
 	if ((fuse = open("/dev/fuse", O_RDWR)) < 0 || unshare(CLONE_NEWNS) || cpus() > 4)
 		return puts("cannot mount FUSE, or too many CPUs"), 77;
 	OK(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
@@ -103,8 +107,13 @@ int main(void)
 	for (int i = 0; i < THREADS; i++)
 		sprintf(text, "%d", i), files[i] = OK(open(text, O_RDWR));
 	pthread_barrier_init(&everyone, NULL, THREADS);
-	run_threads(THREADS, changer);
+	for (maps_too = 0; maps_too < 2; maps_too++) { /* which must not pass for the cause */
+		*overlap = 0;
+		run_threads(THREADS, changer);
+		overlaps[maps_too] = *overlap;
+	}
 	OK(kill(child, SIGKILL));
 	EQ(reap(child), -SIGKILL);
-	CHECK(*overlap, >=, THREADS / 2);
+	CHECK(overlaps[0], >=, THREADS / 2);
+	CHECK(overlaps[1], >=, THREADS / 2);
 }

@@ -12,6 +12,13 @@ foreach name : [
     timeout: 0)
 endforeach
 
+test('mappers_stay_virtual', compat_runner,
+  args: [runtimes,
+    executable('mappers_stay_virtual', 'mappers_stay_virtual.c', kwargs: compat_case)],
+  env: {'COMPAT_CONFIGURATIONS': 'native uring-2-auto epoll-4-auto'},
+  suite: 'compat',
+  timeout: 0)
+
 test('lock_keeps_kthread', compat_runner,
   args: [runtimes, executable('lock_keeps_kthread', 'lock_keeps_kthread.c', kwargs: compat_case),
     '--promotes=shared_lock'],
