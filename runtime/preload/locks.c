@@ -98,6 +98,7 @@ static void settle_pins(const struct lock_request *request, int error)
 	bool gives = request->action == LOCK_GIVE, waits = request->action == LOCK_GIVE_TO_WAIT;
 	bool has_given = error == ENOTRECOVERABLE ? gives || waits : gives && !error;
 
+	shared_lock_resume_outer_call(request);
 	if (has_given || (request->pinned && error && error != EOWNERDEAD))
 		lease_unpin();
 }

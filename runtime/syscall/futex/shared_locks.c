@@ -29,6 +29,7 @@ static long name_owner(struct thread *self)
 	}
 	/* Without a pin the thread holds no such lock, and may move at any time. */
 	request->real_id = LOAD(&tenant->pins, relaxed) ? shared_lock_id() : 0;
+	request->outer_lock = tenant->lock;
 	if (request->real_id)
 		tenant->lock = request->mutex;
 	return 0;

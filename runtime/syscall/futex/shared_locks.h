@@ -16,12 +16,21 @@ struct lock_request {
 	uint32_t *proxy;
 	pid_t recorded_id; /* in glibc's record of the thread */
 	/* The answer. */
-	pid_t real_id; /* for the lock to hold, or 0 if the usual one serves */
-	bool stood_in; /* the stand-in has acted, and has not waited */
-	int error;     /* its result */
-	bool pinned;   /* for the lock that is to be taken */
-	bool given_up; /* the proxy has been unlocked */
+	pid_t real_id;		/* for the lock to hold, or 0 if the usual one serves */
+	bool stood_in;		/* the stand-in has acted, and has not waited */
+	int error;		/* its result */
+	bool pinned;		/* for the lock that is to be taken */
+	bool given_up;		/* the proxy has been unlocked */
+	const void *outer_lock; /* of the call inside which this one is made, if any */
 };
+
+/* Once a call that had a real id is over. A library that wraps one may have made it inside another,
+ * which keeps the thread where it is. */
+static inline void shared_lock_resume_outer_call(const struct lock_request *request)
+{
+	if (request->recorded_id == request->real_id)
+		kthread_self()->tenant.lock = request->outer_lock;
+}
 
 /* shared_locks.c */
 /* A private call, with a request. */
