@@ -337,7 +337,7 @@ static struct cause cause_for_child(struct thread *creator)
 	return cause;
 }
 
-long thread_promote_child(struct thread *child, bool lasts)
+long thread_promote_child(struct thread *child, bool lasts, long (*start)(struct kthread *))
 {
 	struct kthread *k = kthread_new(KTHREAD_PROMOTED);
 
@@ -349,7 +349,7 @@ long thread_promote_child(struct thread *child, bool lasts)
 	STORE(&k->promotion.has_priority, true, relaxed);
 	k->promotion.began_at = clock_ticks();
 	k->node = child->place.home;
-	if (kthread_start(k, supply_run_threads))
+	if (start ? start(k) : kthread_start(k, supply_run_threads))
 		return -EAGAIN;
 	STORE(&k->promotion.holds_rights, LOAD(&k->lineage, relaxed) != NULL, release);
 	STORE(&child->place.own_kthread, k, release);

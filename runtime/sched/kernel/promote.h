@@ -21,8 +21,9 @@ long thread_promote_by_id(struct thread *self, pid_t id, enum counter reason);
 /* Likewise, but if this returns an id, the promotion may end after thread_end_promoted_call(). */
 long thread_promote_for_call(struct thread *self, pid_t id, enum counter reason);
 void thread_end_promoted_call(pid_t id);
-/* Gives a new thread a kernel thread that inherits from the calling one. */
-long thread_promote_child(struct thread *child, bool lasts);
+/* Gives a new thread a kernel thread that inherits from the calling one. If `start` is not NULL, it
+ * takes the place of a clone, and has that go on in supply_run_threads(). */
+long thread_promote_child(struct thread *child, bool lasts, long (*start)(struct kthread *));
 /* Is the calling thread's kernel state another than that of activation? */
 bool thread_has_own_state(struct thread *self);
 /* A kernel thread whose files in /proc can stand for the thread's. */

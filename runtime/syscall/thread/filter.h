@@ -15,6 +15,7 @@ struct filter {
 	struct filter *earlier;
 	unsigned depth;
 	bool strict;	     /* it stands for strict mode */
+	bool has_listener;   /* it or an earlier one, which no copy can share */
 	bool forbids_waking; /* the runtime's own futex calls */
 	bool forbids_kicking;
 	bool forbids_dispatch; /* which a new kernel thread must turn on, to run a thread */

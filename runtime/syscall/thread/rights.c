@@ -89,6 +89,15 @@ struct rights *rights_exchange(struct rights *rights)
 	return (struct rights *)before;
 }
 
+long rights_keep_steady(long (*function)(void *data), void *data)
+{
+	lock(&holders.lock);
+	long result = function(data);
+
+	unlock(&holders.lock);
+	return result;
+}
+
 static bool is_holder(struct kthread *k)
 {
 	return LOAD(&k->promotion.holds_rights, acquire);

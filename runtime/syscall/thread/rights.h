@@ -71,6 +71,8 @@ void rights_hold(struct thread *self);
 /* For a holder whose filters the first class now has too. Its later children join that class. False
  * if that has given up something else. */
 bool rights_rejoin_first_class(void);
+/* Runs the function while no kernel thread's rights change, unless by its doing. */
+long rights_keep_steady(long (*function)(void *data), void *data);
 /* The release_rights hook. */
 void rights_release(void);
 /* The thread is ending on a kernel thread that lacks its rights. */

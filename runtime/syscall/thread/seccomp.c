@@ -31,7 +31,8 @@ static PER_ACTIVATION struct {
 	struct filter *_Atomic coming; /* being installed on all kernel threads */
 	struct filter *_Atomic copied; /* to those that run no thread; the kernel sees no kinship */
 	_Atomic bool any_known, installing;
-	_Atomic bool call_has_worked; /* so the inherited filter allows seccomp() */
+	_Atomic bool child_has_copies; /* see seccomp_promote_child() */
+	_Atomic bool call_has_worked;  /* so the inherited filter allows seccomp() */
 } filters;
 
 struct filter *seccomp_common_filter(void)
@@ -44,6 +45,19 @@ bool seccomp_any_is_known(void)
 	return LOAD(&filters.any_known, acquire);
 }
 
+/* The kernel synchronises only if the shorter chain is a part of the longer. */
+static struct filter *with_common(struct filter *own)
+{
+	struct filter *common = seccomp_common_filter();
+
+	return filter_depth(own) > filter_depth(common) ? own : common;
+}
+
+static struct filter *first_class_filter(void)
+{
+	return with_common(LOAD(&filters.copied, acquire));
+}
+
 struct filter *seccomp_filter(void)
 {
 	/* Before activation ends, and in a child that shares memory, there may be no record. */
@@ -51,11 +65,7 @@ struct filter *seccomp_filter(void)
 
 	if (!k)
 		return NULL;
-	struct filter *own = rights_of(k) ? rights_of(k)->filter : LOAD(&filters.copied, acquire);
-	struct filter *common = seccomp_common_filter();
-
-	/* The kernel synchronises only if the shorter chain is a part of the longer. */
-	return filter_depth(own) > filter_depth(common) ? own : common;
+	return rights_of(k) ? with_common(rights_of(k)->filter) : first_class_filter();
 }
 
 /* In this order, since a filter is common before it ceases to be coming. */
@@ -205,13 +215,10 @@ struct copying {
 };
 
 /* The filters count as installed already, so these calls must not pass through sys(). */
-static long install_missing(void *data)
+static long install_copies(const struct copying *copying)
 {
-	const struct copying *copying = data;
 	long result = 0;
 
-	if (!copying->present)
-		result = sys6(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0, 0);
 	for (unsigned depth = copying->present; !result && depth < copying->newest->depth;
 	     depth++) {
 		struct filter *filter = copying->newest;
@@ -231,6 +238,14 @@ static long install_missing(void *data)
 			result = -EPERM;
 	}
 	return result;
+}
+
+static long install_missing(void *data)
+{
+	const struct copying *copying = data;
+	long result = copying->present ? 0 : sys6(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0, 0);
+
+	return result ?: install_copies(copying);
 }
 
 static bool descends_from(const struct filter *filter, const struct filter *ancestor)
@@ -316,7 +331,8 @@ static long install_on_all(struct thread *self, struct filter *filter, long flag
 {
 	/* Copies cannot share a listener. */
 	bool by_copies =
-		LOAD(&filters.copied, relaxed) && !(flags & SECCOMP_FILTER_FLAG_NEW_LISTENER);
+		(LOAD(&filters.copied, relaxed) || LOAD(&filters.child_has_copies, relaxed)) &&
+		!(flags & SECCOMP_FILTER_FLAG_NEW_LISTENER);
 	long (*attempt)(struct thread *, struct filter *, long) =
 		by_copies ? install_on_each : install_at_once;
 	unsigned attempts = 0;
@@ -399,6 +415,8 @@ static long add_filter(struct thread *self, const struct sock_fprog *given, long
 	}
 	filter_release(draft->filter);
 	draft->filter = filter;
+	filter->has_listener = flags & SECCOMP_FILTER_FLAG_NEW_LISTENER ||
+			       (filter->earlier && filter->earlier->has_listener);
 	draft->filtered_origin = only_filtered ? kthread_self()->state.origin : 0;
 	fences_make_plain();
 	timers_forbid_rest();
@@ -438,6 +456,14 @@ static bool is_like_first_class(void)
 	       rights->filter == seccomp_common_filter() && !LOAD(&filters.copied, relaxed);
 }
 
+/* One at a time, so that each builds on the filters that the kernel has. */
+static void begin_installing(void)
+{
+	for (unsigned attempts = 0; EXCHANGE(&filters.installing, true, acquire);
+	     backoff(&attempts))
+		kicks_pass_safe_place();
+}
+
 long call_seccomp(struct thread *self)
 {
 	bool by_prctl = self->call == SYS_prctl;
@@ -462,10 +488,7 @@ long call_seccomp(struct thread *self)
 		return result;
 	ring_forbid(self);
 	forget_undone_settings(self);
-	/* One at a time, so that each builds on the filters that the kernel has. */
-	for (unsigned attempts = 0; EXCHANGE(&filters.installing, true, acquire);
-	     backoff(&attempts))
-		kicks_pass_safe_place();
+	begin_installing();
 	result = add_filter(self, strict ? NULL : &given, by_prctl ? 0 : (unsigned)ARG(self, 1),
 			    only_filtered);
 	bool rejoins = is_like_first_class();
@@ -506,9 +529,79 @@ long seccomp_extend(struct filter *filter, struct kthread *holder, bool (*serves
 		if (!refusal)
 			return 0;
 	}
-	struct copying copying = { filter, MAX(filter_depth(copied),
-					       filter_depth(seccomp_common_filter())) };
+	struct copying copying = { filter, filter_depth(first_class_filter()) };
 
 	STORE(&filters.copied, filter, seq_cst);
 	return kthread_run_on_some(serves, install_missing, &copying);
+}
+
+/* On the creator's stack, which waits for `done`. */
+struct adoption {
+	struct kthread *creator;
+	struct copying copying;
+	long result;
+	_Atomic uint32_t done;
+};
+
+static void take_creators_filters(struct kthread *self)
+{
+	struct adoption *adoption = self->supply.data;
+	struct rights *rights = rights_of(adoption->creator);
+	long result = 0;
+
+	kthread_turn_on_dispatch(NULL);
+	if (rights->drops.others & DROP_NEW_PRIVILEGES)
+		result = sys(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1);
+	self->state = adoption->creator->state;
+	STORE(&self->lineage, lineage_retain(&rights->lineage), seq_cst);
+	if (!result)
+		result = LOAD(&self->dispatches, relaxed) ? install_copies(&adoption->copying) :
+							    -EPERM;
+	adoption->result = result;
+	STORE(&adoption->done, true, release);
+	sys_futex_wake(&adoption->done);
+	if (!result)
+		supply_run_threads(self);
+}
+
+static long start_with_copies(struct kthread *k)
+{
+	struct adoption adoption = { .creator = kthread_self(),
+				     .copying = { seccomp_filter(),
+						  filter_depth(first_class_filter()) } };
+
+	k->supply.data = &adoption;
+	STORE(&filters.child_has_copies, true, relaxed);
+	long result = kthread_start_in_class(k, take_creators_filters);
+
+	while (!result && !LOAD(&adoption.done, acquire))
+		await_peer(&adoption.done, false, NULL);
+	return result ?: adoption.result;
+}
+
+static long promote_with_copies(void *child)
+{
+	struct filter *filter = seccomp_filter(), *first = first_class_filter();
+	bool can_copy = rights_of(kthread_self()) && rights_are_only_filtered() &&
+			!LOAD(&kthread_self()->state.has_settings, acquire) &&
+			descends_from(filter, first) && !filter->forbids_waking &&
+			filter->has_listener == (first && first->has_listener);
+
+	return can_copy ? thread_promote_child(child, true, start_with_copies) : -EAGAIN;
+}
+
+bool seccomp_prevents_clone(void)
+{
+	const struct filter *filter = seccomp_filter();
+
+	return filter && filter->forbids_dispatch;
+}
+
+long seccomp_promote_child(struct thread *child)
+{
+	begin_installing();
+	long result = rights_keep_steady(promote_with_copies, child);
+
+	STORE(&filters.installing, false, release);
+	return result;
 }

@@ -27,6 +27,12 @@ bool seccomp_any_is_known(void);
 long seccomp_extend(struct filter *filter, struct kthread *holder,
 		    bool (*serves)(struct kthread *));
 
+/* Could a clone of the calling kernel thread not turn on syscall dispatch, and so run no thread? */
+bool seccomp_prevents_clone(void);
+/* Then this gives a new thread a clone of the first class's model, which turns that on and takes
+ * copies of the filters. Fails unless the thread would then have all of its creator's state. */
+long seccomp_promote_child(struct thread *child);
+
 /* While there is a filter: takes the route if it lets the call through. */
 long seccomp_dispatch(struct thread *self, call_handler *route);
 /* From a fiber whose handler has returned -ENOSYS, perhaps for want of a substitute call. */

@@ -19,6 +19,7 @@
 #include "syscall/thread/calls.h"
 #include "syscall/thread/clone.h"
 #include "syscall/thread/libc_rseq.h"
+#include "syscall/thread/seccomp.h"
 
 enum { PIDFD_OF_THREAD = O_EXCL };
 
@@ -156,7 +157,9 @@ static long give_kernel_state(struct thread *child, const struct clone_request *
 
 	if (likely(!is_apart && (!has_promoted_parent || class_admit(child, NULL))))
 		return 0;
-	long result = thread_promote_child(child, is_apart);
+	long result = unlikely(seccomp_prevents_clone()) ?
+			      seccomp_promote_child(child) :
+			      thread_promote_child(child, is_apart, NULL);
 
 	return !result && unshared ? unshare_for_child(child, unshared) : result;
 }

@@ -27,6 +27,7 @@ cases = {
   'setuid_partial_failure.c': 'security',
   'thread_attr_write.c': 'security',
   'thread_keyring_link.c': 'security',
+  'threads_without_prctl.c': 'security,inherited,process',
   'tsc_per_thread.c': 'security',
 }
 
