@@ -7,6 +7,9 @@
 
 /* How long the first reply waits for others. */
 #define GATHERING_TICKS clock_ticks_in(MILLISECOND)
+/* The last waits for about one more run like its own: all that could reply may have done so. */
+#define SHORTEST_GAP_TICKS clock_ticks_in(25 * MICROSECOND)
+#define LONGEST_GAP_TICKS clock_ticks_in(100 * MICROSECOND)
 #define JUDGED_TICKS clock_ticks_in(50 * MILLISECOND)
 #define PAUSE_TICKS clock_ticks_in(200 * MILLISECOND)
 
@@ -14,12 +17,20 @@
 enum { SMALLEST_BATCH = 3, SMALLEST_FOR_RING = 6 };
 enum { BATCHES_JUDGED = 32 };
 
+static uint64_t run_so_far(uint64_t now)
+{
+	return now - LOAD(&kthread_self()->switched_at, relaxed);
+}
+
 bool batch_is_worthwhile(void)
 {
 	struct carrier *c = carrier_self();
 
-	return c && (carrier_has_batch(c) || runq_length(&c->queue) >= SMALLEST_BATCH) &&
-	       clock_ticks() >= LOAD(&c->batch.paused_until, relaxed) &&
+	if (!c || (!carrier_has_batch(c) && runq_length(&c->queue) < SMALLEST_BATCH))
+		return false;
+	uint64_t now = clock_ticks();
+
+	return now >= LOAD(&c->batch.paused_until, relaxed) && run_so_far(now) < GATHERING_TICKS &&
 	       !LOAD(&process_serves_pages, relaxed) &&
 	       likely(keys_read() == KEYS_INITIAL); /* a batch runs with those */
 }
@@ -32,10 +43,14 @@ static void join(struct carrier *c, struct reply *reply)
 	do
 		reply->next = before;
 	while (!CAS(&c->batch.newest, &before, reply));
+	uint64_t now = clock_ticks();
+	uint64_t gap = MIN(MAX(run_so_far(now), SHORTEST_GAP_TICKS), LONGEST_GAP_TICKS);
+
 	if (!before) {
 		c->batch.length = 0;
-		c->batch.due_at = clock_ticks() + GATHERING_TICKS;
+		c->batch.began_at = now;
 	}
+	c->batch.due_at = MIN(c->batch.began_at + GATHERING_TICKS, now + gap);
 	if (++c->batch.length >= RING_ENTRIES)
 		c->batch.due_at = c->housekeeping_at = 0;
 }

@@ -53,7 +53,7 @@ struct carrier {
 	} offers;
 	struct { /* see io/batch.h; times are in CPU ticks */
 		struct reply *_Atomic newest;
-		uint64_t due_at;
+		uint64_t began_at, due_at;
 		_Atomic uint64_t paused_until;
 		unsigned length;
 		struct {

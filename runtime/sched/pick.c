@@ -179,7 +179,8 @@ static void do_housekeeping(struct carrier *self)
 	self->housekeeping_at = clock_ticks();
 	if (self->idle.lacks_balancer && carrier_has_work(self))
 		idle_call_balancer(self);
-	if (carrier_has_batch(self) && self->housekeeping_at >= self->batch.due_at)
+	if (carrier_has_batch(self) && (self->housekeeping_at >= self->batch.due_at ||
+					LOAD(&self->node->hogs.length, relaxed)))
 		sched_hooks.flush(self);
 	wheel_advance(&self->timers, now, timer_wake_thread);
 	pick_from_node(self);

@@ -150,12 +150,10 @@ static struct sighting sight(struct carrier *c, struct kthread *k, int64_t now)
 	return (struct sighting){ k, t, now, ran, t && has_computed(c, k, now) };
 }
 
-/* What the holder would do between threads. */
+/* What the holder would do between threads. Its batch waits for the preemption or the hand-off. */
 static void do_housekeeping_for(struct carrier *c, int64_t now)
 {
 	wheel_advance(&c->timers, now, timer_wake_thread);
-	if (carrier_has_batch(c))
-		sched_hooks.flush(c);
 	if (!pick_others_wait(c))
 		idle_poll_if_older(nodes[c->node->poll_set], now, TICK);
 	steal_note_backlog(c, now);

@@ -347,6 +347,17 @@ long io_call_retry(struct io_call *call, long (*attempt)(struct io_call *))
 	}
 }
 
+OUT_OF_LINE long io_call_attempt_slowly(struct io_call *call, long number, long args[6])
+{
+	if (!sys_may(number, args))
+		return -ENOSYS;
+	readiness_block(&call->waiter, &args[0]);
+	long result = thread_syscall_to_end(number, args);
+
+	readiness_set_busy(&call->waiter, true);
+	return result;
+}
+
 /* Before a call that blocks in the kernel, whose EINTR must be told from a false one. */
 static void watch_stops_if_timed(struct descriptor *d, int fd)
 {

@@ -58,6 +58,19 @@ static inline int io_call_fd(const struct io_call *call)
 	return LOAD(&call->waiter.fd, relaxed);
 }
 
+long io_call_attempt_slowly(struct io_call *call, long number, long args[6]);
+
+/* The syscall of an attempt, on the call's fd. It may wait for a page, and a thread that is to
+ * serve that may first close the fd. */
+static inline long io_call_attempt(struct io_call *call, long number, long b, long c, long d,
+				   long e, long f)
+{
+	if (unlikely(LOAD(&process_serves_pages, relaxed)))
+		return io_call_attempt_slowly(call, number,
+					      (long[6]){ io_call_fd(call), b, c, d, e, f });
+	return sys(number, io_call_fd(call), b, c, d, e, f);
+}
+
 static inline struct descriptor *io_call_descriptor(const struct io_call *call)
 {
 	return LOAD(&call->waiter.descriptor, acquire);

@@ -17,7 +17,7 @@ struct attempt {
 /* Nothing has happened, and the handler knows what to make of that. */
 static bool is_for_handler(long result)
 {
-	return result == -EAGAIN || result == -EPIPE || result == -ENOSYS || result == -ENOTSOCK;
+	return result == -EAGAIN || result == -ENOSYS || result == -ENOTSOCK;
 }
 
 static bool is_worth_reading(struct thread *self, const struct attempt *a, uint32_t edges)
@@ -67,7 +67,7 @@ static long write_at_once(struct thread *self, const struct attempt *a)
 		return NOT_AT_ONCE;
 	}
 	descriptor_end_attempt(d);
-	if (unlikely(is_for_handler(result)))
+	if (unlikely(is_for_handler(result) || result == -EPIPE)) /* which raises the signal */
 		return NOT_AT_ONCE;
 	reply_note_send(self, a->fd);
 	if (result > 0)
@@ -89,6 +89,8 @@ HOT_PATH long transfer_at_once(struct thread *self)
 	    a.flags & ~(MSG_DONTWAIT | MSG_NOSIGNAL) || (has_flags && ARG(self, 4)) ||
 	    unlikely(LOAD(&fds_change_unseen, acquire)) ||
 	    unlikely(LOAD(&options_may_matter[direction], relaxed)))
+		return NOT_AT_ONCE;
+	if (unlikely(LOAD(&process_serves_pages, relaxed))) /* its pager may close the fd first */
 		return NOT_AT_ONCE;
 	return direction == READING ? read_at_once(self, &a) : write_at_once(self, &a);
 }

@@ -34,8 +34,9 @@ static long attempt_on_socket(struct io_call *call)
 {
 	struct transfer *t = (struct transfer *)call;
 	bool reading = call->direction == READING;
-	long result = sys(reading ? SYS_recvfrom : SYS_sendto, io_call_fd(call), t->piece.iov_base,
-			  t->piece.iov_len, (t->flags & ~MSG_WAITALL) | MSG_DONTWAIT);
+	long result = io_call_attempt(call, reading ? SYS_recvfrom : SYS_sendto,
+				      (long)t->piece.iov_base, (long)t->piece.iov_len,
+				      (t->flags & ~MSG_WAITALL) | MSG_DONTWAIT, 0, 0);
 
 	call->emptied = reading && read_has_emptied(call->kind, result, t->piece.iov_len);
 	return result;
@@ -59,8 +60,8 @@ static long attempt_own_call(struct io_call *call)
 	if (number == SYS_readv || number == SYS_writev)
 		return attempt_vector(call, t->vector, t->vector_length);
 	if (number == SYS_recvmsg || number == SYS_sendmsg)
-		return sys(number, io_call_fd(call), args[1], flags);
-	return sys(number, io_call_fd(call), args[1], args[2], flags, args[4], args[5]);
+		return io_call_attempt(call, number, args[1], flags, 0, 0, 0);
+	return io_call_attempt(call, number, args[1], args[2], flags, args[4], args[5]);
 }
 
 /* Sets `piece` to what is left of the buffer in which byte `done` lies. Returns the number of that
@@ -135,8 +136,8 @@ static long attempt_rest(struct io_call *call)
 		t->piece = t->rest.msg_iov[0];
 		return attempt_on_socket(call);
 	}
-	return sys(call->direction == READING ? SYS_recvmsg : SYS_sendmsg, io_call_fd(call),
-		   &t->rest, (t->flags & ~MSG_WAITALL) | MSG_DONTWAIT);
+	return io_call_attempt(call, call->direction == READING ? SYS_recvmsg : SYS_sendmsg,
+			       (long)&t->rest, (t->flags & ~MSG_WAITALL) | MSG_DONTWAIT, 0, 0, 0);
 }
 
 static long block_for_rest_in(struct transfer *t, long number)

@@ -34,11 +34,12 @@ static long attempt_as_message(struct io_call *call, const struct iovec *vector,
 	if (is_empty_or_wrong(vector, length))
 		return sys(plain_number(call), fd, vector, length);
 	if (call->direction == READING)
-		return sys(SYS_recvmsg, fd, &message, MSG_DONTWAIT);
+		return io_call_attempt(call, SYS_recvmsg, (long)&message, MSG_DONTWAIT, 0, 0, 0);
 	bool has_records =
 		call->kind == KIND_MESSAGE && socket_option(fd, SO_TYPE) == SOCK_SEQPACKET;
 
-	return sys(SYS_sendmsg, fd, &message, MSG_DONTWAIT | (has_records ? MSG_EOR : 0));
+	return io_call_attempt(call, SYS_sendmsg, (long)&message,
+			       MSG_DONTWAIT | (has_records ? MSG_EOR : 0), 0, 0, 0);
 }
 
 /* If another user of the file is quicker, the call blocks and the monitor rescues the carrier. */
@@ -88,8 +89,9 @@ long attempt_vector(struct io_call *call, const struct iovec *vector, size_t len
 	struct descriptor *d = io_call_descriptor(call);
 
 	if (likely(!LOAD(&d->refuses_nowait, relaxed))) {
-		long result = sys(call->direction == READING ? SYS_preadv2 : SYS_pwritev2,
-				  io_call_fd(call), vector, length, -1, -1, RWF_NOWAIT);
+		long result = io_call_attempt(
+			call, call->direction == READING ? SYS_preadv2 : SYS_pwritev2, (long)vector,
+			(long)length, -1, -1, RWF_NOWAIT);
 
 		if (likely(result != -EOPNOTSUPP))
 			return result;

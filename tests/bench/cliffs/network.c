@@ -1,5 +1,6 @@
 /* Everyday servers on loopback TCP, loaded as heavily as their clients can. */
 #include "bench.h"
+#include <sched.h>
 #include <sys/epoll.h>
 
 enum { CONNECTIONS = 500, EVENTS = 64, CHUNK = 64 << 10 };
@@ -103,8 +104,35 @@ static double streaming(long arg UNUSED)
 	return time_loops(STREAMS, send_chunk);
 }
 
+/* A few pairs of threads ask and answer, beside others that are always runnable. No reply may wait
+ * long for company. The elapsed time per round trip. */
+enum { PAIRS = 8, YIELDERS = 4 };
+static int askers[PAIRS];
+
+static void ask(long index)
+{
+	put(askers[index]);
+	get(askers[index]);
+}
+
+static void give_way(long index UNUSED)
+{
+	sched_yield();
+}
+
+static double echo_beside_yielders(long arg UNUSED)
+{
+	int port;
+	start(serve_echo, listen_tcp(&port));
+	for (int i = 0; i < PAIRS; i++)
+		askers[i] = connect_tcp(port);
+	start_loops(YIELDERS, give_way);
+	return time_loops(PAIRS, ask);
+}
+
 const struct workload network_workloads[] = {
 	{ "echo_500", "us/request", thread_per_connection, 0 },
+	{ "echo_beside_yielders", "us/request", echo_beside_yielders, 0 },
 	{ "epoll_per_cpu", "us/request", loop_per_cpu, 0 },
 	{ "streaming", "us/chunk", streaming, 0 },
 	{ 0 },

@@ -1,4 +1,5 @@
 cases = {
+  'close_during_write.c': '',
   'empty_read_keeps_offset.c': '',
   'event_wakes_one.c': '',
   'exit_into_lazy_page.c': '',
@@ -6,8 +7,10 @@ cases = {
   'mode_never_shows.c': '',
   'negative_timeout.c': '',
   'others_signals_cut_nothing.c': '',
+  'pager_closes_socket.c': '',
   'pieces_add_up.c': '',
   'pread_partly_cached.c': 'priority',
+  'read_reports_broken_pipe.c': '',
   'shutdown_ends_write.c': 'process',
   'socket_mode_at_fork.c': 'process',
   'splice_passes_wakeup.c': '',
