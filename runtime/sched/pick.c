@@ -167,7 +167,9 @@ static void poll_in_passing(struct carrier *self, int64_t now)
 	bool overtakes = self->has_yielders || head - self->head_at_poll > RUNS_BETWEEN_POLLS;
 	int64_t span = overtakes ? POLL_SPAN_OVERTAKEN : POLL_SPAN;
 
-	if (idle_poll_in_passing(self, now, waiting < SHORT_QUEUE ? POLL_SPAN_SHORT_QUEUE : span,
+	if (waiting < SHORT_QUEUE) /* a few that yield are mostly waiting for what a poll brings */
+		span = self->has_yielders ? 0 : POLL_SPAN_SHORT_QUEUE;
+	if (idle_poll_in_passing(self, now, span,
 				 1 + (overtakes ? MORE_POLLS : waiting / THREADS_PER_ROUND)))
 		self->has_yielders = false;
 }

@@ -8,6 +8,7 @@
 #include "sched/kernel/lease.h"
 #include "sched/kernel/policy_state.h"
 #include "sched/kernel/promote.h"
+#include "sched/trace.h"
 #include "sched/wait.h"
 
 #define POOL_CALLS_APART (200 * MICROSECOND)
@@ -190,6 +191,10 @@ static enum counter judge_in_congestion(struct thread *t, enum step step, uint64
 	struct carrier *c = carrier_self();
 	uint64_t usual = c ? LOAD(&c->usual_run, relaxed) : 0;
 
+	/* The way from a batch to the next wait is only the end of the run before. */
+	if (t->trace.reason == REASON_PARKED + WAIT_RING && is_light(used) &&
+	    waits_by_itself(t, step))
+		return NO_REASON;
 	if (c && (!is_light(used) || waits_by_itself(t, step)))
 		STORE(&c->usual_run,
 		      usual - usual / WEIGHT + MIN(used, clock_ticks_in(LONG_RUN)) / WEIGHT,
