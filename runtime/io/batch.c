@@ -7,20 +7,14 @@
 
 /* How long the first reply waits for others. */
 #define GATHERING_TICKS clock_ticks_in(MILLISECOND)
-/* The last waits for about one more run like its own: all that could reply may have done so. */
-#define SHORTEST_GAP_TICKS clock_ticks_in(25 * MICROSECOND)
-#define LONGEST_GAP_TICKS clock_ticks_in(100 * MICROSECOND)
 #define JUDGED_TICKS clock_ticks_in(50 * MILLISECOND)
 #define PAUSE_TICKS clock_ticks_in(200 * MILLISECOND)
 
 /* Fewer replies do not earn back their switches, nor fewer than the second the ring's overhead. */
 enum { SMALLEST_BATCH = 3, SMALLEST_FOR_RING = 6 };
+/* Nor do fewer than this make up for a wait in which no more came. */
+enum { SMALLEST_AFTER_GAP = 8 };
 enum { BATCHES_JUDGED = 32 };
-
-static uint64_t run_so_far(uint64_t now)
-{
-	return now - LOAD(&kthread_self()->switched_at, relaxed);
-}
 
 bool batch_is_worthwhile(void)
 {
@@ -30,9 +24,27 @@ bool batch_is_worthwhile(void)
 		return false;
 	uint64_t now = clock_ticks();
 
-	return now >= LOAD(&c->batch.paused_until, relaxed) && run_so_far(now) < GATHERING_TICKS &&
+	return now >= LOAD(&c->batch.paused_until, relaxed) &&
+	       now - LOAD(&kthread_self()->switched_at, relaxed) < GATHERING_TICKS &&
 	       !LOAD(&process_serves_pages, relaxed) &&
 	       likely(keys_read() == KEYS_INITIAL); /* a batch runs with those */
+}
+
+/* After a gap of twice the usual length, all that could reply may have done so. */
+static void plan_flush(struct carrier *c, bool is_first)
+{
+	enum { WEIGHT = 16 };
+	uint64_t now = clock_ticks(), gap = MIN(now - c->batch.joined_at, GATHERING_TICKS);
+
+	c->batch.usual_gap += gap / WEIGHT - c->batch.usual_gap / WEIGHT;
+	c->batch.joined_at = now;
+	if (is_first) {
+		c->batch.length = 0;
+		c->batch.began_at = now;
+	}
+	c->batch.due_at = MIN(c->batch.began_at + GATHERING_TICKS, now + 2 * c->batch.usual_gap);
+	if (++c->batch.length >= RING_ENTRIES)
+		c->batch.due_at = c->housekeeping_at = 0;
 }
 
 static void join(struct carrier *c, struct reply *reply)
@@ -43,16 +55,7 @@ static void join(struct carrier *c, struct reply *reply)
 	do
 		reply->next = before;
 	while (!CAS(&c->batch.newest, &before, reply));
-	uint64_t now = clock_ticks();
-	uint64_t gap = MIN(MAX(run_so_far(now), SHORTEST_GAP_TICKS), LONGEST_GAP_TICKS);
-
-	if (!before) {
-		c->batch.length = 0;
-		c->batch.began_at = now;
-	}
-	c->batch.due_at = MIN(c->batch.began_at + GATHERING_TICKS, now + gap);
-	if (++c->batch.length >= RING_ENTRIES)
-		c->batch.due_at = c->housekeeping_at = 0;
+	plan_flush(c, !before);
 }
 
 long batch_send(struct thread *self, struct reply *reply)
@@ -107,19 +110,27 @@ static unsigned hand_back(struct reply *reply)
 	return sent;
 }
 
-/* Batches stay small where requests are long, or where threads reply under one lock. */
-static void judge(struct carrier *c, unsigned sent)
+static int size_that_pays(struct carrier *c)
+{
+	bool has_waited_in_vain =
+		carrier_has_work(c) && clock_ticks() - c->batch.began_at < GATHERING_TICKS;
+
+	return has_waited_in_vain ? SMALLEST_AFTER_GAP : SMALLEST_BATCH;
+}
+
+/* Batches stay small where requests are long or few, or where threads reply under one lock. */
+static void judge(struct carrier *c, int surplus)
 {
 	uint64_t now = clock_ticks();
 
 	if (!c->batch.judged.batches++)
 		c->batch.judged.since = now;
-	c->batch.judged.replies += sent;
+	c->batch.judged.surplus += surplus;
 	if (c->batch.judged.batches < BATCHES_JUDGED && now - c->batch.judged.since < JUDGED_TICKS)
 		return;
-	if (c->batch.judged.replies < c->batch.judged.batches * SMALLEST_BATCH)
+	if (c->batch.judged.surplus < 0)
 		STORE(&c->batch.paused_until, now + PAUSE_TICKS, relaxed);
-	c->batch.judged.batches = c->batch.judged.replies = 0;
+	c->batch.judged.batches = c->batch.judged.surplus = 0;
 }
 
 void batch_flush(struct carrier *c)
@@ -133,6 +144,8 @@ void batch_flush(struct carrier *c)
 		hand_back(batch);
 		return;
 	}
+	const int needed = size_that_pays(c);
+
 	carrier_expose(self);
 	if (length < SMALLEST_FOR_RING || !ring_send(self, batch))
 		send_one_by_one(batch);
@@ -142,5 +155,5 @@ void batch_flush(struct carrier *c)
 	counters_add(&self->counters, COUNT_BATCHED_REPLIES, sent);
 	if (unlikely(!self->carrier)) /* the next holder looks for work afresh */
 		supply_stand_down(self);
-	judge(c, sent);
+	judge(c, (int)sent - needed);
 }

@@ -53,12 +53,12 @@ struct carrier {
 	} offers;
 	struct { /* see io/batch.h; times are in CPU ticks */
 		struct reply *_Atomic newest;
-		uint64_t began_at, due_at;
+		uint64_t began_at, joined_at, due_at, usual_gap;
 		_Atomic uint64_t paused_until;
 		unsigned length;
 		struct {
 			uint64_t since;
-			unsigned batches, replies;
+			int batches, surplus;
 		} judged;
 	} batch;
 	_Atomic uint32_t exposures; /* grows with each carrier_expose() */
