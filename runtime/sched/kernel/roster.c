@@ -215,6 +215,7 @@ struct kthread *kthread_new(enum kthread_role role)
 	k->class = 0;
 	k->is_spent = k->has_forked = false;
 	k->sleeps = 0;
+	memset(&k->stall_causes, 0, sizeof(k->stall_causes));
 	k->role = role;
 	return k;
 }

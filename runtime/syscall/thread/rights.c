@@ -21,6 +21,7 @@ static PER_ACTIVATION struct {
 	_Atomic int count;
 	_Atomic uint64_t spaces_changes;
 	bool following, has_reported;
+	bool has_given_up;     /* at any time, something other than the gaining of new privileges */
 	struct rights runtime; /* what the other kernel threads have, once they follow */
 } holders;
 
@@ -89,10 +90,10 @@ struct rights *rights_exchange(struct rights *rights)
 	return (struct rights *)before;
 }
 
-long rights_keep_steady(long (*function)(void *data), void *data)
+long rights_keep_first(long (*function)(void *data), void *data)
 {
 	lock(&holders.lock);
-	long result = function(data);
+	long result = holders.has_given_up ? -EPERM : function(data);
 
 	unlock(&holders.lock);
 	return result;
@@ -193,7 +194,10 @@ static void give_up_locked(const struct surplus *surplus)
 	ASSERT_LOCKED(&holders.lock);
 	struct rights *runtime = &holders.runtime;
 	const struct rights *model = rights_of(surplus->model);
+	struct surplus rest = *surplus;
 
+	rest.drops.others &= ~(uint64_t)DROP_NEW_PRIVILEGES;
+	holders.has_given_up |= needs_replay(&rest);
 	runtime->capabilities.effective &= ~surplus->capabilities.effective;
 	runtime->capabilities.permitted &= ~surplus->capabilities.permitted;
 	runtime->capabilities.inheritable &= ~surplus->capabilities.inheritable;

@@ -71,8 +71,9 @@ void rights_hold(struct thread *self);
 /* For a holder whose filters the first class now has too. Its later children join that class. False
  * if that has given up something else. */
 bool rights_rejoin_first_class(void);
-/* Runs the function while no kernel thread's rights change, unless by its doing. */
-long rights_keep_steady(long (*function)(void *data), void *data);
+/* Runs the function while the first class keeps the rights of a thread that has changed none but
+ * no_new_privs. Fails if it has ever taken or given up others, after some holder. */
+long rights_keep_first(long (*function)(void *data), void *data);
 /* The release_rights hook. */
 void rights_release(void);
 /* The thread is ending on a kernel thread that lacks its rights. */

@@ -289,8 +289,12 @@ static long join_chain(void *data)
 
 	if (joining->no_new_privileges)
 		sys(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1);
-	return install_missing(&(struct copying){
-		newest, descends_from(newest, own) ? filter_depth(own) : newest->depth - 1 });
+	struct copying copying = { newest, descends_from(newest, own) ? filter_depth(own) :
+									newest->depth - 1 };
+	long result = install_copies(&copying);
+
+	/* It lacks the capability with which the caller did without no_new_privs. */
+	return result == -EACCES ? install_missing(&copying) : result;
 }
 
 /* A refusal names the kernel thread that stands in the way, unless the kernel cannot. */
@@ -306,7 +310,10 @@ static long install_at_once(struct thread *self, struct filter *filter, long fla
 static long install_on_each(struct thread *self, struct filter *filter, long flags)
 {
 	struct joining joining = { filter, sys(SYS_prctl, PR_GET_NO_NEW_PRIVS) == 1, 0 };
+	const long alone[6] = { ARG(self, 0), flags & ~SYNC_FLAGS, ARG(self, 2) };
 
+	if (!filter_passes(filter->earlier, SYS_seccomp, alone))
+		return install_at_once(self, filter, flags);
 	kthread_run_on_some(is_other, note_dissent, &joining);
 	if (joining.dissenter)
 		return joining.dissenter;
@@ -317,6 +324,16 @@ static long install_on_each(struct thread *self, struct filter *filter, long fla
 	STORE(&filters.call_has_worked, true, relaxed);
 	result = kthread_run_on_some(is_other, join_chain, &joining);
 	return !result || result == -ESRCH ? 0 : PARTLY_INSTALLED; /* one may end meanwhile */
+}
+
+/* The kernel sees no kinship in the copies that a child may have taken. */
+static long install_despite_children(struct thread *self, struct filter *filter, long flags)
+{
+	long result = install_at_once(self, filter, flags);
+	bool may_be_for_copies = result > 0 && !filter->has_listener &&
+				 LOAD(&filters.child_has_copies, relaxed) && !is_leaving(result);
+
+	return may_be_for_copies ? install_on_each(self, filter, flags) : result;
 }
 
 /* From here on no kernel thread makes a call of the runtime's own that the filter forbids. */
@@ -331,10 +348,9 @@ static long install_on_all(struct thread *self, struct filter *filter, long flag
 {
 	/* Copies cannot share a listener. */
 	bool by_copies =
-		(LOAD(&filters.copied, relaxed) || LOAD(&filters.child_has_copies, relaxed)) &&
-		!(flags & SECCOMP_FILTER_FLAG_NEW_LISTENER);
+		LOAD(&filters.copied, relaxed) && !(flags & SECCOMP_FILTER_FLAG_NEW_LISTENER);
 	long (*attempt)(struct thread *, struct filter *, long) =
-		by_copies ? install_on_each : install_at_once;
+		by_copies ? install_on_each : install_despite_children;
 	unsigned attempts = 0;
 	long result;
 
@@ -581,11 +597,12 @@ static long start_with_copies(struct kthread *k)
 
 static long promote_with_copies(void *child)
 {
-	struct filter *filter = seccomp_filter(), *first = first_class_filter();
+	struct filter *filter = seccomp_filter();
 	bool can_copy = rights_of(kthread_self()) && rights_are_only_filtered() &&
 			!LOAD(&kthread_self()->state.has_settings, acquire) &&
-			descends_from(filter, first) && !filter->forbids_waking &&
-			filter->has_listener == (first && first->has_listener);
+			!LOAD(&filters.copied, relaxed) &&
+			descends_from(filter, seccomp_common_filter()) && !filter->forbids_waking &&
+			!filter->has_listener;
 
 	return can_copy ? thread_promote_child(child, true, start_with_copies) : -EAGAIN;
 }
@@ -600,7 +617,7 @@ bool seccomp_prevents_clone(void)
 long seccomp_promote_child(struct thread *child)
 {
 	begin_installing();
-	long result = rights_keep_steady(promote_with_copies, child);
+	long result = rights_keep_first(promote_with_copies, child) ? -EAGAIN : 0;
 
 	STORE(&filters.installing, false, release);
 	return result;

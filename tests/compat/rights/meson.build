@@ -1,6 +1,7 @@
 cases = {
   'capset_last_thread.c': 'process,security',
   'confined_without_tasks.c': 'security,priority',
+  'copied_filters_add_nothing.c': 'security,inherited',
   'dormant_again.c': 'namespace,security,inherited',
   'dropped_everywhere.c': 'namespace,security',
   'fewer_rights.c': 'security,inherited',
