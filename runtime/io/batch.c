@@ -64,7 +64,6 @@ long batch_send(struct thread *self, struct reply *reply)
 
 	if (!c)
 		return BATCH_DECLINED;
-	reply->flags |= MSG_DONTWAIT | MSG_NOSIGNAL;
 	reply->thread = self;
 	reply->result = BATCH_DECLINED;
 	join(c, reply);
@@ -89,9 +88,9 @@ static void send_one_by_one(struct reply *reply)
 {
 	for (; reply; reply = reply->next)
 		reply->result = reply->message ?
-					sys(SYS_sendmsg, reply->fd, reply->message, reply->flags) :
+					sys(SYS_sendmsg, reply->fd, reply->message, QUIET_SEND) :
 					sys(SYS_sendto, reply->fd, reply->buffer, reply->length,
-					    reply->flags);
+					    QUIET_SEND);
 }
 
 /* Returns how many were sent. */

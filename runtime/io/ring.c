@@ -86,9 +86,9 @@ static unsigned reap(struct io_uring *ring)
 static void prepare(struct io_uring_sqe *entry, struct reply *reply)
 {
 	if (reply->message)
-		io_uring_prep_sendmsg(entry, reply->fd, reply->message, reply->flags);
+		io_uring_prep_sendmsg(entry, reply->fd, reply->message, QUIET_SEND);
 	else
-		io_uring_prep_send(entry, reply->fd, reply->buffer, reply->length, reply->flags);
+		io_uring_prep_send(entry, reply->fd, reply->buffer, reply->length, QUIET_SEND);
 	io_uring_sqe_set_data(entry, reply);
 	count(COUNT_RING_OPERATIONS);
 }

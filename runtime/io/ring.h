@@ -11,8 +11,11 @@
 /* Rings count against RLIMIT_MEMLOCK, so they are small. */
 enum { RING_ENTRIES = 32 };
 
+/* A send with these neither waits nor raises SIGPIPE. Every reply has them, and no other. */
+enum { QUIET_SEND = MSG_DONTWAIT | MSG_NOSIGNAL };
+
 struct reply {
-	int fd, flags;
+	int fd;
 	const struct msghdr *message; /* or else the next two */
 	const void *buffer;
 	uint32_t length;

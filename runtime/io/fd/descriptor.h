@@ -208,9 +208,14 @@ static inline bool descriptor_begin_attempt(struct descriptor *d, enum file_kind
 	return false;
 }
 
+static inline bool kind_is_stream(enum file_kind kind)
+{
+	return kind == KIND_TCP || kind == KIND_STREAM;
+}
+
 static inline bool kind_is_socket(enum file_kind kind)
 {
-	return kind == KIND_TCP || kind == KIND_STREAM || kind == KIND_MESSAGE;
+	return kind_is_stream(kind) || kind == KIND_MESSAGE;
 }
 
 /* Set for good once a socket is of KIND_OTHER. */

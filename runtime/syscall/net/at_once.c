@@ -59,8 +59,7 @@ static long write_at_once(struct thread *self, const struct attempt *a)
 	if (reply_is_for_batch(self, a->fd) || !descriptor_begin_attempt(d, a->kind))
 		return NOT_AT_ONCE;
 	STORE(&d->reported, 0, relaxed);
-	long result = sys(SYS_sendto, a->fd, ARG(self, 1), a->length,
-			  a->flags | MSG_DONTWAIT | MSG_NOSIGNAL);
+	long result = sys(SYS_sendto, a->fd, ARG(self, 1), a->length, a->flags | QUIET_SEND);
 
 	if (unlikely(result > 0 ? result < a->length : result == -EINPROGRESS)) {
 		kthread_self()->begun_write = (struct begun_write){ (int32_t)result, a->kind };
@@ -85,9 +84,8 @@ HOT_PATH long transfer_at_once(struct thread *self)
 			     .length = ARG(self, 2) };
 
 	a.kind = a.d ? LOAD(&a.d->kind, acquire) : KIND_UNKNOWN;
-	if ((a.kind != KIND_TCP && a.kind != KIND_STREAM) || a.length <= 0 ||
-	    a.flags & ~(MSG_DONTWAIT | MSG_NOSIGNAL) || (has_flags && ARG(self, 4)) ||
-	    unlikely(LOAD(&fds_change_unseen, acquire)) ||
+	if (!kind_is_stream(a.kind) || a.length <= 0 || a.flags & ~QUIET_SEND ||
+	    (has_flags && ARG(self, 4)) || unlikely(LOAD(&fds_change_unseen, acquire)) ||
 	    unlikely(LOAD(&options_may_matter[direction], relaxed)))
 		return NOT_AT_ONCE;
 	if (unlikely(LOAD(&process_serves_pages, relaxed))) /* its pager may close the fd first */

@@ -4,7 +4,6 @@
 
 /* A batch of longer ones would not stay in the cache. */
 enum { MOST_BYTES = 32 * KIB, MOST_PIECES = 64 };
-enum { PLAIN_FLAGS = MSG_DONTWAIT | MSG_NOSIGNAL }; /* a batch uses both */
 
 /* The thread itself waits for a slow page. False if the piece is too long, or cannot be read. */
 static bool bring_in(struct iovec piece, size_t *total)
@@ -36,7 +35,7 @@ long reply_with_buffer(struct io_call *call, struct iovec buffer, int flags)
 {
 	size_t total = 0;
 
-	if (flags & ~PLAIN_FLAGS || !bring_in(buffer, &total) || !total)
+	if (flags & ~QUIET_SEND || !bring_in(buffer, &total) || !total)
 		return ATTEMPT_IMPOSSIBLE;
 	return send_in_batch(call, &(struct reply){ .buffer = buffer.iov_base, .length = total });
 }
@@ -47,7 +46,7 @@ long reply_with_vector(struct io_call *call, const struct iovec *vector, size_t 
 	struct iovec piece;
 	size_t total = 0;
 
-	if (length > MOST_PIECES || flags & ~PLAIN_FLAGS)
+	if (length > MOST_PIECES || flags & ~QUIET_SEND)
 		return ATTEMPT_IMPOSSIBLE;
 	for (size_t i = 0; i < length; i++)
 		if (USER_READ(&piece, &vector[i]) || !bring_in(piece, &total))

@@ -13,7 +13,7 @@ PER_ACTIVATION _Atomic bool options_may_matter[2];
 
 bool options_ask_kernel(const struct io_call *call, struct descriptor *d, int fd)
 {
-	if (call->dont_wait || (call->kind != KIND_TCP && call->kind != KIND_STREAM))
+	if (call->dont_wait || !kind_is_stream(call->kind))
 		return false;
 	/* The end of each call is stamped. */
 	if (call->direction == WRITING)

@@ -19,7 +19,7 @@ struct splice {
 
 static bool can_wait(const struct io_call *end)
 {
-	return end->kind == KIND_PIPE || end->kind == KIND_TCP || end->kind == KIND_STREAM;
+	return end->kind == KIND_PIPE || kind_is_stream(end->kind);
 }
 
 /* What the send buffer still takes, in the kernel's own reckoning. */

@@ -46,7 +46,7 @@ static long attempt_piece(struct io_call *call)
 {
 	struct transfer *t = (struct transfer *)call;
 
-	if (call->kind == KIND_TCP || call->kind == KIND_STREAM)
+	if (kind_is_stream(call->kind))
 		return attempt_on_socket(call);
 	return attempt_vector(call, &t->piece, 1);
 }
@@ -268,7 +268,7 @@ static long try_batch(struct transfer *t)
 {
 	struct io_call *call = &t->call;
 
-	if (call->kind != KIND_TCP && call->kind != KIND_STREAM)
+	if (!kind_is_stream(call->kind))
 		return ATTEMPT_IMPOSSIBLE;
 	if (call->direction == READING) {
 		reply_note_input(t->thread);

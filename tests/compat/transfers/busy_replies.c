@@ -1,12 +1,9 @@
 /* A reply has the same result whether or not other threads wait to run: when it is sent, when the
  * socket is full or broken, and when its arguments are wrong. */
-#include "check.h"
+#include "io/files.h"
 
 #include <limits.h>
-#include <netinet/in.h>
-#include <poll.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -33,20 +30,6 @@ static long reply(int call, int fd, char *text, size_t length, int flags)
 	return sendmsg(fd, &(struct msghdr){ .msg_iov = parts, .msg_iovlen = 3 }, flags);
 }
 
-static void connect_by_tcp(int ends[2])
-{
-	struct sockaddr_in address = { AF_INET, 0, { htonl(INADDR_LOOPBACK) }, { 0 } };
-	socklen_t size = sizeof(address);
-	int listener = OK(socket(AF_INET, SOCK_STREAM, 0));
-
-	OK(bind(listener, &address, size));
-	OK(listen(listener, 1));
-	OK(getsockname(listener, &address, &size));
-	OK(connect(ends[1] = OK(socket(AF_INET, SOCK_STREAM, 0)), &address, size));
-	ends[0] = OK(accept(listener, NULL, NULL));
-	close(listener);
-}
-
 /* The thread is its own client, so it never has to wait, and the queue is never short. */
 static void converse(const int ends[2], int call, long me)
 {
@@ -63,25 +46,20 @@ static void converse(const int ends[2], int call, long me)
 
 static void *hear_long_reply(void *fd)
 {
-	static __thread char heard[LONG_REPLY];
-
-	EQ(recv((int)(long)fd, heard, LONG_REPLY, MSG_WAITALL), LONG_REPLY);
-	for (int i = 0; i < LONG_REPLY; i++)
-		EQ(heard[i], (char)(i % 251));
+	expect_pattern((int)(long)fd, 0, LONG_REPLY);
 	return NULL;
 }
 
 static void send_long_reply(const int ends[2], int call)
 {
-	char text[LONG_REPLY];
+	char *text = patterned(LONG_REPLY);
 
-	for (int i = 0; i < LONG_REPLY; i++)
-		text[i] = (char)(i % 251);
-	OK(setsockopt(ends[0], SOL_SOCKET, SO_SNDBUF, &(int){ PAGE }, sizeof(int)));
+	set_option(ends[0], SO_SNDBUF, PAGE);
 	pthread_t client = start(hear_long_reply, ends[1]);
 
 	EQ(reply(call, ends[0], text, LONG_REPLY, 0), LONG_REPLY);
 	join(client);
+	free(text);
 }
 
 static void pass_descriptor(const int ends[2])
@@ -108,9 +86,7 @@ static void reset(int ends[2])
 {
 	struct pollfd server = { ends[0], 0, 0 };
 
-	OK(setsockopt(ends[1], SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 },
-		      sizeof(struct linger)));
-	close(ends[1]);
+	reset_connection(ends[1]);
 	ends[1] = -1;
 	EQ(poll(&server, 1, -1), 1);
 }
@@ -149,7 +125,7 @@ static void *serve(void *index)
 		int ends[2], call = (int)(me % CALLS), ending = (int)((me + connection) % ENDINGS);
 
 		if (ending == RESET)
-			connect_by_tcp(ends);
+			tcp_pair(ends);
 		else
 			OK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
 		converse(ends, call, me);

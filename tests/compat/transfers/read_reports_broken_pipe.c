@@ -1,9 +1,7 @@
 /* A socket reports its error once. With Multipath TCP a read can get EPIPE in that way, which must
  * not turn into a clean end. */
+#include "io/files.h"
 #include "skip.h"
-#include <netinet/in.h>
-#include <poll.h>
-#include <sys/socket.h>
 
 static void await_event(int fd, short event)
 {
@@ -14,26 +12,21 @@ static void await_event(int fd, short event)
 
 static void *read_after_reset(void *unused)
 {
-	struct sockaddr_in address = { AF_INET, 0, { htonl(INADDR_LOOPBACK) }, { 0 } };
-	socklen_t size = sizeof(address);
-	int listener = OK(socket(AF_INET, SOCK_STREAM, 0));
+	struct sockaddr_in address;
+	int listener = bound_to_loopback(SOCK_STREAM, &address);
 	int fd = socket(AF_INET, SOCK_STREAM, IPPROTO_MPTCP);
 	char byte;
 
 	need(fd >= 0, "Multipath TCP");
-	OK(bind(listener, &address, size));
 	OK(listen(listener, 1));
-	OK(getsockname(listener, &address, &size));
-	OK(connect(fd, &address, size));
+	OK(connect(fd, &address, sizeof(address)));
 	int peer = OK(accept(listener, NULL, NULL));
 
 	put(peer, 'x');
 	EQ(get(fd), 'x');
 	OK(shutdown(peer, SHUT_WR));
 	await_event(fd, POLLRDHUP);
-	OK(setsockopt(peer, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 },
-		      sizeof(struct linger)));
-	OK(close(peer));
+	reset_connection(peer);
 	await_event(fd, 0);
 	long result = recv(fd, &byte, 1, MSG_DONTWAIT);
 
