@@ -211,7 +211,7 @@ static inline void note_leaving(struct kthread *k, struct thread *t, enum step s
 	    now - k->carrier->woke_others_at < BRIEF_TICKS)
 		t->run.keeps_running = false;
 	trace_leave(k, t, reason_for(t, step), now);
-	STORE(&k->current, NULL, relaxed);
+	STORE(&k->current, NULL, release); /* tools read this, and then `left_at` */
 }
 
 static OUT_OF_LINE bool leave_slowly(struct kthread *k, struct thread *t, enum step step,

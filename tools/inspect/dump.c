@@ -122,7 +122,7 @@ static GPtrArray *unwind_saved(struct dump *dump, const struct thread_view *t)
 			     thread_is_unchanged(dump->target, t) :
 			     thread_refresh(dump->target, dump->snapshot, &after) &&
 				     after.activity == IN_SYSCALL && after.left_at == t->left_at &&
-				     !memcmp(after.registers, t->registers, sizeof(t->registers)) &&
+				     thread_has_same_registers(dump->target, t) &&
 				     carrier_events(dump->target, t->carrier) == events;
 
 	if (!whole)

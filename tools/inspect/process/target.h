@@ -103,6 +103,7 @@ bool target_visit_threads(struct target *target, const struct snapshot *snapshot
 /* Reads a thread again, and its carrier. False if it has exited. */
 bool thread_refresh(const struct target *target, struct snapshot *snapshot,
 		    struct thread_view *thread);
+bool thread_has_same_registers(const struct target *target, const struct thread_view *thread);
 /* Has the thread stayed off every carrier since it was read? */
 bool thread_is_unchanged(const struct target *target, const struct thread_view *thread);
 /* The sum of its counters, which every call raises. */

@@ -132,9 +132,24 @@ bool thread_refresh(const struct target *target, struct snapshot *snapshot,
 	return true;
 }
 
+bool thread_has_same_registers(const struct target *target, const struct thread_view *thread)
+{
+	const struct layout *layout = &target->layout;
+	char record[MAX_RECORD_BYTES];
+	bool same = process_read(target->pid, thread->address, record, layout->thread.size);
+
+	for (unsigned i = 0; same && i < REGISTER_COUNT; i++)
+		same = field(record, layout->thread.registers[i], 8) == thread->registers[i];
+	return same;
+}
+
 bool thread_is_unchanged(const struct target *target, const struct thread_view *thread)
 {
 	const struct layout *layout = &target->layout;
+
+	/* It may have run while its record was read, after the registers and before the rest. */
+	if (!thread_has_same_registers(target, thread))
+		return false;
 	uint64_t carrier = peek(target, thread->address + layout->thread.kthread, 8);
 
 	if (thread->sleeps_since)
