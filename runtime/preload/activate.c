@@ -289,6 +289,7 @@ static void run_leader(void *leader)
 	thread_make_runnable(main_thread, false);
 	staff_open(true);
 	keeper_nudge();
+	STORE(&kthread_self()->kicks.queue, true, relaxed);
 	sys_sigmask(SIG_SETMASK, ~OPEN_SIGNALS);
 	supply_run_threads(leader);
 }

@@ -53,9 +53,9 @@ static const struct call {
 	CALL(sched_getscheduler, 0), CALL(sched_yield, 0), CALL(select, 0), CALL(sendmsg, FILE),
 	CALL(sendto, FILE), CALL(set_robust_list, 0), CALL(set_tid_address, 0),
 	CALL(sigaltstack, 0), CALL(signalfd, 0), CALL(signalfd4, 0), CALL(statx, 0),
-	CALL(tgkill, OWN, OWN, SIGURG), CALL(timerfd_create, 0), CALL(timerfd_gettime, 0),
-	CALL(timerfd_settime, 0), CALL(tkill, OWN, SIGFPE), CALL(uname, 0), CALL(write, 2),
-	CALL(writev, FILE),
+	CALL(tgkill, OWN, OWN, KICK_SIGNAL), CALL(tgkill, OWN, OWN, QUEUED_KICK_SIGNAL),
+	CALL(timerfd_create, 0), CALL(timerfd_gettime, 0), CALL(timerfd_settime, 0),
+	CALL(tkill, OWN, SIGFPE), CALL(uname, 0), CALL(write, 2), CALL(writev, FILE),
 };
 /* clang-format on */
 

@@ -81,6 +81,35 @@ void kthread_ring(struct kthread *k)
 		kthread_kick_politely(k);
 }
 
+/* Queued kicks count against the user's RLIMIT_SIGPENDING, so they must not pile up. A few more are
+ * sent all the same, since a tracer may have swallowed the others. */
+static bool merges_with_queued(struct kick_record *kicks)
+{
+	enum { MOST_QUEUED = 8 };
+
+	/* The handler clears this before it looks, so one that is yet to come serves the caller. */
+	if (FETCH(add, &kicks->unanswered, 1, seq_cst) >= MOST_QUEUED &&
+	    clock_now() - LOAD(&kicks->queued_at, relaxed) < SECOND)
+		return true;
+	STORE(&kicks->queued_at, clock_now(), relaxed);
+	return false;
+}
+
+static long send_kick(struct kthread *k)
+{
+	pid_t tid = LOAD(&k->tid, relaxed);
+
+	if (LOAD(&k->kicks.by_sigsys, seq_cst))
+		return sys(SYS_tgkill, process_id, tid, SIGSYS);
+	if (LOAD(&k->kicks.queue, relaxed)) {
+		if (merges_with_queued(&k->kicks) ||
+		    !sys(SYS_tgkill, process_id, tid, QUEUED_KICK_SIGNAL))
+			return 0;
+		STORE(&k->kicks.unanswered, 0, seq_cst);
+	}
+	return sys(SYS_tgkill, process_id, tid, KICK_SIGNAL);
+}
+
 long kthread_kick(struct kthread *k)
 {
 	long result = 0;
@@ -89,8 +118,7 @@ long kthread_kick(struct kthread *k)
 	if (LOAD(&k->kicks.deferring, seq_cst))
 		STORE(&k->kicks.deferred, true, seq_cst);
 	else
-		result = sys(SYS_tgkill, process_id, LOAD(&k->tid, relaxed),
-			     LOAD(&k->kicks.by_sigsys, seq_cst) ? SIGSYS : KICK_SIGNAL);
+		result = send_kick(k);
 	FETCH(add, &k->kicks.sent, 1, seq_cst);
 	return result;
 }
@@ -129,6 +157,7 @@ void kthread_await_kick(struct kthread *self)
 
 void kthread_answer_kick(struct kthread *self)
 {
+	EXCHANGE(&self->kicks.unanswered, 0, seq_cst);
 	struct remote_call *call = EXCHANGE(&self->remote_call, NULL, acquire);
 	uint8_t phase = PHASE_KICKED;
 

@@ -25,13 +25,17 @@ enum kthread_phase { PHASE_FREE, PHASE_IN_KERNEL, PHASE_KICKED };
 
 /* Not SIGSYS: a pending one would swallow a dispatch trap. */
 #define KICK_SIGNAL SIGURG
+/* For a kernel thread to which others can send a SIGURG, which a pending kick would swallow. This
+ * one queues, and libc keeps it from programs. */
+#define QUEUED_KICK_SIGNAL 33
+#define KICK_SIGNALS (SIGBIT(KICK_SIGNAL) | SIGBIT(QUEUED_KICK_SIGNAL))
 #define FAULT_SIGNALS                                                                           \
 	(SIGBIT(SIGSEGV) | SIGBIT(SIGBUS) | SIGBIT(SIGFPE) | SIGBIT(SIGILL) | SIGBIT(SIGTRAP) | \
 	 SIGBIT(SIGSYS))
 /* The signals that belong to the kernel thread on which they arise. All others stay blocked. */
-#define OPEN_SIGNALS                                                               \
-	(FAULT_SIGNALS | SIGBIT(KICK_SIGNAL) | SIGBIT(SIGPIPE) | SIGBIT(SIGXFSZ) | \
-	 SIGBIT(SIGPROF) | SIGBIT(SIGVTALRM))
+#define OPEN_SIGNALS                                                                          \
+	(FAULT_SIGNALS | KICK_SIGNALS | SIGBIT(SIGPIPE) | SIGBIT(SIGXFSZ) | SIGBIT(SIGPROF) | \
+	 SIGBIT(SIGVTALRM))
 
 enum { MAX_SWITCH_REASONS = 18 };
 
@@ -91,7 +95,10 @@ static inline void lineage_release(struct lineage *lineage)
 struct kick_record {
 	_Atomic uint32_t begun, sent;
 	_Atomic bool deferring, deferred;
-	_Atomic bool by_sigsys;	 /* see syscall/signal/stops.c */
+	_Atomic bool by_sigsys;	     /* see syscall/signal/stops.c */
+	_Atomic bool queue;	     /* they come as QUEUED_KICK_SIGNAL */
+	_Atomic uint32_t unanswered; /* of those, since any kick last arrived */
+	_Atomic int64_t queued_at;
 	_Atomic bool is_awaited; /* see kicks_await_checked_calls() */
 	uint32_t settled;	 /* so many are known to have arrived */
 };

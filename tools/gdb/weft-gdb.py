@@ -380,4 +380,4 @@ gdb.unwinder.register_unwinder(None, graft, replace=True)
 gdb.events.cont.connect(graft.remove)
 gdb.events.cont.connect(thread_local.stand_down)
 # The runtime takes these on its carriers all the time.
-gdb.execute("handle SIGSYS SIGURG nostop noprint pass", to_string=True)
+gdb.execute("handle SIGSYS SIGURG SIG33 nostop noprint pass", to_string=True)

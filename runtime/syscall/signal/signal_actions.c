@@ -9,7 +9,7 @@
 #include "syscall/time/calls.h"
 
 #define IGNORED_BY_DEFAULT (SIGBIT(SIGCHLD) | SIGBIT(SIGCONT) | SIGBIT(SIGURG) | SIGBIT(SIGWINCH))
-#define NEEDED_BY_RUNTIME (FAULT_SIGNALS | SIGBIT(KICK_SIGNAL))
+#define NEEDED_BY_RUNTIME (FAULT_SIGNALS | KICK_SIGNALS)
 
 enum { SIGNAL_EXPOSES_TAG_BITS = 0x800 };
 #define CHILD_FLAGS (SA_NOCLDSTOP | SA_NOCLDWAIT)
@@ -30,7 +30,7 @@ static void set_bit(_Atomic sigbits *set, int signal, bool value)
 
 static bool needs_catching(int signal)
 {
-	if (signal == KICK_SIGNAL && LOAD(&kicks_are_over, relaxed))
+	if (SIGBIT(signal) & KICK_SIGNALS && LOAD(&kicks_are_over, relaxed))
 		return action_has_handler(&actions[signal]);
 	if (actions[signal].handler == SIG_IGN)
 		return SIGBIT(signal) & NEEDED_BY_RUNTIME;
@@ -100,6 +100,7 @@ void signal_actions_end_kicks(void)
 	lock(&signal_actions_lock);
 	STORE(&kicks_are_over, true, relaxed);
 	install_locked(KICK_SIGNAL, &actions[KICK_SIGNAL]);
+	install_locked(QUEUED_KICK_SIGNAL, &actions[QUEUED_KICK_SIGNAL]);
 	unlock(&signal_actions_lock);
 }
 

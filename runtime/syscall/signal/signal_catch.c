@@ -90,7 +90,8 @@ static void catch_on(struct kthread *k, int signal, siginfo_t *info, ucontext_t 
 		return;
 	if (signal == SIGTRAP)
 		signal_finish_dying(k, interrupted);
-	if (signal == SIGSYS && info->si_code <= 0 && LOAD(&k->kicks.by_sigsys, relaxed))
+	if (signal == QUEUED_KICK_SIGNAL ||
+	    (signal == SIGSYS && info->si_code <= 0 && LOAD(&k->kicks.by_sigsys, relaxed)))
 		signal = KICK_SIGNAL;
 	bool is_kick = signal == KICK_SIGNAL && kick_is_own(k, info);
 

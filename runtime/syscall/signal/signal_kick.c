@@ -16,14 +16,13 @@ bool kick_is_own(struct kthread *self, const siginfo_t *info)
 	uint32_t expected = LOAD(&self->kicks.begun, seq_cst) - self->kicks.settled;
 	bool own =
 		is_blank(info) ? expected : info->si_code == SI_TKILL && info->si_pid == process_id;
-	sigbits pending = 0;
+	sigbits pending = 0, kicks = info->si_signo == SIGSYS ? SIGBIT(SIGSYS) : KICK_SIGNALS;
 
-	/* Kicks merge. The signal is blocked in its handler, so any that came later is pending. */
+	/* Kicks merge. Signals are blocked in the handler, so any that came later is pending. */
 	if (own && expected == 1)
 		self->kicks.settled++;
 	else if (expected && (int32_t)(sent - self->kicks.settled) > 0 &&
-		 !sys(SYS_rt_sigpending, &pending, sizeof(pending)) &&
-		 !(pending & SIGBIT(info->si_signo)))
+		 !sys(SYS_rt_sigpending, &pending, sizeof(pending)) && !(pending & kicks))
 		self->kicks.settled = sent;
 	return own;
 }

@@ -27,7 +27,7 @@ extern LOCK(signal_actions) signal_actions_lock;
 void signal_actions_import(void);
 /* Gives the kernel the program's own actions, or only those that ignore. Takes no lock. */
 void signal_actions_export(bool only_ignored);
-/* For a table that stays shared: the kicks' signal is caught only if the program handles it. */
+/* For a table that stays shared: a signal for kicks is caught only if the program handles it. */
 void signal_actions_end_kicks(void);
 /* Makes the kernel ignore what the program does, even what the runtime needs; or undoes that. */
 void signal_actions_expose_ignored_locked(bool exposed);
@@ -332,7 +332,7 @@ static inline void signalfd_note_edge(sigbits set)
 
 static inline bool signalfd_sees_kicks(void)
 {
-	return unlikely(LOAD(&signalfd_signals, relaxed) & SIGBIT(KICK_SIGNAL));
+	return unlikely(LOAD(&signalfd_signals, relaxed) & KICK_SIGNALS);
 }
 
 /* A perf event's trap comes at any time, unlike a fault. */

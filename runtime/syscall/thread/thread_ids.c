@@ -91,6 +91,7 @@ static long promote_to_get_signals(struct thread *self, pid_t id)
 
 	if (t) {
 		STORE(&promotion_of(t)->gets_signals, true, relaxed);
+		STORE(&LOAD(&t->place.own_kthread, relaxed)->kicks.queue, true, relaxed);
 		unlock(&t->lock);
 	}
 	return tid;

@@ -57,6 +57,7 @@ cases = {
   'timer_outlives_thread.c': '',
   'timer_pending_idle.c': '',
   'urgent_signal_cuts_nothing.c': 'io_uring,process,priority,inherited',
+  'urgent_signal_is_never_lost.c': 'tracing',
   'user_time_timer.c': 'tracing',
   'vfork_with_own_memory.c': 'process',
 }

@@ -1,5 +1,5 @@
-/* A thread goes on making calls under a tracer that passes on no SIGURG, like gdb after
- * `handle SIGURG nopass`, while another thread wants the CPU. */
+/* A thread goes on making calls under a tracer that passes on no SIGURG or SIG33, like gdb after
+ * `handle SIGURG SIG33 nopass`, while another thread wants the CPU. */
 #include "skip.h"
 #include <dirent.h>
 #include <stdatomic.h>
@@ -7,6 +7,8 @@
 #include <sys/ptrace.h>
 
 enum { CALLERS = 2, WORK = 20000, ENOUGH_CALLS = 20, VISIT_MS = 500, PATIENCE_MS = 20000 };
+
+enum { SIG33 = 33 };
 
 static _Atomic long *calls;
 
@@ -46,8 +48,10 @@ static int serve_a_stop(void)
 		usleep(100);
 	if (!task || !WIFSTOPPED(status))
 		return 0;
-	OK(ptrace(PTRACE_CONT, task, 0, WSTOPSIG(status) == SIGURG ? 0 : WSTOPSIG(status)));
-	return WSTOPSIG(status) == SIGURG;
+	int swallows = WSTOPSIG(status) == SIGURG || WSTOPSIG(status) == SIG33;
+
+	OK(ptrace(PTRACE_CONT, task, 0, swallows ? 0 : WSTOPSIG(status)));
+	return swallows;
 }
 
 static void see_all_go_on(void)

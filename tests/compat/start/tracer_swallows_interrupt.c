@@ -92,7 +92,13 @@ static int seize_all(pid_t target, pid_t tasks[MOST_TASKS])
 	return count;
 }
 
-/* Passes every signal on until the first SIGURG, at which it leaves. */
+/* On kernel threads, signal 33 is glibc's, for setuid. */
+static bool is_runtimes(int sig)
+{
+	return sig == SIGURG || (sig == 33 && getenv("WEFT_REQUIRE"));
+}
+
+/* Passes every signal on until the first of those, at which it leaves. */
 static void visit(pid_t target)
 {
 	pid_t tasks[MOST_TASKS], last = 0;
@@ -103,7 +109,7 @@ static void visit(pid_t target)
 
 		if (!task)
 			usleep(100);
-		else if (WIFSTOPPED(status) && signal_of(status) == SIGURG)
+		else if (WIFSTOPPED(status) && is_runtimes(signal_of(status)))
 			last = task;
 		else
 			ptrace(PTRACE_CONT, task, 0, signal_of(status));
