@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "preload/libc_symbols.h"
 #include "sched/kernel/roster.h"
-#include "syscall/thread/filter.h"
+#include "syscall/call/filter.h"
 
 enum { FILE = 3, OWN = 1, NAMES_IN_A_LINE = 20 };
 

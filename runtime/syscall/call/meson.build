@@ -1,3 +1,3 @@
 runtime_sources += files(
-  'stats.c',
+  'filter.c', 'stats.c',
 )

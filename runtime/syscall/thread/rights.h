@@ -7,7 +7,7 @@
 #pragma once
 
 #include "sched/thread.h"
-#include "syscall/thread/filter.h"
+#include "syscall/call/filter.h"
 
 struct capabilities {
 	uint64_t effective, permitted, inheritable;

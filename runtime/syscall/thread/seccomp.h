@@ -5,7 +5,7 @@
 #pragma once
 
 #include "sched/thread.h"
-#include "syscall/thread/filter.h"
+#include "syscall/call/filter.h"
 
 /* There was a filter before activation. It cannot be read. */
 extern bool seccomp_inherited;
@@ -43,4 +43,32 @@ void seccomp_inherit_carrier(struct kthread *k);
 static inline bool seccomp_in_use(void)
 {
 	return LOAD(&sys_is_forbidden, relaxed);
+}
+
+/* The rest is between the three files seccomp*.c. */
+
+/* These filters are never freed, since any kernel thread may be reading them. */
+extern struct known_filters {
+	struct filter *_Atomic common;
+	struct filter *_Atomic coming; /* being installed on all kernel threads */
+	struct filter *_Atomic copied; /* to those that run no thread; the kernel sees no kinship */
+	_Atomic bool any_known, installing;
+	_Atomic bool child_has_copies; /* see seccomp_promote_child() */
+	_Atomic bool call_has_worked;  /* so the inherited filter allows seccomp() */
+} known_filters;
+
+struct filter *seccomp_first_class_filter(void);
+/* Before a filter is installed. */
+void seccomp_begin_guarding(void);
+/* From here on no kernel thread makes a call of the runtime's own that the filter forbids. */
+void seccomp_announce(struct filter *filter);
+/* Has each chosen kernel thread install those of the chain that it lacks. */
+long seccomp_copy_to_some(bool (*chosen)(struct kthread *), struct filter *newest,
+			  bool no_new_privileges);
+/* One at a time, so that each builds on the filters that the kernel has. */
+void seccomp_begin_installing(void);
+
+static inline void seccomp_end_installing(void)
+{
+	STORE(&known_filters.installing, false, release);
 }

@@ -8,7 +8,7 @@
 
 #include "arch/bystander.h"
 #include "sched/thread_state.h"
-#include "syscall/thread/filter.h"
+#include "syscall/call/filter.h"
 
 /* What the kernel would apply to a sharer's calls, if they did not trap first. */
 struct sharer {

@@ -1,4 +1,4 @@
-#include "syscall/thread/filter.h"
+#include "syscall/call/filter.h"
 
 #include <fcntl.h>
 #include <sys/prctl.h>

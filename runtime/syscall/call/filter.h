@@ -55,3 +55,10 @@ static inline unsigned filter_depth(const struct filter *filter)
 {
 	return filter ? filter->depth : 0;
 }
+
+static inline bool filter_descends_from(const struct filter *filter, const struct filter *ancestor)
+{
+	while (filter_depth(filter) > filter_depth(ancestor))
+		filter = filter->earlier;
+	return filter == ancestor;
+}
