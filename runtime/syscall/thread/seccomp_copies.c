@@ -7,6 +7,8 @@
 #include "syscall/thread/rights.h"
 #include "syscall/thread/seccomp.h"
 
+static const long forgo_privileges[6] = { PR_SET_NO_NEW_PRIVS, 1 };
+
 struct copying {
 	struct filter *newest;
 	unsigned present; /* so many of the chain */
@@ -41,7 +43,7 @@ static long install_copies(const struct copying *copying)
 static long install_missing(void *data)
 {
 	const struct copying *copying = data;
-	long result = copying->present ? 0 : sys6(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0, 0);
+	long result = copying->present ? 0 : sys_with(SYS_prctl, forgo_privileges);
 
 	return result ?: install_copies(copying);
 }
@@ -56,8 +58,9 @@ static long join_chain(void *data)
 	const struct joining *joining = data;
 	struct filter *own = seccomp_filter(), *newest = joining->newest;
 
-	if (joining->no_new_privileges)
-		sys(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1);
+	/* Not through sys(), for which the coming filter counts already. */
+	if (joining->no_new_privileges && filter_passes(own, SYS_prctl, forgo_privileges))
+		sys_with(SYS_prctl, forgo_privileges);
 	struct copying copying = { newest, filter_descends_from(newest, own) ? filter_depth(own) :
 									       newest->depth - 1 };
 	long result = install_copies(&copying);

@@ -95,6 +95,15 @@ static bool is_other(struct kthread *k)
 	return k != kthread_self();
 }
 
+/* A filter may forbid asking. */
+static bool has_no_new_privileges(void)
+{
+	const struct rights *rights = rights_of(kthread_self());
+
+	return (rights && rights->drops.others & DROP_NEW_PRIVILEGES) ||
+	       sys(SYS_prctl, PR_GET_NO_NEW_PRIVS) == 1;
+}
+
 struct dissent {
 	const struct filter *newest;
 	pid_t tid;
@@ -125,7 +134,7 @@ static long install_at_once(struct thread *self, struct filter *filter, long fla
  * does it, one kernel thread after another. */
 static long install_on_each(struct thread *self, struct filter *filter, long flags)
 {
-	const bool no_new_privileges = sys(SYS_prctl, PR_GET_NO_NEW_PRIVS) == 1;
+	const bool no_new_privileges = has_no_new_privileges();
 	struct dissent dissent = { filter, 0 };
 	const long alone[6] = { ARG(self, 0), flags & ~SYNC_FLAGS, ARG(self, 2) };
 
@@ -322,6 +331,10 @@ long call_seccomp(struct thread *self)
 	seccomp_begin_installing();
 	result = add_filter(self, strict ? NULL : &given, by_prctl ? 0 : (unsigned)ARG(self, 1),
 			    only_filtered);
+	const struct rights *rights = rights_of(kthread_self());
+
+	if (only_filtered) /* each attempt has a new origin, though it may fail or be restarted */
+		kthread_self()->state.origin = rights ? rights->filtered_origin : 0;
 	bool rejoins = is_like_first_class();
 
 	seccomp_end_installing();

@@ -81,14 +81,48 @@ static void *filter_twice(void *is_strict)
 	return NULL;
 }
 
-static void then_for_all(long is_strict)
+static void check_filtered(const char *privileges)
 {
 	char status[4096] = "";
 
-	join(start(filter_twice, is_strict));
 	OK(read(OK(open("/proc/thread-self/status", O_RDONLY)), status, sizeof(status) - 1));
-	CHECK(strstr(status, "NoNewPrivs:\t0"), !=, NULL);
+	CHECK(strstr(status, privileges), !=, NULL);
 	CHECK(strstr(status, "Seccomp:\t2"), !=, NULL);
+}
+
+static void then_for_all(long is_strict)
+{
+	join(start(filter_twice, is_strict));
+	check_filtered("NoNewPrivs:\t0");
+}
+
+static void *forgo_privileges_and_filter(void *unused)
+{
+	OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+	return filter_twice(unused);
+}
+
+static void hands_on_no_new_privs(long unused)
+{
+	join(start(forgo_privileges_and_filter, unused));
+	check_filtered("NoNewPrivs:\t1");
+}
+
+static void *fail_and_filter(void *unused)
+{
+	struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+
+	FAILS(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &(struct sock_fprog){ 1, &allow }),
+	      EACCES);
+	filter_call(SYS_prctl, SECCOMP_RET_ERRNO | EPERM);
+	EQ(join(start(read_user, 0)), USER);
+	return unused;
+}
+
+static void after_a_failure(long unused)
+{
+	OK(setuid(USER));
+	join(start(fail_and_filter, unused));
 }
 
 int main(void)
@@ -99,5 +133,7 @@ int main(void)
 	OK(pipe(go_on));
 	return fails_apart("beside root", beside_root, 0) |
 	       fails_apart("for all, beside the child", then_for_all, 0) |
-	       fails_apart("for all, after the child", then_for_all, 1);
+	       fails_apart("for all, after the child", then_for_all, 1) |
+	       fails_apart("for all, with no_new_privs", hands_on_no_new_privs, 0) |
+	       fails_apart("after a failed attempt", after_a_failure, 0);
 }
