@@ -139,6 +139,7 @@ static void connect_layers(void)
 		.deliver_signals = signals_deliver,
 		.collect_signals = signal_relay_collect,
 		.route_signals = signals_route,
+		.nudge_keeper = keeper_nudge,
 	};
 }
 

@@ -45,4 +45,5 @@ extern struct sched_hooks {
 	void (*collect_signals)(struct kthread *self);
 	/* On the keeper, when the process may have new signals. True if it has any. */
 	bool (*route_signals)(void);
+	void (*nudge_keeper)(void);
 } sched_hooks;

@@ -5,12 +5,11 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-
-#define KICK_IS_LOST (15 * MILLISECOND)
+#include "sched/hooks.h"
 
 PER_ACTIVATION pid_t process_id;
 PER_ACTIVATION_TABLE struct latency_record latency_records[LATENCY_RECORDS];
-PER_ACTIVATION _Atomic bool kicks_may_fail;
+PER_ACTIVATION _Atomic bool kicks_may_fail, kicks_have_merged;
 PER_ACTIVATION struct kthread *_Atomic kthread_roster;
 PER_ACTIVATION struct kthread *_Atomic kthread_records;
 
@@ -81,18 +80,15 @@ void kthread_ring(struct kthread *k)
 		kthread_kick_politely(k);
 }
 
-/* Queued kicks count against the user's RLIMIT_SIGPENDING, so they must not pile up. A few more are
- * sent all the same, since a tracer may have swallowed the others. */
-static bool merges_with_queued(struct kick_record *kicks)
+/* Queued kicks count against the user's RLIMIT_SIGPENDING, so they merge here. The handler clears
+ * the count before it looks, so one that is yet to arrive serves the caller too. */
+static bool merges_with_queued(struct kthread *k)
 {
-	enum { MOST_QUEUED = 8 };
-
-	/* The handler clears this before it looks, so one that is yet to come serves the caller. */
-	if (FETCH(add, &kicks->unanswered, 1, seq_cst) >= MOST_QUEUED &&
-	    clock_now() - LOAD(&kicks->queued_at, relaxed) < SECOND)
-		return true;
-	STORE(&kicks->queued_at, clock_now(), relaxed);
-	return false;
+	if (!FETCH(add, &k->kicks.unanswered, 1, seq_cst))
+		return false;
+	if (!EXCHANGE(&kicks_have_merged, true, seq_cst))
+		sched_hooks.nudge_keeper();
+	return true;
 }
 
 static long send_kick(struct kthread *k)
@@ -102,11 +98,11 @@ static long send_kick(struct kthread *k)
 	if (LOAD(&k->kicks.by_sigsys, seq_cst))
 		return sys(SYS_tgkill, process_id, tid, SIGSYS);
 	if (LOAD(&k->kicks.queue, relaxed)) {
-		if (merges_with_queued(&k->kicks) ||
-		    !sys(SYS_tgkill, process_id, tid, QUEUED_KICK_SIGNAL))
+		if (merges_with_queued(k) || !sys(SYS_tgkill, process_id, tid, QUEUED_KICK_SIGNAL))
 			return 0;
 		STORE(&k->kicks.unanswered, 0, seq_cst);
 	}
+	STORE(&k->kicks.any_was_urgent, true, relaxed);
 	return sys(SYS_tgkill, process_id, tid, KICK_SIGNAL);
 }
 

@@ -29,6 +29,8 @@ enum kthread_phase { PHASE_FREE, PHASE_IN_KERNEL, PHASE_KICKED };
  * one queues, and libc keeps it from programs. */
 #define QUEUED_KICK_SIGNAL 33
 #define KICK_SIGNALS (SIGBIT(KICK_SIGNAL) | SIGBIT(QUEUED_KICK_SIGNAL))
+/* A tracer may have swallowed one that is outstanding for so long. */
+#define KICK_IS_LOST (15 * MILLISECOND)
 #define FAULT_SIGNALS                                                                           \
 	(SIGBIT(SIGSEGV) | SIGBIT(SIGBUS) | SIGBIT(SIGFPE) | SIGBIT(SIGILL) | SIGBIT(SIGTRAP) | \
 	 SIGBIT(SIGSYS))
@@ -98,9 +100,9 @@ struct kick_record {
 	_Atomic bool by_sigsys;	     /* see syscall/signal/stops.c */
 	_Atomic bool queue;	     /* they come as QUEUED_KICK_SIGNAL */
 	_Atomic uint32_t unanswered; /* of those, since any kick last arrived */
-	_Atomic int64_t queued_at;
-	_Atomic bool is_awaited; /* see kicks_await_checked_calls() */
-	uint32_t settled;	 /* so many are known to have arrived */
+	_Atomic bool any_was_urgent; /* it came as KICK_SIGNAL */
+	_Atomic bool is_awaited;     /* see kicks_await_checked_calls() */
+	uint32_t settled;	     /* so many are known to have arrived */
 };
 
 /* A function to run in its kick handler. See kernel/roster.h. */
@@ -263,6 +265,8 @@ bool kthread_kick_politely(struct kthread *k);
 void kthread_await_kick(struct kthread *self);
 /* Set for good once a seccomp filter forbids some kernel thread to kick. */
 extern _Atomic bool kicks_may_fail;
+/* Some kick relies on a queued one, which the keeper is to check on. */
+extern _Atomic bool kicks_have_merged;
 /* The kick signal's handler calls this. */
 void kthread_answer_kick(struct kthread *self);
 

@@ -213,6 +213,7 @@ struct kthread *kthread_new(enum kthread_role role)
 	memset(&k->tenant, 0, sizeof(k->tenant));
 	memset(&k->promotion, 0, sizeof(k->promotion));
 	STORE(&k->kicks.queue, false, relaxed);
+	STORE(&k->kicks.unanswered, 0, relaxed);
 	k->class = 0;
 	k->is_spent = k->has_forked = false;
 	k->sleeps = 0;

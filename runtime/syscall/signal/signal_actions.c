@@ -61,7 +61,7 @@ static int64_t review(void)
 	int64_t fatal_at = fatal_signals_review(), timers_at = cpu_timers_review();
 
 	stops_review();
-	return MIN(MIN(fatal_at, timers_at), timed_calls_review());
+	return MIN(MIN(fatal_at, timers_at), MIN(timed_calls_review(), kicks_review()));
 }
 
 void signal_actions_import(void)

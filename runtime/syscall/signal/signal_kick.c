@@ -14,8 +14,11 @@ bool kick_is_own(struct kthread *self, const siginfo_t *info)
 {
 	uint32_t sent = LOAD(&self->kicks.sent, seq_cst);
 	uint32_t expected = LOAD(&self->kicks.begun, seq_cst) - self->kicks.settled;
-	bool own =
-		is_blank(info) ? expected : info->si_code == SI_TKILL && info->si_pid == process_id;
+	/* The program's own signals look the same if it sends them through a thread's pidfd. */
+	bool may_be_kick = expected && (info->si_signo != KICK_SIGNAL ||
+					LOAD(&self->kicks.any_was_urgent, relaxed));
+	bool own = may_be_kick &&
+		   (is_blank(info) || (info->si_code == SI_TKILL && info->si_pid == process_id));
 	sigbits pending = 0, kicks = info->si_signo == SIGSYS ? SIGBIT(SIGSYS) : KICK_SIGNALS;
 
 	/* Kicks merge. Signals are blocked in the handler, so any that came later is pending. */
@@ -25,6 +28,41 @@ bool kick_is_own(struct kthread *self, const siginfo_t *info)
 		 !sys(SYS_rt_sigpending, &pending, sizeof(pending)) && !(pending & kicks))
 		self->kicks.settled = sent;
 	return own;
+}
+
+/* True if it could not tell whether that was needed. */
+static bool repeat_if_swallowed(struct kthread *k)
+{
+	uint32_t unanswered = LOAD(&k->kicks.unanswered, seq_cst);
+
+	if (unanswered < 2 || !LOAD(&k->tid, relaxed))
+		return false;
+	sigbits pending = signals_of_kthread(k);
+
+	if (pending != ALL_SIGNALS && pending & SIGBIT(QUEUED_KICK_SIGNAL))
+		return false;
+	if (CAS(&k->kicks.unanswered, &unanswered, 0)) /* or another has merged, and says so */
+		kthread_kick(k);
+	return pending == ALL_SIGNALS;
+}
+
+/* Kicks that are repeated blindly may pile up, so they become ever rarer. */
+int64_t kicks_review(void)
+{
+	static PER_ACTIVATION int64_t due, span;
+	bool was_blind = false;
+
+	if (likely(!LOAD(&kicks_have_merged, seq_cst)))
+		return NEVER;
+	due = due ?: clock_now() + MAX(span, KICK_IS_LOST);
+	if (clock_now() < due)
+		return due;
+	due = 0;
+	STORE(&kicks_have_merged, false, seq_cst);
+	for (struct kthread *k = kthread_first(); k; k = k->next)
+		was_blind |= repeat_if_swallowed(k);
+	span = was_blind ? 2 * MAX(span, KICK_IS_LOST) : 0;
+	return NEVER;
 }
 
 static void await_senders(struct kthread *self)

@@ -130,16 +130,23 @@ static void read_pending(const char *line, void *pending)
 		text_number(&digits, 16, pending);
 }
 
-/* Returns true if the carrier has to look for itself. */
-static bool look_at_carrier(struct kthread *k, struct promotion *p)
+sigbits signals_of_kthread(struct kthread *k)
 {
-	/* Those that the carrier has staged in the kernel for a moment are not news. */
-	unsigned stagings = LOAD(&p->stagings, seq_cst);
 	sigbits pending = ALL_SIGNALS;
 	char path[48];
 
 	text_format(path, sizeof(path), "/proc/self/task/%d/status", LOAD(&k->tid, relaxed));
 	text_read_lines(path, read_pending, &pending);
+	return pending;
+}
+
+/* Returns true if the carrier has to look for itself. */
+static bool look_at_carrier(struct kthread *k, struct promotion *p)
+{
+	/* Those that the carrier has staged in the kernel for a moment are not news. */
+	unsigned stagings = LOAD(&p->stagings, seq_cst);
+	sigbits pending = signals_of_kthread(k);
+
 	if (pending == ALL_SIGNALS)
 		return true;
 	pending &= ~(OPEN_SIGNALS | UNBLOCKABLE_SIGNALS);

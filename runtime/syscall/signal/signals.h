@@ -210,6 +210,8 @@ void kicks_await_checked_calls(void);
 void kicks_note_place(struct kthread *self, ucontext_t *interrupted);
 /* For one that waits for such a filter, and may be unable to make any call meanwhile. */
 void kicks_pass_safe_place(void);
+/* On the keeper. Returns when to call it again. */
+int64_t kicks_review(void);
 /* For pool_shield. */
 void kicks_shield_call(struct thread *caller, bool is_up);
 
@@ -297,6 +299,8 @@ void cpu_timers_thread_exits(struct thread *self);
 int64_t cpu_timers_review(void);
 
 /* signal_relay.c: signals that the kernel holds for a promoted kernel thread. */
+/* On the keeper: those that are pending for `k` alone, or ALL_SIGNALS without /proc. */
+sigbits signals_of_kthread(struct kthread *k);
 /* Returns true if it is to be called again, even if no signal comes meanwhile. */
 bool signal_relay_look(bool signalled);
 /* These three are for the signal handler. */

@@ -1,7 +1,9 @@
 /* A SIGURG that the kernel sends to one thread arrives, however many other signals that thread gets
- * meanwhile: another process's tgkill for the main thread, and a file's signal for its owner. */
+ * meanwhile: another process's tgkill for the main thread, and a file's signal for its owner.
+ * So does one that the process sends itself through its main thread's pidfd. */
 #include "check.h"
 #include <stdatomic.h>
+#include <sys/syscall.h>
 
 enum { ROUNDS = 300, PATIENCE_MS = 10000 };
 static atomic_int is_done, arrived;
@@ -60,6 +62,22 @@ static void *own_file(void *unused)
 	return unused;
 }
 
+static void *send_by_pidfd(void *unused)
+{
+	enum { OF_THREAD = O_EXCL };
+	long fd = syscall(SYS_pidfd_open, getpid(), OF_THREAD);
+
+	if (fd < 0) { /* before Linux 6.9 */
+		EQ(errno, EINVAL);
+		return unused;
+	}
+	arrived = 0;
+	OK(syscall(SYS_pidfd_send_signal, fd, SIGURG, NULL, 0));
+	for (long end = now_ms() + PATIENCE_MS; !arrived; usleep(100))
+		CHECK(now_ms(), <, end);
+	return NULL;
+}
+
 int main(void)
 {
 	OK(pipe(requests));
@@ -72,6 +90,7 @@ int main(void)
 	on_signal(SIGUSR1, note, SA_RESTART);
 	ask_and_await('t');
 	join(start(own_file, 0));
+	join(start(send_by_pidfd, 0));
 	OK(close(requests[1]));
 	EQ(reap(sender), 0);
 }

@@ -15,6 +15,7 @@ cases = {
   'sticky_timeouts.c': 'security,process',
   'traced_by_parent.c': 'tracing',
   'tracer_leaves_midway.c': '',
+  'signal_after_tracer.c': 'process',
   'tracer_swallows_interrupt.c': '',
   'uretprobe.c': 'tracing',
   'writable_code.c': '',
