@@ -199,6 +199,12 @@ void lease_revoke(struct kthread *k, struct thread *t)
 	}
 }
 
+static bool can_be_reclaimed(struct kthread *k)
+{
+	return !k->is_spent && !k->lease.tied && !LOAD(&k->tenant.pins, relaxed) &&
+	       !LOAD(&k->tenant.is_parent, relaxed);
+}
+
 bool lease_reclaim(unsigned class, unsigned most)
 {
 	unsigned revoked = 0;
@@ -208,11 +214,39 @@ bool lease_reclaim(unsigned class, unsigned most)
 	for (struct kthread *k = kthread_first(); k && revoked < most; k = k->next) {
 		struct thread *t = LOAD(&k->lease.thread, acquire);
 
-		if (t && t != main_thread && k->class == class && !k->is_spent && !k->lease.tied &&
-		    !LOAD(&k->tenant.pins, relaxed) && !LOAD(&k->tenant.is_parent, relaxed)) {
+		if (t && t != main_thread && k->class == class && can_be_reclaimed(k)) {
 			lease_revoke(k, t);
 			revoked++;
 		}
 	}
 	return revoked;
+}
+
+/* A benched carrier's too. */
+static bool is_holder(struct kthread *k)
+{
+	FOR_EACH_NODE(node)
+		FOR_EACH_CARRIER(c, node)
+			if (LOAD(&c->holder, relaxed) == k)
+				return true;
+	return false;
+}
+
+static bool is_in_transit(struct kthread *k)
+{
+	if (LOAD(&k->role, relaxed) != KTHREAD_CARRIER || !LOAD(&k->tid, relaxed) ||
+	    k == promote_leader() || LOAD(&k->phase, relaxed) == PHASE_IN_KERNEL)
+		return false;
+	if (LOAD(&k->lease.thread, acquire))
+		return k->lease.is_for_speed && LOAD(&k->lease.revoked, relaxed) &&
+		       can_be_reclaimed(k);
+	return !is_holder(k);
+}
+
+bool lease_any_in_transit(unsigned class)
+{
+	for (struct kthread *k = kthread_first(); k; k = k->next)
+		if (k->class == class && is_in_transit(k))
+			return true;
+	return false;
 }

@@ -40,5 +40,7 @@ void lease_note_reaping(void);
 long lease_wait_in_call(struct thread *self, long number, const long args[6]);
 /* Revokes leases whose kernel threads would then join that class's supply. False if none would. */
 bool lease_reclaim(unsigned class, unsigned most);
+/* Is one of the class's about to begin a lease, or on its way back from one or from a hand-off? */
+bool lease_any_in_transit(unsigned class);
 /* Brings the thread to a switch, and ends the lease there. */
 void lease_revoke(struct kthread *k, struct thread *t);

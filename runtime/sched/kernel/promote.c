@@ -10,6 +10,8 @@
 #include "sched/wait.h"
 
 #define RECLAIM_PAUSE (200 * MICROSECOND)
+/* One in transit mostly lacks only CPU time, but may be stuck in a page fault. */
+#define TRANSIT_PATIENCE (5 * SECOND)
 
 enum { MOST_RECLAIMS = 500 };
 
@@ -123,13 +125,17 @@ static void take_up(struct thread *t)
  * supply a moment after it ends, and another lease may take that first. */
 static struct kthread *reclaim_kthread(struct thread *self, unsigned class)
 {
-	if (!lease_reclaim(class, 1))
-		return NULL;
-	const int64_t deadline = self->wait.deadline;
+	/* One may go from any of these states to the next while they are looked at. */
+	if (!lease_any_in_transit(class) && !lease_reclaim(class, 1) &&
+	    !lease_any_in_transit(class))
+		return supply_take_idle(class, KTHREAD_PROMOTED);
+	const int64_t deadline = self->wait.deadline, give_up_at = clock_now() + TRANSIT_PATIENCE;
 	const clockid_t clock = self->wait.clock;
 	struct kthread *k = NULL;
 
-	for (unsigned round = 1; round <= MOST_RECLAIMS; round++) {
+	for (unsigned round = 1;
+	     round <= MOST_RECLAIMS || (clock_now() < give_up_at && lease_any_in_transit(class));
+	     round++) {
 		wait_begin(self, WAIT_PROMOTION, CLOCK_MONOTONIC, clock_now() + RECLAIM_PAUSE);
 		while (!wait_check_deadline(self))
 			thread_suspend(self, STEP_PARK);
@@ -138,7 +144,7 @@ static struct kthread *reclaim_kthread(struct thread *self, unsigned class)
 		lease_reclaim(class, round); /* some are in calls that cannot be cut */
 	}
 	wait_begin(self, WAIT_PROMOTION, clock, deadline);
-	return k;
+	return k ?: supply_take_idle(class, KTHREAD_PROMOTED);
 }
 
 /* A shared lock and execve do without one, and a fork would fail anyway. */
