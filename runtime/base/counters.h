@@ -14,6 +14,7 @@
 	X(PREEMPTIONS, "scheduler", "preemptions")       \
 	X(HANDOFFS, "scheduler", "handoffs")             \
 	X(HOG_MOVES, "scheduler", "hog_moves")           \
+	X(SPARED_WAKES, "scheduler", "spared_wakes")     \
 	X(DEMOTIONS, "scheduler", "demotions")           \
 	X(CLASSES_FOUNDED, "classes", "founded")         \
 	X(CLASSES_ENDED, "classes", "ended")             \

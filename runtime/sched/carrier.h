@@ -82,6 +82,9 @@ struct carrier {
 		bool was_called;     /* out of its last rest */
 		uint64_t unseen;     /* siblings */
 		int64_t nap_span;
+		_Atomic int64_t busy_since;    /* the end of its last lull, or 0 during one */
+		_Atomic int64_t busy_before;   /* all its time between lulls, up to there */
+		_Atomic uint64_t squared_runs; /* in CPU ticks, of those that were not brief */
 		_Atomic int64_t got_up_at;
 		_Atomic int64_t urged_at; /* likewise, and it needed the monitor to tick */
 	} idle;

@@ -26,6 +26,9 @@
  * off would need a ring each time. */
 enum { RING_DEBT = 8, BEARABLE_DEBT = 16, HAND_OFF_DEBT = 64, MOST_DEBT = 80 };
 
+/* So many are worth a second carrier even in a thrifty node. */
+enum { THRIFTY_BACKLOG = 32 };
+
 struct sched_hooks sched_hooks;
 PER_ACTIVATION_BUSY struct kthread *_Atomic sleeping_monitor;
 PER_ACTIVATION_BUSY _Atomic bool monitor_dozes;
@@ -59,6 +62,17 @@ static bool sleeps_in_set(const struct carrier *c)
 static bool is_quiet(struct node *node)
 {
 	return LOAD(&node->idle.usual_gap, relaxed) >= QUIET_GAP;
+}
+
+/* Not while a sibling could use its sleeper. */
+static bool is_thrifty(struct node *node)
+{
+	if (!LOAD(&node->idle.is_thrifty, relaxed))
+		return false;
+	FOR_EACH_SIBLING(sibling, node, LOAD(&full_nodes, relaxed))
+		if (!LOAD(&sibling->idle.sleeper_count, relaxed))
+			return false;
+	return true;
 }
 
 /* A race may lose a change, which does no harm. */
@@ -211,10 +225,37 @@ static void rouse_locked(struct carrier *c)
 	c->idle.asleep = false;
 }
 
+static void urge_monitor(struct carrier *c, int64_t now)
+{
+	STORE(&c->idle.urged_at, now, seq_cst);
+	monitor_notify();
+}
+
+/* A carrier that is up looks at every queue again before it rests, and the monitor sees to it that
+ * this is soon. */
+static bool leaves_to_one_carrier(struct node *node)
+{
+	unsigned backlog = shared_queue_length(&node->ready);
+
+	if (!is_thrifty(node) || !is_awake(node))
+		return false;
+	FOR_EACH_CARRIER(c, node)
+		backlog += carrier_backlog(c);
+	if (backlog >= THRIFTY_BACKLOG)
+		return false;
+	add_debt(node, RING_DEBT);
+	urge_monitor(LOAD(&node->first_carrier, relaxed), clock_now());
+	return true;
+}
+
 OUT_OF_LINE void idle_wake_one(struct node *node)
 {
 	struct kthread *sleeper = NULL;
 
+	if (leaves_to_one_carrier(node)) {
+		count(COUNT_SPARED_WAKES);
+		return;
+	}
 	lock(&node->idle.lock);
 	struct link *first = node->idle.sleepers.first;
 
@@ -234,6 +275,15 @@ OUT_OF_LINE void idle_wake_one(struct node *node)
 		kthread_ring(sleeper);
 }
 
+void idle_set_thrifty(struct node *node, bool thrifty)
+{
+	if (LOAD(&node->idle.is_thrifty, relaxed) == thrifty)
+		return;
+	STORE(&node->idle.is_thrifty, thrifty, seq_cst);
+	if (!thrifty && is_awake(node)) /* it has no balancer */
+		idle_notify(node);
+}
+
 static void stop_searching(struct carrier *self)
 {
 	if (self->idle.searching) {
@@ -242,8 +292,19 @@ static void stop_searching(struct carrier *self)
 	}
 }
 
+/* In a thrifty node the work gathers on the first carrier: another that its own timers have woken
+ * looks for no more. */
+static bool is_second_in_thrift(struct carrier *self)
+{
+	return is_thrifty(self->node) && self != LOAD(&self->node->first_carrier, relaxed);
+}
+
 static struct thread *search(struct carrier *self, int64_t now, bool may_poll)
 {
+	bool holds_back = is_second_in_thrift(self) && !self->idle.was_called;
+	bool has_company = holds_back && LOAD(&self->node->idle.awake_count, relaxed) > 1;
+
+	may_poll = may_poll && !has_company && !(holds_back && has_sleeper(self->node));
 	wheel_advance(&self->timers, now, timer_wake_thread);
 	pick_from_node(self);
 	if (may_poll && !carrier_has_work(self)) {
@@ -255,7 +316,7 @@ static struct thread *search(struct carrier *self, int64_t now, bool may_poll)
 
 	if (!t)
 		t = shared_queue_take(&self->node->hogs, 1);
-	return t ? t : steal(self, now);
+	return t || (has_company && leaves_to_one_carrier(self->node)) ? t : steal(self, now);
 }
 
 /* Returns its place among the set's sleepers, or NULL if it is to sleep elsewhere. The kernel wakes
@@ -272,7 +333,7 @@ static struct carrier *_Atomic *take_poller_role(struct carrier *self, int64_t n
 			others_poll || (!node->is_guest && set_of(node) == set && is_awake(node));
 	if (others_poll && now - last_poll(self->node) <= RECENT_POLL)
 		return NULL;
-	if (has_sleeper(self->node) &&
+	if ((has_sleeper(self->node) || (is_second_in_thrift(self) && is_awake(self->node))) &&
 	    (!is_quiet(self->node) || LOAD(&self->node->idle.debt, relaxed) > BEARABLE_DEBT))
 		return NULL;
 	for (int i = 0; i < 2; i++)
@@ -300,7 +361,7 @@ static struct carrier *_Atomic *lie_down(struct carrier *self, int64_t now, int6
 
 	self->idle.asleep = true;
 	if (!LOAD(&node->idle.balancer, relaxed) &&
-	    (lull || is_awake(node) || has_sibling_to_watch(node, now))) {
+	    ((!is_thrifty(node) && (lull || is_awake(node))) || has_sibling_to_watch(node, now))) {
 		STORE(&node->idle.balancer, self, relaxed);
 		self->idle.nap_span = MIN(MAX(2 * self->idle.nap_span, SHORTEST_NAP), LONGEST_NAP);
 		*deadline = MIN(*deadline, now + self->idle.nap_span);
@@ -316,7 +377,7 @@ static void rest(struct carrier *self, int64_t now)
 	struct carrier *_Atomic *place = lie_down(self, now, &deadline);
 
 	/* Work that came before the count of sleepers went up has woken nobody. */
-	if (!steal_could_find_in(self->node)) {
+	if (!steal_could_find_in(self->node) || leaves_to_one_carrier(self->node)) {
 		if (place)
 			poll_set_of(self->node, deadline);
 		else
@@ -368,13 +429,14 @@ static void call_monitor(struct carrier *self, int64_t now)
 {
 	struct node *node = self->node;
 	bool is_urgent = !is_quiet(node) || node->is_guest ||
+			 (is_thrifty(node) && !has_sleeper(node)) ||
 			 !LOAD(&node->idle.sleeper_count, seq_cst) ||
 			 LOAD(&node->idle.awake_count, seq_cst) > 1 ||
 			 wheel_due(&self->timers) < now + MONITOR_DOZE + MONITOR_TICK;
 
 	if (is_urgent)
-		STORE(&self->idle.urged_at, now, seq_cst);
-	if (is_urgent || !LOAD(&monitor_dozes, seq_cst))
+		urge_monitor(self, now);
+	else if (!LOAD(&monitor_dozes, seq_cst))
 		monitor_notify();
 }
 
@@ -415,7 +477,7 @@ OUT_OF_LINE void idle_call_balancer(struct carrier *self)
  * other CPUs are idle, and gives way to whoever wants this one. */
 static bool may_spin(struct carrier *self, int64_t lull)
 {
-	return self->idle.lull_was_brief && lull < SPIN &&
+	return self->idle.lull_was_brief && lull < SPIN && !is_thrifty(self->node) &&
 	       LOAD(&self->node->idle.sleeper_count, relaxed) + self->node->peer_count > 1 &&
 	       is_last_awake(self) && !has_sleeper(self->node);
 }
@@ -429,6 +491,27 @@ static void offer_cpu(void)
 	kthread_self()->cpu_mark.ticks += clock_ticks() - began;
 }
 
+static void begin_lull(struct carrier *self, int64_t now)
+{
+	int64_t since = LOAD(&self->idle.busy_since, relaxed);
+
+	STORE(&self->idle.busy_since, 0, relaxed);
+	if (since)
+		STORE(&self->idle.busy_before, LOAD(&self->idle.busy_before, relaxed) + now - since,
+		      relaxed);
+}
+
+static void end_lull(struct carrier *self, const struct thread *t, int64_t now)
+{
+	enum { WEIGHT = 16 };
+	int64_t wait = clock_ticks_to_ns(
+		MIN(clock_ticks() - t->trace.left_at, clock_ticks_in(10 * LONG_WAIT)));
+	int64_t usual = LOAD(&self->node->idle.usual_wait, relaxed);
+
+	STORE(&self->node->idle.usual_wait, usual + (wait - usual) / WEIGHT, relaxed);
+	STORE(&self->idle.busy_since, now, relaxed);
+}
+
 /* Its timers still fire, and their threads then set them on other carriers. */
 void idle_sit_out(struct carrier *self)
 {
@@ -437,6 +520,7 @@ void idle_sit_out(struct carrier *self)
 	uint64_t began = clock_ticks();
 	uint8_t duty;
 
+	begin_lull(self, clock_now());
 	if (carrier_has_batch(self))
 		sched_hooks.flush(self);
 	for (struct thread *t; (t = pick_local(self));)
@@ -474,6 +558,8 @@ struct thread *idle_find_work(struct carrier *self)
 		struct thread *t = search(self, now, !rested);
 
 		if (t) {
+			if (!LOAD(&self->idle.busy_since, relaxed))
+				end_lull(self, t, now);
 			self->idle.lull_was_brief = now - began < SPIN;
 			if (rested && now - began >= LONG_LULL && !t->place.hint &&
 			    is_last_awake(self))
@@ -484,6 +570,7 @@ struct thread *idle_find_work(struct carrier *self)
 				call_monitor(self, now);
 			return t;
 		}
+		begin_lull(self, now);
 		if (unlikely(LOAD(&self->duty, seq_cst) != CARRIER_ON_DUTY)) {
 			idle_sit_out(self);
 			continue;

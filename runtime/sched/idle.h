@@ -16,6 +16,10 @@
  * In a *quiet* node, a second sleeper may wait in the set. A carrier that gets up for one thread
  * then wakes nobody, neither a balancer nor the monitor.
  *
+ * In a *thrifty* node one carrier can do all the work. While it is up, nobody is woken for a short
+ * queue, and the sleepers neither poll nor balance. The monitor ticks, and ends that when the
+ * carrier stays up.
+ *
  * A node with no sleeper is *full*. It calls on a sibling's, and a sibling's balancer watches it.
  * Only full siblings are robbed, and only while SEARCHING. That needs no barrier: the work gets
  * done without them. */
@@ -26,6 +30,9 @@
 /* After a shorter one, a carrier's polling would have spared the sleep and the wake. */
 #define LONG_LULL (120 * MICROSECOND)
 
+/* A thread that waits for so long between runs hardly notices a turn in a short queue. */
+#define LONG_WAIT (400 * MICROSECOND)
+
 #define MONITOR_TICK (2 * MILLISECOND)
 #define MONITOR_DOZE (20 * MILLISECOND)
 
@@ -35,6 +42,8 @@ struct thread *idle_find_work(struct carrier *self);
 /* For a carrier that has got up without one, and now has a second thread to run. */
 void idle_call_balancer(struct carrier *self);
 void idle_wake_one(struct node *node);
+/* For the monitor. */
+void idle_set_thrifty(struct node *node, bool thrifty);
 /* For a carrier that is not on duty. Returns once it is again, and never if it is dismissed. */
 void idle_sit_out(struct carrier *self);
 

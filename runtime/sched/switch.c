@@ -214,6 +214,13 @@ static inline void note_leaving(struct kthread *k, struct thread *t, enum step s
 	STORE(&k->current, NULL, release); /* tools read this, and then `left_at` */
 }
 
+static inline void note_run(struct carrier *c, uint64_t ran)
+{
+	uint64_t ticks = MIN(ran, 1UL << 28); /* far from an overflow */
+
+	STORE(&c->idle.squared_runs, LOAD(&c->idle.squared_runs, relaxed) + ticks * ticks, relaxed);
+}
+
 static OUT_OF_LINE bool leave_slowly(struct kthread *k, struct thread *t, enum step step,
 				     uint64_t now)
 {
@@ -221,6 +228,8 @@ static OUT_OF_LINE bool leave_slowly(struct kthread *k, struct thread *t, enum s
 	struct carrier *c = carrier_acquire(k);
 	uint64_t ran = now - LOAD(&k->switched_at, relaxed), used = cputime_charge(k, t, now);
 
+	if (c)
+		note_run(c, ran);
 	if ((!c || t->place.hint || ran >= LOAD(&sched_long_run, relaxed)) && !stays)
 		sched_hooks.place(k, t, step, ran, used);
 	note_leaving(k, t, step, now);

@@ -209,7 +209,10 @@ static bool inspect(struct carrier *c, int64_t now, bool hurry)
 	if (!k || (LOAD(&c->duty, relaxed) != CARRIER_ON_DUTY && !kthread_holds_carrier(k)))
 		return false;
 	const struct sighting seen = sight(c, k, now);
+	const int64_t busy_since = LOAD(&c->idle.busy_since, relaxed);
 
+	if (seen.ran >= TICK / 2 || (busy_since && now - busy_since >= TICK))
+		idle_set_thrifty(c->node, false);
 	if (options.chaos && seen.thread) {
 		thread_flag(seen.thread, ATTENTION_PREEMPT);
 		kthread_kick_politely(k);

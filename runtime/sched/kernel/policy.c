@@ -212,13 +212,18 @@ static enum counter judge_in_congestion(struct thread *t, enum step step, uint64
 static enum counter judge_first_run(struct kthread *self, struct thread *t, enum step step)
 {
 	/* In a crowd, each new connection is alone for the few turns of its handshake. */
-	unsigned enough = LOAD(&policy.has_many_threads, relaxed) ? 8 : 2;
+	bool in_crowd = LOAD(&policy.has_many_threads, relaxed);
 	struct carrier *c = self->carrier;
 
+	if (in_crowd && t->place.streak.reason == COUNT_LEASED_ALONE) {
+		if (t->trace.departures > 1) /* it has had company in between */
+			t->place.streak.length = 0;
+		t->trace.departures = 0;
+	}
 	return judge_streak(t, COUNT_LEASED_ALONE,
 			    waits_by_itself(t, step) && c && !carrier_has_work(c) &&
 				    !carrier_has_batch(c),
-			    MEMORY, enough);
+			    MEMORY, in_crowd ? 8 : 2);
 }
 
 static enum counter find_reason(struct kthread *self, struct thread *t, enum step step,

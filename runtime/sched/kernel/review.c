@@ -9,11 +9,19 @@
 
 #define CONGESTING_RUN (30 * MICROSECOND) /* so far, when the monitor looks */
 #define BRIEF_RUN (500 * MICROSECOND)
+#define CPU_WAKE (50 * MICROSECOND) /* until an idle one runs a thread */
 #define IDLE_REVIEW_SPAN (250 * MILLISECOND)
 /* Many a main thread wakes each second, and would move twice for that. */
 #define MAIN_IDLE_SPAN (1200 * MILLISECOND)
 
 enum { FEW_THREADS = 16, FEW_FOR_A_CARRIER = 4 };
+
+struct node_load {
+	int64_t at, busy; /* this and the next are sums over its carriers, at the last review */
+	uint64_t squared_runs;
+	int64_t usual_busy;  /* in percent of one CPU */
+	int64_t usual_delay; /* what would be left of the run under way, on one carrier */
+};
 
 static PER_ACTIVATION struct {
 	int64_t at, crowding_at;
@@ -21,6 +29,7 @@ static PER_ACTIVATION struct {
 	unsigned switches, sheddings;
 	bool rests;
 	bool has_strays; /* kernel threads that run a thread with no carrier and no lease */
+	struct node_load loads[MAX_NODES];
 } review CACHE_ALIGNED;
 
 void policy_note_carrier(bool awake, bool others_wait, int64_t ran, unsigned switches)
@@ -110,6 +119,45 @@ static void review_crowding(int64_t now)
 	review.looks = review.brief = review.waiting = 0;
 	review.waiting_for_brief = review.waiting_for_long = 0;
 	review.crowding_at = now;
+}
+
+static void measure_load(struct node *node, struct node_load *load, int64_t now)
+{
+	enum { WEIGHT = 4 };
+	const int64_t span = now - load->at;
+	int64_t busy = 0;
+	uint64_t squared_runs = 0;
+
+	FOR_EACH_CARRIER(c, node) {
+		int64_t since = LOAD(&c->idle.busy_since, relaxed);
+
+		busy += LOAD(&c->idle.busy_before, relaxed) + (since ? now - since : 0);
+		squared_runs += LOAD(&c->idle.squared_runs, relaxed);
+	}
+	int64_t percent = 100 * MAX(busy - load->busy, 0) / span;
+	int64_t delay = clock_ticks_to_ns((squared_runs - load->squared_runs) /
+					  (2 * clock_ticks_in(MIN(span, SECOND))));
+
+	*load = (struct node_load){ now, busy, squared_runs,
+				    (percent + (WEIGHT - 1) * load->usual_busy) / WEIGHT,
+				    (delay + (WEIGHT - 1) * load->usual_delay) / WEIGHT };
+}
+
+/* One carrier is enough if it has time to spare, if its runs are short, and if threads wait so long
+ * anyway that a turn in the queue does not slow them. It needs a fifth less time than two. */
+static void review_thrift(struct node *node, int64_t now)
+{
+	enum { MOST_BUSY_ALONE = 85, MOST_BUSY_TOGETHER = 100 };
+	struct node_load *load = &review.loads[node->number];
+	int most_busy =
+		LOAD(&node->idle.is_thrifty, relaxed) ? MOST_BUSY_ALONE : MOST_BUSY_TOGETHER;
+
+	measure_load(node, load, now);
+	bool is_enough = load->usual_busy < most_busy && load->usual_delay <= CPU_WAKE &&
+			 LOAD(&node->idle.usual_wait, relaxed) >= LONG_WAIT;
+
+	idle_set_thrifty(node,
+			 !node->is_guest && (options.chaos ? now / REVIEW_SPAN % 2 : is_enough));
 }
 
 /* Only then is it kicked: a kick would restart a page fault that it waits in. */
@@ -261,6 +309,8 @@ int64_t policy_review(int64_t now, bool carriers_active)
 		UPDATE(&policy.has_many_threads,
 		       threads_alive() > FEW_THREADS + FEW_FOR_A_CARRIER * topology.carrier_count);
 		review_crowding(now);
+		FOR_EACH_NODE(node)
+			review_thrift(node, now);
 		if (LOAD(&policy.congested, relaxed))
 			review_usual_run();
 		if (has_leases || review.has_strays || LOAD(&policy.light, relaxed) ||

@@ -1,5 +1,6 @@
 /* A process with little to do. Each figure is the CPU time of the whole process per event. */
 #include "bench.h"
+#include <semaphore.h>
 
 enum { IDLERS = 16, CONNECTIONS = 16, CROWD = 200 };
 
@@ -100,6 +101,46 @@ static double crowded_server(long rate)
 	return run_client(port);
 }
 
+/* Each thread of a crowd sleeps, and then has its partner do a small job. */
+static long pause_us;
+static _Atomic long jobs;
+
+static void *do_jobs(void *turns)
+{
+	for (sem_t *asked = turns;; jobs++) {
+		sem_wait(asked);
+		compute(10);
+		sem_post(asked + 1);
+	}
+	return NULL;
+}
+
+static void *ask_for_jobs(void *number)
+{
+	sem_t turns[2];
+	sem_init(&turns[0], 0, 0);
+	sem_init(&turns[1], 0, 0);
+	start(do_jobs, (long)turns);
+	for (usleep(pause_us * (long)number / CROWD);; usleep(pause_us)) {
+		sem_post(&turns[0]);
+		sem_wait(&turns[1]);
+	}
+	return NULL;
+}
+
+static double crowd_hands_off(long rate)
+{
+	pause_us = 1000000L * CROWD / rate;
+	for (long i = 0; i < CROWD; i++)
+		start(ask_for_jobs, i);
+	usleep(2 * pause_us);
+	begin();
+	double cpu = process_cpu_us();
+	long before = jobs;
+	tick_until_end(pause_us);
+	return (process_cpu_us() - cpu) / (jobs - before);
+}
+
 const struct workload light_load_workloads[] = {
 	{ "tick_1ms", "cpu-us/tick", ticker, 1000 },
 	{ "tick_10ms", "cpu-us/tick", ticker, 10000 },
@@ -107,5 +148,6 @@ const struct workload light_load_workloads[] = {
 	{ "server_1000_per_s", "cpu-us/request", server, 1000 },
 	{ "server_5000_per_s", "cpu-us/request", server, 5000 },
 	{ "crowd_500_per_s", "cpu-us/request", crowded_server, 500 },
+	{ "crowd_hands_off", "cpu-us/job", crowd_hands_off, 5000 },
 	{ 0 },
 };

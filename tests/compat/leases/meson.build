@@ -70,3 +70,11 @@ test('crowd_of_hogs', compat_runner,
   is_parallel: false, # where the CPUs are short, stalls look like blocking
   suite: 'compat',
   timeout: 0)
+
+test('light_crowd_turns_heavy', compat_runner,
+  args: [runtimes, '--counts=scheduler.spared_wakes',
+    executable('light_crowd_turns_heavy', 'light_crowd_turns_heavy.c', kwargs: compat_case)],
+  env: {'COMPAT_CONFIGURATIONS': 'native uring-2 epoll-8 uring-4-auto checked-2-chaos'},
+  is_parallel: false, # where the CPUs are short, every run looks long
+  suite: 'compat',
+  timeout: 0)

@@ -249,6 +249,24 @@ static void set_up_quiet(void)
 	world_add_outsider(wake_each_after_lull);
 }
 
+/* Each carrier may leave the threads to the other. */
+static void set_up_thrift(void)
+{
+	set_up_sleep();
+	nodes[0]->idle.is_thrifty = true;
+}
+
+/* The second thread is left to a carrier that is stuck, while the monitor dozes. */
+static void set_up_stuck_in_thrift(void)
+{
+	reset_waiters(2);
+	nodes[0]->idle.is_thrifty = true;
+	waiters[1] = world_add_thread(get_stuck_then_pass_on, THREAD_PARKED);
+	waiters[0] = world_add_thread(end_stuck_call, THREAD_PARKED);
+	world_add_monitor();
+	world_add_outsider(wake_each_after_lull);
+}
+
 static void promote_first(void *unused __attribute__((unused)))
 {
 	explore_require(thread_promote_by_id(NULL, FIRST_VIRTUAL_ID, COUNT_PROMOTED_TRACING) > 0,
@@ -483,6 +501,8 @@ static const struct scenario scenarios[] = {
 	{ "handoff", 2, set_up_handoff, check_waiters, 3 * MONITOR_TICK, 0 },
 	{ "retake", 2, set_up_retake, check_waiters, 3 * MONITOR_TICK, 0 },
 	{ "quiet", 1, set_up_quiet, check_waiters, 12 * MONITOR_TICK, 0 },
+	{ "thrift", 2, set_up_thrift, check_waiters, 0, 0 },
+	{ "stuck-in-thrift", 1, set_up_stuck_in_thrift, check_waiters, 9 * MONITOR_TICK, 0 },
 	{ "promotion", 2, set_up_promotion, check_waiters, 0, 0 },
 	{ "lease", 2, set_up_lease, check_leases, 0, 0 },
 	{ "lease-promotion", 2, set_up_lease_promotion, check_leases, 0, 0 },

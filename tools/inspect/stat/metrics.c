@@ -44,6 +44,8 @@ static const struct {
 	{ "scheduler_preemptions_total", "Times that a thread was made to give way." },
 	{ "scheduler_handoffs_total", "Times that a carrier left a kernel thread that was stuck." },
 	{ "scheduler_hog_moves_total", "Times that a thread moved to the carriers for hogs." },
+	{ "scheduler_spared_wakes_total",
+	  "Times that work was left to a carrier that was already up." },
 	{ "leases_ended_total", "Leases that are over." },
 	{ "io_waits_total", "Waits for a descriptor to become ready." },
 	{ "io_batched_replies_total", "Sends that a busy carrier made in a row with others." },
