@@ -100,9 +100,10 @@ static long send_kick(struct kthread *k)
 	if (LOAD(&k->kicks.queue, relaxed)) {
 		if (merges_with_queued(k) || !sys(SYS_tgkill, process_id, tid, QUEUED_KICK_SIGNAL))
 			return 0;
-		STORE(&k->kicks.unanswered, 0, seq_cst);
+		CAS(&k->kicks.unanswered, &(uint32_t){ 1 },
+		    0); /* or the keeper sends it for the others */
 	}
-	STORE(&k->kicks.any_was_urgent, true, relaxed);
+	STORE(&k->kicks.may_be_urgent, true, seq_cst);
 	return sys(SYS_tgkill, process_id, tid, KICK_SIGNAL);
 }
 

@@ -100,7 +100,7 @@ struct kick_record {
 	_Atomic bool by_sigsys;	     /* see syscall/signal/stops.c */
 	_Atomic bool queue;	     /* they come as QUEUED_KICK_SIGNAL */
 	_Atomic uint32_t unanswered; /* of those, since any kick last arrived */
-	_Atomic bool any_was_urgent; /* it came as KICK_SIGNAL */
+	_Atomic bool may_be_urgent;  /* one may yet come as KICK_SIGNAL */
 	_Atomic bool is_awaited;     /* see kicks_await_checked_calls() */
 	uint32_t settled;	     /* so many are known to have arrived */
 };

@@ -10,15 +10,20 @@ static bool is_blank(const siginfo_t *info)
 	return info->si_code == SI_USER && !info->si_pid && !info->si_uid;
 }
 
+/* So does a SIGURG that the program sends through a thread's pidfd, but that thread's kicks queue.
+ */
+static bool looks_like_kick(struct kthread *self, const siginfo_t *info)
+{
+	return info->si_code == SI_TKILL && info->si_pid == process_id &&
+	       (info->si_signo != KICK_SIGNAL || !LOAD(&self->kicks.queue, relaxed) ||
+		LOAD(&self->kicks.may_be_urgent, seq_cst));
+}
+
 bool kick_is_own(struct kthread *self, const siginfo_t *info)
 {
 	uint32_t sent = LOAD(&self->kicks.sent, seq_cst);
 	uint32_t expected = LOAD(&self->kicks.begun, seq_cst) - self->kicks.settled;
-	/* The program's own signals look the same if it sends them through a thread's pidfd. */
-	bool may_be_kick = expected && (info->si_signo != KICK_SIGNAL ||
-					LOAD(&self->kicks.any_was_urgent, relaxed));
-	bool own = may_be_kick &&
-		   (is_blank(info) || (info->si_code == SI_TKILL && info->si_pid == process_id));
+	bool own = is_blank(info) ? expected : looks_like_kick(self, info);
 	sigbits pending = 0, kicks = info->si_signo == SIGSYS ? SIGBIT(SIGSYS) : KICK_SIGNALS;
 
 	/* Kicks merge. Signals are blocked in the handler, so any that came later is pending. */
@@ -27,6 +32,10 @@ bool kick_is_own(struct kthread *self, const siginfo_t *info)
 	else if (expected && (int32_t)(sent - self->kicks.settled) > 0 &&
 		 !sys(SYS_rt_sigpending, &pending, sizeof(pending)) && !(pending & kicks))
 		self->kicks.settled = sent;
+	/* A sender counts itself and then sets this. */
+	if (EXCHANGE(&self->kicks.may_be_urgent, false, seq_cst) &&
+	    LOAD(&self->kicks.begun, seq_cst) != self->kicks.settled)
+		STORE(&self->kicks.may_be_urgent, true, seq_cst);
 	return own;
 }
 

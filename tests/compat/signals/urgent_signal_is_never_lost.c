@@ -1,6 +1,6 @@
 /* A SIGURG that the kernel sends to one thread arrives, however many other signals that thread gets
  * meanwhile: another process's tgkill for the main thread, and a file's signal for its owner.
- * So does one that the process sends itself through its main thread's pidfd. */
+ * So does one that the process sends itself through a thread's pidfd. */
 #include "check.h"
 #include <stdatomic.h>
 #include <sys/syscall.h>
@@ -34,6 +34,12 @@ static void serve_requests(pid_t parent)
 	_exit(0);
 }
 
+static void await_arrival(int round)
+{
+	for (long end = now_ms() + PATIENCE_MS; arrived == round; usleep(100))
+		CHECK(now_ms(), <, end);
+}
+
 static void ask_and_await(char request)
 {
 	pthread_t self = pthread_self(), pest;
@@ -42,8 +48,7 @@ static void ask_and_await(char request)
 	pest = start(pester, (long)&self);
 	for (int round = 0; round < ROUNDS; round++) {
 		put(requests[1], request);
-		for (long end = now_ms() + PATIENCE_MS; arrived == round; usleep(100))
-			CHECK(now_ms(), <, end);
+		await_arrival(round);
 		if (request == 'w')
 			get(input[0]);
 	}
@@ -62,20 +67,32 @@ static void *own_file(void *unused)
 	return unused;
 }
 
-static void *send_by_pidfd(void *unused)
+static void *spin(void *id)
 {
-	enum { OF_THREAD = O_EXCL };
-	long fd = syscall(SYS_pidfd_open, getpid(), OF_THREAD);
-
-	if (fd < 0) { /* before Linux 6.9 */
-		EQ(errno, EINVAL);
-		return unused;
-	}
-	arrived = 0;
-	OK(syscall(SYS_pidfd_send_signal, fd, SIGURG, NULL, 0));
-	for (long end = now_ms() + PATIENCE_MS; !arrived; usleep(100))
-		CHECK(now_ms(), <, end);
+	for (*(atomic_int *)id = gettid(); !is_done;)
+		continue;
 	return NULL;
+}
+
+static void send_by_pidfd(void)
+{
+	enum { OF_THREAD = O_EXCL, FEW_ROUNDS = 30 };
+	atomic_int id = is_done = arrived = 0;
+	pthread_t spinner = start(spin, (long)&id);
+
+	while (!id)
+		sleep_ms(30);
+	long fd = syscall(SYS_pidfd_open, id, OF_THREAD);
+
+	if (fd < 0) /* before Linux 6.9 */
+		EQ(errno, EINVAL);
+	for (int round = 0; fd >= 0 && round < FEW_ROUNDS; round++) {
+		EQ(pthread_kill(spinner, SIGUSR1), 0);
+		OK(syscall(SYS_pidfd_send_signal, fd, SIGURG, NULL, 0));
+		await_arrival(round);
+	}
+	is_done = 1;
+	join(spinner);
 }
 
 int main(void)
@@ -90,7 +107,7 @@ int main(void)
 	on_signal(SIGUSR1, note, SA_RESTART);
 	ask_and_await('t');
 	join(start(own_file, 0));
-	join(start(send_by_pidfd, 0));
+	send_by_pidfd();
 	OK(close(requests[1]));
 	EQ(reap(sender), 0);
 }
