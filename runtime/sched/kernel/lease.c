@@ -238,8 +238,13 @@ static bool is_in_transit(struct kthread *k)
 	    k == promote_leader() || LOAD(&k->phase, relaxed) == PHASE_IN_KERNEL)
 		return false;
 	if (LOAD(&k->lease.thread, acquire))
-		return k->lease.is_for_speed && LOAD(&k->lease.revoked, relaxed) &&
-		       can_be_reclaimed(k);
+		return LOAD(&options.policy, relaxed) != POLICY_KERNEL && k->lease.is_for_speed &&
+		       LOAD(&k->lease.revoked, relaxed) && can_be_reclaimed(k);
+	struct carrier *own = k->supply.own_carrier;
+
+	/* A spare passes the carrier back only at a switch. */
+	if (own && LOAD(&own->successor, relaxed) == k)
+		return !LOAD((_Atomic bool *)&own->idle.asleep, relaxed);
 	return !is_holder(k);
 }
 
