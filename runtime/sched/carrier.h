@@ -39,6 +39,7 @@ struct carrier {
 	/* Apart from the above, which every walk over the carriers reads. */
 	uint64_t housekeeping_at CACHE_ALIGNED, woke_others_at;
 	int64_t hog_turn_at;
+	uint64_t queued_in_run; /* the start of the last in which a thread queued another */
 	_Atomic int64_t polled_at;
 	_Atomic uint64_t usual_run; /* see kernel/policy.c */
 	bool adopts;		    /* the threads of a sibling that it is waking */

@@ -26,9 +26,6 @@
  * off would need a ring each time. */
 enum { RING_DEBT = 8, BEARABLE_DEBT = 16, HAND_OFF_DEBT = 64, MOST_DEBT = 80 };
 
-/* So many are worth a second carrier even in a thrifty node. */
-enum { THRIFTY_BACKLOG = 32 };
-
 struct sched_hooks sched_hooks;
 PER_ACTIVATION_BUSY struct kthread *_Atomic sleeping_monitor;
 PER_ACTIVATION_BUSY _Atomic bool monitor_dozes;
@@ -64,10 +61,15 @@ static bool is_quiet(struct node *node)
 	return LOAD(&node->idle.usual_gap, relaxed) >= QUIET_GAP;
 }
 
-/* Not while a sibling could use its sleeper. */
+static bool has_room_for_second(struct node *node)
+{
+	return is_quiet(node) && LOAD(&node->idle.debt, relaxed) <= BEARABLE_DEBT;
+}
+
+/* Not while a second sleeper in the set does it for less, or a sibling could use one. */
 static bool is_thrifty(struct node *node)
 {
-	if (!LOAD(&node->idle.is_thrifty, relaxed))
+	if (!LOAD(&node->idle.thrifty_backlog, relaxed) || has_room_for_second(node))
 		return false;
 	FOR_EACH_SIBLING(sibling, node, LOAD(&full_nodes, relaxed))
 		if (!LOAD(&sibling->idle.sleeper_count, relaxed))
@@ -241,21 +243,18 @@ static bool leaves_to_one_carrier(struct node *node)
 		return false;
 	FOR_EACH_CARRIER(c, node)
 		backlog += carrier_backlog(c);
-	if (backlog >= THRIFTY_BACKLOG)
+	if (backlog >= LOAD(&node->idle.thrifty_backlog, relaxed))
 		return false;
-	add_debt(node, RING_DEBT);
+	if (backlog)
+		add_debt(node, RING_DEBT);
 	urge_monitor(LOAD(&node->first_carrier, relaxed), clock_now());
 	return true;
 }
 
-OUT_OF_LINE void idle_wake_one(struct node *node)
+void idle_wake_despite_thrift(struct node *node)
 {
 	struct kthread *sleeper = NULL;
 
-	if (leaves_to_one_carrier(node)) {
-		count(COUNT_SPARED_WAKES);
-		return;
-	}
 	lock(&node->idle.lock);
 	struct link *first = node->idle.sleepers.first;
 
@@ -275,12 +274,20 @@ OUT_OF_LINE void idle_wake_one(struct node *node)
 		kthread_ring(sleeper);
 }
 
-void idle_set_thrifty(struct node *node, bool thrifty)
+OUT_OF_LINE void idle_wake_one(struct node *node)
 {
-	if (LOAD(&node->idle.is_thrifty, relaxed) == thrifty)
+	if (leaves_to_one_carrier(node))
+		count(COUNT_SPARED_WAKES);
+	else
+		idle_wake_despite_thrift(node);
+}
+
+void idle_set_thrift(struct node *node, unsigned backlog)
+{
+	if (LOAD(&node->idle.thrifty_backlog, relaxed) == backlog)
 		return;
-	STORE(&node->idle.is_thrifty, thrifty, seq_cst);
-	if (!thrifty && is_awake(node)) /* it has no balancer */
+	STORE(&node->idle.thrifty_backlog, backlog, seq_cst);
+	if (!backlog && is_awake(node)) /* it may have no balancer */
 		idle_notify(node);
 }
 
@@ -334,7 +341,7 @@ static struct carrier *_Atomic *take_poller_role(struct carrier *self, int64_t n
 	if (others_poll && now - last_poll(self->node) <= RECENT_POLL)
 		return NULL;
 	if ((has_sleeper(self->node) || (is_second_in_thrift(self) && is_awake(self->node))) &&
-	    (!is_quiet(self->node) || LOAD(&self->node->idle.debt, relaxed) > BEARABLE_DEBT))
+	    !has_room_for_second(self->node))
 		return NULL;
 	for (int i = 0; i < 2; i++)
 		if (CAS(&set->sleepers[i], &(struct carrier *){ NULL }, self))
@@ -376,6 +383,8 @@ static void rest(struct carrier *self, int64_t now)
 	uint64_t began = clock_ticks();
 	struct carrier *_Atomic *place = lie_down(self, now, &deadline);
 
+	if (!place && is_thrifty(self->node) && is_awake(self->node))
+		urge_monitor(self, now);
 	/* Work that came before the count of sleepers went up has woken nobody. */
 	if (!steal_could_find_in(self->node) || leaves_to_one_carrier(self->node)) {
 		if (place)
@@ -460,7 +469,7 @@ static void get_up(struct carrier *self, int64_t now)
 			 wheel_due(&self->timers) < now + BALANCER_LINGERS ||
 			 (!has_balancer && has_sibling_to_watch(node, now));
 
-	self->idle.lacks_balancer = !has_balancer && !needs_one;
+	self->idle.lacks_balancer = !has_balancer && (!needs_one || is_thrifty(node));
 	if ((!has_balancer && needs_one) || has_more_to_steal(self))
 		idle_notify(node);
 }

@@ -42,8 +42,9 @@ struct thread *idle_find_work(struct carrier *self);
 /* For a carrier that has got up without one, and now has a second thread to run. */
 void idle_call_balancer(struct carrier *self);
 void idle_wake_one(struct node *node);
-/* For the monitor. */
-void idle_set_thrifty(struct node *node, bool thrifty);
+void idle_wake_despite_thrift(struct node *node);
+/* For the monitor: only so long a queue is worth a second carrier. 0 ends the thrift. */
+void idle_set_thrift(struct node *node, unsigned backlog);
 /* For a carrier that is not on duty. Returns once it is again, and never if it is dismissed. */
 void idle_sit_out(struct carrier *self);
 

@@ -40,9 +40,9 @@ struct node {
 		_Atomic uint32_t sleeper_count;
 		_Atomic uint32_t searcher_count;
 		_Atomic uint32_t awake_count;
-		_Atomic int32_t usual_gap;  /* from one carrier's getting up to the next */
-		_Atomic int32_t usual_wait; /* of the threads that end a carrier's lull */
-		_Atomic bool is_thrifty;
+		_Atomic int32_t usual_gap;	  /* from one carrier's getting up to the next */
+		_Atomic int32_t usual_wait;	  /* of the threads that end a carrier's lull */
+		_Atomic uint32_t thrifty_backlog; /* see idle_set_thrift() */
 		struct carrier *_Atomic balancer;
 		_Atomic int64_t worked_at, full_at;
 	} idle CACHE_ALIGNED;

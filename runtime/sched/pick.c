@@ -66,6 +66,16 @@ static OUT_OF_LINE bool send_back(struct carrier *self, struct thread *t)
 	return true;
 }
 
+/* A thread that queues several in one run mostly means them to work side by side. */
+static OUT_OF_LINE void note_fan_out(struct carrier *self)
+{
+	uint64_t run = LOAD(&kthread_self()->switched_at, relaxed);
+
+	if (self->queued_in_run == run && LOAD(&self->node->idle.sleeper_count, relaxed))
+		idle_wake_despite_thrift(self->node);
+	self->queued_in_run = run;
+}
+
 void pick_enqueue(struct carrier *self, struct thread *t, bool next)
 {
 	struct thread *waker = thread_self();
@@ -87,6 +97,8 @@ void pick_enqueue(struct carrier *self, struct thread *t, bool next)
 		return;
 	}
 	push(self, t);
+	if (waker && LOAD(&self->node->idle.thrifty_backlog, relaxed))
+		note_fan_out(self);
 	if (waker || runq_length(&self->queue) > 1)
 		idle_notify_of_queue(self);
 }

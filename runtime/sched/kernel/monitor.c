@@ -212,7 +212,7 @@ static bool inspect(struct carrier *c, int64_t now, bool hurry)
 	const int64_t busy_since = LOAD(&c->idle.busy_since, relaxed);
 
 	if (seen.ran >= TICK / 2 || (busy_since && now - busy_since >= TICK))
-		idle_set_thrifty(c->node, false);
+		idle_set_thrift(c->node, 0);
 	if (options.chaos && seen.thread) {
 		thread_flag(seen.thread, ATTENTION_PREEMPT);
 		kthread_kick_politely(k);

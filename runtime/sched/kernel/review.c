@@ -9,7 +9,6 @@
 
 #define CONGESTING_RUN (30 * MICROSECOND) /* so far, when the monitor looks */
 #define BRIEF_RUN (500 * MICROSECOND)
-#define CPU_WAKE (50 * MICROSECOND) /* until an idle one runs a thread */
 #define IDLE_REVIEW_SPAN (250 * MILLISECOND)
 /* Many a main thread wakes each second, and would move twice for that. */
 #define MAIN_IDLE_SPAN (1200 * MILLISECOND)
@@ -19,8 +18,8 @@ enum { FEW_THREADS = 16, FEW_FOR_A_CARRIER = 4 };
 struct node_load {
 	int64_t at, busy; /* this and the next are sums over its carriers, at the last review */
 	uint64_t squared_runs;
-	int64_t usual_busy;  /* in percent of one CPU */
-	int64_t usual_delay; /* what would be left of the run under way, on one carrier */
+	int64_t usual_busy; /* in percent of one CPU */
+	int64_t usual_run;  /* weighted by length, as a thread that arrives finds them */
 };
 
 static PER_ACTIVATION struct {
@@ -29,7 +28,7 @@ static PER_ACTIVATION struct {
 	unsigned switches, sheddings;
 	bool rests;
 	bool has_strays; /* kernel threads that run a thread with no carrier and no lease */
-	struct node_load loads[MAX_NODES];
+	struct node_load loads[ARRAY_SIZE(nodes)];
 } review CACHE_ALIGNED;
 
 void policy_note_carrier(bool awake, bool others_wait, int64_t ran, unsigned switches)
@@ -124,7 +123,6 @@ static void review_crowding(int64_t now)
 static void measure_load(struct node *node, struct node_load *load, int64_t now)
 {
 	enum { WEIGHT = 4 };
-	const int64_t span = now - load->at;
 	int64_t busy = 0;
 	uint64_t squared_runs = 0;
 
@@ -134,30 +132,35 @@ static void measure_load(struct node *node, struct node_load *load, int64_t now)
 		busy += LOAD(&c->idle.busy_before, relaxed) + (since ? now - since : 0);
 		squared_runs += LOAD(&c->idle.squared_runs, relaxed);
 	}
-	int64_t percent = 100 * MAX(busy - load->busy, 0) / span;
-	int64_t delay = clock_ticks_to_ns((squared_runs - load->squared_runs) /
-					  (2 * clock_ticks_in(MIN(span, SECOND))));
+	const int64_t worked = MAX(busy - load->busy, 1);
+	int64_t run = clock_ticks_to_ns((squared_runs - load->squared_runs) /
+					clock_ticks_in(MIN(MAX(worked, 10 * MICROSECOND), SECOND)));
 
-	*load = (struct node_load){ now, busy, squared_runs,
-				    (percent + (WEIGHT - 1) * load->usual_busy) / WEIGHT,
-				    (delay + (WEIGHT - 1) * load->usual_delay) / WEIGHT };
+	*load = (struct node_load){
+		now, busy, squared_runs,
+		(100 * worked / (now - load->at) + (WEIGHT - 1) * load->usual_busy) / WEIGHT,
+		(run + (WEIGHT - 1) * load->usual_run) / WEIGHT
+	};
 }
 
-/* One carrier is enough if it has time to spare, if its runs are short, and if threads wait so long
- * anyway that a turn in the queue does not slow them. It needs a fifth less time than two. */
+/* One carrier is enough if it has time to spare, and if threads wait longer anyway than a turn in
+ * its queue takes. It needs a fifth less time than two. */
 static void review_thrift(struct node *node, int64_t now)
 {
-	enum { MOST_BUSY_ALONE = 85, MOST_BUSY_TOGETHER = 100 };
+	enum { MOST_BUSY_ALONE = 85, MOST_BUSY_TOGETHER = 100, FEWEST = 2, MOST = 32 };
 	struct node_load *load = &review.loads[node->number];
 	int most_busy =
-		LOAD(&node->idle.is_thrifty, relaxed) ? MOST_BUSY_ALONE : MOST_BUSY_TOGETHER;
+		LOAD(&node->idle.thrifty_backlog, relaxed) ? MOST_BUSY_ALONE : MOST_BUSY_TOGETHER;
 
 	measure_load(node, load, now);
-	bool is_enough = load->usual_busy < most_busy && load->usual_delay <= CPU_WAKE &&
-			 LOAD(&node->idle.usual_wait, relaxed) >= LONG_WAIT;
+	int64_t backlog = MIN(LONG_WAIT / MAX(load->usual_run, 1), MOST);
 
-	idle_set_thrifty(node,
-			 !node->is_guest && (options.chaos ? now / REVIEW_SPAN % 2 : is_enough));
+	if (backlog < FEWEST || load->usual_busy >= most_busy ||
+	    LOAD(&node->idle.usual_wait, relaxed) < LONG_WAIT)
+		backlog = 0;
+	if (options.chaos)
+		backlog = now / REVIEW_SPAN % 2 * MOST;
+	idle_set_thrift(node, node->is_guest ? 0 : backlog);
 }
 
 /* Only then is it kicked: a kick would restart a page fault that it waits in. */

@@ -249,18 +249,24 @@ static void set_up_quiet(void)
 	world_add_outsider(wake_each_after_lull);
 }
 
+static void make_thrifty(void)
+{
+	nodes[0]->idle.thrifty_backlog = 32;
+	nodes[0]->idle.debt = 80; /* as after hand-offs, so that the node is not quiet instead */
+}
+
 /* Each carrier may leave the threads to the other. */
 static void set_up_thrift(void)
 {
 	set_up_sleep();
-	nodes[0]->idle.is_thrifty = true;
+	make_thrifty();
 }
 
 /* The second thread is left to a carrier that is stuck, while the monitor dozes. */
 static void set_up_stuck_in_thrift(void)
 {
 	reset_waiters(2);
-	nodes[0]->idle.is_thrifty = true;
+	make_thrifty();
 	waiters[1] = world_add_thread(get_stuck_then_pass_on, THREAD_PARKED);
 	waiters[0] = world_add_thread(end_stuck_call, THREAD_PARKED);
 	world_add_monitor();
