@@ -97,7 +97,7 @@ static long send_kick(struct kthread *k)
 
 	if (LOAD(&k->kicks.by_sigsys, seq_cst))
 		return sys(SYS_tgkill, process_id, tid, SIGSYS);
-	if (LOAD(&k->kicks.queue, relaxed)) {
+	if (LOAD(&k->kicks.queue, seq_cst)) {
 		if (merges_with_queued(k) || !sys(SYS_tgkill, process_id, tid, QUEUED_KICK_SIGNAL))
 			return 0;
 		CAS(&k->kicks.unanswered, &(uint32_t){ 1 },

@@ -34,6 +34,11 @@ void idle_wake_one(struct node *node)
 	notified = node;
 }
 
+void idle_wake_despite_thrift(struct node *node)
+{
+	notified = node;
+}
+
 bool idle_poll_if_older(struct node *node __attribute__((unused)),
 			int64_t now __attribute__((unused)), int64_t span __attribute__((unused)))
 {

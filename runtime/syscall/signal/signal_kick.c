@@ -32,10 +32,6 @@ bool kick_is_own(struct kthread *self, const siginfo_t *info)
 	else if (expected && (int32_t)(sent - self->kicks.settled) > 0 &&
 		 !sys(SYS_rt_sigpending, &pending, sizeof(pending)) && !(pending & kicks))
 		self->kicks.settled = sent;
-	/* A sender counts itself and then sets this. */
-	if (EXCHANGE(&self->kicks.may_be_urgent, false, seq_cst) &&
-	    LOAD(&self->kicks.begun, seq_cst) != self->kicks.settled)
-		STORE(&self->kicks.may_be_urgent, true, seq_cst);
 	return own;
 }
 
@@ -80,6 +76,28 @@ static void await_senders(struct kthread *self)
 
 	while (LOAD(&self->kicks.sent, seq_cst) != LOAD(&self->kicks.begun, seq_cst))
 		backoff(&attempts);
+}
+
+/* True if one is still pending. */
+static long forget_urgent(void *unused __attribute__((unused)))
+{
+	sigbits pending = 0;
+
+	sys(SYS_rt_sigpending, &pending, sizeof(pending));
+	if (pending & SIGBIT(KICK_SIGNAL))
+		return true;
+	STORE(&kthread_self()->kicks.may_be_urgent, false, seq_cst);
+	return false;
+}
+
+void kicks_await_last_urgent(struct kthread *k)
+{
+	enum { MOST_LOOKS = 8 }; /* the signal may be another's, and keep coming */
+
+	await_senders(k);
+	for (int i = 0; i < MOST_LOOKS && LOAD(&k->kicks.may_be_urgent, seq_cst); i++)
+		if (kthread_run_on(k, forget_urgent, NULL) != true)
+			break;
 }
 
 /* A sender counts itself and then reads the flag; this does the reverse. */

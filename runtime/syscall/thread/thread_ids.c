@@ -89,11 +89,15 @@ static long promote_to_get_signals(struct thread *self, pid_t id)
 	long tid = thread_promote_by_id(self, id, COUNT_PROMOTED_TRACING);
 	struct thread *t = tid < 0 ? NULL : thread_find_and_lock(id);
 
-	if (t) {
-		STORE(&promotion_of(t)->gets_signals, true, relaxed);
-		STORE(&LOAD(&t->place.own_kthread, relaxed)->kicks.queue, true, relaxed);
-		unlock(&t->lock);
-	}
+	if (!t)
+		return tid;
+	struct kthread *k = LOAD(&t->place.own_kthread, relaxed);
+	bool is_new = !EXCHANGE(&k->kicks.queue, true, seq_cst);
+
+	STORE(&k->promotion.gets_signals, true, relaxed);
+	unlock(&t->lock);
+	if (is_new)
+		kicks_await_last_urgent(k);
 	return tid;
 }
 
