@@ -4,8 +4,8 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 
-enum { PAIRS = 16, JOBS = 40, PAUSE_MS = 5, TURNS = 3 };
-enum manner { WAITS, SPINS, YIELDS };
+enum { PAIRS = 16, JOBS = 40, PAUSE_MS = 5 };
+enum manner { WAITS, SPINS, YIELDS, MANNERS };
 
 static struct pair {
 	sem_t asked, answered;
@@ -16,7 +16,7 @@ static void *answer(void *data)
 {
 	struct pair *pair = data;
 
-	for (int i = 0; i < TURNS * JOBS; i++) {
+	for (int i = 0; i < MANNERS * JOBS; i++) {
 		OK(sem_wait(&pair->asked));
 		pair->answers++;
 		OK(sem_post(&pair->answered));
@@ -44,7 +44,7 @@ static void *ask_now_and_then(void *number)
 	OK(sem_init(&pair->answered, 0, 0));
 	pthread_t partner = start(answer, (long)pair);
 
-	for (enum manner turn = 0; turn < TURNS; turn++) {
+	for (enum manner turn = 0; turn < MANNERS; turn++) {
 		for (int job = 1; job <= JOBS; job++, sleep_ms(PAUSE_MS))
 			ask(pair, job == JOBS ? turn : WAITS);
 	}
