@@ -237,10 +237,10 @@ static void urge_monitor(struct carrier *c, int64_t now)
  * this is soon. */
 static bool leaves_to_one_carrier(struct node *node)
 {
-	unsigned backlog = shared_queue_length(&node->ready);
-
 	if (!is_thrifty(node) || !is_awake(node))
 		return false;
+	unsigned backlog = shared_queue_length(&node->ready);
+
 	FOR_EACH_CARRIER(c, node)
 		backlog += carrier_backlog(c);
 	if (backlog >= LOAD(&node->idle.thrifty_backlog, relaxed))

@@ -100,8 +100,8 @@ static long send_kick(struct kthread *k)
 	if (LOAD(&k->kicks.queue, seq_cst)) {
 		if (merges_with_queued(k) || !sys(SYS_tgkill, process_id, tid, QUEUED_KICK_SIGNAL))
 			return 0;
-		CAS(&k->kicks.unanswered, &(uint32_t){ 1 },
-		    0); /* or the keeper sends it for the others */
+		/* If others have merged with this one, the keeper sends it for them. */
+		CAS(&k->kicks.unanswered, &(uint32_t){ 1 }, 0);
 	}
 	STORE(&k->kicks.may_be_urgent, true, seq_cst);
 	return sys(SYS_tgkill, process_id, tid, KICK_SIGNAL);

@@ -10,8 +10,8 @@ static bool is_blank(const siginfo_t *info)
 	return info->si_code == SI_USER && !info->si_pid && !info->si_uid;
 }
 
-/* So does a SIGURG that the program sends through a thread's pidfd, but that thread's kicks queue.
- */
+/* A SIGURG that the program sends through a thread's pidfd has the same details as a kick, but such
+ * a thread's kicks queue. */
 static bool looks_like_kick(struct kthread *self, const siginfo_t *info)
 {
 	return info->si_code == SI_TKILL && info->si_pid == process_id &&

@@ -17,6 +17,8 @@
 /* glibc's own: the first cancels a thread, the second makes it repeat a set*id call. */
 enum { SIGNAL_CANCEL = 32, SIGNAL_SET_IDS = 33, FIRST_REAL_TIME_SIGNAL = 32 };
 
+_Static_assert(QUEUED_KICK_SIGNAL == SIGNAL_SET_IDS, "no program has a use for it");
+
 #define LIBC_SIGNALS (SIGBIT(SIGNAL_CANCEL) | SIGBIT(SIGNAL_SET_IDS))
 
 enum disposition { DISPOSITION_HANDLE, DISPOSITION_IGNORE, DISPOSITION_STOP, DISPOSITION_DIE };
