@@ -31,7 +31,7 @@ def main(build, *programs):
     here, library = Path(__file__).resolve().parent, Path(sysconfig.get_path("stdlib"))
     modules = [path for path in library.iterdir() if not path.name.startswith(("test", "config-"))]
     command = ["env", f"WEFT={WEFT}", f"LOAD={LOAD}", f"WORK={WORK}", "HAND_OFFS=5000",
-               "SHARES=50", f"PYTHONPATH={here}", sys.executable, "-m", "unittest", "-v", *TESTS]
+               f"PYTHONPATH={here}", sys.executable, "-m", "unittest", "-v", *TESTS]
     status, _ = guest.boot(build, shlex.join(command),
                            [WEFT, LOAD, WORK, sys.executable, *map(os.path.abspath, programs)],
                            [here, *modules])

@@ -121,7 +121,7 @@ class Views(Promises, WorkCase):
             reports = [self.report(self.start("hand-offs", 100), view, "--per", unit)
                        for unit in ("thread", "carrier", "node")]
             self.holds(f"trace {view} --json", set().union(*reports))
-        self.holds("trace cpu --json", self.report(self.work("shares", 200), "cpu", "--per=thread"))
+        self.holds("trace cpu --json", self.report(self.work("shares", 100), "cpu", "--per=thread"))
         self.holds("trace locks --json",
                    self.report(self.work("hoarding", 2), "locks", "--per=thread"))
         calls = self.report(self.work("jobs", 1), "syscalls", "--per=thread", "--thread=*")

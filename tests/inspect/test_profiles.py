@@ -91,7 +91,7 @@ class Cpu(WorkCase):
     def test_shares_by_thread_and_stack(self):
         for place in PLACES:
             with self.subTest(place):
-                load = self.work("shares", 1500, place)
+                load = self.work("shares", 700, place)
                 report, truth = self.trace(load, "cpu", "-F", "1999 Hz")
                 self.check_place(load, place, report)
                 endings = {"heavy": ["grind", "sort_rows", "compute"],
@@ -120,7 +120,7 @@ class Cpu(WorkCase):
         self.assertEqual(len({stack["id"] for stack in players}), 2)
 
     def test_each_format_holds_the_same_profile(self):
-        folder, load = self.folder(), self.work("shares", 600)
+        folder, load = self.folder(), self.work("shares", 300)
         tracers = [self.attach(load, "cpu", "-F997", "--json", "-o", folder / name)
                    for name in ("a.PB.GZ", "a.svg", "a.txt")]
         self.go(load)
@@ -261,7 +261,7 @@ class Calls(WorkCase):
 class Views(WorkCase):
     def test_each_finds_its_load(self):
         """Brief enough for an emulated kernel."""
-        report, _ = self.trace(self.work("shares", int(os.getenv("SHARES", "600"))), "cpu", "-F499")
+        report, _ = self.trace(self.work("shares", 300), "cpu", "-F499")
         self.assertTrue(time_in(report["stacks"], "sort_rows"), report)
         journal = self.folder() / "journal"
         report, _ = self.trace(self.work("calls", 1, JOURNAL=str(journal)), "syscalls")

@@ -13,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -71,18 +72,25 @@ static LANDMARK void hash_rows(long steps)
 	KEEP_FRAME();
 }
 
-/* They take turns, so that a change in the machine's speed touches all alike. */
+/* Each runs for its share of `amount` milliseconds. A count of steps would not do, since one CPU
+ * may be twice as fast as the other. A slice that took long has mostly been off the CPU. */
 static LANDMARK void *compute(void *place)
 {
-	enum { ROUNDS = 40 };
+	enum { ROUNDS = 40, SLICE = 50000, LONGEST_SLICE_NS = 200000 };
 	const char *const names[] = { "heavy", "<l&ight;'\n\xff>", "compiled" };
 	void (*const work[])(long) = { sort_rows, hash_rows, generated };
 	const long tenths[] = { 6, 3, 1 }, self = (long)place;
+	long owed = 0;
 
 	take_name(names[self]);
 	for (int i = 0; i < ROUNDS; i++) {
 		sem_wait(&turns[self]);
-		work[self](amount * 1000000 / ROUNDS / 10 * tenths[self]);
+		owed += amount * 1000000 / ROUNDS / 10 * tenths[self];
+		for (long began = now(), ended; owed > 0; began = ended) {
+			work[self](SLICE);
+			ended = now();
+			owed -= MIN(ended - began, LONGEST_SLICE_NS);
+		}
 		sem_post(&turns[(self + 1) % 3]);
 	}
 	return NULL;
