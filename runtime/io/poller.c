@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "io/poll_safety.h"
-#include "sched/idle.h"
+#include "sched/poll_set.h"
 
 /* Few enough that the woken threads' sockets are still in the cache when they run. */
 enum { EVENTS_AT_ONCE = 64, GENERATION_SHIFT = 32, SET_SHIFT = 56 };
@@ -55,7 +55,7 @@ long poller_open(void)
 	if (result < 0)
 		poller_close();
 	STORE(&is_open, result >= 0, release);
-	idle_wake_poller(); /* it may be asleep without the set */
+	poll_sets_ring(); /* it may be asleep without the set */
 	return result == -EMFILE ? 0 : MIN(result, 0);
 }
 

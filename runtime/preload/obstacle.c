@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "preload/early_filter.h"
 #include "preload/unit_filter.h"
-#include "sched/kthread.h"
+#include "sched/base/kthread.h"
 
 enum { TASK_IS_IO_WORKER = 0x10, TASK_IS_USER_WORKER = 0x4000, FIELDS_BEFORE_FLAGS = 7 };
 

@@ -13,8 +13,8 @@
 
 #include "base/fence.h"
 #include "base/options.h"
+#include "sched/base/runq.h"
 #include "sched/node.h"
-#include "sched/runq.h"
 
 #define BRIEF_TICKS clock_ticks_in(12 * MICROSECOND)
 #define HOUSEKEEPING_TICKS clock_ticks_in(50 * MICROSECOND)

@@ -1,6 +1,6 @@
 #include "sched/home.h"
 
-#include "sched/hooks.h"
+#include "sched/base/hooks.h"
 #include "sched/idle.h"
 #include "sched/switch.h"
 #include "stack/stacks.h"

@@ -1,6 +1,7 @@
 #include "sched/idle.h"
 
 #include "sched/pick.h"
+#include "sched/poll_set.h"
 #include "sched/steal.h"
 #include "sched/wait.h"
 
@@ -13,9 +14,6 @@
 #define QUIET_GAP (100 * MICROSECOND)
 /* A node counts as full for this long afterwards, so that the bits seldom change. */
 #define FULLNESS_LINGERS (50 * MILLISECOND)
-/* A busy carrier that polls this often needs no help: a sleeper would only pull its threads away.
- */
-#define RECENT_POLL (100 * MICROSECOND)
 /* About what it costs to sleep and be woken, twice over. */
 #ifndef SPIN
 #define SPIN (60 * MICROSECOND)
@@ -26,35 +24,8 @@
  * off would need a ring each time. */
 enum { RING_DEBT = 8, BEARABLE_DEBT = 16, HAND_OFF_DEBT = 64, MOST_DEBT = 80 };
 
-struct sched_hooks sched_hooks;
 PER_ACTIVATION_BUSY struct kthread *_Atomic sleeping_monitor;
 PER_ACTIVATION_BUSY _Atomic bool monitor_dozes;
-
-static PER_ACTIVATION struct poll_set {
-	struct carrier *_Atomic sleepers[2]; /* both only while its node is quiet */
-	_Atomic int64_t polled_at;	     /* by others than its own carriers */
-	_Atomic unsigned full_polls;	     /* in a row: each has left events with the kernel */
-} CACHE_ALIGNED sets[MOST_POLL_SETS];
-
-/* Bits for the nodes whose sets have had several of those. */
-static PER_ACTIVATION_BUSY _Atomic uint64_t lagging_nodes;
-
-static struct poll_set *set_of(const struct node *node)
-{
-	return &sets[node->poll_set];
-}
-
-static bool has_sleeper(const struct node *node)
-{
-	return LOAD(&set_of(node)->sleepers[0], seq_cst) ||
-	       LOAD(&set_of(node)->sleepers[1], seq_cst);
-}
-
-static bool sleeps_in_set(const struct carrier *c)
-{
-	return c == LOAD(&set_of(c->node)->sleepers[0], relaxed) ||
-	       c == LOAD(&set_of(c->node)->sleepers[1], relaxed);
-}
 
 static bool is_quiet(struct node *node)
 {
@@ -85,25 +56,10 @@ static void add_debt(struct node *node, int change)
 	STORE(&node->idle.debt, MIN(MAX(debt, 0), MOST_DEBT), relaxed);
 }
 
-static void mark(_Atomic uint64_t *bits, const struct node *node, bool value)
-{
-	if (!node->siblings || (LOAD(bits, relaxed) >> node->number & 1) == value)
-		return;
-	if (value)
-		FETCH(or, bits, 1UL << node->number, relaxed);
-	else
-		FETCH(and, bits, ~(1UL << node->number), relaxed);
-}
-
-static bool is_awake(struct node *node)
-{
-	return LOAD(&node->idle.awake_count, seq_cst);
-}
-
 bool idle_any_awake(void)
 {
 	FOR_EACH_NODE(node)
-		if (is_awake(node))
+		if (node_is_awake(node))
 			return true;
 	return false;
 }
@@ -136,81 +92,6 @@ static bool is_last_awake(struct carrier *self)
 	return true;
 }
 
-void idle_wake_poller(void)
-{
-	for (unsigned i = 0; i < 2 * poll_set_count; i++) {
-		struct carrier *c = LOAD(&sets[i / 2].sleepers[i % 2], seq_cst);
-
-		if (c)
-			carrier_ring(c);
-	}
-}
-
-static bool poll_set_of(struct node *node, int64_t deadline)
-{
-	enum { LAGGING = 4 };
-	bool is_full = sched_hooks.poll(node->poll_set, deadline);
-	unsigned before = node->siblings ? LOAD(&set_of(node)->full_polls, relaxed) : 0;
-
-	if (node->siblings) {
-		UPDATE(&set_of(node)->full_polls, is_full ? MIN(before + 1, LAGGING) : 0);
-		mark(&lagging_nodes, node, is_full && before == LAGGING);
-	}
-	return is_full;
-}
-
-static void note_poll(struct carrier *self, int64_t now)
-{
-	STORE(&self->polled_at, now, relaxed);
-	self->head_at_poll = LOAD(&self->queue.head, relaxed);
-}
-
-static int64_t last_poll(struct node *node)
-{
-	int64_t last = LOAD(&set_of(node)->polled_at, relaxed);
-
-	FOR_EACH_CARRIER(c, node)
-		last = MAX(last, LOAD(&c->polled_at, relaxed));
-	return last;
-}
-
-bool idle_poll_if_older(struct node *node, int64_t now, int64_t span)
-{
-	struct poll_set *set = set_of(node);
-
-	if (has_sleeper(node) || now - last_poll(node) < span)
-		return false;
-	STORE(&set->polled_at, now, relaxed);
-	poll_set_of(node, 0);
-	return true;
-}
-
-static void help_to_poll(struct carrier *self)
-{
-	uint64_t lagging = LOAD(&lagging_nodes, relaxed);
-	struct node *sibling = node_sibling_among(self->node, lagging);
-
-	if (likely(!sibling) || lagging >> self->node->number & 1)
-		return;
-	self->adopts = true;
-	poll_set_of(sibling, 0);
-	self->adopts = false;
-}
-
-bool idle_poll_in_passing(struct carrier *self, int64_t now, int64_t span, unsigned rounds)
-{
-	bool is_full;
-
-	if (now - LOAD(&self->polled_at, relaxed) < span || has_sleeper(self->node))
-		return false;
-	note_poll(self, now);
-	while ((is_full = poll_set_of(self->node, 0)) && --rounds)
-		continue;
-	if (!is_full && runq_length(&self->queue) < SHORT_QUEUE)
-		help_to_poll(self);
-	return !is_full;
-}
-
 /* A carrier leaves the sleepers as a searcher, so that nobody wakes another for the same work. */
 static void rouse_locked(struct carrier *c)
 {
@@ -237,7 +118,7 @@ static void urge_monitor(struct carrier *c, int64_t now)
  * this is soon. */
 static bool leaves_to_one_carrier(struct node *node)
 {
-	if (!is_thrifty(node) || !is_awake(node))
+	if (!is_thrifty(node) || !node_is_awake(node))
 		return false;
 	unsigned backlog = shared_queue_length(&node->ready);
 
@@ -262,9 +143,9 @@ void idle_wake_despite_thrift(struct node *node)
 		/* The last to fall asleep has the warmest cache; the poller is best left to it. */
 		struct carrier *c = LIST_ENTRY(first->previous, struct carrier, idle.link);
 
-		for (int passed = 0; passed < 2 && sleeps_in_set(c); passed++)
+		for (int passed = 0; passed < 2 && poll_set_holds(c); passed++)
 			c = LIST_ENTRY(c->idle.link.previous, struct carrier, idle.link);
-		if (sleeps_in_set(c))
+		if (poll_set_holds(c))
 			add_debt(node, RING_DEBT);
 		sleeper = LOAD(&c->holder, relaxed);
 		rouse_locked(c);
@@ -287,7 +168,7 @@ void idle_set_thrift(struct node *node, unsigned backlog)
 	if (LOAD(&node->idle.thrifty_backlog, relaxed) == backlog)
 		return;
 	STORE(&node->idle.thrifty_backlog, backlog, seq_cst);
-	if (!backlog && is_awake(node)) /* it may have no balancer */
+	if (!backlog && node_is_awake(node)) /* it may have no balancer */
 		idle_notify(node);
 }
 
@@ -311,12 +192,12 @@ static struct thread *search(struct carrier *self, int64_t now, bool may_poll)
 	bool holds_back = is_second_in_thrift(self) && !self->idle.was_called;
 	bool has_company = holds_back && LOAD(&self->node->idle.awake_count, relaxed) > 1;
 
-	may_poll = may_poll && !has_company && !(holds_back && has_sleeper(self->node));
+	may_poll = may_poll && !has_company && !(holds_back && poll_set_has_sleeper(self->node));
 	wheel_advance(&self->timers, now, timer_wake_thread);
 	pick_from_node(self);
 	if (may_poll && !carrier_has_work(self)) {
-		note_poll(self, now);
-		poll_set_of(self->node, 0);
+		poll_set_note_poll(self, now);
+		poll_set_poll(self->node, 0);
 		pick_from_node(self);
 	}
 	struct thread *t = pick_local(self);
@@ -330,23 +211,13 @@ static struct thread *search(struct carrier *self, int64_t now, bool may_poll)
  * one for each event, so the second stands in for the first without a call. */
 static struct carrier *_Atomic *take_poller_role(struct carrier *self, int64_t now)
 {
-	struct poll_set *set = set_of(self->node);
-	bool others_poll = false;
-
-	if (self->node->is_guest)
+	if (self->node->is_guest || poll_set_is_served(self->node, now))
 		return NULL;
-	FOR_EACH_NODE(node)
-		others_poll =
-			others_poll || (!node->is_guest && set_of(node) == set && is_awake(node));
-	if (others_poll && now - last_poll(self->node) <= RECENT_POLL)
-		return NULL;
-	if ((has_sleeper(self->node) || (is_second_in_thrift(self) && is_awake(self->node))) &&
+	if ((poll_set_has_sleeper(self->node) ||
+	     (is_second_in_thrift(self) && node_is_awake(self->node))) &&
 	    !has_room_for_second(self->node))
 		return NULL;
-	for (int i = 0; i < 2; i++)
-		if (CAS(&set->sleepers[i], &(struct carrier *){ NULL }, self))
-			return &set->sleepers[i];
-	return NULL;
+	return poll_set_take_place(self);
 }
 
 /* Joins the sleepers, and may bring the deadline forward. Returns as take_poller_role() does. */
@@ -358,7 +229,7 @@ static struct carrier *_Atomic *lie_down(struct carrier *self, int64_t now, int6
 	list_append(&node->idle.sleepers, &self->idle.link);
 	FETCH(add, &node->idle.sleeper_count, 1, seq_cst);
 	if (now - LOAD(&node->idle.full_at, relaxed) > FULLNESS_LINGERS)
-		mark(&full_nodes, node, false);
+		node_mark(&full_nodes, node, false);
 	FETCH(sub, &node->idle.awake_count, 1, seq_cst);
 	stop_searching(self);
 
@@ -368,7 +239,8 @@ static struct carrier *_Atomic *lie_down(struct carrier *self, int64_t now, int6
 
 	self->idle.asleep = true;
 	if (!LOAD(&node->idle.balancer, relaxed) &&
-	    ((!is_thrifty(node) && (lull || is_awake(node))) || has_sibling_to_watch(node, now))) {
+	    ((!is_thrifty(node) && (lull || node_is_awake(node))) ||
+	     has_sibling_to_watch(node, now))) {
 		STORE(&node->idle.balancer, self, relaxed);
 		self->idle.nap_span = MIN(MAX(2 * self->idle.nap_span, SHORTEST_NAP), LONGEST_NAP);
 		*deadline = MIN(*deadline, now + self->idle.nap_span);
@@ -383,17 +255,17 @@ static void rest(struct carrier *self, int64_t now)
 	uint64_t began = clock_ticks();
 	struct carrier *_Atomic *place = lie_down(self, now, &deadline);
 
-	if (!place && is_thrifty(self->node) && is_awake(self->node))
+	if (!place && is_thrifty(self->node) && node_is_awake(self->node))
 		urge_monitor(self, now);
 	/* Work that came before the count of sleepers went up has woken nobody. */
 	if (!steal_could_find_in(self->node) || leaves_to_one_carrier(self->node)) {
 		if (place)
-			poll_set_of(self->node, deadline);
+			poll_set_poll(self->node, deadline);
 		else
 			kthread_sleep(kthread_self(), deadline);
 	}
 	if (place) {
-		note_poll(self, clock_now());
+		poll_set_note_poll(self, clock_now());
 		STORE(place, NULL, seq_cst);
 	}
 	lock(&self->node->idle.lock);
@@ -407,7 +279,7 @@ static void rest(struct carrier *self, int64_t now)
 static void note_full(struct node *node, int64_t now, bool has_more)
 {
 	STORE(&node->idle.full_at, now, relaxed);
-	mark(&full_nodes, node, true);
+	node_mark(&full_nodes, node, true);
 	if (has_more || !is_watched(node))
 		idle_notify(node);
 }
@@ -438,7 +310,7 @@ static void call_monitor(struct carrier *self, int64_t now)
 {
 	struct node *node = self->node;
 	bool is_urgent = !is_quiet(node) || node->is_guest ||
-			 (is_thrifty(node) && !has_sleeper(node)) ||
+			 (is_thrifty(node) && !poll_set_has_sleeper(node)) ||
 			 !LOAD(&node->idle.sleeper_count, seq_cst) ||
 			 LOAD(&node->idle.awake_count, seq_cst) > 1 ||
 			 wheel_due(&self->timers) < now + MONITOR_DOZE + MONITOR_TICK;
@@ -465,7 +337,7 @@ static void get_up(struct carrier *self, int64_t now)
 	/* A carrier woken for nothing becomes the balancer. None is needed yet if a sleeper hears
 	 * of I/O, and this one has no other thread to run soon. */
 	bool has_balancer = LOAD(&node->idle.balancer, relaxed);
-	bool needs_one = !has_sleeper(node) || carrier_has_work(self) ||
+	bool needs_one = !poll_set_has_sleeper(node) || carrier_has_work(self) ||
 			 wheel_due(&self->timers) < now + BALANCER_LINGERS ||
 			 (!has_balancer && has_sibling_to_watch(node, now));
 
@@ -488,7 +360,7 @@ static bool may_spin(struct carrier *self, int64_t lull)
 {
 	return self->idle.lull_was_brief && lull < SPIN && !is_thrifty(self->node) &&
 	       LOAD(&self->node->idle.sleeper_count, relaxed) + self->node->peer_count > 1 &&
-	       is_last_awake(self) && !has_sleeper(self->node);
+	       is_last_awake(self) && !poll_set_has_sleeper(self->node);
 }
 
 /* As with a rest, the time away does not age the mark of cputime.h. */

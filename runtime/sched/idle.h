@@ -36,8 +36,6 @@
 #define MONITOR_TICK (2 * MILLISECOND)
 #define MONITOR_DOZE (20 * MILLISECOND)
 
-enum { SHORT_QUEUE = 16 };
-
 struct thread *idle_find_work(struct carrier *self);
 /* For a carrier that has got up without one, and now has a second thread to run. */
 void idle_call_balancer(struct carrier *self);
@@ -48,16 +46,8 @@ void idle_set_thrift(struct node *node, unsigned backlog);
 /* For a carrier that is not on duty. Returns once it is again, and never if it is dismissed. */
 void idle_sit_out(struct carrier *self);
 
-/* For a busy carrier: polls its set, unless it did less than `span` ago or a sleeper does. If that
- * leaves it little to do, it takes over threads from a sibling that cannot keep up. True if it has
- * polled, and left no events. */
-bool idle_poll_in_passing(struct carrier *self, int64_t now, int64_t span, unsigned rounds);
-/* For others: polls the node's set, unless anybody did less than `span` ago. True if it has. */
-bool idle_poll_if_older(struct node *node, int64_t now, int64_t span);
 /* False if every carrier is asleep. */
 bool idle_any_awake(void);
-/* Makes the carriers that sleep in the poller look around. */
-void idle_wake_poller(void);
 
 /* Set by the monitor while it does not tick. */
 extern struct kthread *_Atomic sleeping_monitor;

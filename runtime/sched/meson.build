@@ -1,4 +1,4 @@
 runtime_sources += files(
-  'cancel.c', 'cputime.c', 'home.c', 'idle.c', 'kthread.c', 'node.c', 'pick.c', 'steal.c',
-  'switch.c', 'thread.c', 'wait.c',
+  'cancel.c', 'cputime.c', 'home.c', 'idle.c', 'node.c', 'pick.c', 'poll_set.c', 'steal.c',
+  'switch.c', 'thread.c', 'thrift.c', 'wait.c',
 )

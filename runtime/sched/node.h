@@ -160,3 +160,19 @@ static inline struct thread *shared_queue_take(struct shared_queue *queue, uint3
 	unlock(&queue->lock);
 	return first;
 }
+
+static inline bool node_is_awake(struct node *node)
+{
+	return LOAD(&node->idle.awake_count, seq_cst);
+}
+
+/* Sets or clears its bit in a hint for its siblings, such as `full_nodes`. */
+static inline void node_mark(_Atomic uint64_t *bits, const struct node *node, bool value)
+{
+	if (!node->siblings || (LOAD(bits, relaxed) >> node->number & 1) == value)
+		return;
+	if (value)
+		FETCH(or, bits, 1UL << node->number, relaxed);
+	else
+		FETCH(and, bits, ~(1UL << node->number), relaxed);
+}

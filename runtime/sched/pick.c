@@ -2,6 +2,7 @@
 
 #include "sched/home.h"
 #include "sched/idle.h"
+#include "sched/poll_set.h"
 #include "sched/steal.h"
 #include "sched/wait.h"
 
@@ -181,8 +182,8 @@ static void poll_in_passing(struct carrier *self, int64_t now)
 
 	if (waiting < SHORT_QUEUE) /* a few that yield are mostly waiting for what a poll brings */
 		span = self->has_yielders ? 0 : POLL_SPAN_SHORT_QUEUE;
-	if (idle_poll_in_passing(self, now, span,
-				 1 + (overtakes ? MORE_POLLS : waiting / THREADS_PER_ROUND)))
+	if (poll_set_poll_in_passing(self, now, span,
+				     1 + (overtakes ? MORE_POLLS : waiting / THREADS_PER_ROUND)))
 		self->has_yielders = false;
 }
 

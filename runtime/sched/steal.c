@@ -3,6 +3,7 @@
 #include "sched/home.h"
 #include "sched/idle.h"
 #include "sched/pick.h"
+#include "sched/poll_set.h"
 #include "sched/wait.h"
 
 /* How long threads wait for their own node before another one takes them. */
@@ -67,7 +68,7 @@ static struct thread *steal_from_sibling(struct carrier *self, struct node *node
 				   shared_queue_take(&node->hogs, 1) ?:
 				   steal_from_carriers(self, node, WHOLE_NODE, now);
 
-	if (!t && idle_poll_if_older(node, now, NEGLECT))
+	if (!t && poll_set_poll_if_older(node, now, NEGLECT))
 		t = shared_queue_take(&node->ready, 1);
 	if (t && t->place.home == node)
 		t->place.home = self->node;

@@ -2,9 +2,10 @@
 
 #include "arch/probes.h"
 #include "arch/vectors.h"
+#include "sched/base/hooks.h"
 #include "sched/cputime.h"
-#include "sched/hooks.h"
 #include "sched/pick.h"
+#include "sched/thrift.h"
 #include "sched/trace.h"
 #include "sched/wait.h"
 
@@ -214,13 +215,6 @@ static inline void note_leaving(struct kthread *k, struct thread *t, enum step s
 	STORE(&k->current, NULL, release); /* tools read this, and then `left_at` */
 }
 
-static inline void note_run(struct carrier *c, uint64_t ran)
-{
-	uint64_t ticks = MIN(ran, 1UL << 28); /* far from an overflow */
-
-	STORE(&c->idle.squared_runs, LOAD(&c->idle.squared_runs, relaxed) + ticks * ticks, relaxed);
-}
-
 static OUT_OF_LINE bool leave_slowly(struct kthread *k, struct thread *t, enum step step,
 				     uint64_t now)
 {
@@ -229,7 +223,7 @@ static OUT_OF_LINE bool leave_slowly(struct kthread *k, struct thread *t, enum s
 	uint64_t ran = now - LOAD(&k->switched_at, relaxed), used = cputime_charge(k, t, now);
 
 	if (c)
-		note_run(c, ran);
+		thrift_note_run(c, ran);
 	if ((!c || t->place.hint || ran >= LOAD(&sched_long_run, relaxed)) && !stays)
 		sched_hooks.place(k, t, step, ran, used);
 	note_leaving(k, t, step, now);

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "base/wheel.h"
-#include "sched/call_row.h"
-#include "sched/kthread.h"
-#include "sched/thread_state.h"
+#include "sched/base/call_row.h"
+#include "sched/base/kthread.h"
+#include "sched/base/thread_state.h"
 
 enum thread_state {
 	THREAD_FREE,

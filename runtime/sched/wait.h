@@ -5,8 +5,8 @@
  * such a wake, and is left armed when the wait ends: the next wait mostly has a later deadline. */
 #pragma once
 
+#include "sched/base/hooks.h"
 #include "sched/cancel.h"
-#include "sched/hooks.h"
 #include "sched/switch.h"
 
 void thread_wake(struct thread *t);

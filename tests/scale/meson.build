@@ -36,6 +36,7 @@ foreach name, sources : {
   'policy': ['base/memory.c', 'base/options.c', 'base/text.c', 'numa/machine.c', 'numa/placement.c'],
   'stack_gap': ['stack/region.c'],
   'stealing': ['base/clock.c', 'sched/home.c', 'sched/pick.c', 'sched/steal.c', 'base/wheel.c'],
+  'thrift': ['sched/thrift.c'],
 }
   checked_sources = []
   foreach source : sources + 'base/lock.c'

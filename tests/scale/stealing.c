@@ -1,8 +1,9 @@
 /* The real thief and the real choice of homes, on 256 made-up carriers and 8 nodes. */
+#include "sched/base/hooks.h"
 #include "sched/home.h"
-#include "sched/hooks.h"
 #include "sched/idle.h"
 #include "sched/pick.h"
+#include "sched/poll_set.h"
 #include "sched/steal.h"
 #include "sched/wait.h"
 #include "stack/stacks.h"
@@ -22,7 +23,7 @@ static struct node all_nodes[NODES];
 static struct node_plan plans[NODES];
 static struct thread threads[THREADS];
 static struct carrier *const thief = &all[PER_NODE + 3]; /* on node 1 */
-static struct node *notified, *stack_node;
+static struct node *notified, *fanned_out, *stack_node;
 
 void idle_call_balancer(struct carrier *self __attribute__((unused)))
 {
@@ -36,18 +37,20 @@ void idle_wake_one(struct node *node)
 
 void idle_wake_despite_thrift(struct node *node)
 {
-	notified = node;
+	fanned_out = node;
 }
 
-bool idle_poll_if_older(struct node *node __attribute__((unused)),
-			int64_t now __attribute__((unused)), int64_t span __attribute__((unused)))
+bool poll_set_poll_if_older(struct node *node __attribute__((unused)),
+			    int64_t now __attribute__((unused)),
+			    int64_t span __attribute__((unused)))
 {
 	return false;
 }
 
-bool idle_poll_in_passing(struct carrier *self __attribute__((unused)),
-			  int64_t now __attribute__((unused)), int64_t span __attribute__((unused)),
-			  unsigned rounds __attribute__((unused)))
+bool poll_set_poll_in_passing(struct carrier *self __attribute__((unused)),
+			      int64_t now __attribute__((unused)),
+			      int64_t span __attribute__((unused)),
+			      unsigned rounds __attribute__((unused)))
 {
 	fail();
 	return false;
@@ -85,7 +88,7 @@ static int build(void **state __attribute__((unused)))
 	memset(threads, 0, sizeof(threads));
 	memset(&holder, 0, sizeof(holder));
 	holder.carrier = thief;
-	notified = NULL;
+	notified = fanned_out = NULL;
 	STORE(&full_nodes, 0, relaxed);
 	topology.nodes = plans;
 	topology.node_count = NODES;
@@ -162,6 +165,21 @@ TEST(only_a_full_sibling_is_robbed_and_its_thread_moves_in)
 	assert_ptr_equal(steal(thief, SECOND), &threads[0]);
 	assert_ptr_equal(threads[0].place.home, thief->node);
 	assert_int_equal(counted(COUNT_REHOMED), 0);
+}
+
+/* Only the last two wakes come in one run. */
+TEST(a_fan_out_calls_a_second_carrier_despite_thrift)
+{
+	STORE(&thief->node->idle.thrifty_backlog, THREADS, relaxed);
+	STORE(&thief->node->idle.sleeper_count, 1, relaxed);
+	STORE(&holder.current, &threads[0], relaxed);
+	for (unsigned i = 1; i < THREADS; i++) {
+		assert_null(fanned_out);
+		STORE(&holder.switched_at, MIN(i, THREADS - 2), relaxed);
+		threads[i].place.home = thief->node;
+		pick_enqueue(thief, &threads[i], true);
+	}
+	assert_ptr_equal(fanned_out, thief->node);
 }
 
 /* As the poller wakes it. */
@@ -275,6 +293,7 @@ int main(void)
 				       build),
 		cmocka_unit_test_setup(among_busy_carriers_a_connection_stays_with_its_own, build),
 		cmocka_unit_test_setup(a_connection_leaves_a_carrier_that_falls_behind, build),
+		cmocka_unit_test_setup(a_fan_out_calls_a_second_carrier_despite_thrift, build),
 		cmocka_unit_test_setup(busy_siblings_even_out, build),
 		cmocka_unit_test_setup(a_backlog_calls_the_nearest_idle_node_after_a_delay, build),
 		cmocka_unit_test_setup(a_thread_is_made_ready_at_home_until_it_keeps_running_away,

@@ -13,8 +13,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 RUNTIME = ROOT / "runtime"
-LAYERS = ["base", "arch/patch", "arch", "arch/compat", "numa", "stack", "sched", "sched/kernel",
-          "io/fd", "io",
+LAYERS = ["base", "arch/patch", "arch", "arch/compat", "numa", "stack",
+          "sched/base", "sched", "sched/kernel", "io/fd", "io",
           "syscall/call", "syscall/time", "syscall/signal", "syscall/futex", "syscall/memory",
           "syscall/proc", "syscall/file", "syscall/net", "syscall/thread", "syscall",
           "api/host", "api", "preload"]

@@ -3,7 +3,7 @@
 
 #include <sched.h>
 
-#include "sched/runq.h"
+#include "sched/base/runq.h"
 #include "unit.h"
 
 enum { ITEMS = 200000, THIEVES = 3 };

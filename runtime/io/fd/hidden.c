@@ -6,8 +6,8 @@
 
 #include "base/sys.h"
 #include "base/text.h"
-#include "sched/idle.h"
-#include "sched/kthread.h"
+#include "sched/base/kthread.h"
+#include "sched/poll_set.h"
 
 /* The kernel's table is as long as the highest fd in it, and fork copies it. So hidden fds begin
  * just above the usual limit, and move up ahead of the program. */
@@ -180,7 +180,7 @@ static struct descriptor *drain_and_lock(struct hidden *owner, int old)
 
 	STORE(&owner->draining, true, seq_cst);
 	for (unsigned attempts = 0; LOAD(&owner->users, seq_cst); backoff(&attempts))
-		idle_wake_poller();
+		poll_sets_ring();
 	STORE(&owner->draining, false, relaxed);
 	descriptor_lock(d);
 	return d;

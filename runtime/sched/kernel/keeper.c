@@ -5,8 +5,8 @@
 #include <sys/signalfd.h>
 #include <sys/timerfd.h>
 
+#include "sched/base/hooks.h"
 #include "sched/carrier.h"
-#include "sched/hooks.h"
 #include "sched/kernel/roster.h"
 #include "sched/wait.h"
 

@@ -18,6 +18,7 @@
 #include "sched/kernel/staff.h"
 #include "sched/kernel/supply.h"
 #include "sched/pick.h"
+#include "sched/poll_set.h"
 #include "sched/steal.h"
 #include "sched/wait.h"
 #include "stack/stacks.h"
@@ -155,7 +156,7 @@ static void do_housekeeping_for(struct carrier *c, int64_t now)
 {
 	wheel_advance(&c->timers, now, timer_wake_thread);
 	if (!pick_others_wait(c))
-		idle_poll_if_older(nodes[c->node->poll_set], now, TICK);
+		poll_set_poll_if_older(nodes[c->node->poll_set], now, TICK);
 	steal_note_backlog(c, now);
 }
 

@@ -6,6 +6,7 @@
 #include "sched/idle.h"
 #include "sched/kernel/lease.h"
 #include "sched/kernel/policy_state.h"
+#include "sched/thrift.h"
 
 #define CONGESTING_RUN (30 * MICROSECOND) /* so far, when the monitor looks */
 #define BRIEF_RUN (500 * MICROSECOND)
@@ -15,20 +16,12 @@
 
 enum { FEW_THREADS = 16, FEW_FOR_A_CARRIER = 4 };
 
-struct node_load {
-	int64_t at, busy; /* this and the next are sums over its carriers, at the last review */
-	uint64_t squared_runs;
-	int64_t usual_busy; /* in percent of one CPU */
-	int64_t usual_run;  /* weighted by length, as a thread that arrives finds them */
-};
-
 static PER_ACTIVATION struct {
 	int64_t at, crowding_at;
 	unsigned looks, brief, waiting, waiting_for_brief, waiting_for_long;
 	unsigned switches, sheddings;
 	bool rests;
 	bool has_strays; /* kernel threads that run a thread with no carrier and no lease */
-	struct node_load loads[ARRAY_SIZE(nodes)];
 } review CACHE_ALIGNED;
 
 void policy_note_carrier(bool awake, bool others_wait, int64_t ran, unsigned switches)
@@ -118,49 +111,6 @@ static void review_crowding(int64_t now)
 	review.looks = review.brief = review.waiting = 0;
 	review.waiting_for_brief = review.waiting_for_long = 0;
 	review.crowding_at = now;
-}
-
-static void measure_load(struct node *node, struct node_load *load, int64_t now)
-{
-	enum { WEIGHT = 4 };
-	int64_t busy = 0;
-	uint64_t squared_runs = 0;
-
-	FOR_EACH_CARRIER(c, node) {
-		int64_t since = LOAD(&c->idle.busy_since, relaxed);
-
-		busy += LOAD(&c->idle.busy_before, relaxed) + (since ? now - since : 0);
-		squared_runs += LOAD(&c->idle.squared_runs, relaxed);
-	}
-	const int64_t worked = MAX(busy - load->busy, 1);
-	int64_t run = clock_ticks_to_ns((squared_runs - load->squared_runs) /
-					clock_ticks_in(MIN(MAX(worked, 10 * MICROSECOND), SECOND)));
-
-	*load = (struct node_load){
-		now, busy, squared_runs,
-		(100 * worked / (now - load->at) + (WEIGHT - 1) * load->usual_busy) / WEIGHT,
-		(run + (WEIGHT - 1) * load->usual_run) / WEIGHT
-	};
-}
-
-/* One carrier is enough if it has time to spare, and if threads wait longer anyway than a turn in
- * its queue takes. It needs a fifth less time than two. */
-static void review_thrift(struct node *node, int64_t now)
-{
-	enum { MOST_BUSY_ALONE = 85, MOST_BUSY_TOGETHER = 100, FEWEST = 2, MOST = 32 };
-	struct node_load *load = &review.loads[node->number];
-	int most_busy =
-		LOAD(&node->idle.thrifty_backlog, relaxed) ? MOST_BUSY_ALONE : MOST_BUSY_TOGETHER;
-
-	measure_load(node, load, now);
-	int64_t backlog = MIN(LONG_WAIT / MAX(load->usual_run, 1), MOST);
-
-	if (backlog < FEWEST || load->usual_busy >= most_busy ||
-	    LOAD(&node->idle.usual_wait, relaxed) < LONG_WAIT)
-		backlog = 0;
-	if (options.chaos)
-		backlog = now / REVIEW_SPAN % 2 * MOST;
-	idle_set_thrift(node, node->is_guest ? 0 : backlog);
 }
 
 /* Only then is it kicked: a kick would restart a page fault that it waits in. */
@@ -313,7 +263,7 @@ int64_t policy_review(int64_t now, bool carriers_active)
 		       threads_alive() > FEW_THREADS + FEW_FOR_A_CARRIER * topology.carrier_count);
 		review_crowding(now);
 		FOR_EACH_NODE(node)
-			review_thrift(node, now);
+			thrift_review(node, now);
 		if (LOAD(&policy.congested, relaxed))
 			review_usual_run();
 		if (has_leases || review.has_strays || LOAD(&policy.light, relaxed) ||

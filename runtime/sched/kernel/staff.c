@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "sched/hooks.h"
+#include "sched/base/hooks.h"
 #include "sched/idle.h"
 #include "sched/kernel/class.h"
 #include "sched/kernel/keeper.h"

@@ -6,7 +6,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 
-#include "sched/kthread.h"
+#include "sched/base/kthread.h"
 
 enum { FILTER_KNOWN_CALLS = 512 };
 

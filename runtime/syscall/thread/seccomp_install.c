@@ -4,12 +4,12 @@
 #include "base/fence.h"
 #include "base/text.h"
 #include "io/ring.h"
-#include "sched/idle.h"
 #include "sched/kernel/class.h"
 #include "sched/kernel/monitor.h"
 #include "sched/kernel/promote.h"
 #include "sched/kernel/roster.h"
 #include "sched/kernel/supply.h"
+#include "sched/poll_set.h"
 #include "syscall/file/calls.h"
 #include "syscall/signal/signals.h"
 #include "syscall/signal/stops.h"
@@ -210,7 +210,7 @@ static long install(struct thread *self, struct rights *draft, long flags)
 	else if (!filter_passes(draft->filter, SYS_rt_sigreturn, (const long[6]){ 0 }))
 		say("a thread's seccomp filter must allow rt_sigreturn");
 	if (draft->filter->forbids_kicking && !EXCHANGE(&kicks_may_fail, true, seq_cst))
-		idle_wake_poller();
+		poll_sets_ring();
 	if (draft->filter->strict) /* which takes the counter away */
 		clock_avoid_counter();
 	if (falls_silent) {

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "arch/bystander.h"
-#include "sched/thread_state.h"
+#include "sched/base/thread_state.h"
 #include "syscall/call/filter.h"
 
 /* What the kernel would apply to a sharer's calls, if they did not trap first. */

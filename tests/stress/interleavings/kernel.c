@@ -6,7 +6,7 @@
 #include <sys/epoll.h>
 
 #include "base/memory.h"
-#include "sched/kthread.h"
+#include "sched/base/kthread.h"
 
 enum { MOST_BLOCKS = 12, BLOCK_BYTES = 1 << 20, MOST_THREADS = 8, FIRST_TID = 100 };
 

@@ -3,8 +3,9 @@ foreach name : [
   'arch/guarded.S', 'arch/probes.c', 'arch/stacks.S', 'arch/vectors.c', 'base/clock.c',
   'base/fence.c', 'base/options.c', 'io/poller.c', 'io/fd/readiness.c',
   'sched/cputime.c', 'sched/idle.c', 'sched/pick.c', 'sched/steal.c', 'sched/switch.c',
-  'sched/trace.c', 'sched/wait.c', 'base/wheel.c',
-  'sched/kthread.c', 'sched/kernel/killed.c', 'sched/kernel/monitor.c', 'sched/kernel/promote.c',
+  'sched/poll_set.c', 'sched/trace.c', 'sched/wait.c', 'base/wheel.c',
+  'sched/base/hooks.c', 'sched/base/kthread.c',
+  'sched/kernel/killed.c', 'sched/kernel/monitor.c', 'sched/kernel/promote.c',
   'sched/kernel/lease.c', 'sched/kernel/roster.c', 'sched/kernel/supply.c',
   'syscall/futex/futex.c', 'syscall/futex/futex_table.c', 'syscall/futex/outsiders.c',
 ]

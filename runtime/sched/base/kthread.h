@@ -8,7 +8,7 @@
 #include "base/histogram.h"
 #include "base/list.h"
 #include "base/slab.h"
-#include "sched/thread_state.h"
+#include "sched/base/thread_state.h"
 
 enum kthread_role {
 	KTHREAD_CARRIER,  /* holds a carrier, did until the monitor took it, or is on lease */

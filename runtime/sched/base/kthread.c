@@ -1,11 +1,11 @@
-#include "sched/kthread.h"
+#include "sched/base/kthread.h"
 
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "sched/hooks.h"
+#include "sched/base/hooks.h"
 
 PER_ACTIVATION pid_t process_id;
 PER_ACTIVATION_TABLE struct latency_record latency_records[LATENCY_RECORDS];

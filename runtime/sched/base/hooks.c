@@ -1,0 +1,3 @@
+#include "sched/base/hooks.h"
+
+struct sched_hooks sched_hooks;
