@@ -2,6 +2,7 @@
  * times them against calls. */
 #include "arch/interrupt.h"
 #include "sched/kernel/roster.h"
+#include "sched/wait.h"
 #include "syscall/signal/signals.h"
 
 /* Past RLIMIT_SIGPENDING the kernel drops a kick's details. */
@@ -19,6 +20,15 @@ static bool looks_like_kick(struct kthread *self, const siginfo_t *info)
 		LOAD(&self->kicks.may_be_urgent, seq_cst));
 }
 
+/* A sender counts itself and then sets the flag. */
+static void forget_urgent_if_settled(struct kthread *self)
+{
+	if (LOAD(&self->kicks.begun, seq_cst) == self->kicks.settled &&
+	    EXCHANGE(&self->kicks.may_be_urgent, false, seq_cst) &&
+	    LOAD(&self->kicks.begun, seq_cst) != self->kicks.settled)
+		STORE(&self->kicks.may_be_urgent, true, seq_cst);
+}
+
 bool kick_is_own(struct kthread *self, const siginfo_t *info)
 {
 	uint32_t sent = LOAD(&self->kicks.sent, seq_cst);
@@ -32,6 +42,7 @@ bool kick_is_own(struct kthread *self, const siginfo_t *info)
 	else if (expected && (int32_t)(sent - self->kicks.settled) > 0 &&
 		 !sys(SYS_rt_sigpending, &pending, sizeof(pending)) && !(pending & kicks))
 		self->kicks.settled = sent;
+	forget_urgent_if_settled(self);
 	return own;
 }
 
@@ -78,26 +89,16 @@ static void await_senders(struct kthread *self)
 		backoff(&attempts);
 }
 
-/* True if one is still pending. */
-static long forget_urgent(void *unused __attribute__((unused)))
+/* Kicks that have merged can leave the flag set, until another makes the handler count again. */
+void kicks_await_last_urgent(struct thread *self, struct kthread *k)
 {
-	sigbits pending = 0;
-
-	sys(SYS_rt_sigpending, &pending, sizeof(pending));
-	if (pending & SIGBIT(KICK_SIGNAL))
-		return true;
-	STORE(&kthread_self()->kicks.may_be_urgent, false, seq_cst);
-	return false;
-}
-
-void kicks_await_last_urgent(struct kthread *k)
-{
-	enum { MOST_LOOKS = 8 }; /* the signal may be another's, and keep coming */
+	/* It may be in a call that no signal ends, and waiting there for the caller. */
+	const int64_t deadline = clock_now() + 200 * MILLISECOND;
 
 	await_senders(k);
-	for (int i = 0; i < MOST_LOOKS && LOAD(&k->kicks.may_be_urgent, seq_cst); i++)
-		if (kthread_run_on(k, forget_urgent, NULL) != true)
-			break;
+	while (LOAD(&k->kicks.may_be_urgent, seq_cst) && LOAD(&k->tid, relaxed) &&
+	       clock_now() < deadline && !kthread_kick(k))
+		wait_for_span(self, 200 * MICROSECOND);
 }
 
 /* A sender counts itself and then reads the flag; this does the reverse. */
@@ -145,6 +146,7 @@ void kicks_shield_call(struct thread *caller, bool is_up)
 	struct kthread *self = kthread_self();
 
 	kicks_defer();
+	STORE(&self->kicks.may_be_urgent, false, seq_cst); /* or a kick would come to find out */
 	STORE(&self->kicks.by_sigsys, is_up, seq_cst);
 	if (is_up)
 		sys_sigmask(SIG_BLOCK, shielded & ~awaited_in_kernel(self, caller));

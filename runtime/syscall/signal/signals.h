@@ -203,8 +203,9 @@ struct thread *signal_find_parent(void);
 /* signal_kick.c */
 /* For the handler, once for each delivery of the kick signal. */
 bool kick_is_own(struct kthread *self, const siginfo_t *info);
-/* After its kicks have begun to queue: waits until no earlier one can swallow a SIGURG. */
-void kicks_await_last_urgent(struct kthread *k);
+/* From a fiber, after its kicks have begun to queue: waits until no earlier one can swallow a
+ * SIGURG. */
+void kicks_await_last_urgent(struct thread *self, struct kthread *k);
 /* Between these two no kick is pending on the calling kernel thread, which must not park. */
 void kicks_defer(void);
 void kicks_resume(void);

@@ -92,12 +92,11 @@ static long promote_to_get_signals(struct thread *self, pid_t id)
 	if (!t)
 		return tid;
 	struct kthread *k = LOAD(&t->place.own_kthread, relaxed);
-	bool is_new = !EXCHANGE(&k->kicks.queue, true, seq_cst);
 
+	STORE(&k->kicks.queue, true, seq_cst);
 	STORE(&k->promotion.gets_signals, true, relaxed);
 	unlock(&t->lock);
-	if (is_new)
-		kicks_await_last_urgent(k);
+	kicks_await_last_urgent(self, k);
 	return tid;
 }
 

@@ -51,6 +51,7 @@ cases = {
   'stop_ends_first_wait.c': '',
   'stop_ends_waits.c': '',
   'tgkill_from_outside.c': '',
+  'thread_pidfd_edges.c': 'tracing,process,io_uring',
   'thread_signal_in_chroot.c': 'process,tracing',
   'thread_timer_stops.c': '',
   'timer_change_is_clean.c': '',
