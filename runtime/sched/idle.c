@@ -431,6 +431,14 @@ void idle_sit_out(struct carrier *self)
 	monitor_notify();
 }
 
+/* Or two kernel threads would sleep for one carrier. The successor goes on as one that is up. */
+static void give_way_to_successor(struct carrier *self, int64_t now)
+{
+	stop_searching(self);
+	urge_monitor(self, now);
+	sched_hooks.pass_back(kthread_self());
+}
+
 struct thread *idle_find_work(struct carrier *self)
 {
 	int64_t began = clock_now(), now = began;
@@ -452,6 +460,8 @@ struct thread *idle_find_work(struct carrier *self)
 			return t;
 		}
 		begin_lull(self, now);
+		if (unlikely(LOAD(&self->successor, relaxed)))
+			give_way_to_successor(self, now);
 		if (unlikely(LOAD(&self->duty, seq_cst) != CARRIER_ON_DUTY)) {
 			idle_sit_out(self);
 			continue;

@@ -240,11 +240,6 @@ static bool is_in_transit(struct kthread *k)
 	if (LOAD(&k->lease.thread, acquire))
 		return LOAD(&options.policy, relaxed) != POLICY_KERNEL && k->lease.is_for_speed &&
 		       LOAD(&k->lease.revoked, relaxed) && can_be_reclaimed(k);
-	struct carrier *own = k->supply.own_carrier;
-
-	/* A spare passes the carrier back only at a switch. */
-	if (own && LOAD(&own->successor, relaxed) == k)
-		return !LOAD((_Atomic bool *)&own->idle.asleep, relaxed);
 	return !is_holder(k);
 }
 

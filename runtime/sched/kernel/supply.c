@@ -167,7 +167,8 @@ void supply_assign(struct kthread *k, void (*job)(struct kthread *), void *data)
 void supply_give(struct kthread *k)
 {
 	if (k->supply.own_carrier) {
-		STORE(&k->supply.own_carrier->successor, k, release);
+		STORE(&k->supply.own_carrier->successor, k, seq_cst);
+		carrier_ring(k->supply.own_carrier); /* its spare may be asleep */
 		return;
 	}
 	/* A promotion may have changed its class. */

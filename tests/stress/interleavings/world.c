@@ -122,6 +122,8 @@ void world_watch_input(void)
 void world_check_holders(void)
 {
 	FOR_EACH_CARRIER(c, &world.node)
+		explore_require(!c->successor, "a spare keeps a carrier whose first holder waits");
+	FOR_EACH_CARRIER(c, &world.node)
 		for (struct kthread *k = kthread_first(); k; k = k->next)
 			explore_require(c->duty != CARRIER_ON_DUTY ||
 						(k->carrier == c) == (k == c->holder),
