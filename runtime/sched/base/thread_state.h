@@ -86,6 +86,5 @@ struct promotion {
 	_Atomic bool gets_signals;   /* the kernel may signal it, as the owner of a file */
 	_Atomic unsigned stagings;   /* see signal_relay.c */
 	_Atomic int relay_wanted;
-	_Atomic bool relay_full;
-	struct signal_info relayed;
+	_Atomic sigbits relay_paused;
 };

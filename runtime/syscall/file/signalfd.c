@@ -2,7 +2,6 @@
 #include "syscall/file/signalfd.h"
 
 #include <poll.h>
-#include <sys/signalfd.h>
 #include <sys/uio.h>
 
 #include "io/poll_safety.h"
@@ -10,8 +9,6 @@
 #include "syscall/file/calls.h"
 #include "syscall/file/io_call.h"
 #include "syscall/signal/signal_staging.h"
-
-enum { RECORD_BYTES = sizeof(struct signalfd_siginfo) };
 
 long call_signalfd(struct thread *self)
 {
@@ -86,12 +83,16 @@ static long try_read_staged(struct io_call *call, sigbits set)
 		return -EAGAIN;
 	staging_begin(&staging, self, set, MAX(room_for_records(self), (size_t)1));
 	long result = try_read(call);
+	struct signal_info info;
 
+	for (long i = 0; i < result / RECORD_BYTES && signalfd_load_record(self, i, &info); i++)
+		if (staging_put_in_order(&staging, self, &info))
+			signalfd_store_record(self, i, &info);
 	staging_end(&staging, self);
 	return result;
 }
 
-static long attempt_read(struct io_call *call)
+static long read_held_first(struct io_call *call)
 {
 	sigbits set = signalfd_candidates(call->waiter.thread);
 	long result = set ? try_read_staged(call, set) : -EAGAIN;
@@ -103,6 +104,15 @@ static long attempt_read(struct io_call *call)
 	kicks_defer();
 	result = try_read(call);
 	kicks_resume();
+	return result;
+}
+
+static long attempt_read(struct io_call *call)
+{
+	const sigbits paused = signal_relay_pause(ALL_SIGNALS);
+	const long result = read_held_first(call);
+
+	signal_relay_resume(paused);
 	return result;
 }
 
@@ -125,42 +135,16 @@ static long block_apart_from_kicks(struct io_call *call)
 	return -EAGAIN;
 }
 
-/* Copies to or from the bytes that the read has stored, from `offset` on. */
-static bool copy_result(struct thread *self, size_t offset, char *bytes, size_t size, bool stores)
-{
-	const struct iovec *next = POINTER_ARG(self, 1);
-	struct iovec part = { POINTER_ARG(self, 1), ARG(self, 2) };
-
-	for (size_t some; size; offset -= MIN(offset, part.iov_len), bytes += some, size -= some) {
-		if (self->call == SYS_readv && USER_READ(&part, next++))
-			return false;
-		char *there = (char *)part.iov_base + offset;
-
-		some = MIN(size, part.iov_len - MIN(offset, part.iov_len));
-		if (stores ? user_copy(there, bytes, some) : user_copy(bytes, there, some))
-			return false;
-	}
-	return true;
-}
-
 /* Only weft knows the overruns of a timer on a thread's clock. */
 static void complete_overruns(struct thread *self, long length)
 {
-	struct signalfd_siginfo record;
+	struct signal_info info;
 
-	for (long at = 0; at < length; at += sizeof(record)) {
-		if (!copy_result(self, at, (char *)&record, sizeof(record), false) ||
-		    record.ssi_code != SI_TIMER)
+	for (long i = 0; i < length / RECORD_BYTES; i++) {
+		if (!signalfd_load_record(self, i, &info) || info.code != SI_TIMER)
 			continue;
-		siginfo_t full = { .si_code = SI_TIMER };
-
-		full.si_timerid = (int)record.ssi_tid;
-		full.si_overrun = (int)record.ssi_overrun;
-		struct signal_info info = signal_info_from(&full);
-
 		timer_note_delivery(&info, true);
-		record.ssi_overrun = signal_info_expand(&info).si_overrun;
-		copy_result(self, at, (char *)&record, sizeof(record), true);
+		signalfd_store_record(self, i, &info);
 	}
 }
 
@@ -187,38 +171,6 @@ static sigbits learn_mask(struct io_call *call)
 	return mask;
 }
 
-/* The kernel's siginfo_layout() says which members mean something. */
-static struct signalfd_siginfo record_of(const struct signal_info *info)
-{
-	struct signalfd_siginfo record = { .ssi_signo = info->signal,
-					   .ssi_errno = info->error,
-					   .ssi_code = info->code };
-	const siginfo_t full = signal_info_expand(info);
-	bool is_specific = info->code > 0 && info->code < SI_KERNEL;
-
-	if (is_specific && SIGBIT(info->signal) & FAULT_SIGNALS) {
-		record.ssi_addr = (uintptr_t)full.si_addr;
-	} else if (info->code == SI_SIGIO || (is_specific && info->signal != SIGCHLD)) {
-		record.ssi_band = full.si_band;
-		record.ssi_fd = full.si_fd;
-	} else if (info->code == SI_TIMER) {
-		record.ssi_tid = full.si_timerid;
-		record.ssi_overrun = full.si_overrun;
-	} else {
-		record.ssi_pid = full.si_pid;
-		record.ssi_uid = full.si_uid;
-	}
-	if (is_specific && info->signal == SIGCHLD) {
-		record.ssi_status = full.si_status;
-		record.ssi_utime = full.si_utime;
-		record.ssi_stime = full.si_stime;
-	} else if (info->code < 0 && info->code != SI_SIGIO) {
-		record.ssi_ptr = (uintptr_t)full.si_ptr;
-		record.ssi_int = full.si_int;
-	}
-	return record;
-}
-
 /* At a full table a closed file lives on only in the blocking call, and so is gone once news has
  * ended that. But all there is to a signalfd is its mask. */
 static long read_without_file(struct thread *self, sigbits mask)
@@ -229,12 +181,9 @@ static long read_without_file(struct thread *self, sigbits mask)
 	wait_begin(self, WAIT_READ, CLOCK_MONOTONIC, NEVER);
 	if (signal_await(self, mask, &info, false))
 		return -ERESTARTSYS;
-	do {
-		struct signalfd_siginfo record = record_of(&info);
-
-		if (!copy_result(self, done * RECORD_BYTES, (char *)&record, RECORD_BYTES, true))
-			break;
-	} while (++done < room && signal_take(self, mask, &info));
+	while (signalfd_store_record(self, done, &info) && ++done < room &&
+	       signal_take(self, mask, &info))
+		continue;
 	return done ? (long)(done * RECORD_BYTES) : -EFAULT;
 }
 

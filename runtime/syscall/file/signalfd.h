@@ -5,11 +5,18 @@
 #pragma once
 
 #include <sys/epoll.h>
+#include <sys/signalfd.h>
 
 #include "syscall/signal/signals.h"
 
 /* signalfd.c */
 long signalfd_read(struct thread *self);
+
+/* signalfd_record.c: by their index in the buffers of the thread's read. False at a fault. */
+enum { RECORD_BYTES = sizeof(struct signalfd_siginfo) };
+
+bool signalfd_store_record(struct thread *self, size_t index, const struct signal_info *info);
+bool signalfd_load_record(struct thread *self, size_t index, struct signal_info *info);
 
 /* signalfd_edges.c. Each staging is an edge to the kernel, so these take out of its answers what
  * Linux would not report again. They follow the staging of `held`; `edges` is what signalfd_edges

@@ -91,9 +91,9 @@ static bool has_leader(struct thread *self)
 
 /* The kernel knows nothing of the thread's own signals, and is not asked for all of the process's.
  */
-static bool has_overtaken(struct thread *self, sigbits set, int signal)
+static bool has_overtaken(struct thread *self, sigbits set, sigbits asked, int signal)
 {
-	return set & (signals_held(self) | (signals_of_process() & (SIGBIT(signal) - 1)));
+	return set & (signals_held(self) | (signals_of_process() & ~asked & (SIGBIT(signal) - 1)));
 }
 
 /* Undoes the leader's dequeuing, if it can. A standard signal returns to the kernel, to merge with
@@ -111,25 +111,36 @@ static bool give_back(const siginfo_t *full)
 	       signal_keep_for_process(&info);
 }
 
+/* Returns 0 if it has taken a signal and given it back. */
+static long take_on_leader(struct thread *self, sigbits wanted, siginfo_t *full)
+{
+	const struct timespec left = deadline_remaining(self->wait.deadline);
+	const sigbits asked = wanted & signals_left_to_main();
+	const long args[6] = { (long)&asked, (long)full,
+			       self->wait.deadline == NEVER ? 0 : (long)&left, sizeof(asked) };
+	const sigbits paused = signal_relay_pause(asked);
+	long result = -EINTR;
+
+	signal_relay_forward();
+	if (!(thread_attention(self) & ATTENTION_SIGNALS))
+		result = asked ? lease_wait_in_call(self, SYS_rt_sigtimedwait, args) : CALL_CUT;
+	if (result > 0 && has_overtaken(self, wanted, asked, full->si_signo) && give_back(full))
+		result = 0;
+	signal_relay_resume(paused);
+	return result;
+}
+
 /* Like wait_park(), but the kernel itself wakes the leader for a signal in `set`, so its sender
  * does not find the main thread still asleep. Returns the signal's number if it has taken one. No
  * wake ends the call, so the caller must not have cleared a flag since it looked for signals. */
 static long wait_on_leader(struct thread *self, sigbits set, struct signal_info *info)
 {
-	const struct timespec left = deadline_remaining(self->wait.deadline);
-	const sigbits wanted = set & (signal_mask(self) | ~signals_ignored());
-	const sigbits asked = wanted & signals_left_to_main();
 	siginfo_t full;
-	const long args[6] = { (long)&asked, (long)&full,
-			       self->wait.deadline == NEVER ? 0 : (long)&left, sizeof(set) };
+	long result = take_on_leader(self, set & (signal_mask(self) | ~signals_ignored()), &full);
 
-	if (thread_attention(self) & ATTENTION_SIGNALS)
-		return wait_check(self);
-	long result = asked ? lease_wait_in_call(self, SYS_rt_sigtimedwait, args) : CALL_CUT;
-
-	if (result <= 0)
+	if (result < 0)
 		return result == -EINTR ? wait_check(self) : wait_park(self);
-	if (has_overtaken(self, wanted, full.si_signo) && give_back(&full)) {
+	if (!result) {
 		signals_route();
 		thread_flag(self, ATTENTION_SIGNAL);
 		return 0;

@@ -32,7 +32,8 @@ struct note {
 static PER_ACTIVATION struct {
 	LOCK(signal_relay) forwarding; /* keeps the notes in order */
 	struct note *_Atomic newest;
-	_Atomic uint32_t asking; /* the keeper has yet to forget the sound of its own kicks */
+	_Atomic unsigned unposted; /* also those that somebody is forwarding */
+	_Atomic uint32_t asking;   /* the keeper has yet to forget the sound of its own kicks */
 	_Atomic sigbits for_process;
 	struct note notes[NOTES];
 } relay;
@@ -56,6 +57,7 @@ static struct note *claim_note(void)
 static void publish_note(struct note *note, struct kthread *self)
 {
 	note->thread = LOAD(&self->promotion.id, relaxed);
+	FETCH(add, &relay.unposted, 1, seq_cst);
 	note->next = LOAD(&relay.newest, relaxed);
 	while (!CAS(&relay.newest, &note->next, note))
 		continue;
@@ -76,7 +78,7 @@ void signal_relay_forward(void)
 {
 	struct note *oldest = NULL, *next;
 
-	if (likely(!LOAD(&relay.newest, seq_cst)))
+	if (likely(!LOAD(&relay.unposted, seq_cst)))
 		return;
 	lock_deferring_wakes(&relay.forwarding);
 	for (struct note *note = EXCHANGE(&relay.newest, NULL, seq_cst); note; note = next) {
@@ -87,12 +89,24 @@ void signal_relay_forward(void)
 	for (struct note *note = oldest; note; note = next) {
 		next = note->next;
 		signal_send(note->thread, &note->info);
+		FETCH(sub, &relay.unposted, 1, seq_cst);
 		if (LOAD(&note->state, relaxed) == NOTE_MAPPED)
 			sys(SYS_munmap, note, sizeof(*note));
 		else
 			STORE(&note->state, NOTE_FREE, release);
 	}
 	unlock_and_wake(&relay.forwarding);
+}
+
+/* Only the kernel thread's own handler reads this. */
+sigbits signal_relay_pause(sigbits set)
+{
+	return FETCH(or, &kthread_self()->promotion.relay_paused, set, seq_cst);
+}
+
+void signal_relay_resume(sigbits paused_before)
+{
+	STORE(&kthread_self()->promotion.relay_paused, paused_before, release);
 }
 
 static struct promotion *relay_of(struct kthread *k)
@@ -207,6 +221,33 @@ static bool is_mark(const struct signal_info *info)
 		!signal_info_expand(info).si_pid);
 }
 
+/* The thread may be about to read a signalfd in the kernel, where the next signal would come first.
+ */
+static void warn_reader(struct kthread *self, int signal)
+{
+	struct thread *t = LOAD(&self->current, relaxed);
+	uint8_t waiting = WATCH_WAITING;
+
+	if (t && SIGBIT(signal) & LOAD(&signalfd_signals, relaxed) &&
+	    CAS(&t->signals.watch, &waiting, WATCH_NEWS)) {
+		thread_flag(t, ATTENTION_SIGNAL);
+		thread_forestall_park(t);
+	}
+}
+
+static void collect(struct kthread *self, const struct signal_info *info)
+{
+	struct signal_info earlier;
+
+	/* The leader has given that one back, and could not tell whether it was its own. */
+	if (info->signal > SIGNAL_SET_IDS && LOAD(&self->tid, relaxed) == process_id &&
+	    signal_take_from_slot(info->signal, &earlier))
+		signal_relay_note(self, &earlier);
+	signal_relay_note(self, info);
+	warn_reader(self, info->signal);
+	keeper_nudge();
+}
+
 /* The kernel gives out a thread's own signals first. A mark that is queued behind them keeps the
  * process's out of reach; it is dropped if the same standard signal is pending. */
 static void collect_behind_mark(struct kthread *self, int signal)
@@ -214,11 +255,14 @@ static void collect_behind_mark(struct kthread *self, int signal)
 	const siginfo_t mark = { .si_signo = signal, .si_errno = PROBE_MARK, .si_code = SI_USER };
 	struct signal_info info;
 
+	if (SIGBIT(signal) & LOAD(&self->promotion.relay_paused, relaxed)) {
+		keeper_nudge(); /* for another look */
+		return;
+	}
 	if (!(SIGBIT(signal) & JOB_SIGNALS))
 		sys(SYS_rt_tgsigqueueinfo, process_id, LOAD(&self->tid, relaxed), signal, &mark);
 	while (signal_take_from_kernel(signal, &info) && !is_mark(&info)) {
-		signal_relay_note(self, &info);
-		keeper_nudge();
+		collect(self, &info);
 		if (signal < FIRST_REAL_TIME_SIGNAL)
 			break;
 	}

@@ -90,6 +90,20 @@ static sigbits awaited_despite_action(struct thread *t)
 	       (t == main_thread ? signal_mask(t) : ALL_SIGNALS);
 }
 
+/* The kernel may have the thread's own too, and those that it has given up come before them. */
+static bool take_next(struct thread *self, int signal, struct signal_info *info)
+{
+	const sigbits bit = SIGBIT(signal), paused = signal_relay_pause(bit);
+	const bool is_own = signal_take_own(self, bit, info);
+	const bool is_taken = is_own || signal_take_from_slot(signal, info) ||
+			      (!(bit & OPEN_SIGNALS) && signal_take_from_kernel(signal, info));
+
+	signal_relay_resume(paused);
+	if (is_taken && !is_own && info->code == SI_TIMER)
+		timer_note_delivery(info, true);
+	return is_taken;
+}
+
 bool signal_take(struct thread *self, sigbits set, struct signal_info *info)
 {
 	if (signal_take_own(self, set, info))
@@ -106,10 +120,7 @@ bool signal_take(struct thread *self, sigbits set, struct signal_info *info)
 			if (unwanted & signals_ignored())
 				continue;
 		}
-		if (signal_take_from_slot(signal, info) ||
-		    (!(SIGBIT(signal) & OPEN_SIGNALS) && signal_take_from_kernel(signal, info))) {
-			if (info->code == SI_TIMER)
-				timer_note_delivery(info, true);
+		if (take_next(self, signal, info)) {
 			signals_route(); /* there may be more of it */
 			return true;
 		}

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "sched/kernel/keeper.h"
 
-enum { END_MARK = 0x77656674 };
+enum { END_MARK = 0x77656674, TOKEN_MARK };
 
 static long send_to_carrier(const struct signal_info *info)
 {
@@ -11,6 +11,35 @@ static long send_to_carrier(const struct signal_info *info)
 
 	return sys(SYS_rt_tgsigqueueinfo, process_id, LOAD(&kthread_self()->tid, relaxed),
 		   full.si_signo, &full);
+}
+
+static struct staged_queue *queue_of(struct staging *staging, int signal)
+{
+	return signal < FIRST_REAL_TIME_SIGNAL ? NULL :
+						 &staging->queues[signal - FIRST_REAL_TIME_SIGNAL];
+}
+
+/* At RLIMIT_SIGPENDING a token or a mark loses its details. */
+static bool is_blank(const struct signal_info *info)
+{
+	return info->code == SI_USER && !info->error && !signal_info_expand(info).si_pid;
+}
+
+static bool stage_one(struct staging *staging, size_t index)
+{
+	struct signal_info info = staging->signals[index].info;
+	struct staged_queue *queue = queue_of(staging, info.signal);
+
+	if (queue)
+		info.error = TOKEN_MARK;
+	if (send_to_carrier(&info))
+		return false;
+	if (queue) {
+		queue->tokens++;
+		queue->end = index + 1;
+		queue->next = queue->end - queue->tokens;
+	}
+	return true;
 }
 
 static void give_back(struct thread *self, const struct staged *staged)
@@ -44,7 +73,7 @@ static void stage(struct staging *staging, struct thread *self)
 	staging->carrier_mask = sys_sigmask(SIG_BLOCK, staging->set);
 	signal_relay_mark_staging();
 	for (size_t i = 0; i < staging->count; i++)
-		if (send_to_carrier(&staging->signals[i].info))
+		if (!stage_one(staging, i))
 			i = give_up_from(staging, self, i);
 }
 
@@ -53,6 +82,7 @@ static void start_empty(struct staging *staging)
 	staging->count = staging->set = 0;
 	staging->signals = staging->few;
 	staging->room = ARRAY_SIZE(staging->few);
+	memset(staging->queues, 0, sizeof(staging->queues));
 }
 
 static void free_signals(struct staging *staging)
@@ -113,38 +143,60 @@ void staging_begin(struct staging *staging, struct thread *self, sigbits set, si
 	stage(staging, self);
 }
 
-/* Empties the carrier's queue for a signal, and returns how many were in it. A mark goes in behind
- * them, since the process's own would come next. The kernel drops the mark for a standard signal
- * that is still pending. */
-static size_t count_left(int signal)
+static void keep_for_later(const struct signal_info *info)
 {
-	const struct signal_info mark = { .signal = signal, .error = END_MARK, .code = SI_USER };
-	const struct timespec now = { 0, 0 };
-	const sigbits set = SIGBIT(signal);
-	siginfo_t full = { 0 };
-	size_t left = 0;
+	signal_relay_note(kthread_self(), info);
+	keeper_nudge();
+}
 
-	send_to_carrier(&mark);
-	while (sys(SYS_rt_sigtimedwait, &set, &full, &now, sizeof(set)) > 0 &&
-	       full.si_errno != END_MARK) {
-		left++;
-		if (signal < FIRST_REAL_TIME_SIGNAL)
+bool staging_put_in_order(struct staging *staging, struct thread *self, struct signal_info *info)
+{
+	struct staged_queue *queue = queue_of(staging, info->signal);
+
+	if (!queue || !queue->tokens)
+		return false;
+	if (info->error == TOKEN_MARK || is_blank(info))
+		queue->tokens--;
+	else
+		keep_for_later(info);
+	if (queue->next == queue->end)
+		return signal_take_own(self, SIGBIT(info->signal), info);
+	*info = staging->signals[queue->next++].info;
+	return true;
+}
+
+/* Empties the carrier's queue for a signal, and returns whether that held any. A mark goes in
+ * behind them, since the process's own would come next. The kernel drops the mark for a standard
+ * signal that is still pending. */
+static bool unstage(int signal)
+{
+	struct signal_info info = { .signal = signal, .error = END_MARK, .code = SI_USER };
+	bool held_any = false;
+
+	send_to_carrier(&info);
+	while (signal_take_from_kernel(signal, &info) && info.error != END_MARK) {
+		held_any = true;
+		if (signal < FIRST_REAL_TIME_SIGNAL || is_blank(&info))
 			break;
+		if (info.error != TOKEN_MARK)
+			keep_for_later(&info);
 	}
-	return left;
+	return held_any;
 }
 
 void staging_end(struct staging *staging, struct thread *self)
 {
-	for (sigbits set = staging->set; set; set &= set - 1) {
-		size_t left = count_left(lowest_signal(set));
+	sigbits left = 0;
 
-		for (size_t i = staging->count; i--;) {
-			if (left && staging->signals[i].info.signal == lowest_signal(set)) {
-				give_back(self, &staging->signals[i]);
-				left--;
-			}
-		}
+	for (sigbits set = staging->set; set; set &= set - 1)
+		if (unstage(lowest_signal(set)))
+			left |= set & -set;
+	for (size_t i = staging->count; i--;) {
+		const int signal = staging->signals[i].info.signal;
+		const struct staged_queue *queue = queue_of(staging, signal);
+
+		if (signal && (queue ? i >= queue->next : left & SIGBIT(signal)))
+			give_back(self, &staging->signals[i]);
 	}
 	signal_relay_mark_staging();
 	sys_sigmask(SIG_SETMASK, staging->carrier_mask);

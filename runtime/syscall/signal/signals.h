@@ -313,7 +313,12 @@ void signal_relay_collect(struct kthread *self);
 bool signal_is_for_carrier(struct kthread *self, const siginfo_t *info);
 /* Keeps a signal for a promoted thread. False on any other kernel thread. */
 bool signal_relay_note(struct kthread *self, const struct signal_info *info);
+/* Afterwards the threads have all that has been noted. */
 void signal_relay_forward(void);
+/* Around a look at the thread's own signals and then at the kernel's, without a switch. One that
+ * the handler took out meanwhile would be overtaken. The first returns what the second needs. */
+sigbits signal_relay_pause(sigbits set);
+void signal_relay_resume(sigbits paused_before);
 /* Call it before and after the carrier has signals of its own making pending in the kernel. */
 void signal_relay_mark_staging(void);
 

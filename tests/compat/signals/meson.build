@@ -26,6 +26,7 @@ cases = {
   'main_takes_in_order.c': '',
   'profile_sample_in_call.c': '',
   'profile_sample_owner.c': '',
+  'queued_for_main_in_order.c': '',
   'sent_sigsys_is_no_stop.c': 'process',
   'shared_actions.c': 'process',
   'shared_handlers.c': 'process',
