@@ -210,7 +210,7 @@ static void import_pending(void)
 		struct signal_info info = signal_info_from(&full);
 
 		lock(&main_thread->lock);
-		signal_post_locked(main_thread, &info);
+		signal_post_relayed_locked(main_thread, &info);
 		unlock(&main_thread->lock);
 	}
 	thread_flag(main_thread, ATTENTION_SIGNAL);

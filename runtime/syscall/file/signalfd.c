@@ -85,6 +85,9 @@ static long try_read_staged(struct io_call *call, sigbits set)
 	long result = try_read(call);
 	struct signal_info info;
 
+	/* The buffers of a readv may overlap, so nothing is stored until all has been seen. */
+	for (long i = 0; i < result / RECORD_BYTES && signalfd_load_record(self, i, &info); i++)
+		staging_note_taken(&staging, &info);
 	for (long i = 0; i < result / RECORD_BYTES && signalfd_load_record(self, i, &info); i++)
 		if (staging_put_in_order(&staging, self, &info))
 			signalfd_store_record(self, i, &info);

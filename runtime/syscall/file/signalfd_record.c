@@ -33,7 +33,8 @@ static struct signalfd_siginfo record_of(const struct signal_info *info)
 
 	if (is_specific && SIGBIT(info->signal) & FAULT_SIGNALS) {
 		record.ssi_addr = (uintptr_t)full.si_addr;
-	} else if (info->code == SI_SIGIO || (is_specific && info->signal != SIGCHLD)) {
+	} else if (info->code == SI_SIGIO ||
+		   (is_specific && info->signal != SIGCHLD && info->code <= POLL_HUP)) {
 		record.ssi_band = full.si_band;
 		record.ssi_fd = full.si_fd;
 	} else if (info->code == SI_TIMER) {
@@ -61,7 +62,7 @@ static struct signal_info info_of(const struct signalfd_siginfo *record)
 			   .si_errno = record->ssi_errno,
 			   .si_code = code };
 
-	if (code == SI_SIGIO || (code > 0 && code < SI_KERNEL)) {
+	if (code == SI_SIGIO || (code > 0 && code <= POLL_HUP)) {
 		full.si_band = record->ssi_band;
 		full.si_fd = record->ssi_fd;
 		return signal_info_from(&full);

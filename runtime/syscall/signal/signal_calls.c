@@ -307,7 +307,8 @@ long call_kill(struct thread *self)
 	return result;
 }
 
-long signal_send(pid_t thread, const struct signal_info *info)
+static long send_by(long (*post)(struct thread *, const struct signal_info *), pid_t thread,
+		    const struct signal_info *info)
 {
 	pid_t id = promoted_id_for(thread);
 
@@ -323,7 +324,7 @@ long signal_send(pid_t thread, const struct signal_info *info)
 
 	if (!t)
 		return id == process_id ? 0 : -ESRCH;
-	long result = signal_post_locked(t, info);
+	long result = post(t, info);
 	/* As in the kernel, only a core has to wait for the thread to run. */
 	bool ends_process = !result && t != thread_self() && is_fatal_to(t, info->signal) &&
 			    !(SIGBIT(info->signal) & CORE_SIGNALS);
@@ -333,6 +334,16 @@ long signal_send(pid_t thread, const struct signal_info *info)
 		signal_end_process(info->signal);
 	signal_announce(t, info->signal);
 	return result;
+}
+
+long signal_send(pid_t thread, const struct signal_info *info)
+{
+	return send_by(signal_post_locked, thread, info);
+}
+
+void signal_send_relayed(pid_t thread, const struct signal_info *info)
+{
+	send_by(signal_post_relayed_locked, thread, info);
 }
 
 long call_tkill(struct thread *self)

@@ -10,6 +10,7 @@ struct queued_signal {
 	struct signal_info info;
 	struct signal_info *_Atomic *shown_at; /* in its timer */
 	bool is_put_back;		       /* these come first */
+	bool is_relayed;
 };
 
 static PER_ACTIVATION struct {
@@ -23,6 +24,13 @@ static bool queue_is_full(void)
 
 	sys(SYS_getrlimit, RLIMIT_SIGPENDING, &limit);
 	return LOAD(&threads.queued, relaxed) >= limit.rlim_cur;
+}
+
+bool signal_queues_overflow(void)
+{
+	enum { ALWAYS_ROOM_FOR = 256 }; /* the kernel lets some in past any limit */
+
+	return LOAD(&threads.queued, relaxed) >= ALWAYS_ROOM_FOR && queue_is_full();
 }
 
 static void mark_pending_locked(struct thread *t, int signal, bool pending)
@@ -47,7 +55,7 @@ static struct queued_signal *enqueue_locked(struct thread *t, const struct signa
 	return entry;
 }
 
-long signal_post_locked(struct thread *t, const struct signal_info *info)
+static long post_locked(struct thread *t, const struct signal_info *info, bool is_relayed)
 {
 	ASSERT_LOCKED(&t->lock);
 	sigbits bit = SIGBIT(info->signal);
@@ -58,13 +66,29 @@ long signal_post_locked(struct thread *t, const struct signal_info *info)
 
 	if (!wanted || (LOAD(&t->signals.pending, relaxed) & bit && !real_time && !from_timer))
 		return 0;
-	if (real_time && !from_timer && queue_is_full())
+	if (real_time && !from_timer && !is_relayed && queue_is_full())
 		return -EAGAIN;
-	if (!enqueue_locked(t, info) && real_time)
+	struct queued_signal *entry = enqueue_locked(t, info);
+
+	if (entry)
+		entry->is_relayed = is_relayed;
+	else if (real_time)
 		return -EAGAIN;
 	mark_pending_locked(t, info->signal, true);
 	signalfd_note_edge(bit);
 	return 0;
+}
+
+long signal_post_locked(struct thread *t, const struct signal_info *info)
+{
+	ASSERT_LOCKED(&t->lock);
+	return post_locked(t, info, false);
+}
+
+long signal_post_relayed_locked(struct thread *t, const struct signal_info *info)
+{
+	ASSERT_LOCKED(&t->lock);
+	return post_locked(t, info, true);
 }
 
 void signal_put_back(struct thread *self, const struct signal_info *info)
@@ -142,16 +166,27 @@ void signal_announce(struct thread *t, int signal)
 		signalfd_announce(t, SIGBIT(signal));
 }
 
-static struct signal_info dequeue_locked(struct thread *t, int signal)
+/* The leader cannot tell whose a real-time signal is, so it gives one back to the process's slot.
+ * Any thread may take it there, but the main thread does so before those that were relayed since.
+ */
+static bool take_predecessor(struct thread *t, const struct queued_signal *entry,
+			     struct signal_info *info)
+{
+	return entry->is_relayed && t == main_thread && entry->info.signal > SIGNAL_SET_IDS &&
+	       signal_take_from_slot(entry->info.signal, info);
+}
+
+static struct signal_info dequeue_locked(struct thread *t, int signal, bool is_for_use)
 {
 	ASSERT_LOCKED(&t->lock);
 	LIST_FOR_EACH(entry, &t->signals.queue, struct queued_signal, link) {
 		struct signal_info info = entry->info;
 
-		if (info.signal == signal) {
+		if (info.signal != signal)
+			continue;
+		if (!is_for_use || !take_predecessor(t, entry, &info))
 			signal_remove_locked(t, &entry->info);
-			return info;
-		}
+		return info;
 	}
 	mark_pending_locked(t, signal, false); /* there was no memory for its details */
 	return (struct signal_info){ .signal = signal };
@@ -164,7 +199,7 @@ static void discard_own(struct thread *t, sigbits set)
 
 		lock(&t->lock);
 		if ((left = LOAD(&t->signals.pending, relaxed) & set))
-			info = dequeue_locked(t, lowest_signal(left));
+			info = dequeue_locked(t, lowest_signal(left), false);
 		unlock(&t->lock);
 		if (info.code == SI_TIMER)
 			timer_note_ignored(&info);
@@ -198,7 +233,7 @@ bool signal_take_own(struct thread *self, sigbits set, struct signal_info *info)
 	if (set & FAULT_SIGNALS)
 		set &= FAULT_SIGNALS;
 	if (set)
-		*info = dequeue_locked(self, lowest_signal(set));
+		*info = dequeue_locked(self, lowest_signal(set), true);
 	unlock(&self->lock);
 	if (set && info->code == SI_TIMER)
 		timer_note_delivery(info, false);

@@ -88,7 +88,7 @@ void signal_relay_forward(void)
 	}
 	for (struct note *note = oldest; note; note = next) {
 		next = note->next;
-		signal_send(note->thread, &note->info);
+		signal_send_relayed(note->thread, &note->info);
 		FETCH(sub, &relay.unposted, 1, seq_cst);
 		if (LOAD(&note->state, relaxed) == NOTE_MAPPED)
 			sys(SYS_munmap, note, sizeof(*note));
@@ -235,19 +235,6 @@ static void warn_reader(struct kthread *self, int signal)
 	}
 }
 
-static void collect(struct kthread *self, const struct signal_info *info)
-{
-	struct signal_info earlier;
-
-	/* The leader has given that one back, and could not tell whether it was its own. */
-	if (info->signal > SIGNAL_SET_IDS && LOAD(&self->tid, relaxed) == process_id &&
-	    signal_take_from_slot(info->signal, &earlier))
-		signal_relay_note(self, &earlier);
-	signal_relay_note(self, info);
-	warn_reader(self, info->signal);
-	keeper_nudge();
-}
-
 /* The kernel gives out a thread's own signals first. A mark that is queued behind them keeps the
  * process's out of reach; it is dropped if the same standard signal is pending. */
 static void collect_behind_mark(struct kthread *self, int signal)
@@ -255,14 +242,17 @@ static void collect_behind_mark(struct kthread *self, int signal)
 	const siginfo_t mark = { .si_signo = signal, .si_errno = PROBE_MARK, .si_code = SI_USER };
 	struct signal_info info;
 
-	if (SIGBIT(signal) & LOAD(&self->promotion.relay_paused, relaxed)) {
+	if (SIGBIT(signal) & LOAD(&self->promotion.relay_paused, relaxed) ||
+	    (signal >= FIRST_REAL_TIME_SIGNAL && signal_queues_overflow())) {
 		keeper_nudge(); /* for another look */
 		return;
 	}
 	if (!(SIGBIT(signal) & JOB_SIGNALS))
 		sys(SYS_rt_tgsigqueueinfo, process_id, LOAD(&self->tid, relaxed), signal, &mark);
 	while (signal_take_from_kernel(signal, &info) && !is_mark(&info)) {
-		collect(self, &info);
+		signal_relay_note(self, &info);
+		warn_reader(self, signal);
+		keeper_nudge();
 		if (signal < FIRST_REAL_TIME_SIGNAL)
 			break;
 	}

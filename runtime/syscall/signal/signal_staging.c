@@ -15,11 +15,12 @@ static long send_to_carrier(const struct signal_info *info)
 
 static struct staged_queue *queue_of(struct staging *staging, int signal)
 {
-	return signal < FIRST_REAL_TIME_SIGNAL ? NULL :
-						 &staging->queues[signal - FIRST_REAL_TIME_SIGNAL];
+	return signal < FIRST_REAL_TIME_SIGNAL || signal > LAST_SIGNAL ?
+		       NULL :
+		       &staging->queues[signal - FIRST_REAL_TIME_SIGNAL];
 }
 
-/* At RLIMIT_SIGPENDING a token or a mark loses its details. */
+/* At RLIMIT_SIGPENDING a token that seems to be from kill() loses its details. */
 static bool is_blank(const struct signal_info *info)
 {
 	return info->code == SI_USER && !info->error && !signal_info_expand(info).si_pid;
@@ -143,54 +144,78 @@ void staging_begin(struct staging *staging, struct thread *self, sigbits set, si
 	stage(staging, self);
 }
 
-static void keep_for_later(const struct signal_info *info)
+static void count_or_keep(struct staged_queue *queue, const struct signal_info *info)
 {
-	signal_relay_note(kthread_self(), info);
-	keeper_nudge();
+	if (info->error == TOKEN_MARK || is_blank(info)) {
+		queue->tokens--;
+	} else {
+		signal_relay_note(kthread_self(), info);
+		keeper_nudge();
+	}
+}
+
+void staging_note_taken(struct staging *staging, const struct signal_info *info)
+{
+	struct staged_queue *queue = queue_of(staging, info->signal);
+
+	if (queue && queue->tokens) {
+		count_or_keep(queue, info);
+		queue->due++;
+	}
 }
 
 bool staging_put_in_order(struct staging *staging, struct thread *self, struct signal_info *info)
 {
 	struct staged_queue *queue = queue_of(staging, info->signal);
 
-	if (!queue || !queue->tokens)
+	if (!queue || !queue->due)
 		return false;
-	if (info->error == TOKEN_MARK || is_blank(info))
-		queue->tokens--;
-	else
-		keep_for_later(info);
+	queue->due--;
 	if (queue->next == queue->end)
 		return signal_take_own(self, SIGBIT(info->signal), info);
 	*info = staging->signals[queue->next++].info;
 	return true;
 }
 
-/* Empties the carrier's queue for a signal, and returns whether that held any. A mark goes in
- * behind them, since the process's own would come next. The kernel drops the mark for a standard
- * signal that is still pending. */
-static bool unstage(int signal)
+/* Returns whether the carrier still had it. A mark goes in behind it, since the process's own would
+ * come next. The kernel drops the mark if the signal is still pending. */
+static bool unstage_standard(int signal)
 {
 	struct signal_info info = { .signal = signal, .error = END_MARK, .code = SI_USER };
-	bool held_any = false;
 
 	send_to_carrier(&info);
-	while (signal_take_from_kernel(signal, &info) && info.error != END_MARK) {
-		held_any = true;
-		if (signal < FIRST_REAL_TIME_SIGNAL || is_blank(&info))
-			break;
-		if (info.error != TOKEN_MARK)
-			keep_for_later(&info);
+	return signal_take_from_kernel(signal, &info) && info.error != END_MARK;
+}
+
+/* At RLIMIT_SIGPENDING the mark is refused, and only the count tells where the process's begin. */
+static void unstage_tokens(struct staging *staging, int signal)
+{
+	struct signal_info info = { .signal = signal, .error = END_MARK, .code = SI_QUEUE };
+	struct staged_queue *queue = queue_of(staging, signal);
+	const bool is_marked = queue->tokens && !send_to_carrier(&info);
+
+	while ((is_marked || queue->tokens) && signal_take_from_kernel(signal, &info) &&
+	       info.error != END_MARK) {
+		if (is_blank(&info)) /* which comes only when the queue is empty */
+			return;
+		count_or_keep(queue, &info);
 	}
-	return held_any;
+	/* A read that faults has used one up. Blank ones merge, and so leave no trace either. */
+	if (queue->tokens && queue->next < queue->end &&
+	    staging->signals[queue->next].info.code != SI_USER)
+		queue->next++;
 }
 
 void staging_end(struct staging *staging, struct thread *self)
 {
 	sigbits left = 0;
 
-	for (sigbits set = staging->set; set; set &= set - 1)
-		if (unstage(lowest_signal(set)))
+	for (sigbits set = staging->set; set; set &= set - 1) {
+		if (lowest_signal(set) >= FIRST_REAL_TIME_SIGNAL)
+			unstage_tokens(staging, lowest_signal(set));
+		else if (unstage_standard(lowest_signal(set)))
 			left |= set & -set;
+	}
 	for (size_t i = staging->count; i--;) {
 		const int signal = staging->signals[i].info.signal;
 		const struct staged_queue *queue = queue_of(staging, signal);

@@ -16,7 +16,8 @@ struct staging {
 	} * signals, few[LAST_SIGNAL];
 	struct staged_queue {
 		uint32_t next, end; /* in `signals` */
-		uint32_t tokens;    /* that the kernel still has */
+		uint32_t tokens;    /* that have not been seen again */
+		uint32_t due;	    /* how many of those that the call took are to be replaced */
 	} queues[LAST_SIGNAL + 1 - FIRST_REAL_TIME_SIGNAL];
 };
 
@@ -24,7 +25,9 @@ struct staging {
 void staging_begin_samples(struct staging *staging, sigbits set);
 /* For a call that takes at most `most`. Any one signal may be the only one that it wants. */
 void staging_begin(struct staging *staging, struct thread *self, sigbits set, size_t most);
-/* For each signal that the call has taken, in turn. True if it has put another in its place. */
+/* Two rounds over the signals that the call has taken, in order. The second is true if it has put
+ * another in the signal's place. */
+void staging_note_taken(struct staging *staging, const struct signal_info *info);
 bool staging_put_in_order(struct staging *staging, struct thread *self, struct signal_info *info);
 /* Takes back what is left. */
 void staging_end(struct staging *staging, struct thread *self);

@@ -86,6 +86,10 @@ void signal_catch(int signal, siginfo_t *info, void *interrupted);
 /* signal_queue.c */
 /* The thread must be locked. Follow with signal_announce(), after unlocking it. */
 long signal_post_locked(struct thread *t, const struct signal_info *info);
+/* For one that the kernel has accepted already, and that no limit may drop. */
+long signal_post_relayed_locked(struct thread *t, const struct signal_info *info);
+/* Is it better to leave real-time signals with the kernel, which can refuse more? Takes no lock. */
+bool signal_queues_overflow(void);
 void signal_announce(struct thread *t, int signal);
 bool signal_take_own(struct thread *self, sigbits set, struct signal_info *info);
 /* Undoes signal_take_own(): the signal is the next to be taken. */
@@ -224,6 +228,7 @@ void kicks_shield_call(struct thread *caller, bool is_up);
 long signal_swap_mask(struct thread *self, const sigbits *mask, size_t size);
 void signal_restore_mask(struct thread *self);
 long signal_send(pid_t thread, const struct signal_info *info);
+void signal_send_relayed(pid_t thread, const struct signal_info *info);
 /* From a fiber, after wait_begin(): takes a signal in `set`, or returns what has ended the wait. */
 long signal_await(struct thread *self, sigbits set, struct signal_info *info, bool ends_at_stop);
 

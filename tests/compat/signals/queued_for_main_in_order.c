@@ -18,6 +18,7 @@ static void send_bursts(pid_t to)
 
 	OK(close(requests[1]));
 	for (char request; read(requests[0], &request, 1) == 1;) {
+		usleep(50);
 		for (int i = 0; i < BURST; i++, info.si_int++) {
 			OK(syscall(SYS_rt_tgsigqueueinfo, to, to, SIGRTMIN, &info));
 			if (info.si_int % 7 == 0)
@@ -98,6 +99,12 @@ int main(void)
 			for (put(requests[1], 'b'); next < end;)
 				take_some(manner, &set, fd);
 		}
+	}
+	for (int burst = 0, turn = 0; burst < 2 * BURSTS; burst++) {
+		const int end = next + BURST;
+
+		for (put(requests[1], 'b'); next < end;)
+			take_some(turn++ % 2 ? BY_SIGNALFD : BY_WAIT, &set, fd);
 	}
 	is_done = 1;
 	join(pest);
