@@ -19,7 +19,7 @@ variants = {
   'sleeps-blindly': ['sched/idle.c', 's/if (!steal_could_find_in(/if (true || !steal_could_find_in(/',
     'sleep', lost],
   'dozes-past-timer': ['sched/idle.c', 's/now + MONITOR_DOZE + MONITOR_TICK/now/', 'quiet', lost],
-  'leaves-to-nobody': ['sched/idle.c', 's/ || !is_awake(node))/)/', 'thrift', lost],
+  'leaves-to-nobody': ['sched/idle.c', 's/ || !node_is_awake(node))/)/', 'thrift', lost],
   'leaves-unwatched': ['sched/idle.c', 's/urge_monitor(LOAD.*/;/', 'stuck-in-thrift', lost],
   'misses-edge': ['io/fd/readiness.c', 's/^.set_state_locked(w, WAITER_ARMED);/& missed = false;/', 'input', lost],
   'trusts-old-word': ['syscall/futex/futex_table.c', 's/relaxed) == wakes/relaxed) >= wakes/',
