@@ -2,6 +2,7 @@
 #include <sys/resource.h>
 
 #include "base/memory.h"
+#include "sched/kernel/keeper.h"
 #include "sched/wait.h"
 #include "syscall/signal/signals.h"
 
@@ -15,6 +16,7 @@ struct queued_signal {
 
 static PER_ACTIVATION struct {
 	_Atomic unsigned holders[LAST_SIGNAL + 1]; /* threads that have the signal pending */
+	_Atomic bool relay_waits;		   /* until a thread has run out of some signal */
 	_Atomic size_t queued CACHE_ALIGNED;
 } threads CACHE_ALIGNED;
 
@@ -26,11 +28,14 @@ static bool queue_is_full(void)
 	return LOAD(&threads.queued, relaxed) >= limit.rlim_cur;
 }
 
-bool signal_queues_overflow(void)
+sigbits signals_in_excess(struct thread *t)
 {
 	enum { ALWAYS_ROOM_FOR = 256 }; /* the kernel lets some in past any limit */
 
-	return LOAD(&threads.queued, relaxed) >= ALWAYS_ROOM_FOR && queue_is_full();
+	if (!t || LOAD(&threads.queued, relaxed) < ALWAYS_ROOM_FOR || !queue_is_full())
+		return 0;
+	STORE(&threads.relay_waits, true, seq_cst);
+	return LOAD(&t->signals.pending, seq_cst) & ~(SIGBIT(FIRST_REAL_TIME_SIGNAL) - 1);
 }
 
 static void mark_pending_locked(struct thread *t, int signal, bool pending)
@@ -40,6 +45,9 @@ static void mark_pending_locked(struct thread *t, int signal, bool pending)
 		return;
 	FETCH(add, &threads.holders[signal], pending ? 1 : -1, seq_cst);
 	FETCH(xor, &t->signals.pending, SIGBIT(signal), seq_cst);
+	if (!pending && LOAD(&threads.relay_waits, seq_cst) &&
+	    EXCHANGE(&threads.relay_waits, false, seq_cst))
+		keeper_nudge();
 }
 
 static struct queued_signal *enqueue_locked(struct thread *t, const struct signal_info *info)
@@ -91,13 +99,14 @@ long signal_post_relayed_locked(struct thread *t, const struct signal_info *info
 	return post_locked(t, info, true);
 }
 
-void signal_put_back(struct thread *self, const struct signal_info *info)
+void signal_put_back(struct thread *self, const struct signal_info *info, bool is_relayed)
 {
 	lock(&self->lock);
 	struct queued_signal *entry = enqueue_locked(self, info);
 
 	if (entry) {
 		entry->is_put_back = true;
+		entry->is_relayed = is_relayed;
 		list_move_before(&self->signals.queue, &entry->link, self->signals.queue.first);
 	}
 	mark_pending_locked(self, info->signal, true);
@@ -176,7 +185,8 @@ static bool take_predecessor(struct thread *t, const struct queued_signal *entry
 	       signal_take_from_slot(entry->info.signal, info);
 }
 
-static struct signal_info dequeue_locked(struct thread *t, int signal, bool is_for_use)
+/* `source` is NULL for a signal that is to be thrown away. */
+static struct signal_info dequeue_locked(struct thread *t, int signal, enum signal_source *source)
 {
 	ASSERT_LOCKED(&t->lock);
 	LIST_FOR_EACH(entry, &t->signals.queue, struct queued_signal, link) {
@@ -184,8 +194,13 @@ static struct signal_info dequeue_locked(struct thread *t, int signal, bool is_f
 
 		if (info.signal != signal)
 			continue;
-		if (!is_for_use || !take_predecessor(t, entry, &info))
-			signal_remove_locked(t, &entry->info);
+		if (source && take_predecessor(t, entry, &info)) {
+			*source = FROM_PROCESS;
+			return info;
+		}
+		if (source && entry->is_relayed)
+			*source = FROM_RELAY;
+		signal_remove_locked(t, &entry->info);
 		return info;
 	}
 	mark_pending_locked(t, signal, false); /* there was no memory for its details */
@@ -199,7 +214,7 @@ static void discard_own(struct thread *t, sigbits set)
 
 		lock(&t->lock);
 		if ((left = LOAD(&t->signals.pending, relaxed) & set))
-			info = dequeue_locked(t, lowest_signal(left), false);
+			info = dequeue_locked(t, lowest_signal(left), NULL);
 		unlock(&t->lock);
 		if (info.code == SI_TIMER)
 			timer_note_ignored(&info);
@@ -223,21 +238,23 @@ static void queue_caught(struct thread *self)
 	}
 }
 
-bool signal_take_own(struct thread *self, sigbits set, struct signal_info *info)
+enum signal_source signal_take_own(struct thread *self, sigbits set, struct signal_info *info)
 {
+	enum signal_source source = FROM_THREAD;
+
 	queue_caught(self);
 	if (!(LOAD(&self->signals.pending, seq_cst) & set))
-		return false;
+		return FROM_NOWHERE;
 	lock(&self->lock);
 	set &= LOAD(&self->signals.pending, relaxed);
 	if (set & FAULT_SIGNALS)
 		set &= FAULT_SIGNALS;
 	if (set)
-		*info = dequeue_locked(self, lowest_signal(set), true);
+		*info = dequeue_locked(self, lowest_signal(set), &source);
 	unlock(&self->lock);
 	if (set && info->code == SI_TIMER)
 		timer_note_delivery(info, false);
-	return set;
+	return set ? source : FROM_NOWHERE;
 }
 
 sigbits signals_pending(struct thread *self)

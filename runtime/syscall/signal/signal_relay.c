@@ -14,7 +14,7 @@
 #include "sched/wait.h"
 #include "syscall/signal/signals.h"
 
-enum { NOTES = 64, PROBE_MARK = 0x77656674 };
+enum { NOTES = 64, PROBE_MARK = 0x77656674, GUARD_MARK = PROBE_MARK - 1 };
 enum { NOTE_FREE, NOTE_IN_USE, NOTE_MAPPED };
 /* In `relay_wanted`, besides a signal's number. */
 enum { RELAY_LOOK = -1 };
@@ -164,6 +164,7 @@ static bool look_at_carrier(struct kthread *k, struct promotion *p)
 	if (pending == ALL_SIGNALS)
 		return true;
 	pending &= ~(OPEN_SIGNALS | UNBLOCKABLE_SIGNALS);
+	pending &= ~signals_in_excess(thread_find(LOAD(&p->id, relaxed)));
 	if (pending && (stagings % 2 || stagings != LOAD(&p->stagings, seq_cst))) {
 		keeper_nudge(); /* for another look */
 	} else if (pending) {
@@ -213,12 +214,27 @@ bool signal_relay_look(bool signalled)
 	return has_rung;
 }
 
-/* At RLIMIT_SIGPENDING a real-time mark loses its details. */
-static bool is_mark(const struct signal_info *info)
+static bool send_mark(int signal, int mark, int code)
 {
-	return info->error == PROBE_MARK ||
-	       (info->signal >= FIRST_REAL_TIME_SIGNAL && info->code == SI_USER &&
-		!signal_info_expand(info).si_pid);
+	const siginfo_t full = { .si_signo = signal, .si_errno = mark, .si_code = code };
+
+	return !sys(SYS_rt_tgsigqueueinfo, process_id, LOAD(&kthread_self()->tid, relaxed), signal,
+		    &full);
+}
+
+/* The kernel gives out a thread's own signals first, so a mark behind them keeps the process's out
+ * of reach. At RLIMIT_SIGPENDING that is refused. A guard, which seems to be from kill(), is not,
+ * but it merges with any that are there. So it only makes sure that the next is not the process's.
+ */
+bool signal_take_from_carrier(int signal, struct signal_info *info, bool *is_marked)
+{
+	do {
+		if (!*is_marked && !(*is_marked = send_mark(signal, PROBE_MARK, SI_QUEUE)))
+			send_mark(signal, GUARD_MARK, SI_USER);
+		if (!signal_take_from_kernel(signal, info))
+			return false;
+	} while (info->error == GUARD_MARK);
+	return info->error != PROBE_MARK && !signal_is_blank(info);
 }
 
 /* The thread may be about to read a signalfd in the kernel, where the next signal would come first.
@@ -235,21 +251,26 @@ static void warn_reader(struct kthread *self, int signal)
 	}
 }
 
-/* The kernel gives out a thread's own signals first. A mark that is queued behind them keeps the
- * process's out of reach; it is dropped if the same standard signal is pending. */
+/* The kernel drops the mark if the signal is pending. */
+static bool take_standard(int signal, struct signal_info *info)
+{
+	if (!(SIGBIT(signal) & JOB_SIGNALS))
+		send_mark(signal, PROBE_MARK, SI_USER);
+	return signal_take_from_kernel(signal, info) && info->error != PROBE_MARK;
+}
+
 static void collect_behind_mark(struct kthread *self, int signal)
 {
-	const siginfo_t mark = { .si_signo = signal, .si_errno = PROBE_MARK, .si_code = SI_USER };
 	struct signal_info info;
+	bool is_marked = false;
 
-	if (SIGBIT(signal) & LOAD(&self->promotion.relay_paused, relaxed) ||
-	    (signal >= FIRST_REAL_TIME_SIGNAL && signal_queues_overflow())) {
+	if (SIGBIT(signal) & LOAD(&self->promotion.relay_paused, relaxed)) {
 		keeper_nudge(); /* for another look */
 		return;
 	}
-	if (!(SIGBIT(signal) & JOB_SIGNALS))
-		sys(SYS_rt_tgsigqueueinfo, process_id, LOAD(&self->tid, relaxed), signal, &mark);
-	while (signal_take_from_kernel(signal, &info) && !is_mark(&info)) {
+	while (signal < FIRST_REAL_TIME_SIGNAL ?
+		       take_standard(signal, &info) :
+		       signal_take_from_carrier(signal, &info, &is_marked)) {
 		signal_relay_note(self, &info);
 		warn_reader(self, signal);
 		keeper_nudge();
@@ -266,7 +287,7 @@ static void look_for_own(struct kthread *self, struct promotion *p)
 	while (LOAD(&relay.asking, acquire))
 		await_peer(&relay.asking, true, NULL);
 	sys(SYS_rt_sigpending, &pending, sizeof(pending));
-	pending &= ~(OPEN_SIGNALS | UNBLOCKABLE_SIGNALS);
+	pending &= ~(OPEN_SIGNALS | UNBLOCKABLE_SIGNALS | signals_in_excess(t));
 	if (!t || !pending)
 		return;
 	if (LOAD(&p->stagings, relaxed) % 2) {

@@ -20,33 +20,40 @@ static struct staged_queue *queue_of(struct staging *staging, int signal)
 		       &staging->queues[signal - FIRST_REAL_TIME_SIGNAL];
 }
 
-/* At RLIMIT_SIGPENDING a token that seems to be from kill() loses its details. */
-static bool is_blank(const struct signal_info *info)
+/* At RLIMIT_SIGPENDING only one that seems to be from kill() gets in. It is blank then, and merges
+ * with any other of its number. */
+static bool send_token(struct staged_queue *queue, struct signal_info token)
 {
-	return info->code == SI_USER && !info->error && !signal_info_expand(info).si_pid;
+	token.error = TOKEN_MARK;
+	queue->may_merge |= token.code == SI_USER;
+	if (!send_to_carrier(&token))
+		return true;
+	if (queue->tokens)
+		return false;
+	token.code = SI_USER;
+	queue->may_merge = true;
+	return !send_to_carrier(&token);
 }
 
 static bool stage_one(struct staging *staging, size_t index)
 {
-	struct signal_info info = staging->signals[index].info;
-	struct staged_queue *queue = queue_of(staging, info.signal);
+	const struct signal_info *info = &staging->signals[index].info;
+	struct staged_queue *queue = queue_of(staging, info->signal);
 
-	if (queue)
-		info.error = TOKEN_MARK;
-	if (send_to_carrier(&info))
+	if (!queue)
+		return !send_to_carrier(info);
+	if (!send_token(queue, *info))
 		return false;
-	if (queue) {
-		queue->tokens++;
-		queue->end = index + 1;
-		queue->next = queue->end - queue->tokens;
-	}
+	queue->tokens++;
+	queue->end = index + 1;
+	queue->next = queue->end - queue->tokens;
 	return true;
 }
 
 static void give_back(struct thread *self, const struct staged *staged)
 {
-	if (staged->source == FROM_THREAD) {
-		signal_put_back(self, &staged->info);
+	if (staged->source == FROM_THREAD || staged->source == FROM_RELAY) {
+		signal_put_back(self, &staged->info, staged->source == FROM_RELAY);
 	} else if (staged->source == FROM_PROCESS) {
 		signal_keep_for_process(&staged->info);
 		keeper_nudge(); /* another reader may have missed it meanwhile */
@@ -120,11 +127,10 @@ static bool take_one(struct staging *staging, struct thread *self, int signal)
 {
 	struct staged *staged = &staging->signals[staging->count];
 
-	if (signal_take_own(self, SIGBIT(signal), &staged->info))
-		staged->source = FROM_THREAD;
-	else if (signal_take_from_slot(signal, &staged->info))
+	staged->source = signal_take_own(self, SIGBIT(signal), &staged->info);
+	if (!staged->source && signal_take_from_slot(signal, &staged->info))
 		staged->source = FROM_PROCESS;
-	else
+	if (!staged->source)
 		return false;
 	staging->set |= SIGBIT(signal);
 	staging->count++;
@@ -146,7 +152,7 @@ void staging_begin(struct staging *staging, struct thread *self, sigbits set, si
 
 static void count_or_keep(struct staged_queue *queue, const struct signal_info *info)
 {
-	if (info->error == TOKEN_MARK || is_blank(info)) {
+	if (info->error == TOKEN_MARK || signal_is_blank(info)) {
 		queue->tokens--;
 	} else {
 		signal_relay_note(kthread_self(), info);
@@ -187,23 +193,20 @@ static bool unstage_standard(int signal)
 	return signal_take_from_kernel(signal, &info) && info.error != END_MARK;
 }
 
-/* At RLIMIT_SIGPENDING the mark is refused, and only the count tells where the process's begin. */
 static void unstage_tokens(struct staging *staging, int signal)
 {
-	struct signal_info info = { .signal = signal, .error = END_MARK, .code = SI_QUEUE };
 	struct staged_queue *queue = queue_of(staging, signal);
-	const bool is_marked = queue->tokens && !send_to_carrier(&info);
+	struct signal_info info;
+	uint32_t found = 0;
 
-	while ((is_marked || queue->tokens) && signal_take_from_kernel(signal, &info) &&
-	       info.error != END_MARK) {
-		if (is_blank(&info)) /* which comes only when the queue is empty */
-			return;
-		count_or_keep(queue, &info);
+	for (bool is_marked = false;
+	     queue->tokens && signal_take_from_carrier(signal, &info, &is_marked);) {
+		found += info.error == TOKEN_MARK;
+		if (info.error != TOKEN_MARK)
+			count_or_keep(queue, &info);
 	}
-	/* A read that faults has used one up. Blank ones merge, and so leave no trace either. */
-	if (queue->tokens && queue->next < queue->end &&
-	    staging->signals[queue->next].info.code != SI_USER)
-		queue->next++;
+	if (!queue->may_merge) /* the call has used up the rest, even if it left no record */
+		queue->next = MAX(queue->next, queue->end - found);
 }
 
 void staging_end(struct staging *staging, struct thread *self)

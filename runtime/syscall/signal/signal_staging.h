@@ -12,12 +12,13 @@ struct staging {
 	sigbits set, carrier_mask;
 	struct staged {
 		struct signal_info info;
-		enum { FROM_NOWHERE, FROM_THREAD, FROM_PROCESS } source;
+		enum signal_source source;
 	} * signals, few[LAST_SIGNAL];
 	struct staged_queue {
 		uint32_t next, end; /* in `signals` */
 		uint32_t tokens;    /* that have not been seen again */
 		uint32_t due;	    /* how many of those that the call took are to be replaced */
+		bool may_merge;
 	} queues[LAST_SIGNAL + 1 - FIRST_REAL_TIME_SIGNAL];
 };
 

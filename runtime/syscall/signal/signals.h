@@ -21,6 +21,7 @@ _Static_assert(QUEUED_KICK_SIGNAL == SIGNAL_SET_IDS, "no program has a use for i
 
 #define LIBC_SIGNALS (SIGBIT(SIGNAL_CANCEL) | SIGBIT(SIGNAL_SET_IDS))
 
+enum signal_source { FROM_NOWHERE, FROM_THREAD, FROM_RELAY, FROM_PROCESS };
 enum disposition { DISPOSITION_HANDLE, DISPOSITION_IGNORE, DISPOSITION_STOP, DISPOSITION_DIE };
 
 /* signal_actions.c */
@@ -88,12 +89,13 @@ void signal_catch(int signal, siginfo_t *info, void *interrupted);
 long signal_post_locked(struct thread *t, const struct signal_info *info);
 /* For one that the kernel has accepted already, and that no limit may drop. */
 long signal_post_relayed_locked(struct thread *t, const struct signal_info *info);
-/* Is it better to leave real-time signals with the kernel, which can refuse more? Takes no lock. */
-bool signal_queues_overflow(void);
+/* Those to leave with the kernel, which can refuse more, until the thread has taken all that it
+ * holds. The keeper is nudged then. Takes no lock. */
+sigbits signals_in_excess(struct thread *t);
 void signal_announce(struct thread *t, int signal);
-bool signal_take_own(struct thread *self, sigbits set, struct signal_info *info);
+enum signal_source signal_take_own(struct thread *self, sigbits set, struct signal_info *info);
 /* Undoes signal_take_own(): the signal is the next to be taken. */
-void signal_put_back(struct thread *self, const struct signal_info *info);
+void signal_put_back(struct thread *self, const struct signal_info *info, bool is_relayed);
 /* The pending signals that the kernel does not know of. */
 sigbits signals_held(struct thread *self);
 /* Shows each of those in `set`, in order, and leaves them pending. */
@@ -316,6 +318,9 @@ bool signal_relay_look(bool signalled);
 /* These three are for the signal handler. */
 void signal_relay_collect(struct kthread *self);
 bool signal_is_for_carrier(struct kthread *self, const siginfo_t *info);
+/* Takes a real-time signal of the calling kernel thread's own. Begin with `*is_marked` false, and
+ * repeat until it fails. */
+bool signal_take_from_carrier(int signal, struct signal_info *info, bool *is_marked);
 /* Keeps a signal for a promoted thread. False on any other kernel thread. */
 bool signal_relay_note(struct kthread *self, const struct signal_info *info);
 /* Afterwards the threads have all that has been noted. */
@@ -416,6 +421,12 @@ static inline siginfo_t signal_info_expand(const struct signal_info *info)
 
 	memcpy(&full, info, sizeof(*info));
 	return full;
+}
+
+/* At RLIMIT_SIGPENDING a real-time signal that seems to be from kill() loses its details. */
+static inline bool signal_is_blank(const struct signal_info *info)
+{
+	return info->code == SI_USER && !info->error && !signal_info_expand(info).si_pid;
 }
 
 /* As if this process had sent it. */

@@ -27,7 +27,7 @@ cases = {
   'profile_sample_in_call.c': '',
   'profile_sample_owner.c': '',
   'queued_for_main_in_order.c': '',
-  'queued_signals_add_up.c': '',
+  'queued_signals_add_up.c': 'process',
   'sent_sigsys_is_no_stop.c': 'process',
   'shared_actions.c': 'process',
   'shared_handlers.c': 'process',

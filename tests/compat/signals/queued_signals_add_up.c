@@ -40,7 +40,10 @@ static void queue_two(void)
 static void *read_oddly(void *unused)
 {
 	enum { UNKNOWN_CODE = 20, SENDER = 77, UNMAPPED = 4096 };
-	int fd = (int)OK(signalfd(-1, &queued, SFD_NONBLOCK));
+	sigset_t two = mask(SIG_BLOCK, SIGRTMIN + 1);
+
+	sigaddset(&two, SIGRTMIN);
+	int fd = (int)OK(signalfd(-1, &two, SFD_NONBLOCK));
 	siginfo_t info = { .si_code = UNKNOWN_CODE };
 	struct signalfd_siginfo record;
 	const struct iovec whole = { &record, sizeof(record) };
@@ -52,6 +55,10 @@ static void *read_oddly(void *unused)
 	queue_two();
 	EQ(readv(fd, (struct iovec[]){ whole, whole }, 2), 2 * sizeof(record));
 	EQ(record.ssi_int, 2);
+	queue_two();
+	EQ(pthread_sigqueue(pthread_self(), SIGRTMIN + 1, (union sigval){ 3 }), 0);
+	EQ(readv(fd, (struct iovec[]){ whole, whole, whole }, 3), 3 * sizeof(record));
+	EQ(record.ssi_int, 3);
 	info.si_pid = SENDER;
 	OK(syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), SIGRTMIN, &info));
 	EQ(read(fd, &record, sizeof(record)), sizeof(record));
@@ -80,6 +87,17 @@ static void *take_for_process(void *unused)
 	return unused;
 }
 
+static void read_only_own(const sigset_t *both)
+{
+	int fd = (int)OK(signalfd(-1, both, 0));
+	struct signalfd_siginfo record;
+
+	EQ(pthread_kill(main_thread, SIGUSR1), 0);
+	EQ(read(fd, &record, sizeof(record)), sizeof(record));
+	EQ(record.ssi_signo, SIGUSR1);
+	OK(close(fd));
+}
+
 /* The main thread leaves the process's signal if its own has come by the time that it runs. */
 static void keep_addressees_apart(void)
 {
@@ -97,6 +115,8 @@ static void keep_addressees_apart(void)
 		}
 		ask_sender(FOR_MAIN);
 		sleep_ms(8);
+		if (round % 2)
+			read_only_own(&both);
 		join(start(take_for_process, 0));
 		EQ(take(), FOR_MAIN);
 	}
@@ -128,18 +148,32 @@ static void serve_requests(pid_t parent)
 	int accepted = fill_main_queue(parent);
 
 	EQ(write(answers[1], &accepted, sizeof(accepted)), sizeof(accepted));
+	while (accepted < FAR_PAST_LIMIT && getppid() == parent)
+		if (queue_for_main(parent, accepted))
+			sched_yield();
+		else
+			accepted++;
 	_exit(0);
 }
 
 static void take_late(void)
 {
-	int accepted;
+	int accepted, fd = (int)OK(signalfd(-1, &queued, 0));
+	struct signalfd_siginfo record;
 
 	OK(close(requests[1]));
 	EQ(read(answers[0], &accepted, sizeof(accepted)), sizeof(accepted));
 	CHECK(accepted, >, 0);
-	for (int value = 0; value < accepted; value++)
-		EQ(take(), value);
+	for (int value = 0; value < FAR_PAST_LIMIT; value++) {
+		if (value % 100 == 0)
+			sleep_ms(6); /* so that the queue is full again */
+		if (value % 300 < 100) {
+			EQ(take(), value);
+		} else {
+			EQ(read(fd, &record, sizeof(record)), sizeof(record));
+			EQ(record.ssi_int, value);
+		}
+	}
 }
 
 static void *poll_with_one_place_left(void *unused)
@@ -155,6 +189,33 @@ static void *poll_with_one_place_left(void *unused)
 		take();
 	FAILS(sigtimedwait(&queued, NULL, &(struct timespec){ 0 }), EAGAIN);
 	return unused;
+}
+
+static void *take_all_for_process(void *count)
+{
+	for (long i = 0; i < (long)count; i++)
+		take_for_process(NULL);
+	return NULL;
+}
+
+static void give_last_place_to_main(void)
+{
+	long pending = 0;
+
+	while (!sigqueue(getpid(), SIGRTMIN, (union sigval){ FOR_PROCESS }))
+		pending++;
+	take_for_process(NULL);
+	pid_t sender = (pid_t)OK(fork());
+
+	if (!sender) {
+		while (queue_for_main(getppid(), FOR_MAIN))
+			EQ(errno, EAGAIN);
+		_exit(0);
+	}
+	EQ(reap(sender), 0);
+	sleep_ms(30);
+	join(start(take_all_for_process, pending - 1));
+	EQ(take(), FOR_MAIN);
 }
 
 int main(void)
@@ -175,6 +236,8 @@ int main(void)
 	keep_addressees_apart();
 	take_late();
 	EQ(reap(sender), 0);
-	for (int round = 0; round < 5; round++)
+	for (int round = 0; round < 5; round++) {
 		join(start(poll_with_one_place_left, 0));
+		give_last_place_to_main();
+	}
 }
