@@ -92,7 +92,8 @@ static void *spin_then_await_completion(void *unused)
 
 	*request =
 		(struct io_uring_sqe){ .opcode = IORING_OP_TIMEOUT, .addr = (long)&span, .len = 1 };
-	*(atomic_uint *)(queues + ring.sq_off.tail) = ready = 1;
+	*(atomic_uint *)(queues + ring.sq_off.tail) = 1;
+	ready = 1;
 	EQ(syscall(SYS_io_uring_enter, fd, 1, 1, IORING_ENTER_GETEVENTS, NULL, 0), 1);
 	EQ(*(atomic_uint *)(queues + ring.cq_off.tail), 1);
 	for (OK(close(fd)); !is_done;)
