@@ -315,7 +315,7 @@ int64_t cpu_timers_review(void);
 sigbits signals_of_kthread(struct kthread *k);
 /* Returns true if it is to be called again, even if no signal comes meanwhile. */
 bool signal_relay_look(bool signalled);
-/* These three are for the signal handler. */
+/* These four are safe in the signal handler. */
 void signal_relay_collect(struct kthread *self);
 bool signal_is_for_carrier(struct kthread *self, const siginfo_t *info);
 /* Takes a real-time signal of the calling kernel thread's own. Begin with `*is_marked` false, and
