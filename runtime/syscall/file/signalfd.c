@@ -83,12 +83,13 @@ static long try_read_staged(struct io_call *call, sigbits set)
 		return -EAGAIN;
 	staging_begin(&staging, self, set, MAX(room_for_records(self), (size_t)1));
 	long result = try_read(call);
+	const long records = staging.set & REAL_TIME_SIGNALS ? result / RECORD_BYTES : 0;
 	struct signal_info info;
 
 	/* The buffers of a readv may overlap, so nothing is stored until all has been seen. */
-	for (long i = 0; i < result / RECORD_BYTES && signalfd_load_record(self, i, &info); i++)
+	for (long i = 0; i < records && signalfd_load_record(self, i, &info); i++)
 		staging_note_taken(&staging, &info);
-	for (long i = 0; i < result / RECORD_BYTES && signalfd_load_record(self, i, &info); i++)
+	for (long i = 0; i < records && signalfd_load_record(self, i, &info); i++)
 		if (staging_put_in_order(&staging, self, &info))
 			signalfd_store_record(self, i, &info);
 	staging_end(&staging, self);

@@ -36,7 +36,7 @@ static bool arose_in(struct thread *t, const siginfo_t *info, const ucontext_t *
 	       !arch_has_ended_wait(interrupted);
 }
 
-static void alert(struct thread *t)
+void signal_alert_interrupted(struct thread *t)
 {
 	thread_flag(t, ATTENTION_SIGNAL);
 	thread_forestall_park(t); /* it may be past its last look at the flags */
@@ -58,7 +58,7 @@ static void keep(struct kthread *k, const siginfo_t *info, ucontext_t *interrupt
 	if (intruded)
 		*mask_in(interrupted) |= ~OPEN_SIGNALS;
 	if (t && (directed || intruded))
-		alert(t);
+		signal_alert_interrupted(t);
 	if (!t || !directed)
 		keeper_nudge();
 }
@@ -78,7 +78,7 @@ static void sort(struct kthread *k, const siginfo_t *info, ucontext_t *interrupt
 		FETCH(or, &t->signals.caught, bit, seq_cst);
 		if (bit & PROFILING_SIGNALS)
 			signal_note_sampled(t);
-		alert(t);
+		signal_alert_interrupted(t);
 	} else {
 		keep(k, info, interrupted);
 	}

@@ -35,7 +35,7 @@ sigbits signals_in_excess(struct thread *t)
 	if (!t || LOAD(&threads.queued, relaxed) < ALWAYS_ROOM_FOR || !queue_is_full())
 		return 0;
 	STORE(&threads.relay_waits, true, seq_cst);
-	return LOAD(&t->signals.pending, seq_cst) & ~(SIGBIT(FIRST_REAL_TIME_SIGNAL) - 1);
+	return LOAD(&t->signals.pending, seq_cst) & REAL_TIME_SIGNALS;
 }
 
 static void mark_pending_locked(struct thread *t, int signal, bool pending)

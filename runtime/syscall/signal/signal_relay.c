@@ -242,13 +242,9 @@ bool signal_take_from_carrier(int signal, struct signal_info *info, bool *is_mar
 static void warn_reader(struct kthread *self, int signal)
 {
 	struct thread *t = LOAD(&self->current, relaxed);
-	uint8_t waiting = WATCH_WAITING;
 
-	if (t && SIGBIT(signal) & LOAD(&signalfd_signals, relaxed) &&
-	    CAS(&t->signals.watch, &waiting, WATCH_NEWS)) {
-		thread_flag(t, ATTENTION_SIGNAL);
-		thread_forestall_park(t);
-	}
+	if (t && signalfd_note_news(t, SIGBIT(signal)))
+		signal_alert_interrupted(t);
 }
 
 /* The kernel drops the mark if the signal is pending. */

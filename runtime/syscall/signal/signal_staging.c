@@ -150,24 +150,23 @@ void staging_begin(struct staging *staging, struct thread *self, sigbits set, si
 	stage(staging, self);
 }
 
-static void count_or_keep(struct staged_queue *queue, const struct signal_info *info)
+static void keep_for_later(const struct signal_info *info)
 {
-	if (info->error == TOKEN_MARK || signal_is_blank(info)) {
-		queue->tokens--;
-	} else {
-		signal_relay_note(kthread_self(), info);
-		keeper_nudge();
-	}
+	signal_relay_note(kthread_self(), info);
+	keeper_nudge();
 }
 
 void staging_note_taken(struct staging *staging, const struct signal_info *info)
 {
 	struct staged_queue *queue = queue_of(staging, info->signal);
 
-	if (queue && queue->tokens) {
-		count_or_keep(queue, info);
-		queue->due++;
-	}
+	if (!queue || !queue->tokens)
+		return;
+	if (info->error == TOKEN_MARK || signal_is_blank(info))
+		queue->tokens--;
+	else
+		keep_for_later(info);
+	queue->due++;
 }
 
 bool staging_put_in_order(struct staging *staging, struct thread *self, struct signal_info *info)
@@ -201,9 +200,10 @@ static void unstage_tokens(struct staging *staging, int signal)
 
 	for (bool is_marked = false;
 	     queue->tokens && signal_take_from_carrier(signal, &info, &is_marked);) {
-		found += info.error == TOKEN_MARK;
-		if (info.error != TOKEN_MARK)
-			count_or_keep(queue, &info);
+		if (info.error == TOKEN_MARK)
+			found++;
+		else
+			keep_for_later(&info);
 	}
 	if (!queue->may_merge) /* the call has used up the rest, even if it left no record */
 		queue->next = MAX(queue->next, queue->end - found);

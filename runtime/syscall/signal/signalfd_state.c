@@ -40,12 +40,18 @@ void signalfd_import(int fd)
 		signalfd_note_mask(signalfd_shown_mask("/proc/self", fd));
 }
 
-void signalfd_announce(struct thread *t, sigbits bit)
+bool signalfd_note_news(struct thread *t, sigbits bit)
 {
 	uint8_t waiting = WATCH_WAITING;
 
 	/* A reader sets its state and then looks at its signals; a sender does the reverse. */
-	if (bit & LOAD(&signalfd_signals, relaxed) && CAS(&t->signals.watch, &waiting, WATCH_NEWS))
+	return bit & LOAD(&signalfd_signals, relaxed) &&
+	       CAS(&t->signals.watch, &waiting, WATCH_NEWS);
+}
+
+void signalfd_announce(struct thread *t, sigbits bit)
+{
+	if (signalfd_note_news(t, bit))
 		thread_alert(t, ATTENTION_SIGNAL);
 }
 

@@ -19,6 +19,7 @@ enum { SIGNAL_CANCEL = 32, SIGNAL_SET_IDS = 33, FIRST_REAL_TIME_SIGNAL = 32 };
 
 _Static_assert(QUEUED_KICK_SIGNAL == SIGNAL_SET_IDS, "no program has a use for it");
 
+#define REAL_TIME_SIGNALS (~(SIGBIT(FIRST_REAL_TIME_SIGNAL) - 1))
 #define LIBC_SIGNALS (SIGBIT(SIGNAL_CANCEL) | SIGBIT(SIGNAL_SET_IDS))
 
 enum signal_source { FROM_NOWHERE, FROM_THREAD, FROM_RELAY, FROM_PROCESS };
@@ -83,6 +84,8 @@ void signal_catch_in_sharer(siginfo_t *info, ucontext_t *interrupted);
 
 /* signal_catch.c: the handler that the kernel calls. */
 void signal_catch(int signal, siginfo_t *info, void *interrupted);
+/* In the handler, for the thread that it has interrupted. */
+void signal_alert_interrupted(struct thread *t);
 
 /* signal_queue.c */
 /* The thread must be locked. Follow with signal_announce(), after unlocking it. */
@@ -263,6 +266,8 @@ void signalfd_note_mask(sigbits set);
 sigbits signalfd_shown_mask(const char *folder, int fd);
 /* For a descriptor that was open before activation, and may be a signalfd. */
 void signalfd_import(int fd);
+/* True if the thread must be alerted for this signal. Safe in a signal handler. */
+bool signalfd_note_news(struct thread *t, sigbits bit);
 /* Tells a thread that waits for descriptors that a signalfd may have this signal for it. */
 void signalfd_announce(struct thread *t, sigbits bit);
 void signalfd_announce_to_all(sigbits set);
