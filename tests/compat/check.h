@@ -41,6 +41,13 @@ static inline int leases_are_forced(void)
 
 	return (policy && !strcmp(policy, "kernel")) || (chaos && *chaos == '1');
 }
+/* Has weft been told to keep every thread on the carriers? */
+static inline int leases_are_forbidden(void)
+{
+	const char *policy = getenv("WEFT_POLICY");
+
+	return policy && !strcmp(policy, "virtual");
+}
 static inline void sleep_ms(int ms)
 {
 	usleep(ms * 1000);

@@ -36,11 +36,3 @@ static inline long read_counter(const struct counter *counter)
 		sum += *(const volatile long *)(k + counter->value);
 	return sum;
 }
-
-/* Has weft been told to keep every thread on the carriers? */
-static inline int leases_are_forbidden(void)
-{
-	const char *policy = getenv("WEFT_POLICY");
-
-	return policy && !strcmp(policy, "virtual");
-}

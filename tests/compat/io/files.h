@@ -36,8 +36,7 @@ static inline const char *text_at(int directory, const char *path)
 static inline void check_few_kernel_threads(void)
 {
 	enum { FEW = 40, PATIENCE_MS = 20000 };
-	const char *policy = getenv("WEFT_POLICY");
-	long until = now_ms() + (policy && !strcmp(policy, "virtual") ? 0 : PATIENCE_MS), count;
+	long until = now_ms() + (leases_are_forbidden() ? 0 : PATIENCE_MS), count;
 
 	if (!getenv("WEFT_REQUIRE") || leases_are_forced())
 		return;

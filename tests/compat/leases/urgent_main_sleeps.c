@@ -121,8 +121,7 @@ static long cpu_ms_of_yields(void)
 
 int main(void)
 {
-	const char *policy = getenv("WEFT_POLICY");
-	int has_no_lease = policy && !strcmp(policy, "virtual");
+	int has_no_lease = leases_are_forbidden();
 	cpu_set_t one;
 
 	need(!sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK, &above_that),
